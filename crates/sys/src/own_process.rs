@@ -1,0 +1,52 @@
+//! Facts about, and settings of, whyslow's own process.
+
+use crate::Pid;
+
+pub fn pid() -> Pid {
+    std::process::id() as Pid
+}
+
+pub fn effective_uid() -> u32 {
+    // SAFETY: geteuid has no preconditions.
+    unsafe { libc::geteuid() }
+}
+
+/// Adopts orphaned descendants, which keeps them findable, and traceable under Yama.
+pub fn adopt_orphans() {
+    // SAFETY: this prctl takes a plain number. Where it fails, orphans are merely lost to the ptrace sampler.
+    unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1u64) };
+}
+
+/// Raises the limit on open files as far as allowed, and returns it.
+pub fn raise_file_limit() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls take a pointer to one rlimit.
+    unsafe {
+        libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
+        let raised = libc::rlimit { rlim_cur: limit.rlim_max, ..limit };
+        if libc::setrlimit(libc::RLIMIT_NOFILE, &raised) == 0 { raised.rlim_cur } else { limit.rlim_cur }
+    }
+}
+
+/// Asks the scheduler to run the calling thread promptly when it wakes, even on a busy machine. Each step is a
+/// request that may be refused: a higher priority needs root, and a short time slice needs Linux 6.12.
+pub fn wake_promptly() {
+    // SAFETY: all zeros is a valid sched_attr, whose size we state; the other calls take plain numbers.
+    unsafe {
+        libc::setpriority(libc::PRIO_PROCESS, libc::gettid() as _, -15);
+        let mut attr: libc::sched_attr = std::mem::zeroed();
+        attr.size = size_of_val(&attr) as u32;
+        attr.sched_nice = libc::getpriority(libc::PRIO_PROCESS, libc::gettid() as _);
+        attr.sched_runtime = 100_000;
+        libc::syscall(libc::SYS_sched_setattr, 0i64, &raw const attr, 0i64);
+        libc::prctl(libc::PR_SET_TIMERSLACK, 1000u64);
+    }
+}
+
+/// The width of the terminal on descriptor `fd`, if it is one.
+pub fn terminal_columns(fd: &impl std::os::fd::AsRawFd) -> Option<usize> {
+    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: this ioctl writes one winsize.
+    let result = unsafe { libc::ioctl(fd.as_raw_fd(), libc::TIOCGWINSZ, &mut size) };
+    (result == 0 && size.ws_col > 0).then_some(size.ws_col as usize)
+}

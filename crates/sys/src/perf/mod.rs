@@ -1,0 +1,96 @@
+//! Timer sampling through perf_event_open(2).
+
+mod record;
+mod ring;
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use perf_event_open_sys::{bindings as abi, ioctls};
+pub use record::{Record, RecordBody, Sample};
+pub use ring::{Ring, wait_for_data};
+
+use crate::{Pid, check, regs};
+
+/// The most stack that the kernel copies into a sample.
+pub const MAX_STACK_COPY: u32 = 65_528;
+
+/// Whose execution an event follows.
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    /// A thread, and the threads and processes that it starts from now on.
+    Thread(Pid),
+    Cgroup(BorrowedFd<'a>),
+    Everything,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct TimerConfig {
+    pub period_ns: u64,
+    pub sample_kernel: bool,
+    /// A multiple of 8.
+    pub stack_bytes: u32,
+    /// Wakes the reader when the ring holds this much.
+    pub wakeup_bytes: u32,
+    /// Start at the thread's next exec, rather than on `enable`.
+    pub enable_on_exec: bool,
+}
+
+/// One sampling event on one CPU.
+pub struct Event {
+    fd: OwnedFd,
+}
+
+impl Event {
+    pub fn open_timer(config: &TimerConfig, scope: Scope, cpu: u32) -> io::Result<Self> {
+        let mut attr = abi::perf_event_attr {
+            type_: abi::PERF_TYPE_SOFTWARE,
+            size: size_of::<abi::perf_event_attr>() as u32,
+            config: abi::PERF_COUNT_SW_CPU_CLOCK.into(),
+            sample_type: record::SAMPLE_TYPE,
+            sample_regs_user: regs::PERF_MASK,
+            sample_stack_user: config.stack_bytes,
+            clockid: libc::CLOCK_MONOTONIC,
+            ..Default::default()
+        };
+        attr.__bindgen_anon_1.sample_period = config.period_ns;
+        attr.__bindgen_anon_2.wakeup_watermark = config.wakeup_bytes;
+        attr.set_watermark(1);
+        attr.set_disabled(1);
+        attr.set_enable_on_exec(config.enable_on_exec.into());
+        attr.set_inherit(matches!(scope, Scope::Thread(_)).into());
+        attr.set_exclude_kernel((!config.sample_kernel).into());
+        attr.set_exclude_hv(1);
+        attr.set_exclude_idle(1);
+        attr.set_exclude_callchain_user(1);
+        attr.set_mmap(1);
+        attr.set_mmap2(1);
+        attr.set_comm(1);
+        attr.set_comm_exec(1);
+        attr.set_task(1);
+        attr.set_sample_id_all(1);
+        attr.set_use_clockid(1);
+        let (target, flags) = match scope {
+            Scope::Thread(tid) => (tid, 0),
+            Scope::Cgroup(folder) => (folder.as_raw_fd(), abi::PERF_FLAG_PID_CGROUP),
+            Scope::Everything => (-1, 0),
+        };
+        let flags = (flags | abi::PERF_FLAG_FD_CLOEXEC).into();
+        // SAFETY: `attr` is initialized and states its own size; on success the descriptor is new and ours.
+        let fd = unsafe {
+            OwnedFd::from_raw_fd(check(perf_event_open_sys::perf_event_open(&mut attr, target, cpu as i32, -1, flags))?)
+        };
+        Ok(Self { fd })
+    }
+
+    pub fn enable(&self) -> io::Result<()> {
+        // SAFETY: the descriptor is a perf event, and the argument is a plain number.
+        check(unsafe { ioctls::ENABLE(self.fd.as_raw_fd(), 0) }).map(drop)
+    }
+
+    /// Sends this event's records to the ring of another event on the same CPU.
+    pub fn share_ring(&self, ring: &Ring) -> io::Result<()> {
+        // SAFETY: both descriptors are perf events.
+        check(unsafe { ioctls::SET_OUTPUT(self.fd.as_raw_fd(), ring.event().fd.as_raw_fd()) }).map(drop)
+    }
+}

@@ -1,0 +1,102 @@
+//! The buffer through which the kernel hands over records.
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use perf_event_open_sys::bindings::perf_event_mmap_page;
+
+use super::{Event, Record};
+use crate::{clock, memory};
+
+const HEADER_BYTES: usize = 8;
+
+pub struct Ring {
+    event: Event,
+    control: NonNull<perf_event_mmap_page>,
+    data_offset: usize,
+    data_bytes: usize,
+    /// The event's own thread has exited, so polling it would return at once.
+    hung_up: bool,
+}
+
+// SAFETY: the mapping belongs to this value alone, and is not tied to a thread.
+unsafe impl Send for Ring {}
+
+impl Ring {
+    /// `data_bytes` is a power of two, and at least a page. Fails with `PermissionDenied` past the locked-memory limit.
+    pub fn map(event: Event, data_bytes: usize) -> io::Result<Self> {
+        let data_offset = memory::page_size();
+        let (length, protection) = (data_offset + data_bytes, libc::PROT_READ | libc::PROT_WRITE);
+        // SAFETY: a new mapping at an address of the kernel's choice aliases nothing.
+        let start =
+            unsafe { libc::mmap(std::ptr::null_mut(), length, protection, libc::MAP_SHARED, event.fd.as_raw_fd(), 0) };
+        match NonNull::new(start.cast()) {
+            Some(control) if start != libc::MAP_FAILED => {
+                Ok(Self { event, control, data_offset, data_bytes, hung_up: false })
+            }
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+
+    pub fn event(&self) -> &Event {
+        &self.event
+    }
+
+    /// Moves every waiting record to `records`.
+    pub fn drain(&mut self, records: &mut Vec<Record>) {
+        let control = self.control.as_ptr();
+        // SAFETY: both fields are aligned, live as long as the mapping, and are accessed atomically by the kernel.
+        let (head, tail) = unsafe {
+            (AtomicU64::from_ptr(&raw mut (*control).data_head), AtomicU64::from_ptr(&raw mut (*control).data_tail))
+        };
+        let end = head.load(Ordering::Acquire);
+        let mut position = tail.load(Ordering::Relaxed);
+        let mut joined = Vec::new();
+        while position < end {
+            // Records are 8-byte aligned, so a header never wraps.
+            let header = self.published(position, HEADER_BYTES);
+            let size = usize::from(u16::from_ne_bytes([header[6], header[7]])).max(HEADER_BYTES);
+            let mut bytes = self.published(position, size);
+            if bytes.len() < size {
+                joined.clear();
+                joined.extend_from_slice(bytes);
+                joined.extend_from_slice(self.published(0, size - bytes.len()));
+                bytes = &joined;
+            }
+            records.extend(Record::parse(bytes));
+            position += size as u64;
+        }
+        tail.store(end, Ordering::Release);
+    }
+
+    /// Up to `length` bytes from `position`, stopping at the end of the buffer. They must lie between tail and head.
+    fn published(&self, position: u64, length: usize) -> &[u8] {
+        let offset = position as usize & (self.data_bytes - 1);
+        // SAFETY: the range is inside the mapping, and the kernel does not write it until we advance the tail.
+        unsafe {
+            let start = self.control.as_ptr().cast::<u8>().add(self.data_offset + offset);
+            std::slice::from_raw_parts(start, length.min(self.data_bytes - offset))
+        }
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        // SAFETY: this is the range that `map` made, and no slice of it outlives `self`.
+        unsafe { libc::munmap(self.control.as_ptr().cast(), self.data_offset + self.data_bytes) };
+    }
+}
+
+/// Sleeps until one of the rings passes its wake-up mark, or the time is up.
+pub fn wait_for_data(rings: &mut [Ring], timeout_ns: u64) {
+    let descriptor = |ring: &Ring| if ring.hung_up { -1 } else { ring.event.fd.as_raw_fd() };
+    let mut watched: Vec<_> =
+        rings.iter().map(|ring| libc::pollfd { fd: descriptor(ring), events: libc::POLLIN, revents: 0 }).collect();
+    // SAFETY: the pointer and length describe `watched`.
+    unsafe { libc::ppoll(watched.as_mut_ptr(), watched.len() as _, &clock::timespec(timeout_ns), std::ptr::null()) };
+    for (ring, result) in rings.iter_mut().zip(watched) {
+        ring.hung_up |= result.revents & libc::POLLHUP != 0;
+    }
+}

@@ -1,0 +1,70 @@
+use super::{DwarfRegs, Regs};
+
+pub const DWARF_COUNT: usize = 33;
+pub const DWARF_SP: usize = 31;
+pub const SYSCALL_INSTRUCTION_LEN: u64 = 4;
+/// Whether the first argument of a system call can still be read once the call has returned.
+pub const FIRST_ARG_SURVIVES: bool = false;
+
+/// x0 to x30, sp and pc, in perf's numbering.
+pub(crate) const PERF_MASK: u64 = (1 << 33) - 1;
+/// The DWARF number of each register in `PERF_MASK`.
+pub(crate) const PERF_TO_DWARF: [usize; DWARF_COUNT] = [
+    0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29,
+    30, 31, 32,
+];
+
+const SVC_0: [u8; 4] = 0xd400_0001_u32.to_le_bytes();
+
+impl Regs {
+    pub fn pc(&self) -> u64 {
+        self.raw.pc
+    }
+
+    pub fn dwarf(&self) -> DwarfRegs {
+        let mut all = [0; DWARF_COUNT];
+        all[..31].copy_from_slice(&self.raw.regs);
+        all[31] = self.raw.sp;
+        all[32] = self.raw.pc;
+        all
+    }
+
+    pub fn args(&self) -> [u64; 6] {
+        std::array::from_fn(|index| self.raw.regs[index])
+    }
+
+    pub fn set_args(&mut self, args: [u64; 6]) {
+        self.raw.regs[..6].copy_from_slice(&args);
+    }
+
+    pub fn result(&self) -> i64 {
+        self.raw.regs[0] as i64
+    }
+
+    pub fn set_result(&mut self, result: i64) {
+        self.raw.regs[0] = result as u64;
+    }
+
+    /// Points the thread back at its system call instruction, to make call `number` again.
+    pub fn rewind_syscall(&mut self, number: u64) {
+        self.raw.pc -= SYSCALL_INSTRUCTION_LEN;
+        self.raw.regs[8] = number;
+    }
+
+    /// Whether the thread runs 64-bit code. The registers of any other fail to read.
+    pub fn is_native(&self) -> bool {
+        true
+    }
+
+    /// AArch64 leaves no mark of a fault in the registers.
+    pub fn returns_from_fault(&self, _code: [u8; 2]) -> bool {
+        false
+    }
+
+    /// The kernel forgets the call's number before a stop, so look for the instruction that made it.
+    pub(crate) fn read_syscall(tid: crate::Pid, raw: &libc::user_regs_struct) -> Option<u64> {
+        let mut previous = [0; 4];
+        let read = crate::memory::read(tid, raw.pc.wrapping_sub(4), &mut previous);
+        (read.is_ok() && previous == SVC_0).then_some(raw.regs[8])
+    }
+}

@@ -1,0 +1,72 @@
+use super::{DwarfRegs, Regs};
+
+pub const DWARF_COUNT: usize = 17;
+pub const DWARF_SP: usize = 7;
+pub const SYSCALL_INSTRUCTION_LEN: u64 = 2;
+/// Whether the first argument of a system call can still be read once the call has returned.
+pub const FIRST_ARG_SURVIVES: bool = true;
+
+/// ax, bx, cx, dx, si, di, bp, sp, ip, and r8 to r15, in perf's numbering.
+pub(crate) const PERF_MASK: u64 = 0x00ff_01ff;
+/// The DWARF number of each register in `PERF_MASK`.
+pub(crate) const PERF_TO_DWARF: [usize; DWARF_COUNT] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15];
+
+const RESUME_FLAG: u64 = 1 << 16;
+
+impl Regs {
+    pub fn pc(&self) -> u64 {
+        self.raw.rip
+    }
+
+    pub fn dwarf(&self) -> DwarfRegs {
+        let r = &self.raw;
+        [
+            r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14,
+            r.r15, r.rip,
+        ]
+    }
+
+    pub fn args(&self) -> [u64; 6] {
+        let r = &self.raw;
+        [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9]
+    }
+
+    pub fn set_args(&mut self, args: [u64; 6]) {
+        let r = &mut self.raw;
+        [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9] = args;
+    }
+
+    pub fn result(&self) -> i64 {
+        self.raw.rax as i64
+    }
+
+    pub fn set_result(&mut self, result: i64) {
+        self.raw.rax = result as u64;
+    }
+
+    /// Points the thread back at its system call instruction, to make call `number` again.
+    pub fn rewind_syscall(&mut self, number: u64) {
+        self.raw.rip -= SYSCALL_INSTRUCTION_LEN;
+        self.raw.rax = number;
+    }
+
+    /// Whether the thread runs 64-bit code, and so follows the conventions above.
+    pub fn is_native(&self) -> bool {
+        self.raw.cs == 0x33
+    }
+
+    /// Whether the thread is on its way back from a page fault. `code` is the instruction at `pc`.
+    ///
+    /// The CPU sets the resume flag when an instruction faults, but also when an interrupt lands inside a
+    /// repeated string instruction. Those fault only on entering a new page.
+    pub fn returns_from_fault(&self, code: [u8; 2]) -> bool {
+        let repeats = code.iter().any(|byte| matches!(byte, 0xf2 | 0xf3))
+            && matches!(code[1], 0x48 | 0x66 | 0xf2 | 0xf3 | 0xa4..=0xa7 | 0xaa..=0xaf);
+        let enters_page = |address: u64| address.wrapping_add(32) % 4096 <= 32;
+        self.raw.eflags & RESUME_FLAG != 0 && (!repeats || enters_page(self.raw.rdi) || enters_page(self.raw.rsi))
+    }
+
+    pub(crate) fn read_syscall(_tid: crate::Pid, raw: &libc::user_regs_struct) -> Option<u64> {
+        (raw.orig_rax as i64 >= 0).then_some(raw.orig_rax)
+    }
+}

@@ -1,0 +1,85 @@
+//! State changes of children and of traced threads.
+
+use std::io;
+
+use crate::{Pid, check};
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+/// Why a traced thread stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// By `ptrace::interrupt`.
+    Interrupted,
+    /// At the entry to or exit from a system call.
+    Syscall,
+    /// About to receive this signal, which is lost unless it is passed on.
+    Signal(i32),
+    /// By job control. The thread stays stopped after a detach.
+    Group,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Stopped(Stop),
+    Exited { exit: Exit, usage: Usage },
+}
+
+/// CPU time, including that of children that were waited for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub user_ns: u64,
+    pub system_ns: u64,
+}
+
+/// The next change of any child or traced thread, without blocking.
+pub fn poll_any() -> Option<(Pid, Change)> {
+    wait(-1, libc::WNOHANG).ok().flatten()
+}
+
+/// The next change of `tid`, if there is one already.
+pub fn poll(tid: Pid) -> io::Result<Option<Change>> {
+    Ok(wait(tid, libc::WNOHANG)?.map(|(_, change)| change))
+}
+
+/// Blocks until `tid` changes.
+pub fn block_on(tid: Pid) -> io::Result<Change> {
+    loop {
+        match wait(tid, 0) {
+            Ok(Some((_, change))) => return Ok(change),
+            Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
+            _ => {}
+        }
+    }
+}
+
+fn wait(target: Pid, flags: i32) -> io::Result<Option<(Pid, Change)>> {
+    let mut status = 0;
+    // SAFETY: all zeros is a valid rusage.
+    let mut rusage: libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: both pointers are valid places to write to.
+    let tid = check(unsafe { libc::wait4(target, &mut status, flags | libc::__WALL, &mut rusage) })?;
+    let ns = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
+    let usage = Usage { user_ns: ns(rusage.ru_utime), system_ns: ns(rusage.ru_stime) };
+    Ok((tid != 0).then(|| (tid, decode(status, usage))))
+}
+
+fn decode(status: i32, usage: Usage) -> Change {
+    if libc::WIFEXITED(status) {
+        return Change::Exited { exit: Exit::Code(libc::WEXITSTATUS(status)), usage };
+    }
+    if libc::WIFSIGNALED(status) {
+        return Change::Exited { exit: Exit::Signal(libc::WTERMSIG(status)), usage };
+    }
+    Change::Stopped(match (status >> 16, libc::WSTOPSIG(status)) {
+        (0, signal) if signal == libc::SIGTRAP | 0x80 => Stop::Syscall,
+        (0, signal) => Stop::Signal(signal),
+        (_, libc::SIGTRAP) => Stop::Interrupted,
+        _ => Stop::Group,
+    })
+}
