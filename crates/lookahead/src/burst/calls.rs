@@ -1,0 +1,52 @@
+//! Which system calls a burst may follow the real thread through.
+//!
+//! A call that blocks past the deadline gets interrupted. So it must either never block, or do nothing
+//! before it does, so that it can be made again. A blocking `write` fails this: it would return a short count.
+
+use std::os::unix::fs::FileTypeExt;
+
+use whyslow_sys::{Pid, Sysno, procfs};
+
+/// Above this, a read takes long enough to be interrupted partway.
+const LARGEST_READ: u64 = 1 << 20;
+
+/// `gprs` are the registers at the `syscall` instruction.
+pub fn may_follow(tid: Pid, gprs: &[u64; 16]) -> bool {
+    use Sysno::*;
+    let [number, _, third, _, _, _, _, first, _, _, fourth, ..] = *gprs;
+    let has_flag = |flags: u64, flag: i32| flags & flag as u64 != 0;
+    match Sysno::new(number as usize) {
+        Some(read | pread64) => third <= LARGEST_READ || never_waits(tid, first),
+        Some(recvfrom) => !has_flag(fourth, libc::MSG_WAITALL),
+        Some(recvmsg) => !has_flag(third, libc::MSG_WAITALL),
+        Some(sendto) if has_flag(fourth, libc::MSG_DONTWAIT) => true,
+        Some(sendmsg) if has_flag(third, libc::MSG_DONTWAIT) => true,
+        Some(write | writev | pwrite64 | pwritev | sendto | sendmsg | sendfile | sendmmsg | recvmmsg) => {
+            never_waits(tid, first)
+        }
+        Some(
+            readv | preadv | accept | accept4 | epoll_wait | epoll_pwait | poll | ppoll | select | pselect6
+            | futex,
+        ) => true,
+        Some(
+            open | openat | close | stat | lstat | fstat | newfstatat | statx | access | faccessat
+            | faccessat2 | readlink | readlinkat | getdents64 | getcwd | lseek | fcntl | epoll_ctl | socket
+            | shutdown | getsockopt | setsockopt | getsockname | getpeername | brk | mmap | munmap | mremap
+            | mprotect | madvise | getpid | getppid | gettid | getuid | geteuid | getrusage | times
+            | clock_gettime | gettimeofday | sched_yield | rt_sigprocmask | rt_sigaction,
+        ) => true,
+        _ => false,
+    }
+}
+
+/// Whether the call can put other code at an address.
+pub fn may_change_code(number: u64) -> bool {
+    matches!(Sysno::new(number as usize), Some(Sysno::mmap | Sysno::munmap | Sysno::mremap | Sysno::mprotect))
+}
+
+/// Whether the descriptor is non-blocking or a file, on which no stop shortens a transfer.
+fn never_waits(tid: Pid, descriptor: u64) -> bool {
+    procfs::descriptor_flags(tid, descriptor).is_ok_and(|flags| flags & libc::O_NONBLOCK != 0)
+        || std::fs::metadata(format!("/proc/{tid}/fd/{descriptor}"))
+            .is_ok_and(|file| file.is_file() || file.file_type().is_block_device())
+}

@@ -1,0 +1,231 @@
+//! Cuts guest code into blocks, and decides how each instruction is run.
+
+use iced_x86::{
+    Code, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, InstructionInfo,
+    InstructionInfoFactory, Mnemonic, OpAccess, OpKind, RflagsBits,
+};
+
+use super::layout::PAGE;
+use super::state::xsave_bytes;
+use crate::trace::AccessKind;
+
+pub const MAX_BLOCK_INSTRUCTIONS: usize = 64;
+const STATUS_FLAGS: u32 =
+    RflagsBits::OF | RflagsBits::SF | RflagsBits::ZF | RflagsBits::AF | RflagsBits::CF | RflagsBits::PF;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    /// Touches no memory and does not depend on its address, so its bytes run as they are.
+    Verbatim,
+    /// A hint about memory, with no effect on the state.
+    Hint,
+    /// `lea` relative to the instruction pointer.
+    AddressConstant,
+    /// Has one explicit memory operand.
+    Memory {
+        size: u16,
+        kind: AccessKind,
+    },
+    Push,
+    Pop,
+    Leave,
+    Jump,
+    ConditionalJump,
+    Call,
+    Return,
+    SystemCall,
+    /// A string instruction, gather or scatter, which the parent carries out.
+    Emulated,
+    Unsupported,
+}
+
+impl Class {
+    pub fn ends_block(self) -> bool {
+        use Class::*;
+        matches!(self, Jump | ConditionalJump | Call | Return | SystemCall | Emulated)
+    }
+}
+
+pub struct Decoded {
+    pub instruction: Instruction,
+    pub class: Class,
+    /// A bit for each general register that it reads or writes.
+    pub registers: u16,
+}
+
+pub enum Undecodable {
+    /// The first instruction continues beyond the bytes given.
+    Truncated,
+    Unsupported(Mnemonic),
+}
+
+/// Decodes one block of instructions that all start on the page of `address`.
+pub fn decode_block(
+    bytes: &[u8],
+    address: u64,
+    factory: &mut InstructionInfoFactory,
+) -> Result<Vec<Decoded>, Undecodable> {
+    let mut decoder = Decoder::with_ip(64, bytes, address, DecoderOptions::NONE);
+    let mut block = Vec::with_capacity(16);
+    while block.len() < MAX_BLOCK_INSTRUCTIONS && decoder.ip() / PAGE == address / PAGE {
+        let instruction = decoder.decode();
+        let info = factory.info(&instruction);
+        let class = classify(&instruction, info);
+        match class {
+            Class::Unsupported | Class::Emulated if !block.is_empty() => break,
+            Class::Unsupported if decoder.last_error() == DecoderError::NoMoreBytes => {
+                return Err(Undecodable::Truncated);
+            }
+            Class::Unsupported => return Err(Undecodable::Unsupported(instruction.mnemonic())),
+            _ => block.push(Decoded { instruction, class, registers: registers_used(&instruction, info) }),
+        }
+        if class.ends_block() {
+            break;
+        }
+    }
+    Ok(block)
+}
+
+fn registers_used(instruction: &Instruction, info: &InstructionInfo) -> u16 {
+    // The named operands add those that only seem unused, such as the register of `rdssp` or a long `nop`.
+    let named = (0..instruction.op_count()).map(|operand| instruction.op_register(operand));
+    let registers = info.used_registers().iter().map(|used| used.register()).chain(named);
+    registers.filter(|r| r.is_gpr()).fold(0, |mask, r| mask | 1 << r.full_register().number())
+}
+
+fn classify(instruction: &Instruction, info: &InstructionInfo) -> Class {
+    use Code::*;
+    match instruction.code() {
+        INVALID => Class::Unsupported,
+        Push_r64 | Push_rm64 | Pushq_imm8 | Pushq_imm32 => Class::Push,
+        Pop_r64 | Pop_rm64 => Class::Pop,
+        Leaveq => Class::Leave,
+        Jmp_rel8_64 | Jmp_rel32_64 | Jmp_rm64 => Class::Jump,
+        Call_rel32_64 | Call_rm64 => Class::Call,
+        Retnq | Retnq_imm16 => Class::Return,
+        Syscall => Class::SystemCall,
+        Lea_r64_m | Lea_r32_m if instruction.is_ip_rel_memory_operand() => Class::AddressConstant,
+        Lea_r16_m if instruction.is_ip_rel_memory_operand() => Class::Unsupported,
+        Lea_r64_m | Lea_r32_m | Lea_r16_m => Class::Verbatim,
+        code if code.is_jcc_short_or_near() || code.is_jcx_short() || code.is_loop() || code.is_loopcc() => {
+            Class::ConditionalJump
+        }
+        _ if is_hint(instruction.mnemonic()) => Class::Hint,
+        _ if is_forbidden(instruction) => Class::Unsupported,
+        _ if instruction.is_string_instruction() || instruction.is_vsib() => Class::Emulated,
+        _ => classify_by_memory(instruction, info),
+    }
+}
+
+fn classify_by_memory(instruction: &Instruction, info: &InstructionInfo) -> Class {
+    let explicit = instruction.op_kinds().any(|kind| kind == OpKind::Memory);
+    match (explicit, info.used_memory()) {
+        (false, []) => Class::Verbatim,
+        (true, [memory]) => {
+            let kind = match memory.access() {
+                OpAccess::Read | OpAccess::CondRead => AccessKind::Load,
+                OpAccess::Write | OpAccess::CondWrite => AccessKind::Store,
+                _ => AccessKind::Modify,
+            };
+            match memory.memory_size().size() {
+                0 if instruction.is_save_restore_instruction() => Class::Memory { size: xsave_bytes(), kind },
+                0 => Class::Unsupported,
+                size => Class::Memory { size: size as u16, kind },
+            }
+        }
+        _ => Class::Unsupported,
+    }
+}
+
+fn is_hint(mnemonic: Mnemonic) -> bool {
+    use Mnemonic::*;
+    matches!(
+        mnemonic,
+        Nop | Reservednop
+            | Endbr64
+            | Pause
+            | Prefetch
+            | Prefetchw
+            | Prefetchwt1
+            | Prefetchnta
+            | Prefetcht0
+            | Prefetcht1
+            | Prefetcht2
+            | Prefetchit0
+            | Prefetchit1
+            | Cldemote
+            | Clflush
+            | Clflushopt
+            | Clwb
+    )
+}
+
+/// Whether the instruction would read or change the worker's own state, wait, or reach memory in a way
+/// that its operands do not show.
+fn is_forbidden(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    let narrow_string = |kind| matches!(kind, OpKind::MemorySegESI | OpKind::MemoryESEDI);
+    instruction.flow_control() != FlowControl::Next
+        || instruction.is_privileged()
+        || instruction.is_stack_instruction()
+        || instruction.op_kinds().any(narrow_string)
+        || (instruction.is_string_instruction()
+            && matches!(instruction.segment_prefix(), iced_x86::Register::FS | iced_x86::Register::GS))
+        || (0..instruction.op_count()).any(|operand| {
+            let register = instruction.op_register(operand);
+            register.is_segment_register() || register.is_tmm()
+        })
+        || matches!(
+            instruction.mnemonic(),
+            Rdfsbase
+                | Rdgsbase
+                | Wrfsbase
+                | Wrgsbase
+                | Lfs
+                | Lgs
+                | Lss
+                | Rdpkru
+                | Wrpkru
+                | Rdpmc
+                | Xlatb
+                | Clzero
+                | Monitor
+                | Monitorx
+                | Mwait
+                | Mwaitx
+                | Umonitor
+                | Umwait
+                | Tpause
+                | Ldtilecfg
+                | Sttilecfg
+                | Tilerelease
+                | Enclu
+        )
+}
+
+/// Whether the instruction reads or changes a status flag.
+pub fn touches_flags(instruction: &Instruction) -> bool {
+    (instruction.rflags_read() | instruction.rflags_modified()) & STATUS_FLAGS != 0
+}
+
+/// For each instruction, and then for the block's end, whether the status flags matter just before it.
+pub fn flags_live(block: &[Decoded]) -> Vec<bool> {
+    let mut live = STATUS_FLAGS;
+    let mut result = vec![true; block.len() + 1];
+    for (index, Decoded { instruction, .. }) in block.iter().enumerate().rev() {
+        live = (live & !flags_overwritten(instruction) | instruction.rflags_read()) & STATUS_FLAGS;
+        result[index] = live != 0;
+    }
+    result
+}
+
+fn flags_overwritten(instruction: &Instruction) -> u32 {
+    use Mnemonic::*;
+    match instruction.mnemonic() {
+        // The one "undefined" flag that every processor overwrites, and the commonest.
+        And | Or | Xor | Test => STATUS_FLAGS,
+        // A count of zero changes no flag.
+        Shl | Sal | Shr | Sar | Rol | Ror | Rcl | Rcr | Shld | Shrd => 0,
+        _ => instruction.rflags_modified() & !instruction.rflags_undefined(),
+    }
+}

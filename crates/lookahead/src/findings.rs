@@ -1,0 +1,83 @@
+//! What goes into a burst and what comes out, on every architecture.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use whyslow_sys::wait::Change;
+
+use crate::trace::End;
+
+#[derive(Clone, Copy, Debug)]
+pub struct BurstLimits {
+    pub instructions: u64,
+    /// From the start of the burst until the thread is handed back.
+    pub pause: Duration,
+}
+
+/// How the real thread is timed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// By perf_event where the kernel allows it, and otherwise by ptrace.
+    Best,
+    PtraceOnly,
+}
+
+/// The state in which a burst leaves its thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Handback {
+    /// In a ptrace stop, in user code or after a finished system call. Detach with no signal.
+    Clean,
+    /// The burst consumed this change, so treat it as if your own interrupt had just brought it: pass a signal
+    /// on, repair a broken system call, or note an exit. `Stop::Syscall` is always a call's exit.
+    Consumed(Change),
+    /// Killed, and not reaped: its exit is still to be waited for. There is nothing to detach from.
+    Gone,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RateMethod {
+    /// Register states, sampled just after the pause, that occur once in the trace.
+    Landmarks,
+    /// The same with ptrace stops for samples. Time in page faults counts as user time.
+    StopLandmarks,
+    /// States sampled once the thread had recovered from the pause, with the code between them run afterwards.
+    Hindsight,
+    /// Hits on a counting breakpoint, times the instructions between its hits in the trace.
+    Marker,
+}
+
+/// How fast the real thread ran.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rate {
+    pub instructions: u64,
+    /// The user time that they took, less the cost of measuring.
+    pub user_ns: f64,
+    pub method: RateMethod,
+}
+
+impl Rate {
+    pub fn per_ns(&self) -> f64 {
+        self.instructions as f64 / self.user_ns
+    }
+}
+
+/// Times are nanoseconds on `CLOCK_MONOTONIC`.
+#[derive(Clone, Debug)]
+pub struct Burst {
+    pub end: End,
+    /// The length of the trace. A `rep` instruction counts once.
+    pub instructions: u64,
+    /// The system calls across which the real thread was followed.
+    pub system_calls: u32,
+    pub pages_copied: usize,
+    /// How often the real thread was seen in a state that the trace predicted: at a landmark or a system call.
+    /// A trace with none is unproven, though not therefore wrong.
+    pub confirmations: u32,
+    pub rate: Option<Rate>,
+    /// The addresses of timer samples, evenly spaced in time, over the stretch that the trace covers.
+    pub sampled_addresses: Vec<u64>,
+    /// From the start of the burst until the thread was about to run freely again.
+    pub paused: Range<u64>,
+    /// When the thread ran, but recovering from the pause or slowed by being timed.
+    pub disturbed: Vec<Range<u64>>,
+}

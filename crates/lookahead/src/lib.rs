@@ -1,0 +1,28 @@
+//! Runs a thread's near future on a private copy of its memory, which gives a branch trace, data addresses
+//! and an instruction rate on a machine with no performance counters.
+//!
+//! [`Lookahead`] takes bursts from stopped threads, [`summary`] condenses their traces, and [`estimate`]
+//! turns many bursts into instruction counts. `docs/lookahead-engine.md` explains the method.
+
+#[cfg(target_arch = "x86_64")]
+mod burst;
+#[cfg(target_arch = "x86_64")]
+mod clock_rate;
+#[cfg(target_arch = "x86_64")]
+pub mod engine;
+mod error;
+pub mod estimate;
+mod findings;
+pub mod summary;
+#[cfg(target_arch = "x86_64")]
+pub mod target;
+pub mod trace;
+#[cfg(not(target_arch = "x86_64"))]
+mod unavailable;
+
+pub use error::Error;
+pub use findings::{Burst, BurstLimits, Handback, Rate, RateMethod, Timing};
+#[cfg(not(target_arch = "x86_64"))]
+pub use unavailable::{Lookahead, measure_clock_hz};
+#[cfg(target_arch = "x86_64")]
+pub use {burst::Lookahead, clock_rate::measure_clock_hz};

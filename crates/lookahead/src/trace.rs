@@ -1,0 +1,139 @@
+//! What a burst executed: a sequence of blocks, each followed by the addresses that it accessed.
+
+use iced_x86::{Instruction, Mnemonic};
+
+/// The address recorded for a lane of a gather or scatter that its mask switched off.
+pub const NO_ACCESS: u64 = u64::MAX;
+
+/// Why a trace ends where it does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum End {
+    InstructionLimit,
+    TimeLimit,
+    /// The last instruction is a system call with this number.
+    SystemCall(u64),
+    /// The real thread received a signal, stopped or exited while the burst followed it.
+    ThreadEvent,
+    /// The next instruction is one that the engine does not run.
+    Unsupported(Mnemonic),
+    /// The next block touches memory that is unmapped or that the kernel will not copy.
+    UnreadableMemory,
+    /// The next block raised this signal, as it will in the real thread.
+    Fault(i32),
+    /// The space for the trace, the copied pages or the translated code ran out.
+    BufferFull,
+    /// The worker died or hung. The next burst starts another.
+    WorkerLost,
+}
+
+impl End {
+    /// A short, stable name to count bursts by.
+    pub fn reason(self) -> String {
+        match self {
+            End::InstructionLimit => "instruction limit".into(),
+            End::TimeLimit => "time limit".into(),
+            End::SystemCall(_) => "system call".into(),
+            End::ThreadEvent => "signal or exit".into(),
+            End::Unsupported(mnemonic) => format!("unsupported instruction {mnemonic:?}").to_lowercase(),
+            End::UnreadableMemory => "unreadable memory".into(),
+            End::Fault(_) => "fault".into(),
+            End::BufferFull => "buffer full".into(),
+            End::WorkerLost => "worker lost".into(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum AccessKind {
+    Load,
+    Store,
+    /// A load and a store of the same bytes.
+    Modify,
+}
+
+impl AccessKind {
+    pub fn writes(self) -> bool {
+        self != AccessKind::Load
+    }
+}
+
+/// One memory operand of an instruction, or one lane of a gather or scatter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AccessSite {
+    /// Index into [`Block::instructions`].
+    pub instruction: u8,
+    /// In bytes. A masked vector access has its full width.
+    pub size: u16,
+    pub kind: AccessKind,
+}
+
+/// A straight run of instructions that is only entered at its top.
+///
+/// Blocks overlap where a branch leads into the middle of another one.
+#[derive(Clone, Debug, Default)]
+pub struct Block {
+    /// Never empty.
+    pub instructions: Vec<Instruction>,
+    pub sites: Vec<AccessSite>,
+    /// The block is a single string instruction, whose element count is recorded.
+    pub is_string: bool,
+}
+
+impl Block {
+    pub fn address(&self) -> u64 {
+        self.instructions.first().map_or(0, Instruction::ip)
+    }
+
+    pub fn end(&self) -> u64 {
+        self.instructions.last().map_or(0, Instruction::next_ip)
+    }
+
+    /// The length of one execution's record: the block's index, its addresses, and any element count.
+    pub(crate) fn record_words(&self) -> usize {
+        1 + self.sites.len() + usize::from(self.is_string)
+    }
+}
+
+/// One execution of a block.
+#[derive(Clone, Copy, Debug)]
+pub struct Step<'a> {
+    /// Index into [`Trace::blocks`].
+    pub index: usize,
+    pub block: &'a Block,
+    /// One for each of the block's sites; for a string instruction, the lowest that it touched.
+    pub addresses: &'a [u64],
+    /// The elements that a string instruction processed; 1 for any other block.
+    pub elements: u64,
+}
+
+/// A view of the engine's buffers, valid until its next burst.
+#[derive(Clone, Copy, Debug)]
+pub struct Trace<'a> {
+    blocks: &'a [Block],
+    words: &'a [u64],
+}
+
+impl<'a> Trace<'a> {
+    /// `words` holds one record per step: the block's index, then its addresses, then any element count.
+    pub fn new(blocks: &'a [Block], words: &'a [u64]) -> Self {
+        Trace { blocks, words }
+    }
+
+    /// Every translated block, including those that only earlier bursts ran.
+    pub fn blocks(&self) -> &'a [Block] {
+        self.blocks
+    }
+
+    /// The executed blocks in order. A malformed record ends the sequence.
+    pub fn steps(&self) -> impl Iterator<Item = Step<'a>> + use<'a> {
+        let Trace { blocks, mut words } = *self;
+        std::iter::from_fn(move || {
+            let index = *words.first()? as usize;
+            let block = blocks.get(index)?;
+            let (record, rest) = words.split_at_checked(block.record_words())?;
+            words = rest;
+            let (addresses, count) = record[1..].split_at(block.sites.len());
+            Some(Step { index, block, addresses, elements: count.first().copied().unwrap_or(1) })
+        })
+    }
+}

@@ -1,0 +1,31 @@
+//! Stands in on processors that the engine does not support, so that callers need no `cfg`.
+
+use whyslow_sys::Pid;
+
+use crate::trace::Trace;
+use crate::{Burst, BurstLimits, Error, Handback, Timing};
+
+/// Has no values, since it cannot be started.
+pub enum Lookahead {}
+
+impl Lookahead {
+    pub fn new(_: Timing) -> Result<Self, Error> {
+        Err(Error::Unavailable("it needs an x86-64 processor"))
+    }
+
+    pub fn worker_pid(&self) -> Option<Pid> {
+        match *self {}
+    }
+
+    pub fn burst(&mut self, _: Pid, _: BurstLimits, _: impl FnOnce(Handback)) -> Result<Burst, Error> {
+        match *self {}
+    }
+
+    pub fn trace(&self) -> Trace<'_> {
+        match *self {}
+    }
+}
+
+pub fn measure_clock_hz() -> Option<f64> {
+    None
+}
