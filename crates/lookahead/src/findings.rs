@@ -30,7 +30,7 @@ pub enum Handback {
     /// The burst consumed this change, so treat it as if your own interrupt had just brought it: pass a signal
     /// on, repair a broken system call, or note an exit. `Stop::Syscall` is always a call's exit.
     Consumed(Change),
-    /// Killed, and not reaped: its exit is still to be waited for. There is nothing to detach from.
+    /// Killed or exited, and not reaped: its exit is still to be waited for. There is nothing to detach from.
     Gone,
 }
 
@@ -42,23 +42,18 @@ pub enum RateMethod {
     StopLandmarks,
     /// States sampled once the thread had recovered from the pause, with the code between them run afterwards.
     Hindsight,
+    /// The progress of a loop counter between timer samples, times the instructions per step in the trace.
+    Counter,
     /// Hits on a counting breakpoint, times the instructions between its hits in the trace.
     Marker,
 }
 
-/// How fast the real thread ran.
-#[derive(Clone, Debug, PartialEq)]
+/// How fast the real thread ran. One burst's rate is noisy; [`crate::estimate`] averages many.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rate {
-    pub instructions: u64,
-    /// The user time that they took, less the cost of measuring.
-    pub user_ns: f64,
+    /// Instructions per nanosecond of user time.
+    pub per_ns: f64,
     pub method: RateMethod,
-}
-
-impl Rate {
-    pub fn per_ns(&self) -> f64 {
-        self.instructions as f64 / self.user_ns
-    }
 }
 
 /// Times are nanoseconds on `CLOCK_MONOTONIC`.

@@ -17,6 +17,10 @@ impl Lookahead {
         match *self {}
     }
 
+    pub fn prepare(&mut self) -> Result<(), Error> {
+        match *self {}
+    }
+
     pub fn burst(&mut self, _: Pid, _: BurstLimits, _: impl FnOnce(Handback)) -> Result<Burst, Error> {
         match *self {}
     }

@@ -10,10 +10,8 @@ use whyslow_sys::{Pid, Sysno, procfs};
 /// Above this, a read takes long enough to be interrupted partway.
 const LARGEST_READ: u64 = 1 << 20;
 
-/// `gprs` are the registers at the `syscall` instruction.
-pub fn may_follow(tid: Pid, gprs: &[u64; 16]) -> bool {
+pub fn may_follow(tid: Pid, number: u64, [first, _, third, fourth, ..]: [u64; 6]) -> bool {
     use Sysno::*;
-    let [number, _, third, _, _, _, _, first, _, _, fourth, ..] = *gprs;
     let has_flag = |flags: u64, flag: i32| flags & flag as u64 != 0;
     match Sysno::new(number as usize) {
         Some(read | pread64) => third <= LARGEST_READ || never_waits(tid, first),
@@ -39,6 +37,15 @@ pub fn may_follow(tid: Pid, gprs: &[u64; 16]) -> bool {
     }
 }
 
+/// Whether the call returns a short count if it is interrupted partway.
+pub fn transfers_data(number: u64) -> bool {
+    use Sysno::*;
+    matches!(
+        Sysno::new(number as usize),
+        Some(write | writev | sendto | sendmsg | sendfile | recvfrom | recvmsg)
+    )
+}
+
 /// Whether the call can put other code at an address.
 pub fn may_change_code(number: u64) -> bool {
     matches!(Sysno::new(number as usize), Some(Sysno::mmap | Sysno::munmap | Sysno::mremap | Sysno::mprotect))
@@ -49,4 +56,29 @@ fn never_waits(tid: Pid, descriptor: u64) -> bool {
     procfs::descriptor_flags(tid, descriptor).is_ok_and(|flags| flags & libc::O_NONBLOCK != 0)
         || std::fs::metadata(format!("/proc/{tid}/fd/{descriptor}"))
             .is_ok_and(|file| file.is_file() || file.file_type().is_block_device())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsRawFd;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    fn may_write_to(file: &impl AsRawFd) -> bool {
+        may_follow(
+            std::process::id() as Pid,
+            Sysno::write as u64,
+            [file.as_raw_fd() as u64, 0, 1 << 20, 0, 0, 0],
+        )
+    }
+
+    #[test]
+    fn a_write_is_followed_only_if_it_cannot_block() {
+        let (socket, _peer) = UnixStream::pair().unwrap();
+        assert!(!may_write_to(&socket));
+        socket.set_nonblocking(true).unwrap();
+        assert!(may_write_to(&socket));
+        assert!(may_write_to(&tempfile::tempfile().unwrap()));
+    }
 }

@@ -12,7 +12,9 @@ use crate::target::{TargetMemory, gprs, read_state};
 use crate::trace::End;
 
 /// A stretch that the real thread runs in less time than this holds too few samples.
-const SHORTEST_TIMED_NS: u64 = 60_000;
+const SHORTEST_TIMED_NS: u64 = 50_000;
+/// One that is shorter than this is over before the thread has warmed up, so the next is worth a try.
+const SHORTEST_KEPT_NS: u64 = 400_000;
 /// What following a call takes, with the stop that may have to end it.
 const TIME_FOR_A_CALL: Duration = Duration::from_micros(300);
 
@@ -24,11 +26,17 @@ pub struct Stretch {
 }
 
 impl Stretch {
+    /// What fast code reaches.
+    pub const INSTRUCTIONS_PER_NS: u64 = 8;
+
     /// A low guess at the time that the real thread needs. It only sets the spacing of samples.
     pub fn guess_ns(&self) -> u64 {
-        const INSTRUCTIONS_PER_NS: u64 = 8;
         const NS_PER_PAGE: u64 = 80;
-        self.instructions / INSTRUCTIONS_PER_NS + self.pages as u64 * NS_PER_PAGE
+        self.instructions / Self::INSTRUCTIONS_PER_NS + self.pages as u64 * NS_PER_PAGE
+    }
+
+    fn is_long(&self) -> bool {
+        self.guess_ns() >= SHORTEST_KEPT_NS
     }
 
     pub fn can_be_timed(&self) -> bool {
@@ -86,7 +94,8 @@ impl Chain {
                 self.end = End::TimeLimit;
                 return Ok(stretch);
             }
-            if stretch.can_be_timed() || !calls::may_follow(tid, &predicted.gprs) {
+            let [number, _, rdx, _, _, _, rsi, rdi, r8, r9, r10, ..] = predicted.gprs;
+            if stretch.is_long() || !calls::may_follow(tid, number, [rdi, rsi, rdx, r10, r8, r9]) {
                 return Ok(stretch);
             }
             engine.rest();

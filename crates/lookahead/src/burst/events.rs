@@ -28,6 +28,13 @@ fn open(mut attr: abi::perf_event_attr, tid: Pid) -> io::Result<File> {
     }
 }
 
+/// An idle event on this thread. While no thread has one, opening the next takes milliseconds, for which the
+/// kernel patches its scheduler; that must not happen during a pause.
+pub fn keep_kernel_ready() -> io::Result<File> {
+    let config = abi::PERF_COUNT_SW_DUMMY.into();
+    open(abi::perf_event_attr { type_: abi::PERF_TYPE_SOFTWARE, config, ..Default::default() }, 0)
+}
+
 /// A thread's state at a timer interrupt.
 pub struct Sample {
     pub probe: Probe,
@@ -104,7 +111,7 @@ fn parse(record: &[u64]) -> Option<Sample> {
         _ => Vec::new(),
     };
     let gprs = [ax, cx, dx, bx, sp, bp, si, di, r8, r9, r10, r11, r12, r13, r14, r15];
-    Some(Sample { probe: Probe { rip, gprs }, rflags, stack })
+    Some(Sample { probe: Probe { rip, gprs, pages: Vec::new() }, rflags, stack })
 }
 
 impl Drop for Timer {

@@ -38,31 +38,31 @@ impl PageSource for WithOldStack<'_> {
     }
 }
 
-/// Samples the thread over about as much code as `like`, and returns the samples with their period.
-pub fn sample(tid: Pid, stretch_ns: f64) -> Option<(Vec<Sample>, u64)> {
-    let period_ns = (stretch_ns as u64 / u64::from(SAMPLES)).clamp(50_000, 500_000);
-    let timer = Timer::start(tid, period_ns, SAMPLES, STACK_BYTES).ok()?;
-    std::thread::sleep(Duration::from_nanos(period_ns * u64::from(SAMPLES) + period_ns / 2));
-    Some((timer.samples(), period_ns))
-}
-
-/// `like` supplies the registers that samples lack, and the length of the run.
+/// `like` supplies the registers that samples lack and the length of the run, which takes the thread about
+/// as long as `rough_rate` says.
 pub fn rate(
     engine: &mut Engine,
     tid: Pid,
     like: &Stretch,
-    samples: &[Sample],
-    net_period_ns: f64,
+    rough_rate: f64,
+    sample_ns: f64,
     time_allowed: Duration,
 ) -> Option<Rate> {
+    let period_ns =
+        ((like.instructions as f64 / rough_rate) as u64 / u64::from(SAMPLES)).clamp(50_000, 500_000);
+    let timer = Timer::start(tid, period_ns, SAMPLES, STACK_BYTES).ok()?;
+    std::thread::sleep(Duration::from_nanos(period_ns * u64::from(SAMPLES) + period_ns / 2));
+    let samples = timer.samples();
     let first = samples.first()?;
     let start =
         CpuState { gprs: first.probe.gprs, rip: first.probe.rip, rflags: first.rflags, ..like.start.clone() };
     let limits = |instructions| Limits { instructions, deadline: Instant::now() + time_allowed };
     let mut memory = WithOldStack { live: TargetMemory::new(tid), sample: first };
     let rehearsed = engine.rehearse(&start, &mut memory, limits(like.instructions)).instructions;
-    let probes: Vec<_> = samples.iter().map(|sample| sample.probe).collect();
+    let probes: Vec<_> = samples.iter().map(|sample| sample.probe.clone()).collect();
     let sightings = engine.search_again(&start, limits(rehearsed), &probes);
-    let times: Vec<_> = (0..samples.len()).map(|sample| sample as f64 * net_period_ns).collect();
-    landmarks::rate(&landmarks::consistent(&times, &sightings), 0.0, RateMethod::Hindsight)
+    let times: Vec<_> =
+        (0..samples.len()).map(|sample| sample as f64 * (period_ns as f64 - sample_ns)).collect();
+    let per_ns = landmarks::rate(&landmarks::consistent(&times, &sightings), 0.0)?;
+    Some(Rate { per_ns, method: RateMethod::Hindsight })
 }

@@ -3,10 +3,12 @@
 use std::io;
 use std::time::{Duration, Instant};
 
+use whyslow_sys::procfs::{BlockedCall, RunState, ThreadFiles};
 use whyslow_sys::regs::Regs;
 use whyslow_sys::wait::{self, Change, Stop};
 use whyslow_sys::{Pid, ptrace};
 
+use super::calls;
 use crate::Handback;
 
 /// Most stops come within microseconds, and sleeping would take longer than that.
@@ -45,8 +47,7 @@ pub fn await_change(tid: Pid, deadline: Instant) -> Followed<(Change, bool)> {
 
 /// A main thread that exits before the others reports nothing until they do.
 fn has_exited(tid: Pid) -> bool {
-    whyslow_sys::procfs::status_field(tid, "State").is_ok_and(|state| state.starts_with('Z'))
-        && whyslow_sys::procfs::threads(tid).is_ok_and(|threads| threads.len() > 1)
+    ThreadFiles::new(tid, tid, false).stat().is_ok_and(|stat| stat.is_dead())
 }
 
 /// Whether a signal or a stop cut short the system call that the thread is leaving.
@@ -75,7 +76,21 @@ pub fn run_to_call_exit(tid: Pid, deadline: Instant) -> Followed<()> {
     }
 }
 
-/// Lets the thread run for a while, unless it makes a system call first. Returns its registers after.
+/// Gives a thread that is blocked in a call that cannot be made again some time to finish it.
+fn await_interruptible(tid: Pid) {
+    const PATIENCE: Duration = Duration::from_millis(100);
+    let (mut files, start) = (ThreadFiles::new(tid, tid, true), Instant::now());
+    while let Ok(RunState::Blocked(BlockedCall { number: Some(number), args, .. })) = files.run_state()
+        && calls::transfers_data(number)
+        && !calls::may_follow(tid, number, args)
+        && files.stat().is_ok_and(|stat| stat.state == b'S')
+        && start.elapsed() < PATIENCE
+    {
+        std::thread::sleep(POLL_INTERVAL);
+    }
+}
+
+/// Lets the thread run for a while, and returns its registers if it then stops in user code.
 pub fn run_for(tid: Pid, duration: Duration) -> Followed<Regs> {
     if duration.is_zero() {
         alive(ptrace::interrupt(tid))?;
@@ -87,6 +102,7 @@ pub fn run_for(tid: Pid, duration: Duration) -> Followed<Regs> {
         return Err(Handback::Gone);
     }
     std::thread::sleep(duration);
+    await_interruptible(tid);
     let deadline = Instant::now() + if duration.is_zero() { Duration::from_secs(1) } else { Duration::ZERO };
     let (change, _) = await_change(tid, deadline)?;
     match (change, ptrace::registers(tid)) {

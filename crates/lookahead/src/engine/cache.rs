@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::arena::Arena;
 use super::asm::Assembler;
-use super::decode::{Undecodable, decode_block};
+use super::decode::{MAX_BLOCK_INSTRUCTIONS, Undecodable, decode_block};
 use super::exit::{self, Exit};
 use super::layout::*;
 use super::pages::{PAGE_BYTES, page_of, trap_stores};
@@ -173,7 +173,8 @@ impl CodeCache {
     ) -> Result<Translation, Untranslated> {
         let first = self.pages.get(&page_of(address)).ok_or(Untranslated::Never(End::UnreadableMemory))?;
         let next = self.pages.get(&page_of(address).wrapping_add(PAGE)).filter(|_| may_straddle);
-        let mut bytes = first.snapshot[(address % PAGE) as usize..].to_vec();
+        let rest = &first.snapshot[(address % PAGE) as usize..];
+        let mut bytes = rest[..rest.len().min(MAX_BLOCK_INSTRUCTIONS * MAX_INSTRUCTION_BYTES)].to_vec();
         bytes.extend(next.map_or(&[][..], |next| &next.snapshot[..MAX_INSTRUCTION_BYTES]));
         let unsupported = |mnemonic| Untranslated::Never(End::Unsupported(mnemonic));
         let mut decoded = decode_block(&bytes, address, &mut self.factory).map_err(|error| match error {

@@ -45,11 +45,12 @@ impl Guest<'_> {
     /// Handles a miss in the TLB. Returns the address at which translated code is to make the access.
     pub fn resolve(&mut self, address: u64, size: u16, writes: bool, masked: bool) -> Result<u32, End> {
         let page = page_of(address);
+        let crosses = address % PAGE + u64::from(size) > PAGE;
+        let writes = writes || !crosses && self.pages.expects_stores(page) && !self.cache.is_open(page);
         let mut copy_of = |page| match self.locate(page, writes) {
             Err(End::UnreadableMemory) if masked => Ok(None),
             result => result.map(Some),
         };
-        let crosses = address % PAGE + u64::from(size) > PAGE;
         let copies = [copy_of(page)?, if crosses { copy_of(page.wrapping_add(PAGE))? } else { None }];
         match copies {
             [Some(copy), _] if !crosses => {

@@ -46,6 +46,7 @@ pub const XSAVE_FEATURES: u32 = 0xe7;
 
 /// The registers that each probe waits for.
 pub const PROBES: u32 = BASE + 0x2000;
+pub const PROBE_BYTES: u32 = 16 * 8;
 pub const MAX_PROBES: usize = 64;
 
 /// Two pages that stand in for neighbours in the guest which are not neighbours in `POOL`.

@@ -13,9 +13,11 @@ mod guest;
 mod handoff;
 mod layout;
 mod pages;
+mod placement;
 mod run;
 mod sandbox;
 mod scratch;
+mod search;
 mod state;
 mod strings;
 mod translate;
@@ -27,10 +29,13 @@ use std::time::Instant;
 use arena::Arena;
 use cache::CodeCache;
 use guest::Guest;
-use layout::{MAX_PROBES, PROBES, TRACE, TRACE_SLACK};
+use layout::{MAX_PROBES, TRACE, TRACE_SLACK};
 use pages::Pages;
 pub use pages::{PAGE_BYTES, PageSource};
+use placement::Urgency;
 use run::{Progress, Run};
+use search::Search;
+pub use search::{Probe, Sighting};
 pub use state::{CpuState, GUEST_FLAGS};
 use worker::{Reply, Worker};
 
@@ -54,23 +59,6 @@ pub struct Outcome {
     pub pages_copied: usize,
     /// How often the worker needed the parent.
     pub handoffs: u64,
-}
-
-/// A register state to look for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Probe {
-    pub rip: u64,
-    /// In the order of [`CpuState::gprs`].
-    pub gprs: [u64; 16],
-}
-
-/// How often a run passed through a probe's state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sighting {
-    Never,
-    /// After this many instructions.
-    Once(u64),
-    Repeatedly,
 }
 
 pub struct Engine {
@@ -115,6 +103,8 @@ impl Engine {
             self.cache = CodeCache::new(&mut self.arena);
         }
         self.distrust_code();
+        self.pages.clear(&mut self.arena);
+        self.place_worker(Urgency::TargetPaused);
         self.trace_end = TRACE;
         Ok(())
     }
@@ -128,7 +118,7 @@ impl Engine {
     pub fn run(&mut self, state: &CpuState, source: &mut dyn PageSource, limits: Limits) -> Outcome {
         self.await_worker();
         self.pages.clear(&mut self.arena);
-        let (end, progress) = self.execute(state, source, limits, &[], self.trace_end);
+        let (end, progress, _) = self.execute(state, source, limits, &[], self.trace_end);
         self.trace_end = progress.cursor.min(TRACE_SLACK);
         Outcome {
             end,
@@ -149,20 +139,18 @@ impl Engine {
             }
         }
         self.await_worker();
+        self.place_worker(Urgency::Background);
         self.pages.rewind(&mut self.arena);
         let probes = &probes[..probes.len().min(MAX_PROBES)];
-        for (index, value) in probes.iter().flat_map(|probe| probe.gprs).enumerate() {
-            self.arena.set(PROBES + 8 * index as u32, value);
-        }
         for (page, _) in self.pages.written() {
             self.cache.close(&mut self.arena, page);
         }
         self.cache.insert_probes(&mut self.arena, &probes.iter().map(|probe| probe.rip).collect::<Vec<_>>());
-        let (_, progress) = self.execute(state, &mut NoMorePages, limits, probes, TRACE_SLACK);
+        let (.., sightings) = self.execute(state, &mut NoMorePages, limits, probes, TRACE_SLACK);
         self.await_worker();
         self.cache.remove_probes(&mut self.arena);
         self.rest();
-        progress.sightings
+        sightings
     }
 
     /// Like [`Engine::run`], but leaves the trace as it is. It prepares for [`Engine::search_again`].
@@ -180,19 +168,26 @@ impl Engine {
         limits: Limits,
         probes: &[Probe],
         cursor: u32,
-    ) -> (End, Progress) {
-        let progress = Progress::new(cursor, probes.len());
-        let Some(worker) = &mut self.worker else { return (End::WorkerLost, progress) };
+    ) -> (End, Progress, Vec<Sighting>) {
+        let progress = Progress::new(cursor);
+        let search = Search::new(&mut self.arena, probes);
+        let Some(worker) = &mut self.worker else { return (End::WorkerLost, progress, search.sightings) };
         state.write_to(&mut self.arena);
         let guest = Guest { arena: &mut self.arena, pages: &mut self.pages, cache: &mut self.cache, source };
-        let mut run = Run { guest, worker, limits, probes, progress };
+        let mut run = Run { guest, worker, limits, search, progress };
         let end = run.execute(state.rip);
-        let progress = run.progress;
+        let Run { progress, search: Search { sightings, .. }, .. } = run;
         self.worker_busy = progress.worker_busy;
         if end == End::WorkerLost {
             self.worker = None;
         }
-        (end, progress)
+        (end, progress, sightings)
+    }
+
+    fn place_worker(&self, urgency: Urgency) {
+        if let Some(worker) = self.worker_pid() {
+            placement::place(worker, urgency);
+        }
     }
 
     fn await_worker(&mut self) {
@@ -210,8 +205,8 @@ impl Engine {
         Trace::new(&self.cache.blocks, self.arena.words(TRACE, (self.trace_end - TRACE) as usize / 8))
     }
 
-    /// The address and the final contents of each page that the latest run stored to.
+    /// The address and the final contents of each page that the latest run may have stored to, earliest first.
     pub fn written_pages(&self) -> impl Iterator<Item = (u64, &[u8])> {
-        self.pages.written().map(|(page, copy)| (page, self.arena.bytes(copy, PAGE_BYTES)))
+        self.pages.written().into_iter().map(|(page, copy)| (page, self.arena.bytes(copy, PAGE_BYTES)))
     }
 }

@@ -1,6 +1,6 @@
 //! The private copy of the target's memory, filled a page at a time.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arena::Arena;
 use super::layout::*;
@@ -36,6 +36,8 @@ struct Piece {
 pub struct Pages {
     copied: FxHashMap<u64, Copied>,
     pool_used: u32,
+    /// Pages that earlier runs stored to. Making one writable at its first load saves an exit.
+    stored_before: FxHashSet<u64>,
     /// Stores that are still in the bounce buffer.
     unsettled: Vec<Piece>,
 }
@@ -70,6 +72,9 @@ impl Pages {
         for page in self.copied.drain().map(|(page, _)| page).chain([0]) {
             trap_accesses(arena, page);
         }
+        if self.stored_before.len() > (POOL_BYTES as usize / PAGE_BYTES) * 4 {
+            self.stored_before.clear();
+        }
         self.pool_used = 0;
         self.unsettled.clear();
     }
@@ -84,9 +89,20 @@ impl Pages {
         }
     }
 
-    /// The address and the copy of each page that was stored to.
-    pub fn written(&self) -> impl Iterator<Item = (u64, u32)> {
-        self.copied.iter().filter(|(_, page)| page.original.is_some()).map(|(&at, page)| (at, page.copy))
+    /// The address and the copy of each page that was made writable, earliest first.
+    pub fn written(&self) -> Vec<(u64, u32)> {
+        let written = self.copied.iter().filter(|(_, page)| page.original.is_some());
+        let mut written: Vec<_> = written.map(|(&at, page)| (at, page.copy)).collect();
+        written.sort_unstable_by_key(|&(_, copy)| copy);
+        written
+    }
+
+    pub fn expects_stores(&self, page: u64) -> bool {
+        self.stored_before.contains(&page)
+    }
+
+    pub fn existing_copy(&self, page: u64) -> Option<u32> {
+        self.copied.get(&page).map(|copied| copied.copy)
     }
 
     /// The address of the page's copy, which is made if need be.
@@ -116,6 +132,7 @@ impl Pages {
             }
         };
         if writes && copied.original.is_none() {
+            self.stored_before.insert(page);
             arena.copy(copied.copy, *copied.original.insert(allocate()?), PAGE_BYTES);
         }
         Ok(copied.copy)

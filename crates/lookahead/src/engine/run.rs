@@ -2,14 +2,15 @@
 
 use std::time::Instant;
 
-use super::asm::{RAX, RSP};
+use super::asm::RAX;
 use super::cache::{CodeCache, pages_of};
 use super::exit::Exit;
 use super::guest::Guest;
 use super::handoff::Side;
 use super::layout::*;
+use super::search::Search;
 use super::worker::{Reply, Worker};
-use super::{Limits, Probe, Sighting, gather, strings};
+use super::{Limits, gather, strings};
 use crate::trace::End;
 
 /// The instructions between two looks at the clock and at the space left for the trace.
@@ -22,7 +23,7 @@ pub struct Run<'a> {
     pub worker: &'a mut Worker,
     pub limits: Limits,
     /// A run with probes keeps no trace.
-    pub probes: &'a [Probe],
+    pub search: Search<'a>,
     pub progress: Progress,
 }
 
@@ -34,7 +35,6 @@ pub struct Progress {
     pub cursor: u32,
     /// The guest's address, if the run is between two blocks, where all of its state is in place.
     pub boundary: Option<u64>,
-    pub sightings: Vec<Sighting>,
     pub handoffs: u64,
     /// The worker has not finished its turn.
     pub worker_busy: bool,
@@ -43,8 +43,8 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(cursor: u32, probes: usize) -> Self {
-        Progress { cursor, sightings: vec![Sighting::Never; probes], ..Progress::default() }
+    pub fn new(cursor: u32) -> Self {
+        Progress { cursor, ..Progress::default() }
     }
 }
 
@@ -157,7 +157,7 @@ impl Run<'_> {
     }
 
     fn make_room(&mut self) -> Result<(), End> {
-        if !self.probes.is_empty() {
+        if !self.search.probes.is_empty() {
             self.progress.cursor = TRACE_SLACK;
         } else if self.progress.cursor > TRACE_SLACK - TRACE_SLACK_BYTES {
             return Err(End::BufferFull);
@@ -174,7 +174,7 @@ impl Run<'_> {
             let before = self.guest.arena.gprs();
             strings::run(&mut self.guest, &instruction, self.limits.deadline, &mut record)?;
             let after = self.guest.arena.gprs();
-            for (index, probe) in self.probes.iter().enumerate() {
+            for (index, probe) in self.search.probes.iter().enumerate() {
                 if probe.rip == instruction.ip() && strings::is_partway(&before, &after, &probe.gprs) {
                     self.sight(index, self.progress.instructions);
                 }
@@ -192,14 +192,6 @@ impl Run<'_> {
     }
 
     fn sight(&mut self, probe: usize, position: u64) {
-        let Some(sighting) = self.progress.sightings.get_mut(probe) else { return };
-        if *sighting == Sighting::Never {
-            *sighting = Sighting::Once(position);
-        } else {
-            *sighting = Sighting::Repeatedly;
-            // No more is to be learnt, and a spin loop would exit on every turn.
-            let expected_rsp = PROBES + probe as u32 * 128 + u32::from(RSP) * 8;
-            self.guest.arena.set(expected_rsp, !self.probes[probe].gprs[RSP as usize]);
-        }
+        self.search.sight(self.guest.arena, self.guest.pages, probe, position);
     }
 }

@@ -122,7 +122,11 @@ impl Translator<'_> {
             self.borrow_flags();
             self.scratch.give_back(&mut self.asm, ALL);
             let differences: [JumpField; 16] = std::array::from_fn(|register| {
-                self.asm.op(CMP, register as Gpr, fixed(PROBES + (probe * 128 + register * 8) as u32));
+                self.asm.op(
+                    CMP,
+                    register as Gpr,
+                    fixed(PROBES + probe as u32 * PROBE_BYTES + register as u32 * 8),
+                );
                 self.asm.jump_if(IF_NOT_EQUAL)
             });
             let jump = self.asm.jump();

@@ -1,0 +1,62 @@
+//! Looks for sampled states of the real thread in a run.
+
+use super::arena::Arena;
+use super::asm::RSP;
+use super::layout::{PROBE_BYTES, PROBES};
+use super::pages::{PAGE_BYTES, Pages};
+
+/// Each look at memory costs an exit, and a spin loop would ask for one on every turn.
+const MOST_COMPARISONS: u32 = 4000;
+
+/// A state to look for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Probe {
+    pub rip: u64,
+    /// In the order of [`super::CpuState::gprs`].
+    pub gprs: [u64; 16],
+    /// Some pages as they were at that moment, by address. They tell apart moments with equal registers.
+    pub pages: Vec<(u64, Vec<u8>)>,
+}
+
+/// How often a run passed through a probe's state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sighting {
+    Never,
+    /// After this many instructions.
+    Once(u64),
+    Repeatedly,
+}
+
+pub struct Search<'a> {
+    pub probes: &'a [Probe],
+    pub sightings: Vec<Sighting>,
+    /// How often each probe's registers matched.
+    matches: Vec<u32>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(arena: &mut Arena, probes: &'a [Probe]) -> Self {
+        for (index, value) in probes.iter().flat_map(|probe| probe.gprs).enumerate() {
+            arena.set(PROBES + 8 * index as u32, value);
+        }
+        Search { probes, sightings: vec![Sighting::Never; probes.len()], matches: vec![0; probes.len()] }
+    }
+
+    /// Notes that the registers equal a probe's after `position` instructions.
+    pub fn sight(&mut self, arena: &mut Arena, pages: &Pages, index: usize, position: u64) {
+        let Some(probe) = self.probes.get(index) else { return };
+        let mut copies =
+            probe.pages.iter().filter_map(|(page, real)| Some((pages.existing_copy(*page)?, real)));
+        let sighting = &mut self.sightings[index];
+        self.matches[index] += 1;
+        if self.matches[index] > MOST_COMPARISONS {
+            *sighting = Sighting::Repeatedly;
+        } else if copies.all(|(copy, real)| arena.bytes(copy, PAGE_BYTES) == real) {
+            *sighting =
+                if *sighting == Sighting::Never { Sighting::Once(position) } else { Sighting::Repeatedly };
+        }
+        if *sighting == Sighting::Repeatedly {
+            arena.set(PROBES + index as u32 * PROBE_BYTES + u32::from(RSP) * 8, !probe.gprs[RSP as usize]);
+        }
+    }
+}

@@ -1,0 +1,93 @@
+// Programs that check their own behaviour while bursts are taken. The first argument picks one.
+// Each prints a line when it is ready, runs until its input is closed, and exits with 0 if all was well.
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <time.h>
+#include <unistd.h>
+
+#define CHECK(condition) ((condition) ? (void)0 : (printf("failed: %s\n", #condition), exit(1)))
+
+static volatile int done;
+static volatile long signals_seen;
+
+static void *await_end_of_input(void *unused) {
+    char byte;
+    CHECK(read(0, &byte, 1) == 0);
+    done = 1;
+    return unused;
+}
+
+static void work(int turns) {
+    for (unsigned long state = 1; turns--; state = state * 3 + 1) __asm__ volatile("" : "+r"(state));
+}
+
+// A store that escaped from the copy would make the shared count run ahead.
+static void count(void) {
+    int file = fileno(tmpfile());
+    CHECK(ftruncate(file, 4096) == 0);
+    long *shared = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    long own = *shared;
+    while (!done) CHECK(__atomic_fetch_add(shared, 1, __ATOMIC_RELAXED) == own++);
+}
+
+static void read_clock(void) {
+    for (struct timespec now; !done; work(100)) CHECK(clock_gettime(CLOCK_MONOTONIC, &now) == 0);
+}
+
+// Its registers repeat on every turn, and only memory tells the turns apart.
+static void count_in_memory(void) {
+    static long turns;
+    while (!done) __asm__ volatile("incq %0" : "+m"(turns));
+}
+
+// Makes a system call every few microseconds, and now and then one that blocks.
+static void serve(void) {
+    int ends[2], poller = epoll_create1(0);
+    struct epoll_event event = {.events = EPOLLIN};
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+    CHECK(epoll_ctl(poller, EPOLL_CTL_ADD, ends[1], &event) == 0);
+    for (long request = 1, reply; !done; request++) {
+        CHECK(write(ends[0], &request, 8) == 8);
+        CHECK(epoll_wait(poller, &event, 1, -1) == 1);
+        CHECK(read(ends[1], &reply, 8) == 8 && reply == request);
+        work(20000);
+        if (request % 64 == 0) CHECK(epoll_wait(poller, &event, 1, 4) == 0);
+    }
+}
+
+static void on_signal(int number) { signals_seen += number == SIGRTMIN; }
+
+static void signal_self(void) {
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, SIGRTMIN);
+    signal(SIGRTMIN, on_signal);
+    for (long sent = 1; !done; sent++) {
+        // The signal arrives just after a call that bursts follow.
+        pthread_sigmask(SIG_BLOCK, &one, 0);
+        raise(SIGRTMIN);
+        work(50000);
+        pthread_sigmask(SIG_UNBLOCK, &one, 0);
+        CHECK(signals_seen == sent);
+    }
+}
+
+int main(int argc, char **argv) {
+    pthread_t thread;
+    pthread_create(&thread, 0, await_end_of_input, 0);
+    puts("ready");
+    fflush(stdout);
+    CHECK(argc == 2);
+    if (!strcmp(argv[1], "count")) count();
+    if (!strcmp(argv[1], "clock")) read_clock();
+    if (!strcmp(argv[1], "memory")) count_in_memory();
+    if (!strcmp(argv[1], "serve")) serve();
+    if (!strcmp(argv[1], "signals")) signal_self();
+    puts("finished");
+}
