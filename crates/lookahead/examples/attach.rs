@@ -20,7 +20,8 @@ const RUNNING_PER_PAUSE: u32 = 19;
 /// Passes on a signal, has a call that the stop broke made again, and detaches.
 fn release(tid: Pid, handback: Handback) {
     if let Handback::Consumed(Change::Stopped(Stop::Signal(signal))) = handback {
-        return _ = ptrace::detach(tid, signal);
+        _ = ptrace::detach(tid, signal);
+        return;
     }
     if let Ok(mut regs) = ptrace::registers(tid)
         && let Some(number) = regs.syscall.filter(|_| regs.result() == -i64::from(libc::EINTR))
@@ -32,8 +33,13 @@ fn release(tid: Pid, handback: Handback) {
 }
 
 fn start_sampling(pid: Pid) -> Result<Vec<Ring>, Box<dyn Error>> {
-    let config =
-        TimerConfig { period_ns: 997_000, sample_kernel: false, stack_bytes: 0, wakeup_bytes: 1 << 15, enable_on_exec: false };
+    let config = TimerConfig {
+        period_ns: 997_000,
+        sample_kernel: false,
+        stack_bytes: 0,
+        wakeup_bytes: 1 << 15,
+        enable_on_exec: false,
+    };
     let mut rings = Vec::new();
     for tid in procfs::threads(pid)? {
         for cpu in procfs::online_cpus() {
@@ -48,7 +54,11 @@ fn start_sampling(pid: Pid) -> Result<Vec<Ring>, Box<dyn Error>> {
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [pid, seconds, options @ ..] = &arguments[..] else { return Err("usage: attach PID SECONDS".into()) };
-    let timing = if options.iter().any(|option| option == "--ptrace-only") { Timing::PtraceOnly } else { Timing::Best };
+    let timing = if options.iter().any(|option| option == "--ptrace-only") {
+        Timing::PtraceOnly
+    } else {
+        Timing::Best
+    };
     whyslow_sys::own_process::wake_promptly();
     let (mut lookahead, mut rings) = (Lookahead::new(timing)?, start_sampling(pid.parse()?)?);
     let (mut records, mut traced, mut tally) = (Vec::<Record>::new(), HashSet::new(), BTreeMap::new());
@@ -60,7 +70,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         rings.iter_mut().for_each(|ring| ring.drain(&mut records));
         due = Instant::now() + Duration::from_millis(2);
         // The thread of the latest sample is a draw in proportion to user time.
-        let Some(tid) = records.iter().max_by_key(|record| record.time_ns).map(|record| record.tid) else { continue };
+        let Some(tid) = records.iter().max_by_key(|record| record.time_ns).map(|record| record.tid) else {
+            continue;
+        };
         ptrace::seize(tid).and_then(|()| ptrace::interrupt(tid))?;
         let change = wait::block_on(tid)?;
         if change != Change::Stopped(Stop::Interrupted) {
@@ -86,7 +98,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("{} bursts, which ended by {tally:?}", pauses.len());
     println!("{calls} system calls followed, {confirmations} confirmations");
     println!("longest pauses: {:.2?}", &pauses[pauses.len().saturating_sub(3)..]);
-    println!("{} timed, at {:.3} instructions per ns", rates.len(), rates.iter().sum::<f64>() / rates.len() as f64);
+    println!(
+        "{} timed, at {:.3} instructions per ns",
+        rates.len(),
+        rates.iter().sum::<f64>() / rates.len() as f64
+    );
     println!("traces cover {covered} of {samples} user samples");
     Ok(())
 }

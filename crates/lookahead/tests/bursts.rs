@@ -19,7 +19,7 @@ use whyslow_sys::{Pid, procfs, ptrace};
 const LIMITS: BurstLimits = BurstLimits { instructions: 2_000_000, pause: Duration::from_millis(200) };
 const SHORT: BurstLimits = BurstLimits { pause: Duration::from_millis(3), ..LIMITS };
 /// Far more bursts than any test needs, even on a busy machine.
-const PATIENCE: usize = 20_000;
+const PATIENCE: usize = 5000;
 
 struct Subject {
     child: Child,
@@ -44,13 +44,17 @@ fn release(pid: Pid, handback: Handback) {
     ptrace::detach(pid, signal).unwrap();
 }
 
+/// Waits until the thread is running, since `release` starts a broken call's time-out afresh.
 fn stop(pid: Pid) -> Change {
+    std::thread::sleep(Duration::from_micros(300));
+    while procfs::stat(pid).unwrap().state == b'S' {
+        std::thread::sleep(Duration::from_micros(100));
+    }
     ptrace::seize(pid).and_then(|()| ptrace::interrupt(pid)).and_then(|()| wait::block_on(pid)).unwrap()
 }
 
 /// Takes a burst, unless the stop finds the thread in a system call.
 fn try_burst(lookahead: &mut Lookahead, pid: Pid, limits: BurstLimits) -> Option<(Burst, Handback)> {
-    std::thread::sleep(Duration::from_micros(300));
     let change = stop(pid);
     if change != Change::Stopped(Stop::Interrupted) || ptrace::registers(pid).unwrap().syscall.is_some() {
         release(pid, Handback::Consumed(change));
@@ -169,7 +173,6 @@ fn a_thread_that_is_not_stopped_is_an_error() {
 /// Run in a process of its own by the next test. The subject inherits its input and output.
 #[test]
 #[ignore = "is the process that another test kills"]
-#[expect(clippy::zombie_processes, reason = "the subject is meant to outlive this process")]
 fn doomed_tracer() {
     let Some(program) = std::env::var_os("SUBJECT") else { return };
     let pid = Command::new(program).arg("serve").spawn().unwrap().id() as Pid;
@@ -181,7 +184,6 @@ fn doomed_tracer() {
         let change = stop(pid);
         if ptrace::registers(pid).unwrap().syscall.is_some() {
             release(pid, Handback::Consumed(change));
-            std::thread::sleep(Duration::from_micros(300));
             continue;
         }
         let limits = BurstLimits { instructions: 300_000, ..LIMITS };

@@ -158,6 +158,11 @@ impl Assembler {
         self.raw(&value.to_le_bytes());
     }
 
+    pub fn compare_32(&mut self, mem: Mem, value: u32) {
+        self.op(Op(&[0x81], false), 7, mem);
+        self.raw(&value.to_le_bytes());
+    }
+
     pub fn jump_through(&mut self, mem: Mem) {
         self.op(Op(&[0xff], false), 4, mem);
     }

@@ -13,6 +13,7 @@ use super::decode::{MAX_BLOCK_INSTRUCTIONS, Undecodable, decode_block};
 use super::exit::{self, Exit};
 use super::layout::*;
 use super::pages::{PAGE_BYTES, page_of, trap_stores};
+use super::search::Watch;
 use super::translate::{Source, Translation, translate};
 use crate::trace::{Block, End};
 
@@ -169,7 +170,7 @@ impl CodeCache {
         address: u64,
         may_straddle: bool,
         max_instructions: usize,
-        probes: &[u64],
+        probes: &[Watch],
     ) -> Result<Translation, Untranslated> {
         let first = self.pages.get(&page_of(address)).ok_or(Untranslated::Never(End::UnreadableMemory))?;
         let next = self.pages.get(&page_of(address).wrapping_add(PAGE)).filter(|_| may_straddle);
@@ -211,9 +212,9 @@ impl CodeCache {
     }
 
     /// Diverts each block that holds one of the addresses to a twin that checks the registers there.
-    pub fn insert_probes(&mut self, arena: &mut Arena, probes: &[u64]) {
+    pub fn insert_probes(&mut self, arena: &mut Arena, probes: &[Watch]) {
         let mut holders = Vec::new();
-        for &probe in probes {
+        for &Watch { rip: probe, .. } in probes {
             let on_page = self.pages.get(&page_of(probe)).map_or(&[][..], |page| &page.blocks);
             holders.extend(on_page.iter().filter(|&&index| {
                 let block = &self.blocks[index as usize];

@@ -145,7 +145,7 @@ impl Engine {
         for (page, _) in self.pages.written() {
             self.cache.close(&mut self.arena, page);
         }
-        self.cache.insert_probes(&mut self.arena, &probes.iter().map(|probe| probe.rip).collect::<Vec<_>>());
+        self.cache.insert_probes(&mut self.arena, &search::watches(probes, &self.pages));
         let (.., sightings) = self.execute(state, &mut NoMorePages, limits, probes, TRACE_SLACK);
         self.await_worker();
         self.cache.remove_probes(&mut self.arena);

@@ -27,6 +27,36 @@ pub enum Sighting {
     Repeatedly,
 }
 
+/// What translated code checks, besides the registers, before it exits for a probe.
+#[derive(Clone, Copy)]
+pub struct Watch {
+    pub rip: u64,
+    /// An address in a copied page, and the four bytes that must be there.
+    pub word: Option<(u32, u32)>,
+}
+
+/// Each probe watches the word in which it differs from the most others, such as a counter. That spares a
+/// loop whose registers always match from exiting on every turn.
+pub fn watches(probes: &[Probe], pages: &Pages) -> Vec<Watch> {
+    let watch = |probe: &Probe| {
+        let mut best = (0, None);
+        for (index, (page, bytes)) in probe.pages.iter().enumerate() {
+            let Some(copy) = pages.existing_copy(*page) else { continue };
+            let same_pages = probes.iter().filter_map(|other| other.pages.get(index)).map(|(_, other)| other);
+            let changed: Vec<_> = same_pages.filter(|other| *other != bytes).collect();
+            for (offset, word) in (0..PAGE_BYTES).step_by(4).zip(bytes.as_chunks::<4>().0) {
+                let differing =
+                    changed.iter().filter(|other| other.get(offset..offset + 4) != Some(word)).count();
+                if differing > best.0 {
+                    best = (differing, Some((copy + offset as u32, u32::from_le_bytes(*word))));
+                }
+            }
+        }
+        Watch { rip: probe.rip, word: best.1 }
+    };
+    probes.iter().map(watch).collect()
+}
+
 pub struct Search<'a> {
     pub probes: &'a [Probe],
     pub sightings: Vec<Sighting>,

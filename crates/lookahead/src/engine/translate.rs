@@ -10,6 +10,7 @@ use super::decode::{Class, Decoded, flags_live, touches_flags};
 use super::exit::{self, Exit};
 use super::layout::*;
 use super::scratch::{ALL, EXTENDED, Scratch, spill_slot};
+use super::search::Watch;
 use super::{gather, strings};
 use crate::trace::{AccessKind, AccessSite, Block};
 
@@ -20,8 +21,7 @@ pub struct Source<'a> {
     pub bytes: &'a [u8],
     /// The gates of the one or two pages that the block lies on.
     pub gates: &'a [u32],
-    /// The address at which each probe waits.
-    pub probes: &'a [u64],
+    pub probes: &'a [Watch],
     /// The translation of a guest address, if there is one already.
     pub translated: &'a dyn Fn(u64) -> Option<u32>,
 }
@@ -118,17 +118,23 @@ impl Translator<'_> {
     }
 
     fn probes(&mut self, address: u64) {
-        for (probe, _) in self.source.probes.iter().enumerate().filter(|&(_, &at)| at == address) {
+        for (probe, watch) in self.source.probes.iter().enumerate().filter(|(_, watch)| watch.rip == address)
+        {
             self.borrow_flags();
             self.scratch.give_back(&mut self.asm, ALL);
-            let differences: [JumpField; 16] = std::array::from_fn(|register| {
+            let mut differences = Vec::new();
+            if let Some((address, value)) = watch.word {
+                self.asm.compare_32(fixed(address), value);
+                differences.push(self.asm.jump_if(IF_NOT_EQUAL));
+            }
+            for register in 0..16 {
                 self.asm.op(
                     CMP,
-                    register as Gpr,
-                    fixed(PROBES + probe as u32 * PROBE_BYTES + register as u32 * 8),
+                    register,
+                    fixed(PROBES + probe as u32 * PROBE_BYTES + u32::from(register) * 8),
                 );
-                self.asm.jump_if(IF_NOT_EQUAL)
-            });
+                differences.push(self.asm.jump_if(IF_NOT_EQUAL));
+            }
             let jump = self.asm.jump();
             let resume = self.asm.here();
             differences.into_iter().for_each(|difference| self.asm.aim(difference, resume));

@@ -69,11 +69,12 @@ static void signal_self(void) {
     sigaddset(&one, SIGRTMIN);
     signal(SIGRTMIN, on_signal);
     for (long sent = 1; !done; sent++) {
-        // The signal arrives just after a call that bursts follow.
+        // The signal arrives between two calls that bursts follow.
         pthread_sigmask(SIG_BLOCK, &one, 0);
         raise(SIGRTMIN);
         work(50000);
         pthread_sigmask(SIG_UNBLOCK, &one, 0);
+        getppid();
         CHECK(signals_seen == sent);
     }
 }
