@@ -80,7 +80,7 @@ fn start_sampling(pid: Pid) -> Vec<Ring> {
 
 /// Takes bursts until the process exits.
 fn record(lookahead: &mut Lookahead, pid: Pid, options: &Options) -> Result<Recording, Box<dyn Error>> {
-    let limits = BurstLimits { instructions: 12_000_000, pause: options.pause };
+    let limits = BurstLimits { instructions: 16_000_000, pause: options.pause };
     let (mut bursts, mut code, mut records) = (Vec::new(), Vec::new(), Vec::new());
     let (mut rings, mut due) = (start_sampling(pid), Instant::now() + options.pause);
     let usage = loop {

@@ -124,6 +124,19 @@ impl<'a> Trace<'a> {
         self.blocks
     }
 
+    /// The whole steps within the first `instructions`, and the instructions in them.
+    pub fn prefix(&self, instructions: u64) -> (Trace<'a>, u64) {
+        let (mut words, mut count) = (0, 0);
+        for Step { block, .. } in self.steps() {
+            if count + block.instructions.len() as u64 > instructions {
+                break;
+            }
+            count += block.instructions.len() as u64;
+            words += block.record_words();
+        }
+        (Trace { words: &self.words[..words], ..*self }, count)
+    }
+
     /// The executed blocks in order. A malformed record ends the sequence.
     pub fn steps(&self) -> impl Iterator<Item = Step<'a>> + use<'a> {
         let Trace { blocks, mut words } = *self;
@@ -132,8 +145,20 @@ impl<'a> Trace<'a> {
             let block = blocks.get(index)?;
             let (record, rest) = words.split_at_checked(block.record_words())?;
             words = rest;
+            prefetch_ahead(words);
             let (addresses, count) = record[1..].split_at(block.sites.len());
             Some(Step { index, block, addresses, elements: count.first().copied().unwrap_or(1) })
         })
+    }
+}
+
+/// A trace comes from main memory, and hardware prefetchers start over at each page.
+#[inline]
+fn prefetch_ahead(_words: &[u64]) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch does not fault, whatever its address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(_words.as_ptr().wrapping_add(512).cast());
     }
 }

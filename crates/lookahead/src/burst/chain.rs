@@ -103,7 +103,7 @@ impl Chain {
             self.confirmed_calls += u32::from(is_predicted(&entry, &predicted));
             thread::run_to_call_exit(tid, limits.deadline)?;
             self.system_calls += 1;
-            if calls::may_change_code(entry.orig_rax) {
+            if entry.orig_rax != number || calls::may_change_code(number) {
                 engine.distrust_code();
             }
             start = alive(read_state(tid))?;

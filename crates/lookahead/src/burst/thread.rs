@@ -33,6 +33,7 @@ pub fn await_change(tid: Pid, deadline: Instant) -> Followed<(Change, bool)> {
         }
         let now = Instant::now();
         if now >= deadline && !interrupted {
+            await_interruptible(tid);
             alive(ptrace::interrupt(tid))?;
             interrupted = true;
         } else if now - start < EAGER_WAIT {
@@ -102,7 +103,6 @@ pub fn run_for(tid: Pid, duration: Duration) -> Followed<Regs> {
         return Err(Handback::Gone);
     }
     std::thread::sleep(duration);
-    await_interruptible(tid);
     let deadline = Instant::now() + if duration.is_zero() { Duration::from_secs(1) } else { Duration::ZERO };
     let (change, _) = await_change(tid, deadline)?;
     match (change, ptrace::registers(tid)) {

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use iced_x86::{FlowControl, Instruction, Mnemonic};
 use rustc_hash::FxHashMap;
 
-use super::{Access, BasicBlock, Branch, BranchKind, InstructionSummary, Loop, describe};
-use crate::trace::{AccessKind, Block, Trace};
+use super::{BasicBlock, Branch, BranchKind, InstructionSummary, Loop, describe};
+use crate::trace::{AccessKind, Block, NO_ACCESS, Trace};
 
 pub struct Flow<'a> {
     visited: Vec<Visited<'a>>,
@@ -16,10 +16,13 @@ pub struct Flow<'a> {
 
 struct Visited<'a> {
     block: &'a Block,
+    address: u64,
     executions: u64,
-    /// How often the next block was the one just behind it, and how often any other.
-    fell_through: u64,
-    targets: FxHashMap<u64, u64>,
+    /// For a string instruction its elements, and for a gather or scatter its active lanes.
+    elements: Option<u64>,
+    /// The address just behind the block and its direct target, and how often each came next.
+    successors: [(u64, u64); 2],
+    other_targets: FxHashMap<u64, u64>,
     /// Index into `loops`, which blocks that end in the same latch share.
     latch_of: Option<usize>,
 }
@@ -78,9 +81,15 @@ impl<'a> Flow<'a> {
                 flow.add(step.block, &mut latches);
             }
             let slot = slots[step.index] as usize;
-            flow.visited[slot].executions += 1;
+            let visited = &mut flow.visited[slot];
+            visited.executions += 1;
+            if let Some(elements) = &mut visited.elements {
+                let lanes = || step.addresses.iter().filter(|&&address| address != NO_ACCESS).count() as u64;
+                *elements += if step.block.is_string { step.elements } else { lanes() };
+            }
+            let address = visited.address;
             if let Some(previous) = previous.replace(slot) {
-                flow.follow(previous, step.block.address());
+                flow.follow(previous, address);
             }
         }
         flow
@@ -106,19 +115,25 @@ impl<'a> Flow<'a> {
                 self.loops.len() - 1
             })
         });
+        let last = block.instructions.last();
         self.visited.push(Visited {
             block,
+            address: block.address(),
             executions: 0,
-            fell_through: 0,
-            targets: FxHashMap::default(),
+            elements: (block.is_string || last.is_some_and(Instruction::is_vsib)).then_some(0),
+            successors: [(block.end(), 0), (last.map_or(0, Instruction::near_branch_target), 0)],
+            other_targets: FxHashMap::default(),
             latch_of,
         });
     }
 
     fn follow(&mut self, from: usize, to: u64) {
         let from = &mut self.visited[from];
-        let taken = to != from.block.end();
-        *if taken { from.targets.entry(to).or_default() } else { &mut from.fell_through } += 1;
+        let taken = to != from.successors[0].0;
+        match &mut from.successors[usize::from(taken)] {
+            (address, count) if *address == to => *count += 1,
+            _ => *from.other_targets.entry(to).or_default() += 1,
+        }
         if let Some(index) = from.latch_of {
             self.loops[index].count(taken);
         }
@@ -129,42 +144,53 @@ impl<'a> Flow<'a> {
     }
 
     /// Cuts the overlapping blocks of the trace wherever one of them starts or ends.
-    pub fn basic_blocks(&self, accesses: &[Access]) -> Vec<BasicBlock> {
-        let mut executed: BTreeMap<u64, (&Instruction, u64, bool)> = BTreeMap::new();
-        for Visited { block, executions, .. } in &self.visited {
+    pub fn basic_blocks(&self) -> Vec<BasicBlock> {
+        let mut executed: BTreeMap<u64, (InstructionSummary, u64, bool)> = BTreeMap::new();
+        for Visited { block, executions, elements, .. } in &self.visited {
+            // The lanes of a gather are all alike, and `elements` has counted them.
+            let sites = if elements.is_some() && !block.is_string {
+                block.sites.len().min(1)
+            } else {
+                block.sites.len()
+            };
             for (index, instruction) in block.instructions.iter().enumerate() {
-                let (_, count, leads) = executed.entry(instruction.ip()).or_insert((instruction, 0, false));
+                let (address, length) = (instruction.ip(), instruction.len() as u8);
+                let (summary, count, leads) = executed.entry(address).or_insert_with(|| {
+                    let description = describe(instruction);
+                    (
+                        InstructionSummary { address, length, description, bytes_loaded: 0, bytes_stored: 0 },
+                        0,
+                        false,
+                    )
+                });
                 *count += executions;
                 *leads |= index == 0;
+                for site in block.sites[..sites].iter().filter(|site| usize::from(site.instruction) == index)
+                {
+                    let bytes = u64::from(site.size) * elements.unwrap_or(*executions);
+                    summary.bytes_loaded += if site.kind == AccessKind::Store { 0 } else { bytes };
+                    summary.bytes_stored += if site.kind.writes() { bytes } else { 0 };
+                }
             }
         }
         let mut blocks: Vec<BasicBlock> = Vec::new();
         let mut next_address = None;
-        for (address, (instruction, executions, leads)) in executed {
-            let own = &accesses[accesses.partition_point(|access| access.instruction < address)..];
-            let own = own.iter().take_while(|access| access.instruction == address);
-            let bytes_unless = |kind| own.clone().filter(|a| a.kind != kind).map(|a| a.bytes).sum();
-            let summary = InstructionSummary {
-                address,
-                length: instruction.len() as u8,
-                description: describe(instruction),
-                bytes_loaded: bytes_unless(AccessKind::Store),
-                bytes_stored: bytes_unless(AccessKind::Load),
-            };
+        for (address, (summary, executions, leads)) in executed {
+            let end = address + u64::from(summary.length);
             match blocks.last_mut() {
                 Some(block) if !leads && next_address == Some(address) && block.executions == executions => {
                     block.instructions.push(summary);
                 }
                 _ => blocks.push(BasicBlock { address, executions, instructions: vec![summary] }),
             }
-            next_address = Some(instruction.next_ip());
+            next_address = Some(end);
         }
         blocks
     }
 
     pub fn branches(&self) -> Vec<Branch> {
         let mut merged: BTreeMap<u64, (BranchKind, u64, BTreeMap<u64, u64>)> = BTreeMap::new();
-        for Visited { block, fell_through, targets, .. } in &self.visited {
+        for Visited { block, successors: [(_, fell_through), direct], other_targets, .. } in &self.visited {
             let Some((last, Some(kind))) = block.instructions.last().map(|last| (last, branch_kind(last)))
             else {
                 continue;
@@ -175,7 +201,8 @@ impl<'a> Flow<'a> {
             } else if *fell_through > 0 {
                 *all_targets.entry(block.end()).or_default() += fell_through;
             }
-            for (&target, count) in targets {
+            let direct = Some((&direct.0, &direct.1)).filter(|(_, count)| **count > 0);
+            for (&target, count) in other_targets.iter().chain(direct) {
                 *all_targets.entry(target).or_default() += count;
             }
         }

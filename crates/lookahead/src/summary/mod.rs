@@ -12,12 +12,17 @@ pub use describe::{Description, Kind, describe};
 use crate::trace::{AccessKind, Trace};
 
 pub const LINE_BYTES: u64 = 64;
+/// Paths and accesses cost several times as much to summarize as to trace, so they come from this many
+/// instructions at the start of a trace.
+const DETAILED_INSTRUCTIONS: u64 = 1_500_000;
 
 /// Counts are of the trace alone. Each burst stands for the same user time, so before adding bursts up,
-/// weigh one by its rate over its `instructions`.
+/// weigh one by its rate over its `instructions`, or over `detailed_instructions` for paths and accesses.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Summary {
     pub instructions: u64,
+    /// The start of the trace that `paths` and `accesses` cover.
+    pub detailed_instructions: u64,
     /// By address.
     pub blocks: Vec<BasicBlock>,
     /// By address.
@@ -130,14 +135,15 @@ pub struct Access {
 impl Summary {
     pub fn of(trace: Trace) -> Self {
         let flow = flow::Flow::of(trace);
-        let accesses = accesses::summarize(trace);
+        let (start, detailed_instructions) = trace.prefix(DETAILED_INSTRUCTIONS);
         Summary {
             instructions: flow.instructions(),
-            blocks: flow.basic_blocks(&accesses),
+            detailed_instructions,
+            blocks: flow.basic_blocks(),
             branches: flow.branches(),
             loops: flow.loops(),
-            paths: paths::hottest(trace),
-            accesses,
+            paths: paths::hottest(start),
+            accesses: accesses::summarize(start),
         }
     }
 }

@@ -97,6 +97,16 @@ fn a_stride_is_told_from_a_scatter() {
 }
 
 #[test]
+fn a_string_instruction_counts_once_and_moves_all_its_bytes() {
+    let instructions = Decoder::new(64, &[0xf3, 0x48, 0xab], 0).into_iter().collect(); // rep stosq
+    let sites = vec![AccessSite { instruction: 0, size: 8, kind: AccessKind::Store }];
+    let summary =
+        Summary::of(Trace::new(&[Block { instructions, sites, is_string: true }], &[0, 0x1000, 1024]));
+    assert_eq!((summary.instructions, summary.blocks[0].instructions[0].bytes_stored), (1, 8192));
+    assert_eq!((summary.accesses[0].pages, summary.accesses[0].line_use), (2, 1.0));
+}
+
+#[test]
 fn a_malformed_record_ends_the_trace() {
     let blocks = [block(9..14, None), block(2..9, Some(0))];
     for words in [&[0, 7, 0][..], &[0, 1, 0x5000]] {

@@ -26,7 +26,6 @@ fn request(request: u32, pid: Pid, address: usize, data: usize) -> i64 {
 
 impl Oracle {
     /// Starts a command, stopped at its first instruction.
-    #[expect(clippy::zombie_processes, reason = "`drop` reaps it")]
     pub fn start(command: &mut Command) -> Self {
         let trace_me = || Ok(_ = request(libc::PTRACE_TRACEME, 0, 0, 0));
         // SAFETY: the closure makes one system call.
