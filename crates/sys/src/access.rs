@@ -2,11 +2,27 @@
 
 use std::{fmt, io};
 
-use crate::{Pid, own_process, procfs};
+use crate::wait::{self, Change, Exit};
+use crate::{Pid, Sysno, own_process, procfs};
 
 const CAP_SYS_PTRACE: u32 = 19;
 const CAP_SYS_ADMIN: u32 = 21;
 const CAP_PERFMON: u32 = 38;
+
+/// Whether a seccomp filter answers `call` by killing the caller, as systemd's do. A throwaway child finds out.
+pub fn filter_kills(call: Sysno) -> bool {
+    // SAFETY: the child makes only raw system calls, the probed one with invalid arguments, and then exits.
+    let child = unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::prctl(libc::PR_SET_DUMPABLE, 0u64);
+            libc::syscall(call.id().into(), -1i64, -1i64, -1i64, -1i64, -1i64);
+            libc::_exit(0);
+        }
+        child
+    };
+    child > 0 && matches!(wait::block_on(child), Ok(Change::Exited { exit: Exit::Signal(libc::SIGSYS), .. }))
+}
 
 /// What stands in the way.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,12 +57,18 @@ impl Obstacle {
     pub fn remedy(&self) -> String {
         match self {
             Self::Paranoid { needed, .. } => format!("run `sudo sysctl kernel.perf_event_paranoid={needed}`"),
-            Self::Seccomp { call: "ptrace" } => "in a container, use `docker run --cap-add SYS_PTRACE`".into(),
+            Self::Seccomp { call: "ptrace" } => {
+                "in a container, use `docker run --cap-add SYS_PTRACE`".into()
+            }
             Self::Seccomp { .. } => "in a container, use `docker run --cap-add PERFMON`".into(),
             Self::Yama { scope: 3.. } => "boot with a lower kernel.yama.ptrace_scope".into(),
             Self::Yama { .. } => "use `sudo whyslow`, or run `sudo sysctl kernel.yama.ptrace_scope=0`".into(),
-            Self::NoPerfEvents => "use a kernel with CONFIG_PERF_EVENTS (under gVisor: `docker run --runtime runc`)".into(),
-            Self::OtherUser => "use `sudo whyslow` (in a container, `docker run --cap-add SYS_PTRACE`)".into(),
+            Self::NoPerfEvents => {
+                "use a kernel with CONFIG_PERF_EVENTS (under gVisor: `docker run --runtime runc`)".into()
+            }
+            Self::OtherUser => {
+                "use `sudo whyslow` (in a container, `docker run --cap-add SYS_PTRACE`)".into()
+            }
             Self::Traced { .. } => "detach that debugger first".into(),
             Self::LockedMemory => "raise the limit with `ulimit -l 8192`".into(),
             Self::TooManyFiles => "raise the limit with `ulimit -n 65536`".into(),
@@ -126,7 +148,9 @@ impl Policy {
         match (error.raw_os_error().unwrap_or(0), self.paranoid) {
             (libc::EMFILE, _) => Obstacle::TooManyFiles,
             (libc::ENOSYS | libc::ENODEV | libc::ENOENT, None) => Obstacle::NoPerfEvents,
-            (libc::EPERM | libc::ENOSYS, _) if self.seccomp_filter => Obstacle::Seccomp { call: "perf_event_open" },
+            (libc::EPERM | libc::ENOSYS, _) if self.seccomp_filter => {
+                Obstacle::Seccomp { call: "perf_event_open" }
+            }
             (libc::ENOSYS, _) => Obstacle::NoPerfEvents,
             (libc::EACCES | libc::EPERM, _) if subject.other_user && !privileged => Obstacle::OtherUser,
             (libc::EACCES | libc::EPERM, Some(level)) if level > needed && !privileged => {
@@ -176,7 +200,8 @@ mod tests {
     fn ptrace_refusals_are_told_apart() {
         let check = |scope, seccomp_filter, subject, is_descendant, expected: &str| {
             let policy = Policy { yama_scope: scope, seccomp_filter, ..Policy::default() };
-            let obstacle = policy.explain_ptrace(&io::Error::from_raw_os_error(libc::EPERM), subject, is_descendant);
+            let obstacle =
+                policy.explain_ptrace(&io::Error::from_raw_os_error(libc::EPERM), subject, is_descendant);
             assert_eq!(obstacle.kind(), expected);
         };
         let ours = Subject::default();

@@ -15,11 +15,14 @@ pub fn find(name: &str) -> Vec<PathBuf> {
         return vec![name.into()];
     }
     let mounts = mounts(&fs::read_to_string("/proc/self/mounts").unwrap_or_default());
-    if let Some(folder) = mounts.iter().map(|mount| mount.join(name.trim_start_matches('/'))).find(|path| is_group(path)) {
+    if let Some(folder) =
+        mounts.iter().map(|mount| mount.join(name.trim_start_matches('/'))).find(|path| is_group(path))
+    {
         return vec![folder];
     }
     let matches = |mount: &PathBuf| -> Vec<PathBuf> {
-        let named = |folder: &PathBuf| folder.file_name().is_some_and(|own| goes_by(&own.to_string_lossy(), name));
+        let named =
+            |folder: &PathBuf| folder.file_name().is_some_and(|own| goes_by(&own.to_string_lossy(), name));
         with_descendants(mount).into_iter().filter(named).collect()
     };
     mounts.iter().map(matches).find(|found| !found.is_empty()).unwrap_or_default()
@@ -28,7 +31,9 @@ pub fn find(name: &str) -> Vec<PathBuf> {
 fn goes_by(folder: &str, name: &str) -> bool {
     let is_id = name.len() >= SHORT_ID_DIGITS && name.bytes().all(|byte| byte.is_ascii_hexdigit());
     matches!(folder.strip_prefix(name), Some("" | ".service" | ".scope" | ".slice"))
-        || (is_id && !folder.contains("conmon") && folder.rsplit('-').next().is_some_and(|id| id.starts_with(name)))
+        || (is_id
+            && !folder.contains("conmon")
+            && folder.rsplit('-').next().is_some_and(|id| id.starts_with(name)))
 }
 
 /// The cgroup mounts, with those that perf_event can follow first.
@@ -51,7 +56,11 @@ fn with_descendants(folder: &Path) -> Vec<PathBuf> {
     let mut next = 0;
     while let Some(folder) = folders.get(next) {
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        folders.extend(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()));
+        folders.extend(
+            entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                .map(|entry| entry.path()),
+        );
         next += 1;
     }
     folders
@@ -72,6 +81,9 @@ pub fn processes(folder: &Path) -> io::Result<Vec<Pid>> {
 fn units_and_containers_go_by_short_names() {
     assert!(goes_by("nginx.service", "nginx") && goes_by("nginx.service", "nginx.service"));
     assert!(!goes_by("nginx-proxy.service", "nginx"));
-    assert!(goes_by("docker-0123456789abcdef99.scope", "0123456789ab") && goes_by("0123456789abcdef", "0123456789ab"));
+    assert!(
+        goes_by("docker-0123456789abcdef99.scope", "0123456789ab")
+            && goes_by("0123456789abcdef", "0123456789ab")
+    );
     assert!(!goes_by("docker-0123456789abcdef99.scope", "0123"));
 }

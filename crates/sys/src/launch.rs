@@ -17,7 +17,8 @@ pub struct HeldChild {
 impl HeldChild {
     /// Forks. The child inherits our signal mask, limits and priority, so call this before changing them.
     pub fn fork(command: &[OsString]) -> io::Result<Self> {
-        let strings = command.iter().map(|arg| CString::new(arg.as_bytes())).collect::<Result<Vec<_>, _>>()?;
+        let strings =
+            command.iter().map(|arg| CString::new(arg.as_bytes())).collect::<Result<Vec<_>, _>>()?;
         let program = strings.first().ok_or(io::ErrorKind::NotFound)?;
         let argv: Vec<_> = strings.iter().map(|arg| arg.as_ptr()).chain([std::ptr::null()]).collect();
         let (gate_reader, gate) = io::pipe()?;

@@ -19,8 +19,9 @@ pub fn map(file: &File) -> io::Result<&'static [u8]> {
         return Ok(&[]);
     }
     // SAFETY: a new mapping at an address of the kernel's choice aliases nothing.
-    let start =
-        unsafe { libc::mmap(std::ptr::null_mut(), length, libc::PROT_READ, libc::MAP_PRIVATE, file.as_raw_fd(), 0) };
+    let start = unsafe {
+        libc::mmap(std::ptr::null_mut(), length, libc::PROT_READ, libc::MAP_PRIVATE, file.as_raw_fd(), 0)
+    };
     if start == libc::MAP_FAILED {
         return Err(io::Error::last_os_error());
     }

@@ -49,5 +49,9 @@ fn transfer(request: impl Into<i64>, tid: Pid, raw: &mut libc::user_regs_struct)
     let kind = libc::NT_PRSTATUS as i64;
     // SAFETY: the kernel reads or writes at most `iov_len` bytes of `raw`, which holds only integers.
     check(unsafe { libc::syscall(libc::SYS_ptrace, request.into(), tid as i64, kind, &raw mut vector) })?;
-    if vector.iov_len == size { Ok(()) } else { Err(io::Error::new(io::ErrorKind::Unsupported, "a 32-bit thread")) }
+    if vector.iov_len == size {
+        Ok(())
+    } else {
+        Err(io::Error::new(io::ErrorKind::Unsupported, "a 32-bit thread"))
+    }
 }

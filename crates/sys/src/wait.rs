@@ -49,9 +49,18 @@ pub fn poll(tid: Pid) -> io::Result<Option<Change>> {
 
 /// Blocks until `tid` changes.
 pub fn block_on(tid: Pid) -> io::Result<Change> {
+    Ok(block(tid)?.1)
+}
+
+/// Blocks until any child or traced thread changes.
+pub fn block_on_any() -> io::Result<(Pid, Change)> {
+    block(-1)
+}
+
+fn block(target: Pid) -> io::Result<(Pid, Change)> {
     loop {
-        match wait(tid, 0) {
-            Ok(Some((_, change))) => return Ok(change),
+        match wait(target, 0) {
+            Ok(Some(change)) => return Ok(change),
             Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
             _ => {}
         }

@@ -78,7 +78,9 @@ impl Event {
         let flags = (flags | abi::PERF_FLAG_FD_CLOEXEC).into();
         // SAFETY: `attr` is initialized and states its own size; on success the descriptor is new and ours.
         let fd = unsafe {
-            OwnedFd::from_raw_fd(check(perf_event_open_sys::perf_event_open(&mut attr, target, cpu as i32, -1, flags))?)
+            OwnedFd::from_raw_fd(check(perf_event_open_sys::perf_event_open(
+                &mut attr, target, cpu as i32, -1, flags,
+            ))?)
         };
         Ok(Self { fd })
     }
@@ -88,9 +90,13 @@ impl Event {
         check(unsafe { ioctls::ENABLE(self.fd.as_raw_fd(), 0) }).map(drop)
     }
 
-    /// Sends this event's records to the ring of another event on the same CPU.
-    pub fn share_ring(&self, ring: &Ring) -> io::Result<()> {
+    pub fn try_clone(&self) -> io::Result<Self> {
+        Ok(Self { fd: self.fd.try_clone()? })
+    }
+
+    /// Sends this event's records to the ring of `owner`, which is on the same CPU.
+    pub fn share_ring(&self, owner: &Event) -> io::Result<()> {
         // SAFETY: both descriptors are perf events.
-        check(unsafe { ioctls::SET_OUTPUT(self.fd.as_raw_fd(), ring.event().fd.as_raw_fd()) }).map(drop)
+        check(unsafe { ioctls::SET_OUTPUT(self.fd.as_raw_fd(), owner.fd.as_raw_fd()) }).map(drop)
     }
 }

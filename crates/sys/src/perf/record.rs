@@ -29,10 +29,18 @@ pub struct Record {
 pub enum RecordBody {
     Sample(Box<Sample>),
     Mapped(Mapping),
-    Named { name: String, by_exec: bool },
-    Forked { parent_pid: Pid, parent_tid: Pid },
+    Named {
+        name: String,
+        by_exec: bool,
+    },
+    Forked {
+        parent_pid: Pid,
+        parent_tid: Pid,
+    },
     Exited,
-    Lost { records: u64 },
+    Lost {
+        records: u64,
+    },
     /// The kernel paused the event for taking too much of its time.
     Throttled,
 }
@@ -64,7 +72,8 @@ impl Record {
             abi::PERF_RECORD_MMAP2 => {
                 (pid, tid) = (input.pid()?, input.pid()?);
                 let (start, length, file_offset) = (input.u64()?, input.u64()?, input.u64()?);
-                let (_device, inode, _generation, _protection) = (input.u64()?, input.u64()?, input.u64()?, input.u64()?);
+                let (_device, inode, _generation, _protection) =
+                    (input.u64()?, input.u64()?, input.u64()?, input.u64()?);
                 let path = Mapping::path_from(input.c_string());
                 let end = start.checked_add(length)?;
                 RecordBody::Mapped(Mapping { start, end, file_offset, inode, executable: true, path })
@@ -77,7 +86,11 @@ impl Record {
             abi::PERF_RECORD_FORK | abi::PERF_RECORD_EXIT => {
                 let (parent_pid, parent_tid);
                 (pid, parent_pid, tid, parent_tid) = (input.pid()?, input.pid()?, input.pid()?, input.pid()?);
-                if kind == abi::PERF_RECORD_FORK { RecordBody::Forked { parent_pid, parent_tid } } else { RecordBody::Exited }
+                if kind == abi::PERF_RECORD_FORK {
+                    RecordBody::Forked { parent_pid, parent_tid }
+                } else {
+                    RecordBody::Exited
+                }
             }
             abi::PERF_RECORD_LOST => {
                 let (_id, records) = (input.u64()?, input.u64()?);

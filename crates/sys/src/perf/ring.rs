@@ -30,8 +30,9 @@ impl Ring {
         let data_offset = memory::page_size();
         let (length, protection) = (data_offset + data_bytes, libc::PROT_READ | libc::PROT_WRITE);
         // SAFETY: a new mapping at an address of the kernel's choice aliases nothing.
-        let start =
-            unsafe { libc::mmap(std::ptr::null_mut(), length, protection, libc::MAP_SHARED, event.fd.as_raw_fd(), 0) };
+        let start = unsafe {
+            libc::mmap(std::ptr::null_mut(), length, protection, libc::MAP_SHARED, event.fd.as_raw_fd(), 0)
+        };
         match NonNull::new(start.cast()) {
             Some(control) if start != libc::MAP_FAILED => {
                 Ok(Self { event, control, data_offset, data_bytes, hung_up: false })
@@ -49,7 +50,10 @@ impl Ring {
         let control = self.control.as_ptr();
         // SAFETY: both fields are aligned, live as long as the mapping, and are accessed atomically by the kernel.
         let (head, tail) = unsafe {
-            (AtomicU64::from_ptr(&raw mut (*control).data_head), AtomicU64::from_ptr(&raw mut (*control).data_tail))
+            (
+                AtomicU64::from_ptr(&raw mut (*control).data_head),
+                AtomicU64::from_ptr(&raw mut (*control).data_tail),
+            )
         };
         let end = head.load(Ordering::Acquire);
         let mut position = tail.load(Ordering::Relaxed);
@@ -92,10 +96,14 @@ impl Drop for Ring {
 /// Sleeps until one of the rings passes its wake-up mark, or the time is up.
 pub fn wait_for_data(rings: &mut [Ring], timeout_ns: u64) {
     let descriptor = |ring: &Ring| if ring.hung_up { -1 } else { ring.event.fd.as_raw_fd() };
-    let mut watched: Vec<_> =
-        rings.iter().map(|ring| libc::pollfd { fd: descriptor(ring), events: libc::POLLIN, revents: 0 }).collect();
+    let mut watched: Vec<_> = rings
+        .iter()
+        .map(|ring| libc::pollfd { fd: descriptor(ring), events: libc::POLLIN, revents: 0 })
+        .collect();
     // SAFETY: the pointer and length describe `watched`.
-    unsafe { libc::ppoll(watched.as_mut_ptr(), watched.len() as _, &clock::timespec(timeout_ns), std::ptr::null()) };
+    unsafe {
+        libc::ppoll(watched.as_mut_ptr(), watched.len() as _, &clock::timespec(timeout_ns), std::ptr::null())
+    };
     for (ring, result) in rings.iter_mut().zip(watched) {
         ring.hung_up |= result.revents & libc::POLLHUP != 0;
     }

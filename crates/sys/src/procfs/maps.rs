@@ -44,13 +44,19 @@ impl Mapping {
 
 /// The address space of thread `tid`, in order of address.
 pub fn mappings(tid: Pid) -> io::Result<Vec<Mapping>> {
-    Ok(fs::read(format!("/proc/{tid}/maps"))?.split(|byte| *byte == b'\n').filter_map(Mapping::parse).collect())
+    Ok(fs::read(format!("/proc/{tid}/maps"))?
+        .split(|byte| *byte == b'\n')
+        .filter_map(Mapping::parse)
+        .collect())
 }
 
 #[test]
 fn paths_keep_spaces_and_odd_bytes() {
     let mapping = Mapping::parse(b"1000-3000 r-xp 00002000 fe:01 77     /my app/\xff.so (deleted)").unwrap();
-    assert_eq!((mapping.start, mapping.end, mapping.file_offset, mapping.inode), (0x1000, 0x3000, 0x2000, 77));
+    assert_eq!(
+        (mapping.start, mapping.end, mapping.file_offset, mapping.inode),
+        (0x1000, 0x3000, 0x2000, 77)
+    );
     assert_eq!(mapping.path.as_os_str().as_bytes(), b"/my app/\xff.so");
     assert!(!Mapping::parse(b"1000-3000 rw-p 00000000 00:00 0 ").unwrap().executable);
 }

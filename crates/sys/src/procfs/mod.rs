@@ -8,7 +8,7 @@ use std::str::FromStr;
 use std::{fs, io};
 
 pub use maps::{Mapping, mappings};
-pub use thread::{BlockedCall, RunState, SchedStat, Stat, ThreadFile, ThreadFiles};
+pub use thread::{BlockedCall, RunState, SchedStat, Stat, ThreadFiles};
 
 use crate::Pid;
 
@@ -74,7 +74,13 @@ pub fn kernel_setting<T: FromStr>(name: &str) -> Option<T> {
 
 /// The id most recently given to a process or thread. While it stays the same, none has been created.
 pub fn newest_pid() -> Option<Pid> {
-    fs::read_to_string("/proc/loadavg").ok()?.split_ascii_whitespace().last()?.parse().ok().filter(|pid| *pid > 0)
+    fs::read_to_string("/proc/loadavg")
+        .ok()?
+        .split_ascii_whitespace()
+        .last()?
+        .parse()
+        .ok()
+        .filter(|pid| *pid > 0)
 }
 
 /// What descriptor `fd` of a thread refers to: a path, `pipe:[…]`, `socket:[…]` or the like.
@@ -88,8 +94,10 @@ pub fn descriptor_flags(tid: Pid, fd: u64) -> io::Result<i32> {
 }
 
 pub fn online_cpus() -> Vec<u32> {
-    let listed = fs::read_to_string("/sys/devices/system/cpu/online").ok().and_then(|list| parse_cpu_list(&list));
-    listed.unwrap_or_else(|| (0..std::thread::available_parallelism().map_or(1, |n| n.get() as u32)).collect())
+    let listed =
+        fs::read_to_string("/sys/devices/system/cpu/online").ok().and_then(|list| parse_cpu_list(&list));
+    listed
+        .unwrap_or_else(|| (0..std::thread::available_parallelism().map_or(1, |n| n.get() as u32)).collect())
 }
 
 fn parse_cpu_list(list: &str) -> Option<Vec<u32>> {

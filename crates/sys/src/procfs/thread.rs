@@ -34,11 +34,14 @@ impl Stat {
     pub(super) fn parse(bytes: &[u8]) -> io::Result<Self> {
         let text = String::from_utf8_lossy(bytes);
         // The name may itself hold spaces and parentheses.
-        let (name, rest) =
-            text.split_once('(').and_then(|(_, rest)| rest.rsplit_once(')')).ok_or_else(|| malformed("stat"))?;
+        let (name, rest) = text
+            .split_once('(')
+            .and_then(|(_, rest)| rest.rsplit_once(')'))
+            .ok_or_else(|| malformed("stat"))?;
         let fields: Vec<&str> = rest.split_ascii_whitespace().collect();
         // proc(5) numbers the fields from 1, and `fields` starts at its third.
-        let number = |position: usize| fields.get(position - 3).and_then(|field| field.parse().ok()).unwrap_or(0u64);
+        let number =
+            |position: usize| fields.get(position - 3).and_then(|field| field.parse().ok()).unwrap_or(0u64);
         let tick_ns = clock::proc_tick_ns();
         Ok(Self {
             name: name.to_owned(),
@@ -89,15 +92,16 @@ impl RunState {
             "running" => return Some(Self::Running),
             number => u64::try_from(number.parse::<i64>().ok()?).ok(),
         };
-        let values: Vec<u64> =
-            fields.map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok()).collect::<Option<_>>()?;
+        let values: Vec<u64> = fields
+            .map(|field| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok())
+            .collect::<Option<_>>()?;
         let (args, &[sp, pc]) = values.split_last_chunk()?;
         Some(Self::Blocked(BlockedCall { number, args: args.try_into().unwrap_or_default(), sp, pc }))
     }
 }
 
 /// A small /proc file, kept open if descriptors are plentiful.
-pub struct ThreadFile {
+struct ThreadFile {
     path: String,
     file: Option<File>,
     keep_open: bool,
@@ -126,7 +130,8 @@ impl ThreadFiles {
     pub const DESCRIPTORS: u64 = 3;
 
     pub fn new(pid: Pid, tid: Pid, keep_open: bool) -> Self {
-        let file = |name: &str| ThreadFile { path: format!("/proc/{pid}/task/{tid}/{name}"), file: None, keep_open };
+        let file =
+            |name: &str| ThreadFile { path: format!("/proc/{pid}/task/{tid}/{name}"), file: None, keep_open };
         Self { stat: file("stat"), schedstat: file("schedstat"), syscall: file("syscall") }
     }
 
@@ -167,7 +172,10 @@ mod tests {
         let in_fault = BlockedCall { number: None, args: [0; 6], sp: 0x10, pc: 0x20 };
         assert_eq!(RunState::parse("-1 0x10 0x20\n"), Some(RunState::Blocked(in_fault)));
         let in_call = BlockedCall { number: Some(202), args: [1, 2, 3, 4, 5, 6], ..in_fault };
-        assert_eq!(RunState::parse("202 0x1 0x2 0x3 0x4 0x5 0x6 0x10 0x20"), Some(RunState::Blocked(in_call)));
+        assert_eq!(
+            RunState::parse("202 0x1 0x2 0x3 0x4 0x5 0x6 0x10 0x20"),
+            Some(RunState::Blocked(in_call))
+        );
         assert_eq!(RunState::parse("202"), None);
     }
 }

@@ -10,8 +10,8 @@ pub const FIRST_ARG_SURVIVES: bool = false;
 pub(crate) const PERF_MASK: u64 = (1 << 33) - 1;
 /// The DWARF number of each register in `PERF_MASK`.
 pub(crate) const PERF_TO_DWARF: [usize; DWARF_COUNT] = [
-    0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29,
-    30, 31, 32,
+    0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28,
+    29, 30, 31, 32,
 ];
 
 const SVC_0: [u8; 4] = 0xd400_0001_u32.to_le_bytes();
@@ -51,13 +51,20 @@ impl Regs {
         self.raw.regs[8] = number;
     }
 
+    /// Does nothing here, where no call is ever rewound, since its first argument is lost.
+    pub fn skip_syscall(&mut self) {}
+
+    pub fn follows_syscall_instruction(&self, tid: crate::Pid) -> bool {
+        Self::read_syscall(tid, &self.raw).is_some()
+    }
+
     /// Whether the thread runs 64-bit code. The registers of any other fail to read.
     pub fn is_native(&self) -> bool {
         true
     }
 
     /// AArch64 leaves no mark of a fault in the registers.
-    pub fn returns_from_fault(&self, _code: [u8; 2]) -> bool {
+    pub fn returns_from_fault(&self, _tid: crate::Pid) -> bool {
         false
     }
 

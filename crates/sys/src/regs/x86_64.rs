@@ -9,7 +9,8 @@ pub const FIRST_ARG_SURVIVES: bool = true;
 /// ax, bx, cx, dx, si, di, bp, sp, ip, and r8 to r15, in perf's numbering.
 pub(crate) const PERF_MASK: u64 = 0x00ff_01ff;
 /// The DWARF number of each register in `PERF_MASK`.
-pub(crate) const PERF_TO_DWARF: [usize; DWARF_COUNT] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15];
+pub(crate) const PERF_TO_DWARF: [usize; DWARF_COUNT] =
+    [0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15];
 
 const RESUME_FLAG: u64 = 1 << 16;
 
@@ -21,8 +22,8 @@ impl Regs {
     pub fn dwarf(&self) -> DwarfRegs {
         let r = &self.raw;
         [
-            r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14,
-            r.r15, r.rip,
+            r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13,
+            r.r14, r.r15, r.rip,
         ]
     }
 
@@ -50,20 +51,35 @@ impl Regs {
         self.raw.rax = number;
     }
 
+    /// At the entry to a system call, makes the kernel pass over it and keep `result`.
+    pub fn skip_syscall(&mut self) {
+        self.raw.orig_rax = u64::MAX;
+    }
+
+    pub fn follows_syscall_instruction(&self, tid: crate::Pid) -> bool {
+        crate::memory::read_array(tid, self.pc().wrapping_sub(SYSCALL_INSTRUCTION_LEN))
+            .is_ok_and(|code| code == [0x0f, 0x05])
+    }
+
     /// Whether the thread runs 64-bit code, and so follows the conventions above.
     pub fn is_native(&self) -> bool {
         self.raw.cs == 0x33
     }
 
-    /// Whether the thread is on its way back from a page fault. `code` is the instruction at `pc`.
+    /// Whether the thread is on its way back from a page fault.
     ///
     /// The CPU sets the resume flag when an instruction faults, but also when an interrupt lands inside a
     /// repeated string instruction. Those fault only on entering a new page.
-    pub fn returns_from_fault(&self, code: [u8; 2]) -> bool {
-        let repeats = code.iter().any(|byte| matches!(byte, 0xf2 | 0xf3))
-            && matches!(code[1], 0x48 | 0x66 | 0xf2 | 0xf3 | 0xa4..=0xa7 | 0xaa..=0xaf);
+    pub fn returns_from_fault(&self, tid: crate::Pid) -> bool {
+        let repeats = || {
+            let code: [u8; 4] = crate::memory::read_array(tid, self.pc()).unwrap_or_default();
+            let prefixes = code.iter().take_while(|byte| matches!(byte, 0x48 | 0x66 | 0xf2 | 0xf3)).count();
+            code[..prefixes].iter().any(|byte| matches!(byte, 0xf2 | 0xf3))
+                && matches!(code.get(prefixes), Some(0xa4..=0xa7 | 0xaa..=0xaf))
+        };
         let enters_page = |address: u64| address.wrapping_add(32) % 4096 <= 32;
-        self.raw.eflags & RESUME_FLAG != 0 && (!repeats || enters_page(self.raw.rdi) || enters_page(self.raw.rsi))
+        self.raw.eflags & RESUME_FLAG != 0
+            && (enters_page(self.raw.rdi) || enters_page(self.raw.rsi) || !repeats())
     }
 
     pub(crate) fn read_syscall(_tid: crate::Pid, raw: &libc::user_regs_struct) -> Option<u64> {

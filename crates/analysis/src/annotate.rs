@@ -1,0 +1,154 @@
+//! One function's instructions, with their source lines, samples and loops.
+
+use rustc_hash::FxHashMap;
+use whyslow_profile::{Arch, Code, FunctionId};
+use whyslow_symbols::disassemble::{Instruction, disassemble};
+
+use crate::loops::{Loop, loops};
+use crate::{Error, Selection, SourcePosition, heaviest_first, share};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Annotation<'a> {
+    pub name: &'a str,
+    pub module: &'a str,
+    /// Of all CPU time. The shares below are of this function's.
+    pub self_share: f64,
+    pub samples: u64,
+    /// The pieces of the function that have samples, in order of address.
+    pub listings: Vec<Listing<'a>>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listing<'a> {
+    pub instructions: Vec<AnnotatedInstruction<'a>>,
+    pub loops: Vec<Loop>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AnnotatedInstruction<'a> {
+    pub address: u64,
+    pub text: String,
+    /// The function that it calls or jumps to.
+    pub target: Option<&'a str>,
+    pub share: f64,
+    pub position: Option<SourcePosition<'a>>,
+    pub source: Option<&'a str>,
+    /// Of all the instructions of its line.
+    pub line_share: f64,
+}
+
+/// Annotates the hottest function that `name` can mean. For an inlined one, that is where it was inlined.
+pub fn annotate<'a>(selection: &Selection<'a>, name: &str) -> Result<Annotation<'a>, Error> {
+    let wanted = selection.find_functions(name)?;
+    let mut hosts = FxHashMap::default();
+    for &((stack, _), weight_ns) in &selection.stacks {
+        if let Some(frames) = selection
+            .locations(stack)
+            .next()
+            .filter(|frames| frames.iter().any(|frame| wanted.binary_search(&frame.function).is_ok()))
+        {
+            *hosts.entry(frames[frames.len() - 1].function).or_default() += weight_ns;
+        }
+    }
+    let hosts = heaviest_first(hosts);
+    let pieces =
+        |function: FunctionId| selection.profile.code.iter().filter(move |code| code.function == function);
+    let function = hosts
+        .iter()
+        .map(|(host, _)| *host)
+        .find(|host| pieces(*host).next().is_some())
+        .ok_or_else(|| Error::NoCode(name.into()))?;
+
+    let (mut weights, mut samples) = (FxHashMap::<u64, u64>::default(), 0);
+    for sample in
+        selection.samples.iter().filter(|sample| selection.compiled(sample.stack).next() == Some(function))
+    {
+        let addresses = selection
+            .profile
+            .stack(sample.stack)
+            .take(1)
+            .map(|leaf| selection.profile.locations[leaf as usize].address);
+        addresses.for_each(|address| *weights.entry(address).or_default() += sample.weight_ns);
+        samples += 1;
+    }
+    let self_ns = weights.values().sum();
+    let mut pieces: Vec<_> = pieces(function).collect();
+    pieces.sort_by_key(|code| code.address);
+    let mut listings: Vec<_> = pieces
+        .iter()
+        .map(|code| {
+            listing(selection, code, |address| share(weights.get(&address).copied().unwrap_or(0), self_ns))
+        })
+        .collect();
+    add_line_shares(&mut listings);
+
+    let own_name = &selection.function(function).name;
+    let mut notes = Vec::new();
+    if wanted.binary_search(&function).is_err() {
+        notes.push(format!("{name} was inlined into {own_name}, which is shown."));
+    }
+    if let Some((other, _)) = hosts.iter().find(|(host, _)| *host != function) {
+        notes.push(format!(
+            "{} other functions match too, such as {}.",
+            hosts.len() - 1,
+            selection.function(*other).name
+        ));
+    }
+    let files =
+        pieces.iter().flat_map(|code| &code.spans).filter_map(|span| selection.own_frame(&span.frames)?.file);
+    if let Some(file) = files.into_iter().find(|file| selection.profile.edited_files.contains(file)) {
+        notes.push(format!(
+            "{} is newer than the binary, so its text may not match. Rebuild and record again.",
+            selection.profile.files[file as usize]
+        ));
+    }
+    Ok(Annotation {
+        name: own_name,
+        module: selection.module_name(function),
+        self_share: share(self_ns, selection.total_ns),
+        samples,
+        listings,
+        notes,
+    })
+}
+
+fn listing<'a>(selection: &Selection<'a>, code: &'a Code, share_at: impl Fn(u64) -> f64) -> Listing<'a> {
+    let arch = match selection.profile.run.arch() {
+        Arch::X86_64 => whyslow_symbols::Arch::X86_64,
+        Arch::Aarch64 => whyslow_symbols::Arch::Aarch64,
+    };
+    let decoded = disassemble(arch, code.address, &code.bytes);
+    let shares: Vec<_> = decoded.iter().map(|instruction| share_at(instruction.address)).collect();
+    let loops = loops(&decoded, &shares);
+    let annotate = |(Instruction { address, text, flow }, share): (Instruction, f64)| {
+        let spans = &code.spans[..code
+            .spans
+            .partition_point(|span| u64::from(span.offset) <= address.wrapping_sub(code.address))];
+        let frame = spans.last().and_then(|span| selection.own_frame(&span.frames));
+        AnnotatedInstruction {
+            address,
+            text,
+            target: code
+                .targets
+                .iter()
+                .find(|label| Some(label.address) == flow.target())
+                .map(|label| label.name.as_str()),
+            share,
+            position: frame.and_then(|frame| selection.position(frame)),
+            source: frame.and_then(|frame| selection.source_text(frame)),
+            line_share: 0.0,
+        }
+    };
+    Listing { instructions: decoded.into_iter().zip(shares).map(annotate).collect(), loops }
+}
+
+fn add_line_shares(listings: &mut [Listing]) {
+    let mut lines = FxHashMap::<_, f64>::default();
+    for instruction in listings.iter().flat_map(|listing| &listing.instructions) {
+        *lines.entry(instruction.position.clone()).or_default() += instruction.share;
+    }
+    for instruction in listings.iter_mut().flat_map(|listing| &mut listing.instructions) {
+        instruction.line_share = lines[&instruction.position];
+    }
+}

@@ -1,0 +1,79 @@
+//! Kernel time by what entered the kernel, and from where.
+
+use rustc_hash::FxHashMap;
+use whyslow_profile::{KERNEL_NAME, StackId};
+
+use crate::{Place, Selection, heaviest_first, share};
+
+/// What the kernel, or our stand-in frame, calls the code of system call NAME.
+const SYSCALL_PREFIXES: [&str; 6] = ["sys_", "__x64_sys_", "__arm64_sys_", "__do_sys_", "__se_sys_", "ksys_"];
+/// These call a system call's code, which may have jumped on and left no frame of its own.
+const SYSCALL_DISPATCHERS: [&str; 3] = ["do_syscall_64", "x64_sys_call", "invoke_syscall"];
+const FAULT_HANDLERS: [&str; 5] =
+    ["page_fault", "asm_exc_page_fault", "exc_page_fault", "do_page_fault", "do_mem_abort"];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct KernelRow<'a> {
+    /// A system call's name, `page fault`, or the like.
+    pub entry: &'a str,
+    pub caller: Option<Place<'a>>,
+    pub share: f64,
+}
+
+/// `frames` are kernel functions, outermost first.
+fn entry<'a>(frames: &[&'a str]) -> &'a str {
+    let named = |frame: &&'a str| match FAULT_HANDLERS.contains(frame) {
+        true => Some("page fault"),
+        false => SYSCALL_PREFIXES.iter().find_map(|prefix| frame.strip_prefix(prefix)),
+    };
+    let dispatched = || {
+        frames.iter().rposition(|frame| SYSCALL_DISPATCHERS.contains(frame)).map(|last| frames.get(last + 1))
+    };
+    let is_syscall =
+        || frames.iter().any(|frame| frame.starts_with("entry_SYS") || frame.starts_with("el0_svc"));
+    match frames.iter().find_map(named).ok_or_else(dispatched) {
+        Ok(name) => name,
+        Err(Some(Some(handler))) => handler,
+        Err(_) if is_syscall() => "system call entry and exit",
+        Err(_) if frames == [KERNEL_NAME] => "unknown work",
+        Err(_) => "interrupts and other work",
+    }
+}
+
+pub(crate) fn kernel_time<'a>(selection: &Selection<'a>) -> Vec<KernelRow<'a>> {
+    let kernel_frames = |stack: StackId| {
+        let functions = selection.compiled(stack).take_while(|function| selection.is_kernel(*function));
+        let mut names: Vec<_> =
+            functions.map(|function| selection.function(function).name.as_str()).collect();
+        names.reverse();
+        names
+    };
+    let mut weights = FxHashMap::default();
+    for &((stack, _), weight_ns) in &selection.stacks {
+        let frames = kernel_frames(stack);
+        if !frames.is_empty() {
+            *weights.entry((entry(&frames), selection.own_place(stack))).or_default() += weight_ns;
+        }
+    }
+    heaviest_first(weights)
+        .into_iter()
+        .map(|((entry, caller), weight_ns)| KernelRow {
+            entry,
+            caller,
+            share: share(weight_ns, selection.total_ns),
+        })
+        .collect()
+}
+
+#[test]
+fn the_way_into_the_kernel_is_named() {
+    let check =
+        |frames: &str, expected: &str| assert_eq!(entry(&frames.split(' ').collect::<Vec<_>>()), expected);
+    check("sys_read [kernel]", "read");
+    check("entry_SYSCALL_64 do_syscall_64 ksys_read vfs_read asm_exc_page_fault", "read");
+    check("el0t_64_sync el0_svc invoke_syscall __arm64_sys_futex", "futex");
+    check("entry_SYSCALL_64 do_syscall_64 do_mkdirat vfs_mkdir", "do_mkdirat");
+    check("entry_SYSCALL_64 do_syscall_64", "system call entry and exit");
+    check("asm_exc_page_fault handle_mm_fault", "page fault");
+    check("[kernel]", "unknown work");
+}

@@ -1,0 +1,54 @@
+//! A profile in, a report out. No I/O, and nothing about Linux or terminals.
+#![forbid(unsafe_code)]
+
+mod annotate;
+mod functions;
+mod kernel;
+mod loops;
+mod overview;
+mod places;
+mod selection;
+mod summary;
+mod table;
+#[cfg(test)]
+mod test_profile;
+mod tree;
+mod waits;
+mod warnings;
+
+pub use annotate::{AnnotatedInstruction, Annotation, Listing, annotate};
+pub use functions::{FunctionRow, HotLine};
+pub use kernel::KernelRow;
+pub use loops::Loop;
+pub use overview::{Overview, overview};
+pub use places::{Place, SourcePosition};
+pub use selection::{Filter, Selection};
+pub use summary::{Summary, ThreadRow};
+pub use table::{Key, Table, TableRow, Value, table};
+pub use tree::{Tree, TreeKind, TreeNode, tree};
+pub use waits::WaitRow;
+pub use warnings::FEW_SAMPLES;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("no sampled function is called `{0}`. `whyslow report --by function` lists them")]
+    NoSuchFunction(String),
+    #[error(
+        "the profile has no code for `{0}`: only user code that has samples of its own is kept. Try `whyslow report --callees`"
+    )]
+    NoCode(String),
+}
+
+/// `part / whole`, or 0 where there is no whole.
+fn share(part: u64, whole: u64) -> f64 {
+    if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
+}
+
+/// The entries, heaviest first, and in a repeatable order among equals.
+fn heaviest_first<K: Ord>(weights: impl IntoIterator<Item = (K, u64)>) -> Vec<(K, u64)> {
+    let mut entries: Vec<_> = weights.into_iter().collect();
+    entries.sort_by(|(key, weight), (other_key, other_weight)| {
+        other_weight.cmp(weight).then_with(|| key.cmp(other_key))
+    });
+    entries
+}

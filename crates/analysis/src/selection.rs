@@ -1,0 +1,202 @@
+//! The part of a profile that a report is about.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use whyslow_profile::{Frame, Function, FunctionId, Profile, Sample, StackId, Thread, ThreadId, Wait};
+
+use crate::Error;
+
+/// Each list that is not empty must have a match. Patterns may use `*`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Filter {
+    /// Ids or names.
+    pub threads: Vec<String>,
+    /// Ids or names.
+    pub processes: Vec<String>,
+    /// The module of the sampled instruction.
+    pub modules: Vec<String>,
+    /// Any part of the name of the sampled function, or of one inlined there.
+    pub names: Vec<String>,
+    pub time_ns: Option<Range<u64>>,
+}
+
+pub struct Selection<'a> {
+    pub(crate) profile: &'a Profile,
+    pub(crate) filter: &'a Filter,
+    pub(crate) samples: Vec<&'a Sample>,
+    /// The weight of each stack, and whether it is cut.
+    pub(crate) stacks: Vec<((StackId, bool), u64)>,
+    pub(crate) total_ns: u64,
+    threads: Vec<bool>,
+}
+
+fn matches(pattern: &str, text: &str) -> bool {
+    let Some((prefix, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = text.strip_prefix(prefix).and_then(|text| text.strip_suffix(suffix));
+    inner
+        .and_then(|inner| middle.split('*').try_fold(inner, |text, part| Some(text.split_once(part)?.1)))
+        .is_some()
+}
+
+fn any_or_all(patterns: &[String], test: impl Fn(&str) -> bool) -> bool {
+    patterns.is_empty() || patterns.iter().any(|pattern| test(pattern))
+}
+
+impl<'a> Selection<'a> {
+    pub fn new(profile: &'a Profile, filter: &'a Filter) -> Self {
+        let thread = |thread: &Thread| {
+            any_or_all(&filter.threads, |pattern| {
+                pattern.parse() == Ok(thread.tid) || matches(pattern, &thread.name)
+            }) && any_or_all(&filter.processes, |pattern| {
+                pattern.parse() == Ok(thread.pid) || matches(pattern, &thread.process_name)
+            })
+        };
+        let threads: Vec<_> = profile.threads.iter().map(thread).collect();
+        let function = |function: &Function| {
+            let module = &profile.modules[function.module as usize];
+            let is_module = |pattern: &str| {
+                matches(pattern, &module.name)
+                    || module.name.starts_with(&format!("{pattern}."))
+                    || matches(pattern, &module.path)
+            };
+            any_or_all(&filter.modules, is_module)
+                && any_or_all(&filter.names, |pattern| matches(&format!("*{pattern}*"), &function.name))
+        };
+        let functions: Vec<_> = profile.functions.iter().map(function).collect();
+        let is_selected = |sample: &&Sample| {
+            let in_code = |leaf| {
+                profile.frames[leaf as usize].iter().any(|frame: &Frame| functions[frame.function as usize])
+            };
+            // Time whose thread is unknown has no time of day either.
+            let in_time = |range: &Range<u64>| {
+                range.contains(&sample.time_ns) && profile.threads[sample.thread as usize].tid != 0
+            };
+            threads[sample.thread as usize]
+                && profile.stack(sample.stack).next().is_some_and(in_code)
+                && filter.time_ns.as_ref().is_none_or(in_time)
+        };
+        let samples: Vec<_> = profile.samples.iter().filter(is_selected).collect();
+        let mut stacks = FxHashMap::default();
+        samples.iter().for_each(|sample| {
+            *stacks.entry((sample.stack, sample.truncated)).or_default() += sample.weight_ns
+        });
+        let total_ns = stacks.values().sum();
+        Self { profile, filter, samples, stacks: stacks.into_iter().collect(), total_ns, threads }
+    }
+
+    pub(crate) fn is_everything(&self) -> bool {
+        *self.filter == Filter::default()
+    }
+
+    /// Whether the selection is of threads and times alone, so that waiting has a meaning in it.
+    pub(crate) fn has_all_code(&self) -> bool {
+        self.filter.modules.is_empty() && self.filter.names.is_empty()
+    }
+
+    /// The selected waits, each with its time inside the selected range.
+    pub(crate) fn waits(&self) -> impl Iterator<Item = (&'a Wait, u64)> {
+        let inside = |wait: &Wait| match &self.filter.time_ns {
+            Some(range) => {
+                let overlap_ns = wait.end_ns.min(range.end).saturating_sub(wait.start_ns.max(range.start));
+                (wait.waited_ns as f64 * crate::share(overlap_ns, wait.end_ns.saturating_sub(wait.start_ns)))
+                    as u64
+            }
+            None => wait.waited_ns,
+        };
+        let selected = self.profile.waits.iter().filter(|wait| self.threads[wait.thread as usize]);
+        selected.map(move |wait| (wait, inside(wait))).filter(|(_, waited_ns)| *waited_ns > 0)
+    }
+
+    pub(crate) fn thread(&self, id: ThreadId) -> &'a Thread {
+        &self.profile.threads[id as usize]
+    }
+
+    pub(crate) fn function(&self, id: FunctionId) -> &'a Function {
+        &self.profile.functions[id as usize]
+    }
+
+    pub(crate) fn module_name(&self, function: FunctionId) -> &'a str {
+        &self.profile.modules[self.function(function).module as usize].name
+    }
+
+    pub(crate) fn is_kernel(&self, function: FunctionId) -> bool {
+        self.profile.modules[self.function(function).module as usize].is_kernel()
+    }
+
+    /// The frames of each location of a stack. Both run from the innermost.
+    pub(crate) fn locations(&self, stack: StackId) -> impl Iterator<Item = &'a [Frame]> + use<'a> {
+        let profile = self.profile;
+        profile.stack(stack).map(|location| &profile.frames[location as usize][..])
+    }
+
+    /// The functions of a stack as they were compiled, innermost first.
+    pub(crate) fn compiled(&self, stack: StackId) -> impl Iterator<Item = FunctionId> + use<'a> {
+        self.locations(stack).filter_map(|frames| Some(frames.last()?.function))
+    }
+
+    /// The functions that a user means by `name`: the whole name if any has it, else its last part, else any part.
+    pub(crate) fn find_functions(&self, name: &str) -> Result<Vec<FunctionId>, Error> {
+        let last_part = |full: &str| {
+            full.split('<').next().into_iter().chain([full]).any(|plain| {
+                plain.strip_suffix(name).is_some_and(|scope| scope.is_empty() || scope.ends_with([':', '.']))
+            })
+        };
+        let tests: [&dyn Fn(&str) -> bool; 3] =
+            [&|full| matches(name, full), &last_part, &|full| full.contains(name)];
+        let found = |test: &&dyn Fn(&str) -> bool| {
+            (0..)
+                .zip(&self.profile.functions)
+                .filter(|(_, function)| test(&function.name))
+                .map(|(id, _)| id)
+                .collect::<Vec<_>>()
+        };
+        tests.iter().map(found).find(|ids| !ids.is_empty()).ok_or_else(|| Error::NoSuchFunction(name.into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::test_profile::profile;
+
+    #[test]
+    fn patterns() {
+        assert!(matches("work*", "worker-1") && matches("*", "") && matches("a*b*c", "a-b-b-c"));
+        assert!(!matches("work", "worker") && !matches("a*a", "a") && !matches("a*b*c", "a-c"));
+    }
+
+    #[test]
+    fn filters_combine() {
+        let profile = profile(&[("main parse", 10), ("main libc.so.6:memcpy", 20), ("main db::probe", 30)]);
+        let check = |filter: Filter, expected_ms: u64| {
+            assert_eq!(Selection::new(&profile, &filter).total_ns, expected_ms * 1_000_000, "{filter:?}")
+        };
+        let list = |text: &str| vec![text.to_owned()];
+        check(Filter::default(), 60);
+        check(Filter { modules: list("libc"), ..Filter::default() }, 20);
+        check(Filter { names: list("probe"), threads: list("7"), ..Filter::default() }, 30);
+        check(Filter { threads: list("other*"), ..Filter::default() }, 0);
+        check(Filter { modules: list("app"), time_ns: Some(5_000_000..35_000_000), ..Filter::default() }, 10);
+    }
+
+    #[test]
+    fn the_closest_kind_of_name_wins() {
+        let profile = profile(&[("probe_all db::probe sum<int>", 1)]);
+        let filter = Filter::default();
+        let selection = Selection::new(&profile, &filter);
+        let find = |name: &str| {
+            selection
+                .find_functions(name)
+                .unwrap_or_default()
+                .iter()
+                .map(|id| &*selection.function(*id).name)
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(
+            [find("probe"), find("rob"), find("sum"), find("x")],
+            [vec!["db::probe"], vec!["probe_all", "db::probe"], vec!["sum<int>"], vec![]]
+        );
+    }
+}

@@ -1,0 +1,153 @@
+//! The figures for the whole run, and for each thread.
+
+use rustc_hash::FxHashMap;
+use whyslow_profile::{Run, SampleMode, Totals, WaitKind};
+
+use crate::{Selection, share};
+
+/// Threads that both ran within this span of time are taken to have run side by side.
+const OVERLAP_BIN_NS: u64 = 10_000_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Summary<'a> {
+    pub run: &'a Run,
+    pub totals: &'a Totals,
+    pub wall_ns: u64,
+    pub user_ns: u64,
+    pub system_ns: u64,
+    /// The wall time in which no thread was on a CPU. `None` if only some code is selected.
+    pub idle_ns: Option<u64>,
+    pub samples: u64,
+    pub truncated_stacks: u64,
+    /// The number of equal samples that would be as precise as these.
+    pub effective_samples: f64,
+    /// The selection's share of all CPU time. `None` if there is no filter.
+    pub selected_share: Option<f64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ThreadRow<'a> {
+    pub pid: i32,
+    pub tid: i32,
+    pub name: &'a str,
+    pub cpu_ns: u64,
+    pub blocked_ns: u64,
+    pub runnable_ns: u64,
+}
+
+impl Summary<'_> {
+    pub fn cores_used(&self) -> f64 {
+        share(self.user_ns + self.system_ns, self.wall_ns)
+    }
+
+    /// The shares of wall time in user code, in the kernel, and waiting.
+    pub fn wall_split(&self) -> Option<[f64; 3]> {
+        let waiting = share(self.idle_ns?, self.wall_ns);
+        let running = |part_ns: u64| (1.0 - waiting) * share(part_ns, self.user_ns + self.system_ns);
+        Some([running(self.user_ns), running(self.system_ns), waiting])
+    }
+}
+
+pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
+    let profile = selection.profile;
+    let totals = &profile.totals;
+    let wall_ns = selection
+        .filter
+        .time_ns
+        .as_ref()
+        .map_or(totals.wall_ns, |range| range.end.min(totals.wall_ns).saturating_sub(range.start));
+    let kernel_ns: u64 = selection
+        .samples
+        .iter()
+        .filter(|sample| sample.mode == SampleMode::Kernel)
+        .map(|sample| sample.weight_ns)
+        .sum();
+    // The kernel's count is exact, but misses processes that nobody waited for.
+    let counted = totals.user_ns.zip(totals.system_ns).filter(|(user_ns, system_ns)| {
+        selection.is_everything() && (user_ns + system_ns) as f64 >= selection.total_ns as f64 * 0.95
+    });
+    let (user_ns, system_ns) = counted.unwrap_or((selection.total_ns - kernel_ns, kernel_ns));
+    let observed = || selection.samples.iter().filter(|sample| !sample.inferred);
+    let (sum, squares) = observed()
+        .map(|sample| sample.weight_ns as f64)
+        .fold((0.0, 0.0), |(sum, squares), weight| (sum + weight, squares + weight * weight));
+    Summary {
+        run: &profile.run,
+        totals,
+        wall_ns,
+        user_ns,
+        system_ns,
+        idle_ns: selection
+            .has_all_code()
+            .then(|| wall_ns.saturating_sub(((user_ns + system_ns) as f64 * serial_share(selection)) as u64)),
+        samples: observed().count() as u64,
+        truncated_stacks: observed().filter(|sample| sample.truncated).count() as u64,
+        effective_samples: if squares > 0.0 { sum * sum / squares } else { 0.0 },
+        selected_share: (!selection.is_everything())
+            .then(|| share(selection.total_ns, profile.samples.iter().map(|sample| sample.weight_ns).sum())),
+    }
+}
+
+/// The wall time in which some thread ran, as a share of the CPU time: 1 for a single thread.
+fn serial_share(selection: &Selection) -> f64 {
+    let mut by_thread = FxHashMap::<_, u64>::default();
+    for sample in selection.samples.iter().filter(|sample| !sample.inferred) {
+        *by_thread.entry((sample.time_ns / OVERLAP_BIN_NS, sample.thread)).or_default() += sample.weight_ns;
+    }
+    let mut bins = FxHashMap::<u64, (u64, u64)>::default();
+    for ((bin, _), weight_ns) in by_thread {
+        let (all_ns, busiest_ns) = bins.entry(bin).or_default();
+        (*all_ns, *busiest_ns) = (*all_ns + weight_ns, weight_ns.max(*busiest_ns));
+    }
+    // A sample can weigh more than its bin is long, and one thread never overlaps itself.
+    let running_ns =
+        bins.values().map(|(all_ns, busiest_ns)| *all_ns.min(busiest_ns.max(&OVERLAP_BIN_NS))).sum();
+    if bins.is_empty() { 1.0 } else { share(running_ns, bins.values().map(|(all_ns, _)| all_ns).sum()) }
+}
+
+/// By CPU time. A thread that ran several programs has one row, with the name of the last.
+pub(crate) fn threads<'a>(selection: &Selection<'a>) -> Vec<ThreadRow<'a>> {
+    let mut times = vec![[0; 3]; selection.profile.threads.len()];
+    selection.samples.iter().for_each(|sample| times[sample.thread as usize][0] += sample.weight_ns);
+    selection.waits().for_each(|(wait, waited_ns)| {
+        times[wait.thread as usize][1 + usize::from(wait.kind() == WaitKind::Runnable)] += waited_ns
+    });
+    let mut rows = FxHashMap::<_, ThreadRow>::default();
+    for (thread, [cpu_ns, blocked_ns, runnable_ns]) in selection.profile.threads.iter().zip(times) {
+        if thread.tid != 0 && cpu_ns + blocked_ns + runnable_ns > 0 {
+            let row = rows.entry((thread.pid, thread.tid)).or_default();
+            (row.pid, row.tid, row.name) = (thread.pid, thread.tid, &thread.name);
+            row.cpu_ns += cpu_ns;
+            row.blocked_ns += blocked_ns;
+            row.runnable_ns += runnable_ns;
+        }
+    }
+    let mut rows: Vec<_> = rows.into_values().collect();
+    rows.sort_by_key(|row| (std::cmp::Reverse(row.cpu_ns), row.tid));
+    rows
+}
+
+#[cfg(test)]
+mod tests {
+    use whyslow_profile::{Sample, Thread};
+
+    use super::*;
+    use crate::Filter;
+    use crate::test_profile::profile;
+
+    #[test]
+    fn waiting_is_the_time_in_which_no_thread_runs() {
+        let mut profile = profile(&[("main", 300), ("main [kernel]:copy", 100)]);
+        profile.totals.wall_ns = 800_000_000;
+        let filter = Filter::default();
+        let alone = summary(&Selection::new(&profile, &filter));
+        assert_eq!((alone.wall_split(), alone.cores_used()), (Some([0.375, 0.125, 0.5]), 0.5));
+
+        profile.threads.push(Thread { id: 1, tid: 8, ..Thread::default() });
+        profile
+            .samples
+            .extend(profile.samples.clone().into_iter().map(|sample| Sample { thread: 1, ..sample }));
+        let together = summary(&Selection::new(&profile, &filter));
+        assert_eq!((together.wall_split(), together.cores_used()), (Some([0.375, 0.125, 0.5]), 1.0));
+    }
+}

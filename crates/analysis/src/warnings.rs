@@ -1,0 +1,108 @@
+//! What a reader must know before trusting the figures.
+
+use rustc_hash::FxHashMap;
+use whyslow_profile::{Module, ModuleKind, Sampler};
+
+use crate::{Selection, Summary, heaviest_first, share};
+
+/// With fewer samples, a share of a half could be off by ten points.
+pub const FEW_SAMPLES: u64 = 100;
+/// Trouble with a smaller share of the time is counted, but not worth a line.
+const NOTABLE_SHARE: f64 = 0.05;
+const HOT_MODULE_SHARE: f64 = 0.10;
+
+pub(crate) fn warnings(selection: &Selection, summary: &Summary) -> Vec<String> {
+    let mut warnings = selection.profile.warnings.clone();
+    let percent = |part: u64, whole: u64| (share(part, whole) * 100.0).round();
+    if summary.samples == 0 && !selection.is_everything() {
+        warnings.push(
+            "No sample matches the filter. `whyslow report --by thread,module` shows what there is.".into(),
+        );
+    } else if summary.samples < FEW_SAMPLES {
+        let rate = if summary.run.period_ns > 200_000 { ", or sample faster with -F 10000" } else { "" };
+        warnings.push(format!(
+            "Too few samples ({}) to say where CPU time goes. Give it more work or run it in a loop{rate}.",
+            summary.samples
+        ));
+    }
+    if summary.totals.lost_samples > 0 {
+        let lost = summary.totals.lost_samples;
+        warnings.push(format!(
+            "{lost} samples were lost because whyslow fell behind. Use a lower -F, or raise `ulimit -l`."
+        ));
+    }
+    if summary.truncated_stacks >= 5 && share(summary.truncated_stacks, summary.samples) > NOTABLE_SHARE {
+        let cut = percent(summary.truncated_stacks, summary.samples);
+        warnings
+            .push(format!("{cut}% of the stacks are cut short, so the totals of outer callers are too low."));
+    }
+    let unseen_ns =
+        selection.samples.iter().filter(|sample| sample.inferred).map(|sample| sample.weight_ns).sum();
+    if share(unseen_ns, selection.total_ns) > NOTABLE_SHARE && summary.samples >= FEW_SAMPLES {
+        let fix = if summary.run.sampler() == Sampler::Perf { "A higher -F" } else { "Running as root" };
+        let unseen = percent(unseen_ns, selection.total_ns);
+        warnings.push(format!("No sample saw {unseen}% of the CPU time, as happens in short-lived processes and threads. {fix} may show it."));
+    }
+    if summary.samples >= FEW_SAMPLES {
+        warnings.extend(missing_symbols(selection));
+    }
+    warnings
+}
+
+/// One line for each hot module that lacks names or lines.
+fn missing_symbols(selection: &Selection) -> Vec<String> {
+    let (mut unnamed, mut lineless) = (FxHashMap::<_, u64>::default(), FxHashMap::default());
+    for &((stack, _), weight_ns) in &selection.stacks {
+        let Some(frames) = selection.locations(stack).next() else { continue };
+        let function = selection.function(frames[frames.len() - 1].function);
+        if function.unnamed {
+            *unnamed.entry(function.module).or_default() += weight_ns;
+        }
+        if frames.iter().all(|frame| frame.file.is_none()) {
+            *lineless.entry(function.module).or_default() += weight_ns;
+        }
+    }
+    let is_hot = |weight_ns: u64| share(weight_ns, selection.total_ns) >= HOT_MODULE_SHARE;
+    let advise = |(id, weight_ns): (u32, u64)| {
+        let lacks_names = unnamed.get(&id).is_some_and(|unnamed_ns| *unnamed_ns * 3 > weight_ns);
+        advice(&selection.profile.modules[id as usize], lacks_names)
+    };
+    heaviest_first(lineless)
+        .into_iter()
+        .filter(|(_, weight_ns)| is_hot(*weight_ns))
+        .filter_map(advise)
+        .collect()
+}
+
+fn advice(module: &Module, lacks_names: bool) -> Option<String> {
+    let lack = if lacks_names { "symbols" } else { "line numbers" };
+    let is_packaged =
+        ["/usr/", "/lib", "/bin/", "/sbin/"].iter().any(|folder| module.path.starts_with(folder))
+            && !module.path.starts_with("/usr/local/");
+    let name = &module.name;
+    match module.kind() {
+        ModuleKind::File if is_packaged => Some(format!("{name} has no {lack}: install its debug package (-dbgsym, -debuginfo) or set DEBUGINFOD_URLS.")),
+        ModuleKind::File if module.path.starts_with('/') => Some(format!("{name} has no {lack}: build it with -g (Rust: debug = true) and do not strip it.")),
+        ModuleKind::Generated if lacks_names => {
+            Some("Generated code has no symbols: have its runtime write a perf map (node --perf-basic-prof, java -XX:+DumpPerfMapAtExit).".into())
+        }
+        _ => None,
+    }
+}
+
+#[test]
+fn only_hot_modules_get_advice() {
+    let profile = crate::test_profile::profile(&[
+        ("main", 60),
+        ("main libz.so:libz.so+0x10", 35),
+        ("main libm.so:exp", 5),
+        ("main [kernel]:copy", 50),
+    ]);
+    let filter = crate::Filter::default();
+    let advice = missing_symbols(&Selection::new(&profile, &filter));
+    let starts: Vec<_> = advice.iter().map(|line| line.split(" (").next().unwrap()).collect();
+    assert_eq!(
+        starts,
+        ["app has no line numbers: build it with -g", "libz.so has no symbols: install its debug package"]
+    );
+}

@@ -1,0 +1,50 @@
+//! Why a recording failed, in words that name the cause and the fix.
+
+use std::io;
+use std::path::PathBuf;
+
+use whyslow_sys::Pid;
+use whyslow_sys::access::Obstacle;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot run `{0}`: not found. {hint}", hint = not_found_hint(.0))]
+    CommandNotFound(String),
+    #[error("cannot run `{0}`: {1}. Check that it is a program and that you may execute it (`chmod +x`)")]
+    NotExecutable(String, io::Error),
+    #[error("there is no running process {0}. Find the right id with `pgrep NAME`")]
+    NoSuchProcess(Pid),
+    #[error(
+        "there is no cgroup, systemd unit or container `{0}`. `systemd-cgls` lists them, as does /proc/PID/cgroup"
+    )]
+    NoSuchCgroup(String),
+    #[error("`{0}` names more than one cgroup, such as {first} and {second}. Give the full path", first = .1.display(), second = .2.display())]
+    AmbiguousCgroup(String, PathBuf, PathBuf),
+    #[error("cannot write {path}: {1}. {hint}", path = .0.display(), hint = write_hint(.1))]
+    Output(PathBuf, io::Error),
+    #[error("cannot sample with perf_event: {0}; {remedy}", remedy = .0.remedy())]
+    PerfRefused(Obstacle),
+    #[error("cannot sample with ptrace: {0}; {remedy}", remedy = .0.remedy())]
+    PtraceRefused(Obstacle),
+    #[error("cannot sample: {perf} ({fix}), and ptrace fails because {ptrace} ({other})", fix = perf.remedy(), other = ptrace.remedy())]
+    BothRefused { perf: Obstacle, ptrace: Obstacle },
+    #[error("cannot start recording: {0}")]
+    System(#[from] io::Error),
+}
+
+fn not_found_hint(command: &str) -> String {
+    match std::path::Path::new(command).exists() {
+        true if command.contains('/') => "The file exists, so its interpreter or loader is missing".into(),
+        true => format!("To run the file in this folder, write ./{command}"),
+        false => "Check its spelling and your PATH".into(),
+    }
+}
+
+fn write_hint(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
+            "Free some space, or choose another place with -o FILE; any earlier profile is intact"
+        }
+        _ => "Choose another place with -o FILE",
+    }
+}

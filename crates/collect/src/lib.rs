@@ -1,0 +1,27 @@
+//! Drives a live run into a profile.
+//!
+//! One thread runs the `Session`: it unwinds timer samples, watches the threads through /proc, stops them when it
+//! must, and reaps the command. Three more keep slow work away from it: one empties the kernel's buffers, one finds
+//! names, and one writes the file.
+#![forbid(unsafe_code)]
+
+mod accounting;
+pub mod capabilities;
+mod error;
+mod naming;
+mod options;
+mod output;
+mod session;
+mod stacks;
+mod start;
+mod store;
+mod timer;
+mod watch;
+
+pub use error::Error;
+pub use options::{Observer, Options, SamplerChoice, Scope};
+pub use session::{Recording, RunningCommand};
+pub use start::record;
+pub use whyslow_sys::wait::Exit;
+
+const MILLISECOND_NS: u64 = 1_000_000;

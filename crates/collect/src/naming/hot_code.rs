@@ -1,0 +1,85 @@
+//! Keeps the machine code and source of sampled functions in the profile, so that `annotate` needs nothing else.
+
+use std::cmp::Reverse;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use whyslow_profile::{Code, CodeSpan, Label, ModuleId};
+use whyslow_symbols::{Resolver, Symbol, disassemble};
+
+use super::source_text::SourceText;
+use super::tables::NameTables;
+use super::{NameSource, NamedModule};
+
+/// A function is kept during the run once it has this many samples,
+const EARLY_HITS: u64 = 4;
+/// until this much code is kept. The rest of the allowance is for whatever is hottest in the end.
+const EARLY_BYTES: u64 = 2 << 20;
+const FINAL_FUNCTIONS: usize = 60;
+const MAX_FUNCTION_BYTES: u64 = 1 << 20;
+
+#[derive(Default)]
+pub(super) struct HotCode {
+    /// By module and start address.
+    hits: FxHashMap<(ModuleId, u64), u64>,
+    kept: FxHashSet<(ModuleId, u64)>,
+    kept_bytes: u64,
+    source: SourceText,
+}
+
+impl HotCode {
+    /// Counts a sample, and returns its function if that has just become worth keeping.
+    pub fn hit(&mut self, module: ModuleId, resolver: &Resolver, address: u64) -> Option<Symbol> {
+        let symbol = resolver.symbol(address)?;
+        let hits = self.hits.entry((module, symbol.range.start)).or_default();
+        *hits += 1;
+        (*hits == EARLY_HITS && self.kept_bytes < EARLY_BYTES).then_some(symbol)
+    }
+
+    /// The hottest of the functions that were passed over.
+    pub fn not_yet_kept(&self) -> Vec<(ModuleId, u64)> {
+        let mut rest: Vec<_> =
+            self.hits.keys().filter(|function| !self.kept.contains(function)).copied().collect();
+        rest.sort_by_key(|function| (Reverse(self.hits[function]), *function));
+        rest.truncate(FINAL_FUNCTIONS);
+        rest
+    }
+
+    pub fn keep(&mut self, id: ModuleId, module: &NamedModule, symbol: &Symbol, tables: &mut NameTables) {
+        let (Some(resolver), NameSource::Binary(file)) = (&module.resolver, &module.source) else { return };
+        let range = symbol.range.clone();
+        let Some(bytes) =
+            resolver.binary().bytes(range.clone()).filter(|bytes| bytes.len() as u64 <= MAX_FUNCTION_BYTES)
+        else {
+            return;
+        };
+        if !self.kept.insert((id, range.start)) {
+            return;
+        }
+        self.kept_bytes += bytes.len() as u64;
+        let mut code = Code { address: range.start, bytes: bytes.to_vec(), ..Code::default() };
+        let mut previous = Vec::new();
+        for (address, flow) in disassemble::flows(resolver.binary().arch, range.start, bytes) {
+            let source_frames = resolver.frames_in(symbol.name.clone(), address);
+            if source_frames != previous {
+                let frames = tables.frames(id, &module.name, &source_frames);
+                for (frame, source) in frames.iter().zip(&source_frames) {
+                    if let (Some(file_id), Some(path)) = (frame.file, &source.file) {
+                        self.source.keep(file_id, path.as_ref(), frame.line, file, &tables.store);
+                    }
+                }
+                code.spans.push(CodeSpan { offset: (address - range.start) as u32, frames });
+                previous = source_frames;
+            }
+            if let Some(target) = flow.target().filter(|target| !range.contains(target))
+                && code.targets.iter().all(|label| label.address != target)
+                && let Some(callee) = resolver.symbol(target)
+            {
+                code.targets.push(Label { address: target, name: callee.name.display(&module.name) });
+            }
+        }
+        if let Some(outer) = code.spans.first().and_then(|span| span.frames.last()) {
+            code.function = outer.function;
+            tables.store.pending().facts.code.push(code);
+        }
+    }
+}

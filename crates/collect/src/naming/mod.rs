@@ -1,0 +1,229 @@
+//! Finds names and lines while the program runs, so that the report is ready when it ends.
+
+mod hot_code;
+mod source_text;
+mod tables;
+
+use std::cmp::Reverse;
+use std::fs::Metadata;
+use std::io;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::time::Duration;
+
+use hot_code::HotCode;
+use rustc_hash::FxHashMap;
+use tables::NameTables;
+use whyslow_profile::{KERNEL_NAME, LocationId, ModuleId, Symbol};
+use whyslow_symbols::kallsyms::KernelSymbols;
+use whyslow_symbols::{Binary, FunctionName, Resolver, SearchPath, SourceFrame, debuginfod};
+
+use crate::Observer;
+use crate::store::Store;
+
+/// A module's debug file is worth a download if it has this share of the samples.
+const DOWNLOAD_SHARE: f64 = 0.05;
+
+pub(crate) struct BinaryFile {
+    pub binary: Arc<Binary>,
+    pub search: SearchPath,
+    /// `None` if it was copied out of memory.
+    pub metadata: Option<Metadata>,
+}
+
+pub(crate) enum NameSource {
+    Binary(Box<BinaryFile>),
+    Kernel { text_start: u64 },
+    None,
+}
+
+pub(crate) enum Request {
+    /// Describes the next module id.
+    Module {
+        name: String,
+        source: NameSource,
+    },
+    Address {
+        location: LocationId,
+        module: ModuleId,
+        address: u64,
+    },
+    Named {
+        location: LocationId,
+        module: ModuleId,
+        frame: SourceFrame,
+    },
+    /// A sample fell here.
+    Hit(LocationId),
+}
+
+pub(crate) struct NamingThread {
+    requests: Sender<Vec<Request>>,
+    /// What it is busy with. It closes when the thread is done.
+    steps: Receiver<String>,
+    thread: std::thread::JoinHandle<()>,
+}
+
+impl NamingThread {
+    pub fn start(store: Store) -> io::Result<Self> {
+        let ((requests, inbox), (step, steps)) = (mpsc::channel::<Vec<Request>>(), mpsc::channel());
+        let thread = std::thread::Builder::new().name("whyslow-names".into()).spawn(move || {
+            let mut namer = Namer::new(store, step);
+            inbox.iter().flatten().for_each(|request| namer.handle(request));
+            namer.finish();
+        })?;
+        Ok(Self { requests, steps, thread })
+    }
+
+    pub fn send(&self, requests: Vec<Request>) {
+        // If the thread has crashed, `finish` says so.
+        let _ = self.requests.send(requests);
+    }
+
+    /// Waits for the outstanding names.
+    pub fn finish(self, store: &Store, observer: &mut dyn Observer) {
+        drop(self.requests);
+        let mut step = String::new();
+        loop {
+            match self.steps.recv_timeout(Duration::from_millis(200)) {
+                Ok(next) => step = next,
+                Err(RecvTimeoutError::Timeout) => observer.finishing(&step),
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+        }
+        if self.thread.join().is_err() {
+            store.warn(
+                "Reading debug information crashed, so some names are missing. Please report this.".into(),
+            );
+        }
+    }
+}
+
+struct NamedModule {
+    name: String,
+    source: NameSource,
+    resolver: Option<Resolver>,
+    hits: u64,
+}
+
+struct Namer {
+    tables: NameTables,
+    step: Sender<String>,
+    modules: Vec<NamedModule>,
+    addresses: FxHashMap<LocationId, (ModuleId, u64)>,
+    kernel: Option<KernelSymbols>,
+    hot_code: HotCode,
+    hits: u64,
+    debuginfod: Option<debuginfod::Client>,
+}
+
+impl Namer {
+    fn new(store: Store, step: Sender<String>) -> Self {
+        Self {
+            tables: NameTables::new(store),
+            step,
+            modules: Vec::new(),
+            addresses: FxHashMap::default(),
+            kernel: None,
+            hot_code: HotCode::default(),
+            hits: 0,
+            debuginfod: debuginfod::Client::from_environment(),
+        }
+    }
+
+    fn handle(&mut self, request: Request) {
+        match request {
+            Request::Module { name, source } => {
+                self.modules.push(NamedModule { name, source, resolver: None, hits: 0 })
+            }
+            Request::Address { location, module, address } => {
+                self.addresses.insert(location, (module, address));
+                self.resolve(location, module, address);
+            }
+            Request::Named { location, module, frame } => self.add_symbol(location, module, &[frame]),
+            Request::Hit(location) => self.hit(location),
+        }
+    }
+
+    fn resolve(&mut self, location: LocationId, id: ModuleId, address: u64) {
+        let module = &mut self.modules[id as usize];
+        let frames = match &module.source {
+            NameSource::Binary(file) => {
+                let load = || {
+                    let _ = self.step.send(format!("reading the symbols of {}", module.name));
+                    Resolver::new(file.binary.clone(), &file.search)
+                };
+                module.resolver.get_or_insert_with(load).frames(address)
+            }
+            NameSource::Kernel { text_start } => {
+                let name = self
+                    .kernel
+                    .get_or_insert_with(KernelSymbols::read)
+                    .name(text_start.wrapping_add(address));
+                vec![SourceFrame::without_line(FunctionName::plain(name.unwrap_or(KERNEL_NAME)))]
+            }
+            NameSource::None => vec![SourceFrame::without_line(FunctionName::Unknown)],
+        };
+        self.add_symbol(location, id, &frames);
+    }
+
+    fn add_symbol(&mut self, location: LocationId, module: ModuleId, frames: &[SourceFrame]) {
+        let frames = self.tables.frames(module, &self.modules[module as usize].name, frames);
+        self.tables.store.pending().facts.symbols.push(Symbol { location, frames });
+    }
+
+    fn hit(&mut self, location: LocationId) {
+        self.hits += 1;
+        let Some(&(id, address)) = self.addresses.get(&location) else { return };
+        let module = &mut self.modules[id as usize];
+        module.hits += 1;
+        if let Some(resolver) = &module.resolver {
+            // Code that may yet get lines from a download waits for them.
+            let can_wait = self.debuginfod.is_some() && !resolver.has_debug_info();
+            if let Some(symbol) = self.hot_code.hit(id, resolver, address).filter(|_| !can_wait) {
+                self.hot_code.keep(id, module, &symbol, &mut self.tables);
+            }
+        }
+    }
+
+    fn finish(&mut self) {
+        if let Some(mut client) = self.debuginfod.take() {
+            let mut hot: Vec<_> =
+                (0..).zip(&self.modules).map(|(id, module)| (Reverse(module.hits), id)).collect();
+            hot.retain(|(Reverse(hits), _)| *hits as f64 > self.hits as f64 * DOWNLOAD_SHARE);
+            hot.sort();
+            hot.into_iter().for_each(|(_, id)| self.download(id, &mut client));
+        }
+        let _ = self.step.send("saving the hot code".into());
+        for (id, address) in self.hot_code.not_yet_kept() {
+            let module = &self.modules[id as usize];
+            if let Some(symbol) = module.resolver.as_ref().and_then(|resolver| resolver.symbol(address)) {
+                self.hot_code.keep(id, module, &symbol, &mut self.tables);
+            }
+        }
+    }
+
+    fn download(&mut self, id: ModuleId, client: &mut debuginfod::Client) {
+        let module = &mut self.modules[id as usize];
+        let lacking = module.resolver.as_ref().filter(|resolver| !resolver.has_debug_info());
+        let Some(build_id) = lacking.map(|resolver| resolver.binary().build_id()).filter(|id| !id.is_empty())
+        else {
+            return;
+        };
+        let _ = self.step.send(format!("downloading the symbols of {}", module.name));
+        if let Err(problem) = client.fetch(build_id) {
+            return self
+                .tables
+                .store
+                .warn(format!("debuginfod gave no symbols for {}: {problem}.", module.name));
+        }
+        module.resolver = None;
+        let own: Vec<_> = self
+            .addresses
+            .iter()
+            .filter(|(_, (module, _))| *module == id)
+            .map(|(l, (_, a))| (*l, *a))
+            .collect();
+        own.into_iter().for_each(|(location, address)| self.resolve(location, id, address));
+    }
+}

@@ -1,0 +1,82 @@
+//! What to record, and how.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use whyslow_sys::Pid;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// The command, with its threads and descendants.
+    Command,
+    /// Running processes, with their threads and descendants.
+    Processes(Vec<Pid>),
+    /// A control group's folder, a systemd unit or a container id.
+    Cgroup(String),
+    System,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SamplerChoice {
+    /// perf_event if it works, or else ptrace.
+    Auto,
+    Perf,
+    Ptrace,
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub scope: Scope,
+    /// Launched, unless empty. With any scope, recording ends when it does.
+    pub command: Vec<OsString>,
+    pub output: PathBuf,
+    pub frequency_hz: u32,
+    pub delay_ns: u64,
+    pub duration_ns: Option<u64>,
+    pub sampler: SamplerChoice,
+    /// Further folders laid out like /usr/lib/debug.
+    pub debug_folders: Vec<PathBuf>,
+}
+
+/// Hears how a recording is going.
+pub trait Observer {
+    /// Several times a second while recording.
+    fn recording(&mut self, elapsed_ns: u64, samples: u64);
+    /// Several times a second afterwards, while `step` is holding things up.
+    fn finishing(&mut self, step: &str);
+}
+
+impl Options {
+    /// Within about 2% of the frequency asked for, and far from any simple ratio to a millisecond, so that a program
+    /// with a 1 ms rhythm is sampled at every phase of it. The period cannot be varied instead: children keep the
+    /// one that they inherited.
+    pub(crate) fn period_ns(&self) -> u64 {
+        detuned_period_ns(self.frequency_hz)
+    }
+}
+
+fn detuned_period_ns(frequency_hz: u32) -> u64 {
+    let nominal_ms = 1000.0 / f64::from(frequency_hz.max(1));
+    // How far the phase has drifted when the samples first come near repeating.
+    let drift = |period_ms: &f64| {
+        (1..=8).map(|n| f64::from(n) * period_ms).map(|ms| (ms - ms.round()).abs()).fold(1.0, f64::min)
+    };
+    let candidates = [0.987_13, 1.011_73, 0.979_31, 1.019_41].map(|factor| nominal_ms * factor);
+    let chosen = candidates
+        .iter()
+        .find(|period| drift(period) > 0.01)
+        .or(candidates.iter().max_by(|a, b| drift(a).total_cmp(&drift(b))));
+    (chosen.unwrap_or(&nominal_ms) * 1e6) as u64
+}
+
+#[test]
+fn no_frequency_keeps_step_with_a_millisecond() {
+    for frequency_hz in (1..=4100).chain([5000, 10_000, 20_000]) {
+        let period_ns = detuned_period_ns(frequency_hz);
+        assert!((period_ns as f64 * f64::from(frequency_hz) / 1e9 - 1.0).abs() < 0.021);
+        // Each tenth of the rhythm gets about a tenth of a thousand samples.
+        let mut tenths = [0; 10];
+        (0..1000).for_each(|sample| tenths[(sample * period_ns % 1_000_000 / 100_000) as usize] += 1);
+        assert!(tenths.iter().all(|count| (60..=140).contains(count)), "{frequency_hz} Hz: {tenths:?}");
+    }
+}

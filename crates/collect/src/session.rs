@@ -1,0 +1,325 @@
+//! The recording's main loop, and its end.
+
+use std::fs::File;
+
+use whyslow_profile::{SampleMode, Sampler, Totals};
+use whyslow_sys::signals::{self, EndRequest, Signals};
+use whyslow_sys::wait::{self, Change, Exit, Stop};
+use whyslow_sys::{Pid, clock, ptrace};
+
+use crate::accounting::Accounting;
+use crate::stacks::Recorder;
+use crate::timer::Timer;
+use crate::watch::Watcher;
+use crate::{Error, MILLISECOND_NS, Observer, Options, Scope};
+
+const CHORE_INTERVAL_NS: u64 = 20 * MILLISECOND_NS;
+const ACCOUNTING_INTERVAL_NS: u64 = 200 * MILLISECOND_NS;
+/// A signal sent to our whole process group has ended the command by now, if it is going to.
+const FORWARD_AFTER_NS: u64 = 200 * MILLISECOND_NS;
+/// How long a command may take to shut down after Ctrl-C, and still have that recorded.
+const SHUTDOWN_NS: u64 = 2000 * MILLISECOND_NS;
+/// A thread in a long uninterruptible call may not stop in time; it is let go when it does, or when we exit.
+const WIND_DOWN_NS: u64 = 500 * MILLISECOND_NS;
+/// CPU time that no sample saw gets a row if it is more than this share, and more than this much.
+const UNSAMPLED_SHARE: f64 = 0.04;
+const UNSAMPLED_NS: u64 = 20 * MILLISECOND_NS;
+
+pub struct Recording {
+    /// The profile, or why it could not be written to the end.
+    pub file: Result<File, Error>,
+    pub command: Option<RunningCommand>,
+}
+
+/// The launched command, which may outlive the recording.
+pub struct RunningCommand {
+    pid: Pid,
+    exit: Option<Exit>,
+}
+
+impl RunningCommand {
+    pub fn has_ended(&self) -> bool {
+        self.exit.is_some()
+    }
+
+    pub fn wait(mut self) -> std::io::Result<Exit> {
+        loop {
+            if let Some(exit) = self.exit {
+                return Ok(exit);
+            }
+            match wait::block_on_any()? {
+                (pid, Change::Exited { exit, .. }) => self.exit = (pid == self.pid).then_some(exit),
+                (tid, Change::Stopped(stop)) => {
+                    drop(ptrace::detach(tid, if let Stop::Signal(signal) = stop { signal } else { 0 }))
+                }
+            }
+        }
+    }
+}
+
+pub(crate) struct Session<'a> {
+    options: &'a Options,
+    sampler: Sampler,
+    recorder: Recorder,
+    timer: Option<Timer>,
+    watcher: Option<Watcher>,
+    command: Option<RunningCommand>,
+    accounting: Accounting,
+    deadline_ns: u64,
+    /// A signal to pass on to the command, and when.
+    to_forward: Option<(i32, u64)>,
+    has_begun: bool,
+    random: u64,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(
+        options: &'a Options,
+        sampler: Sampler,
+        recorder: Recorder,
+        timer: Option<Timer>,
+        watcher: Option<Watcher>,
+        command: Option<Pid>,
+    ) -> Self {
+        Self {
+            options,
+            sampler,
+            deadline_ns: options
+                .duration_ns
+                .map_or(u64::MAX, |duration_ns| recorder.origin_ns.saturating_add(duration_ns)),
+            random: recorder.origin_ns | 1,
+            recorder,
+            timer,
+            watcher,
+            command: command.map(|pid| RunningCommand { pid, exit: None }),
+            accounting: Accounting::default(),
+            to_forward: None,
+            has_begun: false,
+        }
+    }
+
+    pub fn run(
+        mut self,
+        signals: Signals,
+        output_failed: impl Fn() -> bool,
+        observer: &mut dyn Observer,
+    ) -> Option<RunningCommand> {
+        let (mut poll_ns, mut chores_ns, mut accounting_ns) = (self.recorder.origin_ns, 0, 0);
+        let end_ns = loop {
+            self.reap();
+            let now_ns = clock::now_ns();
+            if now_ns >= self.deadline_ns || self.command.as_ref().is_some_and(RunningCommand::has_ended) {
+                break now_ns.min(self.deadline_ns);
+            }
+            if self.watcher.as_ref().is_some_and(Watcher::is_worth_spinning) {
+                continue;
+            }
+            self.handle_samples(now_ns);
+            if now_ns >= poll_ns {
+                // From when this poll was due, so that the time that it takes does not lower the rate.
+                poll_ns = poll_ns.max(now_ns.saturating_sub(MILLISECOND_NS / 4)) + self.poll();
+                continue;
+            }
+            if now_ns >= chores_ns {
+                chores_ns = now_ns + CHORE_INTERVAL_NS;
+                self.do_chores(now_ns);
+                if output_failed()
+                    || (self.has_begun
+                        && self.watcher.as_ref().is_some_and(|watcher| watcher.discovery.roots_are_gone()))
+                {
+                    break now_ns;
+                }
+            }
+            if now_ns >= accounting_ns {
+                accounting_ns = now_ns + ACCOUNTING_INTERVAL_NS;
+                self.update_accounting();
+                observer
+                    .recording(now_ns.saturating_sub(self.recorder.origin_ns), self.recorder.sample_count);
+            }
+            if let Some(request) =
+                signals.sleep(poll_ns.min(chores_ns).min(self.deadline_ns).saturating_sub(clock::now_ns()))
+            {
+                self.asked_to_end(request);
+            }
+        };
+        self.update_accounting();
+        while self.watcher.as_mut().is_some_and(Watcher::wind_down) && clock::now_ns() < end_ns + WIND_DOWN_NS
+        {
+            signals.sleep(MILLISECOND_NS);
+            self.reap();
+        }
+        // From here on Ctrl-C ends whyslow itself, and the file stays as far as it is written.
+        drop(signals);
+        self.finish(end_ns, observer)
+    }
+
+    fn reap(&mut self) {
+        while let Some((tid, change)) = wait::poll_any() {
+            match (change, &mut self.watcher) {
+                (Change::Stopped(stop), Some(watcher)) => {
+                    watcher.stopped(tid, stop, &mut self.recorder, self.timer.as_mut())
+                }
+                (Change::Stopped(_), None) => {}
+                (Change::Exited { exit, usage }, watcher) => {
+                    let was_traced = watcher.as_mut().is_some_and(|watcher| watcher.exited(tid));
+                    let command = self.command.as_mut().filter(|command| command.pid == tid);
+                    // We also hear of a traced thread's exit, whose time its real parent will get.
+                    if self.options.scope == Scope::Command && (command.is_some() || !was_traced) {
+                        self.accounting.reaped(tid, usage);
+                    }
+                    if let Some(command) = command {
+                        command.exit = Some(exit);
+                    }
+                }
+            }
+        }
+    }
+
+    /// A backlog is worked off a little at a time, so that no stopped thread waits for it.
+    fn handle_samples(&mut self, now_ns: u64) {
+        while let Some(timer) = &mut self.timer
+            && clock::now_ns() < now_ns + 4 * CHORE_INTERVAL_NS
+            && timer.handle_some(&mut self.recorder, self.deadline_ns)
+        {
+            self.count_user_samples();
+            self.reap();
+        }
+    }
+
+    fn count_user_samples(&mut self) {
+        match (&mut self.timer, &mut self.watcher) {
+            (Some(timer), Some(watcher)) => watcher.count_user_samples(timer),
+            (Some(timer), None) => timer.user_samples.clear(),
+            _ => {}
+        }
+    }
+
+    /// Returns the time until the next poll, which varies so that no rhythm in the program can keep step with it.
+    fn poll(&mut self) -> u64 {
+        let is_first = !std::mem::replace(&mut self.has_begun, true);
+        let Some(watcher) = &mut self.watcher else { return CHORE_INTERVAL_NS };
+        let counts_from_birth = self.options.scope == Scope::Command && self.options.delay_ns == 0;
+        watcher.poll(&mut self.recorder, self.timer.as_mut(), counts_from_birth);
+        let interval_ns = watcher.interval_ns();
+        if is_first && !counts_from_birth {
+            self.update_accounting();
+            self.accounting.start();
+        }
+        self.random ^= self.random << 13;
+        self.random ^= self.random >> 7;
+        self.random ^= self.random << 17;
+        interval_ns / 2 + self.random % interval_ns
+    }
+
+    fn do_chores(&mut self, now_ns: u64) {
+        if let Some(timer) = &mut self.timer {
+            timer.deep.resolve(&mut self.recorder, timer.handled_until_ns);
+        }
+        if let Some(watcher) = &mut self.watcher {
+            watcher.cover_newcomers(self.timer.as_mut());
+        }
+        if let Some(((signal, _), command)) =
+            self.to_forward.take_if(|(_, when_ns)| now_ns >= *when_ns).zip(self.command.as_ref())
+        {
+            // It is our unreaped child, so the id is still its own.
+            let _ = signals::send(command.pid, signal);
+        }
+        self.recorder.interner.send_requests();
+        self.recorder.store.pending().facts.totals = Some(self.totals(now_ns));
+    }
+
+    fn update_accounting(&mut self) {
+        if let Some(watcher) = &self.watcher {
+            self.accounting.update(watcher.discovery.processes().into_iter());
+        }
+    }
+
+    fn asked_to_end(&mut self, request: EndRequest) {
+        let now_ns = clock::now_ns();
+        let grace_ns = if self.command.is_some() { SHUTDOWN_NS } else { 0 };
+        self.deadline_ns = self.deadline_ns.min(now_ns + grace_ns);
+        if !request.from_terminal {
+            self.to_forward.get_or_insert((request.signal, now_ns + FORWARD_AFTER_NS));
+        }
+    }
+
+    fn totals(&self, now_ns: u64) -> Totals {
+        Totals {
+            wall_ns: now_ns.saturating_sub(self.recorder.origin_ns),
+            lost_samples: self.timer.as_ref().map_or(0, |timer| timer.lost),
+            waits_measured: self.watcher.is_some(),
+            ..Totals::default()
+        }
+    }
+
+    fn finish(mut self, end_ns: u64, observer: &mut dyn Observer) -> Option<RunningCommand> {
+        if let Some(timer) = &mut self.timer {
+            timer.finish(&mut self.recorder, end_ns);
+        }
+        self.count_user_samples();
+        let mut totals = Totals { finished: true, ..self.totals(end_ns) };
+        if let Some(watcher) = &mut self.watcher {
+            watcher.finish(&mut self.recorder, self.timer.as_mut());
+        }
+        if self.watcher.is_some() && self.has_begun {
+            let usage = self.accounting.total();
+            (totals.user_ns, totals.system_ns) = (Some(usage.user_ns), Some(usage.system_ns));
+            self.add_unsampled_time(end_ns);
+        }
+        match self
+            .command
+            .as_ref()
+            .and_then(|command| command.exit)
+            .filter(|_| self.options.scope == Scope::Command)
+        {
+            Some(Exit::Code(code)) => totals.exit_code = Some(code),
+            Some(Exit::Signal(signal)) => totals.exit_signal = Some(signal),
+            None => {}
+        }
+        self.add_warnings(end_ns);
+        let store = self.recorder.store.clone();
+        self.recorder.finish().finish(&store, observer);
+        store.pending().facts.totals = Some(totals);
+        self.command
+    }
+
+    /// Shares are of all CPU time, so what the kernel counted and the samples missed must appear too.
+    fn add_unsampled_time(&mut self, end_ns: u64) {
+        let (counted, sampled) = (self.accounting.total(), self.recorder.sampled);
+        let total_ns = counted.user_ns + counted.system_ns;
+        let missing_ns = total_ns.saturating_sub(sampled.user_ns + sampled.system_ns);
+        if missing_ns < UNSAMPLED_NS.max(4 * self.options.period_ns())
+            || (missing_ns as f64) < total_ns as f64 * UNSAMPLED_SHARE
+        {
+            return;
+        }
+        let kernel_ns = counted.system_ns.saturating_sub(sampled.system_ns).min(missing_ns);
+        let thread = self.recorder.tasks.add_unsampled_thread();
+        for (mode, weight_ns) in [(SampleMode::Kernel, kernel_ns), (SampleMode::User, missing_ns - kernel_ns)]
+        {
+            if weight_ns > 0 {
+                self.recorder.add_inferred(thread, mode, weight_ns, end_ns);
+            }
+        }
+    }
+
+    fn add_warnings(&self, end_ns: u64) {
+        let store = &self.recorder.store;
+        if end_ns <= self.recorder.origin_ns {
+            store.warn("The run ended before --delay was up, so nothing was recorded.".into());
+        }
+        if self.timer.as_ref().is_some_and(|timer| timer.throttled) {
+            store.warn("The kernel throttled sampling, so some time is missing; use a lower -F.".into());
+        }
+        let Some(watcher) = &self.watcher else { return };
+        if self.sampler == Sampler::Ptrace && watcher.unseen_user_ns > self.recorder.sampled.user_ns / 10 {
+            store.warn("System calls come so often that ptrace stops rarely land in user code, whose shares are rough.".into());
+        }
+        if watcher.unrepaired_calls() > 0 {
+            store.warn(format!(
+                "{} system calls returned EINTR because whyslow stopped their thread.",
+                watcher.unrepaired_calls()
+            ));
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Opens the very file that a process has mapped, even if its path now leads elsewhere or nowhere.
+
+use std::fs::{self, File, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use whyslow_profile::{Module, ModuleId, ModuleKind};
+use whyslow_symbols::unwind::UnwindTables;
+use whyslow_symbols::{Binary, SearchPath};
+use whyslow_sys::procfs::{self, Mapping};
+use whyslow_sys::{Pid, memory, own_process};
+
+use super::Interner;
+use super::space::Backing;
+use crate::naming::{BinaryFile, NameSource};
+
+const VDSO: &str = "[vdso]";
+/// The most that is copied out of a process for a file that cannot be opened.
+const MAX_IMAGE_BYTES: u64 = 256 << 20;
+
+type Loaded = Option<(ModuleId, Rc<UnwindTables>)>;
+
+/// Tells files apart, and a file from what it was before it was overwritten.
+#[derive(PartialEq, Eq, Hash)]
+enum Identity {
+    File { device: u64, inode: u64, size: u64, modified: (i64, i64) },
+    Unreachable { inode: u64, path: PathBuf },
+}
+
+pub(super) struct Binaries {
+    loaded: FxHashMap<Identity, Loaded>,
+    vdso: Loaded,
+    debug_folders: Vec<PathBuf>,
+    own_root: Option<(PathBuf, u64)>,
+}
+
+/// The mount namespace and root folder of a process.
+fn root_of(pid: Pid) -> Option<(PathBuf, u64)> {
+    Some((
+        fs::read_link(format!("/proc/{pid}/ns/mnt")).ok()?,
+        fs::metadata(format!("/proc/{pid}/root")).ok()?.ino(),
+    ))
+}
+
+impl Binaries {
+    pub fn new(debug_folders: Vec<PathBuf>, interner: &mut Interner) -> Self {
+        let mut binaries = Self {
+            loaded: FxHashMap::default(),
+            vdso: None,
+            debug_folders,
+            own_root: root_of(own_process::pid()),
+        };
+        // Every 64-bit process has the same one as we do.
+        let own = procfs::mappings(own_process::pid()).unwrap_or_default();
+        let vdso = own.iter().find(|mapping| mapping.path == Path::new(VDSO)).and_then(|mapping| {
+            let mut image = vec![0; (mapping.end - mapping.start) as usize];
+            memory::read(own_process::pid(), mapping.start, &mut image).ok()?;
+            Binary::parse(image.leak())
+        });
+        binaries.vdso =
+            vdso.map(|binary| binaries.add(binary, own_process::pid(), VDSO.as_ref(), None, interner));
+        binaries
+    }
+
+    pub fn backing(&mut self, pid: Pid, mapping: &Mapping, interner: &mut Interner) -> Backing {
+        let loaded = match mapping.inode {
+            _ if mapping.path == Path::new(VDSO) => self.vdso.clone(),
+            0 => None,
+            _ => self.load(pid, mapping, interner),
+        };
+        let binary = loaded.and_then(|(module, tables)| {
+            let offsets =
+                mapping.file_offset..mapping.file_offset.checked_add(mapping.end - mapping.start)?;
+            let bias = mapping.start.wrapping_sub(tables.binary().address_of_mapped_code(offsets)?);
+            Some(Backing::Binary { module, tables, bias })
+        });
+        binary.unwrap_or(Backing::Generated)
+    }
+
+    fn load(&mut self, pid: Pid, mapping: &Mapping, interner: &mut Interner) -> Loaded {
+        let found = find_file(pid, mapping);
+        let identity = match &found {
+            Some((_, file)) => Identity::File {
+                device: file.dev(),
+                inode: file.ino(),
+                size: file.len(),
+                modified: (file.mtime(), file.mtime_nsec()),
+            },
+            None => Identity::Unreachable { inode: mapping.inode, path: mapping.path.clone() },
+        };
+        if let Some(loaded) = self.loaded.get(&identity) {
+            return loaded.clone();
+        }
+        let from_file =
+            found.as_ref().and_then(|(path, _)| File::open(path).ok()).map(|file| Binary::from_file(&file));
+        let loaded = from_file.unwrap_or_else(|| copy_from_process(pid, mapping));
+        let loaded =
+            loaded.map(|binary| self.add(binary, pid, &mapping.path, found.map(|(_, file)| file), interner));
+        // Another process may still hold a file that this one took with it when it exited.
+        if loaded.is_some() || matches!(identity, Identity::File { .. }) {
+            self.loaded.insert(identity, loaded.clone());
+        }
+        loaded
+    }
+
+    fn add(
+        &self,
+        binary: Binary,
+        pid: Pid,
+        path: &Path,
+        metadata: Option<Metadata>,
+        interner: &mut Interner,
+    ) -> (ModuleId, Rc<UnwindTables>) {
+        let module = Module {
+            name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            path: path.to_string_lossy().into_owned(),
+            build_id: binary.build_id().to_vec(),
+            kind: ModuleKind::File.into(),
+        };
+        let is_elsewhere = root_of(pid).is_some_and(|root| Some(root) != self.own_root);
+        let root = is_elsewhere.then(|| format!("/proc/{pid}/root").into());
+        let search =
+            SearchPath { binary_path: path.to_owned(), root, debug_folders: self.debug_folders.clone() };
+        let binary = Arc::new(binary);
+        let source = NameSource::Binary(Box::new(BinaryFile { binary: binary.clone(), search, metadata }));
+        (interner.add_module(module, source), Rc::new(UnwindTables::new(binary)))
+    }
+}
+
+/// A path that leads to the mapped file itself.
+fn find_file(pid: Pid, mapping: &Mapping) -> Option<(PathBuf, Metadata)> {
+    let process = PathBuf::from(format!("/proc/{pid}"));
+    let regular = |path: PathBuf| fs::metadata(&path).ok().filter(Metadata::is_file).map(|file| (path, file));
+    let in_its_root = process.join("root").join(mapping.path.strip_prefix("/").ok()?);
+    let mapped = process.join(format!("map_files/{:x}-{:x}", mapping.start, mapping.end));
+    let by_name = || [in_its_root.clone(), mapping.path.clone()].into_iter().filter_map(regular);
+    let held = || [mapped.clone(), process.join("exe")].into_iter().filter_map(regular);
+    // Overlay file systems can show the kernel and us different inodes for one file, so compare content too.
+    by_name()
+        .chain(held())
+        .find(|(_, file)| file.ino() == mapping.inode)
+        .or_else(|| by_name().find(|(path, _)| starts_alike(pid, mapping, path)))
+}
+
+/// Every mapping of the same file as `mapping`.
+fn parts_of(pid: Pid, mapping: &Mapping) -> Vec<Mapping> {
+    let all = procfs::mappings(pid).unwrap_or_default();
+    all.into_iter().filter(|part| part.inode == mapping.inode && part.path == mapping.path).collect()
+}
+
+/// Whether the first page, which holds the ELF headers and the build id, is the same in the file and the process.
+fn starts_alike(pid: Pid, mapping: &Mapping, path: &Path) -> bool {
+    let compare = || {
+        let first = parts_of(pid, mapping).into_iter().find(|part| part.file_offset == 0)?;
+        let (mut mapped, mut stored) = ([0; 4096], [0; 4096]);
+        memory::read(pid, first.start, &mut mapped).ok()?;
+        std::io::Read::read(&mut File::open(path).ok()?, &mut stored).ok()?;
+        Some(mapped == stored)
+    };
+    compare().unwrap_or(false)
+}
+
+/// The last resort, which gives exported names and unwind tables, and a build id to find the rest by.
+fn copy_from_process(pid: Pid, mapping: &Mapping) -> Option<Binary> {
+    let parts = parts_of(pid, mapping);
+    let base = parts.iter().find(|part| part.file_offset == 0)?.start;
+    if memory::read_array(pid, base).ok()? != *b"\x7fELF" {
+        return None;
+    }
+    let offsets = |part: &Mapping| part.file_offset..part.file_offset + (part.end - part.start);
+    let size = parts.iter().map(|part| offsets(part).end).max().filter(|size| *size <= MAX_IMAGE_BYTES)?;
+    let mut image = vec![0; size as usize];
+    // Where two parts share a page of the file, the lower is the one that the loader left unchanged.
+    for part in parts.iter().rev() {
+        let range = offsets(part);
+        // A gap between segments is mapped but unreadable, and stays zero.
+        let _ = memory::read(pid, part.start, &mut image[range.start as usize..range.end as usize]);
+    }
+    Binary::from_loaded_image(image, base)
+}

@@ -1,0 +1,143 @@
+//! Gives each distinct module, location and stack one id, and asks for each location's name.
+
+use rustc_hash::FxHashMap;
+use whyslow_profile::{
+    KERNEL_NAME, Location, LocationId, Module, ModuleId, ModuleKind, StackId, StackNode, UNSAMPLED_NAME,
+};
+use whyslow_symbols::{FunctionName, SourceFrame, kallsyms};
+
+use crate::naming::{NameSource, NamingThread, Request};
+use crate::store::Store;
+
+pub(crate) struct Interner {
+    store: Store,
+    naming: NamingThread,
+    requests: Vec<Request>,
+    module_count: u32,
+    location_count: u32,
+    by_address: FxHashMap<(ModuleId, u64), LocationId>,
+    by_label: FxHashMap<String, LocationId>,
+    stacks: FxHashMap<StackNode, StackId>,
+    /// The innermost location of each stack.
+    leaves: Vec<LocationId>,
+    /// The modules that are no file, by name and kind.
+    special_modules: FxHashMap<(&'static str, i32), ModuleId>,
+    kernel_text_start: Option<u64>,
+}
+
+impl Interner {
+    pub fn new(store: Store, naming: NamingThread) -> Self {
+        Self {
+            store,
+            naming,
+            requests: Vec::new(),
+            module_count: 0,
+            location_count: 0,
+            by_address: FxHashMap::default(),
+            by_label: FxHashMap::default(),
+            stacks: FxHashMap::default(),
+            leaves: Vec::new(),
+            special_modules: FxHashMap::default(),
+            kernel_text_start: None,
+        }
+    }
+
+    pub fn add_module(&mut self, module: Module, source: NameSource) -> ModuleId {
+        self.requests.push(Request::Module { name: module.name.clone(), source });
+        self.store.pending().facts.modules.push(module);
+        self.module_count += 1;
+        self.module_count - 1
+    }
+
+    pub fn special_module(&mut self, name: &'static str, kind: ModuleKind, source: NameSource) -> ModuleId {
+        if let Some(id) = self.special_modules.get(&(name, kind.into())) {
+            return *id;
+        }
+        let id =
+            self.add_module(Module { name: name.into(), kind: kind.into(), ..Module::default() }, source);
+        self.special_modules.insert((name, kind.into()), id);
+        id
+    }
+
+    /// A location that is never shared, for the caller to `name`.
+    pub fn add_location(&mut self, module: ModuleId, address: u64) -> LocationId {
+        self.store.pending().facts.locations.push(Location { module, address });
+        self.location_count += 1;
+        self.location_count - 1
+    }
+
+    pub fn name(&mut self, location: LocationId, module: ModuleId, frame: SourceFrame) {
+        self.requests.push(Request::Named { location, module, frame });
+    }
+
+    pub fn in_binary(&mut self, module: ModuleId, address: u64) -> LocationId {
+        if let Some(location) = self.by_address.get(&(module, address)) {
+            return *location;
+        }
+        let location = self.add_location(module, address);
+        self.by_address.insert((module, address), location);
+        self.requests.push(Request::Address { location, module, address });
+        location
+    }
+
+    pub fn in_unknown_code(&mut self, process_address: u64) -> LocationId {
+        let module = self.special_module("[unknown]", ModuleKind::Generated, NameSource::None);
+        self.in_binary(module, process_address)
+    }
+
+    /// Only offsets are stored: where the kernel lies in memory is its secret.
+    pub fn in_kernel(&mut self, kernel_address: u64) -> LocationId {
+        let text_start =
+            *self.kernel_text_start.get_or_insert_with(|| kallsyms::text_start().unwrap_or(kernel_address));
+        let module = self.special_module(KERNEL_NAME, ModuleKind::Kernel, NameSource::Kernel { text_start });
+        self.in_binary(module, kernel_address.wrapping_sub(text_start))
+    }
+
+    /// A frame that stands for kernel work.
+    pub fn kernel_entry(&mut self, label: &str) -> LocationId {
+        self.labelled(label, KERNEL_NAME, ModuleKind::KernelEntry)
+    }
+
+    pub fn unsampled(&mut self) -> LocationId {
+        self.labelled(UNSAMPLED_NAME, UNSAMPLED_NAME, ModuleKind::Generated)
+    }
+
+    fn labelled(&mut self, label: &str, module_name: &'static str, kind: ModuleKind) -> LocationId {
+        if let Some(location) = self.by_label.get(label) {
+            return *location;
+        }
+        let module = self.special_module(module_name, kind, NameSource::None);
+        let location = self.add_location(module, 0);
+        self.name(location, module, SourceFrame::without_line(FunctionName::plain(label)));
+        self.by_label.insert(label.to_owned(), location);
+        location
+    }
+
+    /// `caller` with `locations`, which are innermost first, called from it.
+    pub fn push(&mut self, caller: StackId, locations: &[LocationId]) -> StackId {
+        locations.iter().rev().fold(caller, |caller, &location| {
+            let node = StackNode { caller, location };
+            *self.stacks.entry(node).or_insert_with(|| {
+                self.store.pending().facts.stacks.push(node);
+                self.leaves.push(location);
+                self.leaves.len() as StackId
+            })
+        })
+    }
+
+    /// Notes a sample, so that the code that it fell in is kept.
+    pub fn count_hit(&mut self, stack: StackId) {
+        self.requests.extend(stack.checked_sub(1).map(|index| Request::Hit(self.leaves[index as usize])));
+    }
+
+    pub fn send_requests(&mut self) {
+        if !self.requests.is_empty() {
+            self.naming.send(std::mem::take(&mut self.requests));
+        }
+    }
+
+    pub fn finish(mut self) -> NamingThread {
+        self.send_requests();
+        self.naming
+    }
+}

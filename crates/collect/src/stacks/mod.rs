@@ -1,0 +1,140 @@
+//! Turns registers and memory into the profile's stacks and samples, whichever way they were obtained.
+
+mod binaries;
+mod interner;
+mod jit_files;
+mod live_memory;
+mod space;
+mod tasks;
+
+use binaries::Binaries;
+pub(crate) use interner::Interner;
+use jit_files::JitFiles;
+pub(crate) use live_memory::LiveMemory;
+use space::Backing;
+pub(crate) use tasks::Tasks;
+use whyslow_profile::{EMPTY_STACK, LocationId, Sample, SampleMode, StackId};
+use whyslow_symbols::unwind::{self, Ending, Memory, Registers, StackFrame};
+use whyslow_sys::Pid;
+use whyslow_sys::wait::Usage;
+
+use crate::Options;
+use crate::naming::NamingThread;
+use crate::store::Store;
+
+/// A user stack, innermost first.
+pub(crate) struct Walk {
+    pub frames: Vec<StackFrame>,
+    pub ending: Ending,
+}
+
+impl Walk {
+    pub fn is_cut(&self) -> bool {
+        self.ending != Ending::Complete
+    }
+}
+
+pub(crate) struct Recorder {
+    pub tasks: Tasks,
+    pub interner: Interner,
+    pub store: Store,
+    jit: JitFiles,
+    /// When recording begins, on the monotonic clock.
+    pub origin_ns: u64,
+    pub sample_count: u64,
+    /// The weight of all samples so far.
+    pub sampled: Usage,
+}
+
+impl Recorder {
+    pub fn new(store: Store, naming: NamingThread, options: &Options) -> Self {
+        let mut interner = Interner::new(store.clone(), naming);
+        let binaries = Binaries::new(options.debug_folders.clone(), &mut interner);
+        let tasks = Tasks::new(store.clone(), binaries);
+        Self {
+            tasks,
+            interner,
+            store,
+            jit: JitFiles::default(),
+            origin_ns: u64::MAX,
+            sample_count: 0,
+            sampled: Usage::default(),
+        }
+    }
+
+    pub fn walk(&mut self, pid: Pid, registers: Registers, memory: &mut impl Memory) -> Walk {
+        let mut frames = Vec::new();
+        let ending = unwind::unwind(
+            registers,
+            &self.tasks.process(pid, &mut self.interner).space,
+            memory,
+            &mut frames,
+        );
+        Walk { frames, ending }
+    }
+
+    /// The location of each frame, as the process was at `time_ns`.
+    pub fn locate(&mut self, pid: Pid, frames: &[StackFrame], time_ns: u64) -> Vec<LocationId> {
+        let process = self.tasks.process(pid, &mut self.interner);
+        let mut locate = |address: u64| match process.space.backing(address) {
+            Some(Backing::Binary { module, bias, .. }) => {
+                self.interner.in_binary(*module, address.wrapping_sub(*bias))
+            }
+            Some(Backing::Generated) => self.jit.locate(process, address, time_ns, &mut self.interner),
+            None => self.interner.in_unknown_code(address),
+        };
+        frames.iter().map(|frame| locate(frame.address)).collect()
+    }
+
+    /// The stack of a walk, under `inner` frames of the kernel's.
+    pub fn stack(&mut self, pid: Pid, walk: &Walk, inner: &[LocationId], time_ns: u64) -> StackId {
+        let user = self.locate(pid, &walk.frames, time_ns);
+        let stack = self.interner.push(EMPTY_STACK, &user);
+        self.interner.push(stack, inner)
+    }
+
+    /// `sample.time_ns` is on the monotonic clock.
+    pub fn add(&mut self, sample: Sample) {
+        self.sample_count += u64::from(!sample.inferred);
+        match sample.mode {
+            SampleMode::User => self.sampled.user_ns += sample.weight_ns,
+            SampleMode::Kernel => self.sampled.system_ns += sample.weight_ns,
+        }
+        self.interner.count_hit(sample.stack);
+        self.store
+            .pending()
+            .samples
+            .push(Sample { time_ns: sample.time_ns.saturating_sub(self.origin_ns), ..sample });
+    }
+
+    /// Adds time that the kernel accounted to a thread, and that no sample saw.
+    pub fn add_inferred(
+        &mut self,
+        thread: whyslow_profile::ThreadId,
+        mode: SampleMode,
+        weight_ns: u64,
+        time_ns: u64,
+    ) {
+        let location = match mode {
+            SampleMode::User => self.interner.unsampled(),
+            SampleMode::Kernel => self.interner.kernel_entry(whyslow_profile::KERNEL_NAME),
+        };
+        let stack = self.interner.push(EMPTY_STACK, &[location]);
+        self.add(Sample {
+            time_ns,
+            weight_ns,
+            thread,
+            stack,
+            cpu: 0,
+            mode,
+            truncated: false,
+            inferred: true,
+        });
+    }
+
+    /// Returns the thread that may still be finding names.
+    pub fn finish(mut self) -> NamingThread {
+        self.jit.finish(&mut self.interner);
+        self.interner.finish()
+    }
+}

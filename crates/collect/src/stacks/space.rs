@@ -1,0 +1,71 @@
+//! The executable parts of one process's address space.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+use whyslow_profile::ModuleId;
+use whyslow_symbols::unwind::{Code, CodeMap, UnwindTables};
+
+#[derive(Clone)]
+pub(crate) enum Backing {
+    /// `bias` is the process address less the file's own.
+    Binary {
+        module: ModuleId,
+        tables: Rc<UnwindTables>,
+        bias: u64,
+    },
+    Generated,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct AddressSpace {
+    /// End and backing, by start. The ranges do not overlap.
+    ranges: BTreeMap<u64, (u64, Backing)>,
+}
+
+impl AddressSpace {
+    /// Replaces whatever was mapped in `range`, as mmap does.
+    pub fn map(&mut self, range: Range<u64>, backing: Backing) {
+        while let Some((&start, (end, _))) = self.ranges.range(..range.end).next_back()
+            && *end > range.start
+            && let Some((end, old)) = self.ranges.remove(&start)
+        {
+            if end > range.end {
+                self.ranges.insert(range.end, (end, old.clone()));
+            }
+            if start < range.start {
+                self.ranges.insert(start, (range.start, old));
+            }
+        }
+        self.ranges.insert(range.start, (range.end, backing));
+    }
+
+    pub fn backing(&self, address: u64) -> Option<&Backing> {
+        self.ranges
+            .range(..=address)
+            .next_back()
+            .filter(|(_, (end, _))| address < *end)
+            .map(|(_, (_, backing))| backing)
+    }
+}
+
+impl CodeMap for AddressSpace {
+    fn code_at(&self, address: u64) -> Option<Code<'_>> {
+        Some(match self.backing(address)? {
+            Backing::Binary { tables, bias, .. } => Code::Binary { tables, bias: *bias },
+            Backing::Generated => Code::Generated,
+        })
+    }
+}
+
+#[test]
+fn a_new_mapping_cuts_into_old_ones() {
+    let mut space = AddressSpace::default();
+    for range in [10..50, 60..70, 20..30, 45..65] {
+        space.map(range, Backing::Generated);
+    }
+    let ranges: Vec<_> = space.ranges.iter().map(|(start, (end, _))| *start..*end).collect();
+    assert_eq!(ranges, [10..20, 20..30, 30..45, 45..65, 65..70]);
+    assert!(space.backing(69).is_some() && space.backing(70).is_none() && space.backing(9).is_none());
+}

@@ -1,0 +1,223 @@
+//! Sets a recording up: checks the target, picks the best sampler that works, and starts the command.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::time::SystemTime;
+
+use whyslow_profile::{Arch, Run, Sampler, Target};
+use whyslow_sys::access::Obstacle;
+use whyslow_sys::launch::HeldChild;
+use whyslow_sys::signals::Signals;
+use whyslow_sys::{Pid, cgroup, clock, own_process, perf, procfs};
+
+use crate::capabilities::{self, Allowed};
+use crate::naming::NamingThread;
+use crate::output::Output;
+use crate::session::{Recording, Session};
+use crate::stacks::Recorder;
+use crate::store::{Store, WriterThread};
+use crate::timer::{Buffers, Timer};
+use crate::watch::{Discovery, Roots, Watcher};
+use crate::{Error, Observer, Options, SamplerChoice, Scope};
+
+/// Records until the command or the processes end, the duration is up, or we are asked to stop.
+pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recording, Error> {
+    let roots = find_roots(&options.scope)?;
+    let output_error = |error: io::Error| Error::Output(options.output.clone(), error);
+    let mut output = Output::create(&options.output).map_err(output_error)?;
+    // First, so that it inherits nothing that we change below.
+    let child = (!options.command.is_empty()).then(|| HeldChild::fork(&options.command)).transpose()?;
+    let signals = Signals::watch()?;
+    let file_limit = own_process::raise_file_limit();
+
+    let cgroup_folder =
+        if let Some(Roots::Cgroup(folder)) = &roots { Some(File::open(folder)?) } else { None };
+    let discovery = roots.map(Discovery::new);
+    let threads = discovery.as_ref().map(Discovery::search).unwrap_or_default();
+    let may_stop = match (&options.scope, threads.first()) {
+        (Scope::Command, _) | (_, None) => capabilities::stop_children(),
+        (_, Some((pid, _))) => capabilities::stop_process(*pid),
+    };
+    let first_thread = match (&options.scope, &child) {
+        (Scope::Command, Some(child)) => Some(child.pid()),
+        _ => threads
+            .iter()
+            .map(|(_, tid)| *tid)
+            .find(|tid| procfs::stat(*tid).is_ok_and(|stat| !stat.is_dead())),
+    };
+    // A cgroup that perf_event may not follow as a whole is followed thread by thread.
+    let perf_scopes: Vec<_> = match &options.scope {
+        Scope::System => vec![perf::Scope::Everything],
+        _ => cgroup_folder
+            .iter()
+            .map(|folder| perf::Scope::Cgroup(folder.as_fd()))
+            .chain(first_thread.map(perf::Scope::Thread))
+            .collect(),
+    };
+    let store = Store::default();
+    let (sampler, mut timer) = choose_sampler(options, &perf_scopes, &may_stop, &store)?;
+
+    store.pending().facts.run = Some(describe(options, sampler));
+    let writer = WriterThread::start(output.file().try_clone()?, store.clone()).map_err(output_error)?;
+    let mut recorder = Recorder::new(store.clone(), NamingThread::start(store.clone())?, options);
+    if options.scope == Scope::Command {
+        own_process::adopt_orphans();
+    } else {
+        attach(&threads, timer.as_mut(), &mut recorder);
+    }
+    own_process::wake_promptly();
+    let start_ns = clock::now_ns();
+    let command = child.map(HeldChild::release).transpose().map_err(|error| exec_error(options, error))?;
+    let published = output.publish();
+
+    recorder.origin_ns = start_ns + options.delay_ns;
+    let watcher = discovery
+        .map(|discovery| Watcher::new(discovery, sampler, options.period_ns(), may_stop.is_ok(), file_limit));
+    let session = Session::new(options, sampler, recorder, timer, watcher, command);
+    let command = session.run(signals, || published.is_err() || writer.has_failed(), observer);
+    let file = published.and_then(|()| writer.finish()).and_then(|()| output.keep()).map_err(output_error);
+    Ok(Recording { file, command })
+}
+
+/// `None` if there is no particular set of threads to watch.
+fn find_roots(scope: &Scope) -> Result<Option<Roots>, Error> {
+    let process_of = |pid: &Pid| {
+        let has_threads = || procfs::threads(*pid).is_ok_and(|threads| threads.len() > 1);
+        let is_alive = procfs::stat(*pid).is_ok_and(|stat| !stat.is_dead() || has_threads());
+        let process = procfs::status_field(*pid, "Tgid").ok().and_then(|id| id.parse().ok());
+        process.filter(|_| is_alive).ok_or(Error::NoSuchProcess(*pid))
+    };
+    Ok(match scope {
+        Scope::System => None,
+        Scope::Command => Some(Roots::Launched),
+        Scope::Processes(pids) => {
+            Some(Roots::Processes(pids.iter().map(process_of).collect::<Result<_, _>>()?))
+        }
+        Scope::Cgroup(name) => match &cgroup::find(name)[..] {
+            [] => return Err(Error::NoSuchCgroup(name.clone())),
+            [folder] => Some(Roots::Cgroup(folder.clone())),
+            [first, second, ..] => {
+                return Err(Error::AmbiguousCgroup(name.clone(), first.clone(), second.clone()));
+            }
+        },
+    })
+}
+
+/// A timer on the first of `scopes` that allows one, and what keeps it out of the kernel, if anything.
+fn open_timer<'a>(
+    options: &Options,
+    scopes: &[perf::Scope<'a>],
+) -> Result<(Buffers, perf::Scope<'a>, Allowed), Obstacle> {
+    let open = |scope: &perf::Scope<'a>| {
+        let in_kernel = capabilities::timer(*scope, true);
+        in_kernel.clone().or_else(|_| capabilities::timer(*scope, false))?;
+        Ok((
+            Buffers::open(options.period_ns(), in_kernel.is_ok(), options.scope == Scope::Command, *scope)?,
+            *scope,
+            in_kernel,
+        ))
+    };
+    let nothing = Err(Obstacle::Other("no such process".into()));
+    scopes.iter().fold(nothing, |result, scope| result.or_else(|_| open(scope)))
+}
+
+/// Also says, in the profile, what is lacking and how to get it.
+fn choose_sampler(
+    options: &Options,
+    scopes: &[perf::Scope],
+    may_stop: &Allowed,
+    store: &Store,
+) -> Result<(Sampler, Option<Timer>), Error> {
+    let can_use_stops = options.sampler != SamplerChoice::Perf && options.scope != Scope::System;
+    if options.sampler == SamplerChoice::Ptrace && can_use_stops {
+        return may_stop.clone().map(|()| (Sampler::Ptrace, None)).map_err(Error::PtraceRefused);
+    }
+    match (open_timer(options, scopes), may_stop) {
+        (Ok((buffers, scope, in_kernel)), _) => {
+            if let (Err(obstacle), true) = (may_stop, options.scope != Scope::System) {
+                let what =
+                    if in_kernel.is_ok() { "Very deep stacks" } else { "Kernel time, very deep stacks" };
+                store.warn(format!(
+                    "{what} and some waits lack their callers: {obstacle}; {}.",
+                    obstacle.remedy()
+                ));
+            }
+            if in_kernel.is_ok() && !capabilities::kernel_symbols() {
+                store
+                    .warn("Kernel functions have no names; run `sudo sysctl kernel.kptr_restrict=0`.".into());
+            }
+            Ok((
+                if in_kernel.is_ok() { Sampler::Perf } else { Sampler::PerfUser },
+                Some(Timer::start(buffers, scope)?),
+            ))
+        }
+        (Err(perf), _) if !can_use_stops => Err(Error::PerfRefused(perf)),
+        (Err(perf), Err(ptrace)) if perf == *ptrace => Err(Error::PerfRefused(perf)),
+        (Err(perf), Err(ptrace)) => Err(Error::BothRefused { perf, ptrace: ptrace.clone() }),
+        (Err(perf), Ok(())) => {
+            store.warn(format!(
+                "Sampled through ptrace, which misses short processes, because {perf}; {}.",
+                perf.remedy()
+            ));
+            Ok((Sampler::Ptrace, None))
+        }
+    }
+}
+
+fn attach(threads: &[(Pid, Pid)], mut timer: Option<&mut Timer>, recorder: &mut Recorder) {
+    let mut refusals = Vec::new();
+    for (pid, tid) in threads {
+        let refusal = timer.as_mut().and_then(|timer| timer.cover(*tid).err());
+        refusals.extend(refusal.filter(|error| error.raw_os_error() != Some(libc::ESRCH)));
+        recorder.tasks.process(*pid, &mut recorder.interner);
+    }
+    if let Some(error) = refusals.first() {
+        let fix = if error.raw_os_error() == Some(libc::EMFILE) {
+            Obstacle::TooManyFiles
+        } else {
+            Obstacle::OtherUser
+        }
+        .remedy();
+        recorder.store.warn(format!(
+            "{} of {} threads could not be sampled: {error}; {fix}.",
+            refusals.len(),
+            threads.len()
+        ));
+    }
+}
+
+fn exec_error(options: &Options, error: io::Error) -> Error {
+    let name = options.command[0].to_string_lossy().into_owned();
+    if error.kind() == io::ErrorKind::NotFound {
+        Error::CommandNotFound(name)
+    } else {
+        Error::NotExecutable(name, error)
+    }
+}
+
+fn describe(options: &Options, sampler: Sampler) -> Run {
+    let (target, command) = match &options.scope {
+        Scope::Command => {
+            (Target::Command, options.command.iter().map(|arg| arg.to_string_lossy().into_owned()).collect())
+        }
+        Scope::Processes(pids) => (
+            Target::Processes,
+            pids.first().and_then(|pid| procfs::command_line(*pid).ok()).unwrap_or_default(),
+        ),
+        Scope::Cgroup(name) => (Target::Cgroup, vec![name.clone()]),
+        Scope::System => (Target::System, Vec::new()),
+    };
+    Run {
+        command,
+        target: target.into(),
+        sampler: sampler.into(),
+        period_ns: options.period_ns(),
+        started_unix_s: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()),
+        arch: if cfg!(target_arch = "aarch64") { Arch::Aarch64 } else { Arch::X86_64 }.into(),
+        cpus: procfs::online_cpus().len() as u32,
+        cpu_model: capabilities::cpu_model(),
+        kernel: capabilities::kernel_release(),
+        whyslow_version: env!("CARGO_PKG_VERSION").into(),
+    }
+}

@@ -1,0 +1,194 @@
+//! Sampling with perf_event's timer.
+
+mod buffers;
+mod deep_stacks;
+mod reader;
+
+use std::io;
+
+pub(crate) use buffers::Buffers;
+pub(crate) use deep_stacks::DeepStacks;
+use reader::ReaderThread;
+use rustc_hash::FxHashSet;
+use whyslow_profile::{EMPTY_STACK, Sample, SampleMode};
+use whyslow_symbols::Arch;
+use whyslow_symbols::unwind::{Ending, Registers, StackCopy};
+use whyslow_sys::Pid;
+use whyslow_sys::perf::{self, Event, Record, RecordBody, Scope, TimerConfig};
+
+use crate::MILLISECOND_NS;
+use crate::stacks::{Recorder, Walk};
+
+/// How often the address space is read again, if lost records may have left holes in it.
+const MAPS_REPAIR_NS: u64 = 100 * MILLISECOND_NS;
+
+pub(crate) struct Timer {
+    config: TimerConfig,
+    /// Each CPU, and the event that owns its buffer.
+    owners: Vec<(u32, Event)>,
+    attached: Vec<Event>,
+    /// The threads that have events, their own or inherited. `None` if the events follow CPUs instead.
+    covered: Option<FxHashSet<Pid>>,
+    reader: ReaderThread,
+    pub deep: DeepStacks,
+    pub lost: u64,
+    pub throttled: bool,
+    /// Every record up to this time has been handled.
+    pub handled_until_ns: u64,
+    /// The thread and time of each user sample since this was last emptied.
+    pub user_samples: Vec<(Pid, u64)>,
+}
+
+impl Timer {
+    /// Starts reading. `scope` is the one that `buffers` were opened on.
+    pub fn start(buffers: Buffers, scope: Scope) -> io::Result<Self> {
+        let Buffers { config, rings, cpus, .. } = buffers;
+        let owners: Vec<_> = cpus
+            .into_iter()
+            .zip(&rings)
+            .map(|(cpu, ring)| Ok((cpu, ring.event().try_clone()?)))
+            .collect::<io::Result<_>>()?;
+        let reader = ReaderThread::start(rings)?;
+        if !config.enable_on_exec {
+            owners.iter().try_for_each(|(_, event)| event.enable())?;
+        }
+        Ok(Self {
+            config,
+            owners,
+            attached: Vec::new(),
+            covered: if let Scope::Thread(tid) = scope { Some(FxHashSet::from_iter([tid])) } else { None },
+            reader,
+            deep: DeepStacks::default(),
+            lost: 0,
+            throttled: false,
+            handled_until_ns: 0,
+            user_samples: Vec::new(),
+        })
+    }
+
+    pub fn period_ns(&self) -> u64 {
+        self.config.period_ns
+    }
+
+    /// Whether every process is born under our eyes, so that a record will describe it.
+    pub fn announces_processes(&self) -> bool {
+        self.config.enable_on_exec
+    }
+
+    /// Samples a running thread too, unless it already is. Records up to the thread's birth must have been handled.
+    pub fn cover(&mut self, tid: Pid) -> io::Result<()> {
+        // Its birth may be among the lost records, and a second set of events would count it twice.
+        if self.lost > 0
+            || self.config.enable_on_exec
+            || !self.covered.as_mut().is_some_and(|covered| covered.insert(tid))
+        {
+            return Ok(());
+        }
+        for (cpu, owner) in &self.owners {
+            let event = Event::open_timer(&self.config, Scope::Thread(tid), *cpu)?;
+            event.share_ring(owner)?;
+            event.enable()?;
+            self.attached.push(event);
+        }
+        Ok(())
+    }
+
+    /// Handles the next group of records, if there is one.
+    pub fn handle_some(&mut self, recorder: &mut Recorder, until_ns: u64) -> bool {
+        let Some(delivery) = self.reader.try_receive() else { return false };
+        self.handled_until_ns = delivery.complete_until_ns;
+        for record in delivery.records.into_iter().filter(|record| record.time_ns <= until_ns) {
+            self.handle(record, recorder);
+        }
+        true
+    }
+
+    /// Handles what remains up to `end_ns`.
+    pub fn finish(&mut self, recorder: &mut Recorder, end_ns: u64) {
+        self.reader.stop();
+        while self.handle_some(recorder, end_ns) {}
+        self.deep.resolve(recorder, u64::MAX);
+        self.handled_until_ns = u64::MAX;
+    }
+
+    fn handle(&mut self, Record { time_ns, pid, tid, body }: Record, recorder: &mut Recorder) {
+        let Recorder { tasks, interner, .. } = recorder;
+        match body {
+            // Thread 0 is the idle task, or one that is outside our pid namespace.
+            RecordBody::Sample(sample) if tid > 0 && time_ns >= recorder.origin_ns => {
+                self.add_sample(pid, tid, time_ns, &sample, recorder)
+            }
+            RecordBody::Sample(_) => {}
+            RecordBody::Mapped(mapping) => tasks.mapped(pid, tid, &mapping, interner),
+            RecordBody::Named { name, by_exec: true } => {
+                tasks.executed(pid, name);
+                self.deep.forget(tid, recorder);
+            }
+            RecordBody::Named { name, .. } => tasks.renamed(pid, tid, name, interner),
+            RecordBody::Forked { parent_pid, parent_tid } => {
+                tasks.forked(pid, tid, parent_pid, parent_tid, interner);
+                if let Some(covered) = &mut self.covered {
+                    covered.insert(tid);
+                }
+            }
+            RecordBody::Exited => {
+                tasks.exited(tid, time_ns);
+                self.deep.forget(tid, recorder);
+            }
+            RecordBody::Lost { records } => self.lost += records,
+            RecordBody::Throttled => self.throttled = true,
+        }
+    }
+
+    fn add_sample(&mut self, pid: Pid, tid: Pid, time_ns: u64, raw: &perf::Sample, recorder: &mut Recorder) {
+        // All but the first are return addresses.
+        let place = |(depth, address): (usize, &u64)| {
+            recorder.interner.in_kernel(address.wrapping_sub(u64::from(depth > 0)))
+        };
+        let kernel: Vec<_> = raw.kernel_frames.iter().enumerate().map(place).collect();
+        let mode = if kernel.is_empty() { SampleMode::User } else { SampleMode::Kernel };
+        if mode == SampleMode::User && !self.config.sample_kernel {
+            self.user_samples.push((tid, time_ns));
+        }
+        let walk = self.walk(pid, tid, raw, recorder);
+        let thread = recorder.tasks.thread_id(pid, tid, &mut recorder.interner);
+        let (weight_ns, truncated) = (self.config.period_ns, walk.is_cut());
+        let sample = Sample {
+            time_ns,
+            weight_ns,
+            thread,
+            stack: EMPTY_STACK,
+            cpu: raw.cpu,
+            mode,
+            truncated,
+            inferred: false,
+        };
+        if walk.ending == Ending::OutOfStack && !raw.user_stack.is_empty() {
+            let user = recorder.locate(pid, &walk.frames, time_ns);
+            self.deep.hold(tid, sample, &walk.frames, [kernel, user].concat());
+        } else {
+            let stack = recorder.stack(pid, &walk, &kernel, time_ns);
+            recorder.add(Sample { stack, ..sample });
+        }
+    }
+
+    fn walk(&self, pid: Pid, tid: Pid, raw: &perf::Sample, recorder: &mut Recorder) -> Walk {
+        let registers = match &raw.user_regs {
+            Some(values) => Registers::all(Arch::HOST, values),
+            None if raw.kernel_frames.is_empty() => Registers::sp_and_pc(Arch::HOST, 0, raw.ip),
+            None => return Walk { frames: Vec::new(), ending: Ending::Complete },
+        };
+        let mut stack = StackCopy { start: registers.sp(), bytes: &raw.user_stack };
+        let mut walk = recorder.walk(pid, registers, &mut stack);
+        if walk.ending == Ending::UnknownCode {
+            if self.lost > 0 && recorder.tasks.refresh_maps(pid, tid, MAPS_REPAIR_NS, &mut recorder.interner)
+            {
+                walk = recorder.walk(pid, registers, &mut stack);
+            } else if walk.frames.len() == 1 && raw.user_stack.is_empty() && !raw.kernel_frames.is_empty() {
+                // During exec the registers still point into the program that is gone.
+                walk = Walk { frames: Vec::new(), ending: Ending::Complete };
+            }
+        }
+        walk
+    }
+}

@@ -1,0 +1,105 @@
+//! Finds the threads to watch, as they come.
+
+use std::path::PathBuf;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use whyslow_sys::{Pid, cgroup, clock, own_process, procfs};
+
+use crate::MILLISECOND_NS;
+
+/// Searching takes at most one part in this many of a CPU.
+const SEARCH_COST_RATIO: u64 = 10;
+/// A process can join a cgroup, or be adopted, without any being created.
+const IDLE_SEARCH_NS: u64 = 100 * MILLISECOND_NS;
+
+pub(crate) enum Roots {
+    /// Our own descendants.
+    Launched,
+    Processes(Vec<Pid>),
+    Cgroup(PathBuf),
+}
+
+pub(crate) struct Discovery {
+    roots: Roots,
+    /// The process of each thread that was handed out.
+    known: FxHashMap<Pid, Pid>,
+    newest_pid: Option<Pid>,
+    searched_ns: u64,
+    rest_until_ns: u64,
+}
+
+impl Discovery {
+    pub fn new(roots: Roots) -> Self {
+        Self { roots, known: FxHashMap::default(), newest_pid: None, searched_ns: 0, rest_until_ns: 0 }
+    }
+
+    pub fn finds_only_newborns(&self) -> bool {
+        !matches!(self.roots, Roots::Cgroup(_))
+    }
+
+    /// The processes that have a thread being watched.
+    pub fn processes(&self) -> FxHashSet<Pid> {
+        self.known.values().copied().collect()
+    }
+
+    /// Whether the processes that we attached to have all exited.
+    pub fn roots_are_gone(&self) -> bool {
+        match &self.roots {
+            Roots::Launched => false,
+            Roots::Processes(pids) => !self.known.values().any(|pid| pids.contains(pid)),
+            Roots::Cgroup(folder) => !folder.exists(),
+        }
+    }
+
+    pub fn forget(&mut self, tid: Pid) {
+        self.known.remove(&tid);
+    }
+
+    /// The process and id of each thread that was not handed out before.
+    pub fn new_threads(&mut self) -> Vec<(Pid, Pid)> {
+        let now_ns = clock::now_ns();
+        if now_ns < self.rest_until_ns {
+            return Vec::new();
+        }
+        let newest_pid = procfs::newest_pid();
+        // A thread gets its id a moment before it can be found, so search once more after each change.
+        let is_settled =
+            newest_pid.is_some() && std::mem::replace(&mut self.newest_pid, newest_pid) == newest_pid;
+        if is_settled && now_ns - self.searched_ns < IDLE_SEARCH_NS {
+            return Vec::new();
+        }
+        let mut found = self.search();
+        found.retain(|(pid, tid)| self.known.insert(*tid, *pid).is_none());
+        self.searched_ns = if is_settled { now_ns } else { 0 };
+        self.rest_until_ns = now_ns + (clock::now_ns() - now_ns).min(IDLE_SEARCH_NS / 4) * SEARCH_COST_RATIO;
+        found
+    }
+
+    /// Every thread in scope now.
+    pub fn search(&self) -> Vec<(Pid, Pid)> {
+        let own = own_process::pid();
+        let mut queue = match &self.roots {
+            Roots::Launched => procfs::children(own, own).unwrap_or_default(),
+            Roots::Processes(pids) => pids.clone(),
+            Roots::Cgroup(folder) => cgroup::processes(folder).unwrap_or_default(),
+        };
+        let follows_children = self.finds_only_newborns();
+        if follows_children {
+            queue.extend(self.known.values());
+        }
+        let mut seen = FxHashSet::from_iter([own]);
+        let mut threads = Vec::new();
+        while let Some(pid) = queue.pop() {
+            if !seen.insert(pid) {
+                continue;
+            }
+            for tid in procfs::threads(pid).unwrap_or_default() {
+                threads.push((pid, tid));
+                if follows_children {
+                    queue.extend(procfs::children(pid, tid).unwrap_or_default());
+                }
+            }
+        }
+        threads
+    }
+}

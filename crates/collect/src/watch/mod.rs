@@ -1,0 +1,203 @@
+//! Watches threads through /proc, and stops one for a moment when only its registers will do.
+//!
+//! In every mode this measures waiting. With perf_event it stops threads only to complete deep stacks or to place
+//! kernel time that cannot be sampled; without it, the stops are the samples.
+
+mod cpu_ledger;
+mod discovery;
+mod probe;
+mod repair;
+mod stops;
+mod syscalls;
+mod thread;
+mod waits;
+
+pub(crate) use discovery::{Discovery, Roots};
+use rustc_hash::FxHashMap;
+use stops::Stops;
+use thread::{Context, WatchedThread};
+use whyslow_profile::Sampler;
+use whyslow_sys::procfs::ThreadFiles;
+use whyslow_sys::wait::Stop;
+use whyslow_sys::{Pid, clock};
+
+use crate::MILLISECOND_NS;
+use crate::stacks::Recorder;
+use crate::timer::Timer;
+
+/// How often threads are looked at when the stops are not the samples.
+const WAIT_POLL_NS: u64 = 4 * MILLISECOND_NS;
+/// Polls are spaced so that stops take at most one part in this many of a thread's time,
+const PAUSE_RATIO: u64 = 16;
+/// and so that looking takes at most one part in this many of a CPU.
+const POLL_COST_RATIO: u64 = 8;
+/// A thread that is not found within this time of a sample has exited.
+const UNCLAIMED_SAMPLE_NS: u64 = 1000 * MILLISECOND_NS;
+
+pub(crate) struct Watcher {
+    pub discovery: Discovery,
+    threads: FxHashMap<Pid, WatchedThread>,
+    stops: Stops,
+    sampler: Sampler,
+    base_interval_ns: u64,
+    /// A moving average.
+    poll_cost_ns: u64,
+    /// How many threads may keep their /proc files open.
+    open_file_threads: usize,
+    cpus: usize,
+    running_threads: usize,
+    has_begun: bool,
+    /// Threads found since recording began, and when, until it is known whether they inherited the timer.
+    newcomers: Vec<(Pid, u64)>,
+    /// User time that the stops could not see for all the system calls.
+    pub unseen_user_ns: u64,
+}
+
+impl Watcher {
+    pub fn new(
+        discovery: Discovery,
+        sampler: Sampler,
+        period_ns: u64,
+        may_stop: bool,
+        file_limit: u64,
+    ) -> Self {
+        let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+        Self {
+            discovery,
+            threads: FxHashMap::default(),
+            stops: Stops::new(may_stop),
+            sampler,
+            base_interval_ns: if sampler == Sampler::Ptrace { period_ns } else { WAIT_POLL_NS },
+            poll_cost_ns: 0,
+            open_file_threads: (file_limit / 4 / ThreadFiles::DESCRIPTORS) as usize,
+            cpus,
+            running_threads: 0,
+            has_begun: false,
+            newcomers: Vec::new(),
+            unseen_user_ns: 0,
+        }
+    }
+
+    pub fn interval_ns(&self) -> u64 {
+        self.base_interval_ns.max(self.stops.pause_ns * PAUSE_RATIO).max(self.poll_cost_ns * POLL_COST_RATIO)
+    }
+
+    /// Whether a stop is on its way, and we hold up no thread by spinning until it comes.
+    pub fn is_worth_spinning(&self) -> bool {
+        self.stops.any_expected() && self.running_threads < self.cpus
+    }
+
+    /// How many system calls a stop broke beyond repair.
+    pub fn unrepaired_calls(&self) -> u64 {
+        self.stops.unrepaired
+    }
+
+    /// Looks at every thread once. `counts_from_birth` says that those found first were started for this recording.
+    pub fn poll(&mut self, recorder: &mut Recorder, timer: Option<&mut Timer>, counts_from_birth: bool) {
+        for (pid, tid) in self.discovery.new_threads() {
+            let keep_open = self.threads.len() < self.open_file_threads;
+            let is_newborn = counts_from_birth || (self.has_begun && self.discovery.finds_only_newborns());
+            match WatchedThread::new(pid, tid, keep_open, is_newborn) {
+                Some(thread) => {
+                    self.threads.insert(tid, thread);
+                    self.newcomers.push((tid, clock::now_ns()));
+                }
+                None => self.discovery.forget(tid),
+            }
+        }
+        self.has_begun = true;
+        let start_ns = clock::now_ns();
+        let (interval_ns, is_crowded) = (self.interval_ns(), self.running_threads > self.cpus);
+        let is_numerous = self.threads.len() > 4 * self.cpus.max(8);
+        let mut context = Context {
+            recorder,
+            timer,
+            stops: &mut self.stops,
+            sampler: self.sampler,
+            unseen_user_ns: &mut self.unseen_user_ns,
+        };
+        let mut wanted = Vec::new();
+        self.running_threads = 0;
+        self.threads.retain(|tid, thread| {
+            let is_alive =
+                (is_numerous && thread.is_dormant(start_ns)) || thread.look(interval_ns, &mut context);
+            self.running_threads += usize::from(is_alive && thread.is_running());
+            if !is_alive {
+                thread.finish(&mut context);
+                self.discovery.forget(*tid);
+            } else if thread.wants_stop(is_crowded, &context) {
+                wanted.push(*tid);
+            }
+            is_alive
+        });
+        self.poll_cost_ns = (self.poll_cost_ns * 7 + (clock::now_ns() - start_ns).min(2 * interval_ns)) / 8;
+        // Last, so that no thread stands still while we look at the others.
+        for tid in wanted {
+            if let Some(thread) = self.threads.get_mut(&tid) {
+                thread.request_stop(interval_ns, &mut context);
+            }
+        }
+        context.stops.forget_pauses_slowly();
+    }
+
+    /// Gives the timer to threads that were born as we attached, or that moved into the cgroup.
+    pub fn cover_newcomers(&mut self, timer: Option<&mut Timer>) {
+        let Some(timer) = timer else { return self.newcomers.clear() };
+        let handled_until_ns = timer.handled_until_ns;
+        for (tid, _) in
+            self.newcomers.extract_if(.., |(_, found_ns)| *found_ns + 10 * MILLISECOND_NS < handled_until_ns)
+        {
+            // It has most likely exited. If not, its time is reported as unsampled.
+            let _ = timer.cover(tid);
+        }
+    }
+
+    /// Tells each thread of its user samples: the rest of its CPU time is the kernel's.
+    pub fn count_user_samples(&mut self, timer: &mut Timer) {
+        let period_ns = timer.period_ns();
+        let oldest_ns = clock::now_ns().saturating_sub(UNCLAIMED_SAMPLE_NS);
+        // A sample can come before its thread is found.
+        timer.user_samples.retain(|(tid, time_ns)| {
+            let thread = self.threads.get_mut(tid);
+            thread.map(|thread| thread.count_user_sample(*time_ns, period_ns)).is_none()
+                && *time_ns > oldest_ns
+        });
+    }
+
+    /// Handles a stop, and lets the thread go on.
+    pub fn stopped(&mut self, tid: Pid, stop: Stop, recorder: &mut Recorder, timer: Option<&mut Timer>) {
+        let Some(stopped) = self.stops.arrived(tid, stop) else { return };
+        let mut context = Context {
+            recorder,
+            timer,
+            stops: &mut self.stops,
+            sampler: self.sampler,
+            unseen_user_ns: &mut self.unseen_user_ns,
+        };
+        match self.threads.get_mut(&tid) {
+            Some(thread) => thread.observe(stopped, &mut context),
+            None => context.stops.release(stopped),
+        }
+    }
+
+    /// Returns whether we were attached to the thread.
+    pub fn exited(&mut self, tid: Pid) -> bool {
+        self.stops.forget(tid)
+    }
+
+    /// Stops asking for stops, and hurries those under way. Returns whether any still is.
+    pub fn wind_down(&mut self) -> bool {
+        self.stops.wind_down()
+    }
+
+    pub fn finish(&mut self, recorder: &mut Recorder, timer: Option<&mut Timer>) {
+        let mut context = Context {
+            recorder,
+            timer,
+            stops: &mut self.stops,
+            sampler: self.sampler,
+            unseen_user_ns: &mut self.unseen_user_ns,
+        };
+        self.threads.drain().for_each(|(_, mut thread)| thread.finish(&mut context));
+    }
+}

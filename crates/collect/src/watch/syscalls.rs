@@ -1,0 +1,72 @@
+//! What system calls mean to a user, and which of them a stop leaves unharmed.
+
+use whyslow_sys::procfs::{self, BlockedCall};
+use whyslow_sys::{Pid, Sysno};
+
+pub(super) const PAGE_FAULT_LABEL: &str = "page_fault";
+
+/// The call's name. Comparing names spares us the calls that only some architectures have.
+pub(super) fn name(number: u64) -> &'static str {
+    Sysno::new(number as usize).map_or("unknown", |call| call.name())
+}
+
+/// The name of the frame that stands for a call.
+pub(super) fn label(number: u64) -> String {
+    format!("sys_{}", name(number))
+}
+
+/// What a thread that is blocked in `call` waits for.
+pub(super) fn reason(tid: Pid, number: u64, args: &[u64; 6]) -> String {
+    let descriptor = || match procfs::descriptor_target(tid, args[0]).unwrap_or_default() {
+        target if target.starts_with("pipe:") => "a pipe".into(),
+        target if target.starts_with("socket:") => "a socket".into(),
+        target if target.starts_with("/dev/pts/") || target.starts_with("/dev/tty") => "the terminal".into(),
+        target if target.contains("timerfd") => "a timer".into(),
+        target if target.starts_with('/') => target,
+        _ => "a file descriptor".to_owned(),
+    };
+    match name(number) {
+        "futex" | "futex_wait" | "futex_waitv" => "a lock or another thread".into(),
+        "nanosleep" | "clock_nanosleep" => "a timer (sleep)".into(),
+        "select" | "pselect6" if args[0] == 0 => "a timer (sleep)".into(),
+        "poll" | "ppoll" if args[1] == 0 => "a timer (sleep)".into(),
+        "poll" | "ppoll" | "select" | "pselect6" | "epoll_wait" | "epoll_pwait" | "epoll_pwait2" => {
+            "events on file descriptors".into()
+        }
+        "read" | "readv" | "pread64" | "preadv" | "preadv2" | "recvfrom" | "recvmsg" | "recvmmsg" => {
+            format!("input from {}", descriptor())
+        }
+        "write" | "writev" | "pwrite64" | "pwritev" | "pwritev2" | "sendto" | "sendmsg" | "sendmmsg"
+        | "sendfile" => {
+            format!("output to {}", descriptor())
+        }
+        "fsync" | "fdatasync" | "sync_file_range" | "syncfs" => format!("the disk ({})", descriptor()),
+        "sync" | "msync" => "the disk".into(),
+        "accept" | "accept4" | "connect" => "a connection".into(),
+        "wait4" | "waitid" | "vfork" | "clone" | "clone3" => "a child process".into(),
+        "pause" | "rt_sigsuspend" | "rt_sigtimedwait" => "a signal".into(),
+        "flock" | "fcntl" => format!("a lock on {}", descriptor()),
+        "semop" | "semtimedop" => "a semaphore".into(),
+        "io_uring_enter" | "io_getevents" | "io_pgetevents" => "asynchronous I/O".into(),
+        other => format!("the {other} call"),
+    }
+}
+
+/// Whether the kernel resumes this blocked call after a stop with its time-out intact and nothing else changed.
+pub(super) fn survives_stop(tid: Pid, call: &BlockedCall) -> bool {
+    let args = &call.args;
+    match call.number.map_or("", name) {
+        "futex" | "poll" | "ppoll" | "select" | "pselect6" | "wait4" | "waitid" | "pause"
+        | "rt_sigsuspend" | "flock" => true,
+        "restart_syscall" => true,
+        // The kernel would write the remaining time over a request that may be used again.
+        "nanosleep" => args[0] != args[1],
+        "clock_nanosleep" => args[2] != args[3],
+        // These fail with EINTR, which `repair` undoes by starting again: harmless only with no time-out.
+        "epoll_wait" | "epoll_pwait" => whyslow_sys::regs::FIRST_ARG_SURVIVES && (args[3] as i32) < 0,
+        "read" | "readv" => {
+            procfs::descriptor_target(tid, args[0]).is_ok_and(|target| target.starts_with("pipe:"))
+        }
+        _ => false,
+    }
+}

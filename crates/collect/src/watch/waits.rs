@@ -1,0 +1,96 @@
+//! One thread's time off the CPU.
+//!
+//! Each look that finds the thread blocked credits the time since the last look to the stack that it is blocked on.
+//! On a busy machine we get to look most easily when the thread has just blocked, so the credit is capped by what the
+//! scheduler's counts leave over: elapsed time, less time on a CPU, less time in its queue.
+
+use rustc_hash::FxHashMap;
+use whyslow_profile::{EMPTY_STACK, StackId, ThreadId, Wait, WaitKind};
+use whyslow_sys::procfs::SchedStat;
+
+use crate::MILLISECOND_NS;
+use crate::stacks::Recorder;
+
+/// Less time in the queue than this is carried over, rather than written.
+const MIN_RUNNABLE_NS: u64 = MILLISECOND_NS;
+
+/// Where a thread is blocked, and on what.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Place {
+    pub stack: StackId,
+    pub truncated: bool,
+    pub reason: String,
+}
+
+struct Span {
+    start_ns: u64,
+    end_ns: u64,
+    waited_ns: u64,
+}
+
+pub(super) struct WaitLedger {
+    since_ns: u64,
+    credited_ns: u64,
+    runnable_written_ns: u64,
+    written_until_ns: u64,
+    blocked: FxHashMap<Place, Span>,
+}
+
+impl WaitLedger {
+    /// The times given to the other methods count from `since_ns`.
+    pub fn new(since_ns: u64) -> Self {
+        Self {
+            since_ns,
+            credited_ns: 0,
+            runnable_written_ns: 0,
+            written_until_ns: since_ns,
+            blocked: FxHashMap::default(),
+        }
+    }
+
+    pub fn credit(&mut self, place: &Place, last_look_ns: u64, now_ns: u64, times: SchedStat) {
+        let off_cpu_ns = (now_ns - self.since_ns).saturating_sub(times.on_cpu_ns + times.runnable_ns);
+        let waited_ns = off_cpu_ns.saturating_sub(self.credited_ns).min(now_ns - last_look_ns);
+        self.credited_ns += waited_ns;
+        match self.blocked.get_mut(place) {
+            Some(span) => (span.end_ns, span.waited_ns) = (now_ns, span.waited_ns + waited_ns),
+            None => drop(
+                self.blocked
+                    .insert(place.clone(), Span { start_ns: now_ns - waited_ns, end_ns: now_ns, waited_ns }),
+            ),
+        }
+    }
+
+    /// Moves the time credited at `old` to a better description of the same wait.
+    pub fn correct(&mut self, old: &Place, new: &Place) {
+        if !self.blocked.contains_key(new)
+            && let Some(span) = self.blocked.remove(old)
+        {
+            self.blocked.insert(new.clone(), span);
+        }
+    }
+
+    pub fn has_news(&self, times: SchedStat) -> bool {
+        !self.blocked.is_empty() || times.runnable_ns >= self.runnable_written_ns + MIN_RUNNABLE_NS
+    }
+
+    pub fn write(&mut self, thread: ThreadId, now_ns: u64, times: SchedStat, recorder: &Recorder) {
+        let waited_ns = times.runnable_ns.saturating_sub(self.runnable_written_ns);
+        let start_ns = self.written_until_ns.min(now_ns.saturating_sub(waited_ns));
+        (self.runnable_written_ns, self.written_until_ns) = (self.runnable_written_ns + waited_ns, now_ns);
+        let in_queue = Place { stack: EMPTY_STACK, truncated: false, reason: "a free CPU".into() };
+        let runnable = (WaitKind::Runnable, (in_queue, Span { start_ns, end_ns: now_ns, waited_ns }));
+        let all = self.blocked.drain().map(|wait| (WaitKind::Blocked, wait)).chain([runnable]);
+        let waits = all.filter(|(_, (_, span))| span.waited_ns > 0).map(|(kind, (place, span))| Wait {
+            thread,
+            kind: kind.into(),
+            start_ns: span.start_ns.saturating_sub(recorder.origin_ns),
+            end_ns: span.end_ns.saturating_sub(recorder.origin_ns),
+            waited_ns: span.waited_ns,
+            stack: place.stack,
+            truncated: place.truncated,
+            reason: place.reason,
+        });
+        recorder.store.pending().facts.waits.extend(waits);
+    }
+}

@@ -1,0 +1,80 @@
+//! The framing of the file: a header, then checksummed, compressed chunks.
+
+use std::io::{self, Read, Write};
+
+use flate2::Compression;
+use flate2::read::DeflateDecoder;
+use flate2::write::DeflateEncoder;
+
+pub const MAGIC: [u8; 8] = *b"WHYSLOW\0";
+/// The version of the framing. New kinds of chunk and new fields do not change it.
+pub const FORMAT_VERSION: u32 = 1;
+
+pub const FACTS: u16 = 1;
+pub const SAMPLES: u16 = 2;
+/// The version of both kinds above.
+pub const CHUNK_VERSION: u16 = 1;
+
+/// A recorder writes several times a second, so its chunks are far smaller.
+const MAX_PAYLOAD_BYTES: u64 = 256 << 20;
+
+pub struct Chunk {
+    pub kind: u16,
+    pub version: u16,
+    compressed: Vec<u8>,
+}
+
+/// Why no chunk could be read.
+pub enum ChunkError {
+    Cut,
+    Damaged,
+    Io(io::Error),
+}
+
+impl Chunk {
+    /// Appends a chunk to `out`.
+    pub fn encode(kind: u16, payload: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+        let mut encoder = DeflateEncoder::new(Vec::new(), Compression::new(5));
+        encoder.write_all(payload)?;
+        let compressed = encoder.finish()?;
+        let start = out.len();
+        out.extend(kind.to_le_bytes());
+        out.extend(CHUNK_VERSION.to_le_bytes());
+        out.extend(u32::try_from(compressed.len()).map_err(io::Error::other)?.to_le_bytes());
+        out.extend(compressed);
+        let checksum = crc32fast::hash(&out[start..]);
+        out.extend(checksum.to_le_bytes());
+        Ok(())
+    }
+
+    /// `None` at the end of the input.
+    pub fn read(input: &mut impl Read) -> Result<Option<Self>, ChunkError> {
+        let mut bytes = Vec::new();
+        input.take(8).read_to_end(&mut bytes).map_err(ChunkError::Io)?;
+        let [k0, k1, v0, v1, l0, l1, l2, l3] = bytes[..] else {
+            return if bytes.is_empty() { Ok(None) } else { Err(ChunkError::Cut) };
+        };
+        let rest = u64::from(u32::from_le_bytes([l0, l1, l2, l3])) + 4;
+        if rest > MAX_PAYLOAD_BYTES {
+            return Err(ChunkError::Damaged);
+        }
+        if input.take(rest).read_to_end(&mut bytes).map_err(ChunkError::Io)? as u64 != rest {
+            return Err(ChunkError::Cut);
+        }
+        let (covered, checksum) = bytes.split_at(bytes.len() - 4);
+        if crc32fast::hash(covered).to_le_bytes() != checksum {
+            return Err(ChunkError::Damaged);
+        }
+        let (kind, version) = (u16::from_le_bytes([k0, k1]), u16::from_le_bytes([v0, v1]));
+        Ok(Some(Self { kind, version, compressed: covered[8..].to_vec() }))
+    }
+
+    pub fn payload(&self) -> Option<Vec<u8>> {
+        let mut payload = Vec::new();
+        let length = DeflateDecoder::new(&self.compressed[..])
+            .take(MAX_PAYLOAD_BYTES)
+            .read_to_end(&mut payload)
+            .ok()?;
+        (length < MAX_PAYLOAD_BYTES as usize).then_some(payload)
+    }
+}

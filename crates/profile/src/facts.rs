@@ -1,0 +1,295 @@
+//! Everything in a profile but its samples. Each type is a protobuf message, so tags are never reused or changed.
+//!
+//! An id is a position in a table, counted across the whole file. Times are nanoseconds since recording began.
+
+use prost::{Enumeration, Message};
+
+pub type ModuleId = u32;
+pub type LocationId = u32;
+pub type FunctionId = u32;
+pub type FileId = u32;
+pub type ThreadId = u32;
+/// One more than the position of the stack's innermost node, so that 0 can be the empty stack.
+pub type StackId = u32;
+
+pub const EMPTY_STACK: StackId = 0;
+/// The function, and the module, that kernel time goes to where the kernel cannot be sampled.
+pub const KERNEL_NAME: &str = "[kernel]";
+/// The function, module and thread that time goes to if the kernel accounted for it and no sample saw it.
+pub const UNSAMPLED_NAME: &str = "[unsampled]";
+
+/// New facts, to be added to those before them.
+#[derive(Clone, PartialEq, Message)]
+pub struct Facts {
+    #[prost(message, optional, tag = "1")]
+    pub run: Option<Run>,
+    /// Replaces the earlier totals.
+    #[prost(message, optional, tag = "2")]
+    pub totals: Option<Totals>,
+    #[prost(message, repeated, tag = "3")]
+    pub modules: Vec<Module>,
+    /// Each is a new thread, or replaces the one with its id.
+    #[prost(message, repeated, tag = "4")]
+    pub threads: Vec<Thread>,
+    #[prost(message, repeated, tag = "5")]
+    pub locations: Vec<Location>,
+    #[prost(message, repeated, tag = "6")]
+    pub stacks: Vec<StackNode>,
+    #[prost(string, repeated, tag = "7")]
+    pub files: Vec<String>,
+    #[prost(message, repeated, tag = "8")]
+    pub functions: Vec<Function>,
+    #[prost(message, repeated, tag = "9")]
+    pub symbols: Vec<Symbol>,
+    #[prost(message, repeated, tag = "10")]
+    pub waits: Vec<Wait>,
+    #[prost(message, repeated, tag = "11")]
+    pub code: Vec<Code>,
+    #[prost(message, repeated, tag = "12")]
+    pub source: Vec<SourceLine>,
+    /// What the recorder could not do, in words for the user.
+    #[prost(string, repeated, tag = "13")]
+    pub warnings: Vec<String>,
+    /// Source files that changed after their binary was built, so that their text may not match its lines.
+    #[prost(uint32, repeated, tag = "14")]
+    pub edited_files: Vec<FileId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum Arch {
+    X86_64 = 0,
+    Aarch64 = 1,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum Target {
+    Command = 0,
+    Processes = 1,
+    System = 2,
+    Cgroup = 3,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum Sampler {
+    /// perf_event's timer, in user and kernel code.
+    Perf = 0,
+    /// perf_event's timer in user code, with ptrace stops to place kernel time.
+    PerfUser = 1,
+    Ptrace = 2,
+}
+
+/// What was recorded, where and how.
+#[derive(Clone, PartialEq, Message)]
+pub struct Run {
+    #[prost(string, repeated, tag = "1")]
+    pub command: Vec<String>,
+    #[prost(enumeration = "Target", tag = "2")]
+    pub target: i32,
+    #[prost(enumeration = "Sampler", tag = "3")]
+    pub sampler: i32,
+    #[prost(uint64, tag = "4")]
+    pub period_ns: u64,
+    #[prost(uint64, tag = "5")]
+    pub started_unix_s: u64,
+    #[prost(enumeration = "Arch", tag = "6")]
+    pub arch: i32,
+    #[prost(uint32, tag = "7")]
+    pub cpus: u32,
+    #[prost(string, tag = "8")]
+    pub cpu_model: String,
+    #[prost(string, tag = "9")]
+    pub kernel: String,
+    #[prost(string, tag = "10")]
+    pub whyslow_version: String,
+}
+
+/// The run so far. It is written as the run goes, so that a cut file has one too.
+#[derive(Clone, PartialEq, Message)]
+pub struct Totals {
+    #[prost(uint64, tag = "1")]
+    pub wall_ns: u64,
+    /// By the kernel's accounting, where that covers the same processes and time as the samples.
+    #[prost(uint64, optional, tag = "2")]
+    pub user_ns: Option<u64>,
+    #[prost(uint64, optional, tag = "3")]
+    pub system_ns: Option<u64>,
+    #[prost(int32, optional, tag = "4")]
+    pub exit_code: Option<i32>,
+    #[prost(int32, optional, tag = "5")]
+    pub exit_signal: Option<i32>,
+    #[prost(uint64, tag = "6")]
+    pub lost_samples: u64,
+    #[prost(bool, tag = "7")]
+    pub waits_measured: bool,
+    /// Set in the last totals of a recording that ended properly.
+    #[prost(bool, tag = "8")]
+    pub finished: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum ModuleKind {
+    /// An executable, a library or the vDSO. Addresses are the file's own.
+    File = 0,
+    /// The kernel and its modules. Addresses are offsets from the start of its code.
+    Kernel = 1,
+    /// Code made at run time, or memory that we know nothing about. Addresses are the process's.
+    Generated = 2,
+    /// Frames that stand for kernel work that was not sampled: a system call or a page fault.
+    KernelEntry = 3,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Module {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, tag = "2")]
+    pub path: String,
+    #[prost(bytes = "vec", tag = "3")]
+    pub build_id: Vec<u8>,
+    #[prost(enumeration = "ModuleKind", tag = "4")]
+    pub kind: i32,
+}
+
+impl Module {
+    pub fn is_kernel(&self) -> bool {
+        matches!(self.kind(), ModuleKind::Kernel | ModuleKind::KernelEntry)
+    }
+}
+
+/// A thread running one program: exec starts a new one with the same ids.
+#[derive(Clone, PartialEq, Message)]
+pub struct Thread {
+    #[prost(uint32, tag = "1")]
+    pub id: ThreadId,
+    #[prost(int32, tag = "2")]
+    pub pid: i32,
+    #[prost(int32, tag = "3")]
+    pub tid: i32,
+    #[prost(string, tag = "4")]
+    pub name: String,
+    #[prost(string, tag = "5")]
+    pub process_name: String,
+}
+
+/// A place in code. For a caller it lies inside the call instruction.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Location {
+    #[prost(uint32, tag = "1")]
+    pub module: ModuleId,
+    #[prost(uint64, tag = "2")]
+    pub address: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
+pub struct StackNode {
+    #[prost(uint32, tag = "1")]
+    pub caller: StackId,
+    #[prost(uint32, tag = "2")]
+    pub location: LocationId,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Message)]
+pub struct Function {
+    #[prost(uint32, tag = "1")]
+    pub module: ModuleId,
+    #[prost(string, tag = "2")]
+    pub name: String,
+    /// No symbol was found, and the name was made up from an address.
+    #[prost(bool, tag = "3")]
+    pub unnamed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Message)]
+pub struct Frame {
+    #[prost(uint32, tag = "1")]
+    pub function: FunctionId,
+    #[prost(uint32, optional, tag = "2")]
+    pub file: Option<FileId>,
+    /// 0 if unknown.
+    #[prost(uint32, tag = "3")]
+    pub line: u32,
+}
+
+/// The source-level meaning of a location. It replaces any earlier one.
+#[derive(Clone, PartialEq, Message)]
+pub struct Symbol {
+    #[prost(uint32, tag = "1")]
+    pub location: LocationId,
+    /// Innermost first. The last is the function as compiled; the others were inlined into it.
+    #[prost(message, repeated, tag = "2")]
+    pub frames: Vec<Frame>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub enum WaitKind {
+    Blocked = 0,
+    /// Ready to run, with no CPU free.
+    Runnable = 1,
+}
+
+/// Time that a thread spent off the CPU, between `start_ns` and `end_ns`.
+#[derive(Clone, PartialEq, Message)]
+pub struct Wait {
+    #[prost(uint32, tag = "1")]
+    pub thread: ThreadId,
+    #[prost(enumeration = "WaitKind", tag = "2")]
+    pub kind: i32,
+    #[prost(uint64, tag = "3")]
+    pub start_ns: u64,
+    #[prost(uint64, tag = "4")]
+    pub end_ns: u64,
+    #[prost(uint64, tag = "5")]
+    pub waited_ns: u64,
+    #[prost(uint32, tag = "6")]
+    pub stack: StackId,
+    #[prost(bool, tag = "7")]
+    pub truncated: bool,
+    /// What it waited for, in words.
+    #[prost(string, tag = "8")]
+    pub reason: String,
+}
+
+/// One contiguous range of a hot function's machine code.
+#[derive(Clone, PartialEq, Message)]
+pub struct Code {
+    #[prost(uint32, tag = "1")]
+    pub function: FunctionId,
+    #[prost(uint64, tag = "2")]
+    pub address: u64,
+    #[prost(bytes = "vec", tag = "3")]
+    pub bytes: Vec<u8>,
+    /// In order of offset. Each lasts until the next.
+    #[prost(message, repeated, tag = "4")]
+    pub spans: Vec<CodeSpan>,
+    /// The names of the places outside this range that it calls or jumps to.
+    #[prost(message, repeated, tag = "5")]
+    pub targets: Vec<Label>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct CodeSpan {
+    #[prost(uint32, tag = "1")]
+    pub offset: u32,
+    /// As in `Symbol`.
+    #[prost(message, repeated, tag = "2")]
+    pub frames: Vec<Frame>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Label {
+    #[prost(uint64, tag = "1")]
+    pub address: u64,
+    #[prost(string, tag = "2")]
+    pub name: String,
+}
+
+/// The text of a line of hot source, as it was while recording.
+#[derive(Clone, PartialEq, Message)]
+pub struct SourceLine {
+    #[prost(uint32, tag = "1")]
+    pub file: FileId,
+    #[prost(uint32, tag = "2")]
+    pub line: u32,
+    #[prost(string, tag = "3")]
+    pub text: String,
+}

@@ -1,0 +1,15 @@
+//! The facts that a recording holds, and the file that stores them. `docs/format.md` describes the layout.
+#![forbid(unsafe_code)]
+
+mod chunk;
+mod facts;
+mod profile;
+mod reader;
+mod samples;
+mod writer;
+
+pub use facts::*;
+pub use profile::{Batch, Profile};
+pub use reader::{ReadError, read};
+pub use samples::{Sample, SampleMode};
+pub use writer::Writer;

@@ -1,0 +1,141 @@
+//! A whole profile in memory. Every id in it is known to be in range.
+
+use std::collections::HashMap;
+
+use crate::*;
+
+/// What a recorder gathers between two writes. Each id refers to this batch or an earlier one.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Batch {
+    pub facts: Facts,
+    pub samples: Vec<Sample>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Profile {
+    pub run: Run,
+    pub totals: Totals,
+    pub modules: Vec<Module>,
+    pub threads: Vec<Thread>,
+    pub locations: Vec<Location>,
+    /// For each location, its frames, innermost first. Never empty in a profile that was read.
+    pub frames: Vec<Vec<Frame>>,
+    pub stacks: Vec<StackNode>,
+    pub files: Vec<String>,
+    pub functions: Vec<Function>,
+    pub samples: Vec<Sample>,
+    pub waits: Vec<Wait>,
+    pub code: Vec<Code>,
+    pub source: HashMap<(FileId, u32), String>,
+    pub edited_files: Vec<FileId>,
+    pub warnings: Vec<String>,
+}
+
+impl Profile {
+    /// The locations of a stack, innermost first.
+    pub fn stack(&self, stack: StackId) -> impl Iterator<Item = LocationId> + '_ {
+        let node = |stack: StackId| stack.checked_sub(1).map(|index| self.stacks[index as usize]);
+        std::iter::successors(node(stack), move |callee| node(callee.caller)).map(|node| node.location)
+    }
+
+    pub fn module_of(&self, location: LocationId) -> &Module {
+        &self.modules[self.locations[location as usize].module as usize]
+    }
+
+    /// Adds `facts`, or returns false and changes nothing if they refer to something that does not exist.
+    #[must_use]
+    pub fn add_facts(&mut self, facts: Facts) -> bool {
+        if !self.accepts(&facts) {
+            return false;
+        }
+        if let Some(run) = facts.run {
+            self.run = run;
+        }
+        if let Some(totals) = facts.totals {
+            self.totals = totals;
+        }
+        for thread in facts.threads {
+            match self.threads.get_mut(thread.id as usize) {
+                Some(known) => *known = thread,
+                None => self.threads.push(thread),
+            }
+        }
+        self.modules.extend(facts.modules);
+        self.locations.extend(facts.locations);
+        self.frames.resize(self.locations.len(), Vec::new());
+        for symbol in facts.symbols {
+            self.frames[symbol.location as usize] = symbol.frames;
+        }
+        self.stacks.extend(facts.stacks);
+        self.files.extend(facts.files);
+        self.functions.extend(facts.functions);
+        self.waits.extend(facts.waits);
+        self.code.extend(facts.code);
+        self.source.extend(facts.source.into_iter().map(|line| ((line.file, line.line), line.text)));
+        self.edited_files.extend(facts.edited_files);
+        self.warnings.extend(facts.warnings);
+        true
+    }
+
+    /// As `add_facts`.
+    #[must_use]
+    pub fn add_samples(&mut self, samples: Vec<Sample>) -> bool {
+        let known = |sample: &Sample| {
+            (sample.thread as usize) < self.threads.len() && sample.stack as usize <= self.stacks.len()
+        };
+        let accepted = samples.iter().all(known);
+        if accepted {
+            self.samples.extend(samples);
+        }
+        accepted
+    }
+
+    /// Gives a stand-in function to the locations whose names a cut took.
+    pub(crate) fn name_the_unnamed(&mut self) {
+        let mut stand_ins = HashMap::new();
+        for (frames, location) in
+            self.frames.iter_mut().zip(&self.locations).filter(|(frames, _)| frames.is_empty())
+        {
+            let function = *stand_ins.entry(location.module).or_insert_with(|| {
+                self.functions.push(Function {
+                    module: location.module,
+                    name: "[not yet named]".into(),
+                    unnamed: false,
+                });
+                self.functions.len() as FunctionId - 1
+            });
+            frames.push(Frame { function, file: None, line: 0 });
+        }
+    }
+
+    fn accepts(&self, facts: &Facts) -> bool {
+        let below = |count: usize| move |id: u32| (id as usize) < count;
+        let module = below(self.modules.len() + facts.modules.len());
+        let location = below(self.locations.len() + facts.locations.len());
+        let stack = below(self.stacks.len() + facts.stacks.len() + 1);
+        let file = below(self.files.len() + facts.files.len());
+        let function = below(self.functions.len() + facts.functions.len());
+        let frames = |frames: &[Frame]| {
+            frames.iter().all(|frame| function(frame.function) && frame.file.is_none_or(file))
+        };
+        let count_thread = |count: usize, thread: &Thread| {
+            (thread.id as usize <= count).then_some(count.max(thread.id as usize + 1))
+        };
+        let Some(thread) = facts.threads.iter().try_fold(self.threads.len(), count_thread).map(below) else {
+            return false;
+        };
+        // A caller comes before its callee, so no stack is a cycle.
+        let node = |(index, node): (usize, &StackNode)| {
+            node.caller as usize <= self.stacks.len() + index && location(node.location)
+        };
+        facts.locations.iter().all(|location| module(location.module))
+            && facts.stacks.iter().enumerate().all(node)
+            && facts.functions.iter().all(|function| module(function.module))
+            && facts.symbols.iter().all(|symbol| location(symbol.location) && frames(&symbol.frames))
+            && facts.waits.iter().all(|wait| thread(wait.thread) && stack(wait.stack))
+            && facts
+                .code
+                .iter()
+                .all(|code| function(code.function) && code.spans.iter().all(|span| frames(&span.frames)))
+    }
+}

@@ -1,0 +1,185 @@
+//! Reads a profile file as far as it is whole.
+
+use std::io::{self, Read};
+
+use prost::Message;
+
+use crate::chunk::{self, Chunk, ChunkError};
+use crate::samples::SampleColumns;
+use crate::{Facts, Profile};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("it is not a whyslow profile; make one with `whyslow record -- CMD`")]
+    Foreign,
+    #[error(
+        "it is a perf.data file, which this version cannot read; use `perf report`, or `whyslow record -- CMD`"
+    )]
+    PerfData,
+    #[error("a newer whyslow wrote it; upgrade to open it")]
+    Newer,
+    #[error("it is cut off before any data; record it again")]
+    Empty,
+    #[error("it is damaged at its start; record it again")]
+    Damaged,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// A file that is cut or damaged after its first chunk gives the profile up to there, with a warning in it.
+pub fn read(mut input: impl Read) -> Result<Profile, ReadError> {
+    read_header(&mut input)?;
+    let mut profile = Profile::default();
+    let mut chunks = 0;
+    let problem = loop {
+        let chunk = match Chunk::read(&mut input) {
+            Ok(Some(chunk)) => chunk,
+            Ok(None) => break (!profile.totals.finished).then_some(ChunkError::Cut),
+            Err(problem) => break Some(problem),
+        };
+        if !matches!(chunk.kind, chunk::FACTS | chunk::SAMPLES) {
+            continue;
+        }
+        if chunk.version > chunk::CHUNK_VERSION {
+            return Err(ReadError::Newer);
+        }
+        if !add_chunk(&mut profile, &chunk).unwrap_or(false) {
+            break Some(ChunkError::Damaged);
+        }
+        chunks += 1;
+    };
+    profile.name_the_unnamed();
+    let Some(problem) = problem else { return Ok(profile) };
+    let state = match (problem, chunks) {
+        (ChunkError::Io(error), _) => return Err(error.into()),
+        (ChunkError::Cut, 0) => return Err(ReadError::Empty),
+        (ChunkError::Damaged, 0) => return Err(ReadError::Damaged),
+        (ChunkError::Cut, _) => {
+            "cut short (whyslow was killed, the disk filled up, or the copy is incomplete)"
+        }
+        (ChunkError::Damaged, _) => "damaged",
+    };
+    let last_sample_ns = profile.samples.iter().map(|sample| sample.time_ns).max().unwrap_or(0);
+    profile.totals.wall_ns = profile.totals.wall_ns.max(last_sample_ns);
+    let seconds = profile.totals.wall_ns as f64 / 1e9;
+    profile.warnings.push(format!(
+        "The file is {state}; this shows the first {seconds:.1} s. Record again for all of it."
+    ));
+    Ok(profile)
+}
+
+fn read_header(input: &mut impl Read) -> Result<(), ReadError> {
+    let mut header = Vec::new();
+    input.take(12).read_to_end(&mut header)?;
+    match header.split_first_chunk::<8>() {
+        Some((b"PERFILE2", _)) => Err(ReadError::PerfData),
+        Some((&chunk::MAGIC, version)) => match version.try_into().map(u32::from_le_bytes) {
+            Ok(chunk::FORMAT_VERSION) => Ok(()),
+            Ok(_) => Err(ReadError::Newer),
+            Err(_) => Err(ReadError::Empty),
+        },
+        None if chunk::MAGIC.starts_with(&header) => Err(ReadError::Empty),
+        _ => Err(ReadError::Foreign),
+    }
+}
+
+fn add_chunk(profile: &mut Profile, chunk: &Chunk) -> Option<bool> {
+    let payload = chunk.payload()?;
+    Some(match chunk.kind {
+        chunk::FACTS => profile.add_facts(Facts::decode(&payload[..]).ok()?),
+        _ => profile.add_samples(SampleColumns::decode(&payload[..]).ok()?.unpack()?),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::*;
+
+    fn sample(time_ns: u64) -> Sample {
+        let mode = if time_ns.is_multiple_of(2) { SampleMode::User } else { SampleMode::Kernel };
+        Sample {
+            time_ns,
+            weight_ns: 7,
+            thread: 0,
+            stack: 1,
+            cpu: 3,
+            mode,
+            truncated: time_ns == 9,
+            inferred: time_ns == 4,
+        }
+    }
+
+    fn batches() -> [Batch; 2] {
+        let first = Facts {
+            run: Some(Run { command: vec!["app".into()], ..Run::default() }),
+            modules: vec![Module::default()],
+            threads: vec![Thread::default()],
+            locations: vec![Location::default()],
+            stacks: vec![StackNode::default()],
+            ..Facts::default()
+        };
+        let last = Facts { totals: Some(Totals { finished: true, ..Totals::default() }), ..Facts::default() };
+        [
+            Batch { facts: first, samples: vec![sample(9), sample(4)] },
+            Batch { facts: last, samples: vec![sample(20)] },
+        ]
+    }
+
+    fn file(batches: &[Batch]) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let mut writer = Writer::new(&mut bytes).unwrap();
+        batches.iter().for_each(|batch| writer.append(batch.clone()).unwrap());
+        bytes
+    }
+
+    #[test]
+    fn a_whole_file_comes_back() {
+        let profile = read(&file(&batches())[..]).unwrap();
+        assert_eq!(profile.samples, [sample(9), sample(4), sample(20)]);
+        assert_eq!(profile.run.command, ["app"]);
+        assert!(profile.warnings.is_empty());
+    }
+
+    #[test]
+    fn every_cut_is_noticed() {
+        let bytes = file(&batches());
+        let first_batch = file(&batches()[..1]).len();
+        for length in 0..bytes.len() {
+            match read(&bytes[..length]) {
+                Ok(profile) => {
+                    assert!(profile.warnings[0].contains("cut short"), "at {length}");
+                    assert!(length < first_batch || profile.samples.len() >= 2);
+                }
+                Err(error) => assert!(matches!(error, ReadError::Empty) && length < first_batch),
+            }
+        }
+    }
+
+    #[test]
+    fn unknown_chunks_are_skipped() {
+        let mut bytes = file(&batches()[..1]);
+        Chunk::encode(999, b"from the future", &mut bytes).unwrap();
+        bytes.extend(&file(&batches()[1..])[12..]);
+        assert_eq!(read(&bytes[..]).unwrap(), read(&file(&batches())[..]).unwrap());
+    }
+
+    #[test]
+    fn a_stack_that_calls_itself_is_damage() {
+        let mut batches = batches();
+        batches[0].facts.stacks[0].caller = 1;
+        assert!(matches!(read(&file(&batches)[..]), Err(ReadError::Damaged)));
+    }
+
+    proptest! {
+        #[test]
+        fn a_changed_byte_is_never_read_as_whole(position: prop::sample::Index, flip in 1..=255u8) {
+            let mut bytes = file(&batches());
+            let position = position.index(bytes.len());
+            bytes[position] ^= flip;
+            prop_assert!(read(&bytes[..]).map_or(true, |profile| !profile.warnings.is_empty()));
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The JSON that scripts read. Keys are added, and never renamed or dropped; `docs/json.md` lists them.
+
+use serde_json::{Map, Value as Json, json};
+use whyslow_analysis::{
+    Annotation, FunctionRow, Listing, Overview, Place, SourcePosition, Summary, Table, TableRow, Tree,
+    TreeKind, Value, WaitRow,
+};
+use whyslow_profile::{Sampler, Target, WaitKind};
+
+const SCHEMA: u32 = 1;
+
+fn seconds(ns: u64) -> f64 {
+    ns as f64 / 1e9
+}
+
+pub fn report(overview: &Overview, table: Option<&Table>, tree: Option<&Tree>) -> Json {
+    let summary = &overview.summary;
+    let waited = |ns: u64| overview.waits.is_ok().then(|| seconds(ns));
+    let threads = overview.threads.iter().map(|thread| {
+        json!({"tid": thread.tid, "pid": thread.pid, "name": thread.name, "cpu_s": seconds(thread.cpu_ns),
+            "blocked_s": waited(thread.blocked_ns), "runnable_s": waited(thread.runnable_ns)})
+    });
+    let kernel = overview
+        .kernel
+        .iter()
+        .map(|row| json!({"entry": row.entry, "caller": row.caller.as_ref().map(place), "share": row.share}));
+    let mut warnings = overview.warnings.clone();
+    warnings.extend(overview.waits.as_ref().err().map(|why| why.to_string()));
+    if summary.totals.exit_code.or(summary.totals.exit_signal).is_none() {
+        warnings.push("There is no exit code: no launched command ended while it was recorded.".into());
+    }
+    warnings.push(
+        "instructions, topdown, findings and calls are not measured: this recording has timer samples only."
+            .into(),
+    );
+    let mut report = json!({
+        "schema": SCHEMA,
+        "run": run(summary),
+        "samples": {
+            "total": summary.samples, "lost": summary.totals.lost_samples, "truncated_stacks": summary.truncated_stacks,
+            "source": "timer", "period_s": seconds(summary.run.period_ns), "selected_share": summary.selected_share.unwrap_or(1.0),
+            "sampler": match summary.run.sampler() {
+                Sampler::Perf => "perf",
+                Sampler::PerfUser => "perf-user",
+                Sampler::Ptrace => "ptrace",
+            },
+        },
+        "functions": Json::from_iter(overview.functions.iter().map(function)),
+        "threads": Json::from_iter(threads),
+        "kernel": Json::from_iter(kernel),
+        "waits": overview.waits.as_ref().ok().map(|waits| Json::from_iter(waits.iter().map(wait))),
+        "instructions": null, "topdown": null, "findings": null, "calls": null,
+        "warnings": warnings,
+    });
+    if let Some(table) = table {
+        report["by"] = table.keys.iter().map(|key| key.name()).collect();
+        report["rows"] = table.rows.iter().map(|row| table_row(table, row)).collect();
+    }
+    if let Some(tree) = tree {
+        let key = match tree.kind {
+            TreeKind::Whole => "tree",
+            TreeKind::Callers(_) => "callers",
+            TreeKind::Callees(_) => "callees",
+        };
+        let nodes = tree.nodes.iter().map(|node| {
+            json!({"depth": node.depth, "name": node.name, "module": node.module, "inlined": node.inlined,
+                "recursive": node.recursive, "total_share": node.total_share, "self_share": node.self_share})
+        });
+        report[key] = nodes.collect();
+    }
+    report
+}
+
+fn run(summary: &Summary) -> Json {
+    let (run, totals) = (summary.run, summary.totals);
+    json!({
+        "command": run.command,
+        "exit_code": totals.exit_code.or(totals.exit_signal.map(|signal| signal.saturating_add(128))),
+        "signal": totals.exit_signal,
+        "wall_s": seconds(summary.wall_ns),
+        "paused_s": 0.0,
+        "user_s": seconds(summary.user_ns),
+        "system_s": seconds(summary.system_ns),
+        "waiting_s": summary.idle_ns.map(seconds),
+        "cores_used": summary.cores_used(),
+        "target": match run.target() {
+            Target::Command => "command",
+            Target::Processes => "processes",
+            Target::System => "system",
+            Target::Cgroup => "cgroup",
+        },
+        "complete": totals.finished,
+        "started_unix_s": run.started_unix_s,
+        "machine": {"cpu": run.cpu_model, "cpus": run.cpus, "kernel": run.kernel},
+    })
+}
+
+/// `object` with `file` and `line` added.
+fn at(mut object: Json, position: Option<&SourcePosition>) -> Json {
+    object["file"] = position.map(|position| position.file).into();
+    object["line"] = position.map(|position| position.line).into();
+    object
+}
+
+fn place(place: &Place) -> Json {
+    at(json!({"function": place.function}), place.position.as_ref())
+}
+
+fn function(row: &FunctionRow) -> Json {
+    json!({
+        "name": row.name, "module": row.module, "self_share": row.self_share, "total_share": row.total_share,
+        "self_low": row.self_interval.0, "self_high": row.self_interval.1,
+        "hottest_line": row.hottest_line.as_ref().map(|hot| at(json!({"share": hot.share, "inlined": hot.inlined}), Some(&hot.position))),
+        "main_caller": row.main_caller,
+        "inlined": Json::from_iter(row.inlined.iter().map(|(name, share)| json!({"name": name, "self_share": share}))),
+    })
+}
+
+fn wait(row: &WaitRow) -> Json {
+    let (kind, stack) = match row.kind {
+        WaitKind::Blocked => ("blocked", json!(row.stack)),
+        WaitKind::Runnable => ("runnable", json!(["[runnable]"])),
+    };
+    json!({"stack": stack, "seconds": seconds(row.waited_ns), "kind": kind, "reason": row.reason,
+        "truncated": row.truncated, "caller": row.caller.as_ref().map(place)})
+}
+
+fn table_row(table: &Table, row: &TableRow) -> Json {
+    let value = |value: &Value| match value {
+        Value::Task { id, name } => json!({"id": id, "name": name}),
+        Value::Cpu(cpu) => json!(cpu),
+        Value::Module(name) | Value::Function { name, .. } => json!(name),
+        Value::Line(position) => at(json!({}), Some(position)),
+        Value::Address { module, address } => json!({"module": module, "address": format!("{address:#x}")}),
+        Value::Unknown => Json::Null,
+    };
+    let keys = table.keys.iter().zip(&row.values).map(|(key, entry)| (key.name(), value(entry)));
+    let figures =
+        [("share", json!(row.share)), ("cpu_s", json!(seconds(row.cpu_ns))), ("samples", json!(row.samples))];
+    Json::Object(Map::from_iter(keys.chain(figures).map(|(key, value)| (key.to_owned(), value))))
+}
+
+pub fn annotation(annotation: &Annotation) -> Json {
+    let address = |address: u64| format!("{address:#x}");
+    let instructions = annotation.listings.iter().flat_map(|listing| &listing.instructions).map(|instruction| {
+        let fields = json!({"address": address(instruction.address), "text": instruction.text, "target": instruction.target,
+            "share": instruction.share, "source": instruction.source});
+        at(fields, instruction.position.as_ref())
+    });
+    let loops = |listing: &Listing| -> Vec<Json> {
+        let address_of = |index: &usize| address(listing.instructions[*index].address);
+        listing.loops.iter().map(|found| json!({"first": address_of(found.span.start()), "last": address_of(found.span.end()), "share": found.share})).collect()
+    };
+    json!({
+        "schema": SCHEMA, "name": annotation.name, "module": annotation.module, "self_share": annotation.self_share,
+        "samples": annotation.samples, "instructions": Json::from_iter(instructions),
+        "loops": Json::from_iter(annotation.listings.iter().flat_map(loops)), "warnings": annotation.notes,
+    })
+}

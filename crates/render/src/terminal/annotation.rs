@@ -1,0 +1,180 @@
+//! Source on the left, assembly on the right, and loops as brackets between them.
+
+use std::ops::RangeInclusive;
+
+use whyslow_analysis::{AnnotatedInstruction, Annotation, Listing, Loop};
+
+use super::Style;
+use super::names::shorten;
+use super::overview::{join, notes};
+use super::text::{self, Paint, cut_end, cut_start, percent, printable, width};
+
+/// A longer function shows only its hot parts, unless all of it is asked for.
+const SHORT_FUNCTION: usize = 80;
+const CONTEXT: usize = 4;
+const HOT_INSTRUCTION_SHARE: f64 = 0.004;
+const HOT_LOOP_SHARE: f64 = 0.02;
+const LOOP_LANES: usize = 4;
+
+pub fn annotation(annotation: &Annotation, show_all: bool, style: &Style) -> String {
+    let name = style.paint(Paint::Strong, &shorten(&printable(annotation.name), style.columns / 2));
+    let header = vec![
+        format!(
+            "{name} in {}: {} of CPU time, {} samples",
+            printable(annotation.module),
+            percent(annotation.self_share),
+            annotation.samples
+        ),
+        style.paint(
+            Paint::Faint,
+            "Shares are of this function. A sample often lands just after the slow instruction.",
+        ),
+    ];
+    let listings = annotation.listings.iter().map(|listing| lines(listing, show_all, style));
+    join([header].into_iter().chain(listings).chain([notes(&annotation.notes, style)]))
+}
+
+/// Gives each loop that is worth marking a lane, with inner loops nearest to the code.
+fn lanes<'a>(listing: &'a Listing) -> Vec<Vec<&'a Loop>> {
+    let is_short = listing.instructions.len() <= SHORT_FUNCTION;
+    let mut loops: Vec<_> =
+        listing.loops.iter().filter(|found| is_short || found.share >= HOT_LOOP_SHARE).collect();
+    loops.sort_by_key(|found| found.span.end() - found.span.start());
+    let overlap =
+        |a: &RangeInclusive<usize>, b: &RangeInclusive<usize>| a.start() <= b.end() && b.start() <= a.end();
+    let mut lanes: Vec<Vec<&Loop>> = Vec::new();
+    for found in loops {
+        let lane = lanes
+            .iter()
+            .rposition(|lane| lane.iter().any(|other| overlap(&other.span, &found.span)))
+            .map_or(0, |taken| taken + 1);
+        if lane < LOOP_LANES {
+            lanes.resize_with(lanes.len().max(lane + 1), Vec::new);
+            lanes[lane].push(found);
+        }
+    }
+    lanes.reverse();
+    lanes
+}
+
+fn shown(listing: &Listing, show_all: bool) -> Vec<bool> {
+    let count = listing.instructions.len();
+    let mut shown = vec![show_all || count <= SHORT_FUNCTION; count];
+    for (index, _) in listing
+        .instructions
+        .iter()
+        .enumerate()
+        .filter(|(_, instruction)| instruction.share >= HOT_INSTRUCTION_SHARE)
+    {
+        shown[index.saturating_sub(CONTEXT)..count.min(index + CONTEXT)].fill(true);
+    }
+    for found in listing
+        .loops
+        .iter()
+        .filter(|found| found.share >= HOT_LOOP_SHARE && found.span.clone().count() <= SHORT_FUNCTION)
+    {
+        shown[found.span.clone()].fill(true);
+    }
+    shown
+}
+
+fn share_cell(share: f64, style: &Style) -> String {
+    style.paint(
+        Paint::for_share(share),
+        &format!("{:>6}", if share > 0.0 { percent(share) } else { String::new() }),
+    )
+}
+
+fn source_cell(instruction: &AnnotatedInstruction, columns: usize, style: &Style) -> String {
+    let place = cut_start(
+        &printable(&instruction.position.as_ref().map(text::position).unwrap_or_default()),
+        columns / 2,
+    );
+    let source = cut_end(
+        printable(instruction.source.unwrap_or_default()).trim(),
+        columns.saturating_sub(width(&place) + 9),
+    );
+    let padding = " ".repeat(columns.saturating_sub(8 + width(&place) + width(&source)));
+    format!(
+        "{} {} {source}{padding}",
+        share_cell(instruction.line_share, style),
+        style.paint(Paint::Faint, &place)
+    )
+}
+
+fn lines(listing: &Listing, show_all: bool, style: &Style) -> Vec<String> {
+    let (lanes, shown) = (lanes(listing), shown(listing, show_all));
+    let has_lines = listing.instructions.iter().any(|instruction| instruction.position.is_some());
+    let left =
+        if has_lines { (style.columns / 2).min(style.columns.saturating_sub(52)).clamp(24, 90) } else { 0 };
+    let gutter = |mark: &dyn Fn(&Loop) -> Option<char>| {
+        style.paint(
+            Paint::Good,
+            &lanes
+                .iter()
+                .map(|lane| lane.iter().find_map(|found| mark(found)).unwrap_or(' '))
+                .collect::<String>(),
+        )
+    };
+    let mut lines = Vec::new();
+    let mut previous = None;
+    for (index, instruction) in listing.instructions.iter().enumerate() {
+        if !shown[index] {
+            if index == 0 || shown[index - 1] {
+                let hidden = shown[index..].iter().take_while(|is_shown| !**is_shown).count();
+                let share: f64 =
+                    listing.instructions[index..index + hidden].iter().map(|hidden| hidden.share).sum();
+                let bars = gutter(&|found| found.span.contains(&index).then_some('│'));
+                lines.push(format!(
+                    "{:left$}{} {bars} {}",
+                    "",
+                    share_cell(share, style),
+                    style.paint(Paint::Faint, &format!("… {hidden} instructions (--all shows them)"))
+                ));
+            }
+            previous = None;
+            continue;
+        }
+        if let Some(starting) = lanes.iter().flatten().find(|found| *found.span.start() == index) {
+            let bars = gutter(&|found| {
+                found.span.contains(&index).then_some(if *found.span.start() == index {
+                    '┌'
+                } else {
+                    '│'
+                })
+            });
+            lines.push(format!(
+                "{:left$}{:6} {bars} {}",
+                "",
+                "",
+                style.paint(Paint::Good, &format!("loop, {}", percent(starting.share)))
+            ));
+        }
+        let is_new_line = has_lines && previous.replace(&instruction.position) != Some(&instruction.position);
+        let source = if is_new_line && instruction.position.is_some() {
+            source_cell(instruction, left, style)
+        } else {
+            " ".repeat(left)
+        };
+        let bars = gutter(&|found| {
+            found.span.contains(&index).then_some(if *found.span.end() == index { '└' } else { '│' })
+        });
+        let address = format!("{:x}", instruction.address);
+        let room = style.columns.saturating_sub(left + 9 + lanes.len() + address.len()).max(20);
+        let code = match (instruction.target, instruction.text.rsplit_once(' ')) {
+            (Some(target), Some((operation, _address))) => format!(
+                "{operation} {}",
+                shorten(&printable(target), room.saturating_sub(operation.len() + 1))
+            ),
+            // In Intel's syntax these words take more room than they tell.
+            _ => instruction.text.replace(" ptr ", " "),
+        };
+        lines.push(format!(
+            "{source}{} {bars} {} {}",
+            share_cell(instruction.share, style),
+            style.paint(Paint::Faint, &address),
+            cut_end(&code, room)
+        ));
+    }
+    lines
+}

@@ -1,0 +1,28 @@
+//! Reports as text. Every string that comes from a profile passes through `text::printable`.
+
+mod annotation;
+mod grid;
+mod names;
+mod overview;
+mod text;
+mod views;
+
+pub use annotation::annotation;
+pub use overview::overview;
+pub use text::{Paint, printable};
+pub use views::{table, tree, waits};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Style {
+    pub columns: usize,
+    pub colour: bool,
+}
+
+impl Style {
+    pub fn paint(&self, paint: Paint, text: &str) -> String {
+        match paint.code().filter(|_| self.colour && !text.trim().is_empty()) {
+            Some(code) => format!("\x1b[{code}m{text}\x1b[0m"),
+            None => text.to_owned(),
+        }
+    }
+}

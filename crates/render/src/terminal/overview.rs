@@ -1,0 +1,148 @@
+//! The default report, which fits one screen.
+
+use whyslow_analysis::{FEW_SAMPLES, FunctionRow, KernelRow, Overview, Place, Summary, WaitRow};
+use whyslow_profile::Target;
+
+use super::Style;
+use super::grid::{Grid, Kind};
+use super::text::{self, Paint, cut_end, duration, percent, printable, width};
+
+/// With the prompt below it, this fills the smallest usual terminal.
+const SCREEN_LINES: usize = 23;
+const MIN_FUNCTIONS: usize = 4;
+const SECTION_ROWS: usize = 3;
+/// A kind of kernel time or of waiting is shown if it has this share.
+const NOTABLE_SHARE: f64 = 0.04;
+
+/// `limit` is the number of functions, if not what fits. `hint` says where to go next.
+pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &Style) -> String {
+    let summary = &overview.summary;
+    let has_shares = summary.samples >= FEW_SAMPLES / 10;
+    let kernel = if has_shares { kernel_section(&overview.kernel, style) } else { Vec::new() };
+    let waits = wait_section(overview.waits.as_deref().unwrap_or_default(), summary, style);
+    let mut footer = notes(&overview.warnings, style);
+    footer.extend(has_shares.then(|| style.paint(Paint::Faint, &cut_end(&printable(hint), style.columns))));
+
+    let wrapped_warnings: usize =
+        overview.warnings.iter().map(|warning| (width(warning) + 5) / style.columns).sum();
+    let used = [&header(summary, style), &kernel, &waits, &footer]
+        .iter()
+        .filter(|section| !section.is_empty())
+        .map(|section| section.len() + 1)
+        .sum::<usize>();
+    let count = limit.unwrap_or(SCREEN_LINES.saturating_sub(used + 1 + wrapped_warnings).max(MIN_FUNCTIONS));
+    let is_shown = |row: &&FunctionRow| has_shares && (limit.is_some() || row.self_share >= 0.002);
+    let functions =
+        function_section(&overview.functions.iter().take(count).filter(is_shown).collect::<Vec<_>>(), style);
+    join([header(summary, style), functions, kernel, waits, footer])
+}
+
+/// Sections with a blank line between them.
+pub(super) fn join(sections: impl IntoIterator<Item = Vec<String>>) -> String {
+    let texts: Vec<_> =
+        sections.into_iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n") + "\n").collect();
+    texts.join("\n")
+}
+
+pub(super) fn notes(notes: &[String], style: &Style) -> Vec<String> {
+    notes.iter().map(|note| format!("{} {}", style.paint(Paint::Warm, "note:"), printable(note))).collect()
+}
+
+pub(super) fn header(summary: &Summary, style: &Style) -> Vec<String> {
+    let command = printable(&summary.run.command.join(" "));
+    let subject = match summary.run.target() {
+        Target::System => "the whole system".into(),
+        Target::Cgroup => format!("cgroup {command}"),
+        Target::Command | Target::Processes => command,
+    };
+    let ending = match (summary.totals.exit_code, summary.totals.exit_signal) {
+        (Some(code @ 1..), _) => format!(", exit status {code}"),
+        (_, Some(signal)) => format!(", killed by signal {signal}"),
+        _ => String::new(),
+    };
+    let selected = summary
+        .selected_share
+        .map(|share| format!(" selected ({} of CPU time)", percent(share)))
+        .unwrap_or_default();
+    let about = format!("  {} samples{selected}{ending}", summary.samples);
+    let title =
+        style.paint(Paint::Strong, &cut_end(&subject, style.columns.saturating_sub(width(&about)).max(12)));
+    let time = match summary.wall_split() {
+        Some(split) => {
+            let [user, kernel, waiting] = split.map(|share| format!("{:.0}%", share * 100.0));
+            let idle = if summary.run.target() == Target::System { "idle" } else { "waiting" };
+            let (wall, cores) = (duration(summary.wall_ns), summary.cores_used());
+            format!(
+                "{wall} wall time: {user} user, {kernel} kernel, {waiting} {idle}; {cores:.1} of {} cores used",
+                summary.run.cpus
+            )
+        }
+        None => format!(
+            "{} of CPU time in {} of wall time",
+            duration(summary.user_ns + summary.system_ns),
+            duration(summary.wall_ns)
+        ),
+    };
+    vec![title + &style.paint(Paint::Faint, &about), time]
+}
+
+fn function_section(rows: &[&FunctionRow], style: &Style) -> Vec<String> {
+    let has_one_module = rows.iter().all(|row| row.module == rows[0].module);
+    let mut grid = Grid::new([
+        ("self", Kind::Number),
+        ("total", Kind::Number),
+        ("function", Kind::Function),
+        ("module", Kind::Text),
+        ("hottest line", Kind::Path),
+        ("main caller", Kind::Function),
+    ]);
+    for row in rows {
+        // Versions in a library's name take room, and tell little.
+        let module = if has_one_module { "" } else { row.module.split(".so").next().unwrap_or_default() };
+        let line = row.hottest_line.as_ref().map(|hot| text::position(&hot.position)).unwrap_or_default();
+        let cells = [
+            percent(row.self_share),
+            percent(row.total_share),
+            row.name.into(),
+            module.into(),
+            line,
+            row.main_caller.unwrap_or_default().into(),
+        ];
+        grid.row(Paint::for_share(row.self_share), cells);
+    }
+    grid.lines(style)
+}
+
+fn caused_by(amount: &str, what: &str) -> Grid {
+    Grid::new([(amount, Kind::Number), (what, Kind::Text), ("from", Kind::Function), ("line", Kind::Path)])
+}
+
+fn kernel_section(rows: &[KernelRow], style: &Style) -> Vec<String> {
+    let mut grid = caused_by("kernel", "doing");
+    let is_notable = rows.iter().map(|row| row.share).sum::<f64>() >= NOTABLE_SHARE;
+    for row in rows.iter().take(SECTION_ROWS).filter(|row| is_notable && row.share >= 0.01) {
+        grid.row(
+            Paint::for_share(row.share),
+            [percent(row.share), row.entry.into()].into_iter().chain(text::place(row.caller.as_ref())),
+        );
+    }
+    grid.lines(style)
+}
+
+/// Waits with the same reason and the same place in the user's code are one row here.
+fn wait_section(rows: &[WaitRow], summary: &Summary, style: &Style) -> Vec<String> {
+    let mut groups = std::collections::BTreeMap::<(&str, Option<&Place>), u64>::new();
+    for row in rows {
+        *groups.entry((row.reason, row.caller.as_ref())).or_default() += row.waited_ns;
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|(_, waited_ns)| std::cmp::Reverse(*waited_ns));
+    let mut grid = caused_by("waited", "for");
+    let notable_ns = (summary.wall_ns as f64 * NOTABLE_SHARE).max(5e6) as u64;
+    for ((reason, caller), waited_ns) in
+        groups.into_iter().take(SECTION_ROWS).filter(|(_, waited_ns)| *waited_ns >= notable_ns)
+    {
+        grid.row(Paint::Plain, [duration(waited_ns), reason.into()].into_iter().chain(text::place(caller)));
+    }
+    grid.lines(style)
+}

@@ -1,0 +1,110 @@
+//! Numbers and strings as a terminal shows them.
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use whyslow_analysis::{Place, SourcePosition};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Paint {
+    Plain,
+    Strong,
+    Faint,
+    Good,
+    Warm,
+    Hot,
+}
+
+impl Paint {
+    pub(super) fn code(self) -> Option<&'static str> {
+        match self {
+            Self::Plain => None,
+            Self::Strong => Some("1"),
+            Self::Faint => Some("2"),
+            Self::Good => Some("32"),
+            Self::Warm => Some("33"),
+            Self::Hot => Some("1;31"),
+        }
+    }
+
+    pub(super) fn for_share(share: f64) -> Self {
+        match share {
+            0.20.. => Self::Hot,
+            0.05.. => Self::Warm,
+            _ => Self::Plain,
+        }
+    }
+}
+
+/// Names come from the profiled program, which must not be able to steer the terminal.
+pub fn printable(text: &str) -> String {
+    let replace = |character: char| match character {
+        '\t' => ' ',
+        // The others reverse the direction of the text around them.
+        '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => '\u{fffd}',
+        _ => character,
+    };
+    text.chars().map(replace).collect()
+}
+
+pub(super) fn width(text: &str) -> usize {
+    text.width()
+}
+
+/// As many of `characters` as fit in `columns`.
+fn fitting(characters: impl Iterator<Item = char>, columns: usize) -> Vec<char> {
+    let mut used = 0;
+    let fits = |character: &char| {
+        used += character.width().unwrap_or(0);
+        used <= columns
+    };
+    characters.take_while(fits).collect()
+}
+
+pub(super) fn cut_end(text: &str, columns: usize) -> String {
+    if width(text) <= columns {
+        text.to_owned()
+    } else {
+        fitting(text.chars(), columns.saturating_sub(1)).into_iter().chain(['…']).collect()
+    }
+}
+
+pub(super) fn cut_start(text: &str, columns: usize) -> String {
+    if width(text) <= columns {
+        text.to_owned()
+    } else {
+        fitting(text.chars().rev(), columns.saturating_sub(1)).into_iter().chain(['…']).rev().collect()
+    }
+}
+
+pub(super) fn percent(share: f64) -> String {
+    format!("{:.1}%", share * 100.0)
+}
+
+pub(super) fn duration(ns: u64) -> String {
+    match ns as f64 / 1e9 {
+        seconds @ 100.0.. => format!("{seconds:.0} s"),
+        seconds @ 0.1.. => format!("{seconds:.2} s"),
+        seconds @ 0.01.. => format!("{:.0} ms", seconds * 1e3),
+        seconds => format!("{:.1} ms", seconds * 1e3),
+    }
+}
+
+/// The file's name without its folders, and the line.
+pub(super) fn position(position: &SourcePosition) -> String {
+    format!("{}:{}", position.file.rsplit('/').next().unwrap_or_default(), position.line)
+}
+
+/// The two cells that show a place.
+pub(super) fn place(place: Option<&Place>) -> [String; 2] {
+    place.map_or_else(Default::default, |place| {
+        [place.function.to_owned(), place.position.as_ref().map(position).unwrap_or_default()]
+    })
+}
+
+#[test]
+fn text_stays_text_and_fits() {
+    assert_eq!(printable("a\x1b[2Jb\n\u{202e}"), "a\u{fffd}[2Jb\u{fffd}\u{fffd}");
+    assert_eq!(
+        [cut_end("日本語です", 6), cut_start("long_file.c:12", 8), cut_end("abc", 3)],
+        ["日本…", "…le.c:12", "abc"]
+    );
+}

@@ -1,0 +1,155 @@
+//! The reports that go into detail: tables, call trees and waits.
+
+use whyslow_analysis::{Key, Overview, Table, Tree, TreeKind, TreeNode, Value};
+
+use super::Style;
+use super::grid::{Grid, Kind};
+use super::names::shorten;
+use super::overview::{header, join, notes};
+use super::text::{self, Paint, cut_start, duration, percent, printable, width};
+
+/// Deeper than this, a wait's stack shows only its two ends.
+const WAIT_FRAMES: usize = 16;
+
+fn page(overview: &Overview, body: Vec<String>, left_out: usize, style: &Style) -> String {
+    let more = (left_out > 0)
+        .then(|| style.paint(Paint::Faint, &format!("… and {left_out} more; --limit shows them")));
+    join([
+        header(&overview.summary, style),
+        body.into_iter().chain(more).collect(),
+        notes(&overview.warnings, style),
+    ])
+}
+
+pub fn table(overview: &Overview, table: &Table, limit: usize, style: &Style) -> String {
+    let kind = |key: &Key| match key {
+        Key::Cpu => Kind::Number,
+        Key::Function => Kind::Function,
+        Key::Line | Key::Address => Kind::Path,
+        Key::Process | Key::Thread | Key::Module => Kind::Text,
+    };
+    let figures = ["share", "time", "samples"].map(|title| (title, Kind::Number));
+    let mut grid = Grid::new(figures.into_iter().chain(table.keys.iter().map(|key| (key.name(), kind(key)))));
+    let cell = |value: &Value| match value {
+        Value::Task { id, name } => format!("{name} ({id})"),
+        Value::Cpu(cpu) => cpu.to_string(),
+        Value::Module(name) | Value::Function { name, .. } => (*name).into(),
+        Value::Line(position) => format!("{}:{}", position.file, position.line),
+        Value::Address { module, address } => format!("{module}+{address:#x}"),
+        Value::Unknown => "?".into(),
+    };
+    for row in table.rows.iter().take(limit) {
+        let figures = [percent(row.share), duration(row.cpu_ns), row.samples.to_string()];
+        grid.row(Paint::for_share(row.share), figures.into_iter().chain(row.values.iter().map(cell)));
+    }
+    page(overview, grid.lines(style), table.rows.len().saturating_sub(limit), style)
+}
+
+/// The lines that lead to each node. An only child stands right below its parent, which keeps long chains narrow.
+fn branches(nodes: &[TreeNode]) -> Vec<String> {
+    let mut has_later_sibling = vec![false; nodes.len()];
+    let mut seen_at_depth: Vec<bool> = Vec::new();
+    for (index, node) in nodes.iter().enumerate().rev() {
+        seen_at_depth.resize(node.depth + 1, false);
+        has_later_sibling[index] = std::mem::replace(&mut seen_at_depth[node.depth], true);
+    }
+    // What the children of the latest node at each depth start with.
+    let mut indents: Vec<String> = Vec::new();
+    let branch = |(index, node): (usize, &TreeNode)| {
+        let is_first_child = indents.len() == node.depth;
+        indents.truncate(node.depth);
+        let indent = indents.last().cloned().unwrap_or_default();
+        let (own, below) = match has_later_sibling[index] {
+            _ if node.depth == 0 => ("", "  "),
+            true => ("├─ ", "│  "),
+            false if is_first_child => ("", ""),
+            false => ("└─ ", "   "),
+        };
+        indents.push(format!("{indent}{below}"));
+        indent + own
+    };
+    nodes.iter().enumerate().map(branch).collect()
+}
+
+pub fn tree(overview: &Overview, tree: &Tree, limit: usize, style: &Style) -> String {
+    let title = match tree.kind {
+        TreeKind::Callers(_) => " total    self  each function is called by the next below it",
+        TreeKind::Whole | TreeKind::Callees(_) => " total    self  each function calls those below it",
+    };
+    let room = style.columns.saturating_sub(16);
+    let line = |(node, branch): (&TreeNode, String)| {
+        let own = if node.self_share > 0.0 { percent(node.self_share) } else { String::new() };
+        let marks = [(node.inlined, " (inlined)"), (node.recursive, " (recursive)")]
+            .map(|(applies, mark)| if applies { mark } else { "" })
+            .concat();
+        let branch = cut_start(&branch, room / 2);
+        let name = shorten(&printable(node.name), room.saturating_sub(width(&branch) + marks.len()).max(12));
+        let own = style.paint(Paint::for_share(node.self_share), &format!("{own:>6}"));
+        format!(
+            "{:>6}  {own}  {}{name}{}",
+            percent(node.total_share),
+            style.paint(Paint::Faint, &branch),
+            style.paint(Paint::Faint, &marks)
+        )
+    };
+    let lines = tree.nodes.iter().zip(branches(&tree.nodes)).take(limit).map(line);
+    page(
+        overview,
+        [style.paint(Paint::Faint, title)].into_iter().chain(lines).collect(),
+        tree.nodes.len().saturating_sub(limit),
+        style,
+    )
+}
+
+pub fn waits(overview: &Overview, limit: usize, style: &Style) -> String {
+    let rows = match &overview.waits {
+        Ok(rows) if rows.is_empty() => {
+            return page(overview, vec!["No thread was seen waiting.".into()], 0, style);
+        }
+        Ok(rows) => rows,
+        Err(why) => return page(overview, vec![why.to_string()], 0, style),
+    };
+    let mut lines = vec![style.paint(Paint::Faint, "Times are summed over threads.")];
+    for row in rows.iter().take(limit) {
+        let [_, line] = text::place(row.caller.as_ref());
+        let at = if line.is_empty() { line } else { format!(", at {line}") };
+        lines.push(format!(
+            "{}  {}",
+            style.paint(Paint::Strong, &format!("{:>8}", duration(row.waited_ns))),
+            printable(&format!("for {}{at}", row.reason))
+        ));
+        let mut frames: Vec<_> = row
+            .stack
+            .iter()
+            .map(|name| shorten(&printable(name), style.columns.saturating_sub(12)))
+            .collect();
+        if frames.len() > WAIT_FRAMES + 1 {
+            let middle = WAIT_FRAMES * 3 / 4..frames.len() - WAIT_FRAMES / 4;
+            frames.splice(middle.clone(), [format!("… {} frames", middle.len())]);
+        }
+        lines.extend(
+            frames
+                .into_iter()
+                .chain(row.truncated.then(|| "[stack cut]".into()))
+                .map(|frame| format!("{:12}{frame}", "")),
+        );
+    }
+    page(overview, lines, rows.len().saturating_sub(limit), style)
+}
+
+#[test]
+fn only_forks_are_indented() {
+    let node = |depth: usize| TreeNode {
+        depth,
+        name: "",
+        module: "",
+        inlined: false,
+        recursive: false,
+        total_share: 0.0,
+        self_share: 0.0,
+    };
+    assert_eq!(
+        branches(&[0, 1, 2, 3, 2, 3, 0].map(node)),
+        ["", "  ", "  ├─ ", "  │  ", "  └─ ", "     ", ""]
+    );
+}

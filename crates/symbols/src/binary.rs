@@ -1,0 +1,147 @@
+//! One ELF file: its segments, sections and identity.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use object::read::elf::{ElfFile64, ProgramHeader};
+use object::{LittleEndian as LE, Object, ObjectSection, elf};
+
+pub(crate) type Reader = gimli::EndianSlice<'static, gimli::LittleEndian>;
+
+/// Keeps `open` from hanging where a name inside a binary leads to a FIFO.
+const O_NONBLOCK: i32 = 0o4000;
+/// No real section expands further; a corrupt header could ask for terabytes.
+const MAX_EXPANSION: u64 = 1100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arch {
+    X86_64,
+    Aarch64,
+}
+
+impl Arch {
+    pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
+}
+
+/// The bytes live as long as the process does, which spares every table below a lifetime.
+pub struct Binary {
+    pub(crate) elf: ElfFile64<'static, LE>,
+    pub arch: Arch,
+}
+
+impl Binary {
+    /// `None` unless `data` is a 64-bit ELF file for x86-64 or AArch64.
+    pub fn parse(data: &'static [u8]) -> Option<Self> {
+        let elf = ElfFile64::parse(data).ok()?;
+        let arch = match elf.architecture() {
+            object::Architecture::X86_64 => Arch::X86_64,
+            object::Architecture::Aarch64 => Arch::Aarch64,
+            _ => return None,
+        };
+        Some(Self { elf, arch })
+    }
+
+    pub fn from_file(file: &File) -> Option<Self> {
+        Self::parse(whyslow_sys::mapped_file::map(file).ok()?)
+    }
+
+    pub fn open(path: &Path) -> Option<Self> {
+        Self::from_file(&File::options().read(true).custom_flags(O_NONBLOCK).open(path).ok()?)
+    }
+
+    /// From a copy of the loaded parts of a file, each at its file offset. The section table is not among them.
+    /// `base` is the process address of the file's first byte.
+    pub fn from_loaded_image(mut image: Vec<u8>, base: u64) -> Option<Self> {
+        // e_shoff, then e_shnum and e_shstrndx.
+        image.get_mut(0x28..0x30)?.fill(0);
+        image.get_mut(0x3c..0x40)?.fill(0);
+        let file = ElfFile64::<LE>::parse(&image[..]).ok()?;
+        let segment =
+            |kind: u32| file.elf_program_headers().iter().find(|segment| segment.p_type(LE) == kind);
+        let bias = base.wrapping_sub(segment(elf::PT_LOAD)?.p_vaddr(LE));
+        let (start, size) = segment(elf::PT_DYNAMIC).map_or((0, 0), |segment| segment.file_range(LE));
+        // glibc's loader turns the dynamic section's pointers into process addresses: turn them back.
+        for entry in image.get_mut(start as usize..start.checked_add(size)? as usize)?.chunks_exact_mut(16) {
+            let value = crate::u64_at(entry, 8)?;
+            if value >= base {
+                entry[8..].copy_from_slice(&value.wrapping_sub(bias).to_le_bytes());
+            }
+        }
+        Self::parse(image.leak())
+    }
+
+    pub fn data(&self) -> &'static [u8] {
+        self.elf.data()
+    }
+
+    pub fn build_id(&self) -> &'static [u8] {
+        self.elf.build_id().ok().flatten().unwrap_or_default()
+    }
+
+    pub(crate) fn segments(&self, kind: u32) -> impl Iterator<Item = &'static elf::ProgramHeader64<LE>> {
+        self.elf.elf_program_headers().iter().filter(move |segment| segment.p_type(LE) == kind)
+    }
+
+    /// The address of the byte at `offsets.start`, given that those file offsets are mapped as code.
+    ///
+    /// A mapping starts on a page boundary, which lld often places in the segment before the code.
+    pub fn address_of_mapped_code(&self, offsets: Range<u64>) -> Option<u64> {
+        let overlaps = |segment: &&elf::ProgramHeader64<LE>| {
+            let (start, size) = segment.file_range(LE);
+            start < offsets.end && offsets.start < start.saturating_add(size)
+        };
+        let loads = || self.segments(elf::PT_LOAD).filter(overlaps);
+        let segment =
+            loads().find(|segment| segment.p_flags(LE) & elf::PF_X != 0).or_else(|| loads().next())?;
+        Some(segment.p_vaddr(LE).wrapping_sub(segment.p_offset(LE)).wrapping_add(offsets.start))
+    }
+
+    /// The bytes from `address` to the end of its segment.
+    pub fn bytes_from(&self, address: u64) -> Option<&'static [u8]> {
+        self.segments(elf::PT_LOAD).find_map(|segment| {
+            let offset =
+                address.checked_sub(segment.p_vaddr(LE)).filter(|offset| *offset < segment.p_filesz(LE))?;
+            segment.data(LE, self.data()).ok()?.get(offset as usize..)
+        })
+    }
+
+    pub fn bytes(&self, addresses: Range<u64>) -> Option<&'static [u8]> {
+        self.bytes_from(addresses.start)?.get(..addresses.end.checked_sub(addresses.start)? as usize)
+    }
+
+    pub(crate) fn section_range(&self, name: &str) -> Option<Range<u64>> {
+        let section = self.elf.section_by_name(name)?;
+        Some(section.address()..section.address().checked_add(section.size())?)
+    }
+
+    pub(crate) fn has_section(&self, name: &str) -> bool {
+        self.elf
+            .section_by_name(name)
+            .and_then(|section| section.file_range())
+            .is_some_and(|(_, size)| size > 0)
+    }
+
+    /// Decompresses anew on each call, and never frees the result.
+    pub(crate) fn section(&self, name: &str) -> Option<&'static [u8]> {
+        let compressed = self.elf.section_by_name(name)?.compressed_data().ok()?;
+        if compressed.uncompressed_size > compressed.data.len() as u64 * MAX_EXPANSION {
+            return None;
+        }
+        Some(match compressed.decompress().ok()? {
+            Cow::Borrowed(bytes) => bytes,
+            Cow::Owned(bytes) => bytes.leak(),
+        })
+    }
+
+    /// The sections that hold stubs for calls into other modules.
+    pub(crate) fn plt_ranges(&self) -> Vec<Range<u64>> {
+        [".plt", ".plt.sec", ".plt.got", ".iplt"].iter().filter_map(|name| self.section_range(name)).collect()
+    }
+}
+
+pub(crate) fn reader(bytes: &'static [u8]) -> Reader {
+    Reader::new(bytes, gimli::LittleEndian)
+}

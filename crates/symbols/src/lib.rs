@@ -1,0 +1,39 @@
+//! From machine addresses to meaning: unwinding, names, lines, inlined frames and disassembly.
+//!
+//! An `address` here is the file's own, as its symbol table has it, unless it is called a process address.
+#![forbid(unsafe_code)]
+
+mod binary;
+pub mod debuginfod;
+pub mod disassemble;
+mod go;
+pub mod jit;
+pub mod kallsyms;
+mod names;
+pub mod unwind;
+
+pub use binary::{Arch, Binary};
+pub use names::{FunctionName, Resolver, SearchPath, SourceFrame, Symbol};
+
+/// `N` bytes at `offset`, for the `from_le_bytes` of a number.
+fn bytes_at<const N: usize>(data: &[u8], offset: usize) -> Option<[u8; N]> {
+    data.get(offset..)?.first_chunk().copied()
+}
+
+fn u32_at(data: &[u8], offset: usize) -> Option<u32> {
+    bytes_at(data, offset).map(u32::from_le_bytes)
+}
+
+fn u64_at(data: &[u8], offset: usize) -> Option<u64> {
+    bytes_at(data, offset).map(u64::from_le_bytes)
+}
+
+/// The bytes from `offset` up to a NUL.
+fn c_string_at(data: &[u8], offset: usize) -> Option<&[u8]> {
+    std::ffi::CStr::from_bytes_until_nul(data.get(offset..)?).ok().map(std::ffi::CStr::to_bytes)
+}
+
+/// A build id as it appears in paths and URLs.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

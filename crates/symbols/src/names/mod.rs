@@ -1,0 +1,146 @@
+//! Names, lines and inlined frames for the addresses of one binary.
+
+mod debug_files;
+mod demangle;
+mod dwarf;
+mod plt;
+mod symtab;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use debug_files::SearchPath;
+use dwarf::Dwarf;
+use symtab::SymbolTable;
+
+use crate::Binary;
+use crate::go::GoTable;
+use crate::unwind::Cfi;
+
+/// What makes one function of a module different from the others.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum FunctionName {
+    /// A name as the linker or DWARF has it. `scope` tells apart static functions of the same name.
+    Symbol {
+        raw: Arc<str>,
+        scope: u32,
+    },
+    /// The stub through which this symbol is called.
+    Stub(Arc<str>),
+    /// No name; the unwind tables say that it starts here.
+    Range(u64),
+    Unknown,
+}
+
+impl FunctionName {
+    pub fn plain(name: &str) -> Self {
+        Self::Symbol { raw: name.into(), scope: 0 }
+    }
+
+    pub fn is_unnamed(&self) -> bool {
+        matches!(self, Self::Range(_) | Self::Unknown)
+    }
+
+    pub fn display(&self, module: &str) -> String {
+        match self {
+            Self::Symbol { raw, .. } => demangle::demangle(raw),
+            Self::Stub(raw) => format!("{}@plt", demangle::demangle(raw)),
+            Self::Range(start) => format!("{module}+{start:#x}"),
+            Self::Unknown => "[unknown]".into(),
+        }
+    }
+}
+
+/// A function as compiled, or one contiguous piece of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Symbol {
+    pub name: FunctionName,
+    pub range: Range<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceFrame {
+    pub function: FunctionName,
+    pub file: Option<String>,
+    /// 0 if unknown.
+    pub line: u32,
+}
+
+impl SourceFrame {
+    pub fn without_line(function: FunctionName) -> Self {
+        Self { function, file: None, line: 0 }
+    }
+}
+
+pub struct Resolver {
+    binary: Arc<Binary>,
+    symbols: SymbolTable,
+    stubs: Vec<Symbol>,
+    dwarf: Option<Dwarf>,
+    go: Option<GoTable>,
+    cfi: Cfi,
+}
+
+impl Resolver {
+    /// Reads the binary's tables, and those of its debug files. That can take a while.
+    pub fn new(binary: Arc<Binary>, search: &SearchPath) -> Self {
+        let has_own_dwarf = binary.has_section(".debug_info") && binary.has_section(".symtab");
+        let debug_file = if has_own_dwarf { None } else { search.debug_file(&binary) };
+        let mini_debug_info = debug_files::mini_debug_info(&binary);
+        let symbols =
+            SymbolTable::new(&binary, debug_file.iter().map(|(file, _)| file).chain(&mini_debug_info));
+        let dwarf = match &debug_file {
+            Some((file, path)) => Dwarf::load(file, path, search),
+            None => Dwarf::load(&binary, &search.binary_path, search),
+        };
+        let stubs = plt::stubs(&binary, &symbols);
+        Self { symbols, stubs, dwarf, go: GoTable::find(&binary), cfi: Cfi::new(&binary), binary }
+    }
+
+    pub fn binary(&self) -> &Binary {
+        &self.binary
+    }
+
+    pub fn has_debug_info(&self) -> bool {
+        self.dwarf.is_some()
+    }
+
+    pub fn symbol(&self, address: u64) -> Option<Symbol> {
+        let from_go = || {
+            let function = self.go.as_ref()?.function_at(address)?;
+            Some(Symbol { name: FunctionName::plain(&function.name()?), range: function.range })
+        };
+        let from_stubs = || self.stubs.iter().find(|stub| stub.range.contains(&address)).cloned();
+        let from_unwind_tables = || {
+            let range = self.cfi.function_range(&self.binary, address)?;
+            let name = self.symbols.label_at(range.start).unwrap_or(FunctionName::Range(range.start));
+            Some(Symbol { name, range })
+        };
+        from_go()
+            .or_else(|| self.symbols.containing(address))
+            .or_else(from_stubs)
+            .or_else(from_unwind_tables)
+            .or_else(|| self.symbols.after_label(address))
+    }
+
+    /// Innermost first. The last is the function as compiled, so there is always one.
+    pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
+        self.frames_in(self.symbol(address).map_or(FunctionName::Unknown, |symbol| symbol.name), address)
+    }
+
+    /// As `frames`, for an address known to lie in `function`.
+    pub fn frames_in(&self, function: FunctionName, address: u64) -> Vec<SourceFrame> {
+        let mut frames = self.dwarf.as_ref().map(|dwarf| dwarf.frames(address)).unwrap_or_default();
+        match frames.last_mut() {
+            Some(outer) if function.is_unnamed() && !outer.function.is_unnamed() => {}
+            Some(outer) => outer.function = function,
+            None => {
+                let place =
+                    self.go.as_ref().and_then(|table| table.function_at(address)?.file_and_line(address));
+                let (file, line) = place.unzip();
+                frames.push(SourceFrame { function, file, line: line.unwrap_or(0) });
+            }
+        }
+        frames
+    }
+}

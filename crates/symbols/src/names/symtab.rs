@@ -1,0 +1,161 @@
+//! The ELF symbol tables of a binary and its debug files, merged.
+
+use std::ops::Range;
+
+use object::read::elf::{Dyn, ProgramHeader, Sym};
+use object::{LittleEndian as LE, Object, ObjectSection, SectionKind, elf};
+
+use super::demangle::base_name;
+use super::{FunctionName, Symbol};
+use crate::disassemble::{self, Flow};
+use crate::{Binary, c_string_at};
+
+/// How many earlier symbols to try for an address, since a symbol can lie inside another.
+const MAX_NESTING: usize = 8;
+/// A function this short that ends in a jump only forwards its call.
+const MAX_THUNK_BYTES: u64 = 9;
+
+#[derive(Clone, Copy)]
+struct Entry {
+    address: u64,
+    size: u64,
+    name: &'static str,
+    /// For a static function, a number for its source file; otherwise 0.
+    file: u32,
+}
+
+pub(super) struct SymbolTable {
+    /// Sorted by address, with one entry for each.
+    entries: Vec<Entry>,
+    code: Vec<Range<u64>>,
+}
+
+impl SymbolTable {
+    pub fn new<'a>(binary: &'a Binary, debug_files: impl Iterator<Item = &'a Binary>) -> Self {
+        let mut entries = Vec::new();
+        let is_code = |section: &object::read::elf::ElfSection64<LE>| section.kind() == SectionKind::Text;
+        let code: Vec<_> = binary
+            .elf
+            .sections()
+            .filter(is_code)
+            .map(|s| s.address()..s.address().saturating_add(s.size()))
+            .collect();
+        for file in debug_files.chain([binary]) {
+            for table in [file.elf.elf_symbol_table(), file.elf.elf_dynamic_symbol_table()] {
+                add(table.symbols(), |symbol| symbol.name(LE, table.strings()).ok(), &code, &mut entries);
+            }
+        }
+        if let Some((symbols, strings)) = loaded_symbols(binary).filter(|_| entries.is_empty()) {
+            add(symbols, |symbol| c_string_at(strings, symbol.st_name(LE) as usize), &code, &mut entries);
+        }
+        // The vDSO exports only thunks; let each lend its name to the code that it jumps to.
+        if !binary.has_section(".symtab") {
+            let thunks = entries.iter().filter(|entry| (1..=MAX_THUNK_BYTES).contains(&entry.size));
+            let targets: Vec<_> = thunks.filter_map(|entry| thunk_target(binary, entry)).collect();
+            entries.extend(targets);
+        }
+        // Of several names for one address, prefer the one that a programmer would have called.
+        let underscores = |name: &str| name.len() - name.trim_start_matches('_').len();
+        entries.sort_unstable_by_key(|e| {
+            (e.address, e.size == 0, underscores(e.name), e.file != 0, e.name.len(), e.name)
+        });
+        entries.dedup_by_key(|entry| entry.address);
+        Self { entries, code }
+    }
+
+    fn up_to(&self, address: u64) -> &[Entry] {
+        &self.entries[..self.entries.partition_point(|entry| entry.address <= address)]
+    }
+
+    pub fn containing(&self, address: u64) -> Option<Symbol> {
+        let entry = self
+            .up_to(address)
+            .iter()
+            .rev()
+            .take(MAX_NESTING)
+            .find(|entry| address - entry.address < entry.size)?;
+        Some(Symbol {
+            name: self.name(entry),
+            range: entry.address..entry.address.saturating_add(entry.size),
+        })
+    }
+
+    pub fn label_at(&self, address: u64) -> Option<FunctionName> {
+        self.up_to(address).last().filter(|entry| entry.address == address).map(|entry| self.name(entry))
+    }
+
+    /// Assembly often gives its labels no size: take one to reach the next symbol in its section.
+    pub fn after_label(&self, address: u64) -> Option<Symbol> {
+        let before = self.up_to(address);
+        let label = before.last().filter(|entry| entry.size == 0)?;
+        let section =
+            self.code.iter().find(|range| range.contains(&label.address) && range.contains(&address))?;
+        let end = self.entries.get(before.len()).map_or(section.end, |next| next.address.min(section.end));
+        Some(Symbol { name: self.name(label), range: label.address..end })
+    }
+
+    fn name(&self, entry: &Entry) -> FunctionName {
+        let base = base_name(entry.name);
+        // A piece of a global function is itself local, and must not be told apart from it.
+        let is_static = base == entry.name
+            || self.entries.iter().any(|other| other.file == entry.file && other.name == base);
+        FunctionName::Symbol { raw: base.into(), scope: if is_static { entry.file } else { 0 } }
+    }
+}
+
+fn add(
+    symbols: &'static [elf::Sym64<LE>],
+    name_of: impl Fn(&elf::Sym64<LE>) -> Option<&'static [u8]>,
+    code: &[Range<u64>],
+    entries: &mut Vec<Entry>,
+) {
+    let mut file = 0;
+    for symbol in symbols {
+        let address = symbol.st_value(LE);
+        let is_code = match symbol.st_type() {
+            elf::STT_FUNC | elf::STT_GNU_IFUNC => !symbol.is_undefined(LE),
+            elf::STT_NOTYPE => code.iter().any(|range| range.contains(&address)),
+            kind => {
+                file += u32::from(kind == elf::STT_FILE);
+                false
+            }
+        };
+        let name = is_code.then(|| std::str::from_utf8(name_of(symbol)?).ok()).flatten();
+        // `$x` and `.L1` mark places for other tools.
+        if let Some(name) = name.filter(|name| !name.is_empty() && !name.starts_with(['$', '.'])) {
+            entries.push(Entry {
+                address,
+                size: symbol.st_size(LE),
+                name,
+                file: if symbol.is_local() { file } else { 0 },
+            });
+        }
+    }
+}
+
+fn thunk_target(binary: &Binary, entry: &Entry) -> Option<Entry> {
+    let code = binary.bytes(entry.address..entry.address.checked_add(entry.size)?)?;
+    let instructions = disassemble::disassemble(binary.arch, entry.address, code);
+    let (last, before) = instructions.split_last()?;
+    match last.flow {
+        Flow::Jump(address) if before.iter().all(|landing_pad| landing_pad.text.starts_with("endbr")) => {
+            Some(Entry { address, size: 0, ..*entry })
+        }
+        _ => None,
+    }
+}
+
+/// The dynamic symbols of a binary that has no section table, as when it was copied out of a process.
+fn loaded_symbols(binary: &Binary) -> Option<(&'static [elf::Sym64<LE>], &'static [u8])> {
+    let dynamic = binary.segments(elf::PT_DYNAMIC).next()?.dynamic(LE, binary.data()).ok()??;
+    let value =
+        |tag: u32| dynamic.iter().find(|entry| entry.tag32(LE) == Some(tag)).map(|entry| entry.d_val(LE));
+    let (symbols, strings) = (value(elf::DT_SYMTAB)?, value(elf::DT_STRTAB)?);
+    // The table has no stated size: it ends where the next one starts.
+    let others =
+        [elf::DT_STRTAB, elf::DT_VERSYM, elf::DT_VERDEF, elf::DT_VERNEED, elf::DT_HASH, elf::DT_GNU_HASH];
+    let size = others.iter().filter_map(|tag| value(*tag)?.checked_sub(symbols)).min()?;
+    let table = binary.bytes_from(symbols)?;
+    let count = size as usize / size_of::<elf::Sym64<LE>>();
+    Some((object::slice_from_bytes(table, count).ok()?.0, binary.bytes_from(strings)?))
+}

@@ -1,0 +1,309 @@
+//! Walks a stack from a set of registers.
+//!
+//! Each step uses the best rule that the code has: DWARF call frame information, Go's table, the known shape of a
+//! PLT stub or signal trampoline, and last the frame pointer. A return address is accepted only if it lies in
+//! code, and a guessed one only if a fitting call precedes it: a cut stack is better than a wrong caller.
+
+mod aarch64;
+mod cfi;
+mod rule;
+mod tables;
+mod x86_64;
+
+pub(crate) use cfi::Cfi;
+use rule::{Rule, Step};
+pub use tables::UnwindTables;
+
+use crate::Arch;
+
+/// Bounds the work spent on one stack.
+const MAX_FRAMES: usize = 100_000;
+
+/// A thread's stack, or a copy of part of it.
+pub trait Memory {
+    fn read_u64(&mut self, process_address: u64) -> Option<u64>;
+}
+
+/// The bytes from a stack pointer up.
+pub struct StackCopy<'a> {
+    pub start: u64,
+    pub bytes: &'a [u8],
+}
+
+impl Memory for StackCopy<'_> {
+    fn read_u64(&mut self, process_address: u64) -> Option<u64> {
+        crate::u64_at(self.bytes, process_address.checked_sub(self.start)? as usize)
+    }
+}
+
+/// What is at an executable address.
+#[derive(Clone, Copy)]
+pub enum Code<'a> {
+    /// `bias` is the process address less the file's own.
+    Binary {
+        tables: &'a UnwindTables,
+        bias: u64,
+    },
+    Generated,
+}
+
+pub trait CodeMap {
+    /// `None` if the address is not executable.
+    fn code_at(&self, process_address: u64) -> Option<Code<'_>>;
+}
+
+/// Where a frame is executing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum CodeAddress {
+    /// The instruction that is about to run.
+    Exact(u64),
+    /// The instruction after a call, which may belong to another line or function.
+    Return(u64),
+}
+
+impl CodeAddress {
+    fn raw(self) -> u64 {
+        let (Self::Exact(address) | Self::Return(address)) = self;
+        address
+    }
+
+    /// An address inside the instruction that the frame is executing.
+    fn for_lookup(self) -> u64 {
+        match self {
+            Self::Exact(address) => address,
+            Self::Return(address) => address.wrapping_sub(1),
+        }
+    }
+
+    fn less(self, bias: u64) -> Self {
+        match self {
+            Self::Exact(address) => Self::Exact(address.wrapping_sub(bias)),
+            Self::Return(address) => Self::Return(address.wrapping_sub(bias)),
+        }
+    }
+}
+
+/// An architecture's DWARF register numbers and calling convention.
+pub(crate) struct Convention {
+    sp: u16,
+    fp: u16,
+    /// Ours: one past the general registers.
+    pc: u16,
+    /// Where a call leaves the return address, if not on the stack.
+    link: Option<u16>,
+    /// Clears pointer authentication bits.
+    address_mask: u64,
+}
+
+impl Arch {
+    fn convention(self) -> &'static Convention {
+        match self {
+            Self::X86_64 => &x86_64::CONVENTION,
+            Self::Aarch64 => &aarch64::CONVENTION,
+        }
+    }
+}
+
+/// The general registers by DWARF number, any of which may be unknown.
+#[derive(Clone, Copy)]
+pub struct Registers {
+    arch: Arch,
+    values: [u64; 33],
+    known: u64,
+}
+
+impl Registers {
+    /// From every general register in DWARF order, then the program counter.
+    pub fn all(arch: Arch, values: &[u64]) -> Self {
+        let mut registers = Self { arch, values: [0; 33], known: 0 };
+        (0..).zip(values).for_each(|(number, value)| registers.set(number, Some(*value)));
+        registers
+    }
+
+    /// From the two registers that the kernel shows of a blocked thread.
+    pub fn sp_and_pc(arch: Arch, sp: u64, pc: u64) -> Self {
+        let mut registers = Self::all(arch, &[]);
+        registers.set(arch.convention().sp, Some(sp));
+        registers.set(arch.convention().pc, Some(pc));
+        registers
+    }
+
+    fn get(&self, number: u16) -> Option<u64> {
+        self.values.get(usize::from(number)).copied().filter(|_| self.known >> number & 1 == 1)
+    }
+
+    fn set(&mut self, number: u16, value: Option<u64>) {
+        if let Some(slot) = self.values.get_mut(usize::from(number)) {
+            *slot = value.unwrap_or(0);
+            self.known = self.known & !(1 << number) | u64::from(value.is_some()) << number;
+        }
+    }
+
+    pub fn sp(&self) -> u64 {
+        self.values[usize::from(self.arch.convention().sp)]
+    }
+
+    pub fn pc(&self) -> u64 {
+        self.values[usize::from(self.arch.convention().pc)]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StackFrame {
+    /// A process address inside the instruction that the frame is executing.
+    pub address: u64,
+    /// The process address at which its function starts; `address` if that is unknown.
+    pub function: u64,
+    pub sp: u64,
+}
+
+/// Why a walk ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// At the thread's first frame.
+    Complete,
+    /// The next frame lies outside the memory that we have.
+    OutOfStack,
+    /// The rule needs a register that we were not given.
+    MissingRegister,
+    /// The next frame is not in any code that we know of.
+    UnknownCode,
+    /// Nothing says where the caller is.
+    NoRule,
+}
+
+/// Replaces `frames` with the stack, innermost first. It always has the first frame.
+pub fn unwind(
+    mut registers: Registers,
+    code_map: &impl CodeMap,
+    memory: &mut impl Memory,
+    frames: &mut Vec<StackFrame>,
+) -> Ending {
+    frames.clear();
+    let mut address = CodeAddress::Exact(registers.pc());
+    while frames.len() < MAX_FRAMES {
+        let lookup = address.for_lookup();
+        let frame = StackFrame { address: lookup, function: lookup, sp: registers.sp() };
+        let step = match code_map.code_at(lookup) {
+            None if frames.is_empty() => {
+                frames.push(frame);
+                Err(Ending::UnknownCode)
+            }
+            None => Err(Ending::UnknownCode),
+            Some(Code::Generated) => {
+                frames.push(frame);
+                Rule::frame_pointer(registers.arch).apply(&registers, address, memory).map_err(guess_failed)
+            }
+            Some(code @ Code::Binary { tables, bias }) => match tables.rule(address.less(bias)) {
+                Some((rule, function)) => {
+                    frames.push(StackFrame { function: function.wrapping_add(bias), ..frame });
+                    rule.apply(&registers, address, memory)
+                }
+                None => {
+                    frames.push(frame);
+                    guess(&registers, address, code, code_map, memory)
+                }
+            },
+        };
+        match step {
+            Ok(Step { caller, return_to }) => (registers, address) = (caller, return_to),
+            Err(ending) => return ending,
+        }
+    }
+    Ending::NoRule
+}
+
+/// A frame pointer that leads nowhere was probably no frame pointer, so more stack would not help.
+fn guess_failed(ending: Ending) -> Ending {
+    if ending == Ending::MissingRegister { ending } else { Ending::NoRule }
+}
+
+/// The call instruction that precedes a return address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Call {
+    /// To this distance from the return address.
+    Direct(i64),
+    Indirect,
+}
+
+/// Steps out of compiled code that has no unwind tables.
+fn guess(
+    registers: &Registers,
+    address: CodeAddress,
+    own_code: Code,
+    code_map: &impl CodeMap,
+    memory: &mut impl Memory,
+) -> Result<Step, Ending> {
+    let call_of = |step: &Step| match code_map.code_at(step.return_to.for_lookup())? {
+        Code::Binary { tables, bias } => tables.call_before(step.return_to.raw().wrapping_sub(bias)),
+        Code::Generated => Some(Call::Indirect),
+    };
+    // A call to a function that has tables, or that starts after us, was not the call to this one.
+    let leads_here = |step: &Step, distance: i64| {
+        let target = step.return_to.raw().wrapping_add_signed(distance);
+        match (code_map.code_at(target), own_code) {
+            (Some(Code::Binary { tables, bias }), Code::Binary { bias: own_bias, .. }) => {
+                let own_target = target.wrapping_sub(bias);
+                tables.is_plt(own_target)
+                    || (bias == own_bias
+                        && target <= address.raw()
+                        && tables.rule(CodeAddress::Exact(own_target)).is_none())
+            }
+            _ => false,
+        }
+    };
+    if let CodeAddress::Exact(_) = address
+        && let Ok(step) = Rule::at_entry(registers.arch).apply(registers, address, memory)
+        && matches!(call_of(&step), Some(Call::Direct(distance)) if leads_here(&step, distance))
+    {
+        return Ok(step);
+    }
+    let step = Rule::frame_pointer(registers.arch).apply(registers, address, memory).map_err(guess_failed)?;
+    match call_of(&step) {
+        Some(Call::Direct(distance)) if leads_here(&step, distance) => Ok(step),
+        Some(Call::Indirect) => Ok(step),
+        _ => Err(Ending::NoRule),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Jit;
+
+    impl CodeMap for Jit {
+        fn code_at(&self, address: u64) -> Option<Code<'_>> {
+            (0x100..0x200).contains(&address).then_some(Code::Generated)
+        }
+    }
+
+    /// Walks `stack`, which starts at 0x1000, with the frame pointer at its third word.
+    fn check(stack: &[u64], expected: &[u64], expected_ending: Ending) {
+        for arch in [Arch::X86_64, Arch::Aarch64] {
+            let mut registers = Registers::sp_and_pc(arch, 0x1000, 0x110);
+            registers.set(arch.convention().fp, Some(0x1010));
+            let bytes: Vec<u8> = stack.iter().flat_map(|word| word.to_le_bytes()).collect();
+            let mut frames = Vec::new();
+            let ending =
+                unwind(registers, &Jit, &mut StackCopy { start: 0x1000, bytes: &bytes }, &mut frames);
+            assert_eq!(frames.iter().map(|frame| frame.address).collect::<Vec<_>>(), expected);
+            assert_eq!(ending, expected_ending);
+        }
+    }
+
+    #[test]
+    fn callers_are_placed_inside_their_calls() {
+        check(&[0, 0, 0x1020, 0x121, 0, 0x131], &[0x110, 0x120, 0x130], Ending::NoRule);
+    }
+
+    #[test]
+    fn a_return_address_outside_code_is_not_shown() {
+        check(&[0, 0, 0x1020, 0x999], &[0x110], Ending::UnknownCode);
+    }
+
+    #[test]
+    fn a_loop_of_frame_pointers_ends() {
+        check(&[0, 0, 0x1010, 0x121], &[0x110, 0x120], Ending::NoRule);
+    }
+}

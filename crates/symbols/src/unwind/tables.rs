@@ -1,0 +1,107 @@
+//! Finds, and remembers, the unwind rule for each address of one binary.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use object::Object;
+use rustc_hash::FxHashMap;
+
+use super::rule::{Cfa, Rule, Saved};
+use super::{Call, Cfi, CodeAddress, aarch64, x86_64};
+use crate::go::{GoFunction, GoTable};
+use crate::{Arch, Binary};
+
+/// Entry code is a few instructions of assembly, often with no unwind tables.
+const ENTRY_CODE_BYTES: u64 = 96;
+
+/// A rule, and the address at which its function starts.
+type Found = Option<(Rc<Rule>, u64)>;
+
+pub struct UnwindTables {
+    binary: Arc<Binary>,
+    cfi: Cfi,
+    go: Option<GoTable>,
+    plt: Vec<Range<u64>>,
+    rules: RefCell<FxHashMap<CodeAddress, Found>>,
+    fixed_frames: RefCell<FxHashMap<u64, Option<u64>>>,
+}
+
+impl UnwindTables {
+    pub fn new(binary: Arc<Binary>) -> Self {
+        let (cfi, go, plt) = (Cfi::new(&binary), GoTable::find(&binary), binary.plt_ranges());
+        Self { binary, cfi, go, plt, rules: RefCell::default(), fixed_frames: RefCell::default() }
+    }
+
+    pub fn binary(&self) -> &Arc<Binary> {
+        &self.binary
+    }
+
+    pub(super) fn rule(&self, address: CodeAddress) -> Found {
+        let find = || self.find_rule(address).map(|(rule, function)| (Rc::new(rule), function));
+        self.rules.borrow_mut().entry(address).or_insert_with(find).clone()
+    }
+
+    pub(super) fn is_plt(&self, address: u64) -> bool {
+        self.plt.iter().any(|range| range.contains(&address))
+    }
+
+    pub(super) fn call_before(&self, return_address: u64) -> Option<Call> {
+        let before = self.binary.bytes(return_address.checked_sub(8)?..return_address)?.try_into().ok()?;
+        match self.binary.arch {
+            Arch::X86_64 => x86_64::call_before(before),
+            Arch::Aarch64 => aarch64::call_before(before),
+        }
+    }
+
+    fn find_rule(&self, address: CodeAddress) -> Option<(Rule, u64)> {
+        let (arch, lookup) = (self.binary.arch, address.for_lookup());
+        let code = self.binary.bytes_from(address.raw()).unwrap_or_default();
+        let signal_return = match arch {
+            Arch::X86_64 => x86_64::signal_return(code),
+            Arch::Aarch64 => aarch64::signal_return(code),
+        };
+        if let Some(rule) = signal_return {
+            return Some((rule, address.raw()));
+        }
+        if let Some(function) = self.go.as_ref().and_then(|table| table.function_at(lookup)) {
+            return Some((go_rule(arch, &function, lookup), function.range.start));
+        }
+        if let Some((mut rule, range)) = self.cfi.rule(&self.binary, lookup) {
+            let function = range.start;
+            if let Rule::Frame(frame) = &mut rule
+                && arch == Arch::X86_64
+                && matches!(frame.cfa, Cfa::Register { number, .. } if number == arch.convention().fp)
+            {
+                let measure = || x86_64::fixed_frame_size(self.binary.bytes(range)?);
+                frame.fp_above_sp = *self.fixed_frames.borrow_mut().entry(function).or_insert_with(measure);
+            }
+            return Some((rule, function));
+        }
+        // lld writes no unwind tables for its stubs.
+        if let Some(plt) = self.plt.iter().find(|range| range.contains(&lookup)) {
+            let pushed = match arch {
+                Arch::X86_64 => {
+                    x86_64::pushed_in_plt(self.binary.bytes(plt.clone())?, (lookup - plt.start) as usize)
+                }
+                Arch::Aarch64 => 0,
+            };
+            return Some((Rule::after_pushing(arch, pushed), lookup & !15));
+        }
+        let entry = self.binary.elf.entry();
+        (entry != 0 && lookup.wrapping_sub(entry) < ENTRY_CODE_BYTES).then_some((Rule::Root, entry))
+    }
+}
+
+fn go_rule(arch: Arch, function: &GoFunction, address: u64) -> Rule {
+    match (function.frame_size(address), arch.convention().link) {
+        _ if function.is_top_frame() => Rule::Root,
+        (None, _) => Rule::Lost,
+        // Go keeps the link register at the bottom of the frame.
+        (Some(size @ 1..), Some(link)) => {
+            Rule::Frame(Rule::simple(arch.convention().sp, size, vec![(link, Saved::AtOffset(-size))], link))
+        }
+        (Some(size), _) => Rule::after_pushing(arch, size),
+    }
+}

@@ -1,0 +1,112 @@
+//! What x86-64 machine code says about a frame, where the tables say too little.
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
+
+use super::rule::Rule;
+use super::{Call, Convention};
+use crate::Arch;
+
+pub(super) const CONVENTION: Convention =
+    Convention { sp: 7, fp: 6, pc: 16, link: None, address_mask: u64::MAX };
+
+fn decode(code: &[u8]) -> impl Iterator<Item = Instruction> {
+    Decoder::new(64, code, DecoderOptions::NONE).into_iter()
+}
+
+/// The rule for `code` if it is the `rt_sigreturn` call that a signal handler returns to.
+pub(super) fn signal_return(code: &[u8]) -> Option<Rule> {
+    const GREGS_OFFSET: i64 = 40;
+    // r8 to r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp, rip.
+    const GREGS: [u16; 17] = [8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16];
+    let rest = code.strip_prefix(b"\x48\xc7\xc0").or_else(|| code.strip_prefix(b"\xb8"))?;
+    rest.starts_with(b"\x0f\0\0\0\x0f\x05").then(|| Rule::signal_frame(Arch::X86_64, GREGS_OFFSET, GREGS))
+}
+
+/// The call that ends with these bytes.
+pub(super) fn call_before(bytes: [u8; 8]) -> Option<Call> {
+    if let [.., 0xe8, a, b, c, d] = bytes {
+        return Some(Call::Direct(i32::from_le_bytes([a, b, c, d]).into()));
+    }
+    let is_call = |length: usize| {
+        decode(&bytes[8 - length..])
+            .next()
+            .is_some_and(|call| call.is_call_near_indirect() && call.len() == length)
+    };
+    (2..=8).any(is_call).then_some(Call::Indirect)
+}
+
+/// The bytes pushed by the time a PLT reaches `offset`. Lazy binding pushes once in a stub and once in the header.
+pub(super) fn pushed_in_plt(plt: &[u8], offset: usize) -> i64 {
+    let in_header = offset < 16 && plt.starts_with(b"\xff\x35");
+    let pushes = decode(&plt[offset & !15..offset]).filter(|done| done.mnemonic() == Mnemonic::Push).count();
+    8 * (pushes as i64 + i64::from(in_header))
+}
+
+/// How far rbp is above rsp in the body of `function`, if its prologue alone decides that.
+///
+/// This stands in for rbp in a blocked thread, of which the kernel shows only rsp and rip.
+pub(super) fn fixed_frame_size(function: &[u8]) -> Option<u64> {
+    let is_register = |instruction: &Instruction, operand: u32, register: Register| {
+        operand < instruction.op_count()
+            && instruction.op_kind(operand) == OpKind::Register
+            && instruction.op_register(operand) == register
+    };
+    let sets_frame = |i: &Instruction| {
+        i.mnemonic() == Mnemonic::Mov && is_register(i, 0, Register::RBP) && is_register(i, 1, Register::RSP)
+    };
+    let mut instructions = decode(function);
+    instructions.find(sets_frame)?;
+    let (mut size, mut in_prologue) = (0u64, true);
+    for instruction in instructions {
+        in_prologue &= instruction.flow_control() == FlowControl::Next;
+        let grows = match (instruction.mnemonic(), is_register(&instruction, 0, Register::RSP)) {
+            (Mnemonic::Push | Mnemonic::Pushfq, _) => 8,
+            (Mnemonic::Sub, true) => instruction.try_immediate(1).ok()? as i64,
+            (Mnemonic::Add, true) => (instruction.try_immediate(1).ok()? as i64).wrapping_neg(),
+            (Mnemonic::Lea, true) if instruction.memory_base() == Register::RBP => 0,
+            (Mnemonic::Mov, true) if is_register(&instruction, 1, Register::RBP) => 0,
+            (_, true) => return None,
+            _ => 0,
+        };
+        match u64::try_from(grows) {
+            Ok(1..) if !in_prologue => return None,
+            Ok(bytes) => size += bytes,
+            Err(_) => in_prologue = false,
+        }
+    }
+    Some(size)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ENTER: &[u8] = b"\x55\x48\x89\xe5"; // push rbp; mov rbp, rsp
+    const PUSH: &[u8] = b"\x53"; // push rbx
+    const RESERVE: &[u8] = b"\x48\x83\xec\x18"; // sub rsp, 24
+    const CALL: &[u8] = b"\xe8\x10\0\0\0";
+
+    #[test]
+    fn a_frame_has_a_fixed_size_only_if_the_body_leaves_rsp_alone() {
+        let size = |parts: &[&[u8]]| fixed_frame_size(&parts.concat());
+        assert_eq!(size(&[ENTER, PUSH, RESERVE, CALL, b"\xc9\xc3"]), Some(32));
+        assert_eq!(size(&[ENTER, b"\x48\x83\xc4\x80", CALL]), Some(128), "add rsp, -128");
+        assert_eq!(size(&[ENTER, RESERVE, b"\x48\x29\xc4", CALL]), None, "alloca");
+        assert_eq!(size(&[ENTER, b"\x48\x83\xe4\xe0", CALL]), None, "realigned");
+        assert_eq!(size(&[ENTER, CALL, PUSH, CALL]), None, "an argument on the stack");
+        assert_eq!(size(&[RESERVE, CALL]), None, "no frame pointer");
+    }
+
+    #[test]
+    fn calls_are_recognized_from_behind() {
+        assert_eq!(call_before(*b"\x90\x90\x90\xe8\xfb\xff\xff\xff"), Some(Call::Direct(-5)));
+        assert_eq!(call_before(*b"\x90\x90\x90\x90\x90\x41\xff\xd4"), Some(Call::Indirect));
+        assert_eq!(call_before([0x90; 8]), None);
+    }
+
+    #[test]
+    fn lazy_binding_pushes_twice() {
+        let plt = b"\xff\x35\0\0\0\0\xff\x25\0\0\0\0\x0f\x1f\x40\0\xff\x25\0\0\0\0\x68\0\0\0\0\xe9\0\0\0\0";
+        assert_eq!([16, 22, 27, 0, 6].map(|offset| pushed_in_plt(plt, offset)), [0, 0, 8, 8, 16]);
+    }
+}

@@ -1,0 +1,6 @@
+//! One file for each command.
+
+pub mod annotate;
+pub mod doctor;
+pub mod record;
+pub mod report;

@@ -1,0 +1,144 @@
+//! `whyslow record`, and plain `whyslow CMD`, which prints the report too.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Seek;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::ValueEnum;
+use whyslow_analysis::Filter;
+use whyslow_collect::{Error, Exit, Options, SamplerChoice, Scope};
+
+use super::report::View;
+use crate::console::{self, Stream};
+use crate::failure::Failure;
+use crate::progress::Progress;
+use crate::{input, units};
+
+/// As `env` has them.
+const OWN_FAILURE: u8 = 125;
+const NOT_EXECUTABLE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Recording")]
+pub struct Args {
+    /// Where the profile goes; the one before it gets `.old` added
+    #[arg(short, long, value_name = "FILE", default_value = input::DEFAULT_PATH)]
+    output: PathBuf,
+    /// Record these running processes and their children
+    #[arg(short, long, value_delimiter = ',', group = "scope", value_parser = clap::value_parser!(i32).range(1..))]
+    pid: Vec<i32>,
+    /// Record a cgroup, systemd unit or container
+    #[arg(short = 'G', long, value_name = "NAME", group = "scope")]
+    cgroup: Option<String>,
+    /// Record the whole system
+    #[arg(short, long, group = "scope")]
+    all_cpus: bool,
+    /// Samples per second of CPU time, roughly
+    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=50_000))]
+    freq: u32,
+    /// Stop recording after this time (10s, 500ms, 2m); a command runs on
+    #[arg(long, value_name = "TIME", value_parser = units::duration_ns)]
+    duration: Option<u64>,
+    /// Start recording after this time (2s; a plain number is in milliseconds)
+    #[arg(short = 'D', long, value_name = "TIME", value_parser = units::delay_ns)]
+    delay: Option<u64>,
+    /// How to take samples
+    #[arg(long, value_enum, default_value_t = Sampler::Auto)]
+    sampler: Sampler,
+    /// Look for debug files here too, as in /usr/lib/debug
+    #[arg(long, value_name = "DIR")]
+    debug_dir: Vec<PathBuf>,
+    /// Says that the run must be sampled only, as every run is
+    #[arg(long, value_parser = ["off"], hide = true)]
+    lookahead: Option<String>,
+    /// The program to run, and its arguments. With -p, --cgroup or -a, recording lasts while it runs
+    #[arg(value_name = "CMD", trailing_var_arg = true, help_heading = "Arguments")]
+    command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Sampler {
+    /// perf_event if it works, or else ptrace
+    Auto,
+    Perf,
+    Ptrace,
+}
+
+fn options(args: Args) -> Result<Options, Failure> {
+    let scope = match args.cgroup {
+        Some(name) => Scope::Cgroup(name),
+        None if args.all_cpus => Scope::System,
+        None if !args.pid.is_empty() => Scope::Processes(args.pid),
+        None if !args.command.is_empty() => Scope::Command,
+        None => {
+            return Err(Failure::usage(
+                "nothing to record. Give a command, as in `whyslow ./app`, or -p PID, --cgroup NAME or -a",
+            ));
+        }
+    };
+    let sampler = match args.sampler {
+        Sampler::Auto => SamplerChoice::Auto,
+        Sampler::Perf => SamplerChoice::Perf,
+        Sampler::Ptrace if scope == Scope::System => {
+            return Err(Failure::usage("-a needs perf_event; leave out --sampler"));
+        }
+        Sampler::Ptrace => SamplerChoice::Ptrace,
+    };
+    Ok(Options {
+        scope,
+        command: args.command,
+        output: args.output,
+        frequency_hz: args.freq,
+        delay_ns: args.delay.unwrap_or(0),
+        duration_ns: args.duration,
+        sampler,
+        debug_folders: args.debug_dir,
+    })
+}
+
+/// Prints the report if there is a `view`.
+pub fn run(args: Args, view: Option<&View>) -> Result<ExitCode, Failure> {
+    let options = options(args)?;
+    let launches = !options.command.is_empty();
+    let (stream, own_failure) = if launches { (Stream::Err, OWN_FAILURE) } else { (Stream::Out, 1) };
+    let failure = |error: Error| match error {
+        Error::CommandNotFound(_) => Failure::new(error).with_status(NOT_FOUND),
+        Error::NotExecutable(..) => Failure::new(error).with_status(NOT_EXECUTABLE),
+        _ => Failure::new(error).with_status(own_failure),
+    };
+    let recording = whyslow_collect::record(&options, &mut Progress::new(!launches)).map_err(failure)?;
+    let shown = recording.file.map_err(failure).and_then(|file| show(file, &options.output, view, stream));
+    let failed = shown.err().map(|failure| failure.with_status(own_failure).report());
+    let Some(command) = recording.command else { return Ok(failed.unwrap_or_default()) };
+    if !command.has_ended() && failed.is_none() {
+        console::say("recording has ended; waiting for the command, which runs on.");
+    }
+    let status = match command.wait().map_err(|error| failure(error.into()))? {
+        Exit::Code(code) => code,
+        Exit::Signal(signal) => 128 + signal,
+    };
+    Ok(failed.unwrap_or(ExitCode::from(status as u8)))
+}
+
+fn show(mut file: File, path: &Path, view: Option<&View>, stream: Stream) -> Result<(), Failure> {
+    let Some(size) = file.metadata().ok().filter(|file| file.is_file()).map(|file| file.len()) else {
+        console::say(&format!("wrote to {}, which cannot be read back for a report.", path.display()));
+        return Ok(());
+    };
+    file.rewind().map_err(Failure::new)?;
+    let profile = input::read(file, path)?;
+    if let Some(view) = view {
+        return view.show(&profile, &Filter::default(), path, stream);
+    }
+    profile.warnings.iter().for_each(|warning| console::say(warning));
+    let samples = profile.samples.iter().filter(|sample| !sample.inferred).count();
+    console::say(&format!(
+        "wrote {samples} samples to {} ({} KB). `whyslow report` shows them.",
+        path.display(),
+        size.div_ceil(1000)
+    ));
+    Ok(())
+}

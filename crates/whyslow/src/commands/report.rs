@@ -1,0 +1,116 @@
+//! `whyslow report`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use whyslow_analysis::{self as analysis, Filter, Key, Selection, TreeKind};
+use whyslow_profile::Profile;
+use whyslow_render::{json, terminal};
+
+use crate::console::Stream;
+use crate::failure::Failure;
+use crate::input::{self, FilterArgs};
+use crate::units;
+
+const TABLE_ROWS: usize = 250;
+const WAIT_ROWS: usize = 10;
+
+#[derive(clap::Args)]
+#[group(id = "report")]
+pub struct Args {
+    /// The profile [default: whyslow.data]
+    #[arg(conflicts_with = "input")]
+    file: Option<PathBuf>,
+    /// The profile, as perf takes it
+    #[arg(short, long, value_name = "FILE")]
+    input: Option<PathBuf>,
+    #[command(flatten)]
+    view: View,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Report")]
+pub struct View {
+    /// Group by any of process, thread, cpu, module, function, line, address
+    #[arg(
+        long,
+        short_alias = 's',
+        alias = "sort",
+        value_name = "KEY",
+        value_delimiter = ',',
+        group = "kind"
+    )]
+    by: Vec<Key>,
+    /// Show the call tree
+    #[arg(long, group = "kind")]
+    tree: bool,
+    /// Show who calls a function
+    #[arg(long, value_name = "FUNCTION", group = "kind")]
+    callers: Option<String>,
+    /// Show what a function calls
+    #[arg(long, value_name = "FUNCTION", group = "kind")]
+    callees: Option<String>,
+    /// Show where threads waited, with stacks
+    #[arg(long, group = "kind")]
+    waits: bool,
+    /// Rank inlined functions as functions of their own
+    #[arg(long)]
+    inline: bool,
+    /// Show this many rows
+    #[arg(long, value_name = "ROWS")]
+    limit: Option<usize>,
+    /// Leave smaller branches out of a tree
+    #[arg(long, value_name = "PERCENT", default_value = "1", value_parser = units::share)]
+    percent_limit: f64,
+    /// Print JSON, with every row
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode, Failure> {
+    let path = args.file.or(args.input).unwrap_or_else(|| input::DEFAULT_PATH.into());
+    args.view.show(&input::open(&path)?, &args.filter.into(), &path, Stream::Out)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl View {
+    pub fn show(
+        &self,
+        profile: &Profile,
+        filter: &Filter,
+        path: &Path,
+        stream: Stream,
+    ) -> Result<(), Failure> {
+        let selection = Selection::new(profile, filter);
+        let overview = analysis::overview(&selection, self.inline);
+        let table = (!self.by.is_empty()).then(|| analysis::table(&selection, &self.by, self.inline));
+        let around =
+            self.callers.clone().map(TreeKind::Callers).or(self.callees.clone().map(TreeKind::Callees));
+        let kind = around.or(self.tree.then_some(TreeKind::Whole));
+        let tree = kind
+            .map(|kind| analysis::tree(&selection, kind, self.percent_limit))
+            .transpose()
+            .map_err(Failure::new)?;
+        if self.json {
+            return stream.write_json(&json::report(&overview, table.as_ref(), tree.as_ref()));
+        }
+        let style = stream.style();
+        stream.write(&match (table, tree) {
+            (Some(table), _) => terminal::table(&overview, &table, self.limit.unwrap_or(TABLE_ROWS), &style),
+            (_, Some(tree)) => terminal::tree(&overview, &tree, self.limit.unwrap_or(usize::MAX), &style),
+            _ if self.waits => terminal::waits(&overview, self.limit.unwrap_or(WAIT_ROWS), &style),
+            _ => terminal::overview(&overview, self.limit, &hint(path), &style),
+        })
+    }
+}
+
+fn hint(path: &Path) -> String {
+    let input = if path == Path::new(input::DEFAULT_PATH) {
+        String::new()
+    } else {
+        format!(" (-i {})", path.display())
+    };
+    format!("More: whyslow annotate FUNCTION, or whyslow report --tree, --waits, --by line{input}")
+}

@@ -1,0 +1,72 @@
+//! The command line.
+#![forbid(unsafe_code)]
+
+mod commands;
+mod console;
+mod failure;
+mod input;
+mod progress;
+mod units;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use commands::{annotate, doctor, record, report};
+
+/// Says where a program's time goes, down to the line.
+///
+/// `whyslow ./app` runs ./app, records it in whyslow.data, and prints a report.
+#[derive(Parser)]
+#[command(
+    name = "whyslow",
+    version,
+    args_conflicts_with_subcommands = true,
+    arg_required_else_help = true,
+    override_usage = "whyslow [OPTIONS] [--] CMD...\n       whyslow [OPTIONS] (-p PID | --cgroup NAME | -a)\n       whyslow <COMMAND>"
+)]
+struct Cli {
+    #[command(subcommand)]
+    subcommand: Option<Command>,
+    #[command(flatten)]
+    record: record::Args,
+    #[command(flatten)]
+    view: report::View,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Record a profile without printing a report
+    Record(record::Args),
+    /// Print the report of a profile
+    Report(report::Args),
+    /// Show a function's source and assembly with their samples
+    Annotate(annotate::Args),
+    /// Say what works on this machine, and how to enable the rest
+    Doctor(doctor::Args),
+}
+
+/// These never run a program of that name, so that a script keeps its meaning when they become commands.
+const RESERVED: [&str; 7] = ["bench", "calls", "diff", "events", "explain", "export", "stat"];
+
+fn main() -> ExitCode {
+    let result = match std::env::args_os()
+        .nth(1)
+        .and_then(|first| RESERVED.into_iter().find(|name| first == *name))
+    {
+        Some(name) => Err(failure::Failure::usage(format!(
+            "this version has no `{name}` command. To profile a program called {name}, write `whyslow -- {name} …`"
+        ))),
+        None => run(Cli::parse()),
+    };
+    result.unwrap_or_else(failure::Failure::report)
+}
+
+fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {
+    match cli.subcommand {
+        None => record::run(cli.record, Some(&cli.view)),
+        Some(Command::Record(args)) => record::run(args, None),
+        Some(Command::Report(args)) => report::run(args),
+        Some(Command::Annotate(args)) => annotate::run(args),
+        Some(Command::Doctor(args)) => doctor::run(&args),
+    }
+}

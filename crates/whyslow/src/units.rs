@@ -1,0 +1,61 @@
+//! Parses the quantities that options take.
+
+use std::ops::Range;
+
+const UNITS: [(&str, f64); 7] =
+    [("ns", 1.0), ("us", 1e3), ("ms", 1e6), ("s", 1e9), ("m", 60e9), ("min", 60e9), ("h", 3600e9)];
+
+/// Nanoseconds, from `1.5`, `1.5s`, `200ms`, `2m` and the like.
+pub fn time_ns(text: &str) -> Result<u64, String> {
+    let (number, unit) =
+        text.trim().split_at(text.trim().find(char::is_alphabetic).unwrap_or(text.trim().len()));
+    let scale = UNITS
+        .iter()
+        .find(|(name, _)| *name == if unit.is_empty() { "s" } else { unit })
+        .map(|(_, scale)| scale);
+    let ns = number.trim().parse::<f64>().ok().zip(scale).map(|(number, scale)| number * scale);
+    ns.filter(|ns| (0.0..1e18).contains(ns))
+        .map(|ns| ns.round() as u64)
+        .ok_or_else(|| "write a time such as 10s, 500ms or 2m".into())
+}
+
+pub fn duration_ns(text: &str) -> Result<u64, String> {
+    time_ns(text).and_then(|ns| if ns == 0 { Err("it must be more than 0".into()) } else { Ok(ns) })
+}
+
+/// As in perf, a plain number is in milliseconds.
+pub fn delay_ns(text: &str) -> Result<u64, String> {
+    match (text.parse::<u32>(), text.parse::<f64>()) {
+        (Ok(milliseconds), _) => Ok(u64::from(milliseconds) * 1_000_000),
+        (_, Ok(_)) => Err(format!("give a unit, as in {text}s; a plain number is whole milliseconds")),
+        _ => time_ns(text),
+    }
+}
+
+/// `START,END`, where either may be left out.
+pub fn time_range_ns(text: &str) -> Result<Range<u64>, String> {
+    let (start, end) = [",", "..", "-"]
+        .iter()
+        .find_map(|separator| text.split_once(separator))
+        .ok_or("write START,END, as in 1.5,3")?;
+    let bound = |text: &str, open: u64| if text.is_empty() { Ok(open) } else { time_ns(text) };
+    Some(bound(start, 0)?..bound(end, u64::MAX)?)
+        .filter(|range| !range.is_empty())
+        .ok_or_else(|| "the end must come after the start".into())
+}
+
+/// A share from 0 to 1, from a number of percent.
+pub fn share(text: &str) -> Result<f64, String> {
+    let percent =
+        text.trim_end_matches('%').parse::<f64>().ok().filter(|percent| (0.0..=100.0).contains(percent));
+    percent.map(|percent| percent / 100.0).ok_or_else(|| "write a percentage from 0 to 100".into())
+}
+
+#[test]
+fn times_have_units() {
+    assert_eq!(["1.5", "1.5s", "1500 ms", "0.025m"].map(time_ns), [const { Ok(1_500_000_000) }; 4]);
+    assert!(["", "-1", "nan", "inf", "1d", "1e30"].iter().all(|text| time_ns(text).is_err()));
+    assert_eq!(["250", "0.25s"].map(delay_ns), [const { Ok(250_000_000) }; 2]);
+    assert!(delay_ns("0.25").is_err() && duration_ns("0").is_err() && time_range_ns("2,1").is_err());
+    assert_eq!([time_range_ns(",2ns"), time_range_ns("3ns..")], [Ok(0..2), Ok(3..u64::MAX)]);
+}
