@@ -1,0 +1,8 @@
+//! Builds the programs in `programs/`, and runs whyslow on them with more or fewer rights.
+#![forbid(unsafe_code)]
+
+mod results;
+mod workshop;
+
+pub use results::{Recorded, Stack};
+pub use workshop::{Access, Guard, Workshop, is_root, skip, wait_until};

@@ -1,0 +1,65 @@
+//! The checks that are statistical, timed, or need more than Rust and a C compiler: `cargo xtask TASK`.
+#![forbid(unsafe_code)]
+
+mod accuracy;
+mod bench;
+mod compare;
+mod scoreboard;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
+
+use scoreboard::Scoreboard;
+use whyslow_testkit::Workshop;
+
+const USAGE: &str = "usage: cargo xtask TASK [RUNS]
+  accuracy    shares and waits of programs whose truth is known, with and without privileges
+  compare     top functions against perf's (needs perf, gzip, sqlite3, python3)
+  bench       overhead, latency, size and memory beside perf (needs perf, python3, GNU time)
+  toolchains  the tests that need g++, clang, lld, Go, binutils and xz";
+
+fn cargo() -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."));
+    command
+}
+
+fn release_binary() -> PathBuf {
+    let arguments =
+        ["build", "--release", "--package", "whyslow", "--message-format", "json-render-diagnostics"];
+    let output = cargo().args(arguments).stderr(Stdio::inherit()).output().expect("cargo runs");
+    let messages =
+        serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>().flatten();
+    messages
+        .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .last()
+        .expect("whyslow builds")
+}
+
+/// CPython itself, rather than a script that starts it.
+fn python(workshop: &Workshop) -> String {
+    workshop.shell("python3 -c 'import os, sys; print(os.path.realpath(sys.executable))'").trim().to_owned()
+}
+
+fn main() -> ExitCode {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let runs = |default: usize| {
+        args.get(1).and_then(|runs| runs.parse().ok()).filter(|runs| *runs > 0).unwrap_or(default)
+    };
+    let mut board = Scoreboard::default();
+    match args.first().map(String::as_str) {
+        Some("accuracy") => accuracy::run(&Workshop::new(release_binary()), runs(3), &mut board),
+        Some("compare") => compare::run(&Workshop::new(release_binary()), runs(3), &mut board),
+        Some("bench") => bench::run(&release_binary(), runs(11), &mut board),
+        Some("toolchains") => {
+            let status =
+                cargo().args(["test", "--package", "whyslow", "--test", "cli", "--", "--ignored"]).status();
+            return ExitCode::from(u8::from(!status.is_ok_and(|status| status.success())));
+        }
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::from(2);
+        }
+    }
+    board.verdict()
+}
