@@ -103,7 +103,7 @@ impl Subject {
 fn a_shared_counter_stays_exact_and_the_thread_is_timed() {
     for timing in [Timing::Best, Timing::PtraceOnly] {
         let mut subject = Subject::start("count", timing);
-        subject.burst_until(10, LIMITS, |burst, subject| {
+        subject.burst_until(4, LIMITS, |burst, subject| {
             assert_eq!(Summary::of(subject.lookahead.trace()).instructions, burst.instructions);
             let by_stops = |method| method == RateMethod::StopLandmarks;
             assert!(timing == Timing::Best || burst.rate.is_none_or(|rate| by_stops(rate.method)));

@@ -12,7 +12,7 @@ use whyslow_lookahead::engine::{CpuState, Engine, GUEST_FLAGS, Limits, Outcome};
 use whyslow_lookahead::target::{TargetMemory, read_state};
 use whyslow_lookahead::trace::{End, NO_ACCESS, Step};
 use whyslow_sys::wait::{self, Change, Stop};
-use whyslow_sys::{Pid, ptrace};
+use whyslow_sys::{Pid, procfs, ptrace};
 
 pub struct Oracle {
     pub pid: Pid,
@@ -117,6 +117,14 @@ impl Oracle {
         let steps: Vec<Step> = engine.trace().steps().collect();
         let executed = || steps.iter().flat_map(|step| &step.block.instructions);
         assert_eq!(executed().count() as u64, outcome.instructions, "{:?}", outcome.end);
+        // The vDSO reads data that changes with every tick.
+        let vdso = procfs::mappings(self.pid)
+            .unwrap()
+            .into_iter()
+            .find(|mapping| mapping.path.as_os_str() == "[vdso]");
+        let vdso = vdso.map_or(0..0, |mapping| mapping.start..mapping.end);
+        let is_unrepeatable =
+            |instruction: &Instruction| is_unrepeatable(instruction) || vdso.contains(&instruction.ip());
         if executed().any(is_unrepeatable) {
             // Follow only as far as the two must agree, and go one further.
             for _ in 0..=executed().take_while(|instruction| !is_unrepeatable(instruction)).count() {
