@@ -126,8 +126,13 @@ impl Oracle {
         let is_unrepeatable =
             |instruction: &Instruction| is_unrepeatable(instruction) || vdso.contains(&instruction.ip());
         if executed().any(is_unrepeatable) {
-            // Follow only as far as the two must agree, and go one further.
-            for _ in 0..=executed().take_while(|instruction| !is_unrepeatable(instruction)).count() {
+            for _ in executed().take_while(|instruction| !is_unrepeatable(instruction)) {
+                self.step();
+            }
+            // Stepping through a clock read is so slow that it could start over for ever.
+            if vdso.contains(&self.rip()) {
+                self.leave_vdso();
+            } else {
                 self.step();
             }
             return Outcome { end: End::ThreadEvent, ..outcome };
@@ -140,6 +145,22 @@ impl Oracle {
             self.assert_same_stores(engine, &steps);
         }
         outcome
+    }
+
+    /// Runs to the nearest return address on the stack that lies in a file's code.
+    fn leave_vdso(&mut self) {
+        let mut code = procfs::mappings(self.pid).unwrap();
+        code.retain(|mapping| mapping.executable && mapping.inode != 0);
+        let rsp = self.state().gprs[4];
+        let mut stack = (rsp..).step_by(8).map(|at| u64::from_le_bytes(self.read(at, 8).try_into().unwrap()));
+        let caller = stack
+            .find(|word| code.iter().any(|mapping| (mapping.start..mapping.end).contains(word)))
+            .unwrap();
+        let original = self.read(caller, 1);
+        self.write(caller, &[0xcc]);
+        assert_eq!(self.run_to_signal(), libc::SIGTRAP);
+        self.write(caller, &original);
+        self.set_state(&CpuState { rip: caller, ..self.state() });
     }
 
     fn follow(&mut self, step: &Step) {

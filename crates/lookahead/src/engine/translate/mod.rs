@@ -243,3 +243,47 @@ impl Translator<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use iced_x86::{Decoder, InstructionInfoFactory};
+
+    use super::*;
+    use crate::engine::decode::decode_block;
+
+    fn translated(bytes: &[u8]) -> Translation {
+        let instructions = &decode_block(bytes, 0x1000, &mut InstructionInfoFactory::new()).ok().unwrap();
+        let source =
+            Source { index: 0, instructions, bytes, gates: &[GATES], probes: &[], translated: &|_| None };
+        translate(&source, CODE, &mut Vec::new()).unwrap()
+    }
+
+    /// The differential test covers these only on a processor that has them.
+    #[test]
+    fn avx512_keeps_its_masks_and_gets_the_right_sizes() {
+        let cases: [(&[u8], u16); 3] = [
+            (&[0x62, 0xe1, 0x7f, 0xc9, 0x6f, 0x46, 0x01], 64), // vmovdqu8 zmm16{k1}{z}, [rsi + 64]
+            (&[0x62, 0xf1, 0x74, 0x5a, 0x59, 0x44, 0x88, 0x02], 4), // vmulps zmm0{k2}, zmm1, [rax + rcx * 4 + 8]{1to16}
+            (&[0x62, 0xf2, 0x7d, 0x49, 0x8b, 0x07], 64),            // vpcompressd [rdi]{k1}, zmm0
+        ];
+        for (bytes, size) in cases {
+            let Translation { asm, block, .. } = translated(bytes);
+            let guest = block.instructions[0];
+            let host =
+                Decoder::new(64, asm.code(), 0).into_iter().find(|host| host.code() == guest.code()).unwrap();
+            let decorations =
+                |i: Instruction| (i.op_mask(), i.zeroing_masking(), i.is_broadcast(), i.op0_register());
+            assert_eq!(decorations(host), decorations(guest));
+            assert_eq!(
+                (host.memory_displacement64(), host.memory_index(), block.sites[0].size),
+                (0, Register::None, size)
+            );
+        }
+        // vpscatterqd [rax + zmm2 * 4]{k1}, ymm1
+        let scatter = translated(&[0x62, 0xf2, 0x7d, 0x49, 0xa1, 0x0c, 0x90]).block;
+        assert_eq!(
+            scatter.sites,
+            [crate::trace::AccessSite { instruction: 0, size: 4, kind: AccessKind::Store }; 8]
+        );
+    }
+}
