@@ -205,7 +205,14 @@ fn is_forbidden(instruction: &Instruction) -> bool {
 
 /// Whether the instruction reads or changes a status flag.
 pub fn touches_flags(instruction: &Instruction) -> bool {
-    (instruction.rflags_read() | instruction.rflags_modified()) & STATUS_FLAGS != 0
+    (instruction.rflags_read() | instruction.rflags_modified()) & STATUS_FLAGS != 0 || is_shift(instruction)
+}
+
+/// These may or may not change flags: a count of zero changes none, and a full turn through the carry, which
+/// the decoder takes to change none, changes the overflow flag on some processors.
+fn is_shift(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    matches!(instruction.mnemonic(), Shl | Sal | Shr | Sar | Rol | Ror | Rcl | Rcr | Shld | Shrd)
 }
 
 /// For each instruction, and then for the block's end, whether the status flags matter just before it.
@@ -224,8 +231,7 @@ fn flags_overwritten(instruction: &Instruction) -> u32 {
     match instruction.mnemonic() {
         // The one "undefined" flag that every processor overwrites, and the commonest.
         And | Or | Xor | Test => STATUS_FLAGS,
-        // A count of zero changes no flag.
-        Shl | Sal | Shr | Sar | Rol | Ror | Rcl | Rcr | Shld | Shrd => 0,
+        _ if is_shift(instruction) => 0,
         _ => instruction.rflags_modified() & !instruction.rflags_undefined(),
     }
 }
