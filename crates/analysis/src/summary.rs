@@ -77,9 +77,12 @@ pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
         wall_ns,
         user_ns,
         system_ns,
-        idle_ns: selection
-            .has_all_code()
-            .then(|| wall_ns.saturating_sub(((user_ns + system_ns) as f64 * serial_share(selection)) as u64)),
+        idle_ns: selection.has_all_code().then(|| {
+            wall_ns.saturating_sub(
+                ((user_ns + system_ns) as f64
+                    * serial_share(selection).max(share(1, profile.run.cpus.into()))) as u64,
+            )
+        }),
         samples: observed().count() as u64,
         truncated_stacks: observed().filter(|sample| sample.truncated).count() as u64,
         effective_samples: if squares > 0.0 { sum * sum / squares } else { 0.0 },

@@ -1,7 +1,7 @@
 //! What a reader must know before trusting the figures.
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Module, ModuleKind, Sampler};
+use whyslow_profile::{Module, ModuleKind, NEAR_KERNEL_NAME, Sampler};
 
 use crate::{Selection, Summary, heaviest_first, share};
 
@@ -36,17 +36,37 @@ pub(crate) fn warnings(selection: &Selection, summary: &Summary) -> Vec<String> 
         warnings
             .push(format!("{cut}% of the stacks are cut short, so the totals of outer callers are too low."));
     }
-    let unseen_ns =
-        selection.samples.iter().filter(|sample| sample.inferred).map(|sample| sample.weight_ns).sum();
-    if share(unseen_ns, selection.total_ns) > NOTABLE_SHARE && summary.samples >= FEW_SAMPLES {
-        let fix = if summary.run.sampler() == Sampler::Perf { "A higher -F" } else { "Running as root" };
-        let unseen = percent(unseen_ns, selection.total_ns);
-        warnings.push(format!("No sample saw {unseen}% of the CPU time, as happens in short-lived processes and threads. {fix} may show it."));
-    }
     if summary.samples >= FEW_SAMPLES {
+        warnings.extend(unseen_time(selection));
         warnings.extend(missing_symbols(selection));
     }
     warnings
+}
+
+/// One line for each kind of time that is known only from the kernel's accounting.
+fn unseen_time(selection: &Selection) -> Vec<String> {
+    let (mut near_kernel_ns, mut other_ns) = (0, 0);
+    for sample in selection.samples.iter().filter(|sample| sample.inferred) {
+        let is_near_kernel = selection
+            .compiled(sample.stack)
+            .next()
+            .is_some_and(|leaf| selection.function(leaf).name == NEAR_KERNEL_NAME);
+        *(if is_near_kernel { &mut near_kernel_ns } else { &mut other_ns }) += sample.weight_ns;
+    }
+    let fix = match selection.profile.run.sampler() {
+        Sampler::Perf => "a higher -F may show it",
+        Sampler::PerfUser => "running as root may show it",
+        Sampler::Ptrace => "perf_event would show it",
+    };
+    let kinds = [
+        (near_kernel_ns, "is user code too close to a kernel entry for a stop to land in"),
+        (other_ns, "fell between samples, as in short-lived processes"),
+    ];
+    let line = |(weight_ns, what): (u64, &str)| {
+        let share = share(weight_ns, selection.total_ns);
+        (share > NOTABLE_SHARE).then(|| format!("{:.0}% of the CPU time {what}; {fix}.", share * 100.0))
+    };
+    kinds.into_iter().filter_map(line).collect()
 }
 
 /// One line for each hot module that lacks names or lines.

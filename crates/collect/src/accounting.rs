@@ -1,19 +1,22 @@
 //! The CPU time of a tree of processes by the kernel's own books, against which the samples are checked.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_sys::wait::Usage;
 use whyslow_sys::{Pid, procfs};
 
-#[derive(Default)]
-pub(crate) struct Accounting {
-    /// Each process's time with that of the children that it has waited for, and its parent.
-    living: FxHashMap<Pid, (Usage, Pid)>,
-    departed: Usage,
-    baseline: Usage,
+struct Reading {
+    /// With that of the children that the process has waited for.
+    usage: Usage,
+    parent: Pid,
+    /// A parent inside the tree inherits a dead child's time; any other takes it out of our sight.
+    has_heir: bool,
 }
 
-fn sum(a: Usage, b: Usage) -> Usage {
-    Usage { user_ns: a.user_ns + b.user_ns, system_ns: a.system_ns + b.system_ns }
+#[derive(Default)]
+pub(crate) struct Accounting {
+    living: FxHashMap<Pid, Reading>,
+    departed: Usage,
+    baseline: Usage,
 }
 
 impl Accounting {
@@ -24,36 +27,32 @@ impl Accounting {
             if !self.living.contains_key(&pid)
                 && let Ok(stat) = procfs::stat(pid)
             {
-                let usage = Usage {
-                    user_ns: stat.user_ns + stat.children_user_ns,
-                    system_ns: stat.system_ns + stat.children_system_ns,
-                };
-                self.living.insert(pid, (usage, stat.parent));
+                let usage = stat.own.plus(stat.children);
+                self.living.insert(pid, Reading { usage, parent: stat.parent, has_heir: false });
             }
         }
-        // A parent inside the tree inherits its dead child's time; any other takes it out of our sight.
-        let left = before
-            .iter()
-            .filter(|(pid, (_, parent))| !self.living.contains_key(pid) && !before.contains_key(parent));
-        self.departed = left.map(|(_, (usage, _))| *usage).fold(self.departed, sum);
+        let inside: FxHashSet<Pid> = self.living.keys().copied().collect();
+        self.living.values_mut().for_each(|reading| reading.has_heir = inside.contains(&reading.parent));
+        let left = before.iter().filter(|(pid, reading)| !inside.contains(pid) && !reading.has_heir);
+        self.departed = left.map(|(_, reading)| reading.usage).fold(self.departed, Usage::plus);
     }
 
     /// For a child of our own, whose final time is known exactly.
     pub fn reaped(&mut self, pid: Pid, usage: Usage) {
         self.living.remove(&pid);
-        self.departed = sum(self.departed, usage);
+        self.departed = self.departed.plus(usage);
     }
 
     /// Counts from the last update on.
     pub fn start(&mut self) {
-        self.baseline = sum(self.baseline, self.total());
+        self.baseline = self.baseline.plus(self.total());
     }
 
     pub fn total(&self) -> Usage {
-        let all = self.living.values().map(|(usage, _)| *usage).fold(self.departed, sum);
-        Usage {
-            user_ns: all.user_ns.saturating_sub(self.baseline.user_ns),
-            system_ns: all.system_ns.saturating_sub(self.baseline.system_ns),
-        }
+        self.living
+            .values()
+            .map(|reading| reading.usage)
+            .fold(self.departed, Usage::plus)
+            .since(self.baseline)
     }
 }

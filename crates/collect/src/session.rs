@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use whyslow_profile::{SampleMode, Sampler, Totals};
+use whyslow_profile::{SampleMode, Totals};
 use whyslow_sys::signals::{self, EndRequest, Signals};
 use whyslow_sys::wait::{self, Change, Exit, Stop};
 use whyslow_sys::{Pid, clock, ptrace};
@@ -59,7 +59,6 @@ impl RunningCommand {
 
 pub(crate) struct Session<'a> {
     options: &'a Options,
-    sampler: Sampler,
     recorder: Recorder,
     timer: Option<Timer>,
     watcher: Option<Watcher>,
@@ -75,7 +74,6 @@ pub(crate) struct Session<'a> {
 impl<'a> Session<'a> {
     pub fn new(
         options: &'a Options,
-        sampler: Sampler,
         recorder: Recorder,
         timer: Option<Timer>,
         watcher: Option<Watcher>,
@@ -83,7 +81,6 @@ impl<'a> Session<'a> {
     ) -> Self {
         Self {
             options,
-            sampler,
             deadline_ns: options
                 .duration_ns
                 .map_or(u64::MAX, |duration_ns| recorder.origin_ns.saturating_add(duration_ns)),
@@ -229,8 +226,9 @@ impl<'a> Session<'a> {
     }
 
     fn update_accounting(&mut self) {
-        if let Some(watcher) = &self.watcher {
+        if let Some(watcher) = &mut self.watcher {
             self.accounting.update(watcher.discovery.processes().into_iter());
+            watcher.set_ticked(self.accounting.total());
         }
     }
 
@@ -286,8 +284,8 @@ impl<'a> Session<'a> {
     /// Shares are of all CPU time, so what the kernel counted and the samples missed must appear too.
     fn add_unsampled_time(&mut self, end_ns: u64) {
         let (counted, sampled) = (self.accounting.total(), self.recorder.sampled);
-        let total_ns = counted.user_ns + counted.system_ns;
-        let missing_ns = total_ns.saturating_sub(sampled.user_ns + sampled.system_ns);
+        let total_ns = counted.total_ns();
+        let missing_ns = total_ns.saturating_sub(sampled.total_ns());
         if missing_ns < UNSAMPLED_NS.max(4 * self.options.period_ns())
             || (missing_ns as f64) < total_ns as f64 * UNSAMPLED_SHARE
         {
@@ -312,9 +310,6 @@ impl<'a> Session<'a> {
             store.warn("The kernel throttled sampling, so some time is missing; use a lower -F.".into());
         }
         let Some(watcher) = &self.watcher else { return };
-        if self.sampler == Sampler::Ptrace && watcher.unseen_user_ns > self.recorder.sampled.user_ns / 10 {
-            store.warn("System calls come so often that ptrace stops rarely land in user code, whose shares are rough.".into());
-        }
         if watcher.unrepaired_calls() > 0 {
             store.warn(format!(
                 "{} system calls returned EINTR because whyslow stopped their thread.",

@@ -74,7 +74,7 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     recorder.origin_ns = start_ns + options.delay_ns;
     let watcher = discovery
         .map(|discovery| Watcher::new(discovery, sampler, options.period_ns(), may_stop.is_ok(), file_limit));
-    let session = Session::new(options, sampler, recorder, timer, watcher, command);
+    let session = Session::new(options, recorder, timer, watcher, command);
     let command = session.run(signals, || published.is_err() || writer.has_failed(), observer);
     let file = published.and_then(|()| writer.finish()).and_then(|()| output.keep()).map_err(output_error);
     Ok(Recording { file, command })

@@ -17,6 +17,8 @@ pub const EMPTY_STACK: StackId = 0;
 pub const KERNEL_NAME: &str = "[kernel]";
 /// The function, module and thread that time goes to if the kernel accounted for it and no sample saw it.
 pub const UNSAMPLED_NAME: &str = "[unsampled]";
+/// The function that stands for user code that ran just before a kernel entry, where stops could not land.
+pub const NEAR_KERNEL_NAME: &str = "[near kernel entry]";
 
 /// New facts, to be added to those before them.
 #[derive(Clone, PartialEq, Message)]

@@ -30,11 +30,28 @@ pub enum Change {
     Exited { exit: Exit, usage: Usage },
 }
 
-/// CPU time, including that of children that were waited for.
+/// CPU time. On an exit it includes that of the children that were waited for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     pub user_ns: u64,
     pub system_ns: u64,
+}
+
+impl Usage {
+    pub fn total_ns(self) -> u64 {
+        self.user_ns + self.system_ns
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self { user_ns: self.user_ns + other.user_ns, system_ns: self.system_ns + other.system_ns }
+    }
+
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            user_ns: self.user_ns.saturating_sub(earlier.user_ns),
+            system_ns: self.system_ns.saturating_sub(earlier.system_ns),
+        }
+    }
 }
 
 /// The next change of any child or traced thread, without blocking.

@@ -8,7 +8,8 @@ NOINLINE void compute(double duration) { BURN(duration); }
 
 NOINLINE void read_input(int fd, double duration) {
     for (double end = cpu_seconds() + duration; cpu_seconds() < end;)
-        CHECK(read(fd, buffer, sizeof buffer) == sizeof buffer);
+        for (int count = 0; count < 10; count++)
+            CHECK(read(fd, buffer, sizeof buffer) == sizeof buffer);
 }
 
 NOINLINE void touch_pages(double duration) {

@@ -98,8 +98,9 @@ impl Interner {
         self.labelled(label, KERNEL_NAME, ModuleKind::KernelEntry)
     }
 
-    pub fn unsampled(&mut self) -> LocationId {
-        self.labelled(UNSAMPLED_NAME, UNSAMPLED_NAME, ModuleKind::Generated)
+    /// A frame that stands for user code that was not seen.
+    pub fn unsampled(&mut self, label: &str) -> LocationId {
+        self.labelled(label, UNSAMPLED_NAME, ModuleKind::Generated)
     }
 
     fn labelled(&mut self, label: &str, module_name: &'static str, kind: ModuleKind) -> LocationId {

@@ -3,8 +3,8 @@
 use whyslow_symbols::unwind::{Memory, StackCopy};
 use whyslow_sys::{Pid, memory};
 
-const FIRST_READ_BYTES: usize = 4 << 10;
-const LARGEST_READ_BYTES: usize = 128 << 10;
+/// A stack that needs another read is likely to be deep.
+const READ_BYTES: [usize; 3] = [8 << 10, 32 << 10, 128 << 10];
 /// A frame's saved registers are read in any order, just below its return address.
 const LOOK_BEHIND_BYTES: u64 = 128;
 
@@ -12,12 +12,17 @@ pub(crate) struct LiveMemory {
     tid: Pid,
     start: u64,
     bytes: Vec<u8>,
-    next_read_bytes: usize,
+    reads: u32,
 }
 
 impl LiveMemory {
     pub fn new(tid: Pid) -> Self {
-        Self { tid, start: 0, bytes: Vec::new(), next_read_bytes: FIRST_READ_BYTES }
+        Self { tid, start: 0, bytes: Vec::new(), reads: 0 }
+    }
+
+    /// How often the thread's memory was read.
+    pub fn reads(&self) -> u32 {
+        self.reads
     }
 
     fn cached(&self, address: u64) -> Option<u64> {
@@ -30,10 +35,10 @@ impl Memory for LiveMemory {
         self.cached(address).or_else(|| {
             // The page before may not be mapped.
             self.start = address.saturating_sub(LOOK_BEHIND_BYTES).max(address & !0xfff);
-            self.bytes.resize(self.next_read_bytes, 0);
+            self.bytes.resize(READ_BYTES[(self.reads as usize).min(READ_BYTES.len() - 1)], 0);
             let length = memory::read(self.tid, self.start, &mut self.bytes).unwrap_or(0);
             self.bytes.truncate(length);
-            self.next_read_bytes = (self.next_read_bytes * 4).min(LARGEST_READ_BYTES);
+            self.reads += 1;
             self.cached(address)
         })
     }

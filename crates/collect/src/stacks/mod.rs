@@ -116,7 +116,7 @@ impl Recorder {
         time_ns: u64,
     ) {
         let location = match mode {
-            SampleMode::User => self.interner.unsampled(),
+            SampleMode::User => self.interner.unsampled(whyslow_profile::UNSAMPLED_NAME),
             SampleMode::Kernel => self.interner.kernel_entry(whyslow_profile::KERNEL_NAME),
         };
         let stack = self.interner.push(EMPTY_STACK, &[location]);

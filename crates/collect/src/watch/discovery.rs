@@ -68,10 +68,11 @@ impl Discovery {
         if is_settled && now_ns - self.searched_ns < IDLE_SEARCH_NS {
             return Vec::new();
         }
+        let cpu_before_ns = clock::own_cpu_ns();
         let mut found = self.search();
         found.retain(|(pid, tid)| self.known.insert(*tid, *pid).is_none());
         self.searched_ns = if is_settled { now_ns } else { 0 };
-        self.rest_until_ns = now_ns + (clock::now_ns() - now_ns).min(IDLE_SEARCH_NS / 4) * SEARCH_COST_RATIO;
+        self.rest_until_ns = now_ns + (clock::own_cpu_ns() - cpu_before_ns) * SEARCH_COST_RATIO;
         found
     }
 

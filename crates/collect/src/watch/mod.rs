@@ -12,13 +12,14 @@ mod syscalls;
 mod thread;
 mod waits;
 
+use cpu_ledger::TickCheck;
 pub(crate) use discovery::{Discovery, Roots};
 use rustc_hash::FxHashMap;
 use stops::Stops;
 use thread::{Context, WatchedThread};
 use whyslow_profile::Sampler;
 use whyslow_sys::procfs::ThreadFiles;
-use whyslow_sys::wait::Stop;
+use whyslow_sys::wait::{Stop, Usage};
 use whyslow_sys::{Pid, clock};
 
 use crate::MILLISECOND_NS;
@@ -39,6 +40,7 @@ pub(crate) struct Watcher {
     threads: FxHashMap<Pid, WatchedThread>,
     stops: Stops,
     sampler: Sampler,
+    all_ticks: TickCheck,
     base_interval_ns: u64,
     /// A moving average.
     poll_cost_ns: u64,
@@ -49,8 +51,6 @@ pub(crate) struct Watcher {
     has_begun: bool,
     /// Threads found since recording began, and when, until it is known whether they inherited the timer.
     newcomers: Vec<(Pid, u64)>,
-    /// User time that the stops could not see for all the system calls.
-    pub unseen_user_ns: u64,
 }
 
 impl Watcher {
@@ -68,13 +68,13 @@ impl Watcher {
             stops: Stops::new(may_stop),
             sampler,
             base_interval_ns: if sampler == Sampler::Ptrace { period_ns } else { WAIT_POLL_NS },
+            all_ticks: TickCheck::default(),
             poll_cost_ns: 0,
             open_file_threads: (file_limit / 4 / ThreadFiles::DESCRIPTORS) as usize,
             cpus,
             running_threads: 0,
             has_begun: false,
             newcomers: Vec::new(),
-            unseen_user_ns: 0,
         }
     }
 
@@ -85,6 +85,11 @@ impl Watcher {
     /// Whether a stop is on its way, and we hold up no thread by spinning until it comes.
     pub fn is_worth_spinning(&self) -> bool {
         self.stops.any_expected() && self.running_threads < self.cpus
+    }
+
+    /// Takes the kernel's count of the CPU time of everything that is watched.
+    pub fn set_ticked(&mut self, ticked: Usage) {
+        self.all_ticks.ticked = ticked;
     }
 
     /// How many system calls a stop broke beyond repair.
@@ -106,7 +111,7 @@ impl Watcher {
             }
         }
         self.has_begun = true;
-        let start_ns = clock::now_ns();
+        let (start_ns, cpu_before_ns) = (clock::now_ns(), clock::own_cpu_ns());
         let (interval_ns, is_crowded) = (self.interval_ns(), self.running_threads > self.cpus);
         let is_numerous = self.threads.len() > 4 * self.cpus.max(8);
         let mut context = Context {
@@ -114,7 +119,7 @@ impl Watcher {
             timer,
             stops: &mut self.stops,
             sampler: self.sampler,
-            unseen_user_ns: &mut self.unseen_user_ns,
+            all_ticks: &mut self.all_ticks,
         };
         let mut wanted = Vec::new();
         self.running_threads = 0;
@@ -130,7 +135,8 @@ impl Watcher {
             }
             is_alive
         });
-        self.poll_cost_ns = (self.poll_cost_ns * 7 + (clock::now_ns() - start_ns).min(2 * interval_ns)) / 8;
+        self.poll_cost_ns =
+            (self.poll_cost_ns * 7 + (clock::own_cpu_ns() - cpu_before_ns).min(2 * interval_ns)) / 8;
         // Last, so that no thread stands still while we look at the others.
         for tid in wanted {
             if let Some(thread) = self.threads.get_mut(&tid) {
@@ -172,7 +178,7 @@ impl Watcher {
             timer,
             stops: &mut self.stops,
             sampler: self.sampler,
-            unseen_user_ns: &mut self.unseen_user_ns,
+            all_ticks: &mut self.all_ticks,
         };
         match self.threads.get_mut(&tid) {
             Some(thread) => thread.observe(stopped, &mut context),
@@ -196,7 +202,7 @@ impl Watcher {
             timer,
             stops: &mut self.stops,
             sampler: self.sampler,
-            unseen_user_ns: &mut self.unseen_user_ns,
+            all_ticks: &mut self.all_ticks,
         };
         self.threads.drain().for_each(|(_, mut thread)| thread.finish(&mut context));
     }

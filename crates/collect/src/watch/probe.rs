@@ -37,7 +37,7 @@ impl Probe {
     pub fn times(&mut self) -> Option<SchedStat> {
         // A kernel without scheduler statistics shows zeros, or no file.
         self.files.schedstat().ok().filter(|times| times.turns > 0).or_else(|| {
-            let on_cpu_ns = self.files.stat().map(|stat| stat.user_ns + stat.system_ns).ok()?;
+            let on_cpu_ns = self.files.stat().map(|stat| stat.own.total_ns()).ok()?;
             Some(SchedStat { on_cpu_ns, runnable_ns: 0, turns: 0 })
         })
     }

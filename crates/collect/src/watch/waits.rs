@@ -48,25 +48,30 @@ impl WaitLedger {
         }
     }
 
-    pub fn credit(&mut self, place: &Place, last_look_ns: u64, now_ns: u64, times: SchedStat) {
+    /// Returns the time credited.
+    pub fn credit(&mut self, place: &Place, last_look_ns: u64, now_ns: u64, times: SchedStat) -> u64 {
         let off_cpu_ns = (now_ns - self.since_ns).saturating_sub(times.on_cpu_ns + times.runnable_ns);
         let waited_ns = off_cpu_ns.saturating_sub(self.credited_ns).min(now_ns - last_look_ns);
         self.credited_ns += waited_ns;
+        self.add(place, now_ns, waited_ns);
+        waited_ns
+    }
+
+    fn add(&mut self, place: &Place, end_ns: u64, waited_ns: u64) {
         match self.blocked.get_mut(place) {
-            Some(span) => (span.end_ns, span.waited_ns) = (now_ns, span.waited_ns + waited_ns),
+            Some(span) => (span.end_ns, span.waited_ns) = (end_ns, span.waited_ns + waited_ns),
             None => drop(
-                self.blocked
-                    .insert(place.clone(), Span { start_ns: now_ns - waited_ns, end_ns: now_ns, waited_ns }),
+                self.blocked.insert(place.clone(), Span { start_ns: end_ns - waited_ns, end_ns, waited_ns }),
             ),
         }
     }
 
-    /// Moves the time credited at `old` to a better description of the same wait.
-    pub fn correct(&mut self, old: &Place, new: &Place) {
-        if !self.blocked.contains_key(new)
-            && let Some(span) = self.blocked.remove(old)
-        {
-            self.blocked.insert(new.clone(), span);
+    /// Moves the latest `waited_ns` at `old`, as far as it is not yet written, to a better description of that wait.
+    pub fn correct(&mut self, old: &Place, new: &Place, waited_ns: u64) {
+        if let Some(span) = self.blocked.get_mut(old) {
+            let (end_ns, moved_ns) = (span.end_ns, waited_ns.min(span.waited_ns));
+            span.waited_ns -= moved_ns;
+            self.add(new, end_ns, moved_ns);
         }
     }
 

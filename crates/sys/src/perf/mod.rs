@@ -63,6 +63,7 @@ impl Event {
         attr.set_exclude_hv(1);
         attr.set_exclude_idle(1);
         attr.set_exclude_callchain_user(1);
+        attr.set_exclude_callchain_kernel((!config.sample_kernel).into());
         attr.set_mmap(1);
         attr.set_mmap2(1);
         attr.set_comm(1);

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
+use crate::wait::Usage;
 use crate::{Pid, clock};
 
 fn malformed(file: &str) -> io::Error {
@@ -17,10 +18,9 @@ pub struct Stat {
     /// `R` for running or runnable, `Z` or `X` for dead, and so on.
     pub state: u8,
     pub parent: Pid,
-    pub user_ns: u64,
-    pub system_ns: u64,
-    pub children_user_ns: u64,
-    pub children_system_ns: u64,
+    pub own: Usage,
+    /// Of the children that were waited for.
+    pub children: Usage,
     /// Where the code ends and the stack starts. It changes at exec.
     pub layout: [u64; 2],
     pub cpu: u32,
@@ -47,10 +47,8 @@ impl Stat {
             name: name.to_owned(),
             state: fields.first().and_then(|state| state.bytes().next()).ok_or_else(|| malformed("stat"))?,
             parent: number(4) as Pid,
-            user_ns: number(14) * tick_ns,
-            system_ns: number(15) * tick_ns,
-            children_user_ns: number(16) * tick_ns,
-            children_system_ns: number(17) * tick_ns,
+            own: Usage { user_ns: number(14) * tick_ns, system_ns: number(15) * tick_ns },
+            children: Usage { user_ns: number(16) * tick_ns, system_ns: number(17) * tick_ns },
             layout: [number(27), number(28)],
             cpu: number(39) as u32,
         })
@@ -163,7 +161,7 @@ mod tests {
     fn a_name_may_look_like_fields() {
         let stat = Stat::parse(b"7 (a) R (b) S 1 7 7 0 -1 0 0 0 0 0 3 4 0 0").unwrap();
         assert_eq!((stat.name.as_str(), stat.state, stat.parent), ("a) R (b", b'S', 1));
-        assert_eq!(stat.system_ns, 4 * clock::proc_tick_ns());
+        assert_eq!(stat.own.system_ns, 4 * clock::proc_tick_ns());
     }
 
     #[test]

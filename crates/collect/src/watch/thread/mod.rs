@@ -1,0 +1,233 @@
+//! One watched thread: its readings, and the books that they go into.
+
+mod blocked;
+mod stopped;
+
+use blocked::CurrentWait;
+use whyslow_profile::{NEAR_KERNEL_NAME, Sample, SampleMode, Sampler, ThreadId};
+use whyslow_symbols::unwind::{Ending, Registers};
+use whyslow_sys::procfs::{SchedStat, Stat};
+use whyslow_sys::wait::Usage;
+use whyslow_sys::{Pid, clock};
+
+use super::cpu_ledger::{KernelLedger, Observation, Payment, StopLedger, TickCheck, WINDOW_NS};
+use super::probe::{Probe, State};
+use super::stops::Stops;
+use super::waits::WaitLedger;
+use crate::MILLISECOND_NS;
+use crate::stacks::{LiveMemory, Recorder, Walk};
+use crate::timer::Timer;
+
+/// Without perf_event nothing announces a new library, or one that replaces another at the same address.
+const MAPS_MAX_AGE_NS: u64 = 200 * MILLISECOND_NS;
+const MAPS_MIN_AGE_NS: u64 = 2 * MILLISECOND_NS;
+/// Among many threads, one that has been in the same wait for a while is looked at this much less often.
+const DORMANCY_RATIO: u64 = 20;
+const MAX_DORMANCY_NS: u64 = 50 * MILLISECOND_NS;
+
+pub(super) struct Context<'a> {
+    pub recorder: &'a mut Recorder,
+    pub timer: Option<&'a mut Timer>,
+    pub stops: &'a mut Stops,
+    pub sampler: Sampler,
+    pub all_ticks: &'a mut TickCheck,
+}
+
+pub(super) struct WatchedThread {
+    pid: Pid,
+    tid: Pid,
+    probe: Probe,
+    stat: Stat,
+    /// The readings when watching began, which the others are counted from.
+    first_times: SchedStat,
+    first_ticked: Usage,
+    times: SchedStat,
+    looked_ns: u64,
+    settled_ns: u64,
+    wait: Option<CurrentWait>,
+    /// The wait that a stop has just taken it out of.
+    stopped_wait: Option<CurrentWait>,
+    /// It was woken, and has not yet run.
+    is_waking: bool,
+    waits: WaitLedger,
+    /// The kernel calls whatever it resumes after a stop `restart_syscall`.
+    interrupted_call: Option<u64>,
+    /// The weight of the stop under way: its own poll, and those that it has made the thread miss.
+    stop_weight_ns: (u64, u64),
+    on_cpu_at_stop_ns: u64,
+    observations: Vec<Observation>,
+    stop_ledger: StopLedger,
+    kernel_ledger: KernelLedger,
+}
+
+impl WatchedThread {
+    /// A newborn's time counts from its birth. `None` if it is gone.
+    pub fn new(pid: Pid, tid: Pid, keep_open: bool, is_newborn: bool) -> Option<Self> {
+        let mut probe = Probe::new(pid, tid, keep_open);
+        let (stat, times) = (probe.stat()?, probe.times()?);
+        let ((first_times, first_ticked), age_ns) = match is_newborn {
+            true => (Default::default(), times.on_cpu_ns + times.runnable_ns),
+            false => ((times, stat.own), 0),
+        };
+        let now_ns = clock::now_ns();
+        Some(Self {
+            pid,
+            tid,
+            probe,
+            stat,
+            first_times,
+            first_ticked,
+            times: SchedStat::default(),
+            looked_ns: now_ns,
+            settled_ns: now_ns,
+            wait: None,
+            stopped_wait: None,
+            is_waking: false,
+            waits: WaitLedger::new(now_ns.saturating_sub(age_ns)),
+            interrupted_call: None,
+            stop_weight_ns: (0, 0),
+            on_cpu_at_stop_ns: 0,
+            observations: Vec::new(),
+            stop_ledger: StopLedger::default(),
+            kernel_ledger: KernelLedger::default(),
+        })
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.wait.is_none() || self.is_waking
+    }
+
+    pub fn is_dormant(&self, now_ns: u64) -> bool {
+        let rest_ns =
+            |wait: &CurrentWait| ((self.looked_ns - wait.since_ns) / DORMANCY_RATIO).min(MAX_DORMANCY_NS);
+        !self.is_waking && self.wait.as_ref().is_some_and(|wait| now_ns < self.looked_ns + rest_ns(wait))
+    }
+
+    pub fn count_user_sample(&mut self, time_ns: u64, weight_ns: u64) {
+        self.kernel_ledger.count_user_sample(time_ns, weight_ns);
+    }
+
+    fn read_times(&mut self) -> Option<SchedStat> {
+        let (now, first) = (self.probe.times()?, self.first_times);
+        self.times = SchedStat {
+            on_cpu_ns: now.on_cpu_ns.saturating_sub(first.on_cpu_ns),
+            runnable_ns: now.runnable_ns.saturating_sub(first.runnable_ns),
+            turns: now.turns,
+        };
+        Some(self.times)
+    }
+
+    /// Returns false if the thread has exited.
+    pub fn look(&mut self, interval_ns: u64, context: &mut Context) -> bool {
+        let Some((times, state)) = self.read_times().zip(self.probe.state()) else { return false };
+        let now_ns = clock::now_ns();
+        let has_not_run =
+            self.wait.as_ref().is_some_and(|wait| wait.turns == times.turns && times.turns != 0);
+        self.is_waking = state == State::Running && has_not_run;
+        match state {
+            State::Running => {
+                self.wait.take_if(|_| !has_not_run);
+                self.stop_weight_ns.1 += interval_ns;
+            }
+            State::Blocked(_)
+                if context.stops.may_be_holding(self.tid)
+                    && self.probe.stat().is_none_or(|stat| stat.state == b't') => {}
+            State::Blocked(call) => {
+                let is_same = |wait: &CurrentWait| {
+                    has_not_run && wait.call == call && wait.ending != Ending::UnknownCode
+                };
+                let mut wait = self
+                    .wait
+                    .take()
+                    .filter(is_same)
+                    .unwrap_or_else(|| self.describe_wait(call, now_ns, context));
+                wait.credited_ns += self.waits.credit(&wait.place, self.looked_ns, now_ns, times);
+                self.wait = Some(wait);
+            }
+        }
+        self.looked_ns = now_ns;
+        if let Some(timer) = context.timer.as_ref().filter(|_| context.sampler == Sampler::PerfUser) {
+            self.kernel_ledger.read(now_ns, times.on_cpu_ns, timer.handled_until_ns);
+        }
+        if now_ns - self.settled_ns >= WINDOW_NS {
+            self.settle(now_ns, false, context);
+        }
+        true
+    }
+
+    fn refresh_stat(&mut self, context: &mut Context) {
+        let Some(stat) = self.probe.stat() else { return };
+        let Recorder { tasks, interner, .. } = context.recorder;
+        if context.sampler == Sampler::Ptrace {
+            tasks.compare(self.pid, self.tid, &stat, interner);
+            tasks.refresh_maps(self.pid, self.tid, MAPS_MAX_AGE_NS, interner);
+        }
+        self.stat = stat;
+    }
+
+    /// Walks the stack of a thread that is standing still.
+    fn walk(&self, registers: Registers, memory: &mut LiveMemory, context: &mut Context) -> Walk {
+        let recorder = &mut *context.recorder;
+        // With a timer, a process is unknown only until its records arrive.
+        if context.timer.as_ref().is_some_and(|timer| timer.announces_processes())
+            && !recorder.tasks.knows(self.pid)
+        {
+            return Walk { frames: Vec::new(), ending: Ending::UnknownCode };
+        }
+        let walk = recorder.walk(self.pid, registers, memory);
+        let may_be_new_code = walk.ending == Ending::UnknownCode && context.sampler == Sampler::Ptrace;
+        let max_age_ns = if walk.frames.len() == 1 { 0 } else { MAPS_MIN_AGE_NS };
+        if may_be_new_code
+            && recorder.tasks.refresh_maps(self.pid, self.tid, max_age_ns, &mut recorder.interner)
+        {
+            return recorder.walk(self.pid, registers, memory);
+        }
+        walk
+    }
+
+    fn id(&self, recorder: &mut Recorder) -> ThreadId {
+        recorder.tasks.thread_id(self.pid, self.tid, &mut recorder.interner)
+    }
+
+    fn settle(&mut self, now_ns: u64, is_last: bool, context: &mut Context) {
+        self.settled_ns = now_ns;
+        let observations = std::mem::take(&mut self.observations);
+        let payment = match context.sampler {
+            Sampler::Perf => Payment::default(),
+            Sampler::PerfUser => {
+                self.kernel_ledger.settle(&observations, !is_last && context.stops.is_allowed())
+            }
+            Sampler::Ptrace => {
+                self.stop_ledger.own.ticked = self.stat.own.since(self.first_ticked);
+                self.stop_ledger.settle(&observations, self.times.on_cpu_ns, context.all_ticks, is_last)
+            }
+        };
+        let recorder = &mut *context.recorder;
+        payment.samples.into_iter().for_each(|sample| recorder.add(sample));
+        for sample in payment.near_kernel {
+            let leaf = recorder.interner.unsampled(NEAR_KERNEL_NAME);
+            let stack = recorder.interner.push(sample.stack, &[leaf]);
+            recorder.add(Sample { stack, ..sample });
+        }
+        for (mode, weight_ns) in
+            [(SampleMode::User, payment.unseen_user_ns), (SampleMode::Kernel, payment.unseen_kernel_ns)]
+        {
+            if weight_ns > 0 {
+                let id = self.id(recorder);
+                recorder.add_inferred(id, mode, weight_ns, now_ns);
+            }
+        }
+        if self.waits.has_news(self.times) {
+            let id = self.id(recorder);
+            self.waits.write(id, now_ns, self.times, recorder);
+        }
+    }
+
+    /// The thread has exited, or the recording has ended.
+    pub fn finish(&mut self, context: &mut Context) {
+        self.settle(self.looked_ns, true, context);
+        if context.sampler == Sampler::Ptrace {
+            context.recorder.tasks.exited(self.tid, self.looked_ns);
+        }
+    }
+}

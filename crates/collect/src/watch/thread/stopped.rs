@@ -1,0 +1,96 @@
+//! When a thread is worth stopping, and what a stop adds to the profile.
+
+use whyslow_profile::{KERNEL_NAME, LocationId, Sample, SampleMode, Sampler};
+use whyslow_symbols::Arch;
+use whyslow_symbols::unwind::{Ending, Registers};
+use whyslow_sys::clock;
+
+use super::{Context, WatchedThread};
+use crate::MILLISECOND_NS;
+use crate::stacks::LiveMemory;
+use crate::watch::cpu_ledger::Observation;
+use crate::watch::probe::State;
+use crate::watch::stops::Stopped;
+use crate::watch::syscalls;
+
+impl WatchedThread {
+    /// `is_crowded` says that there are more running threads than CPUs.
+    pub fn wants_stop(&self, is_crowded: bool, context: &Context) -> bool {
+        if !context.stops.is_allowed() || context.stops.is_pending(self.tid) || self.is_waking {
+            return false;
+        }
+        if let Some(wait) = &self.wait {
+            // Only a wait that has lasted is likely to be there still when the stop arrives.
+            return wait.ending == Ending::MissingRegister && self.looked_ns > wait.since_ns;
+        }
+        let wants_witness =
+            || context.timer.as_ref().is_some_and(|timer| timer.deep.wants_witness(self.tid, self.looked_ns));
+        // A thread that has only stood in the queue since its last stop is still in the same place.
+        let has_moved = !is_crowded
+            || self.times.turns == 0
+            || self.times.on_cpu_ns > self.on_cpu_at_stop_ns + MILLISECOND_NS / 2;
+        has_moved
+            && (context.sampler == Sampler::Ptrace || self.kernel_ledger.wants_stops() || wants_witness())
+    }
+
+    pub fn request_stop(&mut self, interval_ns: u64, context: &mut Context) {
+        self.refresh_stat(context);
+        // Look again at the last moment: a thread that has blocked since may be in a call with a time-out.
+        let is_safe = match (self.probe.state(), &mut self.wait) {
+            (Some(State::Running), None) => true,
+            (Some(State::Blocked(Some(call))), Some(wait)) => {
+                wait.ending = Ending::NoRule;
+                wait.call == Some(call) && syscalls::survives_stop(self.tid, &call)
+            }
+            _ => false,
+        };
+        if is_safe && context.stops.request(self.tid) {
+            self.stop_weight_ns = (interval_ns, 0);
+        }
+    }
+
+    /// Reads the stack of the stopped thread, lets it go, and then records what was seen.
+    pub fn observe(&mut self, stopped: Stopped, context: &mut Context) {
+        let Some(regs) = stopped.regs else { return context.stops.release(stopped) };
+        let name = regs.syscall.map(syscalls::name);
+        if name.is_some_and(|name| name.starts_with("execve")) {
+            self.refresh_stat(context);
+        }
+        let walk =
+            self.walk(Registers::all(Arch::HOST, &regs.dwarf()), &mut LiveMemory::new(self.tid), context);
+        let in_fault = name.is_none() && regs.returns_from_fault(self.tid);
+        context.stops.release(stopped);
+
+        let now_ns = clock::now_ns();
+        self.interrupted_call = regs.syscall.map(|number| self.call_number(number));
+        if self.complete_wait(&regs, &walk, now_ns, context) {
+            return;
+        }
+        if let Some(timer) = context.timer.as_mut().filter(|_| !walk.is_cut()) {
+            timer.deep.add_witness(self.pid, self.tid, &walk.frames, now_ns, context.recorder);
+        }
+        let on_cpu_ns = self.read_times().unwrap_or(self.times).on_cpu_ns;
+        let ran_ns = on_cpu_ns.saturating_sub(std::mem::replace(&mut self.on_cpu_at_stop_ns, on_cpu_ns));
+        let label = self
+            .interrupted_call
+            .map(syscalls::label)
+            .or(in_fault.then(|| syscalls::PAGE_FAULT_LABEL.into()));
+        if context.sampler == Sampler::Ptrace || (context.sampler == Sampler::PerfUser && label.is_some()) {
+            let entry = |label: &str| context.recorder.interner.kernel_entry(label);
+            let kernel: Vec<LocationId> =
+                label.iter().flat_map(|label| [KERNEL_NAME, label]).map(entry).collect();
+            let user_stack = context.recorder.stack(self.pid, &walk, &[], now_ns);
+            let sample = Sample {
+                time_ns: now_ns,
+                weight_ns: self.stop_weight_ns.0 + self.stop_weight_ns.1.min(ran_ns),
+                thread: self.id(context.recorder),
+                stack: context.recorder.interner.push(user_stack, &kernel),
+                cpu: self.stat.cpu,
+                mode: if label.is_some() { SampleMode::Kernel } else { SampleMode::User },
+                truncated: walk.is_cut(),
+                inferred: false,
+            };
+            self.observations.push(Observation { sample, user_stack });
+        }
+    }
+}
