@@ -91,8 +91,8 @@ pub fn rate(tid: Pid, marker: &Marker, hit_ns: f64) -> Option<Rate> {
         return None;
     }
     // The kernel tells user time from its own only at ticks, so this share is over the thread's whole life.
-    let stat = procfs::ThreadFiles::new(tid, tid, false).stat().ok()?;
-    let user_share = stat.user_ns as f64 / (stat.user_ns + stat.system_ns) as f64;
+    let usage = procfs::ThreadFiles::new(tid, tid, false).stat().ok()?.own;
+    let user_share = usage.user_ns as f64 / (usage.user_ns + usage.system_ns) as f64;
     let overhead_ns = hits.count as f64 * hit_ns;
     let user_ns = (hits.cpu_ns as f64 - overhead_ns) * user_share;
     let per_ns = hits.count as f64 * marker.instructions_per_hit / user_ns;
