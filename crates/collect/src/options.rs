@@ -57,16 +57,14 @@ impl Options {
 
 fn detuned_period_ns(frequency_hz: u32) -> u64 {
     let nominal_ms = 1000.0 / f64::from(frequency_hz.max(1));
-    // How far the phase has drifted when the samples first come near repeating.
-    let drift = |period_ms: &f64| {
-        (1..=8).map(|n| f64::from(n) * period_ms).map(|ms| (ms - ms.round()).abs()).fold(1.0, f64::min)
+    // After any small number of samples, the phase must still be well away from where it began.
+    let drifts = |period_ms: &f64| {
+        (1..=32)
+            .map(f64::from)
+            .all(|count| (count * period_ms - (count * period_ms).round()).abs() > 0.01 / count.sqrt())
     };
-    let candidates = [0.987_13, 1.011_73, 0.979_31, 1.019_41].map(|factor| nominal_ms * factor);
-    let chosen = candidates
-        .iter()
-        .find(|period| drift(period) > 0.01)
-        .or(candidates.iter().max_by(|a, b| drift(a).total_cmp(&drift(b))));
-    (chosen.unwrap_or(&nominal_ms) * 1e6) as u64
+    let mut candidates = (0..1000).map(|step| nominal_ms * (0.987_13 + f64::from(step) * 0.000_031));
+    (candidates.find(drifts).unwrap_or(nominal_ms * 0.987_13) * 1e6) as u64
 }
 
 #[test]

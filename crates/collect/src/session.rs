@@ -108,14 +108,13 @@ impl<'a> Session<'a> {
             if now_ns >= self.deadline_ns || self.command.as_ref().is_some_and(RunningCommand::has_ended) {
                 break now_ns.min(self.deadline_ns);
             }
-            if self.watcher.as_ref().is_some_and(Watcher::is_worth_spinning) {
-                continue;
-            }
             self.handle_samples(now_ns);
             if now_ns >= poll_ns {
                 // From when this poll was due, so that the time that it takes does not lower the rate.
                 poll_ns = poll_ns.max(now_ns.saturating_sub(MILLISECOND_NS / 4)) + self.poll();
-                continue;
+                while self.watcher.as_ref().is_some_and(Watcher::is_worth_spinning) {
+                    self.reap();
+                }
             }
             if now_ns >= chores_ns {
                 chores_ns = now_ns + CHORE_INTERVAL_NS;

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use whyslow_analysis::{AnnotatedInstruction, Annotation, Listing, Loop};
+use whyslow_analysis::{AnnotatedInstruction, Annotation, Listing, Loop, SourcePosition};
 
 use super::Style;
 use super::names::shorten;
@@ -18,7 +18,12 @@ const LOOP_LANES: usize = 4;
 
 pub fn annotation(annotation: &Annotation, show_all: bool, style: &Style) -> String {
     let name = style.paint(Paint::Strong, &shorten(&printable(annotation.name), style.columns / 2));
-    let header = vec![
+    let placed =
+        annotation.listings.iter().flat_map(|listing| &listing.instructions).filter(|i| i.position.is_some());
+    let main_file = placed
+        .max_by(|a, b| a.share.total_cmp(&b.share))
+        .and_then(|hottest| Some(hottest.position.as_ref()?.file));
+    let mut header = vec![
         format!(
             "{name} in {}: {} of CPU time, {} samples",
             printable(annotation.module),
@@ -30,7 +35,8 @@ pub fn annotation(annotation: &Annotation, show_all: bool, style: &Style) -> Str
             "Shares are of this function. A sample often lands just after the slow instruction.",
         ),
     ];
-    let listings = annotation.listings.iter().map(|listing| lines(listing, show_all, style));
+    header.extend(main_file.map(|file| format!("{}:", cut_start(&printable(file), style.columns - 1))));
+    let listings = annotation.listings.iter().map(|listing| lines(listing, main_file, show_all, style));
     join([header].into_iter().chain(listings).chain([notes(&annotation.notes, style)]))
 }
 
@@ -75,6 +81,10 @@ fn shown(listing: &Listing, show_all: bool) -> Vec<bool> {
     {
         shown[found.span.clone()].fill(true);
     }
+    // A line that says that one instruction is hidden saves nothing.
+    for index in 1..count.saturating_sub(1) {
+        shown[index] |= shown[index - 1] && shown[index + 1];
+    }
     shown
 }
 
@@ -85,11 +95,22 @@ fn share_cell(share: f64, style: &Style) -> String {
     )
 }
 
-fn source_cell(instruction: &AnnotatedInstruction, columns: usize, style: &Style) -> String {
-    let place = cut_start(
-        &printable(&instruction.position.as_ref().map(text::position).unwrap_or_default()),
-        columns / 2,
-    );
+/// Lines of `main_file` go by their number alone.
+fn source_cell(
+    instruction: &AnnotatedInstruction,
+    main_file: Option<&str>,
+    columns: usize,
+    style: &Style,
+) -> String {
+    let place = |position: &SourcePosition| {
+        if Some(position.file) == main_file {
+            format!("{:>4}", position.line)
+        } else {
+            text::position(position)
+        }
+    };
+    let place =
+        cut_start(&printable(&instruction.position.as_ref().map(place).unwrap_or_default()), columns / 2);
     let source = cut_end(
         printable(instruction.source.unwrap_or_default()).trim(),
         columns.saturating_sub(width(&place) + 9),
@@ -102,7 +123,7 @@ fn source_cell(instruction: &AnnotatedInstruction, columns: usize, style: &Style
     )
 }
 
-fn lines(listing: &Listing, show_all: bool, style: &Style) -> Vec<String> {
+fn lines(listing: &Listing, main_file: Option<&str>, show_all: bool, style: &Style) -> Vec<String> {
     let (lanes, shown) = (lanes(listing), shown(listing, show_all));
     let has_lines = listing.instructions.iter().any(|instruction| instruction.position.is_some());
     let left =
@@ -152,7 +173,7 @@ fn lines(listing: &Listing, show_all: bool, style: &Style) -> Vec<String> {
         }
         let is_new_line = has_lines && previous.replace(&instruction.position) != Some(&instruction.position);
         let source = if is_new_line && instruction.position.is_some() {
-            source_cell(instruction, left, style)
+            source_cell(instruction, main_file, left, style)
         } else {
             " ".repeat(left)
         };

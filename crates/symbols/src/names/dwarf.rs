@@ -68,8 +68,15 @@ impl Dwarf {
     /// The rest of a unit built with `-gsplit-dwarf`: from the package beside the binary, or from its own file.
     fn split_unit(&self, load: &SplitDwarfLoad<Reader>) -> Option<Arc<gimli::Dwarf<Reader>>> {
         let package = self.package.get_or_init(|| {
-            let parse =
-                |file: Binary| DwarfPackage::load(|id| section(&file, id, id.dwo_name()), reader(&[])).ok();
+            let parse = |file: Binary| {
+                // Its index refers to every section, so none may be left out.
+                let whole = |id: SectionId| {
+                    Ok::<_, gimli::Error>(reader(
+                        id.dwo_name().and_then(|name| file.section(name)).unwrap_or_default(),
+                    ))
+                };
+                DwarfPackage::load(whole, reader(&[])).ok()
+            };
             Some(self.search.find([self.search.binary_path.with_added_extension("dwp")], parse)?.0)
         });
         if let Some(Ok(Some(unit))) =
