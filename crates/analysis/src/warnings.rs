@@ -9,6 +9,7 @@ use crate::{Selection, Summary, heaviest_first, share};
 pub const FEW_SAMPLES: u64 = 100;
 /// Trouble with a smaller share of the time is counted, but not worth a line.
 const NOTABLE_SHARE: f64 = 0.05;
+const NOTABLE_NS: u64 = 20_000_000;
 const HOT_MODULE_SHARE: f64 = 0.10;
 
 pub(crate) fn warnings(selection: &Selection, summary: &Summary) -> Vec<String> {
@@ -36,8 +37,8 @@ pub(crate) fn warnings(selection: &Selection, summary: &Summary) -> Vec<String> 
         warnings
             .push(format!("{cut}% of the stacks are cut short, so the totals of outer callers are too low."));
     }
+    warnings.extend(unseen_time(selection));
     if summary.samples >= FEW_SAMPLES {
-        warnings.extend(unseen_time(selection));
         warnings.extend(missing_symbols(selection));
     }
     warnings
@@ -54,8 +55,8 @@ fn unseen_time(selection: &Selection) -> Vec<String> {
         *(if is_near_kernel { &mut near_kernel_ns } else { &mut other_ns }) += sample.weight_ns;
     }
     let fix = match selection.profile.run.sampler() {
-        Sampler::Perf => "a higher -F may show it",
-        Sampler::PerfUser => "running as root may show it",
+        Sampler::Perf => "recording with -a, or a higher -F, may show it",
+        Sampler::PerfUser => "`sudo whyslow -a`, or a higher -F, may show it",
         Sampler::Ptrace => "perf_event would show it",
     };
     let kinds = [
@@ -64,7 +65,8 @@ fn unseen_time(selection: &Selection) -> Vec<String> {
     ];
     let line = |(weight_ns, what): (u64, &str)| {
         let share = share(weight_ns, selection.total_ns);
-        (share > NOTABLE_SHARE).then(|| format!("{:.0}% of the CPU time {what}; {fix}.", share * 100.0))
+        (share > NOTABLE_SHARE && weight_ns > NOTABLE_NS)
+            .then(|| format!("{:.0}% of the CPU time {what}; {fix}.", share * 100.0))
     };
     kinds.into_iter().filter_map(line).collect()
 }

@@ -10,6 +10,7 @@ use whyslow_testkit::{Access, Workshop};
 
 use crate::scoreboard::{Scoreboard, at_least, at_most, spread};
 
+const PERF_RECORD: &str = "perf record -q -N -o data -e cpu-clock -F 1013 --call-graph dwarf";
 const TARGET_SECONDS: f64 = 4.0;
 /// Runs the workload between two readings of the monotonic clock, and skips the interpreter's slow exit.
 const TIMED: &str = "import os, time
@@ -45,8 +46,29 @@ fn measure(workshop: &Workshop, script: &str) -> Round {
     }
 }
 
+/// A steadier figure than the slowdown on a machine whose speed drifts, though blind to effects on the caches.
+fn time_taken_away(workshop: &Workshop, whyslow: &Path, runs: usize) {
+    let ours = format!("'{}' record --lookahead off", whyslow.display());
+    let contenders = [
+        ("alone", String::new()),
+        ("perf", PERF_RECORD.into()),
+        ("whyslow", ours.clone()),
+        ("whyslow, ptrace", ours + " --sampler ptrace"),
+    ];
+    workshop.build("gaps", "");
+    let measure = |(_, prefix): &(&str, String)| {
+        workshop.shell(&format!("{prefix} ./gaps 0.5")).trim().parse().expect("a number")
+    };
+    let rounds: Vec<[f64; 4]> = (0..runs).map(|_| contenders.each_ref().map(measure)).collect();
+    println!("Time for which a loop that watches the clock is kept from running, %");
+    for (index, (name, _)) in contenders.iter().enumerate() {
+        println!("{name:16}{}", spread(&rounds.iter().map(|round| round[index]).collect::<Vec<_>>()));
+    }
+    println!();
+}
+
 pub fn run(whyslow: &Path, runs: usize, board: &mut Scoreboard) {
-    let workshop = &Workshop::new(whyslow);
+    let (workshop, whyslow_path) = (&Workshop::new(whyslow), whyslow);
     fs::write(workshop.path("timed.py"), TIMED).expect("a writable folder");
     let python = crate::python(workshop);
     let count =
@@ -57,9 +79,7 @@ pub fn run(whyslow: &Path, runs: usize, board: &mut Scoreboard) {
     };
     let scripts = [
         program.clone(),
-        format!(
-            "perf record -q -N -o data -e cpu-clock -F 1013 --call-graph dwarf {program}; perf report -i data --stdio --inline > report 2>&1"
-        ),
+        format!("{PERF_RECORD} {program}; perf report -i data --stdio --inline > report 2>&1"),
         ours(Access::Own.limits()),
         ours("refuse=perf"),
     ];
@@ -90,6 +110,7 @@ pub fn run(whyslow: &Path, runs: usize, board: &mut Scoreboard) {
         );
     }
     println!();
+    time_taken_away(workshop, whyslow_path, runs);
     board.check("slowdown, %", &slowdown(whyslow), at_most(3.0));
     board.check("exit to printed report, s", &each(&|round| round[whyslow].report_s), at_most(0.3));
     board.check(

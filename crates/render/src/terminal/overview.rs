@@ -132,8 +132,11 @@ fn kernel_section(rows: &[KernelRow], style: &Style) -> Vec<String> {
 /// Waits with the same reason and the same place in the user's code are one row here.
 fn wait_section(rows: &[WaitRow], summary: &Summary, style: &Style) -> Vec<String> {
     let mut groups = std::collections::BTreeMap::<(&str, Option<&Place>), u64>::new();
+    // While some thread is always at work, those that only ever wait are not what holds the program up.
+    let is_ever_idle = summary.wall_split().is_some_and(|[.., waiting]| waiting >= 2.0 * NOTABLE_SHARE);
     for row in rows {
-        *groups.entry((row.reason, row.caller.as_ref())).or_default() += row.waited_ns;
+        *groups.entry((row.reason, row.caller.as_ref())).or_default() +=
+            if is_ever_idle { row.waited_ns } else { row.in_busy_threads_ns };
     }
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by_key(|(_, waited_ns)| std::cmp::Reverse(*waited_ns));
