@@ -5,7 +5,10 @@ use whyslow_profile::{Arch, Code, FunctionId};
 use whyslow_symbols::disassemble::{Instruction, disassemble};
 
 use crate::loops::{Loop, loops};
-use crate::{Error, Selection, SourcePosition, heaviest_first, share};
+use crate::traces::Traces;
+use crate::{
+    AccessRow, BranchRow, Error, Estimate, Mix, Selection, SourcePosition, Throughput, heaviest_first, share,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Annotation<'a> {
@@ -16,6 +19,8 @@ pub struct Annotation<'a> {
     pub samples: u64,
     /// The pieces of the function that have samples, in order of address.
     pub listings: Vec<Listing<'a>>,
+    pub throughput: Option<Throughput>,
+    pub mix: Option<Mix>,
     pub notes: Vec<String>,
 }
 
@@ -36,6 +41,9 @@ pub struct AnnotatedInstruction<'a> {
     pub source: Option<&'a str>,
     /// Of all the instructions of its line.
     pub line_share: f64,
+    pub executions: Option<Estimate>,
+    pub branch: Option<BranchRow<'a>>,
+    pub accesses: Vec<AccessRow<'a>>,
 }
 
 /// Annotates the hottest function that `name` can mean. For an inlined one, that is where it was inlined.
@@ -82,6 +90,8 @@ pub fn annotate<'a>(selection: &Selection<'a>, name: &str) -> Result<Annotation<
         })
         .collect();
     add_line_shares(&mut listings);
+    let traces = Traces::new(selection);
+    traces.iter().for_each(|traces| add_traces(&mut listings, traces, function));
 
     let own_name = &selection.function(function).name;
     let mut notes = Vec::new();
@@ -109,6 +119,8 @@ pub fn annotate<'a>(selection: &Selection<'a>, name: &str) -> Result<Annotation<
         self_share: share(self_ns, selection.total_ns),
         samples,
         listings,
+        throughput: traces.as_ref().and_then(|traces| traces.by_function().remove(&function)),
+        mix: traces.map(|traces| traces.mix_of(Some(function), usize::MAX)),
         notes,
     })
 }
@@ -138,9 +150,34 @@ fn listing<'a>(selection: &Selection<'a>, code: &'a Code, share_at: impl Fn(u64)
             position: frame.and_then(|frame| selection.position(frame)),
             source: frame.and_then(|frame| selection.source_text(frame)),
             line_share: 0.0,
+            executions: None,
+            branch: None,
+            accesses: Vec::new(),
         }
     };
     Listing { instructions: decoded.into_iter().zip(shares).map(annotate).collect(), loops }
+}
+
+fn add_traces<'a>(listings: &mut [Listing<'a>], traces: &Traces<'_, 'a>, function: FunctionId) {
+    let executions = traces.executions(function);
+    let mut instructions: FxHashMap<_, _> = listings
+        .iter_mut()
+        .flat_map(|listing| &mut listing.instructions)
+        .map(|own| (own.address, own))
+        .collect();
+    instructions
+        .iter_mut()
+        .for_each(|(address, instruction)| instruction.executions = executions.get(address).copied());
+    for branch in traces.branches_of(Some(function), usize::MAX) {
+        if let Some(instruction) = instructions.get_mut(&branch.site.address) {
+            instruction.branch = Some(branch);
+        }
+    }
+    for access in traces.accesses_of(Some(function), usize::MAX) {
+        if let Some(instruction) = instructions.get_mut(&access.site.address) {
+            instruction.accesses.push(access);
+        }
+    }
 }
 
 fn add_line_shares(listings: &mut [Listing]) {

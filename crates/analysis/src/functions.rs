@@ -3,10 +3,11 @@
 use rustc_hash::FxHashMap;
 use whyslow_profile::{Frame, FunctionId};
 
-use crate::{Selection, SourcePosition, heaviest_first, share};
+use crate::{Selection, SourcePosition, Throughput, heaviest_first, share};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct FunctionRow<'a> {
+    pub(crate) id: FunctionId,
     pub name: &'a str,
     pub module: &'a str,
     pub self_share: f64,
@@ -19,6 +20,7 @@ pub struct FunctionRow<'a> {
     pub main_caller: Option<&'a str>,
     /// The functions inlined into this one, and the share of all time in each.
     pub inlined: Vec<(&'a str, f64)>,
+    pub throughput: Option<Throughput>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -99,6 +101,8 @@ pub(crate) fn functions<'a>(
     });
     let of_all = |weight_ns: u64| share(weight_ns, selection.total_ns);
     let row = |(function, tally): (FunctionId, Tally<'a>)| FunctionRow {
+        id: function,
+        throughput: None,
         name: name(function),
         module: selection.module_name(function),
         self_share: of_all(tally.self_ns),

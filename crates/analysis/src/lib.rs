@@ -2,21 +2,25 @@
 #![forbid(unsafe_code)]
 
 mod annotate;
+mod estimate;
 mod functions;
 mod kernel;
 mod loops;
 mod overview;
+mod pauses;
 mod places;
 mod selection;
 mod summary;
 mod table;
 #[cfg(test)]
 mod test_profile;
+mod traces;
 mod tree;
 mod waits;
 mod warnings;
 
 pub use annotate::{AnnotatedInstruction, Annotation, Listing, annotate};
+pub use estimate::Estimate;
 pub use functions::{FunctionRow, HotLine};
 pub use kernel::KernelRow;
 pub use loops::Loop;
@@ -25,6 +29,10 @@ pub use places::{Place, SourcePosition};
 pub use selection::{Filter, Selection};
 pub use summary::{Summary, ThreadRow};
 pub use table::{Key, Table, TableRow, Value, table};
+pub use traces::{
+    AccessRow, BlockRow, BranchRow, BurstStatistics, Mix, MixRow, PathRow, Ratio, Site, Throughput,
+    TraceKind, TraceView, Trips, trace_view,
+};
 pub use tree::{Tree, TreeKind, TreeNode, tree};
 pub use waits::WaitRow;
 pub use warnings::FEW_SAMPLES;
@@ -37,6 +45,10 @@ pub enum Error {
         "the profile has no code for `{0}`: only user code that has samples of its own is kept. Try `whyslow report --callees`"
     )]
     NoCode(String),
+    #[error("there are no traces to show: {0}")]
+    NoTraces(String),
+    #[error("no traced instruction is of the kind `{0}`; there are {1}")]
+    NoSuchKind(String, String),
 }
 
 /// `part / whole`, or 0 where there is no whole.

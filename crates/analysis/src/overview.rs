@@ -1,8 +1,9 @@
 //! Everything that the default report says.
 
+use crate::traces::{self, Traces};
 use crate::{
-    FunctionRow, KernelRow, Selection, Summary, ThreadRow, WaitRow, functions, kernel, summary, waits,
-    warnings,
+    BurstStatistics, Estimate, FunctionRow, KernelRow, Selection, Summary, ThreadRow, Throughput, WaitRow,
+    functions, kernel, summary, waits, warnings,
 };
 
 /// Each list is largest first.
@@ -14,6 +15,10 @@ pub struct Overview<'a> {
     pub kernel: Vec<KernelRow<'a>>,
     /// Or why there are none.
     pub waits: Result<Vec<WaitRow<'a>>, &'static str>,
+    /// Of the selected threads and times, or why it is not known.
+    pub throughput: Result<Throughput, String>,
+    pub clock_hz: Option<Estimate>,
+    pub bursts: Option<BurstStatistics<'a>>,
     pub warnings: Vec<String>,
 }
 
@@ -25,11 +30,28 @@ pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<
         (_, false) => Err("Waiting is left out when filtering by module or name."),
         _ => Ok(waits::waits(selection)),
     };
+    let mut functions = functions::functions(selection, split_inlined, summary.effective_samples);
+    let mut threads = summary::threads(selection);
+    let traces = Traces::new(selection);
+    if let Some(traces) = &traces {
+        let by_thread = traces.by_thread();
+        threads.iter_mut().for_each(|row| row.throughput = by_thread.get(&(row.pid, row.tid)).copied());
+        // Traces are counted by function as compiled.
+        let by_function = if split_inlined { Default::default() } else { traces.by_function() };
+        functions.iter_mut().for_each(|row| row.throughput = by_function.get(&row.id).copied());
+    }
+    let throughput = match &traces {
+        Some(traces) => traces.total().ok_or_else(|| "too few of lookahead's bursts could be timed".into()),
+        None => Err(traces::why_none(selection)),
+    };
     Overview {
-        functions: functions::functions(selection, split_inlined, summary.effective_samples),
-        threads: summary::threads(selection),
+        functions,
+        threads,
         kernel: kernel::kernel_time(selection),
         waits,
+        throughput,
+        clock_hz: traces.as_ref().and_then(|traces| traces.clock_hz),
+        bursts: traces.as_ref().map(Traces::statistics),
         warnings: warnings::warnings(selection, &summary),
         summary,
     }

@@ -3,9 +3,13 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Frame, Function, FunctionId, Profile, Sample, StackId, Thread, ThreadId, Wait};
+use whyslow_profile::{
+    Burst, Frame, Function, FunctionId, LocationId, Operation, OperationId, Profile, Sample, StackId, Thread,
+    ThreadId, Wait,
+};
 
 use crate::Error;
+use crate::pauses::{self, Discounted};
 
 /// Each list that is not empty must have a match. Patterns may use `*`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -19,16 +23,28 @@ pub struct Filter {
     /// Any part of the name of the sampled function, or of one inlined there.
     pub names: Vec<String>,
     pub time_ns: Option<Range<u64>>,
+    /// As the module's own symbol table has them.
+    pub code_addresses: Option<Range<u64>>,
+    /// These three choose among traced instructions only.
+    pub kinds: Vec<String>,
+    pub opcodes: Vec<String>,
+    pub data_addresses: Option<Range<u64>>,
 }
 
 pub struct Selection<'a> {
     pub(crate) profile: &'a Profile,
     pub(crate) filter: &'a Filter,
-    pub(crate) samples: Vec<&'a Sample>,
+    /// Those that a pause made untrue weigh nothing.
+    pub(crate) samples: Vec<Sample>,
+    /// The weight of the selected samples and the others.
+    pub(crate) all_ns: u64,
+    pub(crate) share_in_pauses: f64,
     /// The weight of each stack, and whether it is cut.
     pub(crate) stacks: Vec<((StackId, bool), u64)>,
     pub(crate) total_ns: u64,
     threads: Vec<bool>,
+    functions: Vec<bool>,
+    operations: Vec<bool>,
 }
 
 fn matches(pattern: &str, text: &str) -> bool {
@@ -65,25 +81,62 @@ impl<'a> Selection<'a> {
                 && any_or_all(&filter.names, |pattern| matches(&format!("*{pattern}*"), &function.name))
         };
         let functions: Vec<_> = profile.functions.iter().map(function).collect();
-        let is_selected = |sample: &&Sample| {
-            let in_code = |leaf| {
-                profile.frames[leaf as usize].iter().any(|frame: &Frame| functions[frame.function as usize])
-            };
+        let operation = |operation: &Operation| {
+            any_or_all(&filter.kinds, |kind| kind == operation.kind)
+                && any_or_all(&filter.opcodes, |pattern| matches(&pattern.to_lowercase(), &operation.opcode))
+        };
+        let operations = profile.operations.iter().map(operation).collect();
+        let Discounted { mut samples, share_in_pauses } = pauses::discount(profile);
+        let all_ns = samples.iter().map(|sample| sample.weight_ns).sum();
+        let mut selection = Self {
+            profile,
+            filter,
+            samples: Vec::new(),
+            all_ns,
+            share_in_pauses,
+            stacks: Vec::new(),
+            total_ns: 0,
+            threads,
+            functions,
+            operations,
+        };
+        samples.retain(|sample| {
             // Time whose thread is unknown has no time of day either.
             let in_time = |range: &Range<u64>| {
-                range.contains(&sample.time_ns) && profile.threads[sample.thread as usize].tid != 0
+                range.contains(&sample.time_ns) && selection.thread(sample.thread).tid != 0
             };
-            threads[sample.thread as usize]
-                && profile.stack(sample.stack).next().is_some_and(in_code)
+            selection.threads[sample.thread as usize]
+                && profile.stack(sample.stack).next().is_some_and(|leaf| selection.has_location(leaf))
                 && filter.time_ns.as_ref().is_none_or(in_time)
-        };
-        let samples: Vec<_> = profile.samples.iter().filter(is_selected).collect();
-        let mut stacks = FxHashMap::default();
-        samples.iter().for_each(|sample| {
-            *stacks.entry((sample.stack, sample.truncated)).or_default() += sample.weight_ns
         });
-        let total_ns = stacks.values().sum();
-        Self { profile, filter, samples, stacks: stacks.into_iter().collect(), total_ns, threads }
+        let mut stacks = FxHashMap::default();
+        for sample in samples.iter().filter(|sample| sample.weight_ns > 0) {
+            *stacks.entry((sample.stack, sample.truncated)).or_default() += sample.weight_ns;
+        }
+        selection.total_ns = stacks.values().sum();
+        Self { samples, stacks: stacks.into_iter().collect(), ..selection }
+    }
+
+    /// Whether code at `address`, in the same function as `location`, is selected.
+    fn has_code(&self, location: LocationId, address: u64) -> bool {
+        self.profile.frames[location as usize].iter().any(|frame| self.functions[frame.function as usize])
+            && self.filter.code_addresses.as_ref().is_none_or(|range| range.contains(&address))
+    }
+
+    pub(crate) fn has_location(&self, location: LocationId) -> bool {
+        self.has_code(location, self.profile.locations[location as usize].address)
+    }
+
+    pub(crate) fn has_instruction(&self, near: LocationId, address: u64, operation: OperationId) -> bool {
+        self.operations[operation as usize] && self.has_code(near, address)
+    }
+
+    /// The bursts of the selected threads and times.
+    pub(crate) fn bursts(&self) -> impl Iterator<Item = &'a Burst> {
+        let in_time = |burst: &Burst| {
+            self.filter.time_ns.as_ref().is_none_or(|range| range.contains(&burst.paused.end_ns))
+        };
+        self.profile.bursts.iter().filter(move |burst| self.threads[burst.thread as usize] && in_time(burst))
     }
 
     pub(crate) fn is_everything(&self) -> bool {
@@ -92,7 +145,7 @@ impl<'a> Selection<'a> {
 
     /// Whether the selection is of threads and times alone, so that waiting has a meaning in it.
     pub(crate) fn has_all_code(&self) -> bool {
-        self.filter.modules.is_empty() && self.filter.names.is_empty()
+        self.filter.modules.is_empty() && self.filter.names.is_empty() && self.filter.code_addresses.is_none()
     }
 
     /// The selected waits, each with its time inside the selected range.

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use whyslow_profile::{Run, SampleMode, Totals, WaitKind};
 
-use crate::{Selection, share};
+use crate::{Selection, Throughput, share};
 
 /// Threads that both ran within this span of time are taken to have run side by side.
 const OVERLAP_BIN_NS: u64 = 10_000_000;
@@ -12,7 +12,11 @@ const OVERLAP_BIN_NS: u64 = 10_000_000;
 pub struct Summary<'a> {
     pub run: &'a Run,
     pub totals: &'a Totals,
+    /// Without the pauses.
     pub wall_ns: u64,
+    pub paused_ns: u64,
+    /// The CPU time outside the pauses.
+    busy_ns: u64,
     pub user_ns: u64,
     pub system_ns: u64,
     /// The wall time in which no thread was on a CPU. `None` if only some code is selected.
@@ -33,11 +37,12 @@ pub struct ThreadRow<'a> {
     pub cpu_ns: u64,
     pub blocked_ns: u64,
     pub runnable_ns: u64,
+    pub throughput: Option<Throughput>,
 }
 
 impl Summary<'_> {
     pub fn cores_used(&self) -> f64 {
-        share(self.user_ns + self.system_ns, self.wall_ns)
+        share(self.busy_ns, self.wall_ns).min(self.run.cpus.max(1).into())
     }
 
     /// The shares of wall time in user code, in the kernel, and waiting.
@@ -51,11 +56,13 @@ impl Summary<'_> {
 pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
     let profile = selection.profile;
     let totals = &profile.totals;
-    let wall_ns = selection
-        .filter
-        .time_ns
-        .as_ref()
-        .map_or(totals.wall_ns, |range| range.end.min(totals.wall_ns).saturating_sub(range.start));
+    let range = selection.filter.time_ns.clone().unwrap_or(0..u64::MAX);
+    let inside = |start_ns: u64, end_ns: u64| {
+        end_ns.min(range.end).min(totals.wall_ns).saturating_sub(start_ns.max(range.start))
+    };
+    let paused_ns =
+        profile.bursts.iter().map(|burst| inside(burst.paused.start_ns, burst.paused.end_ns)).sum();
+    let wall_ns = inside(0, u64::MAX).saturating_sub(paused_ns);
     let kernel_ns: u64 = selection
         .samples
         .iter()
@@ -67,6 +74,7 @@ pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
         selection.is_everything() && (user_ns + system_ns) as f64 >= selection.total_ns as f64 * 0.95
     });
     let (user_ns, system_ns) = counted.unwrap_or((selection.total_ns - kernel_ns, kernel_ns));
+    let busy_ns = (user_ns + system_ns) as f64 * (1.0 - selection.share_in_pauses);
     let observed = || selection.samples.iter().filter(|sample| !sample.inferred);
     let (sum, squares) = observed()
         .map(|sample| sample.weight_ns as f64)
@@ -75,19 +83,19 @@ pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
         run: &profile.run,
         totals,
         wall_ns,
+        paused_ns,
+        busy_ns: busy_ns as u64,
         user_ns,
         system_ns,
         idle_ns: selection.has_all_code().then(|| {
             wall_ns.saturating_sub(
-                ((user_ns + system_ns) as f64
-                    * serial_share(selection).max(share(1, profile.run.cpus.into()))) as u64,
+                (busy_ns * serial_share(selection).max(share(1, profile.run.cpus.into()))) as u64,
             )
         }),
         samples: observed().count() as u64,
         truncated_stacks: observed().filter(|sample| sample.truncated).count() as u64,
         effective_samples: if squares > 0.0 { sum * sum / squares } else { 0.0 },
-        selected_share: (!selection.is_everything())
-            .then(|| share(selection.total_ns, profile.samples.iter().map(|sample| sample.weight_ns).sum())),
+        selected_share: (!selection.is_everything()).then(|| share(selection.total_ns, selection.all_ns)),
     }
 }
 
@@ -141,7 +149,7 @@ mod tests {
     #[test]
     fn waiting_is_the_time_in_which_no_thread_runs() {
         let mut profile = profile(&[("main", 300), ("main [kernel]:copy", 100)]);
-        profile.totals.wall_ns = 800_000_000;
+        (profile.totals.wall_ns, profile.run.cpus) = (800_000_000, 4);
         let filter = Filter::default();
         let alone = summary(&Selection::new(&profile, &filter));
         assert_eq!((alone.wall_split(), alone.cores_used()), (Some([0.375, 0.125, 0.5]), 0.5));

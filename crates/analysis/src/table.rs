@@ -108,7 +108,7 @@ pub fn table<'a>(selection: &Selection<'a>, keys: &[Key], split_inlined: bool) -
         }
     };
     let mut groups = FxHashMap::<Vec<Value>, (u64, u64)>::default();
-    for sample in &selection.samples {
+    for sample in selection.samples.iter().filter(|sample| sample.weight_ns > 0) {
         let Some(leaf) = selection.profile.stack(sample.stack).next() else { continue };
         let (cpu_ns, samples) =
             groups.entry(keys.iter().map(|key| value(key, sample, leaf)).collect()).or_default();

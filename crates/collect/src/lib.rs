@@ -1,11 +1,12 @@
 //! Drives a live run into a profile.
 //!
 //! One thread runs the `Session`: it unwinds timer samples, watches the threads through /proc, stops them when it
-//! must, and reaps the command. Three more keep slow work away from it: one empties the kernel's buffers, one finds
-//! names, and one writes the file.
+//! must, and reaps the command. Four more keep slow work away from it: one empties the kernel's buffers, one finds
+//! names, one takes lookahead's bursts, and one writes the file.
 #![forbid(unsafe_code)]
 
 mod accounting;
+mod bursts;
 pub mod capabilities;
 mod error;
 mod naming;

@@ -34,12 +34,16 @@ pub struct Options {
     pub delay_ns: u64,
     pub duration_ns: Option<u64>,
     pub sampler: SamplerChoice,
+    /// How much longer lookahead may make the program take, in percent. 0 turns it off.
+    pub lookahead_percent: f64,
     /// Further folders laid out like /usr/lib/debug.
     pub debug_folders: Vec<PathBuf>,
 }
 
 /// Hears how a recording is going.
 pub trait Observer {
+    /// Before anything is done to a process that we did not start.
+    fn will_pause(&mut self, percent: f64);
     /// Several times a second while recording.
     fn recording(&mut self, elapsed_ns: u64, samples: u64);
     /// Several times a second afterwards, while `step` is holding things up.

@@ -4,16 +4,18 @@ use std::fs::File;
 
 use whyslow_profile::{SampleMode, Totals};
 use whyslow_sys::signals::{self, EndRequest, Signals};
-use whyslow_sys::wait::{self, Change, Exit, Stop};
+use whyslow_sys::wait::{self, Change, Exit, Stop, Usage};
 use whyslow_sys::{Pid, clock, ptrace};
 
 use crate::accounting::Accounting;
+use crate::bursts::Bursts;
 use crate::stacks::Recorder;
 use crate::timer::Timer;
-use crate::watch::Watcher;
+use crate::watch::{Pauses, Watcher};
 use crate::{Error, MILLISECOND_NS, Observer, Options, Scope};
 
 const CHORE_INTERVAL_NS: u64 = 20 * MILLISECOND_NS;
+const PAUSE_CHECK_NS: u64 = 2 * MILLISECOND_NS;
 const ACCOUNTING_INTERVAL_NS: u64 = 200 * MILLISECOND_NS;
 /// A signal sent to our whole process group has ended the command by now, if it is going to.
 const FORWARD_AFTER_NS: u64 = 200 * MILLISECOND_NS;
@@ -62,6 +64,8 @@ pub(crate) struct Session<'a> {
     recorder: Recorder,
     timer: Option<Timer>,
     watcher: Option<Watcher>,
+    /// Or why there are none.
+    bursts: Result<Bursts, String>,
     command: Option<RunningCommand>,
     accounting: Accounting,
     deadline_ns: u64,
@@ -77,6 +81,7 @@ impl<'a> Session<'a> {
         recorder: Recorder,
         timer: Option<Timer>,
         watcher: Option<Watcher>,
+        bursts: Result<Bursts, String>,
         command: Option<Pid>,
     ) -> Self {
         Self {
@@ -88,6 +93,7 @@ impl<'a> Session<'a> {
             recorder,
             timer,
             watcher,
+            bursts,
             command: command.map(|pid| RunningCommand { pid, exit: None }),
             accounting: Accounting::default(),
             to_forward: None,
@@ -139,8 +145,7 @@ impl<'a> Session<'a> {
             }
         };
         self.update_accounting();
-        while self.watcher.as_mut().is_some_and(Watcher::wind_down) && clock::now_ns() < end_ns + WIND_DOWN_NS
-        {
+        while self.is_winding_down() && clock::now_ns() < end_ns + WIND_DOWN_NS {
             signals.sleep(MILLISECOND_NS);
             self.reap();
         }
@@ -149,23 +154,52 @@ impl<'a> Session<'a> {
         self.finish(end_ns, observer)
     }
 
+    /// Whether a stop or a burst is still under way.
+    fn is_winding_down(&mut self) -> bool {
+        self.watcher.as_mut().is_some_and(Watcher::wind_down)
+            | self.bursts.as_ref().is_ok_and(Bursts::is_busy)
+    }
+
     fn reap(&mut self) {
-        while let Some((tid, change)) = wait::poll_any() {
-            match (change, &mut self.watcher) {
-                (Change::Stopped(stop), Some(watcher)) => {
-                    watcher.stopped(tid, stop, &mut self.recorder, self.timer.as_mut())
+        let has_burst = self.bursts.as_mut().ok().zip(self.watcher.as_mut());
+        if let Some((tid, change)) =
+            has_burst.and_then(|(bursts, watcher)| bursts.receive(watcher, &mut self.recorder))
+        {
+            self.changed(tid, change, true);
+        }
+        let Some(lent) = self.bursts.as_ref().ok().and_then(Bursts::lent) else {
+            return std::iter::from_fn(wait::poll_any)
+                .for_each(|(tid, change)| self.changed(tid, change, false));
+        };
+        // Waiting for anyone would take the lent thread's stops from the burst.
+        let attached = self.watcher.iter().flat_map(Watcher::attached_threads);
+        let others: Vec<_> = attached
+            .chain(self.command.as_ref().map(|command| command.pid))
+            .filter(|tid| *tid != lent)
+            .collect();
+        for tid in others {
+            if let Ok(Some(change)) = wait::poll(tid) {
+                self.changed(tid, change, false);
+            }
+        }
+    }
+
+    fn changed(&mut self, tid: Pid, change: Change, was_lent: bool) {
+        match (change, &mut self.watcher) {
+            (Change::Stopped(stop), Some(watcher)) => {
+                watcher.stopped(tid, stop, &mut self.recorder, self.timer.as_mut())
+            }
+            (Change::Stopped(_), None) => {}
+            (Change::Exited { exit, usage }, watcher) => {
+                // We also hear of a traced thread's exit, whose time its real parent will get.
+                let was_traced = watcher.as_mut().is_some_and(|watcher| watcher.exited(tid)) || was_lent;
+                let is_worker = self.bursts.as_ref().is_ok_and(|bursts| bursts.is_worker(tid));
+                let command = self.command.as_mut().filter(|command| command.pid == tid);
+                if self.options.scope == Scope::Command && (command.is_some() || !(was_traced || is_worker)) {
+                    self.accounting.reaped(tid, usage);
                 }
-                (Change::Stopped(_), None) => {}
-                (Change::Exited { exit, usage }, watcher) => {
-                    let was_traced = watcher.as_mut().is_some_and(|watcher| watcher.exited(tid));
-                    let command = self.command.as_mut().filter(|command| command.pid == tid);
-                    // We also hear of a traced thread's exit, whose time its real parent will get.
-                    if self.options.scope == Scope::Command && (command.is_some() || !was_traced) {
-                        self.accounting.reaped(tid, usage);
-                    }
-                    if let Some(command) = command {
-                        command.exit = Some(exit);
-                    }
+                if let Some(command) = command {
+                    command.exit = Some(exit);
                 }
             }
         }
@@ -195,7 +229,16 @@ impl<'a> Session<'a> {
         let is_first = !std::mem::replace(&mut self.has_begun, true);
         let Some(watcher) = &mut self.watcher else { return CHORE_INTERVAL_NS };
         let counts_from_birth = self.options.scope == Scope::Command && self.options.delay_ns == 0;
-        watcher.poll(&mut self.recorder, self.timer.as_mut(), counts_from_birth);
+        let pauses = match &self.bursts {
+            Ok(bursts) => bursts.paused_ns().map(|total_ns| Pauses { total_ns, reserved: bursts.reserved() }),
+            Err(_) => Some(Pauses::default()),
+        };
+        // Nothing that the threads do during a pause is worth a look, and the burst can use the CPU.
+        let Some(pauses) = pauses else { return PAUSE_CHECK_NS };
+        watcher.poll(&mut self.recorder, self.timer.as_mut(), counts_from_birth, pauses);
+        if let Ok(bursts) = &mut self.bursts {
+            bursts.consider(watcher, &mut self.recorder);
+        }
         let interval_ns = watcher.interval_ns();
         if is_first && !counts_from_birth {
             self.update_accounting();
@@ -219,6 +262,9 @@ impl<'a> Session<'a> {
         {
             // It is our unreaped child, so the id is still its own.
             let _ = signals::send(command.pid, signal);
+        }
+        if self.bursts.is_err() {
+            self.recorder.sampled_code.clear();
         }
         self.recorder.interner.send_requests();
         self.recorder.store.pending().facts.totals = Some(self.totals(now_ns));
@@ -245,6 +291,10 @@ impl<'a> Session<'a> {
             wall_ns: now_ns.saturating_sub(self.recorder.origin_ns),
             lost_samples: self.timer.as_ref().map_or(0, |timer| timer.lost),
             waits_measured: self.watcher.is_some(),
+            without_lookahead: self
+                .bursts
+                .as_ref()
+                .map_or_else(String::clone, |bursts| bursts.failure.clone().unwrap_or_default()),
             ..Totals::default()
         }
     }
@@ -259,7 +309,7 @@ impl<'a> Session<'a> {
             watcher.finish(&mut self.recorder, self.timer.as_mut());
         }
         if self.watcher.is_some() && self.has_begun {
-            let usage = self.accounting.total();
+            let usage = self.counted();
             (totals.user_ns, totals.system_ns) = (Some(usage.user_ns), Some(usage.system_ns));
             self.add_unsampled_time(end_ns);
         }
@@ -280,9 +330,17 @@ impl<'a> Session<'a> {
         self.command
     }
 
+    /// The kernel's count of the CPU time, less what lookahead added.
+    fn counted(&self) -> Usage {
+        self.accounting.total().since(Usage {
+            user_ns: 0,
+            system_ns: self.bursts.as_ref().map_or(0, |bursts| bursts.overhead_ns),
+        })
+    }
+
     /// Shares are of all CPU time, so what the kernel counted and the samples missed must appear too.
     fn add_unsampled_time(&mut self, end_ns: u64) {
-        let (counted, sampled) = (self.accounting.total(), self.recorder.sampled);
+        let (counted, sampled) = (self.counted(), self.recorder.sampled);
         let total_ns = counted.total_ns();
         let missing_ns = total_ns.saturating_sub(sampled.total_ns());
         if missing_ns < UNSAMPLED_NS.max(4 * self.options.period_ns())
@@ -307,6 +365,9 @@ impl<'a> Session<'a> {
         }
         if self.timer.as_ref().is_some_and(|timer| timer.throttled) {
             store.warn("The kernel throttled sampling, so some time is missing; use a lower -F.".into());
+        }
+        if let Some(failure) = self.bursts.as_ref().ok().and_then(|bursts| bursts.failure.as_ref()) {
+            store.warn(format!("No instruction counts: {failure}."));
         }
         let Some(watcher) = &self.watcher else { return };
         if watcher.unrepaired_calls() > 0 {

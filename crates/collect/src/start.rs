@@ -11,6 +11,7 @@ use whyslow_sys::launch::HeldChild;
 use whyslow_sys::signals::Signals;
 use whyslow_sys::{Pid, cgroup, clock, own_process, perf, procfs};
 
+use crate::bursts::Bursts;
 use crate::capabilities::{self, Allowed};
 use crate::naming::NamingThread;
 use crate::output::Output;
@@ -66,6 +67,18 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     } else {
         attach(&threads, timer.as_mut(), &mut recorder);
     }
+    let bursts = match &may_stop {
+        _ if options.scope == Scope::System => Err("lookahead is off for the whole system".into()),
+        _ if options.lookahead_percent == 0.0 => Err("lookahead was turned off".into()),
+        _ if !cfg!(target_arch = "x86_64") => Err("lookahead is unavailable on this processor".into()),
+        Err(obstacle) => Err(format!("lookahead needs ptrace, and {obstacle}")),
+        Ok(()) => {
+            Ok(Bursts::start(options.lookahead_percent, options.scope == Scope::Command, timer.is_some())?)
+        }
+    };
+    if bursts.is_ok() && options.scope != Scope::Command {
+        observer.will_pause(options.lookahead_percent);
+    }
     own_process::wake_promptly();
     let start_ns = clock::now_ns();
     let command = child.map(HeldChild::release).transpose().map_err(|error| exec_error(options, error))?;
@@ -74,7 +87,7 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     recorder.origin_ns = start_ns + options.delay_ns;
     let watcher = discovery
         .map(|discovery| Watcher::new(discovery, sampler, options.period_ns(), may_stop.is_ok(), file_limit));
-    let session = Session::new(options, recorder, timer, watcher, command);
+    let session = Session::new(options, recorder, timer, watcher, bursts, command);
     let command = session.run(signals, || published.is_err() || writer.has_failed(), observer);
     let file = published.and_then(|()| writer.finish()).and_then(|()| output.keep()).map_err(output_error);
     Ok(Recording { file, command })
@@ -139,7 +152,7 @@ fn choose_sampler(
                 let what =
                     if in_kernel.is_ok() { "Very deep stacks" } else { "Kernel time, very deep stacks" };
                 store.warn(format!(
-                    "{what} and some waits lack their callers: {obstacle}; {}.",
+                    "{what} and some waits lack their callers, and there is no lookahead: {obstacle}; {}.",
                     obstacle.remedy()
                 ));
             }

@@ -48,7 +48,7 @@ pub enum RateMethod {
     Marker,
 }
 
-/// How fast the real thread ran. One burst's rate is noisy; [`crate::estimate`] averages many.
+/// How fast the real thread ran. One burst's rate is noisy, so reports average many.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rate {
     /// Instructions per nanosecond of user time.

@@ -1,8 +1,8 @@
 //! Runs a thread's near future on a private copy of its memory, which gives a branch trace, data addresses
 //! and an instruction rate on a machine with no performance counters.
 //!
-//! [`Lookahead`] takes bursts from stopped threads, [`summary`] condenses their traces, and [`estimate`]
-//! turns many bursts into instruction counts. `docs/lookahead-engine.md` explains the method.
+//! [`Lookahead`] takes bursts from stopped threads, and [`summary`] condenses their traces.
+//! `docs/lookahead-engine.md` explains the method.
 
 #[cfg(target_arch = "x86_64")]
 mod burst;
@@ -11,7 +11,6 @@ mod clock_rate;
 #[cfg(target_arch = "x86_64")]
 pub mod engine;
 mod error;
-pub mod estimate;
 mod findings;
 pub mod summary;
 #[cfg(target_arch = "x86_64")]

@@ -4,6 +4,8 @@
 
 use prost::{Enumeration, Message};
 
+use crate::{Block, Burst, Operation};
+
 pub type ModuleId = u32;
 pub type LocationId = u32;
 pub type FunctionId = u32;
@@ -55,6 +57,13 @@ pub struct Facts {
     /// Source files that changed after their binary was built, so that their text may not match its lines.
     #[prost(uint32, repeated, tag = "14")]
     pub edited_files: Vec<FileId>,
+    #[prost(message, repeated, tag = "15")]
+    pub operations: Vec<Operation>,
+    #[prost(message, repeated, tag = "16")]
+    pub blocks: Vec<Block>,
+    /// In order of time. Their pauses do not overlap.
+    #[prost(message, repeated, tag = "17")]
+    pub bursts: Vec<Burst>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
@@ -126,6 +135,9 @@ pub struct Totals {
     /// Set in the last totals of a recording that ended properly.
     #[prost(bool, tag = "8")]
     pub finished: bool,
+    /// Why lookahead took no bursts, or no more of them. Empty if nothing kept it from doing so.
+    #[prost(string, tag = "9")]
+    pub without_lookahead: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]

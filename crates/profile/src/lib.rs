@@ -6,10 +6,12 @@ mod facts;
 mod profile;
 mod reader;
 mod samples;
+mod traces;
 mod writer;
 
 pub use facts::*;
 pub use profile::{Batch, Profile};
 pub use reader::{ReadError, read};
 pub use samples::{Sample, SampleMode};
+pub use traces::*;
 pub use writer::Writer;

@@ -28,6 +28,9 @@ pub struct Profile {
     pub code: Vec<Code>,
     pub source: HashMap<(FileId, u32), String>,
     pub edited_files: Vec<FileId>,
+    pub operations: Vec<Operation>,
+    pub blocks: Vec<Block>,
+    pub bursts: Vec<Burst>,
     pub warnings: Vec<String>,
 }
 
@@ -73,6 +76,9 @@ impl Profile {
         self.code.extend(facts.code);
         self.source.extend(facts.source.into_iter().map(|line| ((line.file, line.line), line.text)));
         self.edited_files.extend(facts.edited_files);
+        self.operations.extend(facts.operations);
+        self.blocks.extend(facts.blocks);
+        self.bursts.extend(facts.bursts);
         self.warnings.extend(facts.warnings);
         true
     }
@@ -128,7 +134,20 @@ impl Profile {
         let node = |(index, node): (usize, &StackNode)| {
             node.caller as usize <= self.stacks.len() + index && location(node.location)
         };
+        let operation = below(self.operations.len() + facts.operations.len());
+        let block = below(self.blocks.len() + facts.blocks.len());
+        let burst = |burst: &Burst| {
+            thread(burst.thread)
+                && burst.locations().all(location)
+                && burst.instructions_used().all(|(_, id)| operation(id))
+                && burst.blocks.iter().all(|count| block(count.block))
+        };
         facts.locations.iter().all(|location| module(location.module))
+            && facts
+                .blocks
+                .iter()
+                .all(|block| location(block.location) && block.operations.iter().copied().all(operation))
+            && facts.bursts.iter().all(burst)
             && facts.stacks.iter().enumerate().all(node)
             && facts.functions.iter().all(|function| module(function.module))
             && facts.symbols.iter().all(|symbol| location(symbol.location) && frames(&symbol.frames))

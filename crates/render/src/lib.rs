@@ -3,3 +3,13 @@
 
 pub mod json;
 pub mod terminal;
+
+use whyslow_profile::AccessKind;
+
+fn access_kind(kind: AccessKind) -> &'static str {
+    match kind {
+        AccessKind::Load => "load",
+        AccessKind::Store => "store",
+        AccessKind::Modify => "modify",
+    }
+}

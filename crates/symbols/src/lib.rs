@@ -11,9 +11,11 @@ pub mod jit;
 pub mod kallsyms;
 mod names;
 pub mod unwind;
+mod variables;
 
 pub use binary::{Arch, Binary};
 pub use names::{FunctionName, Resolver, SearchPath, SourceFrame, Symbol};
+pub use variables::Variables;
 
 /// `N` bytes at `offset`, for the `from_le_bytes` of a number.
 fn bytes_at<const N: usize>(data: &[u8], offset: usize) -> Option<[u8; N]> {

@@ -55,6 +55,9 @@ pub struct FilterArgs {
     /// Only this part of the run, in seconds from its start
     #[arg(long, value_name = "START,END", value_parser = units::time_range_ns)]
     time: Option<Range<u64>>,
+    /// Only code at these addresses of its module, as `annotate` shows them
+    #[arg(long, value_name = "START,END", value_parser = units::address_range)]
+    address: Option<Range<u64>>,
 }
 
 impl From<FilterArgs> for Filter {
@@ -65,6 +68,8 @@ impl From<FilterArgs> for Filter {
             modules: args.module,
             names: args.name,
             time_ns: args.time,
+            code_addresses: args.address,
+            ..Self::default()
         }
     }
 }

@@ -32,6 +32,12 @@ impl Progress {
 }
 
 impl Observer for Progress {
+    fn will_pause(&mut self, percent: f64) {
+        console::say(&format!(
+            "lookahead will pause threads for under 10 ms at a time, {percent}% of the time at most; `--lookahead off` avoids it."
+        ));
+    }
+
     fn recording(&mut self, elapsed_ns: u64, samples: u64) {
         if self.shows_recording {
             self.draw(&format!(

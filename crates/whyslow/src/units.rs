@@ -34,10 +34,7 @@ pub fn delay_ns(text: &str) -> Result<u64, String> {
 
 /// `START,END`, where either may be left out.
 pub fn time_range_ns(text: &str) -> Result<Range<u64>, String> {
-    let (start, end) = [",", "..", "-"]
-        .iter()
-        .find_map(|separator| text.split_once(separator))
-        .ok_or("write START,END, as in 1.5,3")?;
+    let (start, end) = split_range(text).ok_or("write START,END, as in 1.5,3")?;
     let bound = |text: &str, open: u64| if text.is_empty() { Ok(open) } else { time_ns(text) };
     Some(bound(start, 0)?..bound(end, u64::MAX)?)
         .filter(|range| !range.is_empty())
@@ -49,6 +46,26 @@ pub fn share(text: &str) -> Result<f64, String> {
     let percent =
         text.trim_end_matches('%').parse::<f64>().ok().filter(|percent| (0.0..=100.0).contains(percent));
     percent.map(|percent| percent / 100.0).ok_or_else(|| "write a percentage from 0 to 100".into())
+}
+
+pub fn lookahead_percent(text: &str) -> Result<f64, String> {
+    let percent = if text == "off" { Some(0.0) } else { text.trim_end_matches('%').parse().ok() };
+    percent
+        .filter(|percent| (0.0..=10_000.0).contains(percent))
+        .ok_or_else(|| "write `off`, or a percentage such as 20".into())
+}
+
+/// `START,END` in hexadecimal, with the end left out of the range.
+pub fn address_range(text: &str) -> Result<Range<u64>, String> {
+    let address = |text: &str| u64::from_str_radix(text.trim().trim_start_matches("0x"), 16).ok();
+    let range = split_range(text).and_then(|(start, end)| Some(address(start)?..address(end)?));
+    range
+        .filter(|range| !range.is_empty())
+        .ok_or_else(|| "write START,END in hexadecimal, as in 0x1200,0x1280".into())
+}
+
+fn split_range(text: &str) -> Option<(&str, &str)> {
+    [",", "..", "-"].iter().find_map(|separator| text.split_once(separator))
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn largest_gap(workshop: &Workshop, command: &str, prints: bool) -> f64 {
         .chain(inner.get_args())
         .map(|word| word.to_string_lossy())
         .collect();
-    workshop.shell(&format!("perf record -q -N -e cpu-clock -F 1499 -- {}", words.join(" ")));
+    workshop.shell(&format!("perf record -q -N -o perf.data -e cpu-clock -F 1499 -- {}", words.join(" ")));
     let ours = workshop.recorded();
     let theirs = perf_counts(workshop, &ours.list("threads")[0]["pid"]);
     let (our_total, their_total) = (ours.profile.samples.len() as f64, theirs.values().sum::<f64>());

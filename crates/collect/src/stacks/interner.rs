@@ -14,7 +14,7 @@ pub(crate) struct Interner {
     naming: NamingThread,
     requests: Vec<Request>,
     module_count: u32,
-    location_count: u32,
+    locations: Vec<Location>,
     by_address: FxHashMap<(ModuleId, u64), LocationId>,
     by_label: FxHashMap<String, LocationId>,
     stacks: FxHashMap<StackNode, StackId>,
@@ -32,7 +32,7 @@ impl Interner {
             naming,
             requests: Vec::new(),
             module_count: 0,
-            location_count: 0,
+            locations: Vec::new(),
             by_address: FxHashMap::default(),
             by_label: FxHashMap::default(),
             stacks: FxHashMap::default(),
@@ -62,8 +62,12 @@ impl Interner {
     /// A location that is never shared, for the caller to `name`.
     pub fn add_location(&mut self, module: ModuleId, address: u64) -> LocationId {
         self.store.pending().facts.locations.push(Location { module, address });
-        self.location_count += 1;
-        self.location_count - 1
+        self.locations.push(Location { module, address });
+        self.locations.len() as LocationId - 1
+    }
+
+    pub fn location(&self, id: LocationId) -> Location {
+        self.locations[id as usize]
     }
 
     pub fn name(&mut self, location: LocationId, module: ModuleId, frame: SourceFrame) {
@@ -126,9 +130,11 @@ impl Interner {
         })
     }
 
-    /// Notes a sample, so that the code that it fell in is kept.
-    pub fn count_hit(&mut self, stack: StackId) {
-        self.requests.extend(stack.checked_sub(1).map(|index| Request::Hit(self.leaves[index as usize])));
+    /// Notes a sample, so that the code that it fell in is kept. Returns where that is.
+    pub fn count_hit(&mut self, stack: StackId) -> Option<Location> {
+        let leaf = self.leaves[stack.checked_sub(1)? as usize];
+        self.requests.push(Request::Hit(leaf));
+        Some(self.location(leaf))
     }
 
     pub fn send_requests(&mut self) {

@@ -11,9 +11,10 @@ use binaries::Binaries;
 pub(crate) use interner::Interner;
 use jit_files::JitFiles;
 pub(crate) use live_memory::LiveMemory;
+pub(crate) use space::AddressSpace;
 use space::Backing;
 pub(crate) use tasks::Tasks;
-use whyslow_profile::{EMPTY_STACK, LocationId, Sample, SampleMode, StackId};
+use whyslow_profile::{EMPTY_STACK, Location, LocationId, Sample, SampleMode, StackId};
 use whyslow_symbols::unwind::{self, Ending, Memory, Registers, StackFrame};
 use whyslow_sys::Pid;
 use whyslow_sys::wait::Usage;
@@ -44,6 +45,8 @@ pub(crate) struct Recorder {
     pub sample_count: u64,
     /// The weight of all samples so far.
     pub sampled: Usage,
+    /// Where the latest user samples fell, for lookahead to take.
+    pub sampled_code: Vec<Location>,
 }
 
 impl Recorder {
@@ -59,6 +62,7 @@ impl Recorder {
             origin_ns: u64::MAX,
             sample_count: 0,
             sampled: Usage::default(),
+            sampled_code: Vec::new(),
         }
     }
 
@@ -75,15 +79,18 @@ impl Recorder {
 
     /// The location of each frame, as the process was at `time_ns`.
     pub fn locate(&mut self, pid: Pid, frames: &[StackFrame], time_ns: u64) -> Vec<LocationId> {
+        frames.iter().map(|frame| self.locate_address(pid, frame.address, time_ns)).collect()
+    }
+
+    pub fn locate_address(&mut self, pid: Pid, address: u64, time_ns: u64) -> LocationId {
         let process = self.tasks.process(pid, &mut self.interner);
-        let mut locate = |address: u64| match process.space.backing(address) {
+        match process.space.backing(address) {
             Some(Backing::Binary { module, bias, .. }) => {
                 self.interner.in_binary(*module, address.wrapping_sub(*bias))
             }
             Some(Backing::Generated) => self.jit.locate(process, address, time_ns, &mut self.interner),
             None => self.interner.in_unknown_code(address),
-        };
-        frames.iter().map(|frame| locate(frame.address)).collect()
+        }
     }
 
     /// The stack of a walk, under `inner` frames of the kernel's.
@@ -100,7 +107,8 @@ impl Recorder {
             SampleMode::User => self.sampled.user_ns += sample.weight_ns,
             SampleMode::Kernel => self.sampled.system_ns += sample.weight_ns,
         }
-        self.interner.count_hit(sample.stack);
+        let leaf = self.interner.count_hit(sample.stack);
+        self.sampled_code.extend(leaf.filter(|_| sample.mode == SampleMode::User && !sample.inferred));
         self.store
             .pending()
             .samples

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use whyslow_profile::ModuleId;
+use whyslow_symbols::Binary;
 use whyslow_symbols::unwind::{Code, CodeMap, UnwindTables};
 
 #[derive(Clone)]
@@ -39,6 +40,18 @@ impl AddressSpace {
             }
         }
         self.ranges.insert(range.start, (range.end, backing));
+    }
+
+    /// The module whose segments hold a data address, with its binary and bias.
+    pub fn binary_with_data_at(&self, address: u64) -> Option<(ModuleId, &Binary, u64)> {
+        self.ranges.values().find_map(|(_, backing)| match backing {
+            Backing::Binary { module, tables, bias }
+                if tables.binary().occupies(address.wrapping_sub(*bias)) =>
+            {
+                Some((*module, &**tables.binary(), *bias))
+            }
+            _ => None,
+        })
     }
 
     pub fn backing(&self, address: u64) -> Option<&Backing> {

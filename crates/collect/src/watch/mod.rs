@@ -15,7 +15,7 @@ mod waits;
 use cpu_ledger::TickCheck;
 pub(crate) use discovery::{Discovery, Roots};
 use rustc_hash::FxHashMap;
-use stops::Stops;
+pub(crate) use stops::{Stopped, Stops};
 use thread::{Context, WatchedThread};
 use whyslow_profile::Sampler;
 use whyslow_sys::procfs::ThreadFiles;
@@ -34,6 +34,14 @@ const PAUSE_RATIO: u64 = 16;
 const POLL_COST_RATIO: u64 = 8;
 /// A thread that is not found within this time of a sample has exited.
 const UNCLAIMED_SAMPLE_NS: u64 = 1000 * MILLISECOND_NS;
+
+/// What the watcher must know of lookahead.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Pauses {
+    pub total_ns: u64,
+    /// A thread that must not be stopped.
+    pub reserved: Option<Pid>,
+}
 
 pub(crate) struct Watcher {
     pub discovery: Discovery,
@@ -92,17 +100,45 @@ impl Watcher {
         self.all_ticks.ticked = ticked;
     }
 
+    pub fn any_running(&self) -> bool {
+        self.running_threads > 0
+    }
+
+    /// The threads that we are attached to.
+    pub fn attached_threads(&self) -> Vec<Pid> {
+        self.stops.pending_threads().collect()
+    }
+
+    /// The process and id of the running thread that has done the most work since its last burst.
+    pub fn next_for_burst(&self) -> Option<(Pid, Pid)> {
+        let free = self.threads.iter().filter(|(tid, _)| !self.stops.is_pending(**tid));
+        free.filter_map(|(_, thread)| thread.claim_to_burst()).max().map(|(_, pid, tid)| (pid, tid))
+    }
+
+    /// `overhead_ns` of the thread's CPU time were the burst's doing.
+    pub fn had_burst(&mut self, tid: Pid, overhead_ns: u64) {
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.had_burst(overhead_ns);
+        }
+    }
+
     /// How many system calls a stop broke beyond repair.
     pub fn unrepaired_calls(&self) -> u64 {
         self.stops.unrepaired
     }
 
     /// Looks at every thread once. `counts_from_birth` says that those found first were started for this recording.
-    pub fn poll(&mut self, recorder: &mut Recorder, timer: Option<&mut Timer>, counts_from_birth: bool) {
+    pub fn poll(
+        &mut self,
+        recorder: &mut Recorder,
+        timer: Option<&mut Timer>,
+        counts_from_birth: bool,
+        pauses: Pauses,
+    ) {
         for (pid, tid) in self.discovery.new_threads() {
             let keep_open = self.threads.len() < self.open_file_threads;
             let is_newborn = counts_from_birth || (self.has_begun && self.discovery.finds_only_newborns());
-            match WatchedThread::new(pid, tid, keep_open, is_newborn) {
+            match WatchedThread::new(pid, tid, keep_open, is_newborn, pauses.total_ns) {
                 Some(thread) => {
                     self.threads.insert(tid, thread);
                     self.newcomers.push((tid, clock::now_ns()));
@@ -124,14 +160,19 @@ impl Watcher {
         let mut wanted = Vec::new();
         self.running_threads = 0;
         self.threads.retain(|tid, thread| {
-            let is_alive =
-                (is_numerous && thread.is_dormant(start_ns)) || thread.look(interval_ns, &mut context);
+            let is_alive = (is_numerous && thread.is_dormant(start_ns))
+                || thread.look(interval_ns, pauses.total_ns, &mut context);
             self.running_threads += usize::from(is_alive && thread.is_running());
             if !is_alive {
                 thread.finish(&mut context);
                 self.discovery.forget(*tid);
-            } else if thread.wants_stop(is_crowded, &context) {
-                wanted.push(*tid);
+            } else if pauses.reserved != Some(*tid) && thread.wants_stop(is_crowded, &context) {
+                // On a crowded machine we get little CPU, unless those who compete for it stand still until we are done.
+                if self.running_threads > 2 * self.cpus {
+                    thread.request_stop(interval_ns, &mut context);
+                } else {
+                    wanted.push(*tid);
+                }
             }
             is_alive
         });

@@ -21,7 +21,7 @@ enum Pending {
 
 /// A thread that is standing still. It must be given back to `release`.
 #[must_use]
-pub(super) struct Stopped {
+pub(crate) struct Stopped {
     tid: Pid,
     signal: i32,
     since_ns: u64,
@@ -29,7 +29,7 @@ pub(super) struct Stopped {
     pub regs: Option<Regs>,
 }
 
-pub(super) struct Stops {
+pub(crate) struct Stops {
     allowed: bool,
     pending: FxHashMap<Pid, Pending>,
     requested_ns: u64,
@@ -56,6 +56,10 @@ impl Stops {
         matches!(self.pending.get(&tid), Some(Pending::Interrupt))
     }
 
+    pub fn pending_threads(&self) -> impl Iterator<Item = Pid> {
+        self.pending.keys().copied()
+    }
+
     pub fn any_expected(&self) -> bool {
         !self.pending.is_empty() && clock::now_ns() - self.requested_ns < PROMPT_STOP_NS
     }
@@ -74,8 +78,8 @@ impl Stops {
     pub fn arrived(&mut self, tid: Pid, stop: Stop) -> Option<Stopped> {
         let signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
         let mut stopped = Stopped { tid, signal, since_ns: clock::now_ns(), regs: None };
-        let mut remainder = match self.pending.remove(&tid) {
-            Some(Pending::Remainder(remainder)) => remainder,
+        let (mut remainder, stop) = match self.pending.remove(&tid) {
+            Some(Pending::Remainder(remainder)) => (remainder, stop),
             _ => {
                 let Some(mut regs) = ptrace::registers(tid).ok().filter(Regs::is_native) else {
                     return Some(stopped);
@@ -86,7 +90,8 @@ impl Stops {
                     stopped.regs = (stop == Stop::Interrupted).then_some(regs);
                     return Some(stopped);
                 };
-                remainder
+                // A burst can hand a thread back at the exit from the program's own call, which is not one of ours.
+                (remainder, if stop == Stop::Syscall { Stop::Interrupted } else { stop })
             }
         };
         if remainder.advance(tid, stop) && self.allowed && ptrace::run_to_syscall(tid, signal).is_ok() {

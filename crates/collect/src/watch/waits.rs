@@ -75,6 +75,11 @@ impl WaitLedger {
         }
     }
 
+    /// Leaves this much time in the queue out of the profile.
+    pub fn skip_runnable(&mut self, skipped_ns: u64) {
+        self.runnable_written_ns += skipped_ns;
+    }
+
     pub fn has_news(&self, times: SchedStat) -> bool {
         !self.blocked.is_empty() || times.runnable_ns >= self.runnable_written_ns + MIN_RUNNABLE_NS
     }

@@ -17,6 +17,8 @@ const SHORTEST_TIMED_NS: u64 = 50_000;
 const SHORTEST_KEPT_NS: u64 = 400_000;
 /// What following a call takes, with the stop that may have to end it.
 const TIME_FOR_A_CALL: Duration = Duration::from_micros(300);
+/// A call that blocks for longer ends the burst: waiting for it traces nothing, and would count as a pause.
+const LONGEST_CALL: Duration = Duration::from_millis(1);
 
 /// Code that has been traced, and that the real thread has yet to run.
 pub struct Stretch {
@@ -101,7 +103,7 @@ impl Chain {
             engine.rest();
             let entry = thread::run_to_call_entry(tid, limits.deadline)?.raw;
             self.confirmed_calls += u32::from(is_predicted(&entry, &predicted));
-            thread::run_to_call_exit(tid, limits.deadline)?;
+            thread::run_to_call_exit(tid, limits.deadline.min(Instant::now() + LONGEST_CALL))?;
             self.system_calls += 1;
             if entry.orig_rax != number || calls::may_change_code(number) {
                 engine.distrust_code();

@@ -4,10 +4,10 @@ use std::ops::RangeInclusive;
 
 use whyslow_analysis::{AnnotatedInstruction, Annotation, Listing, Loop, SourcePosition};
 
-use super::Style;
 use super::names::shorten;
 use super::overview::{join, notes};
 use super::text::{self, Paint, cut_end, cut_start, percent, printable, width};
+use super::{Style, traces};
 
 /// A longer function shows only its hot parts, unless all of it is asked for.
 const SHORT_FUNCTION: usize = 80;
@@ -35,6 +35,13 @@ pub fn annotation(annotation: &Annotation, show_all: bool, style: &Style) -> Str
             "Shares are of this function. A sample often lands just after the slow instruction.",
         ),
     ];
+    let totals: Vec<_> = annotation
+        .throughput
+        .map(traces::throughput)
+        .into_iter()
+        .chain(annotation.mix.iter().flat_map(traces::mix_totals))
+        .collect();
+    header.extend((!totals.is_empty()).then(|| totals.join(", ")));
     header.extend(main_file.map(|file| format!("{}:", cut_start(&printable(file), style.columns - 1))));
     let listings = annotation.listings.iter().map(|listing| lines(listing, main_file, show_all, style));
     join([header].into_iter().chain(listings).chain([notes(&annotation.notes, style)]))
@@ -126,8 +133,13 @@ fn source_cell(
 fn lines(listing: &Listing, main_file: Option<&str>, show_all: bool, style: &Style) -> Vec<String> {
     let (lanes, shown) = (lanes(listing), shown(listing, show_all));
     let has_lines = listing.instructions.iter().any(|instruction| instruction.position.is_some());
-    let left =
-        if has_lines { (style.columns / 2).min(style.columns.saturating_sub(52)).clamp(24, 90) } else { 0 };
+    let has_counts = listing.instructions.iter().any(|instruction| instruction.executions.is_some());
+    let count_width = if has_counts { 7 } else { 0 };
+    let left = if has_lines {
+        (style.columns / 2).min(style.columns.saturating_sub(52 + 2 * count_width)).clamp(24, 90)
+    } else {
+        0
+    };
     let gutter = |mark: &dyn Fn(&Loop) -> Option<char>| {
         style.paint(
             Paint::Good,
@@ -147,9 +159,10 @@ fn lines(listing: &Listing, main_file: Option<&str>, show_all: bool, style: &Sty
                     listing.instructions[index..index + hidden].iter().map(|hidden| hidden.share).sum();
                 let bars = gutter(&|found| found.span.contains(&index).then_some('│'));
                 lines.push(format!(
-                    "{:left$}{} {bars} {}",
+                    "{:left$}{}{:count_width$} {bars} {}",
                     "",
                     share_cell(share, style),
+                    "",
                     style.paint(Paint::Faint, &format!("… {hidden} instructions (--all shows them)"))
                 ));
             }
@@ -165,7 +178,8 @@ fn lines(listing: &Listing, main_file: Option<&str>, show_all: bool, style: &Sty
                 })
             });
             lines.push(format!(
-                "{:left$}{:6} {bars} {}",
+                "{:left$}{:6}{:count_width$} {bars} {}",
+                "",
                 "",
                 "",
                 style.paint(Paint::Good, &format!("loop, {}", percent(starting.share)))
@@ -181,7 +195,7 @@ fn lines(listing: &Listing, main_file: Option<&str>, show_all: bool, style: &Sty
             found.span.contains(&index).then_some(if *found.span.end() == index { '└' } else { '│' })
         });
         let address = format!("{:x}", instruction.address);
-        let room = style.columns.saturating_sub(left + 9 + lanes.len() + address.len()).max(20);
+        let room = style.columns.saturating_sub(left + 9 + count_width + lanes.len() + address.len()).max(20);
         let code = match (instruction.target, instruction.text.rsplit_once(' ')) {
             (Some(target), Some((operation, _address))) => format!(
                 "{operation} {}",
@@ -190,12 +204,51 @@ fn lines(listing: &Listing, main_file: Option<&str>, show_all: bool, style: &Sty
             // In Intel's syntax these words take more room than they tell.
             _ => instruction.text.replace(" ptr ", " "),
         };
-        lines.push(format!(
-            "{source}{} {bars} {} {}",
-            share_cell(instruction.share, style),
-            style.paint(Paint::Faint, &address),
-            cut_end(&code, room)
-        ));
+        let count = format!(
+            "{:>count_width$}",
+            instruction.executions.map(|count| traces::amount(count.value)).unwrap_or_default()
+        );
+        let figures = share_cell(instruction.share, style) + &style.paint(Paint::Faint, &count);
+        let code = cut_end(&code, room);
+        lines.push(format!("{source}{figures} {bars} {} {code}", style.paint(Paint::Faint, &address)));
+        if let Some(remark) = remark(instruction) {
+            add_remark(&mut lines, &remark, room.saturating_sub(width(&code)), style, || {
+                let bars = gutter(&|found| {
+                    (found.span.contains(&index) && *found.span.end() != index).then_some('│')
+                });
+                format!("{:left$}{:6}{:count_width$} {bars} {}", "", "", "", " ".repeat(address.len()))
+            });
+        }
     }
     lines
+}
+
+/// What the traces say of a branch or an access.
+fn remark(instruction: &AnnotatedInstruction) -> Option<String> {
+    let walks = instruction.accesses.iter().find(|access| access.stride != Some(0));
+    let access = walks.map(|access| {
+        format!("{} in {}", traces::pattern(access), access.data.first().map_or("?", |(name, _)| name))
+    });
+    instruction
+        .branch
+        .as_ref()
+        .map(traces::behaviour)
+        .or(access)
+        .map(|remark| format!("; {}", printable(&remark)))
+}
+
+/// Puts it at the end of the last line if there is `room`, or else below it.
+fn add_remark(
+    lines: &mut Vec<String>,
+    remark: &str,
+    room: usize,
+    style: &Style,
+    indent: impl Fn() -> String,
+) {
+    if width(remark) + 1 > room {
+        lines.push(indent());
+    }
+    if let Some(line) = lines.last_mut() {
+        *line += &format!(" {}", style.paint(Paint::Faint, &cut_end(remark, 40)));
+    }
 }

@@ -5,11 +5,13 @@ mod grid;
 mod names;
 mod overview;
 mod text;
+mod traces;
 mod views;
 
 pub use annotation::annotation;
 pub use overview::overview;
 pub use text::{Paint, printable};
+pub use traces::traces;
 pub use views::{table, tree, waits};
 
 #[derive(Clone, Copy, Debug)]

@@ -3,9 +3,9 @@
 use whyslow_analysis::{FEW_SAMPLES, FunctionRow, KernelRow, Overview, Place, Summary, WaitRow};
 use whyslow_profile::Target;
 
-use super::Style;
 use super::grid::{Grid, Kind};
 use super::text::{self, Paint, cut_end, duration, percent, printable, width};
+use super::{Style, traces};
 
 /// With the prompt below it, this fills the smallest usual terminal.
 const SCREEN_LINES: usize = 23;
@@ -25,7 +25,7 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
 
     let wrapped_warnings: usize =
         overview.warnings.iter().map(|warning| (width(warning) + 5) / style.columns).sum();
-    let used = [&header(summary, style), &kernel, &waits, &footer]
+    let used = [&header(overview, style), &kernel, &waits, &footer]
         .iter()
         .filter(|section| !section.is_empty())
         .map(|section| section.len() + 1)
@@ -34,7 +34,7 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
     let is_shown = |row: &&FunctionRow| has_shares && (limit.is_some() || row.self_share >= 0.002);
     let functions =
         function_section(&overview.functions.iter().take(count).filter(is_shown).collect::<Vec<_>>(), style);
-    join([header(summary, style), functions, kernel, waits, footer])
+    join([header(overview, style), functions, kernel, waits, footer])
 }
 
 /// Sections with a blank line between them.
@@ -48,7 +48,8 @@ pub(super) fn notes(notes: &[String], style: &Style) -> Vec<String> {
     notes.iter().map(|note| format!("{} {}", style.paint(Paint::Warm, "note:"), printable(note))).collect()
 }
 
-pub(super) fn header(summary: &Summary, style: &Style) -> Vec<String> {
+pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
+    let summary = &overview.summary;
     let command = printable(&summary.run.command.join(" "));
     let subject = match summary.run.target() {
         Target::System => "the whole system".into(),
@@ -83,7 +84,7 @@ pub(super) fn header(summary: &Summary, style: &Style) -> Vec<String> {
             duration(summary.wall_ns)
         ),
     };
-    vec![title + &style.paint(Paint::Faint, &about), time]
+    [title + &style.paint(Paint::Faint, &about), time].into_iter().chain(traces::headline(overview)).collect()
 }
 
 fn function_section(rows: &[&FunctionRow], style: &Style) -> Vec<String> {
@@ -91,6 +92,7 @@ fn function_section(rows: &[&FunctionRow], style: &Style) -> Vec<String> {
     let mut grid = Grid::new([
         ("self", Kind::Number),
         ("total", Kind::Number),
+        ("IPC", Kind::Number),
         ("function", Kind::Function),
         ("module", Kind::Text),
         ("hottest line", Kind::Path),
@@ -103,6 +105,7 @@ fn function_section(rows: &[&FunctionRow], style: &Style) -> Vec<String> {
         let cells = [
             percent(row.self_share),
             percent(row.total_share),
+            traces::ipc(row.throughput),
             row.name.into(),
             module.into(),
             line,

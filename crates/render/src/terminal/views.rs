@@ -14,11 +14,7 @@ const WAIT_FRAMES: usize = 16;
 fn page(overview: &Overview, body: Vec<String>, left_out: usize, style: &Style) -> String {
     let more = (left_out > 0)
         .then(|| style.paint(Paint::Faint, &format!("… and {left_out} more; --limit shows them")));
-    join([
-        header(&overview.summary, style),
-        body.into_iter().chain(more).collect(),
-        notes(&overview.warnings, style),
-    ])
+    join([header(overview, style), body.into_iter().chain(more).collect(), notes(&overview.warnings, style)])
 }
 
 pub fn table(overview: &Overview, table: &Table, limit: usize, style: &Style) -> String {

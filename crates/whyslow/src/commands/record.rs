@@ -51,9 +51,9 @@ pub struct Args {
     /// Look for debug files here too, as in /usr/lib/debug
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
-    /// Says that the run must be sampled only, as every run is
-    #[arg(long, value_parser = ["off"], hide = true)]
-    lookahead: Option<String>,
+    /// How much longer lookahead's pauses may make the program take [default: 50 for a command, 5 with -p or --cgroup]
+    #[arg(long, value_name = "off|PERCENT", value_parser = units::lookahead_percent)]
+    lookahead: Option<f64>,
     /// The program to run, and its arguments. With -p, --cgroup or -a, recording lasts while it runs
     #[arg(value_name = "CMD", trailing_var_arg = true, help_heading = "Arguments")]
     command: Vec<OsString>,
@@ -87,7 +87,19 @@ fn options(args: Args) -> Result<Options, Failure> {
         }
         Sampler::Ptrace => SamplerChoice::Ptrace,
     };
+    let lookahead_percent = match (args.lookahead, &scope) {
+        (Some(percent), Scope::System) if percent > 0.0 => {
+            return Err(Failure::usage(
+                "lookahead never pauses the whole system; leave out -a or --lookahead",
+            ));
+        }
+        (Some(percent), _) => percent,
+        (None, Scope::Command) => 50.0,
+        (None, Scope::Processes(_) | Scope::Cgroup(_)) => 5.0,
+        (None, Scope::System) => 0.0,
+    };
     Ok(Options {
+        lookahead_percent,
         scope,
         command: args.command,
         output: args.output,

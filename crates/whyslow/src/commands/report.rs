@@ -1,9 +1,10 @@
 //! `whyslow report`.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use whyslow_analysis::{self as analysis, Filter, Key, Selection, TreeKind};
+use whyslow_analysis::{self as analysis, Filter, Key, Selection, TraceKind, TreeKind};
 use whyslow_profile::Profile;
 use whyslow_render::{json, terminal};
 
@@ -13,6 +14,7 @@ use crate::input::{self, FilterArgs};
 use crate::units;
 
 const TABLE_ROWS: usize = 250;
+const JSON_TRACE_ROWS: usize = 1000;
 const WAIT_ROWS: usize = 10;
 
 #[derive(clap::Args)]
@@ -28,6 +30,15 @@ pub struct Args {
     view: View,
     #[command(flatten)]
     filter: FilterArgs,
+    /// Only traced instructions of these kinds, which --mix lists
+    #[arg(long = "kind", value_name = "KIND", value_delimiter = ',', requires = "traced")]
+    kinds: Vec<String>,
+    /// Only traced instructions with these opcodes
+    #[arg(long, value_delimiter = ',', requires = "traced")]
+    opcode: Vec<String>,
+    /// Only loads and stores that touch these data addresses
+    #[arg(long, value_name = "START,END", value_parser = units::address_range, requires = "memory")]
+    data: Option<Range<u64>>,
 }
 
 #[derive(clap::Args)]
@@ -55,6 +66,21 @@ pub struct View {
     /// Show where threads waited, with stacks
     #[arg(long, group = "kind")]
     waits: bool,
+    /// Show the instruction mix, vector widths, GFLOP/s and bytes moved
+    #[arg(long, groups = ["kind", "traced"])]
+    mix: bool,
+    /// Show how often each block of code ran
+    #[arg(long, groups = ["kind", "traced"])]
+    blocks: bool,
+    /// Show which way branches go, indirect targets, and loop trip counts
+    #[arg(long, groups = ["kind", "traced"])]
+    branches: bool,
+    /// Show the hottest paths through the code
+    #[arg(long, groups = ["kind", "traced"])]
+    paths: bool,
+    /// Show how each hot load and store walks through memory
+    #[arg(long, groups = ["kind", "traced"])]
+    memory: bool,
     /// Rank inlined functions as functions of their own
     #[arg(long)]
     inline: bool,
@@ -64,18 +90,32 @@ pub struct View {
     /// Leave smaller branches out of a tree
     #[arg(long, value_name = "PERCENT", default_value = "1", value_parser = units::share)]
     percent_limit: f64,
-    /// Print JSON, with every row
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
     let path = args.file.or(args.input).unwrap_or_else(|| input::DEFAULT_PATH.into());
-    args.view.show(&input::open(&path)?, &args.filter.into(), &path, Stream::Out)?;
+    let filter =
+        Filter { kinds: args.kinds, opcodes: args.opcode, data_addresses: args.data, ..args.filter.into() };
+    args.view.show(&input::open(&path)?, &filter, &path, Stream::Out)?;
     Ok(ExitCode::SUCCESS)
 }
 
 impl View {
+    /// The view of the traces that was asked for, and its usual number of rows.
+    fn trace_kind(&self) -> Option<(TraceKind, usize)> {
+        let views = [
+            (self.mix, TraceKind::Mix, 12),
+            (self.blocks, TraceKind::Blocks, 16),
+            (self.branches, TraceKind::Branches, 16),
+            (self.paths, TraceKind::Paths, 5),
+            (self.memory, TraceKind::Memory, 16),
+        ];
+        views.into_iter().find(|(is_asked, ..)| *is_asked).map(|(_, kind, rows)| (kind, rows))
+    }
+
     pub fn show(
         &self,
         profile: &Profile,
@@ -93,13 +133,27 @@ impl View {
             .map(|kind| analysis::tree(&selection, kind, self.percent_limit))
             .transpose()
             .map_err(Failure::new)?;
+        let traced = self.trace_kind().map(|(kind, rows)| {
+            analysis::trace_view(
+                &selection,
+                kind,
+                self.limit.unwrap_or(if self.json { JSON_TRACE_ROWS } else { rows }),
+            )
+        });
+        let traced = traced.transpose().map_err(Failure::new)?;
         if self.json {
-            return stream.write_json(&json::report(&overview, table.as_ref(), tree.as_ref()));
+            return stream.write_json(&json::report(
+                &overview,
+                table.as_ref(),
+                tree.as_ref(),
+                traced.as_ref(),
+            ));
         }
         let style = stream.style();
-        stream.write(&match (table, tree) {
-            (Some(table), _) => terminal::table(&overview, &table, self.limit.unwrap_or(TABLE_ROWS), &style),
-            (_, Some(tree)) => terminal::tree(&overview, &tree, self.limit.unwrap_or(usize::MAX), &style),
+        stream.write(&match (table, tree, traced) {
+            (Some(table), ..) => terminal::table(&overview, &table, self.limit.unwrap_or(TABLE_ROWS), &style),
+            (.., Some(traced)) => terminal::traces(&overview, &traced, &style),
+            (_, Some(tree), _) => terminal::tree(&overview, &tree, self.limit.unwrap_or(usize::MAX), &style),
             _ if self.waits => terminal::waits(&overview, self.limit.unwrap_or(WAIT_ROWS), &style),
             _ => terminal::overview(&overview, self.limit, &hint(path), &style),
         })
@@ -112,5 +166,5 @@ fn hint(path: &Path) -> String {
     } else {
         format!(" (-i {})", path.display())
     };
-    format!("More: whyslow annotate FUNCTION, or whyslow report --tree, --waits, --by line{input}")
+    format!("More: whyslow annotate FUNCTION; whyslow report --tree, --waits, --memory, …{input}")
 }

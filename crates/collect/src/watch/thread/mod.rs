@@ -43,6 +43,9 @@ pub(super) struct WatchedThread {
     first_ticked: Usage,
     times: SchedStat,
     looked_ns: u64,
+    /// The total of lookahead's pauses at the last look.
+    paused_ns: u64,
+    on_cpu_at_burst_ns: u64,
     settled_ns: u64,
     wait: Option<CurrentWait>,
     /// The wait that a stop has just taken it out of.
@@ -62,7 +65,7 @@ pub(super) struct WatchedThread {
 
 impl WatchedThread {
     /// A newborn's time counts from its birth. `None` if it is gone.
-    pub fn new(pid: Pid, tid: Pid, keep_open: bool, is_newborn: bool) -> Option<Self> {
+    pub fn new(pid: Pid, tid: Pid, keep_open: bool, is_newborn: bool, paused_ns: u64) -> Option<Self> {
         let mut probe = Probe::new(pid, tid, keep_open);
         let (stat, times) = (probe.stat()?, probe.times()?);
         let ((first_times, first_ticked), age_ns) = match is_newborn {
@@ -79,6 +82,8 @@ impl WatchedThread {
             first_ticked,
             times: SchedStat::default(),
             looked_ns: now_ns,
+            paused_ns,
+            on_cpu_at_burst_ns: 0,
             settled_ns: now_ns,
             wait: None,
             stopped_wait: None,
@@ -103,6 +108,19 @@ impl WatchedThread {
         !self.is_waking && self.wait.as_ref().is_some_and(|wait| now_ns < self.looked_ns + rest_ns(wait))
     }
 
+    /// Its CPU time since its last burst, and its ids. `None` unless it is running.
+    pub fn claim_to_burst(&self) -> Option<(u64, Pid, Pid)> {
+        self.wait
+            .is_none()
+            .then(|| (self.times.on_cpu_ns.saturating_sub(self.on_cpu_at_burst_ns), self.pid, self.tid))
+    }
+
+    pub fn had_burst(&mut self, overhead_ns: u64) {
+        self.first_times.on_cpu_ns += overhead_ns;
+        self.first_ticked.system_ns += overhead_ns;
+        self.on_cpu_at_burst_ns = self.times.on_cpu_ns.saturating_sub(overhead_ns);
+    }
+
     pub fn count_user_sample(&mut self, time_ns: u64, weight_ns: u64) {
         self.kernel_ledger.count_user_sample(time_ns, weight_ns);
     }
@@ -118,9 +136,15 @@ impl WatchedThread {
     }
 
     /// Returns false if the thread has exited.
-    pub fn look(&mut self, interval_ns: u64, context: &mut Context) -> bool {
+    pub fn look(&mut self, interval_ns: u64, paused_ns: u64, context: &mut Context) -> bool {
+        let runnable_before_ns = self.times.runnable_ns;
         let Some((times, state)) = self.read_times().zip(self.probe.state()) else { return false };
         let now_ns = clock::now_ns();
+        // What a thread waits for while another is paused is not the program's doing.
+        let elapsed_ns = (now_ns - self.looked_ns).max(1);
+        let skipped_ns = (paused_ns - std::mem::replace(&mut self.paused_ns, paused_ns)).min(elapsed_ns);
+        let queued_ns = times.runnable_ns.saturating_sub(runnable_before_ns);
+        self.waits.skip_runnable((queued_ns as f64 * skipped_ns as f64 / elapsed_ns as f64) as u64);
         let has_not_run =
             self.wait.as_ref().is_some_and(|wait| wait.turns == times.turns && times.turns != 0);
         self.is_waking = state == State::Running && has_not_run;
@@ -141,7 +165,8 @@ impl WatchedThread {
                     .take()
                     .filter(is_same)
                     .unwrap_or_else(|| self.describe_wait(call, now_ns, context));
-                wait.credited_ns += self.waits.credit(&wait.place, self.looked_ns, now_ns, times);
+                wait.credited_ns +=
+                    self.waits.credit(&wait.place, self.looked_ns + skipped_ns, now_ns, times);
                 self.wait = Some(wait);
             }
         }

@@ -28,6 +28,7 @@ impl WatchedThread {
         // A thread that has only stood in the queue since its last stop is still in the same place.
         let has_moved = !is_crowded
             || self.times.turns == 0
+            || self.on_cpu_at_stop_ns == 0
             || self.times.on_cpu_ns > self.on_cpu_at_stop_ns + MILLISECOND_NS / 2;
         has_moved
             && (context.sampler == Sampler::Ptrace || self.kernel_ledger.wants_stops() || wants_witness())

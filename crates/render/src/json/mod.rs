@@ -1,9 +1,11 @@
 //! The JSON that scripts read. Keys are added, and never renamed or dropped; `docs/json.md` lists them.
 
+mod traces;
+
 use serde_json::{Map, Value as Json, json};
 use whyslow_analysis::{
-    Annotation, FunctionRow, Listing, Overview, Place, SourcePosition, Summary, Table, TableRow, Tree,
-    TreeKind, Value, WaitRow,
+    Annotation, FunctionRow, Listing, Overview, Place, SourcePosition, Summary, Table, TableRow, TraceView,
+    Tree, TreeKind, Value, WaitRow,
 };
 use whyslow_profile::{Sampler, Target, WaitKind};
 
@@ -13,12 +15,18 @@ fn seconds(ns: u64) -> f64 {
     ns as f64 / 1e9
 }
 
-pub fn report(overview: &Overview, table: Option<&Table>, tree: Option<&Tree>) -> Json {
+pub fn report(
+    overview: &Overview,
+    table: Option<&Table>,
+    tree: Option<&Tree>,
+    view: Option<&TraceView>,
+) -> Json {
     let summary = &overview.summary;
     let waited = |ns: u64| overview.waits.is_ok().then(|| seconds(ns));
     let threads = overview.threads.iter().map(|thread| {
-        json!({"tid": thread.tid, "pid": thread.pid, "name": thread.name, "cpu_s": seconds(thread.cpu_ns),
-            "blocked_s": waited(thread.blocked_ns), "runnable_s": waited(thread.runnable_ns)})
+        let fields = json!({"tid": thread.tid, "pid": thread.pid, "name": thread.name, "cpu_s": seconds(thread.cpu_ns),
+            "blocked_s": waited(thread.blocked_ns), "runnable_s": waited(thread.runnable_ns)});
+traces::with_throughput(fields, thread.throughput)
     });
     let kernel = overview
         .kernel
@@ -29,10 +37,11 @@ pub fn report(overview: &Overview, table: Option<&Table>, tree: Option<&Tree>) -
     if summary.totals.exit_code.or(summary.totals.exit_signal).is_none() {
         warnings.push("There is no exit code: no launched command ended while it was recorded.".into());
     }
-    warnings.push(
-        "instructions, topdown, findings and calls are not measured: this recording has timer samples only."
-            .into(),
+    warnings.extend(
+        overview.throughput.as_ref().err().map(|why| format!("instructions are not measured: {why}.")),
     );
+    warnings.push("topdown, findings and calls are not measured by this version.".into());
+    let throughput = overview.throughput.as_ref().ok();
     let mut report = json!({
         "schema": SCHEMA,
         "run": run(summary),
@@ -49,7 +58,11 @@ pub fn report(overview: &Overview, table: Option<&Table>, tree: Option<&Tree>) -
         "threads": Json::from_iter(threads),
         "kernel": Json::from_iter(kernel),
         "waits": overview.waits.as_ref().ok().map(|waits| Json::from_iter(waits.iter().map(wait))),
-        "instructions": null, "topdown": null, "findings": null, "calls": null,
+        "instructions": traces::estimate(throughput.map(|known| known.instructions)),
+        "ipc": traces::estimate(throughput.and_then(|known| known.ipc)),
+        "clock_hz": traces::estimate(overview.clock_hz),
+        "lookahead": overview.bursts.as_ref().map(traces::statistics),
+        "topdown": null, "findings": null, "calls": null,
         "warnings": warnings,
     });
     if let Some(table) = table {
@@ -68,6 +81,9 @@ pub fn report(overview: &Overview, table: Option<&Table>, tree: Option<&Tree>) -
         });
         report[key] = nodes.collect();
     }
+    if let Some((key, value)) = view.map(traces::view) {
+        report[key] = value;
+    }
     report
 }
 
@@ -77,8 +93,8 @@ fn run(summary: &Summary) -> Json {
         "command": run.command,
         "exit_code": totals.exit_code.or(totals.exit_signal.map(|signal| signal.saturating_add(128))),
         "signal": totals.exit_signal,
-        "wall_s": seconds(summary.wall_ns),
-        "paused_s": 0.0,
+        "wall_s": seconds(summary.wall_ns + summary.paused_ns),
+        "paused_s": seconds(summary.paused_ns),
         "user_s": seconds(summary.user_ns),
         "system_s": seconds(summary.system_ns),
         "waiting_s": summary.idle_ns.map(seconds),
@@ -107,13 +123,14 @@ fn place(place: &Place) -> Json {
 }
 
 fn function(row: &FunctionRow) -> Json {
-    json!({
+    let fields = json!({
         "name": row.name, "module": row.module, "self_share": row.self_share, "total_share": row.total_share,
         "self_low": row.self_interval.0, "self_high": row.self_interval.1,
         "hottest_line": row.hottest_line.as_ref().map(|hot| at(json!({"share": hot.share, "inlined": hot.inlined}), Some(&hot.position))),
         "main_caller": row.main_caller,
         "inlined": Json::from_iter(row.inlined.iter().map(|(name, share)| json!({"name": name, "self_share": share}))),
-    })
+    });
+    traces::with_throughput(fields, row.throughput)
 }
 
 fn wait(row: &WaitRow) -> Json {
@@ -144,7 +161,9 @@ pub fn annotation(annotation: &Annotation) -> Json {
     let address = |address: u64| format!("{address:#x}");
     let instructions = annotation.listings.iter().flat_map(|listing| &listing.instructions).map(|instruction| {
         let fields = json!({"address": address(instruction.address), "text": instruction.text, "target": instruction.target,
-            "share": instruction.share, "source": instruction.source});
+            "share": instruction.share, "source": instruction.source, "executions": traces::estimate(instruction.executions),
+            "branch": instruction.branch.as_ref().map(traces::branch),
+            "accesses": Json::from_iter(instruction.accesses.iter().map(traces::access))});
         at(fields, instruction.position.as_ref())
     });
     let loops = |listing: &Listing| -> Vec<Json> {
@@ -153,7 +172,8 @@ pub fn annotation(annotation: &Annotation) -> Json {
     };
     json!({
         "schema": SCHEMA, "name": annotation.name, "module": annotation.module, "self_share": annotation.self_share,
-        "samples": annotation.samples, "instructions": Json::from_iter(instructions),
+        "samples": annotation.samples, "totals": traces::with_throughput(json!({}), annotation.throughput),
+        "mix": annotation.mix.as_ref().map(traces::mix), "instructions": Json::from_iter(instructions),
         "loops": Json::from_iter(annotation.listings.iter().flat_map(loops)), "warnings": annotation.notes,
     })
 }

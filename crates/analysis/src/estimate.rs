@@ -20,6 +20,18 @@ pub struct Estimate {
     pub sampling_error: f64,
 }
 
+impl Estimate {
+    pub(crate) fn times(self, factor: f64) -> Self {
+        Self { value: self.value * factor, low: self.low * factor, high: self.high * factor, ..self }
+    }
+
+    /// With a further, independent error, given as a share of the value.
+    pub(crate) fn widened(self, error: f64) -> Self {
+        let margin = (self.high - self.value).hypot(self.value * error);
+        Self { low: (self.value - margin).max(0.0), high: self.value + margin, ..self }
+    }
+}
+
 /// What one timed burst saw.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Observation {
@@ -119,7 +131,7 @@ fn interval(
 }
 
 /// The two-sided 95% point of Student's t distribution.
-fn student_t(freedom: usize) -> f64 {
+pub fn student_t(freedom: usize) -> f64 {
     match freedom {
         ..=1 => 12.71,
         2 => 4.30,

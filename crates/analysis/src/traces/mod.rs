@@ -1,0 +1,467 @@
+//! Scales what the bursts traced up to the whole run.
+//!
+//! Each timed burst stands for the user samples nearest to it. Anything that its trace counts, per instruction, times
+//! its measured rate, times that user time, estimates the run's count; the spread between bursts gives the interval.
+
+mod branches;
+mod memory;
+mod mix;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+pub use branches::{BlockRow, BranchRow, PathRow, Trips};
+pub use memory::AccessRow;
+pub use mix::{Mix, MixRow};
+use rustc_hash::FxHashMap;
+use whyslow_profile::{
+    Block, Burst, FunctionId, Location, LocationId, ModuleId, OperationId, Sample, SampleMode, ThreadId,
+};
+
+use crate::estimate::{self, Estimate, Observation};
+use crate::{Error, Filter, Place, Selection, heaviest_first, share, summary};
+
+/// A function with less of the user time is seen by too few bursts to estimate.
+const MIN_FUNCTION_SHARE: f64 = 0.01;
+
+/// A count in each burst's trace, by the burst's index in `Traces::bursts`.
+#[derive(Clone, Default)]
+pub(crate) struct Tally(Vec<(usize, f64)>);
+
+impl Tally {
+    /// Bursts are added in order.
+    fn add(&mut self, burst: usize, count: f64) {
+        match self.0.last_mut() {
+            Some((last, sum)) if *last == burst => *sum += count,
+            _ => self.0.push((burst, count)),
+        }
+    }
+
+    fn at(&self, burst: usize) -> f64 {
+        self.0.binary_search_by_key(&burst, |(index, _)| *index).map_or(0.0, |found| self.0[found].1)
+    }
+}
+
+/// A share from 0 to 1, or a mean, with its 95% interval.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Ratio {
+    pub value: f64,
+    /// `None` if too few bursts saw it.
+    pub interval: Option<(f64, f64)>,
+}
+
+/// Instructions, and instructions per cycle of user time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Throughput {
+    pub instructions: Estimate,
+    pub ipc: Option<Estimate>,
+}
+
+/// An instruction, and where in the source it comes from.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Site<'a> {
+    pub module: &'a str,
+    pub address: u64,
+    pub place: Place<'a>,
+}
+
+/// How lookahead itself fared.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BurstStatistics<'a> {
+    pub bursts: usize,
+    pub timed: usize,
+    /// Those in which the real thread was seen to do what the trace predicted.
+    pub confirmed: usize,
+    pub traced_instructions: u64,
+    pub longest_pause_ns: u64,
+    /// The share of user samples that fell in traced code.
+    pub covered_share: f64,
+    /// Why the traces ended, and how many for each reason.
+    pub ends: Vec<(&'a str, u64)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TraceKind {
+    Mix,
+    Blocks,
+    Branches,
+    Paths,
+    Memory,
+}
+
+/// Each list is hottest first.
+#[derive(Clone, Debug, PartialEq)]
+pub enum TraceView<'a> {
+    Mix(Box<Mix>),
+    Blocks(Vec<BlockRow<'a>>),
+    Branches(Vec<BranchRow<'a>>),
+    Paths(Vec<PathRow<'a>>),
+    Memory(Vec<AccessRow<'a>>),
+}
+
+pub fn trace_view<'a>(
+    selection: &Selection<'a>,
+    kind: TraceKind,
+    limit: usize,
+) -> Result<TraceView<'a>, Error> {
+    let traces = Traces::new(selection).ok_or_else(|| Error::NoTraces(why_none(selection)))?;
+    let kinds: BTreeSet<_> =
+        selection.profile.operations.iter().map(|operation| operation.kind.as_str()).collect();
+    if let Some(unknown) = selection.filter.kinds.iter().find(|kind| !kinds.contains(kind.as_str())) {
+        return Err(Error::NoSuchKind(unknown.clone(), Vec::from_iter(kinds).join(", ")));
+    }
+    Ok(match kind {
+        TraceKind::Mix => TraceView::Mix(Box::new(traces.mix_of(None, limit))),
+        TraceKind::Blocks => TraceView::Blocks(traces.blocks(limit)),
+        TraceKind::Branches => TraceView::Branches(traces.branches_of(None, limit)),
+        TraceKind::Paths => TraceView::Paths(traces.paths(limit)),
+        TraceKind::Memory => TraceView::Memory(traces.accesses_of(None, limit)),
+    })
+}
+
+/// Why the selection has no burst.
+pub(crate) fn why_none(selection: &Selection) -> String {
+    match selection.profile.totals.without_lookahead.as_str() {
+        _ if !selection.profile.bursts.is_empty() => "no burst is of the selected threads and times".into(),
+        "" => "the program ran too briefly for lookahead to take a burst".into(),
+        why => why.into(),
+    }
+}
+
+struct Weighed<'a> {
+    burst: &'a Burst,
+    /// Sorted and disjoint.
+    code: Vec<(ModuleId, Range<u64>)>,
+    /// In user samples. 0 unless it was timed.
+    weight: f64,
+    /// What one execution in its trace stands for, relative to the other bursts.
+    scale: f64,
+}
+
+pub(crate) struct Traces<'s, 'a> {
+    selection: &'s Selection<'a>,
+    /// By thread, then by time.
+    bursts: Vec<Weighed<'a>>,
+    /// Of the selected threads and times, whatever code is selected.
+    user_ns: f64,
+    user_samples: Vec<(Sample, LocationId)>,
+    /// Median, least and most.
+    pub clock_hz: Option<Estimate>,
+}
+
+fn covers(code: &[(ModuleId, Range<u64>)], Location { module, address }: Location) -> bool {
+    let before = &code[..code.partition_point(|(own, range)| (*own, range.start) <= (module, address))];
+    before.last().is_some_and(|(own, range)| *own == module && address < range.end)
+}
+
+fn merged(mut code: Vec<(ModuleId, Range<u64>)>) -> Vec<(ModuleId, Range<u64>)> {
+    code.sort_unstable_by_key(|(module, range)| (*module, range.start));
+    code.dedup_by(|(module, next), (own, range)| {
+        let joins = module == own && next.start <= range.end;
+        range.end = if joins { range.end.max(next.end) } else { range.end };
+        joins
+    });
+    code
+}
+
+impl<'s, 'a> Traces<'s, 'a> {
+    /// `None` if the selected threads and times have no burst.
+    pub fn new(selection: &'s Selection<'a>) -> Option<Self> {
+        let profile = selection.profile;
+        let extent = |block: &Block| {
+            let Location { module, address } = profile.locations[block.location as usize];
+            (
+                module,
+                address..address.saturating_add(block.lengths.iter().map(|length| u64::from(*length)).sum()),
+            )
+        };
+        let weighed = |burst: &'a Burst| {
+            let code = merged(
+                burst.blocks.iter().map(|count| extent(&profile.blocks[count.block as usize])).collect(),
+            );
+            Weighed { burst, code, weight: 0.0, scale: 0.0 }
+        };
+        let mut bursts: Vec<_> = selection.bursts().map(weighed).collect();
+        bursts.first()?;
+        bursts.sort_by_key(|weighed| (weighed.burst.thread, weighed.burst.paused.end_ns));
+
+        let Filter { threads, processes, time_ns, .. } = selection.filter.clone();
+        let all_code = Filter { threads, processes, time_ns, ..Filter::default() };
+        let whole = Selection::new(profile, &all_code);
+        let in_user_code = whole
+            .samples
+            .iter()
+            .filter(|sample| sample.mode == SampleMode::User && !sample.inferred && sample.weight_ns > 0);
+        let user_samples =
+            in_user_code.filter_map(|sample| Some((*sample, profile.stack(sample.stack).next()?))).collect();
+        let mut clocks: Vec<_> =
+            profile.bursts.iter().filter_map(|burst| burst.clock_hz).filter(|hz| *hz > 0.0).collect();
+        clocks.sort_by(f64::total_cmp);
+        let clock_hz = clocks.first().map(|low| Estimate {
+            value: clocks[clocks.len() / 2],
+            low: *low,
+            high: clocks[clocks.len() - 1],
+            sampling_error: 0.0,
+        });
+        let mut traces = Self {
+            selection,
+            bursts,
+            user_ns: summary::summary(&whole).user_ns as f64,
+            user_samples,
+            clock_hz,
+        };
+        traces.weigh();
+        Some(traces)
+    }
+
+    fn timed(&self) -> impl Iterator<Item = (usize, &Weighed<'a>, f64)> {
+        let rate = |burst: &Burst| burst.rate.filter(|rate| *rate > 0.0 && burst.instructions > 0);
+        self.bursts
+            .iter()
+            .enumerate()
+            .filter_map(move |(index, weighed)| Some((index, weighed, rate(weighed.burst)?)))
+    }
+
+    /// A sample goes to a burst of its own thread, or if that has none, of any.
+    fn weigh(&mut self) {
+        let mut pools = FxHashMap::<Option<ThreadId>, (Vec<usize>, Vec<(u64, u64)>)>::default();
+        for (index, weighed, _) in self.timed() {
+            [None, Some(weighed.burst.thread)]
+                .into_iter()
+                .for_each(|pool| pools.entry(pool).or_default().0.push(index));
+        }
+        for (sample, location) in &self.user_samples {
+            let pool = Some(sample.thread).filter(|thread| pools.contains_key(&Some(*thread)));
+            pools.entry(pool).or_default().1.push((sample.time_ns, (*location).into()));
+        }
+        for (mut members, samples) in pools.into_values() {
+            members.sort_by_key(|index| self.bursts[*index].burst.paused.end_ns);
+            let times: Vec<_> = members.iter().map(|index| self.bursts[*index].burst.paused.end_ns).collect();
+            let locations = &self.selection.profile.locations;
+            let weights = estimate::weights(&times, samples, |member, location| {
+                covers(&self.bursts[members[member]].code, locations[location as usize])
+            });
+            members.iter().zip(weights).for_each(|(index, weight)| self.bursts[*index].weight += weight);
+        }
+        // An untimed trace still shows which way branches go: it counts as an average one.
+        let work: Vec<_> =
+            self.timed().map(|(index, weighed, rate)| (index, weighed.weight.max(1.0) * rate)).collect();
+        let mean = if work.is_empty() {
+            1.0
+        } else {
+            work.iter().map(|(_, work)| work).sum::<f64>() / work.len() as f64
+        };
+        let work = Tally(work);
+        for (index, weighed) in self.bursts.iter_mut().enumerate() {
+            weighed.scale = Some(work.at(index)).filter(|work| *work > 0.0).unwrap_or(mean)
+                / weighed.burst.instructions.max(1) as f64;
+        }
+    }
+
+    fn observations(&self, tally: &Tally, time_share: impl Fn(&Burst) -> Option<f64>) -> Vec<Observation> {
+        let observe = |(index, weighed, rate): (usize, &Weighed, f64)| Observation {
+            per_ns: rate * tally.at(index) / weighed.burst.instructions as f64,
+            weight: weighed.weight,
+            time_share: time_share(weighed.burst),
+        };
+        self.timed().map(observe).collect()
+    }
+
+    /// The run's count. `None` if too few bursts were timed.
+    fn count(&self, tally: &Tally) -> Option<Estimate> {
+        let observations = self.observations(tally, |_| None);
+        estimate::total(&observations, self.bursts.len() - observations.len(), self.user_ns)
+    }
+
+    /// The count in a unit that serves only to rank and divide, and that untimed bursts add to.
+    fn heat(&self, tally: &Tally) -> f64 {
+        tally.0.iter().map(|(index, count)| count * self.bursts[*index].scale).sum()
+    }
+
+    /// Errors of timing cancel in a ratio, so its interval comes from the differences between bursts alone.
+    fn ratio(&self, part: &Tally, whole: &Tally) -> Ratio {
+        let (total, bursts) = (self.heat(whole), whole.0.len());
+        let value = if total > 0.0 { self.heat(part) / total } else { 0.0 };
+        let squares: f64 = whole
+            .0
+            .iter()
+            .map(|(index, count)| ((part.at(*index) - value * count) * self.bursts[*index].scale).powi(2))
+            .sum();
+        let margin = || {
+            estimate::student_t(bursts - 1) * (squares * bursts as f64 / (bursts - 1) as f64).sqrt() / total
+        };
+        Ratio {
+            value,
+            interval: (bursts >= estimate::FEWEST_BURSTS && total > 0.0)
+                .then(margin)
+                .map(|margin| ((value - margin).max(0.0), value + margin)),
+        }
+    }
+
+    fn share(&self, part: &Tally, whole: &Tally) -> Ratio {
+        let Ratio { value, interval } = self.ratio(part, whole);
+        Ratio { value, interval: interval.map(|(low, high)| (low, high.min(1.0))) }
+    }
+
+    fn each_burst(&self) -> impl Iterator<Item = (usize, &'a Burst)> {
+        self.bursts.iter().map(|weighed| weighed.burst).enumerate()
+    }
+
+    fn all_instructions(&self) -> Tally {
+        Tally(self.each_burst().map(|(index, burst)| (index, burst.instructions as f64)).collect())
+    }
+
+    /// The address and operation of each instruction of a block.
+    fn instructions_of(&self, block: &'a Block) -> impl Iterator<Item = (u64, OperationId)> + use<'a> {
+        let mut next = self.selection.profile.locations[block.location as usize].address;
+        block.lengths.iter().zip(&block.operations).map(move |(length, operation)| {
+            let address = next;
+            next = next.wrapping_add((*length).into());
+            (address, *operation)
+        })
+    }
+
+    fn function_at(&self, location: LocationId) -> FunctionId {
+        self.selection.profile.frames[location as usize].last().map_or(0, |frame| frame.function)
+    }
+
+    fn site(&self, location: LocationId) -> Site<'a> {
+        let (selection, function) = (self.selection, self.function_at(location));
+        let position = selection
+            .own_frame(&selection.profile.frames[location as usize])
+            .and_then(|frame| selection.position(frame));
+        let place = Place { function: &selection.function(function).name, position };
+        Site {
+            module: selection.module_name(function),
+            address: selection.profile.locations[location as usize].address,
+            place,
+        }
+    }
+
+    fn throughput(&self, instructions: Estimate, user_ns: f64) -> Throughput {
+        let ipc = self
+            .clock_hz
+            .filter(|_| user_ns > 0.0)
+            .map(|clock| instructions.times(1e9 / (user_ns * clock.value)));
+        Throughput { instructions, ipc }
+    }
+
+    fn user_ns_by<K: std::hash::Hash + Eq>(
+        &self,
+        key: impl Fn(&Sample, LocationId) -> K,
+    ) -> FxHashMap<K, f64> {
+        let total_ns: u64 = self.user_samples.iter().map(|(sample, _)| sample.weight_ns).sum();
+        let mut times = FxHashMap::default();
+        for (sample, location) in &self.user_samples {
+            *times.entry(key(sample, *location)).or_default() +=
+                share(sample.weight_ns, total_ns) * self.user_ns;
+        }
+        times
+    }
+
+    /// Of the selected threads and times, whatever code is selected.
+    pub fn total(&self) -> Option<Throughput> {
+        Some(self.throughput(self.count(&self.all_instructions())?, self.user_ns))
+    }
+
+    /// By process and thread id, for those with enough bursts of their own.
+    pub(crate) fn by_thread(&self) -> FxHashMap<(i32, i32), Throughput> {
+        let ids = |thread: ThreadId| (self.selection.thread(thread).pid, self.selection.thread(thread).tid);
+        let mut own = FxHashMap::<_, (Vec<Observation>, usize)>::default();
+        self.each_burst().for_each(|(_, burst)| own.entry(ids(burst.thread)).or_default().1 += 1);
+        for (_, weighed, per_ns) in self.timed() {
+            own.entry(ids(weighed.burst.thread)).or_default().0.push(Observation {
+                per_ns,
+                weight: weighed.weight,
+                time_share: None,
+            });
+        }
+        let estimate = |(thread, user_ns): ((i32, i32), f64)| {
+            let (observations, bursts) = own.get(&thread)?;
+            Some((
+                thread,
+                self.throughput(
+                    estimate::total(observations, bursts - observations.len(), user_ns)?,
+                    user_ns,
+                ),
+            ))
+        };
+        self.user_ns_by(|sample, _| ids(sample.thread)).into_iter().filter_map(estimate).collect()
+    }
+
+    /// For the functions, as compiled, that enough bursts saw.
+    pub(crate) fn by_function(&self) -> FxHashMap<FunctionId, Throughput> {
+        let mut tallies = FxHashMap::<_, Tally>::default();
+        for (index, burst) in self.each_burst() {
+            for count in &burst.blocks {
+                let block = &self.selection.profile.blocks[count.block as usize];
+                tallies
+                    .entry(self.function_at(block.location))
+                    .or_default()
+                    .add(index, count.executions as f64 * block.lengths.len() as f64);
+            }
+        }
+        let estimate = |(function, own_ns): (FunctionId, f64)| {
+            let time_share = |burst: &Burst| {
+                let inside =
+                    burst.sampled.iter().filter(|location| self.function_at(**location) == function).count();
+                (!burst.sampled.is_empty()).then(|| inside as f64 / burst.sampled.len() as f64)
+            };
+            let observations = self.observations(
+                tallies.get(&function).filter(|_| own_ns >= self.user_ns * MIN_FUNCTION_SHARE)?,
+                time_share,
+            );
+            let instructions =
+                estimate::group(&observations, self.bursts.len() - observations.len(), own_ns, self.user_ns)?;
+            // The function's time is itself known only from its samples.
+            let samples = own_ns / self.user_ns * self.user_samples.len() as f64;
+            let Throughput { instructions, ipc } = self.throughput(instructions, own_ns);
+            Some((
+                function,
+                Throughput { instructions, ipc: ipc.map(|ipc| ipc.widened(1.96 / samples.sqrt())) },
+            ))
+        };
+        self.user_ns_by(|_, location| self.function_at(location)).into_iter().filter_map(estimate).collect()
+    }
+
+    pub(crate) fn statistics(&self) -> BurstStatistics<'a> {
+        let code = merged(self.bursts.iter().flat_map(|weighed| weighed.code.iter().cloned()).collect());
+        let covered = self
+            .user_samples
+            .iter()
+            .filter(|(_, location)| covers(&code, self.selection.profile.locations[*location as usize]));
+        let bursts = || self.each_burst().map(|(_, burst)| burst);
+        let mut ends = FxHashMap::default();
+        bursts().for_each(|burst| *ends.entry(burst.end.as_str()).or_default() += 1);
+        BurstStatistics {
+            bursts: self.bursts.len(),
+            timed: self.timed().count(),
+            confirmed: bursts().filter(|burst| burst.confirmations > 0).count(),
+            traced_instructions: bursts().map(|burst| burst.instructions).sum(),
+            longest_pause_ns: bursts()
+                .map(|burst| burst.paused.end_ns.saturating_sub(burst.paused.start_ns))
+                .max()
+                .unwrap_or(0),
+            covered_share: share(covered.count() as u64, self.user_samples.len() as u64),
+            ends: heaviest_first(ends),
+        }
+    }
+
+    /// The entries whose tallies are hottest, hottest first.
+    fn hottest<K: Ord, T>(
+        &self,
+        entries: FxHashMap<K, T>,
+        tally: impl Fn(&T) -> &Tally,
+        limit: usize,
+    ) -> Vec<(K, T)> {
+        let mut entries: Vec<_> =
+            entries.into_iter().map(|(key, entry)| (self.heat(tally(&entry)), key, entry)).collect();
+        entries.sort_by(|a, b| b.0.total_cmp(&a.0).then_with(|| a.1.cmp(&b.1)));
+        entries.into_iter().take(limit).map(|(_, key, entry)| (key, entry)).collect()
+    }
+}
+
+/// What a count in the detailed start of a trace stands for in all of it.
+fn detail_ratio(burst: &Burst) -> f64 {
+    burst.instructions as f64 / burst.detailed_instructions.max(1) as f64
+}

@@ -1,0 +1,220 @@
+//! Turns a burst's summary into facts of the profile, keeping the hottest of each list.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use whyslow_lookahead::summary::{self, BranchKind, Description, Pattern, Summary};
+use whyslow_lookahead::trace;
+use whyslow_profile::*;
+use whyslow_sys::Pid;
+
+use super::data_names::DataNames;
+use super::runner::Taken;
+use crate::stacks::Recorder;
+
+const MAX_BLOCKS: usize = 8000;
+const MAX_BRANCHES: usize = 600;
+const MAX_TARGETS: usize = 8;
+const MAX_PATHS: usize = 40;
+const MAX_ACCESSES: usize = 400;
+/// Traced code is remembered in pieces of this size.
+const GRAIN_BYTES: u64 = 16;
+
+#[derive(Default)]
+pub(super) struct Keeper {
+    operations: FxHashMap<Operation, OperationId>,
+    blocks: FxHashMap<Block, BlockId>,
+    traced: FxHashSet<(ModuleId, u64)>,
+    data_names: DataNames,
+}
+
+fn hottest<'a, T>(
+    all: impl IntoIterator<Item = &'a T>,
+    count: usize,
+    heat: impl Fn(&T) -> u64,
+) -> Vec<&'a T> {
+    let mut all: Vec<_> = all.into_iter().collect();
+    all.sort_by_key(|entry| Reverse(heat(entry)));
+    all.truncate(count);
+    all
+}
+
+impl Keeper {
+    pub fn has_traced(&self, location: Location) -> bool {
+        self.traced.contains(&(location.module, location.address / GRAIN_BYTES))
+    }
+
+    /// Unless `has_addresses`, only the pause and the rate are kept.
+    pub fn keep(&mut self, pid: Pid, tid: Pid, taken: Taken, has_addresses: bool, recorder: &mut Recorder) {
+        let origin_ns = recorder.origin_ns;
+        let range = |range: &Range<u64>| TimeRange {
+            start_ns: range.start.saturating_sub(origin_ns),
+            end_ns: range.end.saturating_sub(origin_ns),
+        };
+        let mut burst = Burst {
+            thread: recorder.tasks.thread_id(pid, tid, &mut recorder.interner),
+            paused: range(&taken.burst.paused),
+            disturbed: taken.burst.disturbed.iter().map(range).collect(),
+            end: taken.burst.end.reason(),
+            instructions: taken.summary.instructions,
+            detailed_instructions: taken.summary.detailed_instructions,
+            rate: taken.burst.rate.map(|rate| rate.per_ns),
+            confirmations: taken.burst.confirmations,
+            clock_hz: taken.clock_hz,
+            ..Burst::default()
+        };
+        if has_addresses {
+            let mut writer = Writer { keeper: self, recorder, pid, taken: &taken };
+            writer.fill(&mut burst);
+        }
+        recorder.store.pending().facts.bursts.push(burst);
+    }
+}
+
+struct Writer<'a> {
+    keeper: &'a mut Keeper,
+    recorder: &'a mut Recorder,
+    pid: Pid,
+    taken: &'a Taken,
+}
+
+impl Writer<'_> {
+    fn fill(&mut self, burst: &mut Burst) {
+        let Summary { blocks, branches, paths, accesses, .. } = &self.taken.summary;
+        burst.sampled =
+            self.taken.burst.sampled_addresses.iter().map(|address| self.location(*address)).collect();
+        let blocks = hottest(blocks, MAX_BLOCKS, |block| block.executions * block.instructions.len() as u64);
+        burst.blocks = blocks.into_iter().map(|block| self.block(block)).collect();
+        let varies = |branch: &&summary::Branch| {
+            matches!(
+                branch.kind,
+                BranchKind::Conditional | BranchKind::IndirectJump | BranchKind::IndirectCall
+            )
+        };
+        let branches =
+            hottest(branches.iter().filter(varies), MAX_BRANCHES, |branch| branch.taken + branch.not_taken);
+        burst.branches = branches.into_iter().filter_map(|branch| self.branch(branch)).collect();
+        burst.paths = paths.iter().take(MAX_PATHS).map(|path| self.path(path)).collect();
+        let accesses = hottest(
+            accesses.iter().filter(|access| access.pattern != Pattern::Unknown),
+            MAX_ACCESSES,
+            |access| access.count,
+        );
+        burst.accesses = accesses.into_iter().filter_map(|access| self.access(access)).collect();
+    }
+
+    fn location(&mut self, address: u64) -> LocationId {
+        self.recorder.locate_address(self.pid, address, self.taken.burst.paused.end)
+    }
+
+    fn operation(&mut self, description: &Description) -> OperationId {
+        let Description { mnemonic, kind, vector_bits, flops } = description;
+        let operation = Operation {
+            opcode: mnemonic.clone(),
+            kind: kind.name().into(),
+            vector_bits: (*vector_bits).into(),
+            flops: (*flops).into(),
+        };
+        let next = self.keeper.operations.len() as OperationId;
+        *self.keeper.operations.entry(operation).or_insert_with_key(|operation| {
+            self.recorder.store.pending().facts.operations.push(operation.clone());
+            next
+        })
+    }
+
+    fn operation_at(&mut self, address: u64) -> Option<OperationId> {
+        let blocks = &self.taken.summary.blocks;
+        let block = blocks[..blocks.partition_point(|block| block.address <= address)].last()?;
+        Some(self.operation(
+            &block.instructions.iter().find(|instruction| instruction.address == address)?.description,
+        ))
+    }
+
+    fn block(&mut self, traced: &summary::BasicBlock) -> BlockCount {
+        let block = Block {
+            location: self.location(traced.address),
+            lengths: traced.instructions.iter().map(|instruction| instruction.length).collect(),
+            operations: traced
+                .instructions
+                .iter()
+                .map(|instruction| self.operation(&instruction.description))
+                .collect(),
+        };
+        let next = self.keeper.blocks.len() as BlockId;
+        let block = *self.keeper.blocks.entry(block).or_insert_with_key(|block| {
+            let Location { module, address } = self.recorder.interner.location(block.location);
+            let end = address + block.lengths.iter().map(|length| u64::from(*length)).sum::<u64>();
+            self.keeper
+                .traced
+                .extend((address / GRAIN_BYTES..=end / GRAIN_BYTES).map(|grain| (module, grain)));
+            self.recorder.store.pending().facts.blocks.push(block.clone());
+            next
+        });
+        BlockCount {
+            block,
+            executions: traced.executions,
+            bytes_loaded: traced.instructions.iter().map(|instruction| instruction.bytes_loaded).sum(),
+            bytes_stored: traced.instructions.iter().map(|instruction| instruction.bytes_stored).sum(),
+        }
+    }
+
+    fn branch(&mut self, branch: &summary::Branch) -> Option<BranchCount> {
+        let loops = &self.taken.summary.loops;
+        let closed =
+            loops.binary_search_by_key(&branch.address, |found| found.latch).ok().map(|index| &loops[index]);
+        let targets =
+            branch.targets.iter().take(if branch.kind == BranchKind::Conditional { 0 } else { MAX_TARGETS });
+        Some(BranchCount {
+            location: self.location(branch.address),
+            operation: self.operation_at(branch.address)?,
+            taken: branch.taken,
+            not_taken: branch.not_taken,
+            targets: targets
+                .map(|&(address, count)| TargetCount { location: self.location(address), count })
+                .collect(),
+            trips: closed.map(|found| Trips {
+                visits: found.visits,
+                iterations: found.visit_iterations,
+                longest_partial: found.longest_partial,
+            }),
+        })
+    }
+
+    fn path(&mut self, path: &summary::Path) -> PathCount {
+        let locations = path.blocks.iter().map(|address| self.location(*address)).collect();
+        PathCount { locations, instructions: path.instructions, executions: path.executions }
+    }
+
+    fn access(&mut self, access: &summary::Access) -> Option<AccessCount> {
+        let range = |(range, share): &(Range<u64>, f64)| {
+            let space = &self.recorder.tasks.process(self.pid, &mut self.recorder.interner).space;
+            let name = self.keeper.data_names.name(range, space, &self.taken.mappings, self.taken.sp);
+            DataRange {
+                start: range.start,
+                end: range.end,
+                count: (share * access.count as f64).round() as u64,
+                name,
+            }
+        };
+        let ranges = access.ranges.iter().map(range).collect();
+        let kind = match access.kind {
+            trace::AccessKind::Load => AccessKind::Load,
+            trace::AccessKind::Store => AccessKind::Store,
+            trace::AccessKind::Modify => AccessKind::Modify,
+        };
+        Some(AccessCount {
+            location: self.location(access.instruction),
+            operation: self.operation_at(access.instruction)?,
+            kind: kind.into(),
+            size: access.size.into(),
+            count: access.count,
+            stride: if let Pattern::Stride(bytes) = access.pattern { Some(bytes) } else { None },
+            lines: access.lines,
+            used_bytes: (access.line_use * (access.lines * summary::LINE_BYTES) as f64).round() as u64,
+            misaligned: access.misaligned,
+            line_splits: access.line_splits,
+            ranges,
+        })
+    }
+}

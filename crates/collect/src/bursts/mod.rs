@@ -1,0 +1,120 @@
+//! Lookahead's part in a recording: when to take a burst, and what to keep of it.
+//!
+//! A burst keeps a thread busy for several times its pause, so it has one of its own. The session *lends* it a
+//! watched thread, and until that is given back must neither stop that thread nor wait for it.
+
+mod budget;
+mod data_names;
+mod keep;
+mod runner;
+
+use std::sync::atomic::Ordering;
+
+use budget::Budget;
+use keep::Keeper;
+use runner::{Job, Message, Runner, Stage};
+use whyslow_sys::wait::Change;
+use whyslow_sys::{Pid, clock};
+
+use crate::stacks::Recorder;
+use crate::watch::Watcher;
+
+/// Stops land in the kernel more often than time is spent there, so a few are passed over in the hope of user code.
+const KERNEL_STOPS_PASSED_OVER: u32 = 4;
+
+pub(crate) struct Bursts {
+    runner: Runner,
+    budget: Budget,
+    keeper: Keeper,
+    /// The thread of the burst under way, and the serial of its process when that began.
+    current: Option<(Job, u64)>,
+    kernel_stops: u32,
+    /// The threads' CPU time that went into following them through system calls.
+    pub overhead_ns: u64,
+    /// Why no more bursts are taken.
+    pub failure: Option<String>,
+}
+
+impl Bursts {
+    /// `percent` is how much longer the program may take.
+    pub fn start(percent: f64, is_launched: bool, has_timer: bool) -> std::io::Result<Self> {
+        Ok(Self {
+            runner: Runner::start(has_timer)?,
+            budget: Budget::new(percent, is_launched),
+            keeper: Keeper::default(),
+            current: None,
+            kernel_stops: 0,
+            overhead_ns: 0,
+            failure: None,
+        })
+    }
+
+    fn thread_in(&self, stages: &[Stage]) -> Option<Pid> {
+        self.current.filter(|_| stages.contains(&self.runner.stage())).map(|(job, _)| job.tid)
+    }
+
+    /// The thread that nobody else may wait for.
+    pub fn lent(&self) -> Option<Pid> {
+        self.thread_in(&[Stage::Stopping, Stage::Paused, Stage::Releasing])
+    }
+
+    /// The thread that a stop would disturb.
+    pub fn reserved(&self) -> Option<Pid> {
+        self.thread_in(&[Stage::Stopping, Stage::Paused, Stage::Releasing, Stage::Timing])
+    }
+
+    /// The length of all pauses so far. `None` during one.
+    pub fn paused_ns(&self) -> Option<u64> {
+        (self.runner.stage() != Stage::Paused).then(|| self.runner.shared.paused_ns.load(Ordering::Acquire))
+    }
+
+    pub fn is_worker(&self, pid: Pid) -> bool {
+        self.runner.shared.worker_pid.load(Ordering::Acquire) == pid
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.current.is_some()
+    }
+
+    /// Starts a burst if the budget has room for one.
+    pub fn consider(&mut self, watcher: &mut Watcher, recorder: &mut Recorder) {
+        let Some(paused_ns) = self.paused_ns() else { return };
+        recorder
+            .sampled_code
+            .drain(..)
+            .for_each(|location| self.budget.count_sample(self.keeper.has_traced(location)));
+        self.budget.advance(clock::now_ns(), paused_ns, watcher.any_running());
+        if self.current.is_none()
+            && self.failure.is_none()
+            && let Some(pause_ns) = self.budget.next_pause_ns()
+            && let Some((pid, tid)) = watcher.next_for_burst().filter(|(pid, _)| recorder.tasks.knows(*pid))
+        {
+            let job =
+                Job { pid, tid, pause_ns, wants_user_code: self.kernel_stops < KERNEL_STOPS_PASSED_OVER };
+            self.current = Some((job, recorder.tasks.process(pid, &mut recorder.interner).serial));
+            self.runner.send(job);
+        }
+    }
+
+    /// Records what has come in. Returns a change of the lent thread that the burst took from the kernel.
+    pub fn receive(&mut self, watcher: &mut Watcher, recorder: &mut Recorder) -> Option<(Pid, Change)> {
+        let (job, serial) = self.current?;
+        match self.runner.try_receive()? {
+            Message::Exited(change) => return Some((job.tid, change)),
+            Message::NoBurst => self.kernel_stops += 1,
+            Message::Failed(why) => self.failure = Some(why),
+            Message::Taken(taken) => {
+                self.kernel_stops = 0;
+                self.overhead_ns += taken.overhead_ns;
+                self.budget.count_burst(taken.burst.rate.map(|rate| rate.per_ns));
+                watcher.had_burst(job.tid, taken.overhead_ns);
+                // After an exec the addresses mean something else.
+                let is_same_program =
+                    recorder.tasks.process(job.pid, &mut recorder.interner).serial == serial;
+                self.keeper.keep(job.pid, job.tid, *taken, is_same_program, recorder);
+            }
+        }
+        self.current = None;
+        None
+    }
+}

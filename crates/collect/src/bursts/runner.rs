@@ -1,0 +1,224 @@
+//! The thread that takes bursts. It is the tracer of the thread that it is lent, from the stop to the release.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU64, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::time::Duration;
+
+use whyslow_lookahead::summary::Summary;
+use whyslow_lookahead::{Burst, BurstLimits, Handback, Lookahead, Timing, measure_clock_hz};
+use whyslow_sys::procfs::{self, Mapping, RunState, ThreadFiles};
+use whyslow_sys::regs::DWARF_SP;
+use whyslow_sys::wait::{self, Change};
+use whyslow_sys::{Pid, clock, own_process, ptrace};
+
+use crate::watch::{Stopped, Stops};
+
+const MAX_INSTRUCTIONS: u64 = 16_000_000;
+/// The clock rate moves slowly, and takes a moment to measure.
+const BURSTS_PER_CLOCK_READING: u32 = 4;
+const EAGER_WAIT_NS: u64 = 200_000;
+
+#[derive(Clone, Copy)]
+pub(super) struct Job {
+    pub pid: Pid,
+    pub tid: Pid,
+    pub pause_ns: u64,
+    /// Take no burst if the stop lands at the end of a system call.
+    pub wants_user_code: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// Idle, or summing a trace up.
+    Detached,
+    Stopping,
+    Paused,
+    /// Finishing a system call that a stop cut short.
+    Releasing,
+    Timing,
+}
+
+pub(super) struct Taken {
+    pub burst: Burst,
+    pub summary: Summary,
+    pub clock_hz: Option<f64>,
+    pub mappings: Vec<Mapping>,
+    pub sp: u64,
+    pub overhead_ns: u64,
+}
+
+/// Each job gets one of the last three.
+pub(super) enum Message {
+    Exited(Change),
+    NoBurst,
+    Failed(String),
+    Taken(Box<Taken>),
+}
+
+#[derive(Default)]
+pub(super) struct Shared {
+    stage: AtomicU8,
+    pub paused_ns: AtomicU64,
+    pub worker_pid: AtomicI32,
+}
+
+impl Shared {
+    fn enter(&self, stage: Stage) {
+        self.stage.store(stage as u8, Ordering::Release);
+    }
+}
+
+pub(super) struct Runner {
+    pub shared: Arc<Shared>,
+    jobs: Sender<Job>,
+    messages: Receiver<Message>,
+}
+
+impl Runner {
+    pub fn start(has_timer: bool) -> io::Result<Self> {
+        let ((jobs, inbox), (outbox, messages)) = (mpsc::channel(), mpsc::channel());
+        let shared = Arc::<Shared>::default();
+        let tracer_shared = shared.clone();
+        std::thread::Builder::new().name("whyslow-bursts".into()).spawn(move || {
+            own_process::wake_promptly();
+            let mut tracer = Tracer { shared: tracer_shared, outbox, stops: Stops::new(true), taken: 0 };
+            let mut lookahead = None;
+            for job in inbox {
+                // Only now, so that a run too short for a burst pays nothing.
+                let message = match lookahead.get_or_insert_with(|| {
+                    Lookahead::new(if has_timer { Timing::Best } else { Timing::PtraceOnly })
+                }) {
+                    Ok(lookahead) => tracer.run(job, lookahead),
+                    Err(error) => Message::Failed(error.to_string()),
+                };
+                tracer.shared.enter(Stage::Detached);
+                let _ = tracer.outbox.send(message);
+            }
+        })?;
+        Ok(Self { shared, jobs, messages })
+    }
+
+    pub fn stage(&self) -> Stage {
+        use Stage::*;
+        [Detached, Stopping, Paused, Releasing, Timing]
+            [usize::from(self.shared.stage.load(Ordering::Acquire))]
+    }
+
+    pub fn send(&self, job: Job) {
+        self.shared.enter(Stage::Stopping);
+        // If the thread has crashed, `try_receive` says so.
+        let _ = self.jobs.send(job);
+    }
+
+    pub fn try_receive(&self) -> Option<Message> {
+        match self.messages.try_recv() {
+            // The kernel has let go of whatever the dead thread was tracing.
+            Err(TryRecvError::Disconnected) => {
+                self.shared.enter(Stage::Detached);
+                Some(Message::Failed("lookahead crashed; please report this".into()))
+            }
+            result => result.ok(),
+        }
+    }
+}
+
+struct Tracer {
+    shared: Arc<Shared>,
+    outbox: Sender<Message>,
+    stops: Stops,
+    taken: u32,
+}
+
+impl Tracer {
+    fn run(&mut self, job: Job, lookahead: &mut Lookahead) -> Message {
+        if let Err(error) = lookahead.prepare() {
+            return Message::Failed(error.to_string());
+        }
+        self.shared.worker_pid.store(lookahead.worker_pid().unwrap_or(0), Ordering::Release);
+        let mut files = ThreadFiles::new(job.pid, job.tid, true);
+        // A thread that has blocked since it was chosen may be in a call with a time-out.
+        let is_running = files.run_state().map_or_else(
+            |_| files.stat().is_ok_and(|stat| stat.state == b'R'),
+            |state| state == RunState::Running,
+        );
+        let Some(stopped) =
+            (is_running && self.stops.request(job.tid)).then(|| self.await_stop(job, None)).flatten()
+        else {
+            return Message::NoBurst;
+        };
+        let Some(regs) = stopped.regs.filter(|regs| regs.syscall.is_none() || !job.wants_user_code) else {
+            self.stops.release(stopped);
+            return Message::NoBurst;
+        };
+
+        self.shared.enter(Stage::Paused);
+        let mut on_cpu_ns = || files.schedstat().map_or(0, |times| times.on_cpu_ns);
+        let (start_ns, cpu_before_ns, mut cpu_after_ns) = (clock::now_ns(), on_cpu_ns(), 0);
+        let mut released_ns = start_ns;
+        let limits =
+            BurstLimits { instructions: MAX_INSTRUCTIONS, pause: Duration::from_nanos(job.pause_ns) };
+        let result = lookahead.burst(job.tid, limits, |handback| {
+            (released_ns, cpu_after_ns) = (clock::now_ns(), on_cpu_ns());
+            self.shared.paused_ns.fetch_add(released_ns - start_ns, Ordering::AcqRel);
+            self.shared.enter(Stage::Releasing);
+            let last = match handback {
+                Handback::Clean => Some(stopped),
+                Handback::Consumed(change) => self.await_stop(job, Some(change)),
+                Handback::Gone => self.await_stop(job, None),
+            };
+            last.into_iter().for_each(|stopped| self.stops.release(stopped));
+            self.shared.enter(Stage::Timing);
+        });
+        self.shared.enter(Stage::Detached);
+        let burst = match result {
+            Ok(burst) => burst,
+            Err(error @ whyslow_lookahead::Error::Worker(_)) => return Message::Failed(error.to_string()),
+            Err(_) => return Message::NoBurst,
+        };
+        self.taken += 1;
+        Message::Taken(Box::new(Taken {
+            mappings: procfs::mappings(job.tid).unwrap_or_default(),
+            summary: Summary::of(lookahead.trace()),
+            clock_hz: (self.taken % BURSTS_PER_CLOCK_READING == 1).then(measure_clock_hz).flatten(),
+            sp: regs.dwarf()[DWARF_SP],
+            overhead_ns: if burst.system_calls > 0 { cpu_after_ns.saturating_sub(cpu_before_ns) } else { 0 },
+            burst,
+        }))
+    }
+
+    /// Follows the thread, from `change` if one was already taken, to a stop in which it can be released.
+    /// `None` if it is gone.
+    fn await_stop(&mut self, job: Job, mut change: Option<Change>) -> Option<Stopped> {
+        let start_ns = clock::now_ns();
+        loop {
+            match change.take().map_or_else(|| wait::poll(job.tid), |change| Ok(Some(change))) {
+                Ok(Some(Change::Stopped(stop))) => match self.stops.arrived(job.tid, stop) {
+                    None => continue,
+                    stopped => return stopped,
+                },
+                Ok(Some(exit)) => {
+                    let _ = self.outbox.send(Message::Exited(exit));
+                    break;
+                }
+                Ok(None) if clock::now_ns() - start_ns < EAGER_WAIT_NS => std::thread::yield_now(),
+                // A first thread that exits ahead of the others reports nothing until they do.
+                Ok(None) if procfs::stat(job.tid).is_ok_and(|stat| stat.is_dead()) => break,
+                Ok(None) => std::thread::sleep(Duration::from_nanos(EAGER_WAIT_NS)),
+                Err(_) => {
+                    // An exec gives a thread its process's id, under which it is still ours.
+                    while ptrace::interrupt(job.pid).is_ok()
+                        && ptrace::detach(job.pid, 0).is_err()
+                        && procfs::stat(job.pid).is_ok_and(|stat| !stat.is_dead())
+                    {
+                        std::thread::yield_now();
+                    }
+                    break;
+                }
+            }
+        }
+        self.stops.forget(job.tid);
+        None
+    }
+}

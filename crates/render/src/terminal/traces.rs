@@ -1,0 +1,279 @@
+//! What lookahead found, as text.
+
+use whyslow_analysis::{
+    AccessRow, BlockRow, BranchRow, Estimate, Mix, MixRow, Overview, PathRow, Ratio, Site, Throughput,
+    TraceView, Trips,
+};
+
+use super::Style;
+use super::grid::{Grid, Kind};
+use super::names::shorten;
+use super::overview::{header, join, notes};
+use super::text::{self, Paint, duration, percent, printable};
+use crate::access_kind;
+
+const MIX_TABLE_ROWS: usize = 8;
+
+/// Three digits and a prefix.
+pub(super) fn amount(value: f64) -> String {
+    let (scale, prefix) = [(1e12, " T"), (1e9, " G"), (1e6, " M"), (1e3, " k")]
+        .into_iter()
+        .find(|(scale, _)| value >= *scale)
+        .unwrap_or((1.0, ""));
+    let scaled = value / scale;
+    format!(
+        "{scaled:.*}{prefix}",
+        if scaled >= 100.0 {
+            0
+        } else if scaled >= 10.0 {
+            1
+        } else {
+            2
+        }
+    )
+}
+
+fn margin(estimate: &Estimate) -> String {
+    format!("±{:.0}%", (estimate.high / estimate.value - 1.0) * 100.0)
+}
+
+fn count(estimate: Option<Estimate>) -> String {
+    estimate.map(|estimate| format!("{} {}", amount(estimate.value), margin(&estimate))).unwrap_or_default()
+}
+
+/// `±?` if too few bursts saw it to say.
+fn share(ratio: Ratio) -> String {
+    let margin = ratio
+        .interval
+        .map(|(low, high)| format!("{:.0}", (high - ratio.value).max(ratio.value - low) * 100.0));
+    format!("{} ±{}", percent(ratio.value), margin.as_deref().unwrap_or("?"))
+}
+
+/// Nothing if the interval is too wide for the figure to tell anything.
+pub(super) fn ipc(throughput: Option<Throughput>) -> String {
+    let known = throughput.and_then(|known| known.ipc).filter(|ipc| ipc.low > 0.0);
+    known
+        .map(|ipc| {
+            if ipc.value < 0.5 {
+                format!("{:.2} ±{:.2}", ipc.value, ipc.high - ipc.value)
+            } else {
+                format!("{:.1} ±{:.1}", ipc.value, ipc.high - ipc.value)
+            }
+        })
+        .unwrap_or_default()
+}
+
+pub(super) fn throughput(throughput: Throughput) -> String {
+    let ipc = Some(ipc(Some(throughput)))
+        .filter(|ipc| !ipc.is_empty())
+        .map(|ipc| format!(", IPC {ipc}"))
+        .unwrap_or_default();
+    format!("{} instructions{ipc}", count(Some(throughput.instructions)))
+}
+
+/// The header's line about lookahead.
+pub(super) fn headline(overview: &Overview) -> Option<String> {
+    let pause = format!("{} of pauses left out", duration(overview.summary.paused_ns));
+    let clock =
+        overview.clock_hz.map(|clock| format!(" at {:.1} GHz", clock.value / 1e9)).unwrap_or_default();
+    match overview.throughput {
+        Ok(known) => Some(format!("{}{clock}; {pause}", throughput(known))),
+        Err(_) => (overview.summary.paused_ns > 0)
+            .then(|| format!("{pause}; too few bursts were timed to count instructions")),
+    }
+}
+
+fn site_cells(site: &Site) -> [String; 3] {
+    let [function, line] = text::place(Some(&site.place));
+    [function, line, format!("{:x}", site.address)]
+}
+
+fn grid<const N: usize>(columns: [(&str, Kind); N]) -> Grid {
+    Grid::new(columns.into_iter().chain([
+        ("function", Kind::Function),
+        ("line", Kind::Path),
+        ("address", Kind::Number),
+    ]))
+}
+
+pub(super) fn mix_totals(mix: &Mix) -> Vec<String> {
+    let gflops = mix
+        .gflops_per_s
+        .filter(|rate| rate.value >= 0.005)
+        .map(|rate| format!("{:.2} GFLOP/s {}", rate.value, margin(&rate)));
+    let bytes = |bytes: Option<Estimate>, verb: &str| {
+        bytes.map(|bytes| format!("{}B {} {verb}", amount(bytes.value), margin(&bytes)))
+    };
+    [gflops, bytes(mix.bytes_loaded, "loaded"), bytes(mix.bytes_stored, "stored")]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn mix(overview: &Overview, mix: &Mix, style: &Style) -> Vec<Vec<String>> {
+    let table = |title: &str, rows: &[MixRow]| {
+        let mut grid = Grid::new([("share", Kind::Number), ("count", Kind::Number), (title, Kind::Text)]);
+        rows.iter()
+            .filter(|row| row.share.value >= 0.001)
+            .for_each(|row| grid.row(Paint::Plain, [share(row.share), count(row.count), row.name.clone()]));
+        grid.lines(style)
+    };
+    let rates = |title: &str, rows: &mut dyn Iterator<Item = (String, Option<Throughput>)>| {
+        let mut grid =
+            Grid::new([("instructions", Kind::Number), ("IPC", Kind::Number), (title, Kind::Function)]);
+        for (name, known) in rows.filter(|(_, known)| known.is_some()).take(MIX_TABLE_ROWS) {
+            grid.row(Paint::Plain, [count(known.map(|known| known.instructions)), ipc(known), name]);
+        }
+        grid.lines(style)
+    };
+    let selected = mix
+        .instructions
+        .filter(|_| overview.summary.selected_share.is_some())
+        .map(|all| format!("{} instructions selected", count(Some(all))));
+    let totals: Vec<_> = selected.into_iter().chain(mix_totals(mix)).collect();
+    vec![
+        (!totals.is_empty()).then(|| totals.join(", ")).into_iter().collect(),
+        table("kind", &mix.kinds),
+        table("vector width", &mix.vector_widths),
+        table("opcode", &mix.opcodes),
+        rates("function", &mut overview.functions.iter().map(|row| (row.name.to_owned(), row.throughput))),
+        rates(
+            "thread",
+            &mut overview.threads.iter().map(|row| (format!("{} ({})", row.name, row.tid), row.throughput)),
+        ),
+    ]
+}
+
+fn blocks(rows: &[BlockRow], style: &Style) -> Vec<String> {
+    let mut grid = grid([("share", Kind::Number), ("executions", Kind::Number), ("length", Kind::Number)]);
+    for row in rows {
+        grid.row(
+            Paint::for_share(row.share.value),
+            [share(row.share), count(row.executions), row.length.to_string()]
+                .into_iter()
+                .chain(site_cells(&row.site)),
+        );
+    }
+    grid.lines(style)
+}
+
+/// What a branch does, in a few words.
+pub(super) fn behaviour(row: &BranchRow) -> String {
+    match (row.targets.first(), row.trips) {
+        (Some((site, ratio)), _) if site.place.function == row.site.place.function => {
+            format!("{} to {:x}", share(*ratio), site.address)
+        }
+        (Some((site, ratio)), _) => format!("{} to {}", share(*ratio), shorten(site.place.function, 24)),
+        (_, Some(Trips::Mean(mean))) => format!("{} taken, {} trips", share(row.taken), amount(mean.value)),
+        (_, Some(Trips::AtLeast(least))) => {
+            format!("{} taken, ≥ {} trips", share(row.taken), amount(least as f64))
+        }
+        _ => format!("{} taken", share(row.taken)),
+    }
+}
+
+fn branches(rows: &[BranchRow], style: &Style) -> Vec<String> {
+    let mut grid = grid([("executions", Kind::Number), ("branch", Kind::Text), ("goes", Kind::Text)]);
+    for row in rows {
+        grid.row(
+            Paint::Plain,
+            [count(row.executions), row.opcode.into(), behaviour(row)]
+                .into_iter()
+                .chain(site_cells(&row.site)),
+        );
+    }
+    grid.lines(style)
+}
+
+fn paths(rows: &[PathRow], style: &Style) -> Vec<Vec<String>> {
+    let path = |row: &PathRow| {
+        let runs = row
+            .executions
+            .map(|executions| format!(", run {} times", count(Some(executions))))
+            .unwrap_or_default();
+        let title = format!(
+            "{} of instructions: {} long{runs}",
+            style.paint(Paint::Strong, &share(row.share)),
+            row.length
+        );
+        let step = |site: &Site| {
+            let [function, line, address] = site_cells(site);
+            printable(&format!("  {address:>8}  {}  {line}", shorten(&function, style.columns / 2)))
+        };
+        [title].into_iter().chain(row.sites.iter().map(step)).collect()
+    };
+    rows.iter().map(path).collect()
+}
+
+pub(super) fn pattern(row: &AccessRow) -> String {
+    let usual = match row.stride {
+        None => "scattered".into(),
+        Some(0) => "fixed".into(),
+        Some(bytes) => format!("stride {bytes}"),
+    };
+    if row.pattern_share.value < 0.75 { format!("{usual} at times") } else { usual }
+}
+
+fn memory(rows: &[AccessRow], style: &Style) -> Vec<String> {
+    let mut grid = Grid::new([
+        ("count", Kind::Number),
+        ("access", Kind::Text),
+        ("pattern", Kind::Text),
+        ("touches", Kind::Number),
+        ("line use", Kind::Number),
+        ("unaligned", Kind::Number),
+        ("data", Kind::Path),
+        ("function", Kind::Function),
+        ("line", Kind::Path),
+    ]);
+    for row in rows {
+        let cells = [
+            count(row.count),
+            format!("{} {}", access_kind(row.kind), row.size),
+            pattern(row),
+            format!("≥{}B", amount(row.footprint_bytes as f64)),
+            format!("{:.0}%", row.line_use.value * 100.0),
+            if row.misaligned.value >= 0.01 {
+                format!("{:.0}%", row.misaligned.value * 100.0)
+            } else {
+                String::new()
+            },
+            row.data.first().map(|(name, _)| name.to_string()).unwrap_or_default(),
+        ];
+        let [function, line, address] = site_cells(&row.site);
+        grid.row(
+            Paint::Plain,
+            cells.into_iter().chain([function, if line.is_empty() { address } else { line }]),
+        );
+    }
+    grid.lines(style)
+}
+
+pub fn traces(overview: &Overview, view: &TraceView, style: &Style) -> String {
+    let mut sections = match view {
+        TraceView::Mix(found) => mix(overview, found, style),
+        TraceView::Blocks(rows) => vec![blocks(rows, style)],
+        TraceView::Branches(rows) => vec![branches(rows, style)],
+        TraceView::Paths(rows) => paths(rows, style),
+        TraceView::Memory(rows) => vec![memory(rows, style)],
+    };
+    if sections.iter().all(Vec::is_empty) {
+        sections.push(vec!["Nothing that was traced matches.".into()]);
+    }
+    let basis = overview.bursts.iter().map(|found| {
+        let covered = percent(found.covered_share);
+        style.paint(
+            Paint::Faint,
+            &format!(
+                "From {} bursts ({} timed, {} confirmed), whose code has {covered} of user samples.",
+                found.bursts, found.timed, found.confirmed
+            ),
+        )
+    });
+    join(
+        [header(overview, style)]
+            .into_iter()
+            .chain(sections)
+            .chain([notes(&overview.warnings, style).into_iter().chain(basis).collect()]),
+    )
+}
