@@ -5,7 +5,7 @@ use whyslow_testkit::{Access, Recorded, Stack, Workshop};
 use crate::scoreboard::{Scoreboard, at_least, at_most};
 
 pub fn run(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
-    for program in ["split", "rhythm", "threads", "kernel_half", "thirds", "deep", "echo_server"] {
+    for program in ["split", "rhythm", "threads", "kernel_half", "thirds", "deep", "echo_server", "locks"] {
         workshop.build(program, "");
     }
     for access in Access::ALL {
@@ -78,6 +78,26 @@ pub fn run(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
         );
         let wrong: f64 = each(&all, &|run| run.stacks().filter(is_wrong).count() as f64).iter().sum();
         board.check("deep stacks with a wrong caller, in all runs", &[wrong], at_most(0.0));
+
+        let (with, without) = (record("./locks"), record("--lookahead off ./locks"));
+        let running_s =
+            |run: &Recorded| ["wall_s", "paused_s"].map(|key| run.json["run"][key].as_f64().unwrap_or(0.0));
+        let waiting = |run: &Recorded| {
+            let [wall_s, paused_s] = running_s(run);
+            run.waited("lock", &["take_lock"]) / (2.0 * (wall_s - paused_s))
+        };
+        let figures: [(&str, &dyn Fn(&Recorded) -> f64); 2] = [
+            ("a function's share", &|run| run.self_share("holding_lock")),
+            ("time waiting for the lock", &waiting),
+        ];
+        for (what, figure) in figures {
+            let gaps: Vec<_> = with
+                .iter()
+                .zip(&without)
+                .map(|(with, without)| 100.0 * (figure(with) - figure(without)))
+                .collect();
+            board.check(&format!("locks, lookahead on less off: {what}, points"), &gaps, -3.0..=3.0);
+        }
 
         // The program fails, and with it the recording, on any error or lost request.
         let served = |run: &Recorded| run.stdout.trim().parse().unwrap_or(0.0) / 1000.0;

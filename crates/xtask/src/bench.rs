@@ -8,6 +8,7 @@ use std::path::Path;
 use whyslow_sys::clock;
 use whyslow_testkit::{Access, Workshop};
 
+use crate::counts;
 use crate::scoreboard::{Scoreboard, at_least, at_most, spread};
 
 const PERF_RECORD: &str = "perf record -q -N -o data -e cpu-clock -F 1013 --call-graph dwarf";
@@ -120,4 +121,11 @@ pub fn run(whyslow: &Path, runs: usize, board: &mut Scoreboard) {
     );
     board.check("memory, MB", &each(&|round| round[whyslow].memory_mb), at_most(150.0));
     board.check("slowdown with the ptrace sampler, %", &slowdown(ptrace), at_most(10.0));
+    for (name, command) in
+        counts::programs(workshop).iter().filter(|(name, _)| ["gzip", "CPython"].contains(name))
+    {
+        let ratios: Vec<_> =
+            (0..runs.min(5)).map(|_| counts::pause_ratio(&workshop.record(Access::Own, command))).collect();
+        board.check(&format!("pause over native time for an instruction, {name}"), &ratios, at_most(15.0));
+    }
 }

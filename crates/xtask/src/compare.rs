@@ -12,8 +12,8 @@ use whyslow_testkit::Workshop;
 use crate::scoreboard::{Scoreboard, at_most};
 
 const TOP: usize = 5;
-const SQL: &str = "create table t(k integer, v text);
-with recursive n(i) as (select 1 union all select i + 1 from n where i < 1000000)
+pub const SQL: &str = "create table t(k integer, v text);
+with recursive n(i) as (select 1 union all select i + 1 from n where i < 1500000)
   insert into t select i * 7919 % 1000003, hex(i) from n;
 create index by_key on t(k);
 select count(*), max(a.v) from t a join t b on a.k = b.k + 1;";
@@ -37,7 +37,7 @@ pub fn run(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
 }
 
 fn largest_gap(workshop: &Workshop, command: &str, prints: bool) -> f64 {
-    let inner = workshop.whyslow("", &format!("record {command}"));
+    let inner = workshop.whyslow("", &format!("record --lookahead off {command}"));
     let words: Vec<_> = [inner.get_program()]
         .into_iter()
         .chain(inner.get_args())

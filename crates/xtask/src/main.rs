@@ -4,7 +4,9 @@
 mod accuracy;
 mod bench;
 mod compare;
+mod counts;
 mod scoreboard;
+mod server;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -15,6 +17,8 @@ use whyslow_testkit::Workshop;
 const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   accuracy    shares and waits of programs whose truth is known, with and without privileges
   compare     top functions against perf's (needs perf, gzip, sqlite3, python3)
+  counts      instruction counts against Cachegrind's (needs valgrind, gzip, xz, sqlite3, python3, g++)
+  server      lookahead on a loaded server (needs Redis)
   bench       overhead, latency, size and memory beside perf (needs perf, python3, GNU time)
   toolchains  the tests that need g++, clang, lld, Go, binutils and xz";
 
@@ -50,6 +54,11 @@ fn main() -> ExitCode {
     match args.first().map(String::as_str) {
         Some("accuracy") => accuracy::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("compare") => compare::run(&Workshop::new(release_binary()), runs(3), &mut board),
+        Some("counts") => {
+            let binary = release_binary();
+            counts::run(&Workshop::new(&binary), &binary.with_file_name("cachegrind"), runs(10), &mut board);
+        }
+        Some("server") => server::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("bench") => bench::run(&release_binary(), runs(11), &mut board),
         Some("toolchains") => {
             let status =

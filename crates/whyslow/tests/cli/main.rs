@@ -4,6 +4,7 @@
 
 mod access;
 mod bad_input;
+mod lookahead;
 mod recording;
 mod reports;
 mod stacks;
