@@ -4,7 +4,7 @@
 //! stands for. The same works for anything that a trace counts: instructions, FLOPs, bytes.
 
 /// Sampling error shrinks with more bursts; the errors of the timing itself do not. This allows for them, as
-/// a share of the count at 95% confidence. `docs/lookahead-engine.md` has the measurements behind it.
+/// a share of the count at 95% confidence. `docs/measurements.md` has the measurements behind it.
 pub const SYSTEMATIC_ERROR: f64 = 0.10;
 
 /// Fewer timed bursts say too little about their own spread.
@@ -88,8 +88,12 @@ pub fn group(observations: &[Observation], untimed: usize, group_ns: f64, user_n
     let (mean_rate, mean_share) = (mean(observations, |o| o.per_ns), mean(observations, share));
     let variance = mean(observations, |o| (share(o) - mean_share).powi(2));
     let covariance = mean(observations, |o| (share(o) - mean_share) * (o.per_ns - mean_rate));
-    // More time in a group cannot mean fewer of its instructions.
-    let slope = if variance > 1e-12 { (covariance / variance).max(0.0) } else { 0.0 };
+    // The slope is the group's own rate. Where the shares hardly differ, noise would make it anything.
+    let slope = if variance > 1e-12 {
+        (covariance / variance).min(2.0 * mean_rate / mean_share).max(0.0)
+    } else {
+        0.0
+    };
     let shift = true_share - mean_share;
     let leverage = if slope > 0.0 { (1.0 + shift * shift / variance).sqrt() } else { 1.0 };
     let residual = |o: &Observation| (o.per_ns - slope * share(o)) * leverage;
@@ -184,6 +188,14 @@ mod tests {
         let outside = Observation { per_ns: 0.0, weight: 1.0, time_share: Some(0.0) };
         let estimate = group(&[inside, outside].repeat(10), 0, 200.0, 1000.0).unwrap();
         assert!((estimate.value - 800.0).abs() < 1e-6);
+    }
+
+    #[test]
+    fn a_group_that_is_nearly_everything_has_nearly_everything() {
+        let fast = Observation { per_ns: 4.0, weight: 1.0, time_share: Some(1.0) };
+        let slow = Observation { per_ns: 2.0, weight: 1.0, time_share: Some(0.99) };
+        let estimate = group(&[fast, slow].repeat(10), 0, 980.0, 1000.0).unwrap();
+        assert!((2850.0..3000.0).contains(&estimate.value), "{estimate:?}");
     }
 
     #[test]

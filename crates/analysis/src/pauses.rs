@@ -8,14 +8,7 @@ use rustc_hash::FxHashMap;
 use whyslow_profile::{Profile, Sample, ThreadId, TimeRange};
 
 /// No sample stands for more than this many, which keeps a phase's time in that phase.
-const MAX_WEIGHT_RATIO: u64 = 3;
-
-pub(crate) struct Discounted {
-    /// In order of time.
-    pub samples: Vec<Sample>,
-    /// The share of CPU time that other threads used during pauses.
-    pub share_in_pauses: f64,
-}
+const MAX_WEIGHT_RATIO: u64 = 4;
 
 /// The range among sorted, disjoint `ranges` that holds `time_ns`, with its thread.
 fn holder(ranges: &[(TimeRange, ThreadId)], time_ns: u64) -> Option<ThreadId> {
@@ -23,7 +16,8 @@ fn holder(ranges: &[(TimeRange, ThreadId)], time_ns: u64) -> Option<ThreadId> {
     (time_ns < range.end_ns).then_some(*thread)
 }
 
-pub(crate) fn discount(profile: &Profile) -> Discounted {
+/// The samples in order of time, with their weights moved.
+pub(crate) fn discount(profile: &Profile) -> Vec<Sample> {
     let mut samples = profile.samples.clone();
     samples.sort_by_key(|sample| sample.time_ns);
     let pauses: Vec<_> = profile.bursts.iter().map(|burst| (burst.paused, burst.thread)).collect();
@@ -32,9 +26,10 @@ pub(crate) fn discount(profile: &Profile) -> Discounted {
         .iter()
         .flat_map(|burst| burst.disturbed.iter().map(|range| (*range, burst.thread)))
         .collect();
+    let competed: Vec<_> =
+        profile.bursts.iter().filter_map(|burst| Some((burst.competed?, burst.thread))).collect();
     // For each thread, the samples whose weight is still to be passed on.
     let mut owed = FxHashMap::<ThreadId, Vec<(usize, u64)>>::default();
-    let mut in_pauses_ns = 0;
     for index in 0..samples.len() {
         let Sample { time_ns, thread, weight_ns, inferred, .. } = samples[index];
         let (paused, owed) = (holder(&pauses, time_ns), owed.entry(thread).or_default());
@@ -42,8 +37,10 @@ pub(crate) fn discount(profile: &Profile) -> Discounted {
             continue;
         } else if paused == Some(thread) {
             samples[index].weight_ns = 0;
-        } else if paused.is_some() || holder(&disturbed, time_ns) == Some(thread) {
-            in_pauses_ns += if paused.is_some() { weight_ns } else { 0 };
+        } else if paused.is_some()
+            || holder(&competed, time_ns).is_some()
+            || holder(&disturbed, time_ns) == Some(thread)
+        {
             owed.push((index, weight_ns));
         } else {
             // Only part of what is owed, so that it is spread over several samples.
@@ -55,8 +52,7 @@ pub(crate) fn discount(profile: &Profile) -> Discounted {
         }
     }
     // A sample that nothing followed keeps its own weight.
-    let share_in_pauses = crate::share(in_pauses_ns, samples.iter().map(|sample| sample.weight_ns).sum());
-    Discounted { samples, share_in_pauses }
+    samples
 }
 
 #[test]
@@ -64,7 +60,7 @@ fn spinning_on_a_paused_thread_leaves_no_trace() {
     let mut profile = crate::test_profile::profile(&[("work", 40), ("spin", 20), ("work", 40)]);
     let paused = TimeRange { start_ns: 40_000_000, end_ns: 60_000_000 };
     let weights = |profile: &Profile| {
-        let samples = discount(profile).samples;
+        let samples = discount(profile);
         [1, 2].map(|stack| {
             samples
                 .iter()
@@ -75,7 +71,7 @@ fn spinning_on_a_paused_thread_leaves_no_trace() {
     };
     assert_eq!(weights(&profile), [80, 20]);
     profile.bursts = vec![whyslow_profile::Burst { thread: 1, paused, ..Default::default() }];
-    assert_eq!((weights(&profile), discount(&profile).share_in_pauses), ([100, 0], 0.2));
+    assert_eq!(weights(&profile), [100, 0]);
     profile.bursts[0].thread = 0;
     assert_eq!(weights(&profile), [80, 0], "the paused thread did no work");
 }

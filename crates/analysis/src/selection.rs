@@ -9,7 +9,7 @@ use whyslow_profile::{
 };
 
 use crate::Error;
-use crate::pauses::{self, Discounted};
+use crate::pauses;
 
 /// Each list that is not empty must have a match. Patterns may use `*`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,7 +38,6 @@ pub struct Selection<'a> {
     pub(crate) samples: Vec<Sample>,
     /// The weight of the selected samples and the others.
     pub(crate) all_ns: u64,
-    pub(crate) share_in_pauses: f64,
     /// The weight of each stack, and whether it is cut.
     pub(crate) stacks: Vec<((StackId, bool), u64)>,
     pub(crate) total_ns: u64,
@@ -86,14 +85,13 @@ impl<'a> Selection<'a> {
                 && any_or_all(&filter.opcodes, |pattern| matches(&pattern.to_lowercase(), &operation.opcode))
         };
         let operations = profile.operations.iter().map(operation).collect();
-        let Discounted { mut samples, share_in_pauses } = pauses::discount(profile);
+        let mut samples = pauses::discount(profile);
         let all_ns = samples.iter().map(|sample| sample.weight_ns).sum();
         let mut selection = Self {
             profile,
             filter,
             samples: Vec::new(),
             all_ns,
-            share_in_pauses,
             stacks: Vec::new(),
             total_ns: 0,
             threads,

@@ -14,9 +14,8 @@ pub struct Summary<'a> {
     pub totals: &'a Totals,
     /// Without the pauses.
     pub wall_ns: u64,
+    /// By how much lookahead delayed the program.
     pub paused_ns: u64,
-    /// The CPU time outside the pauses.
-    busy_ns: u64,
     pub user_ns: u64,
     pub system_ns: u64,
     /// The wall time in which no thread was on a CPU. `None` if only some code is selected.
@@ -42,7 +41,7 @@ pub struct ThreadRow<'a> {
 
 impl Summary<'_> {
     pub fn cores_used(&self) -> f64 {
-        share(self.busy_ns, self.wall_ns).min(self.run.cpus.max(1).into())
+        share(self.user_ns + self.system_ns, self.wall_ns).min(self.run.cpus.max(1).into())
     }
 
     /// The shares of wall time in user code, in the kernel, and waiting.
@@ -57,12 +56,9 @@ pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
     let profile = selection.profile;
     let totals = &profile.totals;
     let range = selection.filter.time_ns.clone().unwrap_or(0..u64::MAX);
-    let inside = |start_ns: u64, end_ns: u64| {
-        end_ns.min(range.end).min(totals.wall_ns).saturating_sub(start_ns.max(range.start))
-    };
     let paused_ns =
-        profile.bursts.iter().map(|burst| inside(burst.paused.start_ns, burst.paused.end_ns)).sum();
-    let wall_ns = inside(0, u64::MAX).saturating_sub(paused_ns);
+        profile.delays.iter().filter(|delay| range.contains(&delay.time_ns)).map(|delay| delay.lost_ns).sum();
+    let wall_ns = range.end.min(totals.wall_ns).saturating_sub(range.start).saturating_sub(paused_ns);
     let kernel_ns: u64 = selection
         .samples
         .iter()
@@ -74,7 +70,7 @@ pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
         selection.is_everything() && (user_ns + system_ns) as f64 >= selection.total_ns as f64 * 0.95
     });
     let (user_ns, system_ns) = counted.unwrap_or((selection.total_ns - kernel_ns, kernel_ns));
-    let busy_ns = (user_ns + system_ns) as f64 * (1.0 - selection.share_in_pauses);
+    let busy_ns = (user_ns + system_ns) as f64;
     let observed = || selection.samples.iter().filter(|sample| !sample.inferred);
     let (sum, squares) = observed()
         .map(|sample| sample.weight_ns as f64)
@@ -84,7 +80,6 @@ pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
         totals,
         wall_ns,
         paused_ns,
-        busy_ns: busy_ns as u64,
         user_ns,
         system_ns,
         idle_ns: selection.has_all_code().then(|| {

@@ -230,7 +230,9 @@ impl<'a> Session<'a> {
         let Some(watcher) = &mut self.watcher else { return CHORE_INTERVAL_NS };
         let counts_from_birth = self.options.scope == Scope::Command && self.options.delay_ns == 0;
         let pauses = match &self.bursts {
-            Ok(bursts) => bursts.paused_ns().map(|total_ns| Pauses { total_ns, reserved: bursts.reserved() }),
+            Ok(bursts) => {
+                bursts.held_up_ns().map(|total_ns| Pauses { total_ns, reserved: bursts.reserved() })
+            }
             Err(_) => Some(Pauses::default()),
         };
         // Nothing that the threads do during a pause is worth a look, and the burst can use the CPU.

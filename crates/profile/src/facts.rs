@@ -4,7 +4,7 @@
 
 use prost::{Enumeration, Message};
 
-use crate::{Block, Burst, Operation};
+use crate::{Block, Burst, Delay, Operation};
 
 pub type ModuleId = u32;
 pub type LocationId = u32;
@@ -64,6 +64,8 @@ pub struct Facts {
     /// In order of time. Their pauses do not overlap.
     #[prost(message, repeated, tag = "17")]
     pub bursts: Vec<Burst>,
+    #[prost(message, repeated, tag = "18")]
+    pub delays: Vec<Delay>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]

@@ -31,6 +31,7 @@ pub struct Profile {
     pub operations: Vec<Operation>,
     pub blocks: Vec<Block>,
     pub bursts: Vec<Burst>,
+    pub delays: Vec<Delay>,
     pub warnings: Vec<String>,
 }
 
@@ -79,6 +80,7 @@ impl Profile {
         self.operations.extend(facts.operations);
         self.blocks.extend(facts.blocks);
         self.bursts.extend(facts.bursts);
+        self.delays.extend(facts.delays);
         self.warnings.extend(facts.warnings);
         true
     }

@@ -79,6 +79,18 @@ pub struct Burst {
     pub paths: Vec<PathCount>,
     #[prost(message, repeated, tag = "14")]
     pub accesses: Vec<AccessCount>,
+    /// If no CPU was free: the time after the pause in which the burst's work competed with the program.
+    #[prost(message, optional, tag = "15")]
+    pub competed: Option<TimeRange>,
+}
+
+/// How much later a burst made the program. That is less than its pause if other threads got on with their work.
+#[derive(Clone, Copy, PartialEq, Eq, Message)]
+pub struct Delay {
+    #[prost(uint64, tag = "1")]
+    pub time_ns: u64,
+    #[prost(uint64, tag = "2")]
+    pub lost_ns: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]

@@ -43,6 +43,32 @@ pub fn wake_promptly() {
     }
 }
 
+/// Keeps the calling thread off one CPU, if it has another, until this is dropped.
+pub struct AvoidedCpu(libc::cpu_set_t);
+
+impl AvoidedCpu {
+    pub fn new(cpu: u32) -> Option<Self> {
+        // SAFETY: all zeros is a valid set, the calls are given its size, and the CPU's number is within it.
+        unsafe {
+            let mut allowed: libc::cpu_set_t = std::mem::zeroed();
+            let size = size_of_val(&allowed);
+            if libc::sched_getaffinity(0, size, &mut allowed) != 0 || cpu as usize >= 8 * size {
+                return None;
+            }
+            let mut others = allowed;
+            libc::CPU_CLR(cpu as usize, &mut others);
+            (libc::sched_setaffinity(0, size, &others) == 0).then_some(Self(allowed))
+        }
+    }
+}
+
+impl Drop for AvoidedCpu {
+    fn drop(&mut self) {
+        // SAFETY: the call is given the set's size.
+        unsafe { libc::sched_setaffinity(0, size_of_val(&self.0), &self.0) };
+    }
+}
+
 /// The width of the terminal on descriptor `fd`, if it is one.
 pub fn terminal_columns(fd: &impl std::os::fd::AsRawFd) -> Option<usize> {
     let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };

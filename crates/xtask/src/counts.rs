@@ -65,7 +65,7 @@ fn number(json: &Value, pointer: &str) -> f64 {
 /// The time paused for each traced instruction, over the time that an instruction takes by itself.
 pub fn pause_ratio(run: &Recorded) -> f64 {
     let field = |pointer: &str| number(&run.json, pointer);
-    field("/run/paused_s")
+    field("/lookahead/pause_s")
         / field("/lookahead/traced_instructions")
         / (field("/run/user_s") / field("/instructions/value"))
 }

@@ -73,6 +73,8 @@ pub struct BurstStatistics<'a> {
     /// Those in which the real thread was seen to do what the trace predicted.
     pub confirmed: usize,
     pub traced_instructions: u64,
+    /// Of the traced threads alone.
+    pub pause_ns: u64,
     pub longest_pause_ns: u64,
     /// The share of user samples that fell in traced code.
     pub covered_share: f64,
@@ -431,6 +433,7 @@ impl<'s, 'a> Traces<'s, 'a> {
             .iter()
             .filter(|(_, location)| covers(&code, self.selection.profile.locations[*location as usize]));
         let bursts = || self.each_burst().map(|(_, burst)| burst);
+        let pauses = || bursts().map(|burst| burst.paused.end_ns.saturating_sub(burst.paused.start_ns));
         let mut ends = FxHashMap::default();
         bursts().for_each(|burst| *ends.entry(burst.end.as_str()).or_default() += 1);
         BurstStatistics {
@@ -438,10 +441,8 @@ impl<'s, 'a> Traces<'s, 'a> {
             timed: self.timed().count(),
             confirmed: bursts().filter(|burst| burst.confirmations > 0).count(),
             traced_instructions: bursts().map(|burst| burst.instructions).sum(),
-            longest_pause_ns: bursts()
-                .map(|burst| burst.paused.end_ns.saturating_sub(burst.paused.start_ns))
-                .max()
-                .unwrap_or(0),
+            pause_ns: pauses().sum(),
+            longest_pause_ns: pauses().max().unwrap_or(0),
             covered_share: share(covered.count() as u64, self.user_samples.len() as u64),
             ends: heaviest_first(ends),
         }

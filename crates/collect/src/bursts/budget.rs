@@ -72,6 +72,7 @@ impl Budget {
             .clamp(SLOWEST_PACE, 1.0)
     }
 
+    /// `paused_ns` is by how much bursts have delayed the program so far.
     pub fn advance(&mut self, now_ns: u64, paused_ns: u64, is_running: bool) {
         let (last_ns, last_paused_ns) = self.last.replace((now_ns, paused_ns)).unwrap_or((now_ns, paused_ns));
         let spent_ns = paused_ns - last_paused_ns;

@@ -56,6 +56,7 @@ impl Keeper {
             thread: recorder.tasks.thread_id(pid, tid, &mut recorder.interner),
             paused: range(&taken.burst.paused),
             disturbed: taken.burst.disturbed.iter().map(range).collect(),
+            competed: taken.competed.as_ref().map(range),
             end: taken.burst.end.reason(),
             instructions: taken.summary.instructions,
             detailed_instructions: taken.summary.detailed_instructions,

@@ -55,17 +55,18 @@ impl Bursts {
 
     /// The thread that nobody else may wait for.
     pub fn lent(&self) -> Option<Pid> {
-        self.thread_in(&[Stage::Stopping, Stage::Paused, Stage::Releasing])
+        self.thread_in(&[Stage::Attached])
     }
 
     /// The thread that a stop would disturb.
     pub fn reserved(&self) -> Option<Pid> {
-        self.thread_in(&[Stage::Stopping, Stage::Paused, Stage::Releasing, Stage::Timing])
+        self.thread_in(&[Stage::Attached, Stage::Timing])
     }
 
-    /// The length of all pauses so far. `None` during one.
-    pub fn paused_ns(&self) -> Option<u64> {
-        (self.runner.stage() != Stage::Paused).then(|| self.runner.shared.paused_ns.load(Ordering::Acquire))
+    /// For how long bursts have held the program up, by pausing it or by competing with it. `None` while one does.
+    pub fn held_up_ns(&self) -> Option<u64> {
+        let shared = &self.runner.shared;
+        (!shared.is_held_up.load(Ordering::Acquire)).then(|| shared.held_up_ns.load(Ordering::Acquire))
     }
 
     pub fn is_worker(&self, pid: Pid) -> bool {
@@ -78,19 +79,23 @@ impl Bursts {
 
     /// Starts a burst if the budget has room for one.
     pub fn consider(&mut self, watcher: &mut Watcher, recorder: &mut Recorder) {
-        let Some(paused_ns) = self.paused_ns() else { return };
         recorder
             .sampled_code
             .drain(..)
             .for_each(|location| self.budget.count_sample(self.keeper.has_traced(location)));
-        self.budget.advance(clock::now_ns(), paused_ns, watcher.any_running());
+        self.budget.advance(clock::now_ns(), watcher.delay_ns(), watcher.any_running());
         if self.current.is_none()
             && self.failure.is_none()
             && let Some(pause_ns) = self.budget.next_pause_ns()
             && let Some((pid, tid)) = watcher.next_for_burst().filter(|(pid, _)| recorder.tasks.knows(*pid))
         {
-            let job =
-                Job { pid, tid, pause_ns, wants_user_code: self.kernel_stops < KERNEL_STOPS_PASSED_OVER };
+            let job = Job {
+                pid,
+                tid,
+                pause_ns,
+                wants_user_code: self.kernel_stops < KERNEL_STOPS_PASSED_OVER,
+                is_crowded: watcher.leaves_no_cpu_free(),
+            };
             self.current = Some((job, recorder.tasks.process(pid, &mut recorder.interner).serial));
             self.runner.send(job);
         }

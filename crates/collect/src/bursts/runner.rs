@@ -1,13 +1,15 @@
 //! The thread that takes bursts. It is the tracer of the thread that it is lent, from the stop to the release.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::time::Duration;
 
 use whyslow_lookahead::summary::Summary;
-use whyslow_lookahead::{Burst, BurstLimits, Handback, Lookahead, Timing, measure_clock_hz};
+use whyslow_lookahead::{Burst, BurstLimits, Error, Handback, Lookahead, Timing, measure_clock_hz};
+use whyslow_sys::own_process::AvoidedCpu;
 use whyslow_sys::procfs::{self, Mapping, RunState, ThreadFiles};
 use whyslow_sys::regs::DWARF_SP;
 use whyslow_sys::wait::{self, Change};
@@ -27,16 +29,15 @@ pub(super) struct Job {
     pub pause_ns: u64,
     /// Take no burst if the stop lands at the end of a system call.
     pub wants_user_code: bool,
+    /// The program leaves no CPU free, so all of the burst's work holds it up.
+    pub is_crowded: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
     /// Idle, or summing a trace up.
     Detached,
-    Stopping,
-    Paused,
-    /// Finishing a system call that a stop cut short.
-    Releasing,
+    Attached,
     Timing,
 }
 
@@ -47,6 +48,7 @@ pub(super) struct Taken {
     pub mappings: Vec<Mapping>,
     pub sp: u64,
     pub overhead_ns: u64,
+    pub competed: Option<Range<u64>>,
 }
 
 /// Each job gets one of the last three.
@@ -60,11 +62,22 @@ pub(super) enum Message {
 #[derive(Default)]
 pub(super) struct Shared {
     stage: AtomicU8,
-    pub paused_ns: AtomicU64,
+    /// The program is paused, or competing with the burst.
+    pub is_held_up: AtomicBool,
+    /// For how long it has been, until the last time that it ceased to be.
+    pub held_up_ns: AtomicU64,
     pub worker_pid: AtomicI32,
 }
 
 impl Shared {
+    /// Ends a hold-up that began at `start_ns`, unless it has ended already.
+    fn end_hold_up(&self, start_ns: u64) {
+        if self.is_held_up.load(Ordering::Acquire) {
+            self.held_up_ns.fetch_add(clock::now_ns() - start_ns, Ordering::AcqRel);
+            self.is_held_up.store(false, Ordering::Release);
+        }
+    }
+
     fn enter(&self, stage: Stage) {
         self.stage.store(stage as u8, Ordering::Release);
     }
@@ -102,12 +115,11 @@ impl Runner {
 
     pub fn stage(&self) -> Stage {
         use Stage::*;
-        [Detached, Stopping, Paused, Releasing, Timing]
-            [usize::from(self.shared.stage.load(Ordering::Acquire))]
+        [Detached, Attached, Timing][usize::from(self.shared.stage.load(Ordering::Acquire))]
     }
 
     pub fn send(&self, job: Job) {
-        self.shared.enter(Stage::Stopping);
+        self.shared.enter(Stage::Attached);
         // If the thread has crashed, `try_receive` says so.
         let _ = self.jobs.send(job);
     }
@@ -117,6 +129,7 @@ impl Runner {
             // The kernel has let go of whatever the dead thread was tracing.
             Err(TryRecvError::Disconnected) => {
                 self.shared.enter(Stage::Detached);
+                self.shared.is_held_up.store(false, Ordering::Release);
                 Some(Message::Failed("lookahead crashed; please report this".into()))
             }
             result => result.ok(),
@@ -153,16 +166,35 @@ impl Tracer {
             return Message::NoBurst;
         };
 
-        self.shared.enter(Stage::Paused);
-        let mut on_cpu_ns = || files.schedstat().map_or(0, |times| times.on_cpu_ns);
-        let (start_ns, cpu_before_ns, mut cpu_after_ns) = (clock::now_ns(), on_cpu_ns(), 0);
-        let mut released_ns = start_ns;
+        let start_ns = clock::now_ns();
+        self.shared.is_held_up.store(true, Ordering::Release);
+        let taken = self.take(job, stopped, regs.dwarf()[DWARF_SP], start_ns, lookahead);
+        self.shared.end_hold_up(start_ns);
+        match taken {
+            Ok(taken) => Message::Taken(Box::new(taken)),
+            Err(error @ Error::Worker(_)) => Message::Failed(error.to_string()),
+            Err(_) => Message::NoBurst,
+        }
+    }
+
+    fn take(
+        &mut self,
+        job: Job,
+        stopped: Stopped,
+        sp: u64,
+        start_ns: u64,
+        lookahead: &mut Lookahead,
+    ) -> Result<Taken, Error> {
+        let mut files = ThreadFiles::new(job.pid, job.tid, true);
+        let on_cpu_ns = |files: &mut ThreadFiles| files.schedstat().map_or(0, |times| times.on_cpu_ns);
+        let (cpu_before_ns, mut cpu_after_ns, mut avoided) = (on_cpu_ns(&mut files), 0, None);
         let limits =
             BurstLimits { instructions: MAX_INSTRUCTIONS, pause: Duration::from_nanos(job.pause_ns) };
-        let result = lookahead.burst(job.tid, limits, |handback| {
-            (released_ns, cpu_after_ns) = (clock::now_ns(), on_cpu_ns());
-            self.shared.paused_ns.fetch_add(released_ns - start_ns, Ordering::AcqRel);
-            self.shared.enter(Stage::Releasing);
+        let burst = lookahead.burst(job.tid, limits, |handback| {
+            cpu_after_ns = on_cpu_ns(&mut files);
+            if !job.is_crowded {
+                self.shared.end_hold_up(start_ns);
+            }
             let last = match handback {
                 Handback::Clean => Some(stopped),
                 Handback::Consumed(change) => self.await_stop(job, Some(change)),
@@ -170,22 +202,25 @@ impl Tracer {
             };
             last.into_iter().for_each(|stopped| self.stops.release(stopped));
             self.shared.enter(Stage::Timing);
+            // The scheduler would often leave the two of us to share one CPU, for tens of milliseconds.
+            avoided = files.stat().ok().and_then(|stat| AvoidedCpu::new(stat.cpu));
         });
         self.shared.enter(Stage::Detached);
-        let burst = match result {
-            Ok(burst) => burst,
-            Err(error @ whyslow_lookahead::Error::Worker(_)) => return Message::Failed(error.to_string()),
-            Err(_) => return Message::NoBurst,
-        };
+        let burst = burst?;
         self.taken += 1;
-        Message::Taken(Box::new(Taken {
+        let taken = Taken {
             mappings: procfs::mappings(job.tid).unwrap_or_default(),
             summary: Summary::of(lookahead.trace()),
             clock_hz: (self.taken % BURSTS_PER_CLOCK_READING == 1).then(measure_clock_hz).flatten(),
-            sp: regs.dwarf()[DWARF_SP],
+            sp,
             overhead_ns: if burst.system_calls > 0 { cpu_after_ns.saturating_sub(cpu_before_ns) } else { 0 },
+            competed: None,
             burst,
-        }))
+        };
+        // Now, so that the next burst starts when it is due.
+        lookahead.prepare()?;
+        drop(avoided);
+        Ok(Taken { competed: job.is_crowded.then(|| taken.burst.paused.end..clock::now_ns()), ..taken })
     }
 
     /// Follows the thread, from `change` if one was already taken, to a stop in which it can be released.

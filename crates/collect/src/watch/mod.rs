@@ -5,6 +5,7 @@
 
 mod cpu_ledger;
 mod discovery;
+mod hold_ups;
 mod probe;
 mod repair;
 mod stops;
@@ -14,6 +15,7 @@ mod waits;
 
 use cpu_ledger::TickCheck;
 pub(crate) use discovery::{Discovery, Roots};
+use hold_ups::HoldUps;
 use rustc_hash::FxHashMap;
 pub(crate) use stops::{Stopped, Stops};
 use thread::{Context, WatchedThread};
@@ -38,6 +40,7 @@ const UNCLAIMED_SAMPLE_NS: u64 = 1000 * MILLISECOND_NS;
 /// What the watcher must know of lookahead.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Pauses {
+    /// For how long bursts have held the program up.
     pub total_ns: u64,
     /// A thread that must not be stopped.
     pub reserved: Option<Pid>,
@@ -49,6 +52,7 @@ pub(crate) struct Watcher {
     stops: Stops,
     sampler: Sampler,
     all_ticks: TickCheck,
+    hold_ups: HoldUps,
     base_interval_ns: u64,
     /// A moving average.
     poll_cost_ns: u64,
@@ -77,6 +81,7 @@ impl Watcher {
             sampler,
             base_interval_ns: if sampler == Sampler::Ptrace { period_ns } else { WAIT_POLL_NS },
             all_ticks: TickCheck::default(),
+            hold_ups: HoldUps::default(),
             poll_cost_ns: 0,
             open_file_threads: (file_limit / 4 / ThreadFiles::DESCRIPTORS) as usize,
             cpus,
@@ -102,6 +107,15 @@ impl Watcher {
 
     pub fn any_running(&self) -> bool {
         self.running_threads > 0
+    }
+
+    pub fn leaves_no_cpu_free(&self) -> bool {
+        self.running_threads >= self.cpus || self.hold_ups.usually_running > self.cpus as f64 - 0.8
+    }
+
+    /// By how much bursts have delayed the program.
+    pub fn delay_ns(&self) -> u64 {
+        self.hold_ups.delay_ns
     }
 
     /// The threads that we are attached to.
@@ -157,11 +171,15 @@ impl Watcher {
             sampler: self.sampler,
             all_ticks: &mut self.all_ticks,
         };
-        let mut wanted = Vec::new();
+        let (mut wanted, mut worked_ns) = (Vec::new(), 0);
+        let correction = self.hold_ups.correction(pauses.total_ns, interval_ns);
         self.running_threads = 0;
         self.threads.retain(|tid, thread| {
             let is_alive = (is_numerous && thread.is_dormant(start_ns))
-                || thread.look(interval_ns, pauses.total_ns, &mut context);
+                || thread
+                    .look(interval_ns, correction, &mut context)
+                    .map(|own_ns| worked_ns += own_ns)
+                    .is_some();
             self.running_threads += usize::from(is_alive && thread.is_running());
             if !is_alive {
                 thread.finish(&mut context);
@@ -178,6 +196,10 @@ impl Watcher {
         });
         self.poll_cost_ns =
             (self.poll_cost_ns * 7 + (clock::own_cpu_ns() - cpu_before_ns).min(2 * interval_ns)) / 8;
+        let time_ns = start_ns.saturating_sub(context.recorder.origin_ns);
+        let delay =
+            self.hold_ups.settle(pauses.total_ns, worked_ns, self.running_threads.min(self.cpus), time_ns);
+        context.recorder.store.pending().facts.delays.extend(delay);
         // Last, so that no thread stands still while we look at the others.
         for tid in wanted {
             if let Some(thread) = self.threads.get_mut(&tid) {

@@ -49,9 +49,9 @@ impl WaitLedger {
     }
 
     /// Returns the time credited.
-    pub fn credit(&mut self, place: &Place, last_look_ns: u64, now_ns: u64, times: SchedStat) -> u64 {
+    pub fn credit(&mut self, place: &Place, since_look_ns: u64, now_ns: u64, times: SchedStat) -> u64 {
         let off_cpu_ns = (now_ns - self.since_ns).saturating_sub(times.on_cpu_ns + times.runnable_ns);
-        let waited_ns = off_cpu_ns.saturating_sub(self.credited_ns).min(now_ns - last_look_ns);
+        let waited_ns = off_cpu_ns.saturating_sub(self.credited_ns).min(since_look_ns);
         self.credited_ns += waited_ns;
         self.add(place, now_ns, waited_ns);
         waited_ns
@@ -73,6 +73,11 @@ impl WaitLedger {
             span.waited_ns -= moved_ns;
             self.add(new, end_ns, moved_ns);
         }
+    }
+
+    /// Raises the cap, for time that is being made up.
+    pub fn allow(&mut self, extra_ns: u64) {
+        self.since_ns = self.since_ns.saturating_sub(extra_ns);
     }
 
     /// Leaves this much time in the queue out of the profile.

@@ -84,6 +84,7 @@ impl Chain {
         let mut memory = TargetMemory::new(tid);
         loop {
             let instructions = limits.instructions.saturating_sub(self.instructions);
+            let began = Instant::now();
             let outcome = engine.run(&start, &mut memory, Limits { instructions, ..limits });
             self.end = outcome.end;
             self.instructions += outcome.instructions;
@@ -97,7 +98,14 @@ impl Chain {
                 return Ok(stretch);
             }
             let [number, _, rdx, _, _, _, rsi, rdi, r8, r9, r10, ..] = predicted.gprs;
-            if stretch.is_long() || !calls::may_follow(tid, number, [rdi, rsi, rdx, r10, r8, r9]) {
+            // Another like it would not fit, and a piece of one may be too short to time.
+            let is_last_whole = stretch.can_be_timed()
+                && (stretch.instructions * 2 > instructions
+                    || Instant::now() + 2 * began.elapsed() > limits.deadline);
+            if stretch.is_long()
+                || is_last_whole
+                || !calls::may_follow(tid, number, [rdi, rsi, rdx, r10, r8, r9])
+            {
                 return Ok(stretch);
             }
             engine.rest();

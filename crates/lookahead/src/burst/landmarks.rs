@@ -23,6 +23,10 @@ pub fn consistent(times_ns: &[f64], sightings: &[Sighting]) -> Vec<Landmark> {
     let mut series: Vec<Vec<Landmark>> = Vec::new();
     for (sample, (&user_ns, sighting)) in times_ns.iter().zip(sightings).enumerate() {
         let &Sighting::Once(position) = sighting else { continue };
+        // Seen behind where it had got to: the thread has left the trace, and is doing the same things again.
+        if matches!(longest(series.iter())[..], [_, .., last] if position < last.position) {
+            break;
+        }
         let leads_here = |last: &Landmark| {
             last.position <= position
                 && ((position - last.position) as f64)
@@ -87,6 +91,11 @@ mod tests {
     #[test]
     fn false_matches_are_left_out() {
         assert_eq!(rate_of(&[Once(100), Once(90_000), Once(500), Once(700), Once(600)], 0.0), Some(2.0));
+    }
+
+    #[test]
+    fn a_thread_that_repeats_the_trace_is_timed_on_its_first_pass() {
+        assert_eq!(rate_of(&[100, 400, 700, 110, 410, 710, 120, 420, 720].map(Once), 0.0), Some(3.0));
     }
 
     #[test]

@@ -155,12 +155,23 @@ impl Stopwatch {
         let sample_ns = self.sample_ns?;
         let recurrence = Recurrence::of(engine.trace());
         if let Some(counter) = counter::choose(&recurrence) {
+            // A thread takes tens of milliseconds to win back a large working set, and is paused again soon after.
+            // Only a random moment of that cycle gives its mean rate.
+            if burst.pages_copied >= LARGE_WORKING_SET_PAGES {
+                let cycle_ns = 2 * (burst.paused.end - burst.paused.start);
+                std::thread::sleep(Duration::from_nanos(
+                    now_ns().wrapping_mul(0x9e37_79b9) % cycle_ns.max(1),
+                ));
+            }
             return counter::rate(tid, &counter, &recurrence, sample_ns);
         }
         let hit_ns = self.hit_ns?;
         let marker = if burst.instructions < u64::from(burst.system_calls) * INSTRUCTIONS_PER_CALL_OF_A_SERVER
         {
             marker::per_request(&recurrence, burst.system_calls)
+        } else if guess_ns == 0 {
+            // An armed breakpoint can slow a tight loop threefold, and there are no landmarks here to show it.
+            None
         } else {
             // Hits may add an eighth to the thread's time.
             let trace_ns = guess_ns.max(burst.instructions / Stretch::INSTRUCTIONS_PER_NS);

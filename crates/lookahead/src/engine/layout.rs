@@ -26,6 +26,8 @@ pub const FUEL_BIAS: u64 = 1 << 56;
 pub const CURSOR: u32 = BASE + 288;
 /// The guest address of the latest indirect branch's target.
 pub const BRANCH_TARGET: u32 = BASE + 296;
+/// How far `POOL`, and in the next word `TRACE`, have memory behind them.
+pub const WARM_ENDS: u32 = BASE + 304;
 
 // Translated code's own variables.
 pub const SPILLS: u32 = BASE + 512;

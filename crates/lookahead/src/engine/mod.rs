@@ -29,7 +29,7 @@ use std::time::Instant;
 use arena::Arena;
 use cache::CodeCache;
 use guest::Guest;
-use layout::{MAX_PROBES, TRACE, TRACE_SLACK};
+use layout::{MAX_PROBES, POOL, POOL_BYTES, TRACE, TRACE_BYTES, TRACE_SLACK, WARM_ENDS};
 use pages::Pages;
 pub use pages::{PAGE_BYTES, PageSource};
 use placement::Urgency;
@@ -69,6 +69,8 @@ pub struct Engine {
     pages: Pages,
     cache: CodeCache,
     trace_end: u32,
+    /// How much of the pool and of the trace has memory behind it.
+    warm_bytes: [u32; 2],
 }
 
 impl Engine {
@@ -83,7 +85,15 @@ impl Engine {
         let mut arena = Arena::new().map_err(Error::Worker)?;
         let cache = CodeCache::new(&mut arena);
         let pages = Pages::default();
-        let mut engine = Engine { worker: None, worker_busy: false, arena, pages, cache, trace_end: TRACE };
+        let mut engine = Engine {
+            worker: None,
+            worker_busy: false,
+            arena,
+            pages,
+            cache,
+            trace_end: TRACE,
+            warm_bytes: [0; 2],
+        };
         engine.start_trace()?;
         Ok(engine)
     }
@@ -102,11 +112,28 @@ impl Engine {
         if self.cache.is_crowded() {
             self.cache = CodeCache::new(&mut self.arena);
         }
+        self.warm_up();
         self.distrust_code();
         self.pages.clear(&mut self.arena);
         self.place_worker(Urgency::TargetPaused);
         self.trace_end = TRACE;
         Ok(())
+    }
+
+    /// Gives memory to as much of the pool and the trace as the next run is likely to need. Page faults on a
+    /// virtual machine would otherwise take most of each pause until the buffers stop growing.
+    fn warm_up(&mut self) {
+        const FIRST_BYTES: u32 = 4 << 20;
+        let used = [self.pages.pool_used(), self.trace_end - TRACE];
+        for (index, (start, limit)) in [(POOL, POOL_BYTES), (TRACE, TRACE_BYTES)].into_iter().enumerate() {
+            let warm = &mut self.warm_bytes[index];
+            let wanted = (used[index] + used[index].min(8 * FIRST_BYTES) + FIRST_BYTES).min(limit);
+            while *warm < wanted {
+                self.arena.set(start + *warm, 0);
+                *warm += PAGE_BYTES as u32;
+            }
+            self.arena.set(WARM_ENDS + 8 * index as u32, (start + *warm).into());
+        }
     }
 
     /// Has the next run compare its code with the target's again.

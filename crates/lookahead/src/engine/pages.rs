@@ -66,6 +66,10 @@ impl Pages {
         self.copied.len()
     }
 
+    pub fn pool_used(&self) -> u32 {
+        self.pool_used
+    }
+
     /// Forgets every copy.
     pub fn clear(&mut self, arena: &mut Arena) {
         // Page 0 is always among them, since a zeroed entry would match it.

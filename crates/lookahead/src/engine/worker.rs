@@ -96,13 +96,31 @@ fn serve(arena: *mut u8, parent: libc::pid_t) -> ! {
         if move_arena(arena) && catch_faults() && sandbox::confine(parent) {
             *(LEAVE as usize as *mut unsafe extern "C" fn()) = leave;
             let handoff = &*(HANDOFF as usize as *const Handoff);
+            let mut mapped_ends = [POOL, TRACE];
             loop {
                 handoff.give_turn(Side::Parent);
                 while !handoff.await_turn(Side::Worker, None) {}
+                map_warm_pages(&mut mapped_ends);
                 enter();
             }
         }
         libc::_exit(1)
+    }
+}
+
+/// A read fault maps a whole run of pages that exist already, where a write fault maps one.
+unsafe fn map_warm_pages(mapped_ends: &mut [u32; 2]) {
+    const FAULT_AROUND_BYTES: u32 = 64 << 10;
+    // SAFETY: the arena is in place, and the addresses read are kept inside it.
+    unsafe {
+        for (mapped_end, warm_end) in
+            mapped_ends.iter_mut().zip(ptr::read_volatile(WARM_ENDS as usize as *const [u64; 2]))
+        {
+            while u64::from(*mapped_end) < warm_end.min(TRACE_SLACK.into()) {
+                ptr::read_volatile(*mapped_end as usize as *const u8);
+                *mapped_end += FAULT_AROUND_BYTES;
+            }
+        }
     }
 }
 

@@ -28,7 +28,7 @@ pub(super) fn statistics(statistics: &BurstStatistics) -> Json {
     json!({
         "bursts": statistics.bursts, "timed": statistics.timed, "confirmed": statistics.confirmed,
         "traced_instructions": statistics.traced_instructions, "longest_pause_s": seconds(statistics.longest_pause_ns),
-        "covered_share": statistics.covered_share,
+        "pause_s": seconds(statistics.pause_ns), "covered_share": statistics.covered_share,
         "ends": Json::from_iter(statistics.ends.iter().map(|(reason, bursts)| json!({"reason": reason, "bursts": bursts}))),
     })
 }

@@ -21,6 +21,9 @@ pub(super) fn amount(value: f64) -> String {
         .find(|(scale, _)| value >= *scale)
         .unwrap_or((1.0, ""));
     let scaled = value / scale;
+    if scale <= 1e3 && value < 1e4 && (value - value.round()).abs() < 0.01 {
+        return format!("{value:.0}");
+    }
     format!(
         "{scaled:.*}{prefix}",
         if scaled >= 100.0 {
@@ -31,6 +34,11 @@ pub(super) fn amount(value: f64) -> String {
             2
         }
     )
+}
+
+fn size(bytes: f64) -> String {
+    let number = amount(bytes);
+    if number.contains(' ') { number + "B" } else { number + " B" }
 }
 
 fn margin(estimate: &Estimate) -> String {
@@ -52,14 +60,9 @@ fn share(ratio: Ratio) -> String {
 /// Nothing if the interval is too wide for the figure to tell anything.
 pub(super) fn ipc(throughput: Option<Throughput>) -> String {
     let known = throughput.and_then(|known| known.ipc).filter(|ipc| ipc.low > 0.0);
+    let digits = |value: f64| [0.5, 0.05].iter().filter(|bound| value < **bound).count() + 1;
     known
-        .map(|ipc| {
-            if ipc.value < 0.5 {
-                format!("{:.2} ±{:.2}", ipc.value, ipc.high - ipc.value)
-            } else {
-                format!("{:.1} ±{:.1}", ipc.value, ipc.high - ipc.value)
-            }
-        })
+        .map(|ipc| format!("{:.2$} ±{:.2$}", ipc.value, ipc.high - ipc.value, digits(ipc.value)))
         .unwrap_or_default()
 }
 
@@ -68,7 +71,11 @@ pub(super) fn throughput(throughput: Throughput) -> String {
         .filter(|ipc| !ipc.is_empty())
         .map(|ipc| format!(", IPC {ipc}"))
         .unwrap_or_default();
-    format!("{} instructions{ipc}", count(Some(throughput.instructions)))
+    format!(
+        "{} instructions {}{ipc}",
+        amount(throughput.instructions.value),
+        margin(&throughput.instructions)
+    )
 }
 
 /// The header's line about lookahead.
@@ -102,7 +109,7 @@ pub(super) fn mix_totals(mix: &Mix) -> Vec<String> {
         .filter(|rate| rate.value >= 0.005)
         .map(|rate| format!("{:.2} GFLOP/s {}", rate.value, margin(&rate)));
     let bytes = |bytes: Option<Estimate>, verb: &str| {
-        bytes.map(|bytes| format!("{}B {} {verb}", amount(bytes.value), margin(&bytes)))
+        bytes.map(|bytes| format!("{} {verb} {}", size(bytes.value), margin(&bytes)))
     };
     [gflops, bytes(mix.bytes_loaded, "loaded"), bytes(mix.bytes_stored, "stored")]
         .into_iter()
@@ -231,7 +238,7 @@ fn memory(rows: &[AccessRow], style: &Style) -> Vec<String> {
             count(row.count),
             format!("{} {}", access_kind(row.kind), row.size),
             pattern(row),
-            format!("≥{}B", amount(row.footprint_bytes as f64)),
+            format!("≥ {}", size(row.footprint_bytes as f64)),
             format!("{:.0}%", row.line_use.value * 100.0),
             if row.misaligned.value >= 0.01 {
                 format!("{:.0}%", row.misaligned.value * 100.0)

@@ -11,6 +11,7 @@ use whyslow_sys::wait::Usage;
 use whyslow_sys::{Pid, clock};
 
 use super::cpu_ledger::{KernelLedger, Observation, Payment, StopLedger, TickCheck, WINDOW_NS};
+use super::hold_ups::Correction;
 use super::probe::{Probe, State};
 use super::stops::Stops;
 use super::waits::WaitLedger;
@@ -43,7 +44,7 @@ pub(super) struct WatchedThread {
     first_ticked: Usage,
     times: SchedStat,
     looked_ns: u64,
-    /// The total of lookahead's pauses at the last look.
+    /// The total of lookahead's hold-ups at the last look.
     paused_ns: u64,
     on_cpu_at_burst_ns: u64,
     settled_ns: u64,
@@ -135,16 +136,22 @@ impl WatchedThread {
         Some(self.times)
     }
 
-    /// Returns false if the thread has exited.
-    pub fn look(&mut self, interval_ns: u64, paused_ns: u64, context: &mut Context) -> bool {
-        let runnable_before_ns = self.times.runnable_ns;
-        let Some((times, state)) = self.read_times().zip(self.probe.state()) else { return false };
+    /// Returns the CPU time that it used during hold-ups since the last look. `None` if it has exited.
+    pub fn look(&mut self, interval_ns: u64, correction: Correction, context: &mut Context) -> Option<u64> {
+        let before = self.times;
+        let (times, state) = self.read_times().zip(self.probe.state())?;
         let now_ns = clock::now_ns();
-        // What a thread waits for while another is paused is not the program's doing.
-        let elapsed_ns = (now_ns - self.looked_ns).max(1);
-        let skipped_ns = (paused_ns - std::mem::replace(&mut self.paused_ns, paused_ns)).min(elapsed_ns);
-        let queued_ns = times.runnable_ns.saturating_sub(runnable_before_ns);
-        self.waits.skip_runnable((queued_ns as f64 * skipped_ns as f64 / elapsed_ns as f64) as u64);
+        // What a thread waits for during a hold-up is not the program's doing.
+        let elapsed_ns = now_ns - self.looked_ns;
+        let skipped_ns = (correction.held_up_ns
+            - std::mem::replace(&mut self.paused_ns, correction.held_up_ns))
+        .min(elapsed_ns);
+        let mut worked_ns = 0;
+        if skipped_ns > 0 {
+            self.waits.skip_runnable(times.runnable_ns.saturating_sub(before.runnable_ns));
+            worked_ns = times.on_cpu_ns.saturating_sub(before.on_cpu_ns + elapsed_ns - skipped_ns);
+        }
+        self.waits.allow(correction.made_up_ns);
         let has_not_run =
             self.wait.as_ref().is_some_and(|wait| wait.turns == times.turns && times.turns != 0);
         self.is_waking = state == State::Running && has_not_run;
@@ -165,8 +172,12 @@ impl WatchedThread {
                     .take()
                     .filter(is_same)
                     .unwrap_or_else(|| self.describe_wait(call, now_ns, context));
-                wait.credited_ns +=
-                    self.waits.credit(&wait.place, self.looked_ns + skipped_ns, now_ns, times);
+                wait.credited_ns += self.waits.credit(
+                    &wait.place,
+                    elapsed_ns - skipped_ns + correction.made_up_ns,
+                    now_ns,
+                    times,
+                );
                 self.wait = Some(wait);
             }
         }
@@ -177,7 +188,7 @@ impl WatchedThread {
         if now_ns - self.settled_ns >= WINDOW_NS {
             self.settle(now_ns, false, context);
         }
-        true
+        Some(worked_ns)
     }
 
     fn refresh_stat(&mut self, context: &mut Context) {
