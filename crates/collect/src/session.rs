@@ -229,18 +229,18 @@ impl<'a> Session<'a> {
         let is_first = !std::mem::replace(&mut self.has_begun, true);
         let Some(watcher) = &mut self.watcher else { return CHORE_INTERVAL_NS };
         let counts_from_birth = self.options.scope == Scope::Command && self.options.delay_ns == 0;
-        let pauses = match &self.bursts {
-            Ok(bursts) => {
-                bursts.held_up_ns().map(|total_ns| Pauses { total_ns, reserved: bursts.reserved() })
-            }
+        let pauses = match &mut self.bursts {
+            Ok(bursts) => bursts.held_up_ns().map(|total_ns| {
+                // First, or the sampler's own stop would always be in the way.
+                bursts.consider(watcher, &mut self.recorder);
+                Pauses { total_ns, reserved: bursts.reserved() }
+            }),
             Err(_) => Some(Pauses::default()),
         };
         // Nothing that the threads do during a pause is worth a look, and the burst can use the CPU.
         let Some(pauses) = pauses else { return PAUSE_CHECK_NS };
         watcher.poll(&mut self.recorder, self.timer.as_mut(), counts_from_birth, pauses);
-        if let Ok(bursts) = &mut self.bursts {
-            bursts.consider(watcher, &mut self.recorder);
-        }
+
         let interval_ns = watcher.interval_ns();
         if is_first && !counts_from_birth {
             self.update_accounting();

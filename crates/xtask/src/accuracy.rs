@@ -4,14 +4,15 @@ use whyslow_testkit::{Access, Recorded, Stack, Workshop};
 
 use crate::scoreboard::{Scoreboard, at_least, at_most};
 
+type Figure<'a> = &'a dyn Fn(&Recorded) -> f64;
+
 pub fn run(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
     for program in ["split", "rhythm", "threads", "kernel_half", "thirds", "deep", "echo_server", "locks"] {
         workshop.build(program, "");
     }
     for access in Access::ALL {
         let record = |command: &str| (0..runs).map(|_| workshop.record(access, command)).collect::<Vec<_>>();
-        let each =
-            |all: &[Recorded], figure: &dyn Fn(&Recorded) -> f64| all.iter().map(figure).collect::<Vec<_>>();
+        let each = |all: &[Recorded], figure: Figure| all.iter().map(figure).collect::<Vec<_>>();
 
         let all = record("./split 3");
         println!("\n{access:?} (sampler: {})", all[0].sampler());
@@ -86,7 +87,7 @@ pub fn run(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
             let [wall_s, paused_s] = running_s(run);
             run.waited("lock", &["take_lock"]) / (2.0 * (wall_s - paused_s))
         };
-        let figures: [(&str, &dyn Fn(&Recorded) -> f64); 2] = [
+        let figures: [(&str, Figure); 2] = [
             ("a function's share", &|run| run.self_share("holding_lock")),
             ("time waiting for the lock", &waiting),
         ];

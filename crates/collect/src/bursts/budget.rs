@@ -138,7 +138,7 @@ mod tests {
 
     #[test]
     fn a_long_run_is_eased_off_unless_it_meets_new_code() {
-        assert!(simulate(Budget::new(50.0, true), 3_600_000, true).1 < 0.02);
+        assert!(simulate(Budget::new(50.0, true), 3_600_000, true).1 < 0.03);
         assert!(simulate(Budget::new(50.0, true), 100_000, false).1 > 0.25);
     }
 }

@@ -18,7 +18,7 @@ pub(crate) use discovery::{Discovery, Roots};
 use hold_ups::HoldUps;
 use rustc_hash::FxHashMap;
 pub(crate) use stops::{Stopped, Stops};
-use thread::{Context, WatchedThread};
+use thread::{Context, Shared, WatchedThread};
 use whyslow_profile::Sampler;
 use whyslow_sys::procfs::ThreadFiles;
 use whyslow_sys::wait::{Stop, Usage};
@@ -49,9 +49,7 @@ pub(crate) struct Pauses {
 pub(crate) struct Watcher {
     pub discovery: Discovery,
     threads: FxHashMap<Pid, WatchedThread>,
-    stops: Stops,
-    sampler: Sampler,
-    all_ticks: TickCheck,
+    shared: Shared,
     hold_ups: HoldUps,
     base_interval_ns: u64,
     /// A moving average.
@@ -77,10 +75,13 @@ impl Watcher {
         Self {
             discovery,
             threads: FxHashMap::default(),
-            stops: Stops::new(may_stop),
-            sampler,
+            shared: Shared {
+                stops: Stops::new(may_stop),
+                sampler,
+                all_ticks: TickCheck::default(),
+                reserved: None,
+            },
             base_interval_ns: if sampler == Sampler::Ptrace { period_ns } else { WAIT_POLL_NS },
-            all_ticks: TickCheck::default(),
             hold_ups: HoldUps::default(),
             poll_cost_ns: 0,
             open_file_threads: (file_limit / 4 / ThreadFiles::DESCRIPTORS) as usize,
@@ -92,17 +93,19 @@ impl Watcher {
     }
 
     pub fn interval_ns(&self) -> u64 {
-        self.base_interval_ns.max(self.stops.pause_ns * PAUSE_RATIO).max(self.poll_cost_ns * POLL_COST_RATIO)
+        self.base_interval_ns
+            .max(self.shared.stops.pause_ns * PAUSE_RATIO)
+            .max(self.poll_cost_ns * POLL_COST_RATIO)
     }
 
     /// Whether a stop is on its way, and we hold up no thread by spinning until it comes.
     pub fn is_worth_spinning(&self) -> bool {
-        self.stops.any_expected() && self.running_threads < self.cpus
+        self.shared.stops.any_expected() && self.running_threads < self.cpus
     }
 
     /// Takes the kernel's count of the CPU time of everything that is watched.
     pub fn set_ticked(&mut self, ticked: Usage) {
-        self.all_ticks.ticked = ticked;
+        self.shared.all_ticks.ticked = ticked;
     }
 
     pub fn any_running(&self) -> bool {
@@ -120,12 +123,12 @@ impl Watcher {
 
     /// The threads that we are attached to.
     pub fn attached_threads(&self) -> Vec<Pid> {
-        self.stops.pending_threads().collect()
+        self.shared.stops.pending_threads().collect()
     }
 
     /// The process and id of the running thread that has done the most work since its last burst.
     pub fn next_for_burst(&self) -> Option<(Pid, Pid)> {
-        let free = self.threads.iter().filter(|(tid, _)| !self.stops.is_pending(**tid));
+        let free = self.threads.iter().filter(|(tid, _)| !self.shared.stops.is_pending(**tid));
         free.filter_map(|(_, thread)| thread.claim_to_burst()).max().map(|(_, pid, tid)| (pid, tid))
     }
 
@@ -138,7 +141,7 @@ impl Watcher {
 
     /// How many system calls a stop broke beyond repair.
     pub fn unrepaired_calls(&self) -> u64 {
-        self.stops.unrepaired
+        self.shared.stops.unrepaired
     }
 
     /// Looks at every thread once. `counts_from_birth` says that those found first were started for this recording.
@@ -161,16 +164,11 @@ impl Watcher {
             }
         }
         self.has_begun = true;
+        self.shared.reserved = pauses.reserved;
         let (start_ns, cpu_before_ns) = (clock::now_ns(), clock::own_cpu_ns());
         let (interval_ns, is_crowded) = (self.interval_ns(), self.running_threads > self.cpus);
         let is_numerous = self.threads.len() > 4 * self.cpus.max(8);
-        let mut context = Context {
-            recorder,
-            timer,
-            stops: &mut self.stops,
-            sampler: self.sampler,
-            all_ticks: &mut self.all_ticks,
-        };
+        let mut context = Context { recorder, timer, shared: &mut self.shared };
         let (mut wanted, mut worked_ns) = (Vec::new(), 0);
         let correction = self.hold_ups.correction(pauses.total_ns, interval_ns);
         self.running_threads = 0;
@@ -184,7 +182,7 @@ impl Watcher {
             if !is_alive {
                 thread.finish(&mut context);
                 self.discovery.forget(*tid);
-            } else if pauses.reserved != Some(*tid) && thread.wants_stop(is_crowded, &context) {
+            } else if thread.wants_stop(is_crowded, &context) {
                 // On a crowded machine we get little CPU, unless those who compete for it stand still until we are done.
                 if self.running_threads > 2 * self.cpus {
                     thread.request_stop(interval_ns, &mut context);
@@ -206,7 +204,7 @@ impl Watcher {
                 thread.request_stop(interval_ns, &mut context);
             }
         }
-        context.stops.forget_pauses_slowly();
+        context.shared.stops.forget_pauses_slowly();
     }
 
     /// Gives the timer to threads that were born as we attached, or that moved into the cgroup.
@@ -235,38 +233,26 @@ impl Watcher {
 
     /// Handles a stop, and lets the thread go on.
     pub fn stopped(&mut self, tid: Pid, stop: Stop, recorder: &mut Recorder, timer: Option<&mut Timer>) {
-        let Some(stopped) = self.stops.arrived(tid, stop) else { return };
-        let mut context = Context {
-            recorder,
-            timer,
-            stops: &mut self.stops,
-            sampler: self.sampler,
-            all_ticks: &mut self.all_ticks,
-        };
+        let Some(stopped) = self.shared.stops.arrived(tid, stop) else { return };
+        let mut context = Context { recorder, timer, shared: &mut self.shared };
         match self.threads.get_mut(&tid) {
             Some(thread) => thread.observe(stopped, &mut context),
-            None => context.stops.release(stopped),
+            None => context.shared.stops.release(stopped),
         }
     }
 
     /// Returns whether we were attached to the thread.
     pub fn exited(&mut self, tid: Pid) -> bool {
-        self.stops.forget(tid)
+        self.shared.stops.forget(tid)
     }
 
     /// Stops asking for stops, and hurries those under way. Returns whether any still is.
     pub fn wind_down(&mut self) -> bool {
-        self.stops.wind_down()
+        self.shared.stops.wind_down()
     }
 
     pub fn finish(&mut self, recorder: &mut Recorder, timer: Option<&mut Timer>) {
-        let mut context = Context {
-            recorder,
-            timer,
-            stops: &mut self.stops,
-            sampler: self.sampler,
-            all_ticks: &mut self.all_ticks,
-        };
+        let mut context = Context { recorder, timer, shared: &mut self.shared };
         self.threads.drain().for_each(|(_, mut thread)| thread.finish(&mut context));
     }
 }

@@ -33,7 +33,7 @@ fn an_ordinary_user_gets_perf_event_at_the_default_setting() {
     assert_eq!(shop.record(Access::Unprivileged, "./nested").sampler(), "perf-user");
 
     let run = shop.record_with(&mut shop.whyslow("nobody refuse=ptrace", "record ./nested"));
-    assert!(run.self_share("leaf") > 0.5 && run.warnings("refuses ptrace").len() == 1);
+    assert!(run.self_share("leaf") > 0.5 && run.warnings("lack their callers").len() == 1);
     // Other tests may hold all of this user's allowance, and then it must fall back and say why.
     let run = shop.record_with(&mut shop.whyslow("nobody memlock=0", "record ./nested"));
     assert!(

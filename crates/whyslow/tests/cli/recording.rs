@@ -114,7 +114,7 @@ fn samples_so_far(shop: &whyslow_testkit::Workshop) -> usize {
     fs::File::open(shop.path("whyslow.data"))
         .ok()
         .and_then(|file| whyslow_profile::read(file).ok())
-        .map_or(0, |profile| profile.samples.len())
+        .map_or(0, |profile| profile.samples.iter().filter(|sample| !sample.inferred).count())
 }
 
 #[test]
@@ -140,8 +140,9 @@ fn after_a_kill_the_program_runs_on_and_the_file_opens() {
         wait_until("the program has finished", || shop.path("finished").exists());
         let run = shop.recorded();
         assert!(
-            run.json["samples"]["total"].as_u64() > Some(50) && run.warnings("cut short").len() == 1,
-            "{access:?}"
+            run.json["samples"]["total"].as_u64() > Some(50) && run.warnings("file is cut short").len() == 1,
+            "{access:?}: {}",
+            run.json["samples"]
         );
     }
 }

@@ -18,7 +18,7 @@ fn the_json_keeps_its_contract() {
     strings
         .split_whitespace()
         .for_each(|path| assert!(run.json.pointer(path).is_some_and(Value::is_string), "{path}"));
-    for unmeasured in ["instructions", "topdown", "findings", "calls"] {
+    for unmeasured in ["topdown", "findings", "calls"] {
         assert!(run.json.get(unmeasured).is_some_and(Value::is_null) && run.warnings(unmeasured).len() == 1);
     }
     for (list, key) in [("functions", "self_share"), ("threads", "cpu_s"), ("waits", "seconds")] {

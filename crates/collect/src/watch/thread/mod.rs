@@ -29,9 +29,16 @@ const MAX_DORMANCY_NS: u64 = 50 * MILLISECOND_NS;
 pub(super) struct Context<'a> {
     pub recorder: &'a mut Recorder,
     pub timer: Option<&'a mut Timer>,
-    pub stops: &'a mut Stops,
+    pub shared: &'a mut Shared,
+}
+
+/// What the watcher keeps for all its threads together.
+pub(super) struct Shared {
+    pub stops: Stops,
     pub sampler: Sampler,
-    pub all_ticks: &'a mut TickCheck,
+    pub all_ticks: TickCheck,
+    /// The thread that a burst may be holding.
+    pub reserved: Option<Pid>,
 }
 
 pub(super) struct WatchedThread {
@@ -161,7 +168,8 @@ impl WatchedThread {
                 self.stop_weight_ns.1 += interval_ns;
             }
             State::Blocked(_)
-                if context.stops.may_be_holding(self.tid)
+                if (context.shared.stops.may_be_holding(self.tid)
+                    || context.shared.reserved == Some(self.tid))
                     && self.probe.stat().is_none_or(|stat| stat.state == b't') => {}
             State::Blocked(call) => {
                 let is_same = |wait: &CurrentWait| {
@@ -182,7 +190,7 @@ impl WatchedThread {
             }
         }
         self.looked_ns = now_ns;
-        if let Some(timer) = context.timer.as_ref().filter(|_| context.sampler == Sampler::PerfUser) {
+        if let Some(timer) = context.timer.as_ref().filter(|_| context.shared.sampler == Sampler::PerfUser) {
             self.kernel_ledger.read(now_ns, times.on_cpu_ns, timer.handled_until_ns);
         }
         if now_ns - self.settled_ns >= WINDOW_NS {
@@ -194,7 +202,7 @@ impl WatchedThread {
     fn refresh_stat(&mut self, context: &mut Context) {
         let Some(stat) = self.probe.stat() else { return };
         let Recorder { tasks, interner, .. } = context.recorder;
-        if context.sampler == Sampler::Ptrace {
+        if context.shared.sampler == Sampler::Ptrace {
             tasks.compare(self.pid, self.tid, &stat, interner);
             tasks.refresh_maps(self.pid, self.tid, MAPS_MAX_AGE_NS, interner);
         }
@@ -211,7 +219,7 @@ impl WatchedThread {
             return Walk { frames: Vec::new(), ending: Ending::UnknownCode };
         }
         let walk = recorder.walk(self.pid, registers, memory);
-        let may_be_new_code = walk.ending == Ending::UnknownCode && context.sampler == Sampler::Ptrace;
+        let may_be_new_code = walk.ending == Ending::UnknownCode && context.shared.sampler == Sampler::Ptrace;
         let max_age_ns = if walk.frames.len() == 1 { 0 } else { MAPS_MIN_AGE_NS };
         if may_be_new_code
             && recorder.tasks.refresh_maps(self.pid, self.tid, max_age_ns, &mut recorder.interner)
@@ -228,14 +236,19 @@ impl WatchedThread {
     fn settle(&mut self, now_ns: u64, is_last: bool, context: &mut Context) {
         self.settled_ns = now_ns;
         let observations = std::mem::take(&mut self.observations);
-        let payment = match context.sampler {
+        let payment = match context.shared.sampler {
             Sampler::Perf => Payment::default(),
             Sampler::PerfUser => {
-                self.kernel_ledger.settle(&observations, !is_last && context.stops.is_allowed())
+                self.kernel_ledger.settle(&observations, !is_last && context.shared.stops.is_allowed())
             }
             Sampler::Ptrace => {
                 self.stop_ledger.own.ticked = self.stat.own.since(self.first_ticked);
-                self.stop_ledger.settle(&observations, self.times.on_cpu_ns, context.all_ticks, is_last)
+                self.stop_ledger.settle(
+                    &observations,
+                    self.times.on_cpu_ns,
+                    &mut context.shared.all_ticks,
+                    is_last,
+                )
             }
         };
         let recorder = &mut *context.recorder;
@@ -262,7 +275,7 @@ impl WatchedThread {
     /// The thread has exited, or the recording has ended.
     pub fn finish(&mut self, context: &mut Context) {
         self.settle(self.looked_ns, true, context);
-        if context.sampler == Sampler::Ptrace {
+        if context.shared.sampler == Sampler::Ptrace {
             context.recorder.tasks.exited(self.tid, self.looked_ns);
         }
     }

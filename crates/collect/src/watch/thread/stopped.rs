@@ -16,7 +16,8 @@ use crate::watch::syscalls;
 impl WatchedThread {
     /// `is_crowded` says that there are more running threads than CPUs.
     pub fn wants_stop(&self, is_crowded: bool, context: &Context) -> bool {
-        if !context.stops.is_allowed() || context.stops.is_pending(self.tid) || self.is_waking {
+        let is_taken = context.shared.stops.is_pending(self.tid) || context.shared.reserved == Some(self.tid);
+        if !context.shared.stops.is_allowed() || is_taken || self.is_waking {
             return false;
         }
         if let Some(wait) = &self.wait {
@@ -31,7 +32,9 @@ impl WatchedThread {
             || self.on_cpu_at_stop_ns == 0
             || self.times.on_cpu_ns > self.on_cpu_at_stop_ns + MILLISECOND_NS / 2;
         has_moved
-            && (context.sampler == Sampler::Ptrace || self.kernel_ledger.wants_stops() || wants_witness())
+            && (context.shared.sampler == Sampler::Ptrace
+                || self.kernel_ledger.wants_stops()
+                || wants_witness())
     }
 
     pub fn request_stop(&mut self, interval_ns: u64, context: &mut Context) {
@@ -45,14 +48,14 @@ impl WatchedThread {
             }
             _ => false,
         };
-        if is_safe && context.stops.request(self.tid) {
+        if is_safe && context.shared.stops.request(self.tid) {
             self.stop_weight_ns = (interval_ns, 0);
         }
     }
 
     /// Reads the stack of the stopped thread, lets it go, and then records what was seen.
     pub fn observe(&mut self, stopped: Stopped, context: &mut Context) {
-        let Some(regs) = stopped.regs else { return context.stops.release(stopped) };
+        let Some(regs) = stopped.regs else { return context.shared.stops.release(stopped) };
         let name = regs.syscall.map(syscalls::name);
         if name.is_some_and(|name| name.starts_with("execve")) {
             self.refresh_stat(context);
@@ -60,7 +63,7 @@ impl WatchedThread {
         let walk =
             self.walk(Registers::all(Arch::HOST, &regs.dwarf()), &mut LiveMemory::new(self.tid), context);
         let in_fault = name.is_none() && regs.returns_from_fault(self.tid);
-        context.stops.release(stopped);
+        context.shared.stops.release(stopped);
 
         let now_ns = clock::now_ns();
         self.interrupted_call = regs.syscall.map(|number| self.call_number(number));
@@ -76,7 +79,9 @@ impl WatchedThread {
             .interrupted_call
             .map(syscalls::label)
             .or(in_fault.then(|| syscalls::PAGE_FAULT_LABEL.into()));
-        if context.sampler == Sampler::Ptrace || (context.sampler == Sampler::PerfUser && label.is_some()) {
+        if context.shared.sampler == Sampler::Ptrace
+            || (context.shared.sampler == Sampler::PerfUser && label.is_some())
+        {
             let entry = |label: &str| context.recorder.interner.kernel_entry(label);
             let kernel: Vec<LocationId> =
                 label.iter().flat_map(|label| [KERNEL_NAME, label]).map(entry).collect();

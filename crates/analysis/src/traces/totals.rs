@@ -1,0 +1,132 @@
+//! Instructions and IPC for the run, each thread and each function.
+
+use rustc_hash::FxHashMap;
+use whyslow_profile::{Burst, FunctionId, ThreadId};
+
+use super::{Tally, Traces, covers, merged};
+use crate::estimate::{self, Estimate, Observation};
+use crate::{heaviest_first, share};
+
+/// A function with less of the user time is seen by too few bursts to estimate.
+const MIN_FUNCTION_SHARE: f64 = 0.01;
+
+/// Instructions, and instructions per cycle of user time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Throughput {
+    pub instructions: Estimate,
+    pub ipc: Option<Estimate>,
+}
+
+/// How lookahead itself fared.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BurstStatistics<'a> {
+    pub bursts: usize,
+    pub timed: usize,
+    /// Those in which the real thread was seen to do what the trace predicted.
+    pub confirmed: usize,
+    pub traced_instructions: u64,
+    /// Of the traced threads alone.
+    pub pause_ns: u64,
+    pub longest_pause_ns: u64,
+    /// The share of user samples that fell in traced code.
+    pub covered_share: f64,
+    /// Why the traces ended, and how many for each reason.
+    pub ends: Vec<(&'a str, u64)>,
+}
+
+impl<'a> Traces<'_, 'a> {
+    fn throughput(&self, instructions: Estimate, user_ns: f64) -> Throughput {
+        let ipc = self
+            .clock_hz
+            .filter(|_| user_ns > 0.0)
+            .map(|clock| instructions.times(1e9 / (user_ns * clock.value)));
+        Throughput { instructions, ipc }
+    }
+
+    /// Of the selected threads and times, whatever code is selected.
+    pub fn total(&self) -> Option<Throughput> {
+        Some(self.throughput(self.count(&self.all_instructions())?, self.user_ns))
+    }
+
+    /// By process and thread id, for those with enough bursts of their own.
+    pub(crate) fn by_thread(&self) -> FxHashMap<(i32, i32), Throughput> {
+        let ids = |thread: ThreadId| (self.selection.thread(thread).pid, self.selection.thread(thread).tid);
+        let mut own = FxHashMap::<_, (Vec<Observation>, usize)>::default();
+        self.each_burst().for_each(|(_, burst)| own.entry(ids(burst.thread)).or_default().1 += 1);
+        for (_, weighed, per_ns) in self.timed() {
+            own.entry(ids(weighed.burst.thread)).or_default().0.push(Observation {
+                per_ns,
+                weight: weighed.weight,
+                time_share: None,
+            });
+        }
+        let estimate = |(thread, user_ns): ((i32, i32), f64)| {
+            let (observations, bursts) = own.get(&thread)?;
+            Some((
+                thread,
+                self.throughput(
+                    estimate::total(observations, bursts - observations.len(), user_ns)?,
+                    user_ns,
+                ),
+            ))
+        };
+        self.user_ns_by(|sample, _| ids(sample.thread)).into_iter().filter_map(estimate).collect()
+    }
+
+    /// For the functions, as compiled, that enough bursts saw.
+    pub(crate) fn by_function(&self) -> FxHashMap<FunctionId, Throughput> {
+        let mut tallies = FxHashMap::<_, Tally>::default();
+        for (index, burst) in self.each_burst() {
+            for count in &burst.blocks {
+                let block = &self.selection.profile.blocks[count.block as usize];
+                tallies
+                    .entry(self.function_at(block.location))
+                    .or_default()
+                    .add(index, count.executions as f64 * block.lengths.len() as f64);
+            }
+        }
+        let estimate = |(function, own_ns): (FunctionId, f64)| {
+            let time_share = |burst: &Burst| {
+                let inside =
+                    burst.sampled.iter().filter(|location| self.function_at(**location) == function).count();
+                (!burst.sampled.is_empty()).then(|| inside as f64 / burst.sampled.len() as f64)
+            };
+            let observations = self.observations(
+                tallies.get(&function).filter(|_| own_ns >= self.user_ns * MIN_FUNCTION_SHARE)?,
+                time_share,
+            );
+            let instructions =
+                estimate::group(&observations, self.bursts.len() - observations.len(), own_ns, self.user_ns)?;
+            // The function's time is itself known only from its samples.
+            let samples = own_ns / self.user_ns * self.user_samples.len() as f64;
+            let Throughput { instructions, ipc } = self.throughput(instructions, own_ns);
+            Some((
+                function,
+                Throughput { instructions, ipc: ipc.map(|ipc| ipc.widened(1.96 / samples.sqrt())) },
+            ))
+        };
+        self.user_ns_by(|_, location| self.function_at(location)).into_iter().filter_map(estimate).collect()
+    }
+
+    pub(crate) fn statistics(&self) -> BurstStatistics<'a> {
+        let code = merged(self.bursts.iter().flat_map(|weighed| weighed.code.iter().cloned()).collect());
+        let covered = self
+            .user_samples
+            .iter()
+            .filter(|(_, location)| covers(&code, self.selection.profile.locations[*location as usize]));
+        let bursts = || self.each_burst().map(|(_, burst)| burst);
+        let pauses = || bursts().map(|burst| burst.paused.end_ns.saturating_sub(burst.paused.start_ns));
+        let mut ends = FxHashMap::default();
+        bursts().for_each(|burst| *ends.entry(burst.end.as_str()).or_default() += 1);
+        BurstStatistics {
+            bursts: self.bursts.len(),
+            timed: self.timed().count(),
+            confirmed: bursts().filter(|burst| burst.confirmations > 0).count(),
+            traced_instructions: bursts().map(|burst| burst.instructions).sum(),
+            pause_ns: pauses().sum(),
+            longest_pause_ns: pauses().max().unwrap_or(0),
+            covered_share: share(covered.count() as u64, self.user_samples.len() as u64),
+            ends: heaviest_first(ends),
+        }
+    }
+}
