@@ -5,49 +5,52 @@
 //! nothing true about where time goes, but the work was done, so their weight passes to the same thread's next samples.
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Profile, Sample, ThreadId, TimeRange};
+use whyslow_profile::{Profile, Sample, SampleMode, ThreadId, TimeRange};
 
 /// No sample stands for more than this many, which keeps a phase's time in that phase.
-const MAX_WEIGHT_RATIO: u64 = 4;
+const MAX_WEIGHT_RATIO: usize = 4;
 
-/// The range among sorted, disjoint `ranges` that holds `time_ns`, with its thread.
-fn holder(ranges: &[(TimeRange, ThreadId)], time_ns: u64) -> Option<ThreadId> {
-    let (range, thread) = ranges[..ranges.partition_point(|(range, _)| range.start_ns <= time_ns)].last()?;
-    (time_ns < range.end_ns).then_some(*thread)
+/// The burst whose range holds `time_ns`. The ranges are sorted and disjoint.
+fn holder(ranges: &[(TimeRange, usize)], time_ns: u64) -> Option<usize> {
+    let (range, burst) = ranges[..ranges.partition_point(|(range, _)| range.start_ns <= time_ns)].last()?;
+    (time_ns < range.end_ns).then_some(*burst)
 }
 
 /// The samples in order of time, with their weights moved.
 pub(crate) fn discount(profile: &Profile) -> Vec<Sample> {
     let mut samples = profile.samples.clone();
     samples.sort_by_key(|sample| sample.time_ns);
-    let pauses: Vec<_> = profile.bursts.iter().map(|burst| (burst.paused, burst.thread)).collect();
-    let disturbed: Vec<_> = profile
-        .bursts
-        .iter()
-        .flat_map(|burst| burst.disturbed.iter().map(|range| (*range, burst.thread)))
+    let bursts = || profile.bursts.iter().zip(0..);
+    let pauses: Vec<_> = bursts().map(|(burst, index)| (burst.paused, index)).collect();
+    let competed: Vec<_> = bursts().filter_map(|(burst, index)| Some((burst.competed?, index))).collect();
+    let disturbed: Vec<_> = bursts()
+        .flat_map(|(burst, index)| burst.disturbed.iter().map(move |range| (*range, index)))
         .collect();
-    let competed: Vec<_> =
-        profile.bursts.iter().filter_map(|burst| Some((burst.competed?, burst.thread))).collect();
+    let mut overheads_ns: Vec<_> = profile.bursts.iter().map(|burst| burst.overhead_ns).collect();
     // For each thread, the samples whose weight is still to be passed on.
-    let mut owed = FxHashMap::<ThreadId, Vec<(usize, u64)>>::default();
+    let mut owed = FxHashMap::<ThreadId, Vec<usize>>::default();
     for index in 0..samples.len() {
-        let Sample { time_ns, thread, weight_ns, inferred, .. } = samples[index];
+        let Sample { time_ns, thread, weight_ns, mode, inferred, .. } = samples[index];
+        let is_own = |burst: &usize| profile.bursts[*burst].thread == thread;
         let (paused, owed) = (holder(&pauses, time_ns), owed.entry(thread).or_default());
         if inferred {
             continue;
-        } else if paused == Some(thread) {
-            samples[index].weight_ns = 0;
-        } else if paused.is_some()
-            || holder(&competed, time_ns).is_some()
-            || holder(&disturbed, time_ns) == Some(thread)
+        } else if let Some(burst) = paused.filter(is_own) {
+            // A thread that is followed through system calls does its own work in between.
+            let ours_ns = if mode == SampleMode::Kernel { overheads_ns[burst].min(weight_ns) } else { 0 };
+            overheads_ns[burst] -= ours_ns;
+            samples[index].weight_ns -= ours_ns;
+        } else if paused
+            .or(holder(&competed, time_ns))
+            .or(holder(&disturbed, time_ns).filter(is_own))
+            .is_some()
         {
-            owed.push((index, weight_ns));
+            owed.push(index);
         } else {
             // Only part of what is owed, so that it is spread over several samples.
-            let count = owed.len().div_ceil(8).min(MAX_WEIGHT_RATIO as usize - 1);
-            for (earlier, owed_ns) in owed.drain(owed.len() - count..) {
-                samples[earlier].weight_ns = 0;
-                samples[index].weight_ns += owed_ns;
+            let count = owed.len().div_ceil(8).min(MAX_WEIGHT_RATIO - 1);
+            for earlier in owed.drain(owed.len() - count..) {
+                samples[index].weight_ns += std::mem::take(&mut samples[earlier].weight_ns);
             }
         }
     }
@@ -73,5 +76,8 @@ fn spinning_on_a_paused_thread_leaves_no_trace() {
     profile.bursts = vec![whyslow_profile::Burst { thread: 1, paused, ..Default::default() }];
     assert_eq!(weights(&profile), [100, 0]);
     profile.bursts[0].thread = 0;
-    assert_eq!(weights(&profile), [80, 0], "the paused thread did no work");
+    assert_eq!(weights(&profile), [80, 20], "what the paused thread itself runs is its own work");
+    profile.bursts[0].overhead_ns = 15_000_000;
+    profile.samples.iter_mut().for_each(|sample| sample.mode = SampleMode::Kernel);
+    assert_eq!(weights(&profile), [80, 5]);
 }

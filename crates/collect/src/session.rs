@@ -233,7 +233,7 @@ impl<'a> Session<'a> {
             Ok(bursts) => bursts.held_up_ns().map(|total_ns| {
                 // First, or the sampler's own stop would always be in the way.
                 bursts.consider(watcher, &mut self.recorder);
-                Pauses { total_ns, reserved: bursts.reserved() }
+                Pauses { total_ns, reserved: bursts.lent() }
             }),
             Err(_) => Some(Pauses::default()),
         };

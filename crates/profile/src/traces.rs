@@ -82,6 +82,9 @@ pub struct Burst {
     /// If no CPU was free: the time after the pause in which the burst's work competed with the program.
     #[prost(message, optional, tag = "15")]
     pub competed: Option<TimeRange>,
+    /// The thread's kernel time in the pause that went into following it through system calls.
+    #[prost(uint64, tag = "16")]
+    pub overhead_ns: u64,
 }
 
 /// How much later a burst made the program. That is less than its pause if other threads got on with their work.

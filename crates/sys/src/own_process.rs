@@ -28,18 +28,25 @@ pub fn raise_file_limit() -> u64 {
     }
 }
 
-/// Asks the scheduler to run the calling thread promptly when it wakes, even on a busy machine. Each step is a
-/// request that may be refused: a higher priority needs root, and a short time slice needs Linux 6.12.
-pub fn wake_promptly() {
-    // SAFETY: all zeros is a valid sched_attr, whose size we state; the other calls take plain numbers.
+/// Asks for exact timers, and for a higher priority, which only root gets. Both are for the calling thread.
+pub fn raise_priority() {
+    // SAFETY: both calls take plain numbers.
     unsafe {
         libc::setpriority(libc::PRIO_PROCESS, libc::gettid() as _, -15);
+        libc::prctl(libc::PR_SET_TIMERSLACK, 1000u64);
+    }
+}
+
+/// As `raise_priority`, and asks for a short time slice, with which Linux 6.12 and later run a thread as it wakes.
+pub fn wake_promptly() {
+    raise_priority();
+    // SAFETY: all zeros is a valid sched_attr, whose size we state; the other calls take plain numbers.
+    unsafe {
         let mut attr: libc::sched_attr = std::mem::zeroed();
         attr.size = size_of_val(&attr) as u32;
         attr.sched_nice = libc::getpriority(libc::PRIO_PROCESS, libc::gettid() as _);
         attr.sched_runtime = 100_000;
         libc::syscall(libc::SYS_sched_setattr, 0i64, &raw const attr, 0i64);
-        libc::prctl(libc::PR_SET_TIMERSLACK, 1000u64);
     }
 }
 

@@ -57,6 +57,7 @@ impl Keeper {
             paused: range(&taken.burst.paused),
             disturbed: taken.burst.disturbed.iter().map(range).collect(),
             competed: taken.competed.as_ref().map(range),
+            overhead_ns: taken.overhead_ns,
             end: taken.burst.end.reason(),
             instructions: taken.summary.instructions,
             detailed_instructions: taken.summary.detailed_instructions,

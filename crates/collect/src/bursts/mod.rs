@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering;
 
 use budget::Budget;
 use keep::Keeper;
-use runner::{Job, Message, Runner, Stage};
+use runner::{Job, Message, Runner};
 use whyslow_sys::wait::Change;
 use whyslow_sys::{Pid, clock};
 
@@ -21,6 +21,8 @@ use crate::watch::Watcher;
 
 /// Stops land in the kernel more often than time is spent there, so a few are passed over in the hope of user code.
 const KERNEL_STOPS_PASSED_OVER: u32 = 4;
+/// The sampler cannot stop a thread while we try for a burst, and would miss the very time that it is in the kernel.
+const POLLS_BETWEEN_TRIES: u32 = 4;
 
 pub(crate) struct Bursts {
     runner: Runner,
@@ -29,6 +31,8 @@ pub(crate) struct Bursts {
     /// The thread of the burst under way, and the serial of its process when that began.
     current: Option<(Job, u64)>,
     kernel_stops: u32,
+    /// The polls still to be left to the sampler.
+    rest: u32,
     /// The threads' CPU time that went into following them through system calls.
     pub overhead_ns: u64,
     /// Why no more bursts are taken.
@@ -44,23 +48,17 @@ impl Bursts {
             keeper: Keeper::default(),
             current: None,
             kernel_stops: 0,
+            rest: 0,
             overhead_ns: 0,
             failure: None,
         })
     }
 
-    fn thread_in(&self, stages: &[Stage]) -> Option<Pid> {
-        self.current.filter(|_| stages.contains(&self.runner.stage())).map(|(job, _)| job.tid)
-    }
-
-    /// The thread that nobody else may wait for.
+    /// The thread that nobody else may stop or wait for.
     pub fn lent(&self) -> Option<Pid> {
-        self.thread_in(&[Stage::Attached])
-    }
-
-    /// The thread that a stop would disturb.
-    pub fn reserved(&self) -> Option<Pid> {
-        self.thread_in(&[Stage::Attached, Stage::Timing])
+        self.current
+            .filter(|_| self.runner.shared.is_attached.load(Ordering::Acquire))
+            .map(|(job, _)| job.tid)
     }
 
     /// For how long bursts have held the program up, by pausing it or by competing with it. `None` while one does.
@@ -84,7 +82,9 @@ impl Bursts {
             .drain(..)
             .for_each(|location| self.budget.count_sample(self.keeper.has_traced(location)));
         self.budget.advance(clock::now_ns(), watcher.delay_ns(), watcher.any_running());
+        self.rest = self.rest.saturating_sub(1);
         if self.current.is_none()
+            && self.rest == 0
             && self.failure.is_none()
             && let Some(pause_ns) = self.budget.next_pause_ns()
             && let Some((pid, tid)) = watcher.next_for_burst().filter(|(pid, _)| recorder.tasks.knows(*pid))
@@ -106,7 +106,7 @@ impl Bursts {
         let (job, serial) = self.current?;
         match self.runner.try_receive()? {
             Message::Exited(change) => return Some((job.tid, change)),
-            Message::NoBurst => self.kernel_stops += 1,
+            Message::NoBurst => (self.kernel_stops, self.rest) = (self.kernel_stops + 1, POLLS_BETWEEN_TRIES),
             Message::Failed(why) => self.failure = Some(why),
             Message::Taken(taken) => {
                 self.kernel_stops = 0;

@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::time::Duration;
 
@@ -20,6 +20,8 @@ use crate::watch::{Stopped, Stops};
 const MAX_INSTRUCTIONS: u64 = 16_000_000;
 /// The clock rate moves slowly, and takes a moment to measure.
 const BURSTS_PER_CLOCK_READING: u32 = 4;
+/// About what the two stops around a followed system call cost the thread. The rest of its time is its own work.
+const FOLLOWED_CALL_NS: u64 = 12_000;
 const EAGER_WAIT_NS: u64 = 200_000;
 
 #[derive(Clone, Copy)]
@@ -31,14 +33,6 @@ pub(super) struct Job {
     pub wants_user_code: bool,
     /// The program leaves no CPU free, so all of the burst's work holds it up.
     pub is_crowded: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stage {
-    /// Idle, or summing a trace up.
-    Detached,
-    Attached,
-    Timing,
 }
 
 pub(super) struct Taken {
@@ -61,7 +55,8 @@ pub(super) enum Message {
 
 #[derive(Default)]
 pub(super) struct Shared {
-    stage: AtomicU8,
+    /// From the sending of a job until its thread is released.
+    pub is_attached: AtomicBool,
     /// The program is paused, or competing with the burst.
     pub is_held_up: AtomicBool,
     /// For how long it has been, until the last time that it ceased to be.
@@ -77,10 +72,6 @@ impl Shared {
             self.is_held_up.store(false, Ordering::Release);
         }
     }
-
-    fn enter(&self, stage: Stage) {
-        self.stage.store(stage as u8, Ordering::Release);
-    }
 }
 
 pub(super) struct Runner {
@@ -95,7 +86,7 @@ impl Runner {
         let shared = Arc::<Shared>::default();
         let tracer_shared = shared.clone();
         std::thread::Builder::new().name("whyslow-bursts".into()).spawn(move || {
-            own_process::wake_promptly();
+            own_process::raise_priority();
             let mut tracer = Tracer { shared: tracer_shared, outbox, stops: Stops::new(true), taken: 0 };
             let mut lookahead = None;
             for job in inbox {
@@ -106,20 +97,15 @@ impl Runner {
                     Ok(lookahead) => tracer.run(job, lookahead),
                     Err(error) => Message::Failed(error.to_string()),
                 };
-                tracer.shared.enter(Stage::Detached);
+                tracer.shared.is_attached.store(false, Ordering::Release);
                 let _ = tracer.outbox.send(message);
             }
         })?;
         Ok(Self { shared, jobs, messages })
     }
 
-    pub fn stage(&self) -> Stage {
-        use Stage::*;
-        [Detached, Attached, Timing][usize::from(self.shared.stage.load(Ordering::Acquire))]
-    }
-
     pub fn send(&self, job: Job) {
-        self.shared.enter(Stage::Attached);
+        self.shared.is_attached.store(true, Ordering::Release);
         // If the thread has crashed, `try_receive` says so.
         let _ = self.jobs.send(job);
     }
@@ -128,7 +114,7 @@ impl Runner {
         match self.messages.try_recv() {
             // The kernel has let go of whatever the dead thread was tracing.
             Err(TryRecvError::Disconnected) => {
-                self.shared.enter(Stage::Detached);
+                self.shared.is_attached.store(false, Ordering::Release);
                 self.shared.is_held_up.store(false, Ordering::Release);
                 Some(Message::Failed("lookahead crashed; please report this".into()))
             }
@@ -201,19 +187,19 @@ impl Tracer {
                 Handback::Gone => self.await_stop(job, None),
             };
             last.into_iter().for_each(|stopped| self.stops.release(stopped));
-            self.shared.enter(Stage::Timing);
+            self.shared.is_attached.store(false, Ordering::Release);
             // The scheduler would often leave the two of us to share one CPU, for tens of milliseconds.
             avoided = files.stat().ok().and_then(|stat| AvoidedCpu::new(stat.cpu));
-        });
-        self.shared.enter(Stage::Detached);
-        let burst = burst?;
+        })?;
         self.taken += 1;
         let taken = Taken {
             mappings: procfs::mappings(job.tid).unwrap_or_default(),
             summary: Summary::of(lookahead.trace()),
             clock_hz: (self.taken % BURSTS_PER_CLOCK_READING == 1).then(measure_clock_hz).flatten(),
             sp,
-            overhead_ns: if burst.system_calls > 0 { cpu_after_ns.saturating_sub(cpu_before_ns) } else { 0 },
+            overhead_ns: cpu_after_ns
+                .saturating_sub(cpu_before_ns)
+                .min(u64::from(burst.system_calls) * FOLLOWED_CALL_NS),
             competed: None,
             burst,
         };

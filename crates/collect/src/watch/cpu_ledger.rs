@@ -117,7 +117,7 @@ impl StopLedger {
         let (user_ns, kernel_ns) =
             (weight(observations, SampleMode::User), weight(observations, SampleMode::Kernel));
         if user_ns + kernel_ns == 0 {
-            let unseen_ns = if is_last && due_ns >= MIN_DEBT_NS { due_ns } else { 0 };
+            let unseen_ns = if is_last && (due_ns >= MIN_DEBT_NS || self.paid_ns == 0) { due_ns } else { 0 };
             let unseen_kernel_ns =
                 (unseen_ns as f64 * if has_own_ticks { &self.own } else { &*all }.kernel_share()) as u64;
             return Payment {

@@ -16,6 +16,7 @@ mod waits;
 use cpu_ledger::TickCheck;
 pub(crate) use discovery::{Discovery, Roots};
 use hold_ups::HoldUps;
+use probe::{Probe, State};
 use rustc_hash::FxHashMap;
 pub(crate) use stops::{Stopped, Stops};
 use thread::{Context, Shared, WatchedThread};
@@ -128,6 +129,10 @@ impl Watcher {
 
     /// The process and id of the running thread that has done the most work since its last burst.
     pub fn next_for_burst(&self) -> Option<(Pid, Pid)> {
+        // The sampler needs what little CPU we get.
+        if self.shared.sampler == Sampler::Ptrace && self.running_threads > 2 * self.cpus {
+            return None;
+        }
         let free = self.threads.iter().filter(|(tid, _)| !self.shared.stops.is_pending(**tid));
         free.filter_map(|(_, thread)| thread.claim_to_burst()).max().map(|(_, pid, tid)| (pid, tid))
     }
@@ -152,32 +157,37 @@ impl Watcher {
         counts_from_birth: bool,
         pauses: Pauses,
     ) {
-        for (pid, tid) in self.discovery.new_threads() {
+        let interval_ns = self.interval_ns();
+        let mut context = Context { recorder, timer, shared: &mut self.shared };
+        let found = self.discovery.new_threads();
+        if context.shared.sampler == Sampler::Ptrace && found.len() > 2 * self.cpus {
+            // Among many busy threads we get too little CPU even to meet them all, until they stand still.
+            let running = found
+                .iter()
+                .filter(|(pid, tid)| Probe::new(*pid, *tid, false).state() == Some(State::Running));
+            running.for_each(|(_, tid)| _ = context.shared.stops.request(*tid));
+        }
+        for (pid, tid) in found {
             let keep_open = self.threads.len() < self.open_file_threads;
             let is_newborn = counts_from_birth || (self.has_begun && self.discovery.finds_only_newborns());
-            match WatchedThread::new(pid, tid, keep_open, is_newborn, pauses.total_ns) {
-                Some(thread) => {
-                    self.threads.insert(tid, thread);
-                    self.newcomers.push((tid, clock::now_ns()));
-                }
-                None => self.discovery.forget(tid),
-            }
+            let Some(thread) = WatchedThread::new(pid, tid, keep_open, is_newborn, pauses.total_ns) else {
+                self.discovery.forget(tid);
+                continue;
+            };
+            self.threads.insert(tid, thread);
+            self.newcomers.push((tid, clock::now_ns()));
         }
         self.has_begun = true;
-        self.shared.reserved = pauses.reserved;
+        context.shared.reserved = pauses.reserved;
         let (start_ns, cpu_before_ns) = (clock::now_ns(), clock::own_cpu_ns());
-        let (interval_ns, is_crowded) = (self.interval_ns(), self.running_threads > self.cpus);
+        let is_crowded = self.running_threads > self.cpus;
         let is_numerous = self.threads.len() > 4 * self.cpus.max(8);
-        let mut context = Context { recorder, timer, shared: &mut self.shared };
         let (mut wanted, mut worked_ns) = (Vec::new(), 0);
         let correction = self.hold_ups.correction(pauses.total_ns, interval_ns);
         self.running_threads = 0;
         self.threads.retain(|tid, thread| {
             let is_alive = (is_numerous && thread.is_dormant(start_ns))
-                || thread
-                    .look(interval_ns, correction, &mut context)
-                    .map(|own_ns| worked_ns += own_ns)
-                    .is_some();
+                || thread.look(correction, &mut context).map(|own_ns| worked_ns += own_ns).is_some();
             self.running_threads += usize::from(is_alive && thread.is_running());
             if !is_alive {
                 thread.finish(&mut context);
@@ -185,7 +195,7 @@ impl Watcher {
             } else if thread.wants_stop(is_crowded, &context) {
                 // On a crowded machine we get little CPU, unless those who compete for it stand still until we are done.
                 if self.running_threads > 2 * self.cpus {
-                    thread.request_stop(interval_ns, &mut context);
+                    thread.request_stop(&mut context);
                 } else {
                     wanted.push(*tid);
                 }
@@ -201,7 +211,7 @@ impl Watcher {
         // Last, so that no thread stands still while we look at the others.
         for tid in wanted {
             if let Some(thread) = self.threads.get_mut(&tid) {
-                thread.request_stop(interval_ns, &mut context);
+                thread.request_stop(&mut context);
             }
         }
         context.shared.stops.forget_pauses_slowly();

@@ -24,6 +24,7 @@ const MAPS_MAX_AGE_NS: u64 = 200 * MILLISECOND_NS;
 const MAPS_MIN_AGE_NS: u64 = 2 * MILLISECOND_NS;
 /// Among many threads, one that has been in the same wait for a while is looked at this much less often.
 const DORMANCY_RATIO: u64 = 20;
+const MAX_LOOK_WEIGHT_NS: u64 = 20 * MILLISECOND_NS;
 const MAX_DORMANCY_NS: u64 = 50 * MILLISECOND_NS;
 
 pub(super) struct Context<'a> {
@@ -65,7 +66,13 @@ pub(super) struct WatchedThread {
     interrupted_call: Option<u64>,
     /// The weight of the stop under way: its own poll, and those that it has made the thread miss.
     stop_weight_ns: (u64, u64),
+    /// The time that the latest look stands for.
+    look_weight_ns: u64,
+    /// It may still be standing where a burst left it.
+    was_held_up: bool,
     on_cpu_at_stop_ns: u64,
+    /// Work done during hold-ups, when no stop could see it. The next stops stand for it too.
+    unobserved_ns: u64,
     observations: Vec<Observation>,
     stop_ledger: StopLedger,
     kernel_ledger: KernelLedger,
@@ -98,8 +105,11 @@ impl WatchedThread {
             is_waking: false,
             waits: WaitLedger::new(now_ns.saturating_sub(age_ns)),
             interrupted_call: None,
-            stop_weight_ns: (0, 0),
+            stop_weight_ns: (MILLISECOND_NS, 0),
+            look_weight_ns: MILLISECOND_NS,
+            was_held_up: false,
             on_cpu_at_stop_ns: 0,
+            unobserved_ns: 0,
             observations: Vec::new(),
             stop_ledger: StopLedger::default(),
             kernel_ledger: KernelLedger::default(),
@@ -144,7 +154,7 @@ impl WatchedThread {
     }
 
     /// Returns the CPU time that it used during hold-ups since the last look. `None` if it has exited.
-    pub fn look(&mut self, interval_ns: u64, correction: Correction, context: &mut Context) -> Option<u64> {
+    pub fn look(&mut self, correction: Correction, context: &mut Context) -> Option<u64> {
         let before = self.times;
         let (times, state) = self.read_times().zip(self.probe.state())?;
         let now_ns = clock::now_ns();
@@ -158,6 +168,10 @@ impl WatchedThread {
             self.waits.skip_runnable(times.runnable_ns.saturating_sub(before.runnable_ns));
             worked_ns = times.on_cpu_ns.saturating_sub(before.on_cpu_ns + elapsed_ns - skipped_ns);
         }
+        // Looks come unevenly when we compete for a CPU ourselves.
+        self.look_weight_ns = (elapsed_ns - skipped_ns).clamp(1, MAX_LOOK_WEIGHT_NS);
+        self.was_held_up = skipped_ns > 0;
+        self.unobserved_ns += if context.shared.sampler == Sampler::Ptrace { worked_ns } else { 0 };
         self.waits.allow(correction.made_up_ns);
         let has_not_run =
             self.wait.as_ref().is_some_and(|wait| wait.turns == times.turns && times.turns != 0);
@@ -165,7 +179,7 @@ impl WatchedThread {
         match state {
             State::Running => {
                 self.wait.take_if(|_| !has_not_run);
-                self.stop_weight_ns.1 += interval_ns;
+                self.stop_weight_ns.1 += self.look_weight_ns;
             }
             State::Blocked(_)
                 if (context.shared.stops.may_be_holding(self.tid)

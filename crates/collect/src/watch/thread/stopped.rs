@@ -4,6 +4,7 @@ use whyslow_profile::{KERNEL_NAME, LocationId, Sample, SampleMode, Sampler};
 use whyslow_symbols::Arch;
 use whyslow_symbols::unwind::{Ending, Registers};
 use whyslow_sys::clock;
+use whyslow_sys::procfs::SchedStat;
 
 use super::{Context, WatchedThread};
 use crate::MILLISECOND_NS;
@@ -13,11 +14,14 @@ use crate::watch::probe::State;
 use crate::watch::stops::Stopped;
 use crate::watch::syscalls;
 
+/// Longer than waking on a free CPU takes.
+const QUEUED_NS: u64 = MILLISECOND_NS / 10;
+
 impl WatchedThread {
     /// `is_crowded` says that there are more running threads than CPUs.
     pub fn wants_stop(&self, is_crowded: bool, context: &Context) -> bool {
         let is_taken = context.shared.stops.is_pending(self.tid) || context.shared.reserved == Some(self.tid);
-        if !context.shared.stops.is_allowed() || is_taken || self.is_waking {
+        if !context.shared.stops.is_allowed() || is_taken || self.was_held_up || self.is_waking {
             return false;
         }
         if let Some(wait) = &self.wait {
@@ -37,7 +41,7 @@ impl WatchedThread {
                 || wants_witness())
     }
 
-    pub fn request_stop(&mut self, interval_ns: u64, context: &mut Context) {
+    pub fn request_stop(&mut self, context: &mut Context) {
         self.refresh_stat(context);
         // Look again at the last moment: a thread that has blocked since may be in a call with a time-out.
         let is_safe = match (self.probe.state(), &mut self.wait) {
@@ -49,7 +53,7 @@ impl WatchedThread {
             _ => false,
         };
         if is_safe && context.shared.stops.request(self.tid) {
-            self.stop_weight_ns = (interval_ns, 0);
+            self.stop_weight_ns = (self.look_weight_ns, 0);
         }
     }
 
@@ -73,8 +77,14 @@ impl WatchedThread {
         if let Some(timer) = context.timer.as_mut().filter(|_| !walk.is_cut()) {
             timer.deep.add_witness(self.pid, self.tid, &walk.frames, now_ns, context.recorder);
         }
-        let on_cpu_ns = self.read_times().unwrap_or(self.times).on_cpu_ns;
+        let before = self.times;
+        let SchedStat { on_cpu_ns, runnable_ns, .. } = self.read_times().unwrap_or(before);
+        // A thread in the queue stands where it was preempted, and some system calls invite that.
+        let was_queued =
+            context.shared.sampler == Sampler::PerfUser && runnable_ns > before.runnable_ns + QUEUED_NS;
         let ran_ns = on_cpu_ns.saturating_sub(std::mem::replace(&mut self.on_cpu_at_stop_ns, on_cpu_ns));
+        let made_up_ns = self.unobserved_ns / 4;
+        self.unobserved_ns -= made_up_ns;
         let label = self
             .interrupted_call
             .map(syscalls::label)
@@ -88,7 +98,11 @@ impl WatchedThread {
             let user_stack = context.recorder.stack(self.pid, &walk, &[], now_ns);
             let sample = Sample {
                 time_ns: now_ns,
-                weight_ns: self.stop_weight_ns.0 + self.stop_weight_ns.1.min(ran_ns),
+                weight_ns: if was_queued {
+                    QUEUED_NS
+                } else {
+                    self.stop_weight_ns.0 + self.stop_weight_ns.1.min(ran_ns) + made_up_ns
+                },
                 thread: self.id(context.recorder),
                 stack: context.recorder.interner.push(user_stack, &kernel),
                 cpu: self.stat.cpu,
