@@ -13,8 +13,9 @@ use std::sync::atomic::Ordering;
 use budget::Budget;
 use keep::Keeper;
 use runner::{Job, Message, Runner};
+use whyslow_sys::own_process::AvoidedCpu;
 use whyslow_sys::wait::Change;
-use whyslow_sys::{Pid, clock};
+use whyslow_sys::{Pid, clock, procfs};
 
 use crate::stacks::Recorder;
 use crate::watch::Watcher;
@@ -30,6 +31,8 @@ pub(crate) struct Bursts {
     keeper: Keeper,
     /// The thread of the burst under way, and the serial of its process when that began.
     current: Option<(Job, u64)>,
+    /// While a burst keeps one CPU busy, the scheduler would wake us on the program's, and skew what we see there.
+    avoided: Option<AvoidedCpu>,
     kernel_stops: u32,
     /// The polls still to be left to the sampler.
     rest: u32,
@@ -47,6 +50,7 @@ impl Bursts {
             budget: Budget::new(percent, is_launched),
             keeper: Keeper::default(),
             current: None,
+            avoided: None,
             kernel_stops: 0,
             rest: 0,
             overhead_ns: 0,
@@ -82,6 +86,11 @@ impl Bursts {
             .drain(..)
             .for_each(|location| self.budget.count_sample(self.keeper.has_traced(location)));
         self.budget.advance(clock::now_ns(), watcher.delay_ns(), watcher.any_running());
+        if let Some((job, _)) =
+            self.current.filter(|(job, _)| !job.is_crowded && self.lent().is_none() && self.avoided.is_none())
+        {
+            self.avoided = procfs::stat(job.tid).ok().and_then(|stat| AvoidedCpu::new(stat.cpu));
+        }
         self.rest = self.rest.saturating_sub(1);
         if self.current.is_none()
             && self.rest == 0
@@ -119,7 +128,7 @@ impl Bursts {
                 self.keeper.keep(job.pid, job.tid, *taken, is_same_program, recorder);
             }
         }
-        self.current = None;
+        (self.current, self.avoided) = (None, None);
         None
     }
 }

@@ -90,7 +90,8 @@ fn stored_profiles_open() {
     let shop = workshop();
     std::fs::write(shop.path("whyslow.data"), include_bytes!("../profiles/format-1.data")).unwrap();
     let run = shop.recorded();
-    assert_eq!((&run.json["run"]["complete"], &run.json["samples"]["total"]), (&true.into(), &204.into()));
+    assert_eq!((&run.json["run"]["complete"], &run.json["samples"]["total"]), (&true.into(), &405.into()));
     assert!(run.self_share("spin") > 0.9 && run.waited("lock", &["take_lock", "main"]) > 0.15);
+    assert!(run.json["lookahead"]["bursts"] == 8 && run.json["instructions"]["value"].is_number());
     assert!(shop.text("annotate spin --json").contains("BURN(duration)"));
 }
