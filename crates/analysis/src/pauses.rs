@@ -26,7 +26,8 @@ pub(crate) fn discount(profile: &Profile) -> Vec<Sample> {
     let disturbed: Vec<_> = bursts()
         .flat_map(|(burst, index)| burst.disturbed.iter().map(move |range| (*range, index)))
         .collect();
-    let mut overheads_ns: Vec<_> = profile.bursts.iter().map(|burst| burst.overhead_ns).collect();
+    // One burst's overhead is often less than a sample, so what it does not use goes on to the next few.
+    let (mut overhead_ns, mut bursts_passed) = (0u64, 0);
     // For each thread, the samples whose weight is still to be passed on.
     let mut owed = FxHashMap::<ThreadId, Vec<usize>>::default();
     for index in 0..samples.len() {
@@ -37,8 +38,13 @@ pub(crate) fn discount(profile: &Profile) -> Vec<Sample> {
             continue;
         } else if let Some(burst) = paused.filter(is_own) {
             // A thread that is followed through system calls does its own work in between.
-            let ours_ns = if mode == SampleMode::Kernel { overheads_ns[burst].min(weight_ns) } else { 0 };
-            overheads_ns[burst] -= ours_ns;
+            for passed in profile.bursts.get(bursts_passed..=burst).unwrap_or_default() {
+                overhead_ns =
+                    overhead_ns.min(MAX_WEIGHT_RATIO as u64 * weight_ns).saturating_add(passed.overhead_ns);
+            }
+            bursts_passed = burst + 1;
+            let ours_ns = if mode == SampleMode::Kernel { overhead_ns.min(weight_ns) } else { 0 };
+            overhead_ns -= ours_ns;
             samples[index].weight_ns -= ours_ns;
         } else if paused
             .or(holder(&competed, time_ns))

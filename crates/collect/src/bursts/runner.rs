@@ -21,7 +21,7 @@ const MAX_INSTRUCTIONS: u64 = 16_000_000;
 /// The clock rate moves slowly, and takes a moment to measure.
 const BURSTS_PER_CLOCK_READING: u32 = 4;
 /// About what the two stops around a followed system call cost the thread. The rest of its time is its own work.
-const FOLLOWED_CALL_NS: u64 = 12_000;
+const FOLLOWED_CALL_NS: u64 = 20_000;
 const EAGER_WAIT_NS: u64 = 200_000;
 
 #[derive(Clone, Copy)]

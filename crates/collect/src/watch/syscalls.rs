@@ -1,7 +1,7 @@
 //! What system calls mean to a user, and which of them a stop leaves unharmed.
 
 use whyslow_sys::procfs::{self, BlockedCall};
-use whyslow_sys::{Pid, Sysno};
+use whyslow_sys::{Pid, Sysno, memory};
 
 pub(super) const PAGE_FAULT_LABEL: &str = "page_fault";
 
@@ -13,6 +13,24 @@ pub(super) fn name(number: u64) -> &'static str {
 /// The name of the frame that stands for a call.
 pub(super) fn label(number: u64) -> String {
     format!("sys_{}", name(number))
+}
+
+/// Which call a thread is really in, when the kernel says `restart_syscall` because some stop interrupted it.
+/// `last_seen` is the call in which we last stopped it, but a burst or a debugger may have done so since.
+pub(super) fn resumed(tid: Pid, pc: u64, args: &[u64; 6], last_seen: Option<u64>) -> Option<u64> {
+    // On x86-64 the number is usually loaded right before the `syscall` instruction.
+    let in_code = match memory::read_array(tid, pc.wrapping_sub(7)) {
+        Ok([0xb8 | 0xc0, low, high, 0, 0, 0x0f, 0x05]) => Some(u16::from_le_bytes([low, high]).into()),
+        _ => None,
+    };
+    let is_futex_wait =
+        args[0] > 0xffff && matches!(args[1] as i32 & 0x7f, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET);
+    let candidates = [in_code, last_seen, is_futex_wait.then_some(Sysno::futex.id() as u64)];
+    // No other call is resumed in this way.
+    candidates
+        .into_iter()
+        .flatten()
+        .find(|number| matches!(name(*number), "nanosleep" | "clock_nanosleep" | "poll" | "futex"))
 }
 
 /// What a thread that is blocked in `call` waits for.

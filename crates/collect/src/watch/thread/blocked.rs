@@ -27,8 +27,13 @@ pub(super) struct CurrentWait {
 }
 
 impl WatchedThread {
-    pub(super) fn call_number(&self, number: u64) -> u64 {
-        self.interrupted_call.filter(|_| syscalls::name(number) == "restart_syscall").unwrap_or(number)
+    /// The call that `number` stands for, in a thread that left it for `pc`.
+    pub(super) fn call_number(&self, number: u64, pc: u64, args: &[u64; 6]) -> u64 {
+        let is_resumed = syscalls::name(number) == "restart_syscall";
+        is_resumed
+            .then(|| syscalls::resumed(self.tid, pc, args, self.interrupted_call))
+            .flatten()
+            .unwrap_or(number)
     }
 
     /// If the thread runs meanwhile, what we read may be a mix of two stacks, and only the first frame is kept.
@@ -75,7 +80,7 @@ impl WatchedThread {
         let (turns, mut ending) = (self.times.turns, Ending::NoRule);
         if let Some(call) = call {
             let walk = self.walk_blocked(call, context);
-            let number = call.number.map(|number| self.call_number(number));
+            let number = call.number.map(|number| self.call_number(number, call.pc, &call.args));
             let (label, reason) = match number {
                 _ if matches!(self.stat.state, b'T' | b't') => {
                     ("stopped".into(), "a signal or a debugger to let it continue".into())

@@ -70,7 +70,7 @@ impl WatchedThread {
         context.shared.stops.release(stopped);
 
         let now_ns = clock::now_ns();
-        self.interrupted_call = regs.syscall.map(|number| self.call_number(number));
+        self.interrupted_call = regs.syscall.map(|number| self.call_number(number, regs.pc(), &regs.args()));
         if self.complete_wait(&regs, &walk, now_ns, context) {
             return;
         }
