@@ -17,6 +17,10 @@ const SHORTEST_PAUSE_NS: u64 = 12 * MILLISECOND_NS;
 const LONGEST_PAUSE_NS: u64 = 25 * MILLISECOND_NS;
 /// Leaves room to stay under 10 ms when a pause overruns.
 const ATTACHED_PAUSE_NS: u64 = 8 * MILLISECOND_NS;
+/// A thread that reaches this many pages in a burst lives on the shared cache, and loses about this share of the
+/// pause again to winning that back.
+const CACHE_BOUND_PAGES: usize = 512;
+const REFILL_SHARE: f64 = 0.7;
 /// Past this relative standard error of the mean rate, more bursts add little.
 const TIGHT_ERROR: f64 = 0.02;
 const FEWEST_TO_JUDGE: f64 = 40.0;
@@ -57,6 +61,13 @@ impl Budget {
             self.rates = [self.rates[0] + 1.0, self.rates[1] + rate, self.rates[2] + rate * rate];
         }
         self.untraced_share = 0.0;
+    }
+
+    /// Charges for what a burst that copied this many pages costs the thread afterwards.
+    pub fn count_pages(&mut self, pages: usize) {
+        if pages >= CACHE_BOUND_PAGES {
+            self.credit_ns -= self.pause_ns() as f64 * REFILL_SHARE;
+        }
     }
 
     /// The share of the full rate of bursts that is still worth taking.

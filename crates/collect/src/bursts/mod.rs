@@ -121,6 +121,7 @@ impl Bursts {
                 self.kernel_stops = 0;
                 self.overhead_ns += taken.overhead_ns;
                 self.budget.count_burst(taken.burst.rate.map(|rate| rate.per_ns));
+                self.budget.count_pages(taken.burst.pages_copied);
                 watcher.had_burst(job.tid, taken.overhead_ns);
                 // After an exec the addresses mean something else.
                 let is_same_program =

@@ -71,7 +71,7 @@ pub(super) struct WatchedThread {
     /// It may still be standing where a burst left it.
     was_held_up: bool,
     on_cpu_at_stop_ns: u64,
-    /// Work done during hold-ups, when no stop could see it. The next stops stand for it too.
+    /// Work that a burst kept the stops from seeing. The next stops stand for it too.
     unobserved_ns: u64,
     observations: Vec<Observation>,
     stop_ledger: StopLedger,
@@ -171,7 +171,12 @@ impl WatchedThread {
         // Looks come unevenly when we compete for a CPU ourselves.
         self.look_weight_ns = (elapsed_ns - skipped_ns).clamp(1, MAX_LOOK_WEIGHT_NS);
         self.was_held_up = skipped_ns > 0;
-        self.unobserved_ns += if context.shared.sampler == Sampler::Ptrace { worked_ns } else { 0 };
+        if context.shared.sampler == Sampler::Ptrace {
+            // No stop follows this look if a burst is in the way, and bursts are not spread evenly over the code.
+            let is_passed_over = self.was_held_up || context.shared.reserved == Some(self.tid);
+            self.unobserved_ns +=
+                worked_ns + if is_passed_over && self.wait.is_none() { self.look_weight_ns } else { 0 };
+        }
         self.waits.allow(correction.made_up_ns);
         let has_not_run =
             self.wait.as_ref().is_some_and(|wait| wait.turns == times.turns && times.turns != 0);
