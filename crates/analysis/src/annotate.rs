@@ -1,13 +1,15 @@
 //! One function's instructions, with their source lines, samples and loops.
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Arch, Code, FunctionId};
+use whyslow_profile::{Arch, Code, FunctionId, Machine};
 use whyslow_symbols::disassemble::{Instruction, disassemble};
 
 use crate::loops::{Loop, loops};
-use crate::traces::Traces;
+use crate::topdown::{Breakdown, HotLoop};
+use crate::traces::{MissCounts, Modelling, Spot, Traces};
 use crate::{
-    AccessRow, BranchRow, Error, Estimate, Mix, Selection, SourcePosition, Throughput, heaviest_first, share,
+    AccessRow, BranchRow, Error, Estimate, Mix, Selection, Site, SourcePosition, Throughput, heaviest_first,
+    share,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +23,8 @@ pub struct Annotation<'a> {
     pub listings: Vec<Listing<'a>>,
     pub throughput: Option<Throughput>,
     pub mix: Option<Mix>,
+    pub topdown: Option<Breakdown>,
+    pub hot_loops: Vec<HotLoop<'a>>,
     pub notes: Vec<String>,
 }
 
@@ -44,6 +48,20 @@ pub struct AnnotatedInstruction<'a> {
     pub executions: Option<Estimate>,
     pub branch: Option<BranchRow<'a>>,
     pub accesses: Vec<AccessRow<'a>>,
+    pub modelled: Option<ModelledEvents<'a>>,
+}
+
+/// What the model has one execution of an instruction do, on average.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ModelledEvents<'a> {
+    pub mispredicts: f64,
+    pub misses: MissCounts,
+    /// The band in which most of its misses' latencies lie.
+    pub latency_cycles: Option<(f64, f64)>,
+    /// The share of its function's time in which everything waited for it.
+    pub stall_share: f64,
+    /// The taken branches that most often lead up to its misses or mispredicts, oldest first.
+    pub path: Vec<Site<'a>>,
 }
 
 /// Annotates the hottest function that `name` can mean. For an inlined one, that is where it was inlined.
@@ -93,6 +111,22 @@ pub fn annotate<'a>(selection: &Selection<'a>, name: &str) -> Result<Annotation<
     let traces = Traces::new(selection);
     traces.iter().for_each(|traces| add_traces(&mut listings, traces, function));
 
+    let modelling = traces.as_ref().and_then(Modelling::new);
+    let topdown = modelling.as_ref().and_then(|known| Some(known.divisions.get(&Some(function))?.breakdown));
+    let mut hot_loops = Vec::new();
+    if let Some((modelling, traces)) = modelling.as_ref().zip(traces.as_ref()) {
+        let spots = modelling.spots.iter().filter(|spot| spot.function == function);
+        let spots: FxHashMap<_, _> =
+            spots.map(|spot| (selection.profile.locations[spot.location as usize].address, spot)).collect();
+        for instruction in listings.iter_mut().flat_map(|listing| &mut listing.instructions) {
+            instruction.modelled = spots
+                .get(&instruction.address)
+                .map(|spot| modelled_events(spot, self_ns, modelling.machine, traces));
+        }
+        let own = modelling.loops.iter().filter(|found| traces.function_at(found.header) == function);
+        hot_loops.extend(own.map(|found| found.shown.clone()));
+    }
+
     let own_name = &selection.function(function).name;
     let mut notes = Vec::new();
     if wanted.binary_search(&function).is_err() {
@@ -120,7 +154,9 @@ pub fn annotate<'a>(selection: &Selection<'a>, name: &str) -> Result<Annotation<
         samples,
         listings,
         throughput: traces.as_ref().and_then(|traces| traces.by_function().remove(&function)),
-        mix: traces.map(|traces| traces.mix_of(Some(function), usize::MAX)),
+        topdown,
+        hot_loops,
+        mix: traces.as_ref().map(|traces| traces.mix_of(Some(function), usize::MAX)),
         notes,
     })
 }
@@ -153,6 +189,7 @@ fn listing<'a>(selection: &Selection<'a>, code: &'a Code, share_at: impl Fn(u64)
             executions: None,
             branch: None,
             accesses: Vec::new(),
+            modelled: None,
         }
     };
     Listing { instructions: decoded.into_iter().zip(shares).map(annotate).collect(), loops }
@@ -177,6 +214,30 @@ fn add_traces<'a>(listings: &mut [Listing<'a>], traces: &Traces<'_, 'a>, functio
         if let Some(instruction) = instructions.get_mut(&access.site.address) {
             instruction.accesses.push(access);
         }
+    }
+}
+
+fn modelled_events<'a>(
+    spot: &Spot,
+    function_ns: u64,
+    machine: &Machine,
+    traces: &Traces<'_, 'a>,
+) -> ModelledEvents<'a> {
+    let MissCounts { l2, l3, dram, .. } = spot.misses;
+    let commonest = [l2, l3, dram]
+        .into_iter()
+        .zip(machine.latency_cycles.iter().skip(1))
+        .max_by(|a, b| a.0.total_cmp(&b.0));
+    let band = |cycles: f32| f64::from(cycles).log2().floor().exp2();
+    ModelledEvents {
+        mispredicts: spot.mispredicts / spot.executions,
+        misses: spot.misses.times(1.0 / spot.executions),
+        latency_cycles: commonest
+            .filter(|(count, _)| *count > 0.0)
+            .map(|(_, cycles)| (band(*cycles), 2.0 * band(*cycles))),
+        stall_share: (spot.costs.iter().map(|cost| cost.ns).sum::<f64>() / function_ns.max(1) as f64)
+            .min(1.0),
+        path: spot.path.iter().map(|branch| traces.site(*branch)).collect(),
     }
 }
 

@@ -14,12 +14,13 @@ mod summary;
 mod table;
 #[cfg(test)]
 mod test_profile;
+mod topdown;
 mod traces;
 mod tree;
 mod waits;
 mod warnings;
 
-pub use annotate::{AnnotatedInstruction, Annotation, Listing, annotate};
+pub use annotate::{AnnotatedInstruction, Annotation, Listing, ModelledEvents, annotate};
 pub use estimate::Estimate;
 pub use functions::{FunctionRow, HotLine};
 pub use kernel::KernelRow;
@@ -29,6 +30,8 @@ pub use places::{Place, SourcePosition};
 pub use selection::{Filter, Selection};
 pub use summary::{Summary, ThreadRow};
 pub use table::{Key, Table, TableRow, Value, table};
+pub use topdown::{Breakdown, FunctionTopDown, HotLoop, Node, TopDown};
+pub use traces::MissCounts;
 pub use traces::{
     AccessRow, BlockRow, BranchRow, BurstStatistics, Mix, MixRow, PathRow, Ratio, Site, Throughput,
     TraceKind, TraceView, Trips, trace_view,
@@ -47,6 +50,8 @@ pub enum Error {
     NoCode(String),
     #[error("there are no traces to show: {0}")]
     NoTraces(String),
+    #[error("there is no top-down analysis: {0}")]
+    NoTopDown(String),
     #[error("no traced instruction is of the kind `{0}`; there are {1}")]
     NoSuchKind(String, String),
 }

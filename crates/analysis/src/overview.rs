@@ -1,6 +1,7 @@
 //! Everything that the default report says.
 
-use crate::traces::{self, Traces};
+use crate::topdown::{FunctionTopDown, TopDown, top_down};
+use crate::traces::{self, Modelling, Traces};
 use crate::{
     BurstStatistics, Estimate, FunctionRow, KernelRow, Selection, Summary, ThreadRow, Throughput, WaitRow,
     functions, kernel, summary, waits, warnings,
@@ -19,6 +20,8 @@ pub struct Overview<'a> {
     pub throughput: Result<Throughput, String>,
     pub clock_hz: Option<Estimate>,
     pub bursts: Option<BurstStatistics<'a>>,
+    /// Or why there is none.
+    pub topdown: Result<TopDown<'a>, String>,
     pub warnings: Vec<String>,
 }
 
@@ -44,7 +47,16 @@ pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<
         Some(traces) => traces.total().ok_or_else(|| "too few of lookahead's bursts could be timed".into()),
         None => Err(traces::why_none(selection)),
     };
+    let modelling = traces.as_ref().and_then(Modelling::new);
+    let topdown = match &modelling {
+        Some(modelling) => Ok(top_down(selection, modelling)),
+        None if traces.is_some() => Err("no trace was modelled".into()),
+        None => Err(traces::why_none(selection)),
+    };
+    let mut warnings = warnings::warnings(selection, &summary);
+    warnings.extend(topdown.iter().flat_map(warnings::of_model));
     Overview {
+        topdown,
         functions,
         threads,
         kernel: kernel::kernel_time(selection),
@@ -52,7 +64,13 @@ pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<
         throughput,
         clock_hz: traces.as_ref().and_then(|traces| traces.clock_hz),
         bursts: traces.as_ref().map(Traces::statistics),
-        warnings: warnings::warnings(selection, &summary),
+        warnings,
         summary,
+    }
+}
+
+impl<'a> Overview<'a> {
+    pub fn topdown_of(&self, function: &FunctionRow) -> Option<&FunctionTopDown<'a>> {
+        self.topdown.as_ref().ok()?.functions.iter().find(|own| own.id == function.id)
     }
 }

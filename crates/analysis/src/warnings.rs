@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use whyslow_profile::{Module, ModuleKind, NEAR_KERNEL_NAME, Sampler};
 
-use crate::{Selection, Summary, heaviest_first, share};
+use crate::{Selection, Summary, TopDown, heaviest_first, share};
 
 /// With fewer samples, a share of a half could be off by ten points.
 pub const FEW_SAMPLES: u64 = 100;
@@ -42,6 +42,15 @@ pub(crate) fn warnings(selection: &Selection, summary: &Summary) -> Vec<String> 
         warnings.extend(missing_symbols(selection));
     }
     warnings
+}
+
+pub(crate) fn of_model(topdown: &TopDown) -> Vec<String> {
+    let unchecked = (!topdown.machine.is_checked).then(|| {
+        format!("The model's timings for {} were never checked on such a core.", topdown.machine.core)
+    });
+    let untimed =
+        topdown.fit.is_none().then(|| "No trace could be timed, so the model's errors do not show.".into());
+    unchecked.into_iter().chain(untimed).collect()
 }
 
 /// One line for each kind of time that is known only from the kernel's accounting.

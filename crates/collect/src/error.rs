@@ -28,6 +28,8 @@ pub enum Error {
     PtraceRefused(Obstacle),
     #[error("cannot sample: {perf} ({fix}), and ptrace fails because {ptrace} ({other})", fix = perf.remedy(), other = ptrace.remedy())]
     BothRefused { perf: Obstacle, ptrace: Obstacle },
+    #[error("cannot use the core parameters in {path}: {1}. Correct the file, or unset WHYSLOW_CORE", path = .0.display())]
+    CoreParameters(PathBuf, String),
     #[error("cannot start recording: {0}")]
     System(#[from] io::Error),
 }

@@ -11,7 +11,7 @@ use whyslow_sys::launch::HeldChild;
 use whyslow_sys::signals::Signals;
 use whyslow_sys::{Pid, cgroup, clock, own_process, perf, procfs};
 
-use crate::bursts::Bursts;
+use crate::bursts::{self, Bursts};
 use crate::capabilities::{self, Allowed};
 use crate::naming::NamingThread;
 use crate::output::Output;
@@ -56,6 +56,13 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
             .chain(first_thread.map(perf::Scope::Thread))
             .collect(),
     };
+    let core = match &may_stop {
+        _ if options.scope == Scope::System => Err("lookahead is off for the whole system".into()),
+        _ if options.lookahead_percent == 0.0 => Err("lookahead was turned off".into()),
+        _ if !cfg!(target_arch = "x86_64") => Err("lookahead is unavailable on this processor".into()),
+        Err(obstacle) => Err(format!("lookahead needs ptrace, and {obstacle}")),
+        Ok(()) => Ok(bursts::core()?),
+    };
     let store = Store::default();
     let (sampler, mut timer) = choose_sampler(options, &perf_scopes, &may_stop, &store)?;
 
@@ -67,14 +74,14 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     } else {
         attach(&threads, timer.as_mut(), &mut recorder);
     }
-    let bursts = match &may_stop {
-        _ if options.scope == Scope::System => Err("lookahead is off for the whole system".into()),
-        _ if options.lookahead_percent == 0.0 => Err("lookahead was turned off".into()),
-        _ if !cfg!(target_arch = "x86_64") => Err("lookahead is unavailable on this processor".into()),
-        Err(obstacle) => Err(format!("lookahead needs ptrace, and {obstacle}")),
-        Ok(()) => {
-            Ok(Bursts::start(options.lookahead_percent, options.scope == Scope::Command, timer.is_some())?)
-        }
+    let bursts = match core {
+        Ok(core) => Ok(Bursts::start(
+            options.lookahead_percent,
+            options.scope == Scope::Command,
+            timer.is_some(),
+            core,
+        )?),
+        Err(why_none) => Err(why_none),
     };
     if bursts.is_ok() && options.scope != Scope::Command {
         observer.will_pause(options.lookahead_percent);

@@ -69,6 +69,8 @@ pub struct Burst {
     /// A trace with none is unproven, though not therefore wrong.
     pub confirmations: u32,
     pub rate: Option<Rate>,
+    /// The thread has met a denormal number at some time, and does not flush them to zero.
+    pub met_denormals: bool,
     /// The addresses of timer samples, evenly spaced in time, over the stretch that the trace covers.
     pub sampled_addresses: Vec<u64>,
     /// From the start of the burst until the thread was about to run freely again.

@@ -12,6 +12,8 @@ mod clock_rate;
 pub mod engine;
 mod error;
 mod findings;
+#[cfg(target_arch = "x86_64")]
+mod host;
 pub mod summary;
 #[cfg(target_arch = "x86_64")]
 pub mod target;
@@ -22,6 +24,6 @@ mod unavailable;
 pub use error::Error;
 pub use findings::{Burst, BurstLimits, Handback, Rate, RateMethod, Timing};
 #[cfg(not(target_arch = "x86_64"))]
-pub use unavailable::{Lookahead, measure_clock_hz};
+pub use unavailable::{Lookahead, measure_clock_hz, measure_host};
 #[cfg(target_arch = "x86_64")]
-pub use {burst::Lookahead, clock_rate::measure_clock_hz};
+pub use {burst::Lookahead, clock_rate::measure_clock_hz, host::measure_host};

@@ -33,3 +33,7 @@ impl Lookahead {
 pub fn measure_clock_hz() -> Option<f64> {
     None
 }
+
+pub fn measure_host() -> Vec<(&'static str, f64)> {
+    Vec::new()
+}

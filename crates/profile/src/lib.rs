@@ -3,6 +3,7 @@
 
 mod chunk;
 mod facts;
+mod model;
 mod profile;
 mod reader;
 mod samples;
@@ -10,6 +11,7 @@ mod traces;
 mod writer;
 
 pub use facts::*;
+pub use model::*;
 pub use profile::{Batch, Profile};
 pub use reader::{ReadError, read};
 pub use samples::{Sample, SampleMode};

@@ -2,7 +2,7 @@
 
 use prost::{Enumeration, Message};
 
-use crate::{LocationId, ThreadId};
+use crate::{LocationId, Modelled, ThreadId};
 
 pub type OperationId = u32;
 pub type BlockId = u32;
@@ -85,6 +85,8 @@ pub struct Burst {
     /// The thread's kernel time in the pause that went into following it through system calls.
     #[prost(uint64, tag = "16")]
     pub overhead_ns: u64,
+    #[prost(message, optional, tag = "17")]
+    pub modelled: Option<Modelled>,
 }
 
 /// How much later a burst made the program. That is less than its pause if other threads got on with their work.
@@ -214,7 +216,8 @@ impl Burst {
     pub(crate) fn locations(&self) -> impl Iterator<Item = LocationId> {
         let targets = self.branches.iter().flat_map(|branch| &branch.targets).map(|target| target.location);
         let in_lists = self.paths.iter().flat_map(|path| &path.locations).chain(&self.sampled).copied();
-        self.instructions_used().map(|(location, _)| location).chain(targets).chain(in_lists)
+        let modelled = self.modelled.iter().flat_map(Modelled::locations);
+        self.instructions_used().map(|(location, _)| location).chain(targets).chain(in_lists).chain(modelled)
     }
 
     pub(crate) fn instructions_used(&self) -> impl Iterator<Item = (LocationId, OperationId)> {

@@ -6,6 +6,7 @@
 mod branches;
 mod memory;
 mod mix;
+mod modelling;
 mod totals;
 mod view;
 
@@ -14,6 +15,8 @@ use std::ops::Range;
 pub use branches::{BlockRow, BranchRow, PathRow, Trips};
 pub use memory::AccessRow;
 pub use mix::{Mix, MixRow};
+pub use modelling::MissCounts;
+pub(crate) use modelling::{Cost, LoopEvidence, Modelling, Spot};
 use rustc_hash::FxHashMap;
 pub use totals::{BurstStatistics, Throughput};
 pub(crate) use view::why_none;
@@ -252,11 +255,11 @@ impl<'s, 'a> Traces<'s, 'a> {
         })
     }
 
-    fn function_at(&self, location: LocationId) -> FunctionId {
+    pub(crate) fn function_at(&self, location: LocationId) -> FunctionId {
         self.selection.profile.frames[location as usize].last().map_or(0, |frame| frame.function)
     }
 
-    fn site(&self, location: LocationId) -> Site<'a> {
+    pub(crate) fn site(&self, location: LocationId) -> Site<'a> {
         let (selection, function) = (self.selection, self.function_at(location));
         let position = selection
             .own_frame(&selection.profile.frames[location as usize])

@@ -1,14 +1,14 @@
 //! Instructions and IPC for the run, each thread and each function.
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Burst, FunctionId, ThreadId};
+use whyslow_profile::{Burst, FunctionId, LocationId, ThreadId};
 
 use super::{Tally, Traces, covers, merged};
 use crate::estimate::{self, Estimate, Observation};
 use crate::{heaviest_first, share};
 
 /// A function with less of the user time is seen by too few bursts to estimate.
-const MIN_FUNCTION_SHARE: f64 = 0.01;
+pub(super) const MIN_FUNCTION_SHARE: f64 = 0.01;
 
 /// Instructions, and instructions per cycle of user time.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,36 +76,59 @@ impl<'a> Traces<'_, 'a> {
     /// For the functions, as compiled, that enough bursts saw.
     pub(crate) fn by_function(&self) -> FxHashMap<FunctionId, Throughput> {
         let mut tallies = FxHashMap::<_, Tally>::default();
-        for (index, burst) in self.each_burst() {
-            for count in &burst.blocks {
-                let block = &self.selection.profile.blocks[count.block as usize];
-                tallies
-                    .entry(self.function_at(block.location))
-                    .or_default()
-                    .add(index, count.executions as f64 * block.lengths.len() as f64);
-            }
+        for (burst, location, instructions) in self.each_block() {
+            tallies.entry(self.function_at(location)).or_default().add(burst, instructions);
         }
         let estimate = |(function, own_ns): (FunctionId, f64)| {
-            let time_share = |burst: &Burst| {
-                let inside =
-                    burst.sampled.iter().filter(|location| self.function_at(**location) == function).count();
-                (!burst.sampled.is_empty()).then(|| inside as f64 / burst.sampled.len() as f64)
-            };
-            let observations = self.observations(
-                tallies.get(&function).filter(|_| own_ns >= self.user_ns * MIN_FUNCTION_SHARE)?,
-                time_share,
-            );
-            let instructions =
-                estimate::group(&observations, self.bursts.len() - observations.len(), own_ns, self.user_ns)?;
-            // The function's time is itself known only from its samples.
-            let samples = own_ns / self.user_ns * self.user_samples.len() as f64;
-            let Throughput { instructions, ipc } = self.throughput(instructions, own_ns);
+            let tally = tallies.get(&function).filter(|_| own_ns >= self.user_ns * MIN_FUNCTION_SHARE)?;
             Some((
                 function,
-                Throughput { instructions, ipc: ipc.map(|ipc| ipc.widened(1.96 / samples.sqrt())) },
+                self.group_throughput(tally, own_ns, &|location| self.function_at(location) == function)?,
             ))
         };
         self.user_ns_by(|_, location| self.function_at(location)).into_iter().filter_map(estimate).collect()
+    }
+
+    /// For any code that has `own_ns` of the user time.
+    pub(super) fn throughput_of(
+        &self,
+        is_inside: &dyn Fn(LocationId) -> bool,
+        own_ns: f64,
+    ) -> Option<Throughput> {
+        let mut tally = Tally::default();
+        self.each_block()
+            .filter(|(_, location, _)| is_inside(*location))
+            .for_each(|(burst, _, instructions)| tally.add(burst, instructions));
+        self.group_throughput(&tally, own_ns, is_inside)
+    }
+
+    /// Each burst's index with each of its blocks, and the instructions that it ran there.
+    fn each_block(&self) -> impl Iterator<Item = (usize, LocationId, f64)> {
+        self.each_burst().flat_map(move |(index, burst)| {
+            burst.blocks.iter().map(move |count| {
+                let block = &self.selection.profile.blocks[count.block as usize];
+                (index, block.location, count.executions as f64 * block.lengths.len() as f64)
+            })
+        })
+    }
+
+    fn group_throughput(
+        &self,
+        tally: &Tally,
+        own_ns: f64,
+        is_inside: &dyn Fn(LocationId) -> bool,
+    ) -> Option<Throughput> {
+        let time_share = |burst: &Burst| {
+            let inside = burst.sampled.iter().filter(|location| is_inside(**location)).count();
+            (!burst.sampled.is_empty()).then(|| inside as f64 / burst.sampled.len() as f64)
+        };
+        let observations = self.observations(tally, time_share);
+        let instructions =
+            estimate::group(&observations, self.bursts.len() - observations.len(), own_ns, self.user_ns)?;
+        // Its time is itself known only from its samples.
+        let samples = own_ns / self.user_ns * self.user_samples.len() as f64;
+        let Throughput { instructions, ipc } = self.throughput(instructions, own_ns);
+        Some(Throughput { instructions, ipc: ipc.map(|ipc| ipc.widened(1.96 / samples.sqrt())) })
     }
 
     pub(crate) fn statistics(&self) -> BurstStatistics<'a> {

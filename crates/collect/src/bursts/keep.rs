@@ -46,7 +46,14 @@ impl Keeper {
     }
 
     /// Unless `has_addresses`, only the pause and the rate are kept.
-    pub fn keep(&mut self, pid: Pid, tid: Pid, taken: Taken, has_addresses: bool, recorder: &mut Recorder) {
+    pub fn keep(
+        &mut self,
+        pid: Pid,
+        tid: Pid,
+        mut taken: Taken,
+        has_addresses: bool,
+        recorder: &mut Recorder,
+    ) {
         let origin_ns = recorder.origin_ns;
         let range = |range: &Range<u64>| TimeRange {
             start_ns: range.start.saturating_sub(origin_ns),
@@ -66,9 +73,16 @@ impl Keeper {
             clock_hz: taken.clock_hz,
             ..Burst::default()
         };
+        let modelled = taken.modelled.take();
         if has_addresses {
             let mut writer = Writer { keeper: self, recorder, pid, taken: &taken };
             writer.fill(&mut burst);
+            burst.modelled = modelled.map(|(mut modelled, addresses)| {
+                modelled.relocate(|location| writer.location(addresses.of(location)));
+                modelled
+            });
+        } else if let Some((Modelled { machine: machine @ Some(_), .. }, _)) = modelled {
+            burst.modelled = Some(Modelled { machine, ..Modelled::default() });
         }
         recorder.store.pending().facts.bursts.push(burst);
     }

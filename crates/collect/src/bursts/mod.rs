@@ -6,13 +6,17 @@
 mod budget;
 mod data_names;
 mod keep;
+mod machine;
+mod modelling;
 mod runner;
 
 use std::sync::atomic::Ordering;
 
 use budget::Budget;
 use keep::Keeper;
+pub(crate) use machine::core;
 use runner::{Job, Message, Runner};
+use whyslow_model::core::Core;
 use whyslow_sys::own_process::AvoidedCpu;
 use whyslow_sys::wait::Change;
 use whyslow_sys::{Pid, clock, procfs};
@@ -44,9 +48,9 @@ pub(crate) struct Bursts {
 
 impl Bursts {
     /// `percent` is how much longer the program may take.
-    pub fn start(percent: f64, is_launched: bool, has_timer: bool) -> std::io::Result<Self> {
+    pub fn start(percent: f64, is_launched: bool, has_timer: bool, core: Core) -> std::io::Result<Self> {
         Ok(Self {
-            runner: Runner::start(has_timer)?,
+            runner: Runner::start(has_timer, core)?,
             budget: Budget::new(percent, is_launched),
             keeper: Keeper::default(),
             current: None,

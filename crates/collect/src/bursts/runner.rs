@@ -9,12 +9,16 @@ use std::time::Duration;
 
 use whyslow_lookahead::summary::Summary;
 use whyslow_lookahead::{Burst, BurstLimits, Error, Handback, Lookahead, Timing, measure_clock_hz};
+use whyslow_model::Addresses;
+use whyslow_model::core::Core;
+use whyslow_profile::Modelled;
 use whyslow_sys::own_process::AvoidedCpu;
 use whyslow_sys::procfs::{self, Mapping, RunState, ThreadFiles};
 use whyslow_sys::regs::DWARF_SP;
 use whyslow_sys::wait::{self, Change};
 use whyslow_sys::{Pid, clock, own_process, ptrace};
 
+use super::modelling::Modeller;
 use crate::watch::{Stopped, Stops};
 
 const MAX_INSTRUCTIONS: u64 = 16_000_000;
@@ -38,6 +42,7 @@ pub(super) struct Job {
 pub(super) struct Taken {
     pub burst: Burst,
     pub summary: Summary,
+    pub modelled: Option<(Modelled, Addresses)>,
     pub clock_hz: Option<f64>,
     pub mappings: Vec<Mapping>,
     pub sp: u64,
@@ -81,13 +86,19 @@ pub(super) struct Runner {
 }
 
 impl Runner {
-    pub fn start(has_timer: bool) -> io::Result<Self> {
+    pub fn start(has_timer: bool, core: Core) -> io::Result<Self> {
         let ((jobs, inbox), (outbox, messages)) = (mpsc::channel(), mpsc::channel());
         let shared = Arc::<Shared>::default();
         let tracer_shared = shared.clone();
         std::thread::Builder::new().name("whyslow-bursts".into()).spawn(move || {
             own_process::raise_priority();
-            let mut tracer = Tracer { shared: tracer_shared, outbox, stops: Stops::new(true), taken: 0 };
+            let mut tracer = Tracer {
+                shared: tracer_shared,
+                outbox,
+                stops: Stops::new(true),
+                modeller: Modeller::new(core),
+                taken: 0,
+            };
             let mut lookahead = None;
             for job in inbox {
                 // Only now, so that a run too short for a burst pays nothing.
@@ -127,6 +138,7 @@ struct Tracer {
     shared: Arc<Shared>,
     outbox: Sender<Message>,
     stops: Stops,
+    modeller: Modeller,
     taken: u32,
 }
 
@@ -192,8 +204,10 @@ impl Tracer {
             avoided = files.stat().ok().and_then(|stat| AvoidedCpu::new(stat.cpu));
         })?;
         self.taken += 1;
+        let mappings = procfs::mappings(job.tid).unwrap_or_default();
         let taken = Taken {
-            mappings: procfs::mappings(job.tid).unwrap_or_default(),
+            modelled: self.modeller.model(job.pid, &burst, lookahead.trace(), &mappings),
+            mappings,
             summary: Summary::of(lookahead.trace()),
             clock_hz: (self.taken % BURSTS_PER_CLOCK_READING == 1).then(measure_clock_hz).flatten(),
             sp,

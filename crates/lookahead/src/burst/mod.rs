@@ -76,6 +76,7 @@ impl Lookahead {
                 return Err(error);
             }
         };
+        let met_denormals = start.met_denormals();
         let chain = chain::trace(
             &mut self.engine,
             tid,
@@ -89,6 +90,7 @@ impl Lookahead {
             pages_copied: chain.pages_copied,
             confirmations: chain.confirmed_calls,
             rate: None,
+            met_denormals,
             sampled_addresses: Vec::new(),
             paused: started..now_ns(),
             disturbed: Vec::new(),

@@ -55,6 +55,16 @@ pub struct CpuState {
 }
 
 impl CpuState {
+    /// By MXCSR, whose flags stay set once something has raised them.
+    pub(crate) fn met_denormals(&self) -> bool {
+        const MXCSR_OFFSET: usize = 24;
+        const DENORMAL_OPERAND: u8 = 1 << 1;
+        const DENORMALS_ARE_ZERO: u8 = 1 << 6;
+        self.xsave
+            .get(MXCSR_OFFSET)
+            .is_some_and(|low| low & (DENORMAL_OPERAND | DENORMALS_ARE_ZERO) == DENORMAL_OPERAND)
+    }
+
     pub(super) fn write_to(&self, arena: &mut Arena) {
         for (register, &value) in self.gprs.iter().enumerate() {
             arena.set_gpr(register as Gpr, value);

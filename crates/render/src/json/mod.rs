@@ -1,5 +1,6 @@
 //! The JSON that scripts read. Keys are added, and never renamed or dropped; `docs/json.md` lists them.
 
+mod topdown;
 mod traces;
 
 use serde_json::{Map, Value as Json, json};
@@ -24,9 +25,11 @@ pub fn report(
     let summary = &overview.summary;
     let waited = |ns: u64| overview.waits.is_ok().then(|| seconds(ns));
     let threads = overview.threads.iter().map(|thread| {
+        let own = overview.topdown.iter().flat_map(|known| &known.threads).find(|(ids, _)| *ids == (thread.pid, thread.tid));
         let fields = json!({"tid": thread.tid, "pid": thread.pid, "name": thread.name, "cpu_s": seconds(thread.cpu_ns),
-            "blocked_s": waited(thread.blocked_ns), "runnable_s": waited(thread.runnable_ns)});
-traces::with_throughput(fields, thread.throughput)
+            "blocked_s": waited(thread.blocked_ns), "runnable_s": waited(thread.runnable_ns),
+            "topdown": own.map(|(_, breakdown)| topdown::breakdown(breakdown))});
+        traces::with_throughput(fields, thread.throughput)
     });
     let kernel = overview
         .kernel
@@ -40,7 +43,8 @@ traces::with_throughput(fields, thread.throughput)
     warnings.extend(
         overview.throughput.as_ref().err().map(|why| format!("instructions are not measured: {why}.")),
     );
-    warnings.push("topdown, findings and calls are not measured by this version.".into());
+    warnings.extend(overview.topdown.as_ref().err().map(|why| format!("topdown is not measured: {why}.")));
+    warnings.push("findings and calls are not measured by this version.".into());
     let throughput = overview.throughput.as_ref().ok();
     let mut report = json!({
         "schema": SCHEMA,
@@ -54,7 +58,7 @@ traces::with_throughput(fields, thread.throughput)
                 Sampler::Ptrace => "ptrace",
             },
         },
-        "functions": Json::from_iter(overview.functions.iter().map(function)),
+        "functions": Json::from_iter(overview.functions.iter().map(|row| topdown::with_function(function(row), overview.topdown_of(row)))),
         "threads": Json::from_iter(threads),
         "kernel": Json::from_iter(kernel),
         "waits": overview.waits.as_ref().ok().map(|waits| Json::from_iter(waits.iter().map(wait))),
@@ -62,7 +66,8 @@ traces::with_throughput(fields, thread.throughput)
         "ipc": traces::estimate(throughput.and_then(|known| known.ipc)),
         "clock_hz": traces::estimate(overview.clock_hz),
         "lookahead": overview.bursts.as_ref().map(traces::statistics),
-        "topdown": null, "findings": null, "calls": null,
+        "topdown": overview.topdown.as_ref().ok().map(topdown::run),
+        "findings": null, "calls": null,
         "warnings": warnings,
     });
     if let Some(table) = table {
@@ -162,6 +167,7 @@ pub fn annotation(annotation: &Annotation) -> Json {
     let instructions = annotation.listings.iter().flat_map(|listing| &listing.instructions).map(|instruction| {
         let fields = json!({"address": address(instruction.address), "text": instruction.text, "target": instruction.target,
             "share": instruction.share, "source": instruction.source, "executions": traces::estimate(instruction.executions),
+            "modelled": instruction.modelled.as_ref().map(topdown::events),
             "branch": instruction.branch.as_ref().map(traces::branch),
             "accesses": Json::from_iter(instruction.accesses.iter().map(traces::access))});
         at(fields, instruction.position.as_ref())
@@ -174,6 +180,8 @@ pub fn annotation(annotation: &Annotation) -> Json {
         "schema": SCHEMA, "name": annotation.name, "module": annotation.module, "self_share": annotation.self_share,
         "samples": annotation.samples, "totals": traces::with_throughput(json!({}), annotation.throughput),
         "mix": annotation.mix.as_ref().map(traces::mix), "instructions": Json::from_iter(instructions),
+        "topdown": annotation.topdown.as_ref().map(topdown::breakdown),
+        "hot_loops": Json::from_iter(annotation.hot_loops.iter().map(topdown::hot_loop)),
         "loops": Json::from_iter(annotation.listings.iter().flat_map(loops)), "warnings": annotation.notes,
     })
 }

@@ -34,7 +34,7 @@ pub(super) fn statistics(statistics: &BurstStatistics) -> Json {
 }
 
 /// `object` with the fields of a site added.
-fn at(mut object: Json, site: &Site) -> Json {
+pub(super) fn at(mut object: Json, site: &Site) -> Json {
     let mut fields = place(&site.place);
     fields["module"] = site.module.into();
     fields["address"] = format!("{:#x}", site.address).into();

@@ -7,7 +7,7 @@ use whyslow_analysis::{AnnotatedInstruction, Annotation, Listing, Loop, SourcePo
 use super::names::shorten;
 use super::overview::{join, notes};
 use super::text::{self, Paint, cut_end, cut_start, percent, printable, width};
-use super::{Style, traces};
+use super::{Style, topdown, traces};
 
 /// A longer function shows only its hot parts, unless all of it is asked for.
 const SHORT_FUNCTION: usize = 80;
@@ -42,9 +42,13 @@ pub fn annotation(annotation: &Annotation, show_all: bool, style: &Style) -> Str
         .chain(annotation.mix.iter().flat_map(traces::mix_totals))
         .collect();
     header.extend((!totals.is_empty()).then(|| totals.join(", ")));
+    header.extend(
+        annotation.topdown.map(|own| cut_end(&format!("model: {}", topdown::headline(&own)), style.columns)),
+    );
     header.extend(main_file.map(|file| format!("{}:", cut_start(&printable(file), style.columns - 1))));
     let listings = annotation.listings.iter().map(|listing| lines(listing, main_file, show_all, style));
-    join([header].into_iter().chain(listings).chain([notes(&annotation.notes, style)]))
+    let loops = annotation.hot_loops.iter().map(|found| topdown::loop_details(found, style));
+    join([header].into_iter().chain(listings).chain(loops).chain([notes(&annotation.notes, style)]))
 }
 
 /// Gives each loop that is worth marking a lane, with inner loops nearest to the code.
@@ -211,44 +215,28 @@ fn lines(listing: &Listing, main_file: Option<&str>, show_all: bool, style: &Sty
         let figures = share_cell(instruction.share, style) + &style.paint(Paint::Faint, &count);
         let code = cut_end(&code, room);
         lines.push(format!("{source}{figures} {bars} {} {code}", style.paint(Paint::Faint, &address)));
-        if let Some(remark) = remark(instruction) {
-            add_remark(&mut lines, &remark, room.saturating_sub(width(&code)), style, || {
-                let bars = gutter(&|found| {
-                    (found.span.contains(&index) && *found.span.end() != index).then_some('│')
-                });
-                format!("{:left$}{:6}{:count_width$} {bars} {}", "", "", "", " ".repeat(address.len()))
-            });
+        let bars =
+            gutter(&|found| (found.span.contains(&index) && *found.span.end() != index).then_some('│'));
+        let indent = format!("{:left$}{:6}{:count_width$} {bars} {}", "", "", "", " ".repeat(address.len()));
+        // The first goes beside the instruction if it fits, and the others below.
+        for (number, remark) in remarks(instruction).iter().enumerate() {
+            let remark = format!("; {}", printable(remark));
+            if number > 0 || width(&code) + 1 + width(&remark) > room {
+                lines.push(indent.clone());
+            }
+            let last = lines.len() - 1;
+            lines[last] += &format!(" {}", style.paint(Paint::Faint, &cut_end(&remark, room.max(40))));
         }
     }
     lines
 }
 
-/// What the traces say of a branch or an access.
-fn remark(instruction: &AnnotatedInstruction) -> Option<String> {
+/// What the traces and the model say of a branch or an access.
+fn remarks(instruction: &AnnotatedInstruction) -> Vec<String> {
     let walks = instruction.accesses.iter().find(|access| access.stride != Some(0));
     let access = walks.map(|access| {
         format!("{} in {}", traces::pattern(access), access.data.first().map_or("?", |(name, _)| name))
     });
-    instruction
-        .branch
-        .as_ref()
-        .map(traces::behaviour)
-        .or(access)
-        .map(|remark| format!("; {}", printable(&remark)))
-}
-
-/// Puts it at the end of the last line if there is `room`, or else below it.
-fn add_remark(
-    lines: &mut Vec<String>,
-    remark: &str,
-    room: usize,
-    style: &Style,
-    indent: impl Fn() -> String,
-) {
-    if width(remark) + 1 > room {
-        lines.push(indent());
-    }
-    if let Some(line) = lines.last_mut() {
-        *line += &format!(" {}", style.paint(Paint::Faint, &cut_end(remark, 40)));
-    }
+    let traced = instruction.branch.as_ref().map(traces::behaviour).or(access);
+    traced.into_iter().chain(instruction.modelled.iter().flat_map(topdown::remarks)).collect()
 }

@@ -5,12 +5,14 @@ mod grid;
 mod names;
 mod overview;
 mod text;
+mod topdown;
 mod traces;
 mod views;
 
 pub use annotation::annotation;
 pub use overview::overview;
 pub use text::{Paint, printable};
+pub use topdown::topdown;
 pub use traces::traces;
 pub use views::{table, tree, waits};
 

@@ -5,7 +5,7 @@ use whyslow_profile::Target;
 
 use super::grid::{Grid, Kind};
 use super::text::{self, Paint, cut_end, duration, percent, printable, width};
-use super::{Style, traces};
+use super::{Style, topdown, traces};
 
 /// With the prompt below it, this fills the smallest usual terminal.
 const SCREEN_LINES: usize = 23;
@@ -32,8 +32,11 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
         .sum::<usize>();
     let count = limit.unwrap_or(SCREEN_LINES.saturating_sub(used + 1 + wrapped_warnings).max(MIN_FUNCTIONS));
     let is_shown = |row: &&FunctionRow| has_shares && (limit.is_some() || row.self_share >= 0.002);
-    let functions =
-        function_section(&overview.functions.iter().take(count).filter(is_shown).collect::<Vec<_>>(), style);
+    let functions = function_section(
+        overview,
+        &overview.functions.iter().take(count).filter(is_shown).collect::<Vec<_>>(),
+        style,
+    );
     join([header(overview, style), functions, kernel, waits, footer])
 }
 
@@ -84,16 +87,25 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
             duration(summary.wall_ns)
         ),
     };
-    [title + &style.paint(Paint::Faint, &about), time].into_iter().chain(traces::headline(overview)).collect()
+    let modelled = overview
+        .topdown
+        .iter()
+        .map(|known| cut_end(&format!("model: {}", topdown::headline(&known.run)), style.columns));
+    [title + &style.paint(Paint::Faint, &about), time]
+        .into_iter()
+        .chain(traces::headline(overview))
+        .chain(modelled)
+        .collect()
 }
 
-fn function_section(rows: &[&FunctionRow], style: &Style) -> Vec<String> {
+fn function_section(overview: &Overview, rows: &[&FunctionRow], style: &Style) -> Vec<String> {
     let has_one_module = rows.iter().all(|row| row.module == rows[0].module);
     let mut grid = Grid::new([
         ("self", Kind::Number),
         ("total", Kind::Number),
         ("IPC", Kind::Number),
         ("function", Kind::Function),
+        ("limit", Kind::Text),
         ("module", Kind::Text),
         ("hottest line", Kind::Path),
         ("main caller", Kind::Function),
@@ -107,6 +119,7 @@ fn function_section(rows: &[&FunctionRow], style: &Style) -> Vec<String> {
             percent(row.total_share),
             traces::ipc(row.throughput),
             row.name.into(),
+            overview.topdown_of(row).map_or("", |own| topdown::limit(&own.breakdown)).into(),
             module.into(),
             line,
             row.main_caller.unwrap_or_default().into(),

@@ -75,6 +75,18 @@ pub(super) fn cut_start(text: &str, columns: usize) -> String {
     }
 }
 
+/// Breaks lines between words.
+pub(super) fn wrap(text: &str, columns: usize) -> Vec<String> {
+    let mut lines = Vec::<String>::new();
+    for word in text.split_whitespace() {
+        match lines.last_mut().filter(|line| width(line) + 1 + width(word) <= columns) {
+            Some(line) => *line += &format!(" {word}"),
+            None => lines.push(word.into()),
+        }
+    }
+    lines
+}
+
 pub(super) fn percent(share: f64) -> String {
     format!("{:.1}%", share * 100.0)
 }

@@ -1,6 +1,7 @@
 //! /proc/PID/maps.
 
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::{fs, io};
@@ -48,6 +49,35 @@ pub fn mappings(tid: Pid) -> io::Result<Vec<Mapping>> {
         .split(|byte| *byte == b'\n')
         .filter_map(Mapping::parse)
         .collect())
+}
+
+/// The mappings of which most that is in memory is in huge pages.
+pub fn huge_page_mappings(tid: Pid) -> io::Result<Vec<Range<u64>>> {
+    Ok(mostly_huge(&fs::read(format!("/proc/{tid}/smaps"))?))
+}
+
+fn mostly_huge(smaps: &[u8]) -> Vec<Range<u64>> {
+    let (mut found, mut current, mut resident_kib) = (Vec::new(), 0..0, 0);
+    for line in smaps.split(|byte| *byte == b'\n') {
+        let text = String::from_utf8_lossy(line);
+        let mut words = text.split_whitespace();
+        match (words.next(), words.next().and_then(|kib| kib.parse::<u64>().ok())) {
+            (Some("Rss:"), Some(kib)) => resident_kib = kib,
+            (Some("KernelPageSize:"), Some(2048..)) => found.push(current.clone()),
+            (Some("AnonHugePages:"), Some(kib)) if 2 * kib > resident_kib => found.push(current.clone()),
+            _ => current = Mapping::parse(line).map_or(current, |mapping| mapping.start..mapping.end),
+        }
+    }
+    found
+}
+
+#[test]
+fn huge_pages_are_found() {
+    let entry = |range: &str, huge: u32| {
+        format!("{range} rw-p 00000000 00:00 0 \nRss: 6000 kB\nAnonHugePages: {huge} kB\n")
+    };
+    let smaps = [entry("10-20", 2048), entry("30-40", 4096), entry("50-60", 6000)].concat();
+    assert_eq!(mostly_huge(smaps.as_bytes()), [0x30..0x40, 0x50..0x60]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::{fs, io};
 
-pub use maps::{Mapping, mappings};
+pub use maps::{Mapping, huge_page_mappings, mappings};
 pub use thread::{BlockedCall, RunState, SchedStat, Stat, ThreadFiles};
 
 use crate::Pid;

@@ -15,6 +15,7 @@ use crate::units;
 
 const TABLE_ROWS: usize = 250;
 const JSON_TRACE_ROWS: usize = 1000;
+const TOPDOWN_ROWS: usize = 8;
 const WAIT_ROWS: usize = 10;
 
 #[derive(clap::Args)]
@@ -66,6 +67,9 @@ pub struct View {
     /// Show where threads waited, with stacks
     #[arg(long, group = "kind")]
     waits: bool,
+    /// Show what limits the core: for the run, each function, loop and thread, and over time
+    #[arg(long, group = "kind")]
+    topdown: bool,
     /// Show the instruction mix, vector widths, GFLOP/s and bytes moved
     #[arg(long, groups = ["kind", "traced"])]
     mix: bool,
@@ -154,6 +158,13 @@ impl View {
             (Some(table), ..) => terminal::table(&overview, &table, self.limit.unwrap_or(TABLE_ROWS), &style),
             (.., Some(traced)) => terminal::traces(&overview, &traced, &style),
             (_, Some(tree), _) => terminal::tree(&overview, &tree, self.limit.unwrap_or(usize::MAX), &style),
+            _ if self.topdown => {
+                let topdown = overview
+                    .topdown
+                    .as_ref()
+                    .map_err(|why| Failure::new(analysis::Error::NoTopDown(why.clone())))?;
+                terminal::topdown(&overview, topdown, self.limit.unwrap_or(TOPDOWN_ROWS), &style)
+            }
             _ if self.waits => terminal::waits(&overview, self.limit.unwrap_or(WAIT_ROWS), &style),
             _ => terminal::overview(&overview, self.limit, &hint(path), &style),
         })
@@ -166,5 +177,5 @@ fn hint(path: &Path) -> String {
     } else {
         format!(" (-i {})", path.display())
     };
-    format!("More: whyslow annotate FUNCTION; whyslow report --tree, --waits, --memory, …{input}")
+    format!("More: whyslow annotate FUNCTION; whyslow report --topdown, --tree, --waits, …{input}")
 }

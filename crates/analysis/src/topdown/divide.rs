@@ -1,0 +1,210 @@
+//! Divides measured time by the model's cycles.
+//!
+//! The time rules. A mismatch that the error of the measured instruction rate can account for is spread evenly.
+//! Beyond that, lines that the traces saw for the first time move to a nearer or farther level, as far as the
+//! evidence allows. What is left of the mismatch, in either direction, is unexplained.
+
+use whyslow_profile::{Limit, Machine, ModelledBlock};
+
+use super::{Breakdown, Node};
+use crate::estimate::SYSTEMATIC_ERROR;
+
+/// Sums of modelled blocks, in any one unit.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Cycles {
+    pub instructions: f64,
+    pub total: f64,
+    retiring: f64,
+    unstalled: f64,
+    cached: f64,
+    less: f64,
+    more: f64,
+    critical: [f64; Limit::COUNT],
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Division {
+    pub breakdown: Breakdown,
+    /// What a modelled cycle stands for in the end: one spent waiting for a miss, and any other.
+    pub ns_per_miss_cycle: f64,
+    pub ns_per_cycle: f64,
+    /// The model's time over the measured time, before any scaling.
+    pub fit: Option<f64>,
+}
+
+pub(crate) fn node_of(limit: Limit) -> Node {
+    match limit {
+        Limit::Width => Node::Retiring,
+        Limit::CodeMiss => Node::FetchLatency,
+        Limit::Decoder | Limit::SlowDecode | Limit::TakenBranches => Node::FetchBandwidth,
+        Limit::Mispredict | Limit::IndirectMispredict => Node::BadSpeculation,
+        Limit::L1 | Limit::BlockedForward | Limit::Alias | Limit::Split | Limit::Locked => Node::L1,
+        Limit::L2 => Node::L2,
+        Limit::L3 => Node::L3,
+        Limit::Dram => Node::Dram,
+        Limit::Tlb => Node::Tlb,
+        Limit::Stores => Node::Stores,
+        Limit::Divider => Node::Divider,
+        Limit::Ports => Node::Ports,
+        Limit::Chain | Limit::FalseDependency | Limit::Pause => Node::Chains,
+    }
+}
+
+pub(crate) fn is_miss(limit: Limit) -> bool {
+    matches!(limit, Limit::L2 | Limit::L3 | Limit::Dram | Limit::Tlb | Limit::Stores)
+}
+
+impl Cycles {
+    pub fn add(&mut self, block: &ModelledBlock, scale: f64) {
+        self.instructions += scale * f64::from(block.instructions);
+        self.total += scale * f64::from(block.cycles);
+        self.retiring += scale * f64::from(block.retiring);
+        self.unstalled += scale * f64::from(block.unstalled);
+        self.cached += scale * f64::from(block.cached);
+        self.less += scale * f64::from(block.less);
+        self.more += scale * f64::from(block.more);
+        self.critical
+            .iter_mut()
+            .zip(&block.critical)
+            .for_each(|(sum, cycles)| *sum += scale * f64::from(*cycles));
+    }
+
+    /// Each machine's cycles over those of the next better one are split by the critical path.
+    fn by_node(&self) -> Breakdown {
+        let retiring = self.retiring.min(self.total);
+        let cached = self.cached.clamp(retiring, self.total);
+        let unstalled = self.unstalled.clamp(retiring, cached);
+        let mut cycles = Breakdown::default();
+        let mut split = |amount: f64, is_in: &dyn Fn(Limit) -> bool, otherwise: Node| {
+            let limits = || Limit::all().filter(|limit| is_in(*limit));
+            match limits().map(|limit| self.critical[limit as usize]).sum() {
+                ..=0.0 => cycles.add(otherwise, amount),
+                all => limits().for_each(|limit| {
+                    cycles.add(node_of(limit), amount * self.critical[limit as usize] / all)
+                }),
+            }
+        };
+        let is_in_core = |limit: Limit| {
+            !is_miss(limit) && !matches!(node_of(limit), Node::Retiring | Node::BadSpeculation)
+        };
+        split(unstalled - retiring, &is_in_core, Node::Chains);
+        split(self.total - cached, &is_miss, Node::L2);
+        cycles.add(Node::BadSpeculation, cached - unstalled);
+        cycles.add(Node::Retiring, retiring);
+        cycles
+    }
+
+    /// `fit` is the model's time over the measured time, if the code could be timed.
+    pub fn divide(&self, ns: f64, fit: Option<f64>, machine: &Machine) -> Division {
+        let mut division = Division { fit, ..Division::default() };
+        if self.total <= 0.0 {
+            division.breakdown.add(Node::Unexplained, ns);
+            return division;
+        }
+        let measured = self.total / fit.unwrap_or(1.0);
+        let allowed =
+            self.total.clamp(measured / (1.0 + SYSTEMATIC_ERROR), measured * (1.0 + SYSTEMATIC_ERROR));
+        let mut cycles = self.by_node();
+        let missing = |cycles: &Breakdown| cycles.ns(Node::Memory) - cycles.ns(Node::L1);
+        let missing_before = missing(&cycles);
+        move_first_touches(
+            &mut cycles,
+            (allowed - self.total).clamp(-self.less.max(0.0), self.more.max(0.0)),
+            machine,
+        );
+
+        // The instruction count is measured, and so, whatever the stalls, is the time that retiring takes.
+        let retiring = (cycles.ns(Node::Retiring) / measured).min(1.0);
+        let stalls = cycles.total_ns() - cycles.ns(Node::Retiring);
+        let explained = (cycles.total_ns() / allowed).min(allowed / cycles.total_ns());
+        let for_stalls = if stalls > 0.0 {
+            (explained - retiring).clamp(0.0, stalls / allowed * (1.0 + SYSTEMATIC_ERROR))
+        } else {
+            0.0
+        };
+        // What the tolerance leaves over is not put down to stalls that the model hardly saw.
+        let retiring = retiring.max(explained - for_stalls);
+        division.ns_per_cycle = if stalls > 0.0 { ns * for_stalls / stalls } else { 0.0 };
+        division.ns_per_miss_cycle = division.ns_per_cycle
+            * if missing_before > 0.0 { missing(&cycles) / missing_before } else { 1.0 };
+        let is_leaf = |node: &Node| Node::children(Some(*node)).next().is_none();
+        for node in Node::all().filter(is_leaf) {
+            let node_ns = match node {
+                Node::Retiring => ns * retiring,
+                Node::Unexplained => ns * (1.0 - retiring - for_stalls).max(0.0),
+                _ => cycles.ns(node) * division.ns_per_cycle,
+            };
+            division.breakdown.add(node, node_ns);
+        }
+        division
+    }
+}
+
+/// Changes the total by `change`, by having some misses served a level farther out or nearer in.
+fn move_first_touches(cycles: &mut Breakdown, mut change: f64, machine: &Machine) {
+    let latency = |node: Node| {
+        let level = node as usize - Node::L1 as usize;
+        f64::from(machine.latency_cycles.get(level).copied().unwrap_or(0.0)).max(1.0)
+    };
+    let moves = if change > 0.0 {
+        [(Node::L3, Node::Dram), (Node::L2, Node::L3)]
+    } else {
+        [(Node::Dram, Node::L3), (Node::L3, Node::L2)]
+    };
+    for (from, to) in moves {
+        let factor = latency(to) / latency(from);
+        let moved =
+            Some(change / (factor - 1.0)).filter(|moved| *moved > 0.0).unwrap_or(0.0).min(cycles.ns(from));
+        cycles.add(from, -moved);
+        cycles.add(to, moved * factor);
+        change -= moved * (factor - 1.0);
+    }
+    // Misses that the model had hidden behind other work.
+    if change > 0.0 {
+        cycles.add(Node::Dram, change);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A block that retires for a fifth of its time, and waits for L3 for the rest.
+    fn shares(fit: f64, more: i32) -> [f64; 4] {
+        let mut critical = vec![0; Limit::COUNT];
+        critical[Limit::L3 as usize] = 80;
+        let block = ModelledBlock {
+            retiring: 20,
+            unstalled: 20,
+            cached: 20,
+            cycles: 100,
+            more,
+            critical,
+            ..ModelledBlock::default()
+        };
+        let mut cycles = Cycles::default();
+        cycles.add(&block, 3.0);
+        let machine = Machine { latency_cycles: vec![4.0, 12.0, 50.0, 300.0], ..Machine::default() };
+        let breakdown = cycles.divide(1000.0, Some(fit), &machine).breakdown;
+        assert!((breakdown.total_ns() - 1000.0).abs() < 1e-6);
+        [Node::Retiring, Node::L3, Node::Dram, Node::Unexplained]
+            .map(|node| (breakdown.share(node) * 100.0).round())
+    }
+
+    #[test]
+    fn a_small_mismatch_is_spread() {
+        assert_eq!(shares(0.95, 0), [19.0, 81.0, 0.0, 0.0]);
+    }
+
+    #[test]
+    fn a_large_mismatch_is_unexplained_in_both_directions() {
+        assert_eq!(shares(0.25, 0), [5.0, 22.0, 0.0, 73.0]);
+        assert_eq!(shares(2.0, 0), [40.0, 15.0, 0.0, 45.0]);
+    }
+
+    #[test]
+    fn time_goes_to_dram_only_as_far_as_first_touches_allow() {
+        assert_eq!(shares(0.25, 400), [5.0, 8.0, 87.0, 0.0]);
+        assert!(shares(0.25, 100)[3] >= 45.0);
+    }
+}

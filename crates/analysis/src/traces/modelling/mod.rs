@@ -1,0 +1,197 @@
+//! Joins the model's results with the timer samples.
+//!
+//! The model gives each function's cycles per instruction, the bursts give its instructions, and the samples its
+//! time. Together they say how well the model fits that function, and its time is divided accordingly.
+
+mod loops;
+mod spots;
+
+use std::hash::Hash;
+
+pub(crate) use loops::LoopEvidence;
+use rustc_hash::{FxHashMap, FxHashSet};
+pub use spots::MissCounts;
+pub(crate) use spots::{Cost, Spot};
+use whyslow_profile::{Burst, FunctionId, LocationId, Machine, Modelled, ThreadId};
+
+use super::Traces;
+use super::totals::MIN_FUNCTION_SHARE;
+use crate::topdown::{Breakdown, Cycles, Division};
+
+/// A function with enough time to be judged alone, or `None` for all the others together.
+pub(crate) type Group = Option<FunctionId>;
+
+pub(crate) struct Modelling<'t, 's, 'a> {
+    traces: &'t Traces<'s, 'a>,
+    pub machine: &'a Machine,
+    bursts: Vec<ModelledBurst<'a>>,
+    hot: FxHashSet<FunctionId>,
+    /// By how much a group's own fit differs from that of the bursts that it ran in.
+    corrections: FxHashMap<Group, f64>,
+    everywhere: FxHashMap<Group, Seen>,
+    pub divisions: FxHashMap<Group, Division>,
+    pub spots: Vec<Spot>,
+    /// Largest first.
+    pub loops: Vec<LoopEvidence<'a>>,
+}
+
+struct ModelledBurst<'a> {
+    burst: &'a Burst,
+    modelled: &'a Modelled,
+    /// What one execution in its windows stands for in the run.
+    scale: f64,
+    /// The model's time over the measured time, if it was timed.
+    fit: Option<f64>,
+}
+
+/// Some code, in some bursts.
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    cycles: Cycles,
+    /// The part of `cycles` that is from timed bursts, and the measured cycles that those had for it.
+    timed: f64,
+    measured: f64,
+}
+
+impl Seen {
+    fn add(&mut self, burst: &ModelledBurst, block: &whyslow_profile::ModelledBlock) {
+        self.cycles.add(block, burst.scale);
+        if let Some(fit) = burst.fit {
+            self.timed += burst.scale * f64::from(block.cycles);
+            self.measured += burst.scale * f64::from(block.cycles) / fit;
+        }
+    }
+
+    fn fit(&self) -> Option<f64> {
+        (self.measured > 0.0).then(|| self.timed / self.measured)
+    }
+}
+
+impl<'t, 's, 'a> Modelling<'t, 's, 'a> {
+    /// `None` if no selected burst was modelled.
+    pub fn new(traces: &'t Traces<'s, 'a>) -> Option<Self> {
+        let profile = traces.selection.profile;
+        let machine = profile.bursts.iter().find_map(|burst| burst.modelled.as_ref()?.machine.as_ref())?;
+        let weight: f64 = traces.bursts.iter().map(|weighed| weighed.weight).sum();
+        let modelled = |weighed: &super::Weighed<'a>| {
+            let (burst, modelled) = (weighed.burst, weighed.burst.modelled.as_ref()?);
+            let sum = |of: fn(&whyslow_profile::ModelledBlock) -> u32| {
+                modelled.blocks.iter().map(|block| f64::from(of(block))).sum::<f64>()
+            };
+            let (instructions, cycles) = (sum(|block| block.instructions), sum(|block| block.cycles));
+            let fit = burst
+                .rate
+                .zip(traces.clock_hz)
+                .map(|(rate, clock)| rate * cycles / instructions * 1e9 / clock.value);
+            let scale =
+                weighed.scale * burst.instructions as f64 / instructions * traces.user_ns / weight.max(1.0);
+            (cycles > 0.0 && scale.is_finite()).then_some(ModelledBurst {
+                burst,
+                modelled,
+                scale,
+                fit: fit.filter(|fit| fit.is_normal()),
+            })
+        };
+        let bursts: Vec<_> = traces.bursts.iter().filter_map(modelled).collect();
+        bursts.first()?;
+        let times = traces.user_ns_by(|_, location| traces.function_at(location));
+        let hot = times
+            .into_iter()
+            .filter(|(_, ns)| *ns >= traces.user_ns * MIN_FUNCTION_SHARE)
+            .map(|(id, _)| id)
+            .collect();
+        let (corrections, everywhere, divisions, spots, loops) = Default::default();
+        let mut modelling =
+            Modelling { traces, machine, bursts, hot, corrections, everywhere, divisions, spots, loops };
+        modelling.divide_groups();
+        modelling.spots = modelling.pool_spots();
+        modelling.loops = modelling.pool_loops();
+        Some(modelling)
+    }
+
+    pub fn group_at(&self, location: LocationId) -> Group {
+        Some(self.traces.function_at(location)).filter(|function| self.hot.contains(function))
+    }
+
+    pub fn is_timed(&self) -> bool {
+        self.bursts.iter().any(|burst| burst.fit.is_some())
+    }
+
+    /// Of all the selected threads and times.
+    pub fn fit(&self) -> Option<f64> {
+        let (timed, measured) = self
+            .everywhere
+            .values()
+            .fold((0.0, 0.0), |sums, seen| (sums.0 + seen.timed, sums.1 + seen.measured));
+        Seen { timed, measured, ..Seen::default() }.fit()
+    }
+
+    /// The processes' threads that have met denormal numbers.
+    pub fn threads_with_denormals(&self) -> FxHashSet<ThreadId> {
+        self.bursts.iter().filter(|own| own.modelled.met_denormals).map(|own| own.burst.thread).collect()
+    }
+
+    fn seen_by<K: Hash + Eq>(&self, key: impl Fn(&Burst, LocationId) -> K) -> FxHashMap<K, Seen> {
+        let mut seen = FxHashMap::<_, Seen>::default();
+        for burst in &self.bursts {
+            for block in &burst.modelled.blocks {
+                seen.entry(key(burst.burst, block.location)).or_default().add(burst, block);
+            }
+        }
+        seen
+    }
+
+    /// The code's own fit over that of its bursts, less what chance could have made of it.
+    fn correction(&self, seen: &Seen, ns: f64, is_inside: &dyn Fn(LocationId) -> bool) -> f64 {
+        let corrected = || {
+            let throughput = self.traces.throughput_of(is_inside, ns)?;
+            let own_fit = throughput.ipc?.value * seen.cycles.total / seen.cycles.instructions;
+            let samples = ns / self.traces.user_ns * self.traces.user_samples.len() as f64;
+            let chance = (throughput.instructions.sampling_error / 2.0).hypot(1.0 / samples.sqrt());
+            let difference = (own_fit / seen.fit()?).ln();
+            Some((difference - difference.clamp(-chance, chance)).exp()).filter(|factor| factor.is_normal())
+        };
+        corrected().unwrap_or(1.0)
+    }
+
+    fn divide_groups(&mut self) {
+        self.everywhere = self.seen_by(|_, location| self.group_at(location));
+        let times = self.traces.user_ns_by(|_, location| self.group_at(location));
+        for (group, seen) in &self.everywhere {
+            let ns = times.get(group).copied().unwrap_or(0.0);
+            self.corrections
+                .insert(*group, self.correction(seen, ns, &|location| self.group_at(location) == *group));
+        }
+        self.divisions =
+            self.divide(|_, _| ()).into_iter().map(|(((), group), division)| (group, division)).collect();
+    }
+
+    /// `key` sorts bursts and samples by their thread and time. Each key's own bursts serve it where they can.
+    fn divide<K: Hash + Eq + Copy>(&self, key: impl Fn(ThreadId, u64) -> K) -> Vec<((K, Group), Division)> {
+        let nearby =
+            self.seen_by(|burst, location| (key(burst.thread, burst.paused.end_ns), self.group_at(location)));
+        let times = self.traces.user_ns_by(|sample, location| {
+            self.traces
+                .selection
+                .has_location(location)
+                .then(|| (key(sample.thread, sample.time_ns), self.group_at(location)))
+        });
+        let divide = |(slice, ns): (Option<(K, Group)>, f64)| {
+            let (slice @ (_, group), none) = (slice?, Seen::default());
+            let everywhere = self.everywhere.get(&group).unwrap_or(&none);
+            let seen = nearby.get(&slice).filter(|seen| seen.fit().is_some()).unwrap_or(everywhere);
+            let fit = seen.fit().map(|fit| fit * self.corrections.get(&group).unwrap_or(&1.0));
+            Some((slice, seen.cycles.divide(ns, fit, self.machine)))
+        };
+        times.into_iter().filter_map(divide).collect()
+    }
+
+    /// In order of `key`, which is of a thread and a time.
+    pub fn slices<K: Hash + Ord + Copy>(&self, key: impl Fn(ThreadId, u64) -> K) -> Vec<(K, Breakdown)> {
+        let mut slices = std::collections::BTreeMap::<K, Breakdown>::new();
+        for ((key, _), division) in self.divide(key) {
+            slices.entry(key).or_default().merge(&division.breakdown);
+        }
+        slices.into_iter().collect()
+    }
+}

@@ -1,0 +1,168 @@
+//! What single instructions missed, mispredicted and cost, over the whole run.
+
+use rustc_hash::FxHashMap;
+use whyslow_profile::{FunctionId, Limit, LocationId, Misses};
+
+use super::Modelling;
+use crate::topdown::is_miss;
+
+/// The fields are those of [`Misses`].
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct MissCounts {
+    pub l2: f64,
+    pub l3: f64,
+    pub dram: f64,
+    pub prefetched: f64,
+    pub conflicts: f64,
+    pub dependent: f64,
+    pub stores: f64,
+    pub used_bytes: f64,
+    pub page_walks: f64,
+    /// Summed over the misses.
+    pub(crate) extent_bytes: f64,
+}
+
+impl MissCounts {
+    /// The misses of L1.
+    pub fn all(&self) -> f64 {
+        self.l2 + self.l3 + self.dram
+    }
+
+    fn of(misses: &Misses) -> Self {
+        let Misses {
+            l2,
+            l3,
+            dram,
+            prefetched,
+            conflicts,
+            dependent,
+            stores,
+            used_bytes,
+            page_walks,
+            extent_bytes,
+        } = *misses;
+        let [l2, l3, dram, prefetched, conflicts, dependent, stores, used_bytes, page_walks] =
+            [l2, l3, dram, prefetched, conflicts, dependent, stores, used_bytes, page_walks].map(f64::from);
+        let extent_bytes = extent_bytes as f64 * (l2 + l3 + dram);
+        MissCounts {
+            l2,
+            l3,
+            dram,
+            prefetched,
+            conflicts,
+            dependent,
+            stores,
+            used_bytes,
+            page_walks,
+            extent_bytes,
+        }
+    }
+
+    fn fields(&mut self) -> [&mut f64; 10] {
+        let MissCounts {
+            l2,
+            l3,
+            dram,
+            prefetched,
+            conflicts,
+            dependent,
+            stores,
+            used_bytes,
+            page_walks,
+            extent_bytes,
+        } = self;
+        [l2, l3, dram, prefetched, conflicts, dependent, stores, used_bytes, page_walks, extent_bytes]
+    }
+
+    pub(crate) fn times(mut self, factor: f64) -> Self {
+        self.fields().into_iter().for_each(|field| *field *= factor);
+        self
+    }
+
+    pub(crate) fn merge(&mut self, mut other: MissCounts) {
+        self.fields().into_iter().zip(other.fields()).for_each(|(own, more)| *own += *more);
+    }
+}
+
+/// CPU time that was spent waiting for something, and how much would be saved without that limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Cost {
+    pub ns: f64,
+    pub saved_ns: f64,
+}
+
+impl std::iter::Sum for Cost {
+    fn sum<I: Iterator<Item = Cost>>(costs: I) -> Cost {
+        costs.fold(Cost::default(), |sum, cost| Cost {
+            ns: sum.ns + cost.ns,
+            saved_ns: sum.saved_ns + cost.saved_ns,
+        })
+    }
+}
+
+/// One instruction. The counts are of the stretches in which it was among those that stalled most.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Spot {
+    pub location: LocationId,
+    pub function: FunctionId,
+    pub executions: f64,
+    pub mispredicts: f64,
+    pub misses: MissCounts,
+    /// By `Limit`.
+    pub costs: [Cost; Limit::COUNT],
+    /// The taken branches that most often lead up to its misses or mispredicts, oldest first.
+    pub path: Vec<LocationId>,
+    /// The store that its loads are blocked by or alias with.
+    pub store: Option<LocationId>,
+}
+
+impl Spot {
+    pub fn cost(&self, limits: &[Limit]) -> Cost {
+        limits.iter().map(|limit| self.costs[*limit as usize]).sum()
+    }
+}
+
+impl Modelling<'_, '_, '_> {
+    /// In order of location.
+    pub(super) fn pool_spots(&self) -> Vec<Spot> {
+        // Each with the most events that any one burst had there.
+        let mut spots = FxHashMap::<LocationId, (Spot, f64)>::default();
+        for burst in &self.bursts {
+            for own in burst
+                .modelled
+                .instructions
+                .iter()
+                .filter(|own| self.traces.selection.has_location(own.location))
+            {
+                let (location, scale) = (own.location, burst.scale);
+                let (spot, most_events) = spots.entry(location).or_insert_with(|| {
+                    (Spot { location, function: self.traces.function_at(location), ..Spot::default() }, 0.0)
+                });
+                let misses = MissCounts::of(&own.misses.unwrap_or_default()).times(scale);
+                spot.executions += scale * f64::from(own.executions);
+                spot.mispredicts += scale * f64::from(own.mispredicts);
+                spot.misses.merge(misses);
+                spot.store = own.store.or(spot.store);
+                let events = misses.all() + scale * f64::from(own.mispredicts);
+                if events > *most_events {
+                    (spot.path, *most_events) = (own.path.clone(), events);
+                }
+                let division = self.divisions.get(&self.group_at(location)).copied().unwrap_or_default();
+                for stall in &own.stalls {
+                    let ns = scale
+                        * if is_miss(stall.limit()) {
+                            division.ns_per_miss_cycle
+                        } else {
+                            division.ns_per_cycle
+                        };
+                    let cost = &mut spot.costs[stall.limit() as usize];
+                    cost.ns += ns * f64::from(stall.cycles);
+                    cost.saved_ns += ns * f64::from(stall.saved);
+                }
+            }
+        }
+        let mut spots: Vec<_> = spots.into_values().map(|(spot, _)| spot).collect();
+        spots.sort_by_key(|spot| spot.location);
+        spots
+    }
+}

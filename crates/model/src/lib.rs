@@ -1,0 +1,136 @@
+//! A model of caches, TLBs, branch predictor and core, fed by a trace. `docs/model.md` explains it.
+#![forbid(unsafe_code)]
+
+mod blame;
+mod class;
+pub mod core;
+mod loops;
+mod op;
+mod pipeline;
+mod replays;
+#[cfg(test)]
+mod tests;
+mod window;
+
+use std::ops::Range;
+
+pub use class::Class;
+use rustc_hash::FxHashMap;
+use whyslow_lookahead::trace::Trace;
+use whyslow_profile::{LocationId, Machine, Modelled};
+
+use crate::core::{Core, cycles};
+use crate::pipeline::{Run, Scenario};
+use crate::replays::Replays;
+use crate::window::{FrontEnd, Part};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no table for a core called `{0}`; there are {1}")]
+    UnknownCore(String, String),
+    #[error("`{0}` is not a parameter of a core; docs/model.md lists them")]
+    UnknownKey(String),
+    #[error("`{key}` is `{value}`, and has to be {expected}")]
+    BadValue { key: String, value: String, expected: &'static str },
+}
+
+/// One mapping of the traced process.
+#[derive(Clone, Debug)]
+pub struct Region {
+    pub addresses: Range<u64>,
+    pub has_huge_pages: bool,
+}
+
+/// What is known besides the start of a trace.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Surroundings<'a> {
+    /// Of the whole trace.
+    pub instructions: u64,
+    pub pages: usize,
+    /// In order of address.
+    pub regions: &'a [Region],
+}
+
+impl Surroundings<'_> {
+    fn mapped_bytes(&self, address: u64) -> Option<u64> {
+        let region =
+            self.regions.get(self.regions.partition_point(|region| region.addresses.end <= address))?;
+        region.addresses.contains(&address).then(|| region.addresses.end - region.addresses.start)
+    }
+}
+
+/// Code addresses, which the locations of a result stand for until its keeper has named them.
+#[derive(Default)]
+pub struct Addresses {
+    all: Vec<u64>,
+    ids: FxHashMap<u64, LocationId>,
+}
+
+impl Addresses {
+    fn id(&mut self, address: u64) -> LocationId {
+        *self.ids.entry(address).or_insert_with(|| {
+            self.all.push(address);
+            self.all.len() as LocationId - 1
+        })
+    }
+
+    pub fn of(&self, location: LocationId) -> u64 {
+        self.all[location as usize]
+    }
+}
+
+pub struct Model {
+    core: Core,
+    front_end: FrontEnd,
+    run: Run,
+}
+
+impl Model {
+    pub fn new(core: Core) -> Self {
+        Model { front_end: FrontEnd::new(&core), core, run: Run::default() }
+    }
+
+    pub fn machine(&self) -> Machine {
+        let Core { name, sizes, delays, traits, port_names, .. } = &self.core;
+        Machine {
+            core: name.clone(),
+            is_checked: traits.checked,
+            ports: port_names.clone(),
+            width: sizes.width as u32,
+            cache_bytes: [sizes.l1_kib, sizes.l2_kib, sizes.l3_kib].map(|kib| kib as u64 * 1024).into(),
+            latency_cycles: [delays.l1, delays.l2, delays.l3, delays.dram]
+                .map(|ticks| cycles(ticks) as f32)
+                .into(),
+            tlb_entries: sizes.tlb_entries as u64,
+            denormal_cycles: cycles(delays.denormal) as f32,
+            vector_bytes: sizes.vector_bytes as u32,
+        }
+    }
+
+    /// `None` if the trace is too short to say anything about.
+    pub fn analyze(&mut self, trace: Trace, surroundings: &Surroundings) -> Option<(Modelled, Addresses)> {
+        const FEWEST_INSTRUCTIONS: usize = 200;
+        let window = self.front_end.window(trace, Part::Windows, surroundings, &self.core);
+        if window.events.len() < FEWEST_INSTRUCTIONS {
+            return None;
+        }
+        let (replays, mut addresses) =
+            (Replays::run(&mut self.run, &window, &self.core), Addresses::default());
+        let modelled = Modelled {
+            blocks: replays.blocks(&window, &self.core, &mut addresses),
+            instructions: blame::instructions(&window, &replays, &mut addresses),
+            loops: loops::hottest(&window, &replays.retirements, &self.core, &mut addresses),
+            ..Modelled::default()
+        };
+        Some((modelled, addresses))
+    }
+
+    /// The cycles of the second half of a short trace, with every branch predicted and all data in L1.
+    pub fn steady_cycles(&mut self, trace: Trace) -> f64 {
+        let surroundings = Surroundings { instructions: u64::MAX, ..Surroundings::default() };
+        let window = self.front_end.window(trace, Part::All, &surroundings, &self.core);
+        let scenario = Scenario { always_hits: true, always_predicts: true, ..Scenario::default() };
+        let run = self.run.replay(&window, &self.core, scenario);
+        cycles(run.ticks() - run.retirements().nth((window.events.len() / 2).saturating_sub(1)).unwrap_or(0))
+    }
+}

@@ -1,0 +1,86 @@
+//! The chain of dependencies that would set a loop's pace on a core with no other limit.
+
+use std::ops::Range;
+
+use whyslow_profile::Link;
+
+use crate::core::{Core, Ticks, cycles};
+use crate::op::{NO_VALUE, VALUES};
+use crate::window::{Earlier, Window};
+use crate::{Addresses, class};
+
+const FEWEST_ITERATIONS: usize = 4;
+
+#[derive(Clone, Copy, Default)]
+struct Step {
+    depth: Ticks,
+    after: Option<usize>,
+    loads: bool,
+}
+
+/// `iterations` follow each other. Empty if nothing is carried from one to the next.
+pub fn slowest(
+    window: &Window,
+    iterations: &[Range<usize>],
+    core: &Core,
+    addresses: &mut Addresses,
+) -> Vec<Link> {
+    if iterations.len() < FEWEST_ITERATIONS {
+        return Vec::new();
+    }
+    let events = &window.events[iterations[0].start..iterations[iterations.len() - 1].end];
+    let (mut steps, mut producers) = (Vec::<Step>::new(), [None::<usize>; VALUES]);
+    for event in events {
+        let (op, delays) = (window.op(event), &core.delays);
+        let via = |after: Option<usize>, extra: Ticks| Step {
+            depth: after.map_or(0, |step| steps[step].depth) + extra,
+            after,
+            loads: extra > 0,
+        };
+        let from = |values: &[u8], extra: Ticks| -> Vec<Step> {
+            values.iter().map(|value| via(producers[usize::from(*value)], extra)).collect()
+        };
+        let mut ways = [from(&op.sources, 0), from(&[op.false_source], 0)].concat();
+        for access in window.accesses_of(event).iter().filter(|access| access.loads) {
+            ways.extend(from(&op.address_sources, if op.is_vector { delays.vector_load } else { delays.l1 }));
+            if let Earlier::Covers(store) | Earlier::Overlaps(store) = access.earlier {
+                let storer = events.partition_point(|event| event.accesses.end <= store);
+                let forward = if op.is_vector { delays.vector_forward } else { delays.forward };
+                ways.push(via(
+                    Some(storer).filter(|_| store >= events[0].accesses.start && storer < steps.len()),
+                    forward,
+                ));
+            }
+        }
+        let longest = ways.into_iter().max_by_key(|way| way.depth).unwrap_or_default();
+        op.targets
+            .iter()
+            .filter(|target| **target != NO_VALUE)
+            .for_each(|target| producers[usize::from(*target)] = Some(steps.len()));
+        steps.push(Step { depth: longest.depth + op.timing.latency, ..longest });
+    }
+
+    // The way back from the deepest result joins the chain, and then goes round it.
+    let deepest = (0..steps.len()).max_by_key(|index| steps[*index].depth);
+    let way_back: Vec<_> = std::iter::successors(deepest, |index| steps[*index].after).collect();
+    let address = |index: usize| window.op(&events[index]).instruction.ip();
+    let round = (0..way_back.len()).find_map(|last| {
+        let length =
+            way_back[last + 1..].iter().position(|earlier| address(*earlier) == address(way_back[last]))?;
+        Some(&way_back[last..=last + length])
+    });
+    let link = |index: &usize| {
+        let step = steps[*index];
+        Link {
+            location: addresses.id(address(*index)),
+            opcode: class::name(&window.op(&events[*index]).instruction),
+            cycles: cycles(step.depth - step.after.map_or(0, |before| steps[before].depth)) as f32,
+            loads: step.loads,
+        }
+    };
+    let mut links: Vec<_> =
+        round.unwrap_or_default().iter().rev().map(link).filter(|link| link.cycles > 0.0).collect();
+    let first = (0..links.len()).min_by_key(|link| addresses.of(links[*link].location)).unwrap_or(0);
+    links.rotate_left(first);
+    links
+}

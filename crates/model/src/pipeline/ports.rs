@@ -1,0 +1,63 @@
+//! Books execution ports, cycle by cycle.
+
+use crate::core::{Ports, TICKS_PER_CYCLE, Ticks};
+
+const REMEMBERED_CYCLES: usize = 2048;
+
+pub struct Schedule {
+    /// A cycle, and the ports that are taken in it.
+    cycles: Vec<(u32, Ports)>,
+    uses: [u32; Ports::BITS as usize],
+}
+
+impl Schedule {
+    pub fn new() -> Self {
+        Schedule { cycles: vec![(0, 0); REMEMBERED_CYCLES], uses: [0; _] }
+    }
+
+    /// The earliest start from `ready` on one of `ports`.
+    #[inline]
+    pub fn book(&mut self, ports: Ports, ready: Ticks) -> Ticks {
+        let mut cycle = ready / TICKS_PER_CYCLE;
+        loop {
+            let slot = &mut self.cycles[cycle as usize % REMEMBERED_CYCLES];
+            if slot.0 != cycle as u32 {
+                *slot = (cycle as u32, 0);
+            }
+            let mut free = ports & !slot.1;
+            if free != 0 {
+                // The least used, as the hardware chooses, so that a scarce port is left to what needs it.
+                let mut best = free.trailing_zeros() as usize;
+                while free != 0 {
+                    let port = free.trailing_zeros() as usize;
+                    best = if self.uses[port] < self.uses[best] { port } else { best };
+                    free &= free - 1;
+                }
+                self.uses[best] += 1;
+                slot.1 |= 1 << best;
+                return ready.max(cycle * TICKS_PER_CYCLE);
+            }
+            cycle += 1;
+        }
+    }
+}
+
+/// Units that each serve one request at a time, such as fill buffers.
+pub struct Pool {
+    free_at: Vec<Ticks>,
+    next: usize,
+}
+
+impl Pool {
+    pub fn new(units: usize) -> Self {
+        Pool { free_at: vec![0; units], next: 0 }
+    }
+
+    /// Returns when the request is served.
+    pub fn serve(&mut self, ready: Ticks, duration: Ticks) -> Ticks {
+        let done = ready.max(self.free_at[self.next]) + duration;
+        self.free_at[self.next] = done;
+        self.next = (self.next + 1) % self.free_at.len();
+        done
+    }
+}

@@ -1,0 +1,64 @@
+//! Decides where the lines that a trace touches for the first time are most likely to be.
+//!
+//! That depends on how much data the program cycles through, which is at least the pages of the whole trace.
+//! - Scattered accesses sample those data: the rarer it is for one to land on a page that was seen before, the more
+//!   pages there must be.
+//! - A stream that is still reaching new pages when the trace ends is taken to run through its whole mapping.
+
+use rustc_hash::FxHashMap;
+
+use super::data::{Level, Prefetch, Translation, chance};
+use super::{Access, LINE_BYTES, PAGE_BYTES};
+use crate::Surroundings;
+use crate::core::Sizes;
+
+#[derive(Default)]
+struct Touches {
+    all: f64,
+    on_known_pages: f64,
+    prefetched: f64,
+}
+
+/// `is_growing`: the trace reached new pages up to its end.
+pub fn place(accesses: &mut [Access], surroundings: &Surroundings, is_growing: bool, sizes: &Sizes) {
+    let mut by_site = FxHashMap::<u32, Touches>::default();
+    for access in accesses.iter().filter(|access| access.outcome.is_new_line) {
+        let touches = by_site.entry(access.site).or_default();
+        touches.all += 1.0;
+        touches.on_known_pages += f64::from(u8::from(!access.outcome.is_new_page));
+        touches.prefetched += f64::from(u8::from(access.outcome.prefetch != Prefetch::None));
+    }
+    let traced_bytes = surroundings.pages as f64 * PAGE_BYTES as f64;
+    for access in accesses.iter_mut() {
+        access.extent_bytes = traced_bytes;
+        access.farthest = access.outcome.level;
+        let Some(touches) = by_site.get(&access.site).filter(|_| access.outcome.is_new_line) else {
+            continue;
+        };
+        let mapped_bytes = surroundings.mapped_bytes(access.address).unwrap_or(0) as f64;
+        let estimate = match touches.prefetched > touches.all / 2.0 {
+            true if is_growing => mapped_bytes,
+            true => traced_bytes,
+            false => traced_bytes * (touches.all + 1.0) / (touches.on_known_pages + 1.0),
+        };
+        let most_bytes = traced_bytes + mapped_bytes;
+        let bytes = estimate.clamp(traced_bytes, most_bytes);
+        let draw = chance(access.address / LINE_BYTES);
+        let holds = |kib: usize| draw * bytes <= (kib * 1024) as f64;
+        access.extent_bytes = bytes;
+        access.outcome.level = match () {
+            _ if bytes <= (sizes.l2_kib * 1024) as f64 => Level::L2,
+            _ if holds(sizes.l3_kib) => Level::L3,
+            _ => Level::Dram,
+        };
+        // Neighbours can take any of a shared cache.
+        access.farthest =
+            if most_bytes > (sizes.l2_kib * 2048) as f64 { Level::Dram } else { access.outcome.level };
+        if access.outcome.is_new_page
+            && access.outcome.translation == Translation::Walk
+            && holds(sizes.tlb_entries * PAGE_BYTES as usize / 1024)
+        {
+            access.outcome.translation = Translation::SecondLevel;
+        }
+    }
+}

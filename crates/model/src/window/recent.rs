@@ -1,0 +1,57 @@
+//! Relates each access of a window to those shortly before it.
+
+use super::{Access, LINE_BYTES, PAGE_BYTES};
+use crate::window::data::Level;
+
+const RECENT_LINES: usize = 4096;
+
+/// The latest store to the same place in a page as a load, by its index among the accesses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Earlier {
+    #[default]
+    None,
+    /// It holds all of the load's bytes.
+    Covers(u32),
+    Overlaps(u32),
+    /// It is to another page.
+    Aliases(u32),
+}
+
+/// Fills in `earlier`, `filler` and `used_bytes`.
+pub fn relate(accesses: &mut [Access]) {
+    // One more than the index of the latest store to each byte of a page, and of the latest miss on some lines.
+    let (mut stores, mut misses) = (vec![0u32; PAGE_BYTES as usize], vec![0u32; RECENT_LINES]);
+    for index in 0..accesses.len() {
+        let Access { address, size, loads, stores: writes, outcome, .. } = accesses[index];
+        let end = address.saturating_add(u64::from(size).min(LINE_BYTES));
+        let offsets = || (address..end).map(|byte| (byte % PAGE_BYTES) as usize);
+        if loads
+            && let Some(latest) =
+                offsets().map(|offset| stores[offset]).max().and_then(|id| id.checked_sub(1))
+        {
+            let store = &accesses[latest as usize];
+            let store_end = store.address.saturating_add(store.size.into());
+            accesses[index].earlier = match () {
+                _ if store.address <= address && end <= store_end => Earlier::Covers(latest),
+                _ if store.address < end && address < store_end => Earlier::Overlaps(latest),
+                _ => Earlier::Aliases(latest),
+            };
+        }
+        if writes {
+            offsets().for_each(|offset| stores[offset] = index as u32 + 1);
+        }
+
+        let line = address / LINE_BYTES;
+        let miss = &mut misses[super::lru::scramble(line) as usize % RECENT_LINES];
+        if outcome.level != Level::L1 {
+            *miss = index as u32 + 1;
+        }
+        if let Some(filler) =
+            miss.checked_sub(1).filter(|miss| accesses[*miss as usize].address / LINE_BYTES == line)
+        {
+            let bytes = u64::MAX >> (LINE_BYTES - (end - address).max(1));
+            accesses[filler as usize].used_bytes |= bytes << (address % LINE_BYTES);
+            accesses[index].filler = Some(filler);
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! What the core model made of some windows of a burst's trace. The rules of `facts` apply.
+//!
+//! Times are the model's own cycles, before measured time scales them.
+
+use prost::{Enumeration, Message};
+
+use crate::LocationId;
+
+/// What a cycle of the critical path was spent waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Enumeration)]
+pub enum Limit {
+    /// Nothing: the core took instructions as fast as it can.
+    Width = 0,
+    /// Code, its translation or a branch's target.
+    CodeMiss = 1,
+    /// The decoders, for code that the cache of decoded instructions did not hold.
+    Decoder = 2,
+    /// Microcode, or a length-changing prefix.
+    SlowDecode = 3,
+    TakenBranches = 4,
+    Mispredict = 5,
+    /// Of an indirect jump or call, or of a return.
+    IndirectMispredict = 6,
+    /// A load that hit, or that a store was forwarded to.
+    L1 = 7,
+    L2 = 8,
+    L3 = 9,
+    Dram = 10,
+    Tlb = 11,
+    BlockedForward = 12,
+    Alias = 13,
+    Split = 14,
+    Locked = 15,
+    Stores = 16,
+    Divider = 17,
+    Ports = 18,
+    Chain = 19,
+    FalseDependency = 20,
+    Pause = 21,
+}
+
+impl Limit {
+    pub const COUNT: usize = 22;
+
+    pub fn all() -> impl Iterator<Item = Limit> {
+        (0..Self::COUNT as i32).filter_map(|number| Limit::try_from(number).ok())
+    }
+}
+
+/// The core that was modelled.
+#[derive(Clone, PartialEq, Message)]
+pub struct Machine {
+    #[prost(string, tag = "1")]
+    pub core: String,
+    /// Its table of timings has been compared with such a core.
+    #[prost(bool, tag = "2")]
+    pub is_checked: bool,
+    #[prost(string, repeated, tag = "3")]
+    pub ports: Vec<String>,
+    #[prost(uint32, tag = "4")]
+    pub width: u32,
+    /// L1, L2, and as much of L3 as a program can keep.
+    #[prost(uint64, repeated, tag = "5")]
+    pub cache_bytes: Vec<u64>,
+    /// Of L1, L2, L3 and DRAM.
+    #[prost(float, repeated, tag = "6")]
+    pub latency_cycles: Vec<f32>,
+    #[prost(uint64, tag = "7")]
+    pub tlb_entries: u64,
+    /// What a denormal number adds to a multiplication.
+    #[prost(float, tag = "8")]
+    pub denormal_cycles: f32,
+    /// The widest that the processor offers.
+    #[prost(uint32, tag = "9")]
+    pub vector_bytes: u32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Modelled {
+    /// Only the first burst that is modelled has it.
+    #[prost(message, optional, tag = "1")]
+    pub machine: Option<Machine>,
+    #[prost(message, repeated, tag = "2")]
+    pub blocks: Vec<ModelledBlock>,
+    /// Those that stalled or missed most.
+    #[prost(message, repeated, tag = "3")]
+    pub instructions: Vec<ModelledInstruction>,
+    /// The hottest innermost ones.
+    #[prost(message, repeated, tag = "4")]
+    pub loops: Vec<ModelledLoop>,
+    /// The thread has met a denormal number at some time, and does not flush them to zero.
+    #[prost(bool, tag = "5")]
+    pub met_denormals: bool,
+}
+
+/// The cycles in which a block's instructions were the next to retire, on ever more real machines.
+#[derive(Clone, PartialEq, Message)]
+pub struct ModelledBlock {
+    #[prost(uint32, tag = "1")]
+    pub location: LocationId,
+    #[prost(uint32, tag = "2")]
+    pub instructions: u32,
+    /// With only the core's width for a limit.
+    #[prost(uint32, tag = "3")]
+    pub retiring: u32,
+    /// With every branch predicted and all data in L1.
+    #[prost(uint32, tag = "4")]
+    pub unstalled: u32,
+    /// With all data in L1.
+    #[prost(uint32, tag = "5")]
+    pub cached: u32,
+    #[prost(uint32, tag = "6")]
+    pub cycles: u32,
+    /// By how much `cycles` would fall or rise if first touches were as near or as far as they can be.
+    #[prost(sint32, tag = "7")]
+    pub less: i32,
+    #[prost(sint32, tag = "8")]
+    pub more: i32,
+    /// Its cycles on the critical path by `Limit`, each from the first of those machines that has that limit.
+    #[prost(uint32, repeated, tag = "9")]
+    pub critical: Vec<u32>,
+    #[prost(uint32, tag = "10")]
+    pub bytes: u32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ModelledInstruction {
+    #[prost(uint32, tag = "1")]
+    pub location: LocationId,
+    #[prost(uint32, tag = "2")]
+    pub executions: u32,
+    #[prost(uint32, tag = "3")]
+    pub mispredicts: u32,
+    #[prost(message, optional, tag = "4")]
+    pub misses: Option<Misses>,
+    #[prost(message, repeated, tag = "5")]
+    pub stalls: Vec<Stall>,
+    /// The taken branches that most often led up to its misses or mispredicts, oldest first.
+    #[prost(uint32, repeated, tag = "6")]
+    pub path: Vec<LocationId>,
+    /// The store that its loads were blocked by or aliased with.
+    #[prost(uint32, optional, tag = "7")]
+    pub store: Option<LocationId>,
+}
+
+/// The accesses of an instruction that missed L1 or the TLB.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Misses {
+    /// By the level that served them.
+    #[prost(uint32, tag = "1")]
+    pub l2: u32,
+    #[prost(uint32, tag = "2")]
+    pub l3: u32,
+    #[prost(uint32, tag = "3")]
+    pub dram: u32,
+    /// Of all those, the ones that a prefetcher foresaw,
+    #[prost(uint32, tag = "4")]
+    pub prefetched: u32,
+    /// that an L1 with no sets would have held,
+    #[prost(uint32, tag = "5")]
+    pub conflicts: u32,
+    /// whose address came from another miss,
+    #[prost(uint32, tag = "6")]
+    pub dependent: u32,
+    /// and that only stored.
+    #[prost(uint32, tag = "7")]
+    pub stores: u32,
+    /// The bytes of their lines that were used before the lines were lost again.
+    #[prost(uint32, tag = "8")]
+    pub used_bytes: u32,
+    #[prost(uint32, tag = "9")]
+    pub page_walks: u32,
+    /// How much data the program is thought to go through before it comes back to these.
+    #[prost(uint64, tag = "10")]
+    pub extent_bytes: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Stall {
+    #[prost(enumeration = "Limit", tag = "1")]
+    pub limit: i32,
+    /// On the critical path.
+    #[prost(uint32, tag = "2")]
+    pub cycles: u32,
+    /// Its part of what a replay without this limit saved.
+    #[prost(uint32, tag = "3")]
+    pub saved: u32,
+}
+
+/// How a loop's iterations relate to each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Enumeration)]
+pub enum LoopShape {
+    Other = 0,
+    /// Independent scalar work on neighbouring elements.
+    Elementwise = 1,
+    /// The same, gathered into a sum or the like.
+    Reduction = 2,
+    /// The same, until an element ends it.
+    Search = 3,
+    /// It changes nothing that could end it.
+    Polling = 4,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ModelledLoop {
+    /// The blocks that it ran, its header first.
+    #[prost(uint32, repeated, tag = "1")]
+    pub blocks: Vec<LocationId>,
+    #[prost(uint32, tag = "2")]
+    pub iterations: u32,
+    #[prost(uint32, tag = "3")]
+    pub visits: u32,
+    #[prost(uint32, tag = "4")]
+    pub instructions: u32,
+    #[prost(uint32, tag = "5")]
+    pub cycles: u32,
+    /// For each of `Machine::ports`, its busy cycles in an iteration.
+    #[prost(float, repeated, tag = "6")]
+    pub ports: Vec<f32>,
+    /// The slowest chain of dependencies from one iteration to the next, in order.
+    #[prost(message, repeated, tag = "7")]
+    pub chain: Vec<Link>,
+    #[prost(enumeration = "LoopShape", tag = "8")]
+    pub shape: i32,
+    /// Of the elements that it goes through, if its shape has any.
+    #[prost(uint32, tag = "9")]
+    pub element_bytes: u32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Link {
+    #[prost(uint32, tag = "1")]
+    pub location: LocationId,
+    #[prost(string, tag = "2")]
+    pub opcode: String,
+    #[prost(float, tag = "3")]
+    pub cycles: f32,
+    /// The chain runs through its load.
+    #[prost(bool, tag = "4")]
+    pub loads: bool,
+}
+
+impl Modelled {
+    pub(crate) fn locations(&self) -> impl Iterator<Item = LocationId> {
+        let instructions =
+            self.instructions.iter().flat_map(|own| own.path.iter().chain(&own.store).chain([&own.location]));
+        let loops = self
+            .loops
+            .iter()
+            .flat_map(|own| own.blocks.iter().chain(own.chain.iter().map(|link| &link.location)));
+        self.blocks.iter().map(|block| &block.location).chain(instructions).chain(loops).copied()
+    }
+
+    pub fn relocate(&mut self, mut new: impl FnMut(LocationId) -> LocationId) {
+        let instructions = self
+            .instructions
+            .iter_mut()
+            .flat_map(|own| own.path.iter_mut().chain(&mut own.store).chain([&mut own.location]));
+        let loops = self
+            .loops
+            .iter_mut()
+            .flat_map(|own| own.blocks.iter_mut().chain(own.chain.iter_mut().map(|link| &mut link.location)));
+        for location in
+            self.blocks.iter_mut().map(|block| &mut block.location).chain(instructions).chain(loops)
+        {
+            *location = new(*location);
+        }
+    }
+}
