@@ -40,19 +40,19 @@ fn entry<'a>(frames: &[&'a str]) -> &'a str {
     }
 }
 
+/// What entered the kernel, if the stack is in it.
+pub(crate) fn entry_of<'a>(selection: &Selection<'a>, stack: StackId) -> Option<&'a str> {
+    let functions = selection.compiled(stack).take_while(|function| selection.is_kernel(*function));
+    let mut names: Vec<_> = functions.map(|function| selection.function(function).name.as_str()).collect();
+    names.reverse();
+    (!names.is_empty()).then(|| entry(&names))
+}
+
 pub(crate) fn kernel_time<'a>(selection: &Selection<'a>) -> Vec<KernelRow<'a>> {
-    let kernel_frames = |stack: StackId| {
-        let functions = selection.compiled(stack).take_while(|function| selection.is_kernel(*function));
-        let mut names: Vec<_> =
-            functions.map(|function| selection.function(function).name.as_str()).collect();
-        names.reverse();
-        names
-    };
     let mut weights = FxHashMap::default();
     for &((stack, _), weight_ns) in &selection.stacks {
-        let frames = kernel_frames(stack);
-        if !frames.is_empty() {
-            *weights.entry((entry(&frames), selection.own_place(stack))).or_default() += weight_ns;
+        if let Some(entry) = entry_of(selection, stack) {
+            *weights.entry((entry, selection.own_place(stack))).or_default() += weight_ns;
         }
     }
     heaviest_first(weights)

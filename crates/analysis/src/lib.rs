@@ -3,6 +3,7 @@
 
 mod annotate;
 mod estimate;
+mod findings;
 mod functions;
 mod kernel;
 mod loops;
@@ -22,6 +23,7 @@ mod warnings;
 
 pub use annotate::{AnnotatedInstruction, Annotation, Listing, ModelledEvents, annotate};
 pub use estimate::Estimate;
+pub use findings::{Finding, Findings};
 pub use functions::{FunctionRow, HotLine};
 pub use kernel::KernelRow;
 pub use loops::Loop;

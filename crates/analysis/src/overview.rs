@@ -1,5 +1,6 @@
 //! Everything that the default report says.
 
+use crate::findings::{Findings, findings};
 use crate::topdown::{FunctionTopDown, TopDown, top_down};
 use crate::traces::{self, Modelling, Traces};
 use crate::{
@@ -22,6 +23,7 @@ pub struct Overview<'a> {
     pub bursts: Option<BurstStatistics<'a>>,
     /// Or why there is none.
     pub topdown: Result<TopDown<'a>, String>,
+    pub findings: Findings<'a>,
     pub warnings: Vec<String>,
 }
 
@@ -56,6 +58,7 @@ pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<
     let mut warnings = warnings::warnings(selection, &summary);
     warnings.extend(topdown.iter().flat_map(warnings::of_model));
     Overview {
+        findings: findings(selection, &summary, modelling.as_ref(), topdown.as_ref()),
         topdown,
         functions,
         threads,

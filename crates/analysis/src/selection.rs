@@ -177,7 +177,7 @@ impl<'a> Selection<'a> {
     }
 
     /// The frames of each location of a stack. Both run from the innermost.
-    pub(crate) fn locations(&self, stack: StackId) -> impl Iterator<Item = &'a [Frame]> + use<'a> {
+    pub(crate) fn locations(&self, stack: StackId) -> impl Iterator<Item = &'a [Frame]> + Clone + use<'a> {
         let profile = self.profile;
         profile.stack(stack).map(|location| &profile.frames[location as usize][..])
     }

@@ -37,7 +37,7 @@ pub struct Profile {
 
 impl Profile {
     /// The locations of a stack, innermost first.
-    pub fn stack(&self, stack: StackId) -> impl Iterator<Item = LocationId> + '_ {
+    pub fn stack(&self, stack: StackId) -> impl Iterator<Item = LocationId> + Clone + '_ {
         let node = |stack: StackId| stack.checked_sub(1).map(|index| self.stacks[index as usize]);
         std::iter::successors(node(stack), move |callee| node(callee.caller)).map(|node| node.location)
     }

@@ -87,6 +87,9 @@ pub struct Burst {
     pub overhead_ns: u64,
     #[prost(message, optional, tag = "17")]
     pub modelled: Option<Modelled>,
+    /// Those that the trace went through or ended in.
+    #[prost(uint32, tag = "18")]
+    pub system_calls: u32,
 }
 
 /// How much later a burst made the program. That is less than its pause if other threads got on with their work.

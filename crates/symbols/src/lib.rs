@@ -10,6 +10,7 @@ mod go;
 pub mod jit;
 pub mod kallsyms;
 mod names;
+pub mod traits;
 pub mod unwind;
 mod variables;
 

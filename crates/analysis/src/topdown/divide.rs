@@ -32,7 +32,7 @@ pub(crate) struct Division {
     pub fit: Option<f64>,
 }
 
-pub(crate) fn node_of(limit: Limit) -> Node {
+fn node_of(limit: Limit) -> Node {
     match limit {
         Limit::Width => Node::Retiring,
         Limit::CodeMiss => Node::FetchLatency,

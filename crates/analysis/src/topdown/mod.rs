@@ -3,7 +3,7 @@
 mod divide;
 mod tree;
 
-pub(crate) use divide::{Cycles, Division, is_miss, node_of};
+pub(crate) use divide::{Cycles, Division, is_miss};
 use rustc_hash::FxHashMap;
 pub use tree::{Breakdown, Node};
 use whyslow_profile::{FunctionId, LoopShape, Machine};
@@ -66,10 +66,8 @@ pub(crate) fn top_down<'a>(selection: &Selection<'a>, modelling: &Modelling<'_, 
         misses.entry(spot.function).or_default().merge(spot.misses);
         *mispredicts.entry(spot.function).or_default() += spot.mispredicts;
     }
-    let mut run = Breakdown::default();
     let mut functions = Vec::new();
     for (group, division) in &modelling.divisions {
-        run.merge(&division.breakdown);
         functions.extend(group.map(|id| FunctionTopDown {
             id,
             name: &selection.function(id).name,
@@ -87,7 +85,7 @@ pub(crate) fn top_down<'a>(selection: &Selection<'a>, modelling: &Modelling<'_, 
     let slice_ns = (selection.profile.totals.wall_ns / TIME_SLICES).max(SHORTEST_SLICE_NS);
     TopDown {
         machine: modelling.machine,
-        run,
+        run: modelling.whole(),
         fit: modelling.fit(),
         functions,
         threads,

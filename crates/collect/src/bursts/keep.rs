@@ -70,6 +70,8 @@ impl Keeper {
             detailed_instructions: taken.summary.detailed_instructions,
             rate: taken.burst.rate.map(|rate| rate.per_ns),
             confirmations: taken.burst.confirmations,
+            system_calls: taken.burst.system_calls
+                + u32::from(matches!(taken.burst.end, trace::End::SystemCall(_))),
             clock_hz: taken.clock_hz,
             ..Burst::default()
         };

@@ -5,8 +5,8 @@ mod traces;
 
 use serde_json::{Map, Value as Json, json};
 use whyslow_analysis::{
-    Annotation, FunctionRow, Listing, Overview, Place, SourcePosition, Summary, Table, TableRow, TraceView,
-    Tree, TreeKind, Value, WaitRow,
+    Annotation, Finding, FunctionRow, Listing, Overview, Place, SourcePosition, Summary, Table, TableRow,
+    TraceView, Tree, TreeKind, Value, WaitRow,
 };
 use whyslow_profile::{Sampler, Target, WaitKind};
 
@@ -44,7 +44,14 @@ pub fn report(
         overview.throughput.as_ref().err().map(|why| format!("instructions are not measured: {why}.")),
     );
     warnings.extend(overview.topdown.as_ref().err().map(|why| format!("topdown is not measured: {why}.")));
-    warnings.push("findings and calls are not measured by this version.".into());
+    warnings.extend(
+        overview
+            .findings
+            .list
+            .is_none()
+            .then(|| "findings are not measured: there are too few samples.".into()),
+    );
+    warnings.push("calls are not measured by this version.".into());
     let throughput = overview.throughput.as_ref().ok();
     let mut report = json!({
         "schema": SCHEMA,
@@ -67,7 +74,9 @@ pub fn report(
         "clock_hz": traces::estimate(overview.clock_hz),
         "lookahead": overview.bursts.as_ref().map(traces::statistics),
         "topdown": overview.topdown.as_ref().ok().map(topdown::run),
-        "findings": null, "calls": null,
+        "findings": overview.findings.list.as_ref().map(|list| Json::from_iter(list.iter().map(finding))),
+        "verdict": overview.findings.verdict,
+        "calls": null,
         "warnings": warnings,
     });
     if let Some(table) = table {
@@ -125,6 +134,15 @@ fn at(mut object: Json, position: Option<&SourcePosition>) -> Json {
 
 fn place(place: &Place) -> Json {
     at(json!({"function": place.function}), place.position.as_ref())
+}
+
+fn finding(finding: &Finding) -> Json {
+    let fields = json!({
+        "cause": finding.cause, "function": finding.place.as_ref().map(|place| place.function), "time_share": finding.time_share,
+        "speedup_if_fixed": finding.speedup, "speedup_is_bound": finding.is_bound, "source": finding.source,
+        "summary": finding.what, "evidence": finding.evidence, "advice": finding.advice,
+    });
+    at(fields, finding.place.as_ref().and_then(|place| place.position.as_ref()))
 }
 
 fn function(row: &FunctionRow) -> Json {

@@ -1,6 +1,7 @@
 //! Reports as text. Every string that comes from a profile passes through `text::printable`.
 
 mod annotation;
+mod findings;
 mod grid;
 mod names;
 mod overview;
@@ -10,7 +11,7 @@ mod traces;
 mod views;
 
 pub use annotation::annotation;
-pub use overview::overview;
+pub use overview::{all_findings, overview};
 pub use text::{Paint, printable};
 pub use topdown::topdown;
 pub use traces::traces;

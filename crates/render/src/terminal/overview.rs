@@ -1,15 +1,16 @@
-//! The default report, which fits one screen.
+//! The default report, which fits one screen unless it has several findings.
 
 use whyslow_analysis::{FEW_SAMPLES, FunctionRow, KernelRow, Overview, Place, Summary, WaitRow};
 use whyslow_profile::Target;
 
 use super::grid::{Grid, Kind};
 use super::text::{self, Paint, cut_end, duration, percent, printable, width};
-use super::{Style, topdown, traces};
+use super::{Style, findings, topdown, traces};
 
 /// With the prompt below it, this fills the smallest usual terminal.
 const SCREEN_LINES: usize = 23;
 const MIN_FUNCTIONS: usize = 4;
+const SHOWN_FINDINGS: usize = 3;
 const SECTION_ROWS: usize = 3;
 /// A kind of kernel time or of waiting is shown if it has this share.
 const NOTABLE_SHARE: f64 = 0.04;
@@ -20,12 +21,13 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
     let has_shares = summary.samples >= FEW_SAMPLES / 10;
     let kernel = if has_shares { kernel_section(&overview.kernel, style) } else { Vec::new() };
     let waits = wait_section(overview.waits.as_deref().unwrap_or_default(), summary, style);
+    let findings = findings::findings(&overview.findings, SHOWN_FINDINGS, style);
     let mut footer = notes(&overview.warnings, style);
     footer.extend(has_shares.then(|| style.paint(Paint::Faint, &cut_end(&printable(hint), style.columns))));
 
     let wrapped_warnings: usize =
         overview.warnings.iter().map(|warning| (width(warning) + 5) / style.columns).sum();
-    let used = [&header(overview, style), &kernel, &waits, &footer]
+    let used = [&header(overview, style), &findings, &kernel, &waits, &footer]
         .iter()
         .filter(|section| !section.is_empty())
         .map(|section| section.len() + 1)
@@ -37,7 +39,15 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
         &overview.functions.iter().take(count).filter(is_shown).collect::<Vec<_>>(),
         style,
     );
-    join([header(overview, style), functions, kernel, waits, footer])
+    join([header(overview, style), findings, functions, kernel, waits, footer])
+}
+
+pub fn all_findings(overview: &Overview, style: &Style) -> String {
+    join([
+        header(overview, style),
+        findings::findings(&overview.findings, usize::MAX, style),
+        notes(&overview.warnings, style),
+    ])
 }
 
 /// Sections with a blank line between them.

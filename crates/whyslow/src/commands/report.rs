@@ -67,6 +67,9 @@ pub struct View {
     /// Show where threads waited, with stacks
     #[arg(long, group = "kind")]
     waits: bool,
+    /// Show every finding, rather than the first three
+    #[arg(long, group = "kind")]
+    findings: bool,
     /// Show what limits the core: for the run, each function, loop and thread, and over time
     #[arg(long, group = "kind")]
     topdown: bool,
@@ -165,6 +168,7 @@ impl View {
                     .map_err(|why| Failure::new(analysis::Error::NoTopDown(why.clone())))?;
                 terminal::topdown(&overview, topdown, self.limit.unwrap_or(TOPDOWN_ROWS), &style)
             }
+            _ if self.findings => terminal::all_findings(&overview, &style),
             _ if self.waits => terminal::waits(&overview, self.limit.unwrap_or(WAIT_ROWS), &style),
             _ => terminal::overview(&overview, self.limit, &hint(path), &style),
         })

@@ -21,8 +21,6 @@ pub(crate) struct LoopEvidence<'a> {
     pub element_bytes: u32,
     /// The mean number of iterations in a row: a lower bound, since a window may cut a visit short.
     pub trips: f64,
-    /// The model's time over the measured time.
-    pub fit: Option<f64>,
 }
 
 impl LoopEvidence<'_> {
@@ -150,7 +148,6 @@ impl<'a> Modelling<'_, '_, 'a> {
             chain: &typical.chain,
             element_bytes: typical.element_bytes,
             trips,
-            fit,
         })
     }
 }

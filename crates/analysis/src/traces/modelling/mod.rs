@@ -126,7 +126,13 @@ impl<'t, 's, 'a> Modelling<'t, 's, 'a> {
         Seen { timed, measured, ..Seen::default() }.fit()
     }
 
-    /// The processes' threads that have met denormal numbers.
+    pub fn whole(&self) -> Breakdown {
+        let mut whole = Breakdown::default();
+        self.divisions.values().for_each(|division| whole.merge(&division.breakdown));
+        whole
+    }
+
+    /// The threads that have met denormal numbers.
     pub fn threads_with_denormals(&self) -> FxHashSet<ThreadId> {
         self.bursts.iter().filter(|own| own.modelled.met_denormals).map(|own| own.burst.thread).collect()
     }

@@ -1,0 +1,335 @@
+//! Everything that a rule may look at, and the ways of adding it up that rules share.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use whyslow_profile::{
+    AccessCount, FunctionId, Limit, LocationId, Machine, StackId, Target, ThreadId, WaitKind,
+};
+use whyslow_symbols::traits::Trait;
+
+use super::code::HotCode;
+use super::libraries::{self, Role};
+use super::{Draft, Gain};
+use crate::traces::{Cost, LoopEvidence, Modelling, Spot};
+use crate::{Breakdown, Place, Selection, Summary, kernel};
+
+/// The CPU time of one stack.
+pub struct Stack<'a> {
+    pub id: StackId,
+    pub ns: f64,
+    /// The innermost place in user mode, and its function.
+    pub location: Option<LocationId>,
+    pub function: Option<FunctionId>,
+    /// A system call's name, `page fault` or the like, if it is in the kernel.
+    pub entry: Option<&'a str>,
+    /// Of the outermost function with one that it went through since the user's code.
+    pub role: Option<Role>,
+    pub place: Option<Place<'a>>,
+}
+
+pub struct Evidence<'e, 'a> {
+    pub selection: &'e Selection<'a>,
+    pub summary: &'e Summary<'a>,
+    /// The wall time that shares are of. A service's idle time is left out.
+    pub span_ns: f64,
+    /// The wall time that a nanosecond of CPU time stands for.
+    pub wall_per_cpu: f64,
+    pub stacks: Vec<Stack<'a>>,
+    pub code: HotCode,
+    /// Where `spots`, `loops` and `functions` come from.
+    pub source: &'static str,
+    pub machine: Option<&'a Machine>,
+    pub spots: Vec<&'e Spot>,
+    pub loops: Vec<&'e LoopEvidence<'a>>,
+    pub functions: FxHashMap<FunctionId, Breakdown>,
+    /// Of all the user time.
+    pub whole: Breakdown,
+    pub threads_with_denormals: FxHashSet<ThreadId>,
+    /// For each instruction, the sighting with the most accesses.
+    accesses: FxHashMap<LocationId, &'a AccessCount>,
+    /// For each function, the user's place from which it most often runs.
+    callers: FxHashMap<FunctionId, Place<'a>>,
+}
+
+/// The part of a cost that belongs to one of the user's functions.
+pub struct Culprit<'e, 'a> {
+    /// Its costliest line.
+    pub place: Place<'a>,
+    /// In CPU time.
+    pub cost: Cost,
+    /// The costliest of that line first.
+    pub spots: Vec<&'e Spot>,
+}
+
+/// The key with the most weight, and its part of all the weight.
+pub fn heaviest<K: Ord>(weights: impl IntoIterator<Item = (K, f64)>) -> Option<(K, f64)> {
+    let mut sums = BTreeMap::<K, f64>::new();
+    weights.into_iter().for_each(|(key, weight)| *sums.entry(key).or_default() += weight);
+    let all: f64 = sums.values().sum();
+    sums.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(key, weight)| (key, weight / all))
+}
+
+/// The heaviest line of the heaviest function, and that function's part of all the weight.
+pub fn heaviest_place<'p, 'a: 'p>(
+    places: impl Iterator<Item = (&'p Place<'a>, f64)> + Clone,
+) -> Option<(Place<'a>, f64)> {
+    let (function, share) = heaviest(places.clone().map(|(place, weight)| (place.function, weight)))?;
+    Some((heaviest(places.filter(|(place, _)| place.function == function))?.0.clone(), share))
+}
+
+impl<'e, 'a> Evidence<'e, 'a> {
+    pub fn new(
+        selection: &'e Selection<'a>,
+        summary: &'e Summary<'a>,
+        modelling: Option<&'e Modelling<'_, '_, 'a>>,
+    ) -> Self {
+        let profile = selection.profile;
+        let cpu_ns = (summary.user_ns + summary.system_ns) as f64;
+        let running_ns = summary.idle_ns.map_or(cpu_ns, |idle_ns| (summary.wall_ns - idle_ns) as f64);
+        let is_launched = summary.run.target() == Target::Command && selection.has_all_code();
+        let disk_ns: u64 =
+            selection.waits().filter(|(wait, _)| super::rules::is_disk(&wait.reason)).map(|(_, ns)| ns).sum();
+        let mut evidence = Evidence {
+            selection,
+            summary,
+            span_ns: if is_launched {
+                summary.wall_ns as f64
+            } else {
+                running_ns + disk_ns.min(summary.idle_ns.unwrap_or(0)) as f64
+            }
+            .max(1.0),
+            wall_per_cpu: running_ns / cpu_ns.max(1.0),
+            stacks: Vec::new(),
+            code: HotCode::new(profile),
+            source: "model",
+            machine: modelling.map(|known| known.machine),
+            spots: modelling.iter().flat_map(|known| &known.spots).collect(),
+            loops: modelling.iter().flat_map(|known| &known.loops).collect(),
+            functions: modelling
+                .iter()
+                .flat_map(|known| &known.divisions)
+                .filter_map(|(group, own)| Some(((*group)?, own.breakdown)))
+                .collect(),
+            whole: modelling.map(Modelling::whole).unwrap_or_default(),
+            threads_with_denormals: modelling.map(Modelling::threads_with_denormals).unwrap_or_default(),
+            accesses: FxHashMap::default(),
+            callers: FxHashMap::default(),
+        };
+        for access in selection.bursts().flat_map(|burst| &burst.accesses) {
+            let known = evidence.accesses.entry(access.location).or_insert(access);
+            *known = if access.count > known.count { access } else { known };
+        }
+        let mut roles = FxHashMap::default();
+        let scale = cpu_ns / selection.total_ns.max(1) as f64;
+        evidence.stacks = selection
+            .stacks
+            .iter()
+            .map(|((id, _), ns)| evidence.stack(*id, *ns as f64 * scale, &mut roles))
+            .collect();
+        let mut by_function = FxHashMap::<_, Vec<_>>::default();
+        for stack in &evidence.stacks {
+            by_function
+                .entry(stack.function)
+                .or_default()
+                .extend(stack.place.as_ref().map(|place| (place, stack.ns)));
+        }
+        let caller = |(function, places): (Option<FunctionId>, Vec<_>)| {
+            Some((function?, heaviest_place(places.into_iter())?.0))
+        };
+        evidence.callers = by_function.into_iter().filter_map(caller).collect();
+        evidence
+    }
+
+    fn stack(&self, id: StackId, ns: f64, roles: &mut FxHashMap<FunctionId, Option<Role>>) -> Stack<'a> {
+        let selection = self.selection;
+        let location =
+            selection.profile.stack(id).find(|location| !selection.profile.module_of(*location).is_kernel());
+        Stack {
+            id,
+            ns,
+            location,
+            function: location.map(|location| self.function_at(location)),
+            entry: kernel::entry_of(selection, id),
+            role: self.role_of(id, roles),
+            place: selection.blamed_place(selection.locations(id)),
+        }
+    }
+
+    /// `known` remembers the roles of functions.
+    pub fn role_of(&self, stack: StackId, known: &mut FxHashMap<FunctionId, Option<Role>>) -> Option<Role> {
+        let selection = self.selection;
+        let frames =
+            selection.locations(stack).flatten().filter(|frame| !selection.is_kernel(frame.function));
+        let role = |frame: &whyslow_profile::Frame| {
+            let function = selection.function(frame.function);
+            *known.entry(frame.function).or_insert_with(|| {
+                // A C library with no symbols of its own has no name for the copy that it chose for this processor.
+                let copies = || {
+                    function.unnamed
+                        && self.code.of(frame.function).is_some_and(|code| code.only_moves_data())
+                };
+                libraries::role(&function.name).or_else(|| copies().then_some(Role::Copies))
+            })
+        };
+        frames.take_while(|frame| !selection.has_own_source(frame)).filter_map(role).last()
+    }
+
+    pub fn function_at(&self, location: LocationId) -> FunctionId {
+        self.selection.profile.frames[location as usize].last().map_or(0, |frame| frame.function)
+    }
+
+    /// Takes out functions whose time a finding has accounted for.
+    pub fn claim(&mut self, functions: &FxHashSet<FunctionId>) {
+        self.spots.retain(|spot| !functions.contains(&spot.function));
+        let frames = &self.selection.profile.frames;
+        self.loops.retain(|found| {
+            frames[found.header as usize].last().is_none_or(|frame| !functions.contains(&frame.function))
+        });
+        self.stacks.retain(|stack| {
+            stack.entry.is_some() || stack.function.is_none_or(|function| !functions.contains(&function))
+        });
+    }
+
+    /// Where to send the user for an instruction: for one in a library, to the call that leads there.
+    pub fn place(&self, location: LocationId) -> Place<'a> {
+        let (selection, frames) = (self.selection, &self.selection.profile.frames[location as usize][..]);
+        let own = selection.blamed_place([frames].into_iter());
+        let function = self.function_at(location);
+        let caller = self.callers.get(&function).cloned();
+        match (own, caller) {
+            (Some(own), Some(caller)) if frames.iter().any(|frame| selection.has_own_source(frame)) => {
+                Place { function: caller.function, ..own }
+            }
+            (own, caller) => caller
+                .or(own)
+                .unwrap_or(Place { function: &selection.function(function).name, position: None }),
+        }
+    }
+
+    pub fn access(&self, location: LocationId) -> Option<&'a AccessCount> {
+        self.accesses.get(&location).copied()
+    }
+
+    pub fn opcode(&self, location: LocationId) -> Option<&'a str> {
+        let profile = self.selection.profile;
+        let wanted = profile.locations[location as usize];
+        let operation = profile.blocks.iter().find_map(|block| {
+            let start = profile.locations[block.location as usize];
+            let mut offset =
+                wanted.address.checked_sub(start.address).filter(|_| start.module == wanted.module)?;
+            let index = block.lengths.iter().position(|length| {
+                let is_there = offset == 0;
+                offset = offset.wrapping_sub((*length).into());
+                is_there
+            })?;
+            block.operations.get(index)
+        })?;
+        Some(&profile.operations[*operation as usize].opcode)
+    }
+
+    /// Whether the stack's sample is on or just after such an instruction.
+    pub fn is_near(&self, stack: &Stack, wanted: Trait) -> bool {
+        let code =
+            stack.function.and_then(|function| self.code.of(function)).filter(|_| stack.entry.is_none());
+        code.zip(stack.location).is_some_and(|(code, location)| {
+            code.is_near(self.selection.profile.locations[location as usize], wanted)
+        })
+    }
+
+    pub fn spots_in(&self, found: &LoopEvidence) -> impl Iterator<Item = &'e Spot> + Clone {
+        self.spots
+            .iter()
+            .copied()
+            .filter(|spot| found.contains(self.selection.profile.locations[spot.location as usize]))
+    }
+
+    /// The user-mode stacks whose samples are in the loop.
+    pub fn stacks_in(&self, found: &LoopEvidence) -> impl Iterator<Item = &Stack<'a>> + Clone {
+        let is_inside =
+            |location: LocationId| found.contains(self.selection.profile.locations[location as usize]);
+        self.stacks.iter().filter(move |stack| stack.entry.is_none() && stack.location.is_some_and(is_inside))
+    }
+
+    /// What the limits cost each of the user's functions at the spots that are `wanted`.
+    pub fn culprits(&self, limits: &[Limit], wanted: impl Fn(&Spot) -> bool) -> Vec<Culprit<'e, 'a>> {
+        let mut by_function = BTreeMap::<_, Vec<_>>::new();
+        for spot in self.spots.iter().copied().filter(|spot| spot.cost(limits).ns > 0.0 && wanted(spot)) {
+            let place = self.place(spot.location);
+            by_function.entry(place.function).or_default().push((place, spot));
+        }
+        let culprit = |mut spots: Vec<(Place<'a>, &'e Spot)>| {
+            let (place, _) = heaviest_place(spots.iter().map(|(place, spot)| (place, spot.cost(limits).ns)))?;
+            spots.sort_by(|a, b| {
+                (b.0 == place).cmp(&(a.0 == place)).then(b.1.cost(limits).ns.total_cmp(&a.1.cost(limits).ns))
+            });
+            let spots: Vec<_> = spots.into_iter().map(|(_, spot)| spot).collect();
+            Some(Culprit { place, cost: spots.iter().map(|spot| spot.cost(limits)).sum(), spots })
+        };
+        by_function.into_values().filter_map(culprit).collect()
+    }
+
+    /// A finding with no words yet, for a cost in CPU time.
+    pub fn draft(&self, place: Option<Place<'a>>, cost: Cost, gain: Gain) -> Draft<'a> {
+        Draft {
+            place,
+            cost: Cost { ns: cost.ns * self.wall_per_cpu, saved_ns: cost.saved_ns * self.wall_per_cpu },
+            gain,
+            source: self.source,
+            what: String::new(),
+            evidence: Vec::new(),
+            advice: String::new(),
+            claims: FxHashSet::default(),
+        }
+    }
+
+    /// The same for all the time of some stacks, which at best would all be saved. Also returns the part of that
+    /// time which is from the finding's function.
+    pub fn draft_for<'s>(
+        &self,
+        stacks: impl Iterator<Item = &'s Stack<'a>> + Clone,
+    ) -> Option<(Draft<'a>, f64)>
+    where
+        'a: 's,
+    {
+        let (place, share) =
+            heaviest_place(stacks.clone().filter_map(|stack| Some((stack.place.as_ref()?, stack.ns))))?;
+        let ns = stacks.map(|stack| stack.ns).sum();
+        Some((
+            Draft { source: "timer", ..self.draft(Some(place), Cost { ns, saved_ns: ns }, Gain::AtMost) },
+            share,
+        ))
+    }
+
+    /// Each thread's CPU time, and its time in the queue for a CPU.
+    pub fn thread_times(&self) -> Vec<(f64, f64)> {
+        let mut times = vec![(0.0, 0.0); self.selection.profile.threads.len()];
+        self.selection
+            .samples
+            .iter()
+            .for_each(|sample| times[sample.thread as usize].0 += sample.weight_ns as f64);
+        for (wait, ns) in self.selection.waits().filter(|(wait, _)| wait.kind() == WaitKind::Runnable) {
+            times[wait.thread as usize].1 += ns as f64;
+        }
+        times
+    }
+}
+
+impl<'a> Draft<'a> {
+    pub fn saying(
+        self,
+        what: impl Into<String>,
+        evidence: impl IntoIterator<Item = String>,
+        advice: impl Into<String>,
+    ) -> Self {
+        Draft { what: what.into(), evidence: evidence.into_iter().collect(), advice: advice.into(), ..self }
+    }
+
+    /// It accounts for all the user time of the stacks' functions.
+    pub fn claiming<'s>(self, stacks: impl Iterator<Item = &'s Stack<'a>>) -> Self
+    where
+        'a: 's,
+    {
+        Draft { claims: stacks.filter_map(|stack| stack.function).collect(), ..self }
+    }
+}

@@ -1,0 +1,106 @@
+//! Tells apart the reasons for which an instruction waits for memory, so that each wait has one cause.
+
+use whyslow_profile::Limit;
+
+use super::evidence::{Culprit, Evidence};
+use super::words;
+use crate::MissCounts;
+use crate::traces::Spot;
+
+pub const LINE_BYTES: f64 = 64.0;
+const WAITS: [Limit; 5] = [Limit::L2, Limit::L3, Limit::Dram, Limit::Tlb, Limit::Stores];
+const MOSTLY: f64 = 0.6;
+/// A stride wastes a line if it uses no more of it than this.
+const LITTLE_OF_A_LINE: f64 = 24.0;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MissKind {
+    Conflict,
+    Stride,
+    Translation,
+    Store,
+    Stream,
+    Scatter,
+}
+
+impl<'e, 'a> Evidence<'e, 'a> {
+    pub fn miss_kind(&self, spot: &Spot) -> MissKind {
+        let (misses, all) = (&spot.misses, spot.misses.all());
+        let has = |limit: Limit| spot.cost(&[limit]).ns > MOSTLY * spot.cost(&WAITS).ns;
+        let stride =
+            self.access(spot.location).and_then(|access| access.stride).filter(|stride| *stride != 0);
+        let wastes_lines =
+            stride.is_some() && misses.used_bytes < LITTLE_OF_A_LINE * all && misses.dependent < MOSTLY * all;
+        match () {
+            _ if misses.conflicts > MOSTLY * all => MissKind::Conflict,
+            _ if wastes_lines && (!has(Limit::Tlb) || self.returns_to_lines(spot)) => MissKind::Stride,
+            _ if has(Limit::Tlb) => MissKind::Translation,
+            _ if has(Limit::Stores) => MissKind::Store,
+            _ if misses.prefetched > MOSTLY * all => MissKind::Stream,
+            _ => MissKind::Scatter,
+        }
+    }
+
+    /// It comes back for more of each line later, as a walk down the columns of a matrix does.
+    pub fn returns_to_lines(&self, spot: &Spot) -> bool {
+        let at_once = spot.misses.used_bytes / spot.misses.all().max(f64::MIN_POSITIVE);
+        self.access(spot.location)
+            .is_some_and(|access| access.used_bytes as f64 >= 1.9 * at_once * access.lines as f64)
+    }
+
+    /// Each culprit has its misses with it. The time saved is that of having the data, and its page, at hand.
+    pub fn waiting_for_memory(&self, kind: MissKind) -> Vec<(Culprit<'e, 'a>, MissCounts)> {
+        let with_misses = |mut culprit: Culprit<'e, 'a>| {
+            let mut misses = MissCounts::default();
+            culprit.spots.iter().for_each(|spot| misses.merge(spot.misses));
+            // What a replay with no misses saves has the translations in it.
+            let [data, pages] = [&[Limit::L2, Limit::L3, Limit::Dram, Limit::Stores][..], &[Limit::Tlb]]
+                .map(|limits| culprit.spots.iter().map(|spot| spot.cost(limits).saved_ns).sum::<f64>());
+            culprit.cost.saved_ns = if kind == MissKind::Translation { pages } else { data.max(pages) };
+            (culprit, misses)
+        };
+        self.culprits(&WAITS, |spot| self.miss_kind(spot) == kind).into_iter().map(with_misses).collect()
+    }
+
+    /// The level that the culprit's function waits for most: 1 for L2, up to 3 for DRAM.
+    pub fn serving_level(&self, culprit: &Culprit) -> usize {
+        use crate::Node;
+        let spot = culprit.spots[0];
+        // The function's breakdown has been set right by measured time, and the spot's own costs have not.
+        let fitted = self
+            .functions
+            .get(&spot.function)
+            .map(|own| [Node::L2, Node::L3, Node::Dram].map(|node| own.ns(node)));
+        let counts = [spot.misses.l2, 4.0 * spot.misses.l3, 20.0 * spot.misses.dram];
+        let weights =
+            fitted.filter(|times| times.iter().sum::<f64>() >= culprit.cost.ns / 4.0).unwrap_or(counts);
+        (1..=3).max_by(|a, b| weights[a - 1].total_cmp(&weights[b - 1])).unwrap_or(3)
+    }
+
+    /// Such as "main memory (about 300 cycles away)".
+    pub fn level_words(&self, level: usize) -> String {
+        let name = ["the L1 cache", "the L2 cache", "the L3 cache", "main memory"][level];
+        let cycles = self.machine.and_then(|machine| machine.latency_cycles.get(level));
+        cycles.map_or(name.into(), |cycles| format!("{name} (about {cycles:.0} cycles away)"))
+    }
+
+    /// The size of the cache at `level`, such as "32 KB".
+    pub fn cache_words(&self, level: usize) -> Option<String> {
+        Some(words::bytes(*self.machine?.cache_bytes.get(level)? as f64))
+    }
+
+    /// How much data the spot goes through, where that is, and what the caches hold.
+    pub fn data_words(&self, spot: &Spot) -> Option<String> {
+        let extent =
+            words::bytes(Some(spot.misses.extent_bytes / spot.misses.all()).filter(|bytes| *bytes > 0.0)?);
+        let range = self
+            .access(spot.location)
+            .and_then(|access| access.ranges.iter().max_by_key(|range| range.count));
+        let name = range.map(|range| format!(", in {}", range.name)).unwrap_or_default();
+        Some(format!(
+            "The data come to about {extent}{name}; L2 holds {}, and L3 about {} here.",
+            self.cache_words(1)?,
+            self.cache_words(2)?
+        ))
+    }
+}

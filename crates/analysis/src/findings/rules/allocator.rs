@@ -1,0 +1,27 @@
+//! Time goes to malloc and free.
+
+use crate::findings::evidence::Evidence;
+use crate::findings::libraries::Role;
+use crate::findings::{Draft, words};
+
+pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
+    let stacks = evidence.stacks.iter().filter(|stack| {
+        stack.role == Some(Role::Allocates) && stack.entry.is_none_or(|entry| entry == "futex")
+    });
+    let Some((draft, share)) = evidence.draft_for(stacks.clone()) else { return Vec::new() };
+    let ns: f64 = stacks.clone().map(|stack| stack.ns).sum();
+    let facts = [format!(
+        "The allocator took {} of CPU time; {} of that is from this function.",
+        words::seconds(ns),
+        words::percent(share)
+    )];
+    let advice = match share > 0.4 {
+        true => {
+            "Allocate outside the loop and reuse the object, reserve capacity up front, or take small objects from an arena or the stack."
+        }
+        false => {
+            "The calls come from many places, so try a faster allocator (mimalloc, jemalloc) first; `whyslow report --callers malloc` lists them."
+        }
+    };
+    vec![draft.claiming(stacks).saying("allocates and frees memory too often", facts, advice)]
+}

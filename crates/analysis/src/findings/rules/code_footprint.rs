@@ -1,0 +1,46 @@
+//! Hot code outgrows the front end's caches.
+
+use whyslow_profile::Limit;
+
+use crate::Node;
+use crate::findings::evidence::{Evidence, heaviest_place};
+use crate::findings::{Draft, Gain, words};
+use crate::traces::Cost;
+
+const LIMITS: [Limit; 2] = [Limit::CodeMiss, Limit::Decoder];
+
+pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
+    // No one instruction is to blame, so most of this is at spots too small to be kept.
+    let ns = evidence.whole.ns(Node::Frontend);
+    let share_of = |limits: &[Limit]| evidence.spots.iter().map(|spot| spot.cost(limits)).sum::<Cost>();
+    let (seen, others) = (share_of(&LIMITS), share_of(&[Limit::SlowDecode, Limit::TakenBranches]));
+    let places: Vec<_> =
+        evidence.spots.iter().map(|spot| (evidence.place(spot.location), spot.cost(&LIMITS).ns)).collect();
+    let Some((place, _)) =
+        heaviest_place(places.iter().map(|(place, ns)| (place, *ns))).filter(|_| seen.ns > others.ns)
+    else {
+        return Vec::new();
+    };
+    let ns = (ns - others.ns).max(seen.ns);
+    let blocks = &evidence.selection.profile.blocks;
+    let bytes_in = |burst: &whyslow_profile::Burst| {
+        burst
+            .blocks
+            .iter()
+            .flat_map(|count| &blocks[count.block as usize].lengths)
+            .map(|length| u64::from(*length))
+            .sum::<u64>()
+    };
+    let bytes = evidence.selection.bursts().map(bytes_in).max().unwrap_or(0);
+    let facts = [format!(
+        "It runs through {} of code or more within a few milliseconds; the core keeps about 16 KB decoded, and 32 KB at hand.",
+        words::bytes(bytes as f64)
+    )];
+    let advice = "Make the hot path smaller: unroll and inline less, replace generated code with a loop over a table, or build with profile-guided optimization.";
+    let cost = Cost { ns, saved_ns: ns * (seen.saved_ns / seen.ns).min(1.0) };
+    vec![evidence.draft(Some(place), cost, Gain::About).saying(
+        "runs more code than the core's instruction caches hold",
+        facts,
+        advice,
+    )]
+}

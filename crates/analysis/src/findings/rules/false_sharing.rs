@@ -1,0 +1,126 @@
+//! Threads write different bytes of one cache line.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
+use whyslow_profile::{AccessCount, AccessKind, DataRange, ThreadId};
+
+use crate::Node;
+use crate::findings::evidence::Evidence;
+use crate::findings::{Draft, Gain, words};
+use crate::traces::Cost;
+
+const LINE_BYTES: u64 = 64;
+/// An access that is rarer than once in this many instructions moves its line too seldom to matter.
+const RAREST: u64 = 300;
+const MOST_COMPARED: usize = 2000;
+
+struct Touch<'a> {
+    thread: ThreadId,
+    access: &'a AccessCount,
+    range: &'a DataRange,
+}
+
+impl Touch<'_> {
+    /// Whether it writes beside what `other` uses, in the same lines.
+    fn disturbs(&self, other: &Touch) -> bool {
+        let (own, theirs) = (self.range, other.range);
+        let is_small = |range: &DataRange| range.end.saturating_sub(range.start) <= 2 * LINE_BYTES;
+        let lines = |range: &DataRange| (range.start / LINE_BYTES, range.end.saturating_sub(1) / LINE_BYTES);
+        let overlaps = own.start < theirs.end && theirs.start < own.end;
+        let side_by_side = !overlaps
+            && is_small(own)
+            && is_small(theirs)
+            && lines(own).0 <= lines(theirs).1
+            && lines(theirs).0 <= lines(own).1;
+        let takes_turns = |stride: u64| {
+            (u64::from(self.access.size) + 1..=LINE_BYTES).contains(&stride)
+                && !own.start.abs_diff(theirs.start).is_multiple_of(stride)
+        };
+        let interleaved = overlaps
+            && self.access.location == other.access.location
+            && self.access.stride.is_some_and(|stride| takes_turns(stride.unsigned_abs()));
+        self.access.kind() != AccessKind::Load && self.thread != other.thread && (side_by_side || interleaved)
+    }
+}
+
+/// Each pair is a writer and a thread that it disturbs, by the writer's instruction.
+fn pairs<'t, 'a>(
+    touches: &'t [Touch<'a>],
+    evidence: &Evidence,
+) -> BTreeMap<u32, (&'t Touch<'a>, &'t Touch<'a>)> {
+    let pid = |touch: &Touch| evidence.selection.thread(touch.thread).pid;
+    let victim = |writer: &'t Touch<'a>| {
+        let shares_bytes = |other: &Touch| {
+            other.thread != writer.thread
+                && pid(other) == pid(writer)
+                && other.range.start == writer.range.start
+        };
+        let other = touches.iter().find(|other| pid(other) == pid(writer) && writer.disturbs(other))?;
+        (!touches.iter().any(shares_bytes)).then_some((writer.access.location, (writer, other)))
+    };
+    touches.iter().filter_map(victim).collect()
+}
+
+pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
+    if evidence.summary.cores_used() < 1.2 {
+        return Vec::new();
+    }
+    let mut touches = Vec::new();
+    for burst in evidence.selection.bursts() {
+        for access in &burst.accesses {
+            let frequent = access
+                .ranges
+                .iter()
+                .filter(|range| range.count.saturating_mul(RAREST) >= burst.detailed_instructions);
+            touches.extend(frequent.map(|range| Touch { thread: burst.thread, access, range }));
+        }
+    }
+    touches.sort_by_key(|touch| (touch.thread, touch.access.location, touch.range.start));
+    touches.dedup_by_key(|touch| (touch.thread, touch.access.location, touch.range.start));
+    touches.sort_by_key(|touch| std::cmp::Reverse(touch.range.count));
+    touches.truncate(MOST_COMPARED);
+    let pairs = pairs(&touches, evidence);
+    let Some((writer, other)) = pairs.values().max_by_key(|(writer, _)| writer.range.count) else {
+        return Vec::new();
+    };
+
+    // The model runs one thread alone, so what sharing costs is what it cannot explain.
+    let functions: FxHashSet<_> = pairs
+        .values()
+        .flat_map(|(writer, other)| [writer, other])
+        .map(|touch| evidence.function_at(touch.access.location))
+        .collect();
+    let breakdowns = || functions.iter().filter_map(|function| evidence.functions.get(function));
+    let (all_ns, extra_ns) = (
+        breakdowns().map(|own| own.total_ns()).sum::<f64>(),
+        breakdowns().map(|own| own.ns(Node::Unexplained)).sum::<f64>(),
+    );
+    let draft = evidence.draft(
+        Some(evidence.place(writer.access.location)),
+        Cost { ns: extra_ns, saved_ns: extra_ns },
+        Gain::About,
+    );
+    let name = |touch: &Touch| evidence.selection.thread(touch.thread).tid;
+    let facts = [
+        format!(
+            "Thread {} writes {:#x} in {}, and thread {} uses bytes only {} away, at {}.",
+            name(writer),
+            writer.range.start,
+            writer.range.name,
+            name(other),
+            writer.range.start.abs_diff(other.range.start),
+            words::line(&evidence.place(other.access.location))
+        ),
+        format!(
+            "The code takes {:.1} times as long as it would with the line to itself.",
+            all_ns / (all_ns - extra_ns).max(1.0)
+        ),
+    ];
+    let advice = "Give each thread's data a 64-byte line of its own (alignas(64), #[repr(align(64))]), or work on a local and store it once at the end.";
+    vec![Draft { claims: functions, ..draft }.saying(
+        "writes to a cache line that another thread is using other bytes of",
+        facts,
+        advice,
+    )]
+}

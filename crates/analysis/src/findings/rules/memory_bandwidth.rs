@@ -1,0 +1,35 @@
+//! Streaming with full lines saturates the path to memory.
+
+use crate::MissCounts;
+use crate::findings::evidence::{Culprit, Evidence};
+use crate::findings::misses::{LINE_BYTES, MissKind};
+use crate::findings::{Draft, Gain};
+
+pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
+    let draft = |(culprit, misses): (Culprit<'_, 'a>, MissCounts)| {
+        let level = evidence.serving_level(&culprit);
+        let function_ns = evidence.functions.get(&culprit.spots[0].function)?.total_ns();
+        let facts = [
+            Some(format!(
+                "It streams about {:.0} GB/s from {}, and the prefetcher cannot go faster.",
+                misses.all() * LINE_BYTES / function_ns,
+                evidence.level_words(level)
+            )),
+            evidence.data_words(culprit.spots[0]),
+        ];
+        let advice = format!(
+            "Move fewer bytes: merge passes over the same data, do all steps on one block of under {} at a time, or use smaller types.",
+            evidence.cache_words(1)?
+        );
+        // Any quick loop waits a little for its stream.
+        let is_saturated = level >= 2 && culprit.cost.saved_ns >= 0.4 * function_ns;
+        is_saturated.then(|| {
+            evidence.draft(Some(culprit.place), culprit.cost, Gain::AtMost).saying(
+                "goes through data faster than memory can deliver it",
+                facts.into_iter().flatten(),
+                advice,
+            )
+        })
+    };
+    evidence.waiting_for_memory(MissKind::Stream).into_iter().filter_map(draft).collect()
+}

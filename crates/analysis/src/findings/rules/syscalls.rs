@@ -1,0 +1,87 @@
+//! Many small system calls.
+
+use rustc_hash::FxHashSet;
+use whyslow_profile::NEAR_KERNEL_NAME;
+
+use crate::findings::evidence::{Evidence, Stack, heaviest};
+use crate::findings::{Draft, words};
+
+/// Time in these belongs to other causes, or is not a call at all.
+const NOT_OURS: [&str; 17] = [
+    "page fault",
+    "unknown work",
+    "interrupts and other work",
+    "futex",
+    "sched_yield",
+    "mmap",
+    "mmap_pgoff",
+    "munmap",
+    "mremap",
+    "brk",
+    "madvise",
+    "fsync",
+    "fdatasync",
+    "exit",
+    "exit_group",
+    "execve",
+    "clone",
+];
+const ENTRY_AND_EXIT: &str = "system call entry and exit";
+/// A call that takes longer is doing real work.
+const SMALL_CALL_NS: f64 = 20_000.0;
+/// The user time around even the barest call, and of each further instruction.
+const LEAST_USER_NS: f64 = 50.0;
+const NS_PER_INSTRUCTION: f64 = 0.3;
+
+pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
+    let calls =
+        evidence.stacks.iter().filter(|stack| stack.entry.is_some_and(|entry| !NOT_OURS.contains(&entry)));
+    let wrappers: FxHashSet<_> = calls
+        .clone()
+        .filter_map(|stack| stack.function.filter(|function| evidence.selection.is_system(*function)))
+        .collect();
+    let is_wrapper = |stack: &&Stack| {
+        stack.entry.is_none()
+            && stack.function.is_some_and(|function| {
+                wrappers.contains(&function) || evidence.selection.function(function).name == NEAR_KERNEL_NAME
+            })
+    };
+    let Some((draft, _)) = evidence.draft_for(calls.clone().chain(evidence.stacks.iter().filter(is_wrapper)))
+    else {
+        return Vec::new();
+    };
+    let named = calls
+        .clone()
+        .filter_map(|stack| Some((stack.entry.filter(|entry| *entry != ENTRY_AND_EXIT)?, stack.ns)));
+    let (name, _) = heaviest(named).unwrap_or(("the call", 0.0));
+
+    let (instructions, count) = evidence.selection.bursts().fold((0.0, 0.0), |sums, burst| {
+        (sums.0 + burst.instructions as f64, sums.1 + f64::from(burst.system_calls))
+    });
+    let between = (count > 0.0).then(|| instructions / count);
+    let kernel_ns: f64 = calls.map(|stack| stack.ns).sum();
+    // A trace that never meets a call would hide those of other phases.
+    let user_ns = LEAST_USER_NS + NS_PER_INSTRUCTION * between.unwrap_or(0.0).min(10_000.0);
+    if user_ns * kernel_ns / (evidence.summary.user_ns as f64).max(1.0) > SMALL_CALL_NS {
+        return Vec::new();
+    }
+    let facts = [
+        Some(format!(
+            "The kernel spent {} in system calls, most of it in {name}.",
+            words::seconds(kernel_ns)
+        )),
+        between
+            .filter(|between| *between < 1e5)
+            .map(|between| format!("The traces met a call every {between:.0} instructions.")),
+    ];
+    let advice = match name {
+        _ if name.contains("write") || name.contains("send") => {
+            "Gather the output and write it in large pieces (fwrite, BufWriter, bufio.Writer, writev), and do not flush after each line."
+        }
+        _ if name.contains("read") || name.contains("recv") => {
+            "Read large pieces into a buffer (fread, BufReader, bufio.Reader), or map the file."
+        }
+        _ => "Make fewer calls: keep their results, keep files open, or do more with each.",
+    };
+    vec![draft.saying(format!("makes many small system calls ({name})"), facts.into_iter().flatten(), advice)]
+}

@@ -1,0 +1,41 @@
+//! Numbers and places as findings say them.
+
+use crate::Place;
+
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", share.min(1.0) * 100.0)
+}
+
+pub fn amount(count: f64) -> String {
+    match count {
+        1e9.. => format!("{:.1} billion", count / 1e9),
+        1e6.. => format!("{:.0} million", count / 1e6),
+        _ => format!("{count:.0}"),
+    }
+}
+
+pub fn bytes(count: f64) -> String {
+    let units = [(1u64 << 30, "GB"), (1 << 20, "MB"), (1 << 10, "KB")];
+    let (scale, unit) = units.into_iter().find(|(scale, _)| count >= *scale as f64).unwrap_or((1, "bytes"));
+    let value = count / scale as f64;
+    format!("{value:.*} {unit}", usize::from(value < 10.0 && (value - value.round()).abs() > 0.05))
+}
+
+pub fn seconds(ns: f64) -> String {
+    format!("{:.2} s", ns / 1e9)
+}
+
+/// The file's name and the line, or else the function.
+pub fn line(place: &Place) -> String {
+    let file_and_line = |position: &crate::SourcePosition| {
+        format!("{}:{}", position.file.rsplit('/').next().unwrap_or_default(), position.line)
+    };
+    place.position.as_ref().map_or(place.function.into(), file_and_line)
+}
+
+pub fn place(place: &Place) -> String {
+    match place.position {
+        Some(_) => format!("{} ({})", place.function, line(place)),
+        None => place.function.into(),
+    }
+}
