@@ -1,0 +1,30 @@
+// The output starts just past a multiple of 4096 bytes after the input, so each load has the same
+// low 12 address bits as a store just before it.
+// Build: cc -O2 -g slow.c -o slow
+#include <stdio.h>
+
+enum { COUNT = 2048, GAP = 1, ROUNDS = 800000 };
+
+static struct {
+    int in[COUNT];
+    int gap[GAP];
+    int out[COUNT];
+} signal;
+
+__attribute__((noinline)) void amplify(int *out, const int *in, int count, int gain) {
+    for (int i = 0; i < count; i++)
+        out[i] = in[i] * gain; // <- slow here
+}
+
+int main(void) {
+    for (int i = 0; i < COUNT; i++)
+        signal.in[i] = i % 100;
+
+    long total = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        amplify(signal.out, signal.in, COUNT - round % 2, round);
+        total += signal.out[round % COUNT];
+    }
+    printf("%ld\n", total);
+    return 0;
+}

@@ -1,0 +1,39 @@
+// Every item of a short-lived list is allocated and freed on its own.
+// Build: cc -O2 -g slow.c -o slow
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { ITEMS = 500, BASKETS = 135000 };
+
+struct item {
+    struct item *next;
+    long price;
+};
+
+__attribute__((noinline)) long price_basket(long basket) {
+    struct item *list = NULL;
+    for (int i = 0; i < ITEMS; i++) {
+        struct item *item = malloc(sizeof *item); // <- slow here
+        if (!item)
+            exit(1);
+        *item = (struct item){list, (basket + i) % 100};
+        list = item;
+    }
+
+    long total = 0;
+    while (list) {
+        struct item *item = list;
+        list = item->next;
+        total += item->price;
+        free(item); // <- slow here
+    }
+    return total;
+}
+
+int main(void) {
+    long total = 0;
+    for (long basket = 0; basket < BASKETS; basket++)
+        total += price_basket(basket);
+    printf("%ld\n", total);
+    return 0;
+}

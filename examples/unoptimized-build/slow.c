@@ -1,0 +1,28 @@
+// Built with -O0, the loop keeps every variable in memory and works out every address afresh.
+// Build: cc -O0 -g slow.c -o slow
+#include <stdio.h>
+
+enum { SIDE = 64, ROUNDS = 62000 };
+
+static int image[SIDE][SIDE], edges[SIDE][SIDE];
+
+__attribute__((noinline)) void find_edges(int out[][SIDE], int in[][SIDE], int side) {
+    for (int y = 1; y < side - 1; y++)
+        for (int x = 1; x < side - 1; x++)
+            out[y][x] = in[y - 1][x] + in[y + 1][x] - in[y][x - 1] - in[y][x + 1]; // <- slow here
+}
+
+int main(void) {
+    for (int y = 0; y < SIDE; y++)
+        for (int x = 0; x < SIDE; x++)
+            image[y][x] = x * y * y % 256;
+
+    long total = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        image[round % SIDE][round % 61]++;
+        find_edges(edges, image, SIDE);
+        total += edges[round % SIDE][round % 59];
+    }
+    printf("%ld\n", total);
+    return 0;
+}
