@@ -2,7 +2,8 @@
 // Build: cc -O2 -g fixed.c -o fixed
 #include <stdio.h>
 
-enum { COUNT = 2048, GAP = 512, ROUNDS = 800000 };
+enum { COUNT = 2048, GAP = 512 };
+enum { ROUNDS = 1000000 };
 
 static struct {
     int in[COUNT];

@@ -3,7 +3,8 @@
 // Build: cc -O2 -g slow.c -o slow
 #include <stdio.h>
 
-enum { COUNT = 2048, GAP = 1, ROUNDS = 800000 };
+enum { COUNT = 2048, GAP = 1 };
+enum { ROUNDS = 1000000 };
 
 static struct {
     int in[COUNT];

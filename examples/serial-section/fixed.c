@@ -1,10 +1,10 @@
 // Each thread calibrates its own job, so both steps run in parallel.
-// Build: cc -O2 -g fixed.c -o fixed -pthread
+// Build: cc -O2 -g -falign-loops=32 fixed.c -o fixed -pthread
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 
-enum { THREADS = 2, BATCHES = 14, SAMPLES = 40000000, TRIALS = 8000000 };
+enum { THREADS = 2, BATCHES = 18, SAMPLES = 40000000, TRIALS = 8000000 };
 
 struct job {
     uint64_t id, seed, score;

@@ -1,10 +1,10 @@
 // The threads share the short step of each batch, but the main thread does the long one alone.
-// Build: cc -O2 -g slow.c -o slow -pthread
+// Build: cc -O2 -g -falign-loops=32 slow.c -o slow -pthread
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 
-enum { THREADS = 2, BATCHES = 14, SAMPLES = 40000000, TRIALS = 8000000 };
+enum { THREADS = 2, BATCHES = 18, SAMPLES = 40000000, TRIALS = 8000000 };
 
 struct job {
     uint64_t id, seed, score;
