@@ -37,3 +37,7 @@ pub fn measure_clock_hz() -> Option<f64> {
 pub fn measure_host() -> Vec<(&'static str, f64)> {
     Vec::new()
 }
+
+pub fn measure_width() -> Option<f64> {
+    None
+}

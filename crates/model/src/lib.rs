@@ -8,6 +8,7 @@ mod loops;
 mod op;
 mod pipeline;
 mod replays;
+mod straight;
 #[cfg(test)]
 mod tests;
 mod window;
@@ -23,6 +24,9 @@ use crate::core::{Core, cycles};
 use crate::pipeline::{Run, Scenario};
 use crate::replays::Replays;
 use crate::window::{FrontEnd, Part};
+
+/// Repeated code is kept small enough for the code cache.
+const REPEATED_BYTES: usize = 6000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -49,6 +53,8 @@ pub struct Surroundings<'a> {
     pub pages: usize,
     /// In order of address.
     pub regions: &'a [Region],
+    /// The instructions a cycle that the core was seen to take from one thread.
+    pub width: Option<f64>,
 }
 
 impl Surroundings<'_> {
@@ -114,23 +120,31 @@ impl Model {
         if window.events.len() < FEWEST_INSTRUCTIONS {
             return None;
         }
+        let sibling_share = surroundings.width.map_or(0.0, |width| self.core.sibling_share(width));
         let (replays, mut addresses) =
-            (Replays::run(&mut self.run, &window, &self.core), Addresses::default());
+            (Replays::run(&mut self.run, &window, &self.core, sibling_share), Addresses::default());
         let modelled = Modelled {
             blocks: replays.blocks(&window, &self.core, &mut addresses),
             instructions: blame::instructions(&window, &replays, &mut addresses),
             loops: loops::hottest(&window, &replays.retirements, &self.core, &mut addresses),
+            sibling_share: sibling_share as f32,
             ..Modelled::default()
         };
         Some((modelled, addresses))
     }
 
-    /// The cycles of the second half of a short trace, with every branch predicted and all data in L1.
-    pub fn steady_cycles(&mut self, trace: Trace) -> f64 {
-        let surroundings = Surroundings { instructions: u64::MAX, ..Surroundings::default() };
+    /// The cycles of each pass through straight-line `code` that is repeated many times, with all its data in L1.
+    pub fn repeated_cycles(&mut self, code: &[u8]) -> f64 {
+        let copies = (REPEATED_BYTES / code.len().max(1)).clamp(4, 100) * 2;
+        let (blocks, words) = straight::unrolled(code, copies);
+        let (trace, surroundings) =
+            (Trace::new(&blocks, &words), Surroundings { instructions: u64::MAX, ..Surroundings::default() });
+        // The first time only warms the front end.
+        self.front_end.window(trace, Part::All, &surroundings, &self.core);
         let window = self.front_end.window(trace, Part::All, &surroundings, &self.core);
         let scenario = Scenario { always_hits: true, always_predicts: true, ..Scenario::default() };
         let run = self.run.replay(&window, &self.core, scenario);
-        cycles(run.ticks() - run.retirements().nth((window.events.len() / 2).saturating_sub(1)).unwrap_or(0))
+        let halfway = run.retirements().nth((window.events.len() / 2).saturating_sub(1)).unwrap_or(0);
+        cycles(run.ticks() - halfway) / (copies / 2) as f64
     }
 }

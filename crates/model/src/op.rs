@@ -20,7 +20,7 @@ const OTHER_FLAGS: Value = 58;
 /// The x87 stack and the MMX registers are taken as one value.
 const X87_STACK: Value = 59;
 /// An instruction with more slots comes from the microcode sequencer.
-const MOST_DECODED_SLOTS: u16 = 4;
+pub const MOST_DECODED_SLOTS: u16 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
@@ -247,6 +247,34 @@ impl Op {
         let comes_apart = is_indexed && (stores || instruction.encoding() != EncodingKind::Legacy)
             || instruction.is_ip_rel_memory_operand() && has_constant;
         u16::from(stores && (loads || computes)) + u16::from(loads && computes && comes_apart)
+    }
+}
+
+impl Core {
+    /// Of a load that hits L1.
+    pub fn load_delay(&self, load: &Op) -> Ticks {
+        if load.is_vector { self.delays.vector_load } else { self.delays.l1 }
+    }
+
+    /// Some cores see from the operands alone that a load reads what a store wrote, and pass the register on.
+    pub fn forward_delay(&self, store: &Op, load: &Op) -> Ticks {
+        let operand = |op: &Op| {
+            (
+                op.instruction.memory_base(),
+                op.instruction.memory_index(),
+                op.instruction.memory_displacement64(),
+            )
+        };
+        let is_on_stack =
+            |op: &Op| op.instruction.is_stack_instruction() || op.instruction.memory_base() == Register::RSP;
+        let is_alike = operand(store) == operand(load)
+            && !load.instruction.is_ip_rel_memory_operand()
+            && load.instruction.memory_size().size() >= 4;
+        match () {
+            _ if store.is_vector || load.is_vector => self.delays.vector_forward,
+            _ if is_alike || is_on_stack(store) && is_on_stack(load) => self.delays.renamed_forward,
+            _ => self.delays.forward,
+        }
     }
 }
 

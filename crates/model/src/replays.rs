@@ -9,7 +9,7 @@ use crate::pipeline::{Charge, FirstTouches, Run, Scenario};
 use crate::window::Window;
 
 /// A limit with less of the critical path is not worth a replay.
-const LEAST_SHARE: f64 = 0.04;
+const LEAST_SHARE: f64 = 0.07;
 const MAX_BLOCKS: usize = 2000;
 const MISSES: [Limit; 3] = [Limit::L2, Limit::L3, Limit::Dram];
 /// A replay that lifts the first limit of a group lifts them all.
@@ -41,6 +41,7 @@ pub struct Replays {
     cached: Vec<Ticks>,
     nearest: Vec<Ticks>,
     farthest: Vec<Ticks>,
+    shared: Vec<Ticks>,
 }
 
 fn path_of(run: &Run) -> Vec<Charge> {
@@ -56,9 +57,9 @@ fn needs_real_machine(limit: Limit) -> bool {
 }
 
 impl Replays {
-    pub fn run(run: &mut Run, window: &Window, core: &Core) -> Self {
-        let real = Scenario::default();
-        run.replay(window, core, real);
+    pub fn run(run: &mut Run, window: &Window, core: &Core, sibling_share: f64) -> Self {
+        let real = Scenario { is_quick: true, ..Scenario::default() };
+        run.replay(window, core, Scenario::default());
         let (total, retirements, critical_path) =
             (run.ticks(), run.retirements().collect::<Vec<_>>(), path_of(run));
         let mut critical = [0.0; Limit::COUNT];
@@ -78,8 +79,17 @@ impl Replays {
         });
         let cached: Vec<_> =
             retirements_if(stalled > 0.0, Scenario { always_hits: true, ..real }, &retirements);
-        run.replay(window, core, Scenario { always_hits: true, always_predicts: true, ..real });
+        run.replay(
+            window,
+            core,
+            Scenario { always_hits: true, always_predicts: true, ..Scenario::default() },
+        );
         let (unstalled, unstalled_path) = (run.retirements().collect(), path_of(run));
+
+        let shared = match sibling_share > 0.0 {
+            true => run.replay(window, &core.beside_sibling(sibling_share), real).retirements().collect(),
+            false => retirements.clone(),
+        };
 
         let mut savings = [0.0; Limit::COUNT];
         let by_hitting = total.saturating_sub(cached.last().copied().unwrap_or(0)) as f64;
@@ -90,7 +100,17 @@ impl Replays {
             let saving = total.saturating_sub(lifted) as f64 / ticks_of(group);
             group.iter().for_each(|limit| savings[*limit as usize] = saving);
         }
-        Replays { retirements, critical_path, savings, unstalled, unstalled_path, cached, nearest, farthest }
+        Replays {
+            retirements,
+            critical_path,
+            savings,
+            unstalled,
+            unstalled_path,
+            cached,
+            nearest,
+            farthest,
+            shared,
+        }
     }
 
     pub fn blocks(&self, window: &Window, core: &Core, addresses: &mut Addresses) -> Vec<ModelledBlock> {
@@ -99,10 +119,11 @@ impl Replays {
             instructions: u32,
             end: u64,
             slots: Ticks,
-            runs: [Ticks; 5],
+            runs: [Ticks; 6],
             critical: [Ticks; Limit::COUNT],
         }
-        let runs = [&self.unstalled, &self.cached, &self.retirements, &self.nearest, &self.farthest];
+        let runs =
+            [&self.unstalled, &self.cached, &self.retirements, &self.nearest, &self.farthest, &self.shared];
         let (mut by_block, mut start) = (FxHashMap::<u32, Sums>::default(), 0);
         for events in window.events.chunk_by(|event, next| event.block == next.block) {
             let (sums, end) = (by_block.entry(events[0].block).or_default(), start + events.len());
@@ -126,7 +147,7 @@ impl Replays {
         let mut blocks: Vec<_> = by_block.into_iter().collect();
         blocks.sort_unstable_by_key(|(block, sums)| (std::cmp::Reverse(sums.runs[2]), *block));
         let keep = |(block, sums): (u32, Sums)| {
-            let [unstalled, cached, real, nearest, farthest] = sums.runs.map(whole_cycles);
+            let [unstalled, cached, real, nearest, farthest, shared] = sums.runs.map(whole_cycles);
             let used =
                 sums.critical.iter().rposition(|ticks| whole_cycles(*ticks) > 0).map_or(0, |last| last + 1);
             let start = window.ops[block as usize].instruction.ip();
@@ -140,6 +161,7 @@ impl Replays {
                 cycles: real,
                 less: real.wrapping_sub(nearest) as i32,
                 more: farthest.wrapping_sub(real) as i32,
+                sibling: shared.wrapping_sub(real) as i32,
                 critical: sums.critical[..used].iter().copied().map(whole_cycles).collect(),
             }
         };

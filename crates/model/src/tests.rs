@@ -1,1 +1,162 @@
+//! Whole traces whose costs can be worked out by hand.
 
+use iced_x86::code_asm::*;
+use iced_x86::{Decoder, DecoderOptions};
+use whyslow_lookahead::trace::{AccessKind, AccessSite, Block};
+use whyslow_profile::{Limit, LoopShape};
+
+use super::*;
+use crate::core::Table;
+
+type Code = fn(&mut CodeAssembler) -> Result<(), IcedError>;
+
+fn core(name: &str) -> Core {
+    Core::new(&Table::built_in(name).unwrap()).unwrap()
+}
+
+fn assemble(code: Code, closes_loop: bool) -> Vec<u8> {
+    let mut assembler = CodeAssembler::new(64).unwrap();
+    code(&mut assembler).unwrap();
+    if closes_loop {
+        assembler.dec(rcx).unwrap();
+        assembler.jne(0x1000).unwrap();
+    }
+    assembler.assemble(0x1000).unwrap()
+}
+
+/// Runs a loop around `code`. Each site has its instruction, size and kind, and its address in each turn.
+fn run(code: Code, sites: &[(u8, u16, AccessKind, &dyn Fn(u64) -> u64)], mapped_bytes: u64) -> Modelled {
+    const TURNS: u64 = 40_000;
+    let block = Block {
+        instructions: Decoder::with_ip(64, &assemble(code, true), 0x1000, DecoderOptions::NONE)
+            .into_iter()
+            .collect(),
+        sites: sites
+            .iter()
+            .map(|&(instruction, size, kind, _)| AccessSite { instruction, size, kind })
+            .collect(),
+        is_string: false,
+    };
+    let words: Vec<_> = (0..TURNS)
+        .flat_map(|turn| [0].into_iter().chain(sites.iter().map(move |site| site.3(turn))))
+        .collect();
+    let pages: rustc_hash::FxHashSet<_> = words.iter().map(|address| address >> 12).collect();
+    let regions = [Region { addresses: 0..mapped_bytes, has_huge_pages: false }];
+    let instructions = TURNS * block.instructions.len() as u64;
+    let surroundings = Surroundings { instructions, pages: pages.len(), regions: &regions, width: None };
+    Model::new(core("skylake")).analyze(Trace::new(&[block], &words), &surroundings).unwrap().0
+}
+
+fn largest_limit(modelled: &Modelled) -> Limit {
+    let stalls = || modelled.instructions.iter().flat_map(|own| &own.stalls);
+    Limit::all()
+        .max_by_key(|limit| {
+            stalls().filter(|stall| stall.limit() == *limit).map(|stall| stall.cycles).sum::<u32>()
+        })
+        .unwrap()
+}
+
+fn cycles_each(modelled: &Modelled) -> f64 {
+    (f64::from(modelled.loops[0].cycles) / f64::from(modelled.loops[0].iterations) * 10.0).round() / 10.0
+}
+
+#[test]
+fn latency_ports_and_width_each_bound_a_block() {
+    let check = |name: &str, code: Code, expected: f64| {
+        let cycles = Model::new(core(name)).repeated_cycles(&assemble(code, false));
+        assert!((cycles - expected).abs() < 0.05, "{name}: {cycles} is not {expected}");
+    };
+    check("skylake", |a| a.imul_2(rax, rax), 3.0);
+    check("skylake", |a| a.imul_3(rax, rbx, 7), 1.0);
+    check("skylake", |a| a.xor(eax, eax), 0.25);
+    check("skylake", |a| a.mov(rax, qword_ptr(rax)), 5.0);
+    check("haswell", |a| a.addsd(xmm0, xmm1), 3.0);
+    check("skylake", |a| a.vdivsd(xmm0, xmm1, xmm2), 4.0);
+    check("zen3", |a| a.mov(rax, qword_ptr(rbx)), 1.0 / 3.0);
+}
+
+#[test]
+fn a_chase_waits_for_the_level_that_holds_it() {
+    let level = |bytes: u64| {
+        let place = |turn: u64| {
+            let mixed = turn.wrapping_mul(0x9e37_79b1) % (bytes / 64);
+            (mixed ^ mixed >> 3).wrapping_mul(0x85eb_ca6b) % (bytes / 64) * 64
+        };
+        largest_limit(&run(|a| a.mov(rax, qword_ptr(rax)), &[(0, 8, AccessKind::Load, &place)], bytes))
+    };
+    assert_eq!(
+        [16 << 10, 128 << 10, 2 << 20, 512 << 20].map(level),
+        [Limit::L1, Limit::L2, Limit::L3, Limit::Dram]
+    );
+}
+
+#[test]
+fn a_sum_is_a_chain_and_a_reduction() {
+    let modelled = run(
+        |a| a.addsd(xmm0, qword_ptr(rsi + rcx * 8)),
+        &[(0, 8, AccessKind::Load, &|turn| turn * 8)],
+        1 << 20,
+    );
+    let found = &modelled.loops[0];
+    assert_eq!(
+        (cycles_each(&modelled), largest_limit(&modelled), found.shape()),
+        (4.0, Limit::Chain, LoopShape::Reduction)
+    );
+    assert_eq!(
+        found.chain.iter().map(|link| (&*link.opcode, link.cycles)).collect::<Vec<_>>(),
+        [("addsd", 4.0)]
+    );
+}
+
+#[test]
+fn a_hash_is_no_reduction() {
+    let hash: Code = |a| a.imul_3(eax, eax, 31).and(a.add(eax, dword_ptr(rsi + rcx * 4)));
+    assert_eq!(
+        run(hash, &[(1, 4, AccessKind::Load, &|turn| turn * 4)], 1 << 20).loops[0].shape(),
+        LoopShape::Other
+    );
+}
+
+#[test]
+fn a_wide_load_after_a_narrow_store_is_blocked() {
+    let code: Code = |a| a.mov(byte_ptr(rsi), bl).and(a.mov(eax, dword_ptr(rsi)));
+    let limit = |store_bytes| {
+        largest_limit(&run(
+            code,
+            &[(0, store_bytes, AccessKind::Store, &|_| 64), (1, 4, AccessKind::Load, &|_| 64)],
+            4096,
+        ))
+    };
+    assert_eq!(limit(1), Limit::BlockedForward);
+    assert_ne!(limit(4), Limit::BlockedForward);
+}
+
+#[test]
+fn a_load_aliases_a_store_one_page_away() {
+    let code: Code = |a| a.mov(qword_ptr(rdi), rbx).and(a.mov(rax, qword_ptr(rax)));
+    let cycles = |distance: u64| {
+        cycles_each(&run(
+            code,
+            &[(0, 8, AccessKind::Store, &|_| 64), (1, 8, AccessKind::Load, &|_| 64 + distance)],
+            8192,
+        ))
+    };
+    assert_eq!((cycles(4096), cycles(4096 + 64)), (10.0, 5.0));
+}
+
+#[test]
+fn lines_in_one_set_conflict() {
+    let misses = |stride: u64| {
+        let modelled = run(
+            |a| a.add(eax, dword_ptr(rsi)),
+            &[(0, 4, AccessKind::Load, &|turn| turn % 32 * stride)],
+            1 << 20,
+        );
+        modelled
+            .instructions
+            .iter()
+            .find_map(|own| own.misses)
+            .map(|misses| misses.conflicts == misses.l2 + misses.l3)
+    };
+    assert_eq!((misses(4096), misses(4096 + 64)), (Some(true), None));
+}

@@ -91,6 +91,12 @@ pub struct Modelled {
     /// The thread has met a denormal number at some time, and does not flush them to zero.
     #[prost(bool, tag = "5")]
     pub met_denormals: bool,
+    /// The loads and stores whose data were denormal numbers.
+    #[prost(uint32, repeated, tag = "6")]
+    pub denormals: Vec<LocationId>,
+    /// The share of the core's slots that another hardware thread was taking.
+    #[prost(float, tag = "7")]
+    pub sibling_share: f32,
 }
 
 /// The cycles in which a block's instructions were the next to retire, on ever more real machines.
@@ -121,6 +127,9 @@ pub struct ModelledBlock {
     pub critical: Vec<u32>,
     #[prost(uint32, tag = "10")]
     pub bytes: u32,
+    /// What the other hardware thread of the core adds to `cycles`.
+    #[prost(sint32, tag = "11")]
+    pub sibling: i32,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -248,7 +257,13 @@ impl Modelled {
             .loops
             .iter()
             .flat_map(|own| own.blocks.iter().chain(own.chain.iter().map(|link| &link.location)));
-        self.blocks.iter().map(|block| &block.location).chain(instructions).chain(loops).copied()
+        self.blocks
+            .iter()
+            .map(|block| &block.location)
+            .chain(instructions)
+            .chain(loops)
+            .chain(&self.denormals)
+            .copied()
     }
 
     pub fn relocate(&mut self, mut new: impl FnMut(LocationId) -> LocationId) {
@@ -260,8 +275,13 @@ impl Modelled {
             .loops
             .iter_mut()
             .flat_map(|own| own.blocks.iter_mut().chain(own.chain.iter_mut().map(|link| &mut link.location)));
-        for location in
-            self.blocks.iter_mut().map(|block| &mut block.location).chain(instructions).chain(loops)
+        for location in self
+            .blocks
+            .iter_mut()
+            .map(|block| &mut block.location)
+            .chain(instructions)
+            .chain(loops)
+            .chain(&mut self.denormals)
         {
             *location = new(*location);
         }

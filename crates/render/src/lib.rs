@@ -2,8 +2,10 @@
 #![forbid(unsafe_code)]
 
 pub mod json;
+mod lessons;
 pub mod terminal;
 
+pub use lessons::LESSONS;
 use whyslow_profile::AccessKind;
 
 fn access_kind(kind: AccessKind) -> &'static str {

@@ -1,5 +1,7 @@
 //! Facts about, and settings of, whyslow's own process.
 
+use std::sync::LazyLock;
+
 use crate::Pid;
 
 pub fn pid() -> Pid {
@@ -50,29 +52,48 @@ pub fn wake_promptly() {
     }
 }
 
-/// Keeps the calling thread off one CPU, if it has another, until this is dropped.
-pub struct AvoidedCpu(libc::cpu_set_t);
+pub fn tid() -> Pid {
+    // SAFETY: gettid has no preconditions.
+    unsafe { libc::gettid() }
+}
 
-impl AvoidedCpu {
-    pub fn new(cpu: u32) -> Option<Self> {
-        // SAFETY: all zeros is a valid set, the calls are given its size, and the CPU's number is within it.
+/// The CPUs that whyslow was given, as they were before any `Placement`.
+static ALLOWED_CPUS: LazyLock<libc::cpu_set_t> = LazyLock::new(|| {
+    // SAFETY: all zeros is a valid set, and the call is given its size. If it fails, no placement succeeds.
+    unsafe {
+        let mut allowed: libc::cpu_set_t = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of_val(&allowed), &mut allowed);
+        allowed
+    }
+});
+
+/// Keeps one of our threads or helpers to some of our CPUs, until this is dropped or another takes its place.
+pub struct Placement(Pid);
+
+impl Placement {
+    /// `None` if there is no other CPU.
+    pub fn avoiding(thread: Pid, cpu: u32) -> Option<Self> {
+        Self::among(thread, |other| other != cpu as usize).then(|| Self(thread))
+    }
+
+    /// `None` if that CPU is not ours.
+    pub fn on(thread: Pid, cpu: u32) -> Option<Self> {
+        Self::among(thread, |other| other == cpu as usize).then(|| Self(thread))
+    }
+
+    fn among(thread: Pid, keeps: impl Fn(usize) -> bool) -> bool {
+        let (mut kept, size) = (*ALLOWED_CPUS, size_of::<libc::cpu_set_t>());
+        // SAFETY: each CPU's number is within the set, and the call is given its size.
         unsafe {
-            let mut allowed: libc::cpu_set_t = std::mem::zeroed();
-            let size = size_of_val(&allowed);
-            if libc::sched_getaffinity(0, size, &mut allowed) != 0 || cpu as usize >= 8 * size {
-                return None;
-            }
-            let mut others = allowed;
-            libc::CPU_CLR(cpu as usize, &mut others);
-            (libc::sched_setaffinity(0, size, &others) == 0).then_some(Self(allowed))
+            (0..8 * size).filter(|cpu| !keeps(*cpu)).for_each(|cpu| libc::CPU_CLR(cpu, &mut kept));
+            libc::sched_setaffinity(thread, size, &kept) == 0
         }
     }
 }
 
-impl Drop for AvoidedCpu {
+impl Drop for Placement {
     fn drop(&mut self) {
-        // SAFETY: the call is given the set's size.
-        unsafe { libc::sched_setaffinity(0, size_of_val(&self.0), &self.0) };
+        Self::among(self.0, |_| true);
     }
 }
 

@@ -66,6 +66,10 @@ impl Workshop {
         workshop
     }
 
+    pub fn binary(&self) -> &Path {
+        &self.whyslow
+    }
+
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.folder.path().join(name)
     }

@@ -11,9 +11,9 @@ mod units;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{annotate, doctor, record, report};
+use commands::{annotate, doctor, explain, record, report};
 
-/// Says where a program's time goes, down to the line.
+/// Says where a program's time goes, why, and what to change, down to the line.
 ///
 /// `whyslow ./app` runs ./app, records it in whyslow.data, and prints a report.
 #[derive(Parser)]
@@ -41,12 +41,14 @@ enum Command {
     Report(report::Args),
     /// Show a function's source and assembly with their samples
     Annotate(annotate::Args),
+    /// Teach a cause of slowness, with a before and an after
+    Explain(explain::Args),
     /// Say what works on this machine, and how to enable the rest
     Doctor(doctor::Args),
 }
 
 /// These never run a program of that name, so that a script keeps its meaning when they become commands.
-const RESERVED: [&str; 7] = ["bench", "calls", "diff", "events", "explain", "export", "stat"];
+const RESERVED: [&str; 6] = ["bench", "calls", "diff", "events", "export", "stat"];
 
 fn main() -> ExitCode {
     let result = match std::env::args_os()
@@ -67,6 +69,7 @@ fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {
         Some(Command::Record(args)) => record::run(args, None),
         Some(Command::Report(args)) => report::run(args),
         Some(Command::Annotate(args)) => annotate::run(args),
+        Some(Command::Explain(args)) => explain::run(&args),
         Some(Command::Doctor(args)) => doctor::run(&args),
     }
 }

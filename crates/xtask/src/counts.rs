@@ -58,7 +58,7 @@ fn cachegrind(workshop: &Workshop, command: &str, cache: &Path) -> HashMap<Strin
 }
 
 /// NaN if it was not measured, which meets no target.
-fn number(json: &Value, pointer: &str) -> f64 {
+pub fn number(json: &Value, pointer: &str) -> f64 {
     json.pointer(pointer).and_then(Value::as_f64).unwrap_or(f64::NAN)
 }
 

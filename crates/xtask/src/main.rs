@@ -5,8 +5,12 @@ mod accuracy;
 mod bench;
 mod compare;
 mod counts;
+mod findings;
+mod latencies;
 mod scoreboard;
 mod server;
+mod throughput;
+mod topdown;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -18,17 +22,32 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   accuracy    shares and waits of programs whose truth is known, with and without privileges
   compare     top functions against perf's (needs perf, gzip, sqlite3, python3)
   counts      instruction counts against Cachegrind's (needs valgrind, gzip, xz, sqlite3, python3, g++)
+  topdown     top-down on programs whose truth is known
+  fit         the model against the time of real programs (needs gzip, xz, sqlite3, python3, GNU time)
+  latencies   this core's table of timings against the core itself (needs AVX2)
+  throughput  the core model against BHive, beside llvm-mca (needs llvm and the blocks); `tuning` takes the other half
+  examples    findings on the slow and fixed program of each cause
+  realistic   findings on programs that were written with no sight of the rules (needs g++)
+  planted     a finding in a loaded server, with -p
   server      lookahead on a loaded server (needs Redis)
   bench       overhead, latency, size and memory beside perf (needs perf, python3, GNU time)
   toolchains  the tests that need g++, clang, lld, Go, binutils and xz";
 
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
 fn cargo() -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    command.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."));
+    command.current_dir(root());
     command
 }
 
+/// `WHYSLOW_BINARY` names one that is already built, such as an installed one.
 fn release_binary() -> PathBuf {
+    if let Some(path) = std::env::var_os("WHYSLOW_BINARY") {
+        return path.into();
+    }
     let arguments =
         ["build", "--release", "--package", "whyslow", "--message-format", "json-render-diagnostics"];
     let output = cargo().args(arguments).stderr(Stdio::inherit()).output().expect("cargo runs");
@@ -58,6 +77,15 @@ fn main() -> ExitCode {
             let binary = release_binary();
             counts::run(&Workshop::new(&binary), &binary.with_file_name("cachegrind"), runs(10), &mut board);
         }
+        Some("topdown") => topdown::known(&Workshop::new(release_binary()), runs(5), &mut board),
+        Some("fit") => topdown::real(&Workshop::new(release_binary()), runs(5), &mut board),
+        Some("latencies") => latencies::run(&Workshop::new(""), &mut board),
+        Some(task @ ("throughput" | "tuning")) => {
+            throughput::run(&Workshop::new(""), usize::from(task == "throughput"), &mut board)
+        }
+        Some("examples") => findings::examples(&Workshop::new(release_binary()), runs(10), &mut board),
+        Some("realistic") => findings::realistic(&Workshop::new(release_binary()), runs(3), &mut board),
+        Some("planted") => findings::server(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("server") => server::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("bench") => bench::run(&release_binary(), runs(11), &mut board),
         Some("toolchains") => {

@@ -1,37 +1,36 @@
 //! What the machine code of the hot functions shows by itself, with the samples that fell on it.
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Arch, FunctionId, Location, Profile};
+use whyslow_profile::{Arch, Code, Frame, FunctionId, Location, Profile};
 use whyslow_symbols::traits::{Trait, traits};
 
 #[derive(Default)]
-pub struct FunctionCode {
+pub struct FunctionCode<'a> {
+    pieces: Vec<&'a Code>,
     /// By address.
     instructions: Vec<(u64, Trait)>,
 }
 
-pub struct HotCode(FxHashMap<FunctionId, FunctionCode>);
+pub struct HotCode<'a>(FxHashMap<FunctionId, FunctionCode<'a>>);
 
-impl HotCode {
-    pub fn new(profile: &Profile) -> Self {
+impl<'a> HotCode<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
         let mut functions = FxHashMap::<_, FunctionCode>::default();
         for code in profile.code.iter().filter(|_| profile.run.arch() == Arch::X86_64) {
-            functions
-                .entry(code.function)
-                .or_default()
-                .instructions
-                .extend(traits(code.address, &code.bytes));
+            let function = functions.entry(code.function).or_default();
+            function.pieces.push(code);
+            function.instructions.extend(traits(code.address, &code.bytes));
         }
         functions.values_mut().for_each(|code| code.instructions.sort_by_key(|(address, _)| *address));
         HotCode(functions)
     }
 
-    pub fn of(&self, function: FunctionId) -> Option<&FunctionCode> {
+    pub fn of(&self, function: FunctionId) -> Option<&FunctionCode<'a>> {
         self.0.get(&function)
     }
 }
 
-impl FunctionCode {
+impl<'a> FunctionCode<'a> {
     pub fn count(&self, wanted: Trait) -> usize {
         self.instructions.iter().filter(|(_, own)| *own == wanted).count()
     }
@@ -40,11 +39,26 @@ impl FunctionCode {
         self.count(wanted) as f64 / self.instructions.len().max(1) as f64
     }
 
-    /// Whether a sample at `location` is on such an instruction or just after one, as a slow one's samples are.
-    pub fn is_near(&self, location: Location, wanted: Trait) -> bool {
+    /// The instruction at `location`, and the one before: a slow one's samples land on the next.
+    fn near(&self, location: Location) -> impl Iterator<Item = (u64, Trait)> {
         let up_to = &self.instructions
             [..self.instructions.partition_point(|(address, _)| *address <= location.address)];
-        up_to.iter().rev().take(2).any(|(_, own)| *own == wanted)
+        up_to.iter().rev().take(2).copied()
+    }
+
+    pub fn is_near(&self, location: Location, wanted: Trait) -> bool {
+        self.near(location).any(|(_, own)| own == wanted)
+    }
+
+    /// Of an instruction that takes so long that a sample at `location` is surely its doing.
+    pub fn frames_of_slow_neighbour(&self, location: Location) -> Option<&'a [Frame]> {
+        let (address, _) =
+            self.near(location).find(|(_, own)| matches!(own, Trait::Atomic | Trait::BlockMove))?;
+        let piece = self
+            .pieces
+            .iter()
+            .find(|piece| address.wrapping_sub(piece.address) < piece.bytes.len() as u64)?;
+        Some(&piece.spans.iter().rfind(|span| u64::from(span.offset) <= address - piece.address)?.frames)
     }
 
     /// It moves vectors and does nothing else with them, as `memcpy` and `memset` do.

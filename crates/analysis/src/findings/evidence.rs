@@ -36,7 +36,7 @@ pub struct Evidence<'e, 'a> {
     /// The wall time that a nanosecond of CPU time stands for.
     pub wall_per_cpu: f64,
     pub stacks: Vec<Stack<'a>>,
-    pub code: HotCode,
+    pub code: HotCode<'a>,
     /// Where `spots`, `loops` and `functions` come from.
     pub source: &'static str,
     pub machine: Option<&'a Machine>,
@@ -46,6 +46,8 @@ pub struct Evidence<'e, 'a> {
     /// Of all the user time.
     pub whole: Breakdown,
     pub threads_with_denormals: FxHashSet<ThreadId>,
+    /// Each sighting of a load or store of denormal numbers.
+    pub denormals: Vec<LocationId>,
     /// For each instruction, the sighting with the most accesses.
     accesses: FxHashMap<LocationId, &'a AccessCount>,
     /// For each function, the user's place from which it most often runs.
@@ -113,6 +115,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
                 .collect(),
             whole: modelling.map(Modelling::whole).unwrap_or_default(),
             threads_with_denormals: modelling.map(Modelling::threads_with_denormals).unwrap_or_default(),
+            denormals: modelling.map(Modelling::denormals).unwrap_or_default(),
             accesses: FxHashMap::default(),
             callers: FxHashMap::default(),
         };
@@ -145,14 +148,21 @@ impl<'e, 'a> Evidence<'e, 'a> {
         let selection = self.selection;
         let location =
             selection.profile.stack(id).find(|location| !selection.profile.module_of(*location).is_kernel());
+        let entry = kernel::entry_of(selection, id);
+        let slow_neighbour = location.filter(|_| entry.is_none()).and_then(|location| {
+            self.code
+                .of(self.function_at(location))?
+                .frames_of_slow_neighbour(selection.profile.locations[location as usize])
+        });
+        let callers = selection.locations(id).skip(usize::from(slow_neighbour.is_some()));
         Stack {
             id,
             ns,
             location,
             function: location.map(|location| self.function_at(location)),
-            entry: kernel::entry_of(selection, id),
+            entry,
             role: self.role_of(id, roles),
-            place: selection.blamed_place(selection.locations(id)),
+            place: selection.blamed_place(slow_neighbour.into_iter().chain(callers)),
         }
     }
 

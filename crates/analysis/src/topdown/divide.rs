@@ -1,19 +1,25 @@
 //! Divides measured time by the model's cycles.
 //!
+//! The shares are those of a core that the thread has to itself: what a sibling takes is spread over all of them.
 //! The time rules. A mismatch that the error of the measured instruction rate can account for is spread evenly.
 //! Beyond that, lines that the traces saw for the first time move to a nearer or farther level, as far as the
-//! evidence allows. What is left of the mismatch, in either direction, is unexplained.
+//! evidence allows: the traces' footprints, and the samples that fall just after those loads. What is left of the mismatch, in either direction, is unexplained.
 
 use whyslow_profile::{Limit, Machine, ModelledBlock};
 
 use super::{Breakdown, Node};
 use crate::estimate::SYSTEMATIC_ERROR;
 
+/// Not all of a miss's samples land beside it, and not every load that misses is known.
+const SAMPLES_MISSED: f64 = 1.25;
+
 /// Sums of modelled blocks, in any one unit.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Cycles {
     pub instructions: f64,
     pub total: f64,
+    /// With what the core's other hardware thread adds. Only this can be held against measured time.
+    pub shared: f64,
     retiring: f64,
     unstalled: f64,
     cached: f64,
@@ -50,6 +56,10 @@ fn node_of(limit: Limit) -> Node {
     }
 }
 
+pub(crate) fn shared_cycles(block: &ModelledBlock) -> f64 {
+    (f64::from(block.cycles) + f64::from(block.sibling)).max(0.0)
+}
+
 pub(crate) fn is_miss(limit: Limit) -> bool {
     matches!(limit, Limit::L2 | Limit::L3 | Limit::Dram | Limit::Tlb | Limit::Stores)
 }
@@ -58,6 +68,7 @@ impl Cycles {
     pub fn add(&mut self, block: &ModelledBlock, scale: f64) {
         self.instructions += scale * f64::from(block.instructions);
         self.total += scale * f64::from(block.cycles);
+        self.shared += scale * shared_cycles(block);
         self.retiring += scale * f64::from(block.retiring);
         self.unstalled += scale * f64::from(block.unstalled);
         self.cached += scale * f64::from(block.cached);
@@ -94,8 +105,8 @@ impl Cycles {
         cycles
     }
 
-    /// `fit` is the model's time over the measured time, if the code could be timed.
-    pub fn divide(&self, ns: f64, fit: Option<f64>, machine: &Machine) -> Division {
+    /// `fit` is the model's time over the measured time, if the code could be timed. `at_misses` is the share of its samples that fall just after an access that may miss.
+    pub fn divide(&self, ns: f64, fit: Option<f64>, at_misses: f64, machine: &Machine) -> Division {
         let mut division = Division { fit, ..Division::default() };
         if self.total <= 0.0 {
             division.breakdown.add(Node::Unexplained, ns);
@@ -109,7 +120,10 @@ impl Cycles {
         let missing_before = missing(&cycles);
         move_first_touches(
             &mut cycles,
-            (allowed - self.total).clamp(-self.less.max(0.0), self.more.max(0.0)),
+            (allowed - self.total).clamp(
+                -self.less.max(0.0),
+                self.more.min(SAMPLES_MISSED * at_misses * measured - missing_before).max(0.0),
+            ),
             machine,
         );
 
@@ -170,7 +184,7 @@ mod tests {
     use super::*;
 
     /// A block that retires for a fifth of its time, and waits for L3 for the rest.
-    fn shares(fit: f64, more: i32) -> [f64; 4] {
+    fn shares(fit: f64, more: i32, at_misses: f64) -> [f64; 4] {
         let mut critical = vec![0; Limit::COUNT];
         critical[Limit::L3 as usize] = 80;
         let block = ModelledBlock {
@@ -185,7 +199,7 @@ mod tests {
         let mut cycles = Cycles::default();
         cycles.add(&block, 3.0);
         let machine = Machine { latency_cycles: vec![4.0, 12.0, 50.0, 300.0], ..Machine::default() };
-        let breakdown = cycles.divide(1000.0, Some(fit), &machine).breakdown;
+        let breakdown = cycles.divide(1000.0, Some(fit), at_misses, &machine).breakdown;
         assert!((breakdown.total_ns() - 1000.0).abs() < 1e-6);
         [Node::Retiring, Node::L3, Node::Dram, Node::Unexplained]
             .map(|node| (breakdown.share(node) * 100.0).round())
@@ -193,18 +207,19 @@ mod tests {
 
     #[test]
     fn a_small_mismatch_is_spread() {
-        assert_eq!(shares(0.95, 0), [19.0, 81.0, 0.0, 0.0]);
+        assert_eq!(shares(0.95, 0, 1.0), [19.0, 81.0, 0.0, 0.0]);
     }
 
     #[test]
     fn a_large_mismatch_is_unexplained_in_both_directions() {
-        assert_eq!(shares(0.25, 0), [5.0, 22.0, 0.0, 73.0]);
-        assert_eq!(shares(2.0, 0), [40.0, 15.0, 0.0, 45.0]);
+        assert_eq!(shares(0.25, 0, 1.0), [5.0, 22.0, 0.0, 73.0]);
+        assert_eq!(shares(2.0, 0, 1.0), [40.0, 15.0, 0.0, 45.0]);
     }
 
     #[test]
     fn time_goes_to_dram_only_as_far_as_first_touches_allow() {
-        assert_eq!(shares(0.25, 400), [5.0, 8.0, 87.0, 0.0]);
-        assert!(shares(0.25, 100)[3] >= 45.0);
+        assert_eq!(shares(0.25, 400, 1.0), [5.0, 8.0, 87.0, 0.0]);
+        assert!(shares(0.25, 100, 1.0)[3] >= 45.0);
+        assert_eq!(shares(0.25, 400, 0.1), shares(0.25, 0, 1.0));
     }
 }

@@ -3,7 +3,7 @@
 mod divide;
 mod tree;
 
-pub(crate) use divide::{Cycles, Division, is_miss};
+pub(crate) use divide::{Cycles, Division, is_miss, shared_cycles};
 use rustc_hash::FxHashMap;
 pub use tree::{Breakdown, Node};
 use whyslow_profile::{FunctionId, LoopShape, Machine};
@@ -22,6 +22,8 @@ pub struct TopDown<'a> {
     /// The model's time over the measured time, before any scaling. `None` if no burst could be timed, and then
     /// nothing shows as unexplained.
     pub fit: Option<f64>,
+    /// The share of the core's slots that another hardware thread took, which may be another machine's.
+    pub sibling_share: f64,
     pub functions: Vec<FunctionTopDown<'a>>,
     /// By process and thread id.
     pub threads: Vec<((i32, i32), Breakdown)>,
@@ -87,6 +89,7 @@ pub(crate) fn top_down<'a>(selection: &Selection<'a>, modelling: &Modelling<'_, 
         machine: modelling.machine,
         run: modelling.whole(),
         fit: modelling.fit(),
+        sibling_share: modelling.sibling_share(),
         functions,
         threads,
         loops: modelling.loops.iter().map(|found| found.shown.clone()).collect(),

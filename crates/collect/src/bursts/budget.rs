@@ -4,6 +4,8 @@
 //! bursts are spread over the phases. Earning slows down as the mean rate becomes certain, and returns to full speed
 //! when samples fall in code that no trace has seen.
 
+use std::ops::RangeInclusive;
+
 use crate::MILLISECOND_NS;
 
 /// Timing a thread and refilling its caches cost it time too, so pauses get only part of the budget.
@@ -21,6 +23,10 @@ const ATTACHED_PAUSE_NS: u64 = 8 * MILLISECOND_NS;
 /// pause again to winning that back.
 const CACHE_BOUND_PAGES: usize = 512;
 const REFILL_SHARE: f64 = 0.7;
+/// A trace of this much of the thread's time can be timed. A longer one only takes longer to digest, unless the
+/// thread lives on the shared cache and is slow to warm up.
+const TRACED_NS: f64 = 3e6;
+const TRACE_INSTRUCTIONS: RangeInclusive<u64> = 4_000_000..=16_000_000;
 /// Past this relative standard error of the mean rate, more bursts add little.
 const TIGHT_ERROR: f64 = 0.02;
 const FEWEST_TO_JUDGE: f64 = 40.0;
@@ -37,6 +43,7 @@ pub(super) struct Budget {
     untraced_share: f64,
     /// The count, sum and sum of squares of the measured rates.
     rates: [f64; 3],
+    latest_pages: usize,
 }
 
 impl Budget {
@@ -49,6 +56,7 @@ impl Budget {
             credit_ns: 0.0,
             untraced_share: 0.0,
             rates: [0.0; 3],
+            latest_pages: 0,
         }
     }
 
@@ -65,8 +73,18 @@ impl Budget {
 
     /// Charges for what a burst that copied this many pages costs the thread afterwards.
     pub fn count_pages(&mut self, pages: usize) {
+        self.latest_pages = pages;
         if pages >= CACHE_BOUND_PAGES {
             self.credit_ns -= self.pause_ns() as f64 * REFILL_SHARE;
+        }
+    }
+
+    pub fn instructions(&self) -> u64 {
+        let ([count, sum, _], (fewest, most)) = (self.rates, TRACE_INSTRUCTIONS.into_inner());
+        if count == 0.0 || self.latest_pages >= CACHE_BOUND_PAGES {
+            most
+        } else {
+            ((sum / count * TRACED_NS) as u64).clamp(fewest, most)
         }
     }
 

@@ -81,6 +81,8 @@ impl Keeper {
             writer.fill(&mut burst);
             burst.modelled = modelled.map(|(mut modelled, addresses)| {
                 modelled.relocate(|location| writer.location(addresses.of(location)));
+                modelled.denormals =
+                    writer.taken.denormals.iter().map(|address| writer.location(*address)).collect();
                 modelled
             });
         } else if let Some((Modelled { machine: machine @ Some(_), .. }, _)) = modelled {
@@ -142,11 +144,7 @@ impl Writer<'_> {
     }
 
     fn operation_at(&mut self, address: u64) -> Option<OperationId> {
-        let blocks = &self.taken.summary.blocks;
-        let block = blocks[..blocks.partition_point(|block| block.address <= address)].last()?;
-        Some(self.operation(
-            &block.instructions.iter().find(|instruction| instruction.address == address)?.description,
-        ))
+        Some(self.operation(self.taken.summary.description_at(address)?))
     }
 
     fn block(&mut self, traced: &summary::BasicBlock) -> BlockCount {

@@ -5,6 +5,7 @@
 
 mod budget;
 mod data_names;
+mod denormals;
 mod keep;
 mod machine;
 mod modelling;
@@ -17,7 +18,7 @@ use keep::Keeper;
 pub(crate) use machine::core;
 use runner::{Job, Message, Runner};
 use whyslow_model::core::Core;
-use whyslow_sys::own_process::AvoidedCpu;
+use whyslow_sys::own_process::{self, Placement};
 use whyslow_sys::wait::Change;
 use whyslow_sys::{Pid, clock, procfs};
 
@@ -35,8 +36,8 @@ pub(crate) struct Bursts {
     keeper: Keeper,
     /// The thread of the burst under way, and the serial of its process when that began.
     current: Option<(Job, u64)>,
-    /// While a burst keeps one CPU busy, the scheduler would wake us on the program's, and skew what we see there.
-    avoided: Option<AvoidedCpu>,
+    /// The CPU that we keep off.
+    avoided: Option<(u32, Vec<Placement>)>,
     kernel_stops: u32,
     /// The polls still to be left to the sampler.
     rest: u32,
@@ -90,11 +91,7 @@ impl Bursts {
             .drain(..)
             .for_each(|location| self.budget.count_sample(self.keeper.has_traced(location)));
         self.budget.advance(clock::now_ns(), watcher.delay_ns(), watcher.any_running());
-        if let Some((job, _)) =
-            self.current.filter(|(job, _)| !job.is_crowded && self.lent().is_none() && self.avoided.is_none())
-        {
-            self.avoided = procfs::stat(job.tid).ok().and_then(|stat| AvoidedCpu::new(stat.cpu));
-        }
+        self.make_way();
         self.rest = self.rest.saturating_sub(1);
         if self.current.is_none()
             && self.rest == 0
@@ -106,11 +103,27 @@ impl Bursts {
                 pid,
                 tid,
                 pause_ns,
+                instructions: self.budget.instructions(),
                 wants_user_code: self.kernel_stops < KERNEL_STOPS_PASSED_OVER,
                 is_crowded: watcher.leaves_no_cpu_free(),
             };
             self.current = Some((job, recorder.tasks.process(pid, &mut recorder.interner).serial));
             self.runner.send(job);
+        }
+    }
+
+    /// While a released thread is timed and its trace digested, keeps all our work off the CPU that it is on. The
+    /// scheduler would often leave us to share one for tens of milliseconds.
+    fn make_way(&mut self) {
+        let released = self.current.filter(|(job, _)| !job.is_crowded && self.lent().is_none());
+        let Some(cpu) = released.and_then(|(job, _)| procfs::stat(job.tid).ok()).map(|stat| stat.cpu) else {
+            return;
+        };
+        if self.avoided.as_ref().is_none_or(|(avoided, _)| *avoided != cpu) {
+            self.avoided = None;
+            let worker = Some(self.runner.shared.worker_pid.load(Ordering::Acquire)).filter(|pid| *pid != 0);
+            let ours = procfs::threads(own_process::pid()).unwrap_or_default().into_iter().chain(worker);
+            self.avoided = Some((cpu, ours.filter_map(|thread| Placement::avoiding(thread, cpu)).collect()));
         }
     }
 

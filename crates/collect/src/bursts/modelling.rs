@@ -33,6 +33,7 @@ impl Modeller {
         burst: &Burst,
         trace: Trace,
         mappings: &[Mapping],
+        width: Option<f64>,
     ) -> Option<(Modelled, Addresses)> {
         let start_ns = clock::now_ns();
         if burst.pages_copied >= MANY_PAGES && (self.huge.0 != pid || start_ns > self.huge.1) {
@@ -45,8 +46,12 @@ impl Modeller {
                 && self.huge.2.iter().any(|huge| huge.contains(&mapping.start)),
         };
         let regions: Vec<_> = mappings.iter().map(region).collect();
-        let surroundings =
-            Surroundings { instructions: burst.instructions, pages: burst.pages_copied, regions: &regions };
+        let surroundings = Surroundings {
+            instructions: burst.instructions,
+            pages: burst.pages_copied,
+            regions: &regions,
+            width,
+        };
         let (modelled, addresses) = self.model.analyze(trace, &surroundings)?;
         let machine =
             (!std::mem::replace(&mut self.has_described_machine, true)).then(|| self.model.machine());

@@ -8,20 +8,22 @@ use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::time::Duration;
 
 use whyslow_lookahead::summary::Summary;
-use whyslow_lookahead::{Burst, BurstLimits, Error, Handback, Lookahead, Timing, measure_clock_hz};
+use whyslow_lookahead::{
+    Burst, BurstLimits, Error, Handback, Lookahead, Timing, measure_clock_hz, measure_width,
+};
 use whyslow_model::Addresses;
 use whyslow_model::core::Core;
 use whyslow_profile::Modelled;
-use whyslow_sys::own_process::AvoidedCpu;
+use whyslow_sys::own_process::Placement;
 use whyslow_sys::procfs::{self, Mapping, RunState, ThreadFiles};
 use whyslow_sys::regs::DWARF_SP;
 use whyslow_sys::wait::{self, Change};
 use whyslow_sys::{Pid, clock, own_process, ptrace};
 
+use super::denormals;
 use super::modelling::Modeller;
 use crate::watch::{Stopped, Stops};
 
-const MAX_INSTRUCTIONS: u64 = 16_000_000;
 /// The clock rate moves slowly, and takes a moment to measure.
 const BURSTS_PER_CLOCK_READING: u32 = 4;
 /// About what the two stops around a followed system call cost the thread. The rest of its time is its own work.
@@ -33,6 +35,7 @@ pub(super) struct Job {
     pub pid: Pid,
     pub tid: Pid,
     pub pause_ns: u64,
+    pub instructions: u64,
     /// Take no burst if the stop lands at the end of a system call.
     pub wants_user_code: bool,
     /// The program leaves no CPU free, so all of the burst's work holds it up.
@@ -43,6 +46,8 @@ pub(super) struct Taken {
     pub burst: Burst,
     pub summary: Summary,
     pub modelled: Option<(Modelled, Addresses)>,
+    /// The instructions whose data are denormal numbers.
+    pub denormals: Vec<u64>,
     pub clock_hz: Option<f64>,
     pub mappings: Vec<Mapping>,
     pub sp: u64,
@@ -134,6 +139,17 @@ impl Runner {
     }
 }
 
+/// How wide the core is that a stopped thread has just left. Where no CPU is free, any core has to stand for it.
+fn width_beside(job: Job, files: &mut ThreadFiles) -> Option<f64> {
+    let Some(cpu) = files.stat().ok().map(|stat| stat.cpu).filter(|_| !job.is_crowded) else {
+        return measure_width();
+    };
+    let width = Placement::on(own_process::tid(), cpu).and_then(|_there| measure_width());
+    // The thread will want its CPU back.
+    drop(Placement::avoiding(own_process::tid(), cpu));
+    width
+}
+
 struct Tracer {
     shared: Arc<Shared>,
     outbox: Sender<Message>,
@@ -186,8 +202,9 @@ impl Tracer {
         let mut files = ThreadFiles::new(job.pid, job.tid, true);
         let on_cpu_ns = |files: &mut ThreadFiles| files.schedstat().map_or(0, |times| times.on_cpu_ns);
         let (cpu_before_ns, mut cpu_after_ns, mut avoided) = (on_cpu_ns(&mut files), 0, None);
-        let limits =
-            BurstLimits { instructions: MAX_INSTRUCTIONS, pause: Duration::from_nanos(job.pause_ns) };
+        let width = width_beside(job, &mut files);
+        let pause = Duration::from_nanos(job.pause_ns.saturating_sub(clock::now_ns() - start_ns));
+        let limits = BurstLimits { instructions: job.instructions, pause };
         let burst = lookahead.burst(job.tid, limits, |handback| {
             cpu_after_ns = on_cpu_ns(&mut files);
             if !job.is_crowded {
@@ -200,15 +217,17 @@ impl Tracer {
             };
             last.into_iter().for_each(|stopped| self.stops.release(stopped));
             self.shared.is_attached.store(false, Ordering::Release);
-            // The scheduler would often leave the two of us to share one CPU, for tens of milliseconds.
-            avoided = files.stat().ok().and_then(|stat| AvoidedCpu::new(stat.cpu));
+            // At once: the session moves the rest of us at its next poll.
+            avoided = files.stat().ok().and_then(|stat| Placement::avoiding(own_process::tid(), stat.cpu));
         })?;
         self.taken += 1;
+        let summary = Summary::of(lookahead.trace());
         let mappings = procfs::mappings(job.tid).unwrap_or_default();
         let taken = Taken {
-            modelled: self.modeller.model(job.pid, &burst, lookahead.trace(), &mappings),
+            modelled: self.modeller.model(job.pid, &burst, lookahead.trace(), &mappings, width),
+            denormals: if burst.met_denormals { denormals::find(job.pid, &summary) } else { Vec::new() },
             mappings,
-            summary: Summary::of(lookahead.trace()),
+            summary,
             clock_hz: (self.taken % BURSTS_PER_CLOCK_READING == 1).then(measure_clock_hz).flatten(),
             sp,
             overhead_ns: cpu_after_ns

@@ -11,6 +11,7 @@ const WORDS_PER_LINE: usize = LINE / 8;
 const BUFFER_BYTES: usize = 64 << 20;
 const HUGE_PAGE: usize = 2 << 20;
 const STEPS: usize = 4096;
+const WARMING_LOADS: usize = 400_000;
 /// More than any TLB holds.
 const WALKED_PAGES: usize = 8192;
 
@@ -78,14 +79,17 @@ impl Buffer {
                 black_box(at);
             })
         };
-        let mut trials: Vec<_> = order.chunks(STEPS).cycle().take(5).map(trial).collect();
-        trials.sort_by(f64::total_cmp);
-        trials[1]
+        order.chunks(STEPS).cycle().take(4).map(trial).fold(f64::INFINITY, f64::min)
     }
 
     fn warm_latency(&self, clock: Clock, order: &[u32]) -> f64 {
-        (0..2).for_each(|_| self.touch(order));
-        self.latency(clock, order, |_| {})
+        // A cache may keep a line only once it has been used again, and a neighbour can sweep it at any moment.
+        let rounds = (WARMING_LOADS / order.len()).clamp(1, 8);
+        let round = |_| {
+            (0..2).for_each(|_| self.touch(order));
+            self.latency(clock, order, |_| {})
+        };
+        (0..rounds).map(round).fold(f64::INFINITY, f64::min)
     }
 
     fn cold_latency(&self, clock: Clock, order: &[u32]) -> f64 {
@@ -135,10 +139,14 @@ pub(super) fn measure(clock: Clock, l2_bytes: usize) -> Option<Parameters> {
     let streamed = (4.0 * l3_bytes).min(BUFFER_BYTES as f64) as usize / PAGE * PAGE;
     buffer.words[..streamed / 8].iter_mut().step_by(PAGE / 8).for_each(|word| *word = 0);
     let dram_line = buffer.stream(clock, streamed, 3);
-    let order = buffer.link_lines(streamed.next_power_of_two().min(BUFFER_BYTES) / 2);
-    buffer.flush(order[..4 * STEPS].iter().map(|place| *place as usize));
-    let mut batches = order.chunks(STEPS);
-    let overlapped = clock.cycles(4, STEPS, || buffer.touch(batches.next().unwrap_or_default()));
+    let order = buffer.link_lines(in_l3);
+    let overlap = |batch: &[u32]| {
+        buffer.flush(batch.iter().map(|place| *place as usize));
+        clock.cycles(1, batch.len(), || buffer.touch(batch))
+    };
+    let overlapped = order.chunks(STEPS).take(4).map(overlap).fold(f64::INFINITY, f64::min);
+    let one_set: Vec<_> = (0..STEPS).map(|step| (step % 32 * PAGE / 8) as u32).collect();
+    let same_set = clock.cycles(5, STEPS, || buffer.touch(&one_set));
     drop(buffer);
 
     let mut parameters = vec![
@@ -149,6 +157,7 @@ pub(super) fn measure(clock: Clock, l2_bytes: usize) -> Option<Parameters> {
         ("l2-line-cycles", l2_line),
         ("l3-line-cycles", l3_line),
         ("dram-line-cycles", dram_line),
+        ("same-set-cycles", same_set),
         ("misses-in-flight", (dram / overlapped).clamp(4.0, 64.0)),
     ];
     parameters.extend(page_walks(clock)?);
@@ -158,16 +167,24 @@ pub(super) fn measure(clock: Clock, l2_bytes: usize) -> Option<Parameters> {
 /// Compares one line on each of many pages with as many lines side by side.
 fn page_walks(clock: Clock) -> Option<Parameters> {
     let mut buffer = Buffer::new(libc::MADV_NOHUGEPAGE)?;
+    let sparse_place = |page: usize| page * PAGE / 8 + (page + page / 64) % (PAGE / LINE) * WORDS_PER_LINE;
     let mut extra_cycles = |pages: usize| {
         let dense = buffer.link_lines(pages * LINE);
         let dense = buffer.warm_latency(clock, &dense);
-        let line_in = |page: usize| (page + page / 64) % (PAGE / LINE);
-        let sparse = buffer.link(pages, |page| page * PAGE / 8 + line_in(page) * WORDS_PER_LINE);
+        let sparse = buffer.link(pages, sparse_place);
         buffer.warm_latency(clock, &sparse) - dense
     };
     let (second_level, walk) = (extra_cycles(256), extra_cycles(WALKED_PAGES));
     // A host with small pages of its own can leave the TLB less reach than its entries have.
     let walks = |pages: &usize| extra_cycles(*pages) > second_level + (walk - second_level) * 0.6;
-    let first_too_many = [512, 1024, 2048, 4096].into_iter().find(walks).unwrap_or(WALKED_PAGES);
-    Some(vec![("walk-cycles", walk.max(second_level)), ("tlb-entries", first_too_many as f64 / 2.0)])
+    let first_too_many = [512, 1024, 2048].into_iter().find(walks);
+    let order = buffer.link(WALKED_PAGES, sparse_place);
+    let overlapped = clock.cycles(5, WALKED_PAGES, || buffer.touch(&order));
+    let reach = first_too_many.map(|pages| ("tlb-entries", pages as f64 / 2.0));
+    Some(
+        [("walk-cycles", walk.max(second_level)), ("page-walkers", (walk / overlapped).clamp(1.0, 8.0))]
+            .into_iter()
+            .chain(reach)
+            .collect(),
+    )
 }

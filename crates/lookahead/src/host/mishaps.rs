@@ -33,14 +33,34 @@ macro_rules! per_turn {
 struct Line([f64; 8]);
 
 pub(super) fn measure(clock: Clock) -> Parameters {
-    let multiply =
-        |value: f64| per_turn!(clock, [value, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0], "mulsd xmm0, xmm1");
+    let multiply = |value: f64| {
+        let numbers = [value, 0.9, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0];
+        per_turn!(clock, numbers, ".rept 4", "movsd xmm0, [rdi]", "mulsd xmm0, xmm1", ".endr") / 4.0
+    };
     let zeros = [0.0; 8];
     vec![
         ("mispredict-cycles", (mispredict(clock) - RESOLVE_CYCLES).clamp(8.0, 40.0)),
         ("denormal-cycles", (multiply(f64::MIN_POSITIVE / 8.0) - multiply(1.0)).max(0.0)),
         ("locked-cycles", per_turn!(clock, zeros, "lock add qword ptr [rdi], 1")),
-        ("forward-cycles", per_turn!(clock, zeros, "mov rax, [rdi]", "add rax, 1", "mov [rdi], rax") - 1.0),
+        (
+            "forward-cycles",
+            (per_turn!(clock, zeros, "movzx eax, byte ptr [rdi]", "add eax, 1", "mov [rdi], al") - 1.0)
+                .max(0.0),
+        ),
+        (
+            "renamed-forward-cycles",
+            (per_turn!(
+                clock,
+                zeros,
+                ".rept 4",
+                "mov rax, [rdi]",
+                "imul rax, rax",
+                "mov [rdi], rax",
+                ".endr"
+            ) / 4.0
+                - 3.0)
+                .max(0.0),
+        ),
         ("vector-forward-cycles", per_turn!(clock, zeros, "movsd [rdi], xmm0", "movsd xmm0, [rdi]")),
         ("blocked-forward-cycles", per_turn!(clock, zeros, "mov [rdi], eax", "mov rax, [rdi]")),
         ("pause-cycles", per_turn!(clock, zeros, "pause")),

@@ -133,6 +133,11 @@ pub struct Access {
 }
 
 impl Summary {
+    pub fn description_at(&self, address: u64) -> Option<&Description> {
+        let block = self.blocks[..self.blocks.partition_point(|block| block.address <= address)].last()?;
+        Some(&block.instructions.iter().find(|instruction| instruction.address == address)?.description)
+    }
+
     pub fn of(trace: Trace) -> Self {
         let flow = flow::Flow::of(trace);
         let (start, detailed_instructions) = trace.prefix(DETAILED_INSTRUCTIONS);

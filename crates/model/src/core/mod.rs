@@ -52,7 +52,7 @@ parameters! {
     }
     Delays: Ticks, cycles, "{}-cycles" {
         length_prefix microcode taken_branch mispredict l1 vector_load l2 l3 dram l2_line l3_line dram_line
-        l2_tlb walk far_walk forward vector_forward blocked_forward alias split page_split locked pause
+        l2_tlb walk forward renamed_forward same_set vector_forward blocked_forward alias split page_split locked pause
         denormal
     }
     Traits: bool, flag, "{}" {
@@ -72,6 +72,8 @@ pub struct Core {
     pub traits: Traits,
     pub ports: PortGroups,
     pub port_names: Vec<String>,
+    /// The time between two of a thread's turns in the front end: one cycle, if it has the core to itself.
+    pub turn: Ticks,
     timings: Vec<Timing>,
 }
 
@@ -84,8 +86,32 @@ impl Core {
             traits: Traits::read(table)?,
             ports: PortGroups::read(table)?,
             port_names: table.port_names()?,
+            turn: TICKS_PER_CYCLE,
             timings: Class::ALL.iter().map(|(_, key)| table.timing(key)).collect::<Result<_, _>>()?,
         })
+    }
+
+    /// The share of the slots that a sibling takes, if one thread gets `width` a cycle.
+    pub fn sibling_share(&self, width: f64) -> f64 {
+        /// A loop never quite reaches the full width.
+        const NOISE: f64 = 0.08;
+        Some(1.0 - width / self.sizes.width as f64)
+            .filter(|share| *share > NOISE)
+            .map_or(0.0, |share| share.min(0.6))
+    }
+
+    /// The core as one thread has it beside a sibling that takes `share` of the slots. The two take turns in the front
+    /// end, and split the queues for as long as the sibling runs at all.
+    pub fn beside_sibling(&self, share: f64) -> Core {
+        let (mut core, running) = (self.clone(), (3.0 * share).min(1.0));
+        let Sizes { window, scheduler, load_queue, store_queue, misses_in_flight, .. } = &mut core.sizes;
+        for size in [window, scheduler, load_queue, store_queue, misses_in_flight] {
+            *size = (*size as f64 * (1.0 - running / 2.0)).ceil() as usize;
+        }
+        core.turn = (self.turn as f64 / (1.0 - share)) as Ticks;
+        // The first instructions on the right path have to wait their turn at each stage.
+        core.delays.mispredict += (self.delays.mispredict as f64 * share / 2.0) as Ticks;
+        core
     }
 
     pub fn timing(&self, class: Class) -> Timing {

@@ -31,7 +31,7 @@ pub fn slowest(
     let events = &window.events[iterations[0].start..iterations[iterations.len() - 1].end];
     let (mut steps, mut producers) = (Vec::<Step>::new(), [None::<usize>; VALUES]);
     for event in events {
-        let (op, delays) = (window.op(event), &core.delays);
+        let op = window.op(event);
         let via = |after: Option<usize>, extra: Ticks| Step {
             depth: after.map_or(0, |step| steps[step].depth) + extra,
             after,
@@ -42,14 +42,13 @@ pub fn slowest(
         };
         let mut ways = [from(&op.sources, 0), from(&[op.false_source], 0)].concat();
         for access in window.accesses_of(event).iter().filter(|access| access.loads) {
-            ways.extend(from(&op.address_sources, if op.is_vector { delays.vector_load } else { delays.l1 }));
-            if let Earlier::Covers(store) | Earlier::Overlaps(store) = access.earlier {
-                let storer = events.partition_point(|event| event.accesses.end <= store);
-                let forward = if op.is_vector { delays.vector_forward } else { delays.forward };
-                ways.push(via(
-                    Some(storer).filter(|_| store >= events[0].accesses.start && storer < steps.len()),
-                    forward,
-                ));
+            ways.extend(from(&op.address_sources, core.load_delay(op)));
+            if let Earlier::Covers(store) | Earlier::Overlaps(store) = access.earlier
+                && store >= events[0].accesses.start
+                && let storer = events.partition_point(|event| event.accesses.end <= store)
+                && storer < steps.len()
+            {
+                ways.push(via(Some(storer), core.forward_delay(window.op(&events[storer]), op)));
             }
         }
         let longest = ways.into_iter().max_by_key(|way| way.depth).unwrap_or_default();

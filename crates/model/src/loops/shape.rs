@@ -134,6 +134,7 @@ impl<'a> Body<'a> {
         let has_vector_form = |(op, _): &(&Op, u128)| {
             matches!(op.flow, Flow::Next | Flow::Conditional | Flow::Jump)
                 && op.barrier == Barrier::None
+                && !(op.class == Multiply && op.instruction.op0_register().is_gpr64())
                 && !matches!(
                     op.class,
                     Divide32 | Divide64 | WideMultiply | Crc | Deposit | BitScan | BitCount | X87

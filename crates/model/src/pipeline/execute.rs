@@ -82,19 +82,26 @@ impl<'a> BackEnd<'a> {
         }
     }
 
-    /// A lifted divide is a multiplication by a reciprocal.
+    /// A lifted divide is a multiplication by a reciprocal, and lifted microcode a plain instruction.
     #[inline]
     pub fn timing(&self, op: &Op) -> Timing {
-        match self.scenario.lifts(Limit::Divider) && op.class.divides() {
-            true => self.core.timing(if op.is_vector { Class::FloatMultiply } else { Class::WideMultiply }),
-            false => op.timing,
+        match self.scenario.lifted {
+            Some(Limit::Divider) if op.class.divides() => {
+                self.core.timing(if op.is_vector { Class::FloatMultiply } else { Class::WideMultiply })
+            }
+            Some(Limit::SlowDecode) if op.is_microcoded && !op.class.divides() => {
+                self.core.timing(Class::BitCount)
+            }
+            _ => op.timing,
         }
     }
 
     /// Extends `path` to `time`, if that is later.
     #[inline]
     fn wait(&mut self, path: &mut Path, time: Ticks, limit: Limit, culprit: u32) {
-        if time > path.time {
+        if self.scenario.is_quick {
+            path.time = path.time.max(time);
+        } else if time > path.time {
             let ticks = (time - path.time).min(u32::MAX.into()) as u32;
             self.parts.push((Part { limit, ticks, culprit }, path.part));
             (path.time, path.part) = (time, Some(self.parts.len() as u32 - 1));
@@ -175,7 +182,7 @@ impl<'a> BackEnd<'a> {
 
         let latency_start = path.time;
         let limit = if op.is_microcoded && limit == Limit::Chain { Limit::SlowDecode } else { limit };
-        let is_lifted = matches!(limit, Limit::SlowDecode | Limit::Chain) && self.scenario.lifts(limit);
+        let is_lifted = limit == Limit::Chain && self.scenario.lifts(limit);
         self.wait(&mut path, latency_start + if is_lifted { 0 } else { timing.latency }, limit, index);
         if is_locked {
             let (end, from) = (addressed.time + self.core.delays.locked, addressed);
@@ -208,10 +215,12 @@ impl<'a> BackEnd<'a> {
             started = started.max(self.book(data, addressed));
         }
         self.wait(&mut path, started, Limit::Ports, index);
-        let translated = self.memory.translate(access, path.time);
-        self.wait(&mut path, translated, Limit::Tlb, index);
-
         let level = self.memory.level(access);
+        let (translated, far) = self.memory.translate(access, path.time);
+        // Where the data are so many that even the page tables miss, that is one more wait for DRAM.
+        self.wait(&mut path, translated - if level == Level::Dram { far } else { 0 }, Limit::Tlb, index);
+        self.wait(&mut path, translated, Limit::Dram, index);
+
         let filled = self.memory.fill(access, level, path.time);
         self.times[id] = Times { event: index, filled, level, ..Times::default() };
         if !access.loads {
@@ -219,31 +228,36 @@ impl<'a> BackEnd<'a> {
         }
         let pending =
             |store: u32| Some(self.times[store as usize]).filter(|store| store.committed > path.time);
-        let (forward, hit) = match op.is_vector {
-            _ if self.scenario.lifts(Limit::Chain) => (0, 0),
-            true => (core.delays.vector_forward, core.delays.vector_load),
-            false => (core.delays.forward, core.delays.l1),
-        };
-        let (store, delay, limit) = match access.earlier {
-            Earlier::Covers(store) => (pending(store), forward, Limit::L1),
-            Earlier::Overlaps(store) if self.scenario.lifts(Limit::BlockedForward) => {
-                (pending(store), forward, Limit::L1)
+        let is_free = self.scenario.lifts(Limit::Chain);
+        let hit = if is_free { 0 } else { core.load_delay(op) };
+        match access.earlier {
+            Earlier::Overlaps(store) if !self.scenario.lifts(Limit::BlockedForward) => {
+                if let Some(store) = pending(store) {
+                    if store.known > path.time {
+                        path = Path { time: store.known, after: Some(store.event), part: None };
+                    }
+                    let end = store.committed + core.delays.blocked_forward.saturating_sub(TICKS_PER_CYCLE);
+                    self.wait(&mut path, end, Limit::BlockedForward, index);
+                    return path;
+                }
             }
-            Earlier::Overlaps(store) => (pending(store), core.delays.blocked_forward, Limit::BlockedForward),
+            Earlier::Covers(store) | Earlier::Overlaps(store) => {
+                if let Some(store) = pending(store) {
+                    let storer = self.window.op(&self.window.events[store.event as usize]);
+                    let delay = if is_free { 0 } else { core.forward_delay(storer, op) };
+                    let end = (path.time + hit.min(delay)).max(store.known + delay);
+                    if end == store.known + delay {
+                        path = Path { time: store.known, after: Some(store.event), part: None };
+                    }
+                    self.wait(&mut path, end, Limit::L1, index);
+                    return path;
+                }
+            }
             Earlier::Aliases(store) if !self.scenario.lifts(Limit::Alias) => {
                 let delay = pending(store).map_or(0, |_| core.delays.alias);
                 self.reissue(&mut path, delay, Limit::Alias, index);
-                (None, 0, Limit::L1)
             }
-            _ => (None, 0, Limit::L1),
-        };
-        if let Some(store) = store {
-            let at_once = path.time + if limit == Limit::L1 { hit.min(delay) } else { delay };
-            if store.known + delay > at_once {
-                path = Path { time: store.known, after: Some(store.event), part: None };
-            }
-            self.wait(&mut path, at_once.max(store.known + delay), limit, index);
-            return path;
+            _ => {}
         }
         let filler = self.times[access.filler.map_or(id, |filler| filler as usize)];
         if filler.level != Level::L1 {

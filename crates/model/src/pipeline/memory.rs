@@ -5,12 +5,14 @@ use whyslow_profile::Limit;
 use super::ports::Pool;
 use super::{FirstTouches, Scenario};
 use crate::core::{Core, Ticks};
-use crate::window::{Access, Level, PAGE_BYTES, Prefetch, Translation};
+use crate::window::{Access, LINE_BYTES, Level, PAGE_BYTES, Prefetch, Translation};
 
 /// How many lines ahead of their use prefetchers ask for them.
 const PREFETCH_DISTANCE: Ticks = 16;
-/// With this many times the TLB's reach, the page tables themselves miss the caches on half of the walks.
-const FAR_WALK_REACH: f64 = 16.0;
+/// With this much data, the page tables themselves miss the caches on half of the walks.
+const FAR_WALK_BYTES: f64 = 256e6;
+/// Other programs and neighbours can make DRAM this much slower than it was measured to be.
+const BUSY_MEMORY: f64 = 1.6;
 
 pub struct Memory<'a> {
     core: &'a Core,
@@ -19,6 +21,8 @@ pub struct Memory<'a> {
     walkers: Pool,
     /// When the path from each level is next free.
     free_at: [Ticks; 4],
+    /// Lines for one set of L1 come in one after the other.
+    latest_set: u64,
 }
 
 pub fn limit_of(level: Level) -> Limit {
@@ -28,7 +32,7 @@ pub fn limit_of(level: Level) -> Limit {
 impl<'a> Memory<'a> {
     pub fn new(core: &'a Core, scenario: Scenario) -> Self {
         let (buffers, walkers) = (Pool::new(core.sizes.misses_in_flight), Pool::new(core.sizes.page_walkers));
-        Memory { core, scenario, buffers, walkers, free_at: [0; 4] }
+        Memory { core, scenario, buffers, walkers, free_at: [0; 4], latest_set: 0 }
     }
 
     #[inline]
@@ -41,22 +45,31 @@ impl<'a> Memory<'a> {
         }
     }
 
-    /// When its address is translated.
+    /// When its address is translated, and how much of that is spent on page tables that miss the caches.
     #[inline]
-    pub fn translate(&mut self, access: &Access, start: Ticks) -> Ticks {
+    pub fn translate(&mut self, access: &Access, start: Ticks) -> (Ticks, Ticks) {
         let (delays, outcome) = (&self.core.delays, &access.outcome);
         let is_unknown = self.scenario.first_touches == FirstTouches::Nearest && outcome.is_new_page;
         match outcome.translation {
-            _ if self.scenario.always_hits || self.scenario.lifts(Limit::Tlb) => start,
-            Translation::Hit => start,
+            _ if self.scenario.always_hits || self.scenario.lifts(Limit::Tlb) => (start, 0),
+            Translation::Hit => (start, 0),
             // The prefetcher has been there first.
-            _ if outcome.prefetch == Prefetch::Stream => start,
+            _ if outcome.prefetch == Prefetch::Stream => (start, 0),
             Translation::Walk if !is_unknown => {
-                let reach_bytes = (self.core.sizes.tlb_entries as u64 * PAGE_BYTES) as f64;
-                let far = access.extent_bytes / (access.extent_bytes + FAR_WALK_REACH * reach_bytes);
-                self.walkers.serve(start, delays.walk + (far * delays.far_walk as f64) as Ticks)
+                let far = (access.extent_bytes / (access.extent_bytes + FAR_WALK_BYTES)
+                    * self.dram(delays.dram) as f64) as Ticks;
+                let done = self.walkers.serve(start, delays.walk + far);
+                (done, (done - start) * far / (delays.walk + far).max(1))
             }
-            _ => start + delays.l2_tlb,
+            _ => (start + delays.l2_tlb, 0),
+        }
+    }
+
+    fn dram(&self, delay: Ticks) -> Ticks {
+        if self.scenario.first_touches == FirstTouches::Farthest {
+            (delay as f64 * BUSY_MEMORY) as Ticks
+        } else {
+            delay
         }
     }
 
@@ -67,17 +80,27 @@ impl<'a> Memory<'a> {
             Level::L1 => return start,
             Level::L2 => (delays.l2, delays.l2_line),
             Level::L3 => (delays.l3, delays.l3_line),
-            Level::Dram => (delays.dram, delays.dram_line),
+            Level::Dram => (self.dram(delays.dram), self.dram(delays.dram_line)),
         };
         let latency = latency.saturating_sub(delays.l1);
         // A changed line has to be written back later.
         let per_line = if access.stores && level == Level::Dram { per_line * 3 / 2 } else { per_line };
+        let set = access.address % PAGE_BYTES / LINE_BYTES;
+        let per_line = if std::mem::replace(&mut self.latest_set, set) == set {
+            per_line.max(delays.same_set)
+        } else {
+            per_line
+        };
         let path = &mut self.free_at[level as usize];
         let (earliest, per_line) = match access.outcome.prefetch {
             Prefetch::None => (self.buffers.serve(start, latency), per_line),
             prefetch => {
-                // With gaps between them, lines come in pairs of which one is wasted.
-                let per_line = if prefetch == Prefetch::Stride { 2 * per_line } else { per_line };
+                // With gaps between them, lines come from DRAM in pairs of which one is wasted.
+                let per_line = if prefetch == Prefetch::Stride && level == Level::Dram {
+                    2 * per_line
+                } else {
+                    per_line
+                };
                 (start.saturating_sub(PREFETCH_DISTANCE * per_line), per_line)
             }
         };

@@ -40,6 +40,8 @@ pub struct Scenario {
     pub always_predicts: bool,
     pub first_touches: FirstTouches,
     pub lifted: Option<Limit>,
+    /// Only the times are wanted, and no critical path.
+    pub is_quick: bool,
 }
 
 impl Scenario {
@@ -121,8 +123,7 @@ impl Run {
         self.nodes.clear();
         self.parts.clear();
         let sizes = &core.sizes;
-        let [slot, retire_slot] =
-            [sizes.width, sizes.retire_width].map(|width| TICKS_PER_CYCLE / width as Ticks);
+        let [slot, retire_slot] = [sizes.width, sizes.retire_width].map(|width| core.turn / width as Ticks);
         let [mut reorder, mut scheduler, mut loads, mut stores] =
             [sizes.window, sizes.scheduler, sizes.load_queue, sizes.store_queue].map(Queue::new);
         let (mut front, mut back) =
@@ -141,7 +142,7 @@ impl Run {
             let slots = Ticks::from(back.timing(op).slots);
             let queue_has_room =
                 (index as usize).checked_sub(DECODED_QUEUE).map_or(0, |old| self.nodes[old].dispatched);
-            let (delivered, fetch_limit) = front.deliver(event, op, queue_has_room.max(restart.0));
+            let (delivered, fetch_limit) = front.deliver(event, op, slots, queue_has_room.max(restart.0));
 
             let mut start = (dispatched + slots * slot, Gate::Order(Limit::Width));
             let mut wait_for = |time: Ticks, gate: Gate| {

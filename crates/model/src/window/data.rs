@@ -134,6 +134,11 @@ impl<'a> DataCaches<'a> {
         self.pages.len()
     }
 
+    /// The share of the touched pages' lines that were touched.
+    pub fn density(&self) -> f64 {
+        f64::from(self.lines) / (self.pages.len().max(1) as u64 * LINES_PER_PAGE) as f64
+    }
+
     #[inline]
     pub fn access(&mut self, address: u64, stride: &mut Stride) -> Outcome {
         stride.follow(address);

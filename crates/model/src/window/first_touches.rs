@@ -3,6 +3,7 @@
 //! That depends on how much data the program cycles through, which is at least the pages of the whole trace.
 //! - Scattered accesses sample those data: the rarer it is for one to land on a page that was seen before, the more
 //!   pages there must be.
+//!   If they come back to the same line whenever they come back to a page, the rest of each page is not in use.
 //! - A stream that is still reaching new pages when the trace ends is taken to run through its whole mapping.
 
 use rustc_hash::FxHashMap;
@@ -12,18 +13,32 @@ use super::{Access, LINE_BYTES, PAGE_BYTES};
 use crate::Surroundings;
 use crate::core::Sizes;
 
+const FEWEST_RETURNS: f64 = 20.0;
+
 #[derive(Default)]
 struct Touches {
     all: f64,
     on_known_pages: f64,
     prefetched: f64,
+    /// Misses of lines that were seen before.
+    returns: f64,
 }
 
-/// `is_growing`: the trace reached new pages up to its end.
-pub fn place(accesses: &mut [Access], surroundings: &Surroundings, is_growing: bool, sizes: &Sizes) {
+/// `is_growing`: the trace reached new pages up to its end. `density`: the share of its pages' lines that it touched.
+pub fn place(
+    accesses: &mut [Access],
+    surroundings: &Surroundings,
+    is_growing: bool,
+    density: f64,
+    sizes: &Sizes,
+) {
     let mut by_site = FxHashMap::<u32, Touches>::default();
-    for access in accesses.iter().filter(|access| access.outcome.is_new_line) {
+    for access in accesses.iter().filter(|access| access.outcome.level != Level::L1) {
         let touches = by_site.entry(access.site).or_default();
+        if !access.outcome.is_new_line {
+            touches.returns += 1.0;
+            continue;
+        }
         touches.all += 1.0;
         touches.on_known_pages += f64::from(u8::from(!access.outcome.is_new_page));
         touches.prefetched += f64::from(u8::from(access.outcome.prefetch != Prefetch::None));
@@ -36,27 +51,34 @@ pub fn place(accesses: &mut [Access], surroundings: &Surroundings, is_growing: b
             continue;
         };
         let mapped_bytes = surroundings.mapped_bytes(access.address).unwrap_or(0) as f64;
+        let is_sparse = touches.returns >= FEWEST_RETURNS
+            && touches.on_known_pages < touches.returns.min(touches.all) / 10.0;
         let estimate = match touches.prefetched > touches.all / 2.0 {
             true if is_growing => mapped_bytes,
             true => traced_bytes,
+            false if is_sparse => traced_bytes * (1.0 + touches.all / touches.returns),
             false => traced_bytes * (touches.all + 1.0) / (touches.on_known_pages + 1.0),
         };
         let most_bytes = traced_bytes + mapped_bytes;
         let bytes = estimate.clamp(traced_bytes, most_bytes);
         let draw = chance(access.address / LINE_BYTES);
-        let holds = |kib: usize| draw * bytes <= (kib * 1024) as f64;
+        let used_bytes = if is_sparse { bytes * density } else { bytes };
+        let holds = |kib: usize, bytes: f64| draw * bytes <= (kib * 1024) as f64;
         access.extent_bytes = bytes;
         access.outcome.level = match () {
-            _ if bytes <= (sizes.l2_kib * 1024) as f64 => Level::L2,
-            _ if holds(sizes.l3_kib) => Level::L3,
+            _ if used_bytes <= (sizes.l2_kib * 1024) as f64 => Level::L2,
+            _ if holds(sizes.l3_kib, used_bytes) => Level::L3,
             _ => Level::Dram,
         };
         // Neighbours can take any of a shared cache.
-        access.farthest =
-            if most_bytes > (sizes.l2_kib * 2048) as f64 { Level::Dram } else { access.outcome.level };
+        access.farthest = if !is_sparse && most_bytes > (sizes.l2_kib * 2048) as f64 {
+            Level::Dram
+        } else {
+            access.outcome.level
+        };
         if access.outcome.is_new_page
             && access.outcome.translation == Translation::Walk
-            && holds(sizes.tlb_entries * PAGE_BYTES as usize / 1024)
+            && holds(sizes.tlb_entries * PAGE_BYTES as usize / 1024, bytes)
         {
             access.outcome.translation = Translation::SecondLevel;
         }

@@ -29,7 +29,7 @@ pub const PAGE_BYTES: u64 = 4096;
 /// The start of a trace that is run at all. The windows lie in its second half.
 const WARMED_INSTRUCTIONS: u64 = 900_000;
 const WINDOWS: u64 = 6;
-const WINDOW_INSTRUCTIONS: u64 = 7_000;
+const WINDOW_INSTRUCTIONS: u64 = 5_000;
 /// Of a longer string instruction only this much is followed, and stands for the rest.
 const MOST_STRING_LINES: u64 = 1024;
 const MOST_ACCESSES: usize = 100_000;
@@ -162,7 +162,7 @@ impl FrontEnd {
         let Pass { caches, events, mut accesses, .. } = pass;
         let at_this_pace = caches.pages() as f64 * surroundings.instructions as f64 / position.max(1) as f64;
         let is_growing = surroundings.pages as f64 > 0.6 * at_this_pace;
-        first_touches::place(&mut accesses, surroundings, is_growing, &core.sizes);
+        first_touches::place(&mut accesses, surroundings, is_growing, caches.density(), &core.sizes);
         recent::relate(&mut accesses);
         Window { ops: &self.ops, events, accesses }
     }

@@ -18,6 +18,7 @@ pub(super) fn breakdown(breakdown: &Breakdown) -> Json {
 pub(super) fn run(topdown: &TopDown) -> Json {
     let (mut fields, machine) = (breakdown(&topdown.run), topdown.machine);
     fields["modelled_over_measured"] = topdown.fit.into();
+    fields["sibling_share"] = topdown.sibling_share.into();
     if topdown.fit.is_none() {
         fields[Node::Unexplained.key()] = Json::Null;
     }

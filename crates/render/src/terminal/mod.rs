@@ -3,6 +3,7 @@
 mod annotation;
 mod findings;
 mod grid;
+mod lessons;
 mod names;
 mod overview;
 mod text;
@@ -11,6 +12,7 @@ mod traces;
 mod views;
 
 pub use annotation::annotation;
+pub use lessons::{causes, lesson};
 pub use overview::{all_findings, overview};
 pub use text::{Paint, printable};
 pub use topdown::topdown;

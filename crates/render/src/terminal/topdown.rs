@@ -105,7 +105,16 @@ pub fn topdown(overview: &Overview, topdown: &TopDown, limit: usize, style: &Sty
     let fit = topdown
         .fit
         .map(|fit| format!(" Before scaling, it came to {} of the measured time.", whole_percent(fit)));
-    let about = format!("Modelled on {}.{}", topdown.machine.core, fit.unwrap_or_default());
+    let sibling = (topdown.sibling_share >= 0.05).then(|| {
+        let share = whole_percent(topdown.sibling_share);
+        format!(" Another hardware thread, perhaps a neighbour's, took {share} of the core; the shares leave that out.")
+    });
+    let about = format!(
+        "Modelled on {}.{}{}",
+        topdown.machine.core,
+        fit.unwrap_or_default(),
+        sibling.unwrap_or_default()
+    );
     join([
         header(overview, style),
         tree(&topdown.run, style),

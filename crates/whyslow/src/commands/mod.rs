@@ -2,5 +2,6 @@
 
 pub mod annotate;
 pub mod doctor;
+pub mod explain;
 pub mod record;
 pub mod report;

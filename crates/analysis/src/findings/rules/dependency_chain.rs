@@ -15,7 +15,10 @@ const SHOWN_LINKS: usize = 6;
 pub fn cost(evidence: &Evidence, found: &LoopEvidence) -> Option<Cost> {
     let cycles: f64 = found.chain.iter().map(|link| f64::from(link.cycles)).sum();
     let cost: Cost = evidence.spots_in(found).map(|spot| spot.cost(&LIMITS)).sum();
-    let sets_pace = cycles >= SHORTEST_CYCLES && cycles >= 0.7 * found.shown.cycles;
+    let needless: Cost = evidence.spots_in(found).map(|spot| spot.cost(&[Limit::FalseDependency])).sum();
+    let sets_pace = needless.saved_ns < cost.saved_ns / 2.0
+        && cycles >= SHORTEST_CYCLES
+        && cycles >= 0.7 * found.shown.cycles;
     (sets_pace && cost.saved_ns >= 0.45 * found.shown.breakdown.total_ns()).then_some(cost)
 }
 

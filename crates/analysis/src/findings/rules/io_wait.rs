@@ -7,7 +7,7 @@ use crate::findings::{Draft, Gain, words};
 use crate::traces::Cost;
 
 /// These waits are for the program itself, or belong to other causes.
-const NOT_OURS: [&str; 5] = ["a lock", "a child", "a signal", "a semaphore", "page fault"];
+const NOT_OURS: [&str; 5] = ["a lock", "a child", "a signal", "a semaphore", "a page"];
 /// A thread with less of the busiest one's CPU time is idle, and holds nobody up.
 const BUSY_SHARE: f64 = 0.1;
 
@@ -20,7 +20,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     // A service that waits for requests is not slow.
     let is_ours = |wait: &Wait| match evidence.summary.run.target() {
         Target::Command => {
-            wait.kind() == WaitKind::Blocked && !NOT_OURS.iter().any(|other| wait.reason.contains(other))
+            wait.kind() == WaitKind::Blocked && !NOT_OURS.iter().any(|other| wait.reason.starts_with(other))
         }
         _ => is_disk(&wait.reason),
     };

@@ -18,7 +18,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
             "their addresses are scattered"
         };
         let walks =
-            culprit.spots.iter().map(|spot| spot.cost(&[Limit::Tlb]).ns).sum::<f64>() / culprit.cost.ns;
+            culprit.spots.iter().map(|spot| spot.cost(&[Limit::Tlb]).saved_ns).sum::<f64>() / culprit.cost.ns;
         let facts = [
             Some(format!(
                 "{} of the worst load's executions miss L1; most of the wait is for {}.",

@@ -19,7 +19,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let blocked_ns: f64 = evidence
         .selection
         .waits()
-        .filter(|(wait, _)| wait.reason.contains(FAULT))
+        .filter(|(wait, _)| wait.reason.starts_with("a page"))
         .map(|(_, ns)| ns as f64)
         .sum();
     let ns = draft.cost.ns

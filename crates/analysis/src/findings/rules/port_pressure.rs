@@ -2,7 +2,6 @@
 
 use whyslow_profile::Limit;
 
-use crate::Node;
 use crate::findings::evidence::{Evidence, heaviest, heaviest_place};
 use crate::findings::{Draft, Gain, words};
 use crate::traces::{Cost, LoopEvidence};
@@ -10,18 +9,18 @@ use crate::traces::{Cost, LoopEvidence};
 /// A port counts as full if it is busy for this much of an iteration.
 const FULL: f64 = 0.8;
 
+/// What the loop's busiest port costs, if that alone is full. A loop that fills a whole group of units, such as both
+/// multipliers, is running at the core's peak.
+pub fn cost(evidence: &Evidence, found: &LoopEvidence) -> Option<Cost> {
+    let shown = &found.shown;
+    let full = shown.ports.iter().filter(|(_, busy)| *busy >= FULL * shown.cycles).count();
+    let cost: Cost = evidence.spots_in(found).map(|spot| spot.cost(&[Limit::Ports])).sum();
+    (full == 1 && cost.saved_ns >= 0.35 * shown.breakdown.total_ns()).then_some(cost)
+}
+
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let draft = |found: &LoopEvidence<'a>| {
-        let shown = &found.shown;
-        let full: Vec<_> = shown.ports.iter().take_while(|(_, busy)| *busy >= FULL * shown.cycles).collect();
-        let cost: Cost = evidence.spots_in(found).map(|spot| spot.cost(&[Limit::Ports])).sum();
-        // A loop that fills a whole group of units, such as both multipliers, is running at the core's peak.
-        let is_lopsided = full.len() == 1
-            && shown.breakdown.share(Node::Retiring) < 0.5
-            && cost.saved_ns >= 0.4 * shown.breakdown.total_ns();
-        if !is_lopsided || super::scalar_loop::is_scalar(evidence, found) {
-            return None;
-        }
+        let (cost, shown) = (cost(evidence, found)?, &found.shown);
         let places: Vec<_> = evidence
             .spots_in(found)
             .map(|spot| (evidence.place(spot.location), spot.cost(&[Limit::Ports]).ns))
@@ -34,8 +33,8 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
         let next = shown.ports.get(1).map_or(0.0, |(_, busy)| busy / shown.cycles);
         let facts = [format!(
             "Port {} is busy {} of the time, mostly with {opcode}; the next busiest has {}.",
-            full[0].0,
-            words::percent(full[0].1 / shown.cycles),
+            shown.ports[0].0,
+            words::percent(shown.ports[0].1 / shown.cycles),
             words::percent(next)
         )];
         let advice = format!(

@@ -1,6 +1,6 @@
 //! A hot loop over contiguous data, one element at a time.
 
-use whyslow_profile::LoopShape;
+use whyslow_profile::{Limit, LoopShape};
 
 use crate::Node;
 use crate::findings::evidence::{Evidence, heaviest};
@@ -9,19 +9,24 @@ use crate::traces::{Cost, LoopEvidence};
 
 /// Vectors gain little on a shorter run of elements.
 const FEWEST_TRIPS: f64 = 24.0;
+const OTHER_CAUSES: [Limit; 5] =
+    [Limit::BlockedForward, Limit::Alias, Limit::Split, Limit::FalseDependency, Limit::SlowDecode];
 /// Few loops gain more than this from vectors, however many lanes there are.
 const MOST_GAIN: f64 = 8.0;
 
-pub fn is_scalar(evidence: &Evidence, found: &LoopEvidence) -> bool {
+fn is_scalar(evidence: &Evidence, found: &LoopEvidence) -> bool {
     let breakdown = &found.shown.breakdown;
     let stalled = breakdown.share(Node::BadSpeculation)
         + breakdown.share(Node::Divider)
         + breakdown.share(Node::Memory)
         - breakdown.share(Node::L1);
+    let stalled_ns: f64 = evidence.spots_in(found).map(|spot| spot.cost(&OTHER_CAUSES).saved_ns).sum();
     matches!(found.shown.shape, LoopShape::Elementwise | LoopShape::Reduction | LoopShape::Search)
         && found.trips >= FEWEST_TRIPS
         && stalled < 0.45
+        && stalled_ns < 0.3 * breakdown.total_ns()
         && super::dependency_chain::cost(evidence, found).is_none()
+        && super::port_pressure::cost(evidence, found).is_none()
 }
 
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {

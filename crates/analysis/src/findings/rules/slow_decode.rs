@@ -20,7 +20,8 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
             ),
         };
         // Every short loop loses part of a cycle at its branch.
-        let matters = culprit.cost.saved_ns >= 0.5 * function_ns;
+        let matters =
+            culprit.cost.saved_ns >= function_ns * if jumps_ns > culprit.cost.ns / 2.0 { 0.5 } else { 0.25 };
         matters.then(|| {
             evidence.draft(Some(culprit.place), culprit.cost, Gain::About).saying(
                 "has instructions that the core is slow to fetch and decode",

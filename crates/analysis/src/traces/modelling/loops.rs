@@ -128,8 +128,13 @@ impl<'a> Modelling<'_, '_, 'a> {
         );
         let shown = HotLoop {
             site: traces.site(header),
-            breakdown: seen.cycles.divide(ns, fit, self.machine).breakdown,
-            iterations: fit.zip(traces.clock_hz).map(|(fit, clock)| ns * fit * clock.value / 1e9 / cycles),
+            breakdown: seen
+                .cycles
+                .divide(ns, fit, self.at_misses(is_inside).remove(&true).unwrap_or(0.0), self.machine)
+                .breakdown,
+            iterations: fit.zip(traces.clock_hz).map(|(fit, clock)| {
+                ns * fit * clock.value / 1e9 / (cycles * seen.cycles.shared / seen.cycles.total)
+            }),
             instructions,
             cycles,
             ports,

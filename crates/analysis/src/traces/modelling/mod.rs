@@ -7,16 +7,23 @@ mod loops;
 mod spots;
 
 use std::hash::Hash;
+use std::ops::Range;
 
 pub(crate) use loops::LoopEvidence;
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use spots::MissCounts;
 pub(crate) use spots::{Cost, Spot};
-use whyslow_profile::{Burst, FunctionId, LocationId, Machine, Modelled, ThreadId};
+use whyslow_profile::{
+    Burst, FunctionId, Location, LocationId, Machine, Modelled, ModelledBlock, ModelledInstruction, ModuleId,
+    ThreadId,
+};
 
-use super::Traces;
 use super::totals::MIN_FUNCTION_SHARE;
-use crate::topdown::{Breakdown, Cycles, Division};
+use super::{Traces, covers, merged};
+use crate::topdown::{Breakdown, Cycles, Division, shared_cycles};
+
+/// A sample for a slow instruction lands within this distance of its start.
+const SKID_BYTES: u64 = 16;
 
 /// A function with enough time to be judged alone, or `None` for all the others together.
 pub(crate) type Group = Option<FunctionId>;
@@ -28,6 +35,8 @@ pub(crate) struct Modelling<'t, 's, 'a> {
     hot: FxHashSet<FunctionId>,
     /// By how much a group's own fit differs from that of the bursts that it ran in.
     corrections: FxHashMap<Group, f64>,
+    /// The code at and just after each access that misses L2 or the TLB. Sorted and disjoint.
+    near_misses: Vec<(ModuleId, Range<u64>)>,
     everywhere: FxHashMap<Group, Seen>,
     pub divisions: FxHashMap<Group, Division>,
     pub spots: Vec<Spot>,
@@ -54,11 +63,11 @@ struct Seen {
 }
 
 impl Seen {
-    fn add(&mut self, burst: &ModelledBurst, block: &whyslow_profile::ModelledBlock) {
+    fn add(&mut self, burst: &ModelledBurst, block: &ModelledBlock) {
         self.cycles.add(block, burst.scale);
         if let Some(fit) = burst.fit {
-            self.timed += burst.scale * f64::from(block.cycles);
-            self.measured += burst.scale * f64::from(block.cycles) / fit;
+            self.timed += burst.scale * shared_cycles(block);
+            self.measured += burst.scale * shared_cycles(block) / fit;
         }
     }
 
@@ -75,10 +84,8 @@ impl<'t, 's, 'a> Modelling<'t, 's, 'a> {
         let weight: f64 = traces.bursts.iter().map(|weighed| weighed.weight).sum();
         let modelled = |weighed: &super::Weighed<'a>| {
             let (burst, modelled) = (weighed.burst, weighed.burst.modelled.as_ref()?);
-            let sum = |of: fn(&whyslow_profile::ModelledBlock) -> u32| {
-                modelled.blocks.iter().map(|block| f64::from(of(block))).sum::<f64>()
-            };
-            let (instructions, cycles) = (sum(|block| block.instructions), sum(|block| block.cycles));
+            let instructions: f64 = modelled.blocks.iter().map(|block| f64::from(block.instructions)).sum();
+            let cycles: f64 = modelled.blocks.iter().map(shared_cycles).sum();
             let fit = burst
                 .rate
                 .zip(traces.clock_hz)
@@ -100,9 +107,29 @@ impl<'t, 's, 'a> Modelling<'t, 's, 'a> {
             .filter(|(_, ns)| *ns >= traces.user_ns * MIN_FUNCTION_SHARE)
             .map(|(id, _)| id)
             .collect();
+        let misses_far = |own: &&ModelledInstruction| {
+            own.misses.is_some_and(|misses| misses.l3 + misses.dram + misses.page_walks > 0)
+        };
+        let after = |own: &ModelledInstruction| {
+            let Location { module, address } = profile.locations[own.location as usize];
+            (module, address..address.saturating_add(SKID_BYTES))
+        };
+        let near_misses = merged(
+            bursts.iter().flat_map(|own| &own.modelled.instructions).filter(misses_far).map(after).collect(),
+        );
         let (corrections, everywhere, divisions, spots, loops) = Default::default();
-        let mut modelling =
-            Modelling { traces, machine, bursts, hot, corrections, everywhere, divisions, spots, loops };
+        let mut modelling = Modelling {
+            traces,
+            machine,
+            bursts,
+            hot,
+            near_misses,
+            corrections,
+            everywhere,
+            divisions,
+            spots,
+            loops,
+        };
         modelling.divide_groups();
         modelling.spots = modelling.pool_spots();
         modelling.loops = modelling.pool_loops();
@@ -132,6 +159,17 @@ impl<'t, 's, 'a> Modelling<'t, 's, 'a> {
         whole
     }
 
+    /// The share of the core's slots that its other hardware thread took.
+    pub fn sibling_share(&self) -> f64 {
+        self.bursts.iter().map(|own| f64::from(own.modelled.sibling_share)).sum::<f64>()
+            / self.bursts.len() as f64
+    }
+
+    /// The loads and stores whose data were seen to be denormal numbers.
+    pub fn denormals(&self) -> Vec<LocationId> {
+        self.bursts.iter().flat_map(|own| &own.modelled.denormals).copied().collect()
+    }
+
     /// The threads that have met denormal numbers.
     pub fn threads_with_denormals(&self) -> FxHashSet<ThreadId> {
         self.bursts.iter().filter(|own| own.modelled.met_denormals).map(|own| own.burst.thread).collect()
@@ -151,13 +189,24 @@ impl<'t, 's, 'a> Modelling<'t, 's, 'a> {
     fn correction(&self, seen: &Seen, ns: f64, is_inside: &dyn Fn(LocationId) -> bool) -> f64 {
         let corrected = || {
             let throughput = self.traces.throughput_of(is_inside, ns)?;
-            let own_fit = throughput.ipc?.value * seen.cycles.total / seen.cycles.instructions;
+            let own_fit = throughput.ipc?.value * seen.cycles.shared / seen.cycles.instructions;
             let samples = ns / self.traces.user_ns * self.traces.user_samples.len() as f64;
             let chance = (throughput.instructions.sampling_error / 2.0).hypot(1.0 / samples.sqrt());
             let difference = (own_fit / seen.fit()?).ln();
             Some((difference - difference.clamp(-chance, chance)).exp()).filter(|factor| factor.is_normal())
         };
         corrected().unwrap_or(1.0)
+    }
+
+    /// By `key`, the share of the samples that fall at or just after a miss.
+    fn at_misses<K: Hash + Eq + Copy>(&self, key: impl Fn(LocationId) -> K) -> FxHashMap<K, f64> {
+        let is_near = |location: LocationId| {
+            covers(&self.near_misses, self.traces.selection.profile.locations[location as usize])
+        };
+        let times = self.traces.user_ns_by(|_, location| (key(location), is_near(location)));
+        let share =
+            |(&(key, _), ns): (&(K, bool), &f64)| (key, ns / (ns + times.get(&(key, false)).unwrap_or(&0.0)));
+        times.iter().filter(|((_, is_near), _)| *is_near).map(share).collect()
     }
 
     fn divide_groups(&mut self) {
@@ -182,12 +231,16 @@ impl<'t, 's, 'a> Modelling<'t, 's, 'a> {
                 .has_location(location)
                 .then(|| (key(sample.thread, sample.time_ns), self.group_at(location)))
         });
+        let at_misses = self.at_misses(|location| self.group_at(location));
         let divide = |(slice, ns): (Option<(K, Group)>, f64)| {
             let (slice @ (_, group), none) = (slice?, Seen::default());
             let everywhere = self.everywhere.get(&group).unwrap_or(&none);
             let seen = nearby.get(&slice).filter(|seen| seen.fit().is_some()).unwrap_or(everywhere);
             let fit = seen.fit().map(|fit| fit * self.corrections.get(&group).unwrap_or(&1.0));
-            Some((slice, seen.cycles.divide(ns, fit, self.machine)))
+            Some((
+                slice,
+                seen.cycles.divide(ns, fit, at_misses.get(&group).copied().unwrap_or(0.0), self.machine),
+            ))
         };
         times.into_iter().filter_map(divide).collect()
     }
