@@ -1,4 +1,4 @@
-//! Drives a live run into a profile.
+//! Drives a live run, or the records of a perf.data file, into a profile.
 //!
 //! One thread runs the `Session`: it unwinds timer samples, watches the threads through /proc, stops them when it
 //! must, and reaps the command. Four more keep slow work away from it: one empties the kernel's buffers, one finds
@@ -9,6 +9,8 @@ mod accounting;
 mod bursts;
 pub mod capabilities;
 mod error;
+mod events;
+mod import;
 mod naming;
 mod options;
 mod output;
@@ -20,9 +22,11 @@ mod timer;
 mod watch;
 
 pub use error::Error;
+pub use import::{ImportOptions, import};
 pub use options::{Observer, Options, SamplerChoice, Scope};
 pub use session::{Recording, RunningCommand};
 pub use start::record;
+pub use timer::{Encoding, EventRequest, EventsRequest};
 pub use whyslow_sys::wait::Exit;
 
 const MILLISECOND_NS: u64 = 1_000_000;

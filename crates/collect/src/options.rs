@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use whyslow_sys::Pid;
 
+use crate::EventsRequest;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scope {
     /// The command, with its threads and descendants.
@@ -38,6 +40,7 @@ pub struct Options {
     pub lookahead_percent: f64,
     /// Further folders laid out like /usr/lib/debug.
     pub debug_folders: Vec<PathBuf>,
+    pub events: EventsRequest,
 }
 
 /// Hears how a recording is going.
@@ -56,6 +59,11 @@ impl Options {
     /// one that they inherited.
     pub(crate) fn period_ns(&self) -> u64 {
         detuned_period_ns(self.frequency_hz)
+    }
+
+    /// Events that the user names take the timer's place, as they do in perf.
+    pub(crate) fn has_timer(&self) -> bool {
+        self.events.groups.is_empty() || self.events.is_automatic
     }
 }
 

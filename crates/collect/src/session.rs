@@ -313,7 +313,9 @@ impl<'a> Session<'a> {
         if self.watcher.is_some() && self.has_begun {
             let usage = self.counted();
             (totals.user_ns, totals.system_ns) = (Some(usage.user_ns), Some(usage.system_ns));
-            self.add_unsampled_time(end_ns);
+            if self.options.has_timer() {
+                self.add_unsampled_time(end_ns);
+            }
         }
         match self
             .command

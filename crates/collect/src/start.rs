@@ -62,6 +62,7 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     store.pending().facts.run = Some(describe(options, sampler));
     let writer = WriterThread::start(output.file().try_clone()?, store.clone()).map_err(output_error)?;
     let mut recorder = Recorder::new(store.clone(), NamingThread::start(store.clone())?, options);
+    recorder.tasks.keeps_data = timer.as_ref().is_some_and(Timer::samples_data_addresses);
     if options.scope == Scope::Command {
         own_process::adopt_orphans();
     } else {
@@ -69,6 +70,7 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     }
     let bursts = match &may_stop {
         _ if options.scope == Scope::System => Err("lookahead is off for the whole system".into()),
+        _ if !options.has_timer() => Err("lookahead is off when events are chosen with -e".into()),
         _ if options.lookahead_percent == 0.0 => Err("lookahead was turned off".into()),
         _ if !cfg!(target_arch = "x86_64") => Err("lookahead is unavailable on this processor".into()),
         Err(obstacle) => Err(format!("lookahead needs ptrace, and {obstacle}")),
@@ -85,6 +87,8 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     let published = output.publish();
 
     recorder.origin_ns = start_ns + options.delay_ns;
+    // Kernel time is what the timer's samples leave over, so without them the watcher must not look for it.
+    let sampler = if options.has_timer() { sampler } else { Sampler::Perf };
     let watcher = discovery
         .map(|discovery| Watcher::new(discovery, sampler, options.period_ns(), may_stop.is_ok(), file_limit));
     let session = Session::new(options, recorder, timer, watcher, bursts, command);
@@ -122,11 +126,12 @@ fn open_timer<'a>(
     options: &Options,
     scopes: &[perf::Scope<'a>],
 ) -> Result<(Buffers, perf::Scope<'a>, Allowed), Obstacle> {
+    let period_ns = if options.has_timer() { options.period_ns() } else { 0 };
     let open = |scope: &perf::Scope<'a>| {
         let in_kernel = capabilities::timer(*scope, true);
         in_kernel.clone().or_else(|_| capabilities::timer(*scope, false))?;
         Ok((
-            Buffers::open(options.period_ns(), in_kernel.is_ok(), options.scope == Scope::Command, *scope)?,
+            Buffers::open(period_ns, in_kernel.is_ok(), options.scope == Scope::Command, *scope)?,
             *scope,
             in_kernel,
         ))
@@ -142,7 +147,7 @@ fn choose_sampler(
     may_stop: &Allowed,
     store: &Store,
 ) -> Result<(Sampler, Option<Timer>), Error> {
-    let can_use_stops = options.sampler != SamplerChoice::Perf && options.scope != Scope::System;
+    let can_use_stops = options.sampler != SamplerChoice::Perf && options.scope != Scope::System && options.has_timer();
     if options.sampler == SamplerChoice::Ptrace && can_use_stops {
         return may_stop.clone().map(|()| (Sampler::Ptrace, None)).map_err(Error::PtraceRefused);
     }
@@ -160,10 +165,9 @@ fn choose_sampler(
                 store
                     .warn("Kernel functions have no names; run `sudo sysctl kernel.kptr_restrict=0`.".into());
             }
-            Ok((
-                if in_kernel.is_ok() { Sampler::Perf } else { Sampler::PerfUser },
-                Some(Timer::start(buffers, scope)?),
-            ))
+            let mut timer = Timer::start(buffers, scope)?;
+            timer.add_events(&options.events, scope, store)?;
+            Ok((if in_kernel.is_ok() { Sampler::Perf } else { Sampler::PerfUser }, Some(timer)))
         }
         (Err(perf), _) if !can_use_stops => Err(Error::PerfRefused(perf)),
         (Err(perf), Err(ptrace)) if perf == *ptrace => Err(Error::PerfRefused(perf)),

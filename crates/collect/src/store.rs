@@ -25,7 +25,7 @@ impl Store {
         self.pending().facts.warnings.push(warning);
     }
 
-    fn take(&self) -> Batch {
+    pub fn take(&self) -> Batch {
         std::mem::take(&mut self.pending())
     }
 }

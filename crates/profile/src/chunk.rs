@@ -12,7 +12,8 @@ pub const FORMAT_VERSION: u32 = 1;
 
 pub const FACTS: u16 = 1;
 pub const SAMPLES: u16 = 2;
-/// The version of both kinds above.
+pub const EVENT_SAMPLES: u16 = 3;
+/// The version of the kinds above.
 pub const CHUNK_VERSION: u16 = 1;
 
 /// A recorder writes several times a second, so its chunks are far smaller.

@@ -4,7 +4,7 @@
 
 use prost::{Enumeration, Message};
 
-use crate::{Block, Burst, Delay, Operation};
+use crate::{Block, Burst, Delay, Event, Metric, Operation};
 
 pub type ModuleId = u32;
 pub type LocationId = u32;
@@ -25,6 +25,13 @@ pub const NEAR_KERNEL_NAME: &str = "[near kernel entry]";
 /// New facts, to be added to those before them.
 #[derive(Clone, PartialEq, Message)]
 pub struct Facts {
+    /// Each is a new event, or replaces the one with its id.
+    #[prost(message, repeated, tag = "40")]
+    pub events: Vec<Event>,
+    #[prost(string, repeated, tag = "41")]
+    pub data_names: Vec<String>,
+    #[prost(message, repeated, tag = "42")]
+    pub metrics: Vec<Metric>,
     #[prost(message, optional, tag = "1")]
     pub run: Option<Run>,
     /// Replaces the earlier totals.
@@ -89,6 +96,8 @@ pub enum Sampler {
     /// perf_event's timer in user code, with ptrace stops to place kernel time.
     PerfUser = 1,
     Ptrace = 2,
+    /// Another program, which wrote a perf.data file.
+    PerfData = 3,
 }
 
 /// What was recorded, where and how.
@@ -152,6 +161,8 @@ pub enum ModuleKind {
     Generated = 2,
     /// Frames that stand for kernel work that was not sampled: a system call or a page fault.
     KernelEntry = 3,
+    /// A file that a perf.data names, and that was not found. Addresses are offsets in it.
+    Absent = 4,
 }
 
 #[derive(Clone, PartialEq, Message)]

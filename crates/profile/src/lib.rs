@@ -2,6 +2,8 @@
 #![forbid(unsafe_code)]
 
 mod chunk;
+mod event_columns;
+mod events;
 mod facts;
 mod profile;
 mod reader;
@@ -9,6 +11,7 @@ mod samples;
 mod traces;
 mod writer;
 
+pub use events::*;
 pub use facts::*;
 pub use profile::{Batch, Profile};
 pub use reader::{ReadError, read};

@@ -9,6 +9,7 @@ use crate::*;
 pub struct Batch {
     pub facts: Facts,
     pub samples: Vec<Sample>,
+    pub event_samples: Vec<EventSample>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,6 +25,10 @@ pub struct Profile {
     pub files: Vec<String>,
     pub functions: Vec<Function>,
     pub samples: Vec<Sample>,
+    pub events: Vec<Event>,
+    pub event_samples: Vec<EventSample>,
+    pub data_names: Vec<String>,
+    pub metrics: Vec<Metric>,
     pub waits: Vec<Wait>,
     pub code: Vec<Code>,
     pub source: HashMap<(FileId, u32), String>,
@@ -64,6 +69,14 @@ impl Profile {
                 None => self.threads.push(thread),
             }
         }
+        for event in facts.events {
+            match self.events.get_mut(event.id as usize) {
+                Some(known) => *known = event,
+                None => self.events.push(event),
+            }
+        }
+        self.metrics.extend(facts.metrics);
+        self.data_names.extend(facts.data_names);
         self.modules.extend(facts.modules);
         self.locations.extend(facts.locations);
         self.frames.resize(self.locations.len(), Vec::new());
@@ -96,6 +109,33 @@ impl Profile {
             self.samples.extend(samples);
         }
         accepted
+    }
+
+    /// As `add_facts`.
+    #[must_use]
+    pub fn add_event_samples(&mut self, samples: Vec<EventSample>) -> bool {
+        let known = |sample: &EventSample| {
+            (sample.thread as usize) < self.threads.len()
+                && sample.stack as usize <= self.stacks.len()
+                && (sample.event as usize) < self.events.len()
+                && sample.access().is_none_or(|access| (access.data as usize) < self.data_names.len())
+                && sample.branches().iter().all(|branch| (branch.from.max(branch.to) as usize) < self.locations.len())
+        };
+        let accepted = samples.iter().all(known);
+        if accepted && self.event_samples.is_empty() {
+            self.event_samples = samples;
+        } else if accepted {
+            self.event_samples.extend(samples);
+        }
+        accepted
+    }
+
+    /// A profile that was gathered in memory. `None` if it refers to something that does not exist.
+    pub fn from_batch(Batch { facts, samples, event_samples }: Batch) -> Option<Self> {
+        let mut profile = Self::default();
+        let is_whole = profile.add_facts(facts) && profile.add_samples(samples) && profile.add_event_samples(event_samples);
+        profile.name_the_unnamed();
+        is_whole.then_some(profile)
     }
 
     /// Gives a stand-in function to the locations whose names a cut took.
@@ -132,6 +172,12 @@ impl Profile {
         let Some(thread) = facts.threads.iter().try_fold(self.threads.len(), count_thread).map(below) else {
             return false;
         };
+        let count_event = |count: usize, event: &Event| {
+            (event.id as usize <= count).then_some(count.max(event.id as usize + 1))
+        };
+        if facts.events.iter().try_fold(self.events.len(), count_event).is_none() {
+            return false;
+        }
         // A caller comes before its callee, so no stack is a cycle.
         let node = |(index, node): (usize, &StackNode)| {
             node.caller as usize <= self.stacks.len() + index && location(node.location)

@@ -5,17 +5,14 @@ use std::io::{self, Read};
 use prost::Message;
 
 use crate::chunk::{self, Chunk, ChunkError};
+use crate::event_columns::EventColumns;
 use crate::samples::SampleColumns;
 use crate::{Facts, Profile};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
-    #[error("it is not a whyslow profile; make one with `whyslow record -- CMD`")]
+    #[error("it is not a whyslow profile or a perf.data file; make one with `whyslow record -- CMD`")]
     Foreign,
-    #[error(
-        "it is a perf.data file, which this version cannot read; use `perf report`, or `whyslow record -- CMD`"
-    )]
-    PerfData,
     #[error("a newer whyslow wrote it; upgrade to open it")]
     Newer,
     #[error("it is cut off before any data; record it again")]
@@ -37,7 +34,7 @@ pub fn read(mut input: impl Read) -> Result<Profile, ReadError> {
             Ok(None) => break (!profile.totals.finished).then_some(ChunkError::Cut),
             Err(problem) => break Some(problem),
         };
-        if !matches!(chunk.kind, chunk::FACTS | chunk::SAMPLES) {
+        if !matches!(chunk.kind, chunk::FACTS | chunk::SAMPLES | chunk::EVENT_SAMPLES) {
             continue;
         }
         if chunk.version > chunk::CHUNK_VERSION {
@@ -59,7 +56,8 @@ pub fn read(mut input: impl Read) -> Result<Profile, ReadError> {
         }
         (ChunkError::Damaged, _) => "damaged",
     };
-    let last_sample_ns = profile.samples.iter().map(|sample| sample.time_ns).max().unwrap_or(0);
+    let event_times = profile.event_samples.iter().map(|sample| sample.time_ns);
+    let last_sample_ns = profile.samples.iter().map(|sample| sample.time_ns).chain(event_times).max().unwrap_or(0);
     profile.totals.wall_ns = profile.totals.wall_ns.max(last_sample_ns);
     let seconds = profile.totals.wall_ns as f64 / 1e9;
     profile.warnings.push(format!(
@@ -72,7 +70,6 @@ fn read_header(input: &mut impl Read) -> Result<(), ReadError> {
     let mut header = Vec::new();
     input.take(12).read_to_end(&mut header)?;
     match header.split_first_chunk::<8>() {
-        Some((b"PERFILE2", _)) => Err(ReadError::PerfData),
         Some((&chunk::MAGIC, version)) => match version.try_into().map(u32::from_le_bytes) {
             Ok(chunk::FORMAT_VERSION) => Ok(()),
             Ok(_) => Err(ReadError::Newer),
@@ -87,6 +84,7 @@ fn add_chunk(profile: &mut Profile, chunk: &Chunk) -> Option<bool> {
     let payload = chunk.payload()?;
     Some(match chunk.kind {
         chunk::FACTS => profile.add_facts(Facts::decode(&payload[..]).ok()?),
+        chunk::EVENT_SAMPLES => profile.add_event_samples(EventColumns::decode(&payload[..]).ok()?.unpack()?),
         _ => profile.add_samples(SampleColumns::decode(&payload[..]).ok()?.unpack()?),
     })
 }
@@ -123,8 +121,8 @@ mod tests {
         };
         let last = Facts { totals: Some(Totals { finished: true, ..Totals::default() }), ..Facts::default() };
         [
-            Batch { facts: first, samples: vec![sample(9), sample(4)] },
-            Batch { facts: last, samples: vec![sample(20)] },
+            Batch { facts: first, samples: vec![sample(9), sample(4)], ..Batch::default() },
+            Batch { facts: last, samples: vec![sample(20)], ..Batch::default() },
         ]
     }
 

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use prost::Message;
 
 use crate::chunk::{self, Chunk};
+use crate::event_columns::EventColumns;
 use crate::samples::SampleColumns;
 use crate::{Batch, Facts};
 
@@ -27,6 +28,10 @@ impl<W: Write> Writer<W> {
         Chunk::encode(chunk::FACTS, &batch.facts.encode_to_vec(), &mut bytes)?;
         if !batch.samples.is_empty() {
             Chunk::encode(chunk::SAMPLES, &SampleColumns::pack(&batch.samples).encode_to_vec(), &mut bytes)?;
+        }
+        if !batch.event_samples.is_empty() {
+            let columns = EventColumns::pack(&batch.event_samples);
+            Chunk::encode(chunk::EVENT_SAMPLES, &columns.encode_to_vec(), &mut bytes)?;
         }
         if totals.is_some() {
             Chunk::encode(chunk::FACTS, &Facts { totals, ..Facts::default() }.encode_to_vec(), &mut bytes)?;

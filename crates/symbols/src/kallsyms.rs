@@ -37,6 +37,15 @@ impl KernelSymbols {
         Self::new(running_kernel())
     }
 
+    /// From a copy of some kernel's /proc/kallsyms.
+    pub fn from_table(table: impl BufRead) -> Self {
+        Self::new(functions(table))
+    }
+
+    pub fn address_of(&self, wanted: &str) -> Option<u64> {
+        self.functions.iter().find(|(_, name)| name == wanted).map(|(address, _)| *address)
+    }
+
     fn new(functions: impl Iterator<Item = (u64, String)>) -> Self {
         let mut functions: Vec<_> = functions.filter(|(address, _)| *address != 0).collect();
         functions.sort_by_key(|(address, _)| *address);

@@ -27,12 +27,12 @@ pub(super) struct HotCode {
 }
 
 impl HotCode {
-    /// Counts a sample, and returns its function if that has just become worth keeping.
-    pub fn hit(&mut self, module: ModuleId, resolver: &Resolver, address: u64) -> Option<Symbol> {
+    /// Counts samples, and returns their function if that has just become worth keeping.
+    pub fn hit(&mut self, module: ModuleId, resolver: &Resolver, address: u64, count: u64) -> Option<Symbol> {
         let symbol = resolver.symbol(address)?;
         let hits = self.hits.entry((module, symbol.range.start)).or_default();
-        *hits += 1;
-        (*hits == EARLY_HITS && self.kept_bytes < EARLY_BYTES).then_some(symbol)
+        *hits += count;
+        ((*hits - count + 1..=*hits).contains(&EARLY_HITS) && self.kept_bytes < EARLY_BYTES).then_some(symbol)
     }
 
     /// The hottest of the functions that were passed over.

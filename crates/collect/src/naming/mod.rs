@@ -1,6 +1,7 @@
 //! Finds names and lines while the program runs, so that the report is ready when it ends.
 
 mod hot_code;
+mod recorded_kernel;
 mod source_text;
 mod tables;
 
@@ -12,6 +13,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use hot_code::HotCode;
+pub(crate) use recorded_kernel::RecordedKernel;
 use rustc_hash::FxHashMap;
 use tables::NameTables;
 use whyslow_profile::{KERNEL_NAME, LocationId, ModuleId, Symbol};
@@ -34,6 +36,10 @@ pub(crate) struct BinaryFile {
 pub(crate) enum NameSource {
     Binary(Box<BinaryFile>),
     Kernel { text_start: u64 },
+    /// A part of the kernel of a perf.data file, and the address that it had.
+    RecordedKernel { kernel: Arc<RecordedKernel>, start: u64, is_core: bool },
+    /// Each address stands for itself.
+    Addresses,
     None,
 }
 
@@ -53,8 +59,8 @@ pub(crate) enum Request {
         module: ModuleId,
         frame: SourceFrame,
     },
-    /// A sample fell here.
-    Hit(LocationId),
+    /// This many samples fell here.
+    Hit(LocationId, u64),
 }
 
 pub(crate) struct NamingThread {
@@ -141,7 +147,7 @@ impl Namer {
                 self.resolve(location, module, address);
             }
             Request::Named { location, module, frame } => self.add_symbol(location, module, &[frame]),
-            Request::Hit(location) => self.hit(location),
+            Request::Hit(location, hits) => self.hit(location, hits),
         }
     }
 
@@ -162,6 +168,11 @@ impl Namer {
                     .name(text_start.wrapping_add(address));
                 vec![SourceFrame::without_line(FunctionName::plain(name.unwrap_or(KERNEL_NAME)))]
             }
+            NameSource::RecordedKernel { kernel, start, is_core } => {
+                let name = kernel.name(start.wrapping_add(address), *is_core);
+                vec![SourceFrame::without_line(name.map_or(FunctionName::Range(address), FunctionName::plain))]
+            }
+            NameSource::Addresses => vec![SourceFrame::without_line(FunctionName::Range(address))],
             NameSource::None => vec![SourceFrame::without_line(FunctionName::Unknown)],
         };
         self.add_symbol(location, id, &frames);
@@ -172,15 +183,15 @@ impl Namer {
         self.tables.store.pending().facts.symbols.push(Symbol { location, frames });
     }
 
-    fn hit(&mut self, location: LocationId) {
-        self.hits += 1;
+    fn hit(&mut self, location: LocationId, hits: u64) {
+        self.hits += hits;
         let Some(&(id, address)) = self.addresses.get(&location) else { return };
         let module = &mut self.modules[id as usize];
-        module.hits += 1;
+        module.hits += hits;
         if let Some(resolver) = &module.resolver {
             // Code that may yet get lines from a download waits for them.
             let can_wait = self.debuginfod.is_some() && !resolver.has_debug_info();
-            if let Some(symbol) = self.hot_code.hit(id, resolver, address).filter(|_| !can_wait) {
+            if let Some(symbol) = self.hot_code.hit(id, resolver, address, hits).filter(|_| !can_wait) {
                 self.hot_code.keep(id, module, &symbol, &mut self.tables);
             }
         }

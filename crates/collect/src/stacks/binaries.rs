@@ -17,7 +17,7 @@ use super::Interner;
 use super::space::Backing;
 use crate::naming::{BinaryFile, NameSource};
 
-const VDSO: &str = "[vdso]";
+pub(crate) const VDSO: &str = "[vdso]";
 /// The most that is copied out of a process for a file that cannot be opened.
 const MAX_IMAGE_BYTES: u64 = 256 << 20;
 
@@ -45,6 +45,15 @@ fn root_of(pid: Pid) -> Option<(PathBuf, u64)> {
     ))
 }
 
+/// Every 64-bit process has the same one as we do.
+pub(crate) fn own_vdso() -> Option<Binary> {
+    let own = procfs::mappings(own_process::pid()).ok()?;
+    let mapping = own.iter().find(|mapping| mapping.path == Path::new(VDSO))?;
+    let mut image = vec![0; (mapping.end - mapping.start) as usize];
+    memory::read(own_process::pid(), mapping.start, &mut image).ok()?;
+    Binary::parse(image.leak())
+}
+
 impl Binaries {
     pub fn new(debug_folders: Vec<PathBuf>, interner: &mut Interner) -> Self {
         let mut binaries = Self {
@@ -53,15 +62,8 @@ impl Binaries {
             debug_folders,
             own_root: root_of(own_process::pid()),
         };
-        // Every 64-bit process has the same one as we do.
-        let own = procfs::mappings(own_process::pid()).unwrap_or_default();
-        let vdso = own.iter().find(|mapping| mapping.path == Path::new(VDSO)).and_then(|mapping| {
-            let mut image = vec![0; (mapping.end - mapping.start) as usize];
-            memory::read(own_process::pid(), mapping.start, &mut image).ok()?;
-            Binary::parse(image.leak())
-        });
         binaries.vdso =
-            vdso.map(|binary| binaries.add(binary, own_process::pid(), VDSO.as_ref(), None, interner));
+            own_vdso().map(|binary| binaries.add(binary, own_process::pid(), VDSO.as_ref(), None, interner));
         binaries
     }
 
@@ -71,12 +73,7 @@ impl Binaries {
             0 => None,
             _ => self.load(pid, mapping, interner),
         };
-        let binary = loaded.and_then(|(module, tables)| {
-            let offsets =
-                mapping.file_offset..mapping.file_offset.checked_add(mapping.end - mapping.start)?;
-            let bias = mapping.start.wrapping_sub(tables.binary().address_of_mapped_code(offsets)?);
-            Some(Backing::Binary { module, tables, bias })
-        });
+        let binary = loaded.and_then(|(module, tables)| Backing::of_code(module, tables, mapping));
         binary.unwrap_or(Backing::Generated)
     }
 
@@ -114,20 +111,27 @@ impl Binaries {
         metadata: Option<Metadata>,
         interner: &mut Interner,
     ) -> (ModuleId, Rc<UnwindTables>) {
-        let module = Module {
-            name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            path: path.to_string_lossy().into_owned(),
-            build_id: binary.build_id().to_vec(),
-            kind: ModuleKind::File.into(),
-        };
         let is_elsewhere = root_of(pid).is_some_and(|root| Some(root) != self.own_root);
         let root = is_elsewhere.then(|| format!("/proc/{pid}/root").into());
         let search =
             SearchPath { binary_path: path.to_owned(), root, debug_folders: self.debug_folders.clone() };
-        let binary = Arc::new(binary);
-        let source = NameSource::Binary(Box::new(BinaryFile { binary: binary.clone(), search, metadata }));
-        (interner.add_module(module, source), Rc::new(UnwindTables::new(binary)))
+        add_binary(BinaryFile { binary: Arc::new(binary), search, metadata }, interner)
     }
+}
+
+pub(crate) fn module_at(path: &Path, build_id: &[u8], kind: ModuleKind) -> Module {
+    Module {
+        name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        path: path.to_string_lossy().into_owned(),
+        build_id: build_id.to_vec(),
+        kind: kind.into(),
+    }
+}
+
+pub(crate) fn add_binary(file: BinaryFile, interner: &mut Interner) -> (ModuleId, Rc<UnwindTables>) {
+    let module = module_at(&file.search.binary_path, file.binary.build_id(), ModuleKind::File);
+    let tables = Rc::new(UnwindTables::new(file.binary.clone()));
+    (interner.add_module(module, NameSource::Binary(Box::new(file))), tables)
 }
 
 /// A path that leads to the mapped file itself.

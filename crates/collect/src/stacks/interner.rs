@@ -133,8 +133,13 @@ impl Interner {
     /// Notes a sample, so that the code that it fell in is kept. Returns where that is.
     pub fn count_hit(&mut self, stack: StackId) -> Option<Location> {
         let leaf = self.leaves[stack.checked_sub(1)? as usize];
-        self.requests.push(Request::Hit(leaf));
+        self.requests.push(Request::Hit(leaf, 1));
         Some(self.location(leaf))
+    }
+
+    /// As `count_hit`, for many samples at once.
+    pub fn count_hits(&mut self, location: LocationId, hits: u64) {
+        self.requests.push(Request::Hit(location, hits));
     }
 
     pub fn send_requests(&mut self) {

@@ -8,11 +8,11 @@ mod space;
 mod tasks;
 
 use binaries::Binaries;
+pub(crate) use binaries::{VDSO, add_binary, module_at, own_vdso};
 pub(crate) use interner::Interner;
 use jit_files::JitFiles;
 pub(crate) use live_memory::LiveMemory;
-pub(crate) use space::AddressSpace;
-use space::Backing;
+pub(crate) use space::{AddressSpace, Backing};
 pub(crate) use tasks::Tasks;
 use whyslow_profile::{EMPTY_STACK, Location, LocationId, Sample, SampleMode, StackId};
 use whyslow_symbols::unwind::{self, Ending, Memory, Registers, StackFrame};
@@ -53,9 +53,17 @@ impl Recorder {
     pub fn new(store: Store, naming: NamingThread, options: &Options) -> Self {
         let mut interner = Interner::new(store.clone(), naming);
         let binaries = Binaries::new(options.debug_folders.clone(), &mut interner);
-        let tasks = Tasks::new(store.clone(), binaries);
+        Self::with_binaries(store, interner, Some(binaries))
+    }
+
+    /// For processes that ran elsewhere or earlier. It looks up nothing about them on this machine.
+    pub fn for_import(store: Store, naming: NamingThread) -> Self {
+        Self { origin_ns: 0, ..Self::with_binaries(store.clone(), Interner::new(store, naming), None) }
+    }
+
+    fn with_binaries(store: Store, interner: Interner, binaries: Option<Binaries>) -> Self {
         Self {
-            tasks,
+            tasks: Tasks::new(store.clone(), binaries),
             interner,
             store,
             jit: JitFiles::default(),
@@ -83,14 +91,19 @@ impl Recorder {
     }
 
     pub fn locate_address(&mut self, pid: Pid, address: u64, time_ns: u64) -> LocationId {
+        self.locate_code(pid, address, time_ns).unwrap_or_else(|| self.interner.in_unknown_code(address))
+    }
+
+    /// `None` if the process has no code there.
+    pub fn locate_code(&mut self, pid: Pid, address: u64, time_ns: u64) -> Option<LocationId> {
         let process = self.tasks.process(pid, &mut self.interner);
-        match process.space.backing(address) {
-            Some(Backing::Binary { module, bias, .. }) => {
+        Some(match process.space.backing(address)? {
+            Backing::Binary { module, bias, .. } | Backing::Absent { module, bias } => {
                 self.interner.in_binary(*module, address.wrapping_sub(*bias))
             }
-            Some(Backing::Generated) => self.jit.locate(process, address, time_ns, &mut self.interner),
-            None => self.interner.in_unknown_code(address),
-        }
+            Backing::Generated => self.jit.locate(process, address, time_ns, &mut self.interner),
+            Backing::Data { .. } => return None,
+        })
     }
 
     /// The stack of a walk, under `inner` frames of the kernel's.

@@ -1,4 +1,4 @@
-//! The executable parts of one process's address space.
+//! The parts of one process's address space that samples can fall in.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -7,6 +7,7 @@ use std::rc::Rc;
 use whyslow_profile::ModuleId;
 use whyslow_symbols::Binary;
 use whyslow_symbols::unwind::{Code, CodeMap, UnwindTables};
+use whyslow_sys::procfs::Mapping;
 
 #[derive(Clone)]
 pub(crate) enum Backing {
@@ -17,6 +18,25 @@ pub(crate) enum Backing {
         bias: u64,
     },
     Generated,
+    /// Code whose file we do not have. `bias` is the process address less the offset in the file.
+    Absent { module: ModuleId, bias: u64 },
+    /// No code, but a place for the data addresses of samples to fall in.
+    Data { name: Rc<str> },
+}
+
+impl Backing {
+    /// `None` if the binary has no code at the mapping's offsets.
+    pub fn of_code(module: ModuleId, tables: Rc<UnwindTables>, mapping: &Mapping) -> Option<Self> {
+        let offsets = mapping.file_offset..mapping.file_offset.checked_add(mapping.end - mapping.start)?;
+        let bias = mapping.start.wrapping_sub(tables.binary().address_of_mapped_code(offsets)?);
+        Some(Self::Binary { module, tables, bias })
+    }
+
+    /// For a mapping that is not code.
+    pub fn of_data(mapping: &Mapping) -> Self {
+        let path = mapping.path.to_string_lossy();
+        Self::Data { name: if matches!(&*path, "" | "//anon") { "[anonymous]".into() } else { path.into() } }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -28,6 +48,9 @@ pub(crate) struct AddressSpace {
 impl AddressSpace {
     /// Replaces whatever was mapped in `range`, as mmap does.
     pub fn map(&mut self, range: Range<u64>, backing: Backing) {
+        if range.is_empty() {
+            return;
+        }
         while let Some((&start, (end, _))) = self.ranges.range(..range.end).next_back()
             && *end > range.start
             && let Some((end, old)) = self.ranges.remove(&start)
@@ -68,6 +91,7 @@ impl CodeMap for AddressSpace {
         Some(match self.backing(address)? {
             Backing::Binary { tables, bias, .. } => Code::Binary { tables, bias: *bias },
             Backing::Generated => Code::Generated,
+            Backing::Absent { .. } | Backing::Data { .. } => return None,
         })
     }
 }

@@ -1,4 +1,4 @@
-//! The processes and threads seen so far. One that was not announced is looked up in /proc.
+//! The processes and threads seen so far. In a live run, one that was not announced is looked up in /proc.
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use whyslow_sys::{Pid, clock};
 
 use super::Interner;
 use super::binaries::Binaries;
-use super::space::AddressSpace;
+use super::space::{AddressSpace, Backing};
 use crate::MILLISECOND_NS;
 use crate::store::Store;
 
@@ -30,6 +30,18 @@ pub(crate) struct Process {
     maps_read_ns: u64,
 }
 
+impl Process {
+    pub fn map(&mut self, mapping: &Mapping, backing: Backing) {
+        let name = mapping.path.file_name().unwrap_or_default().to_string_lossy();
+        // A runtime maps its jitdump just so that we learn where it is.
+        if name.starts_with("jit-") && name.ends_with(".dump") {
+            self.jitdump = Some(mapping.path.clone());
+        } else {
+            self.space.map(mapping.start..mapping.end, backing);
+        }
+    }
+}
+
 struct Task {
     pid: Pid,
     name: String,
@@ -40,16 +52,19 @@ struct Task {
 
 pub(crate) struct Tasks {
     store: Store,
-    binaries: Binaries,
+    /// `None` if the processes are not this machine's, or not of this time.
+    binaries: Option<Binaries>,
     processes: FxHashMap<Pid, Process>,
     tasks: FxHashMap<Pid, Task>,
     exits: VecDeque<(u64, Pid)>,
     thread_count: u32,
     serial: u64,
+    /// Whether samples have data addresses, so that mappings other than code matter.
+    pub keeps_data: bool,
 }
 
 impl Tasks {
-    pub(super) fn new(store: Store, binaries: Binaries) -> Self {
+    pub(super) fn new(store: Store, binaries: Option<Binaries>) -> Self {
         Self {
             store,
             binaries,
@@ -58,6 +73,7 @@ impl Tasks {
             exits: VecDeque::new(),
             thread_count: 0,
             serial: 0,
+            keeps_data: false,
         }
     }
 
@@ -66,7 +82,11 @@ impl Tasks {
     }
 
     pub fn process(&mut self, pid: Pid, interner: &mut Interner) -> &mut Process {
-        if !self.knows(pid) {
+        if !self.knows(pid) && self.binaries.is_none() {
+            // As perf names them.
+            let name = if pid == 0 { "swapper".into() } else { format!(":{pid}") };
+            self.replace_process(Process { pid, name, ..Process::default() });
+        } else if !self.knows(pid) {
             let stat = procfs::stat(pid).ok();
             let (name, layout) =
                 stat.map_or_else(|| ("[exited]".into(), [0; 2]), |stat| (stat.name, stat.layout));
@@ -92,27 +112,30 @@ impl Tasks {
     }
 
     fn read_maps(&mut self, pid: Pid, tid: Pid, interner: &mut Interner) {
+        let keeps_data = self.keeps_data;
         let mut mappings = procfs::mappings(tid).unwrap_or_default();
         if mappings.is_empty() {
             // The first thread may have exited ahead of the others, and then shows nothing.
             let other = procfs::threads(pid).unwrap_or_default().pop().filter(|other| *other != tid);
             mappings = other.and_then(|other| procfs::mappings(other).ok()).unwrap_or_default();
         }
-        for mapping in mappings.iter().filter(|mapping| mapping.executable) {
+        for mapping in mappings.iter().filter(|mapping| mapping.executable || keeps_data) {
             self.mapped(pid, tid, mapping, interner);
         }
         self.process(pid, interner).maps_read_ns = clock::now_ns();
     }
 
     pub fn mapped(&mut self, pid: Pid, tid: Pid, mapping: &Mapping, interner: &mut Interner) {
-        let name = mapping.path.file_name().unwrap_or_default().to_string_lossy();
-        // A runtime maps its jitdump just so that we learn where it is.
-        if name.starts_with("jit-") && name.ends_with(".dump") {
-            self.process(pid, interner).jitdump = Some(mapping.path.clone());
-            return;
-        }
-        let backing = self.binaries.backing(tid, mapping, interner);
-        self.process(pid, interner).space.map(mapping.start..mapping.end, backing);
+        let backing = match &mut self.binaries {
+            Some(binaries) if mapping.executable => binaries.backing(tid, mapping, interner),
+            _ => Backing::of_data(mapping),
+        };
+        self.process(pid, interner).map(mapping, backing);
+    }
+
+    /// In a file, the first thread's name is all that tells a process's.
+    pub fn named_process(&mut self, pid: Pid, name: &str, interner: &mut Interner) {
+        self.process(pid, interner).name = name.into();
     }
 
     pub fn forked(&mut self, pid: Pid, tid: Pid, parent_pid: Pid, parent_tid: Pid, interner: &mut Interner) {
@@ -188,7 +211,8 @@ impl Tasks {
     fn task(&mut self, pid: Pid, tid: Pid, interner: &mut Interner) -> &mut Task {
         if self.tasks.get(&tid).is_none_or(|task| task.pid != pid) {
             let process_name = self.process(pid, interner).name.clone();
-            self.replace_task(pid, tid, procfs::stat(tid).map_or(process_name, |stat| stat.name));
+            let stat = self.binaries.as_ref().and_then(|_| procfs::stat(tid).ok());
+            self.replace_task(pid, tid, stat.map_or(process_name, |stat| stat.name));
         }
         self.tasks.get_mut(&tid).expect("inserted above")
     }

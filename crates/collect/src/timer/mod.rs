@@ -1,26 +1,37 @@
-//! Sampling with perf_event's timer.
+//! Sampling with perf_event: its timer, and the events that share the timer's buffers.
 
 mod buffers;
+mod decoder;
 mod deep_stacks;
+mod events;
 mod reader;
 
 use std::io;
 
 pub(crate) use buffers::Buffers;
+use decoder::SharedDecoder;
 pub(crate) use deep_stacks::DeepStacks;
+use events::LiveEvents;
+pub use events::{Encoding, EventRequest, EventsRequest};
 use reader::ReaderThread;
 use rustc_hash::FxHashSet;
+use whyslow_formats::perf::{self, Body, Decoder, Mode, Record};
 use whyslow_profile::{EMPTY_STACK, Sample, SampleMode};
 use whyslow_symbols::Arch;
 use whyslow_symbols::unwind::{Ending, Registers, StackCopy};
 use whyslow_sys::Pid;
-use whyslow_sys::perf::{self, Event, Record, RecordBody, Scope, TimerConfig};
+use whyslow_sys::perf::{Event, Scope, TimerConfig};
 
-use crate::MILLISECOND_NS;
+use crate::store::Store;
+use crate::{Error, MILLISECOND_NS};
+use crate::events::mapping_from;
 use crate::stacks::{Recorder, Walk};
 
 /// How often the address space is read again, if lost records may have left holes in it.
 const MAPS_REPAIR_NS: u64 = 100 * MILLISECOND_NS;
+
+/// Its position in the decoder.
+const TIMER: usize = 0;
 
 pub(crate) struct Timer {
     config: TimerConfig,
@@ -30,6 +41,8 @@ pub(crate) struct Timer {
     /// The threads that have events, their own or inherited. `None` if the events follow CPUs instead.
     covered: Option<FxHashSet<Pid>>,
     reader: ReaderThread,
+    decoder: SharedDecoder,
+    events: Option<LiveEvents>,
     pub deep: DeepStacks,
     pub lost: u64,
     pub throttled: bool,
@@ -48,7 +61,9 @@ impl Timer {
             .zip(&rings)
             .map(|(cpu, ring)| Ok((cpu, ring.event().try_clone()?)))
             .collect::<io::Result<_>>()?;
-        let reader = ReaderThread::start(rings)?;
+        let decoder = SharedDecoder::default();
+        owners.iter().try_fold(None, |position, (_, event)| decoder.add(event, position).map(Some))?;
+        let reader = ReaderThread::start(rings, decoder.clone())?;
         if !config.enable_on_exec {
             owners.iter().try_for_each(|(_, event)| event.enable())?;
         }
@@ -58,6 +73,8 @@ impl Timer {
             attached: Vec::new(),
             covered: if let Scope::Thread(tid) = scope { Some(FxHashSet::from_iter([tid])) } else { None },
             reader,
+            decoder,
+            events: None,
             deep: DeepStacks::default(),
             lost: 0,
             throttled: false,
@@ -86,19 +103,34 @@ impl Timer {
         }
         for (cpu, owner) in &self.owners {
             let event = Event::open_timer(&self.config, Scope::Thread(tid), *cpu)?;
+            self.decoder.add(&event, Some(TIMER))?;
             event.share_ring(owner)?;
             event.enable()?;
             self.attached.push(event);
         }
+        self.events.as_mut().map_or(Ok(()), |events| events.cover(Scope::Thread(tid), &self.owners, &self.decoder))
+    }
+
+    /// Samples these events too. `scope` is the timer's own.
+    pub fn add_events(&mut self, request: &EventsRequest, scope: Scope, store: &Store) -> Result<(), Error> {
+        self.events = LiveEvents::open(request, self.config, scope, &self.owners, &self.decoder, store)?;
         Ok(())
+    }
+
+    pub fn samples_data_addresses(&self) -> bool {
+        self.events.as_ref().is_some_and(LiveEvents::samples_data_addresses)
     }
 
     /// Handles the next group of records, if there is one.
     pub fn handle_some(&mut self, recorder: &mut Recorder, until_ns: u64) -> bool {
         let Some(delivery) = self.reader.try_receive() else { return false };
         self.handled_until_ns = delivery.complete_until_ns;
+        let decoder = self.decoder.clone();
         for record in delivery.records.into_iter().filter(|record| record.time_ns <= until_ns) {
-            self.handle(record, recorder);
+            self.handle(record, &decoder.read(), recorder);
+        }
+        if let Some(events) = &mut self.events {
+            events.recorder.report_hits(recorder);
         }
         true
     }
@@ -109,48 +141,58 @@ impl Timer {
         while self.handle_some(recorder, end_ns) {}
         self.deep.resolve(recorder, u64::MAX);
         self.handled_until_ns = u64::MAX;
+        if let Some(events) = &mut self.events {
+            let timers = self.owners.iter().map(|(_, event)| event).chain(&self.attached);
+            events.finish(timers.map(|event| event.reading().map_or(0, |(_, running_ns)| running_ns)).sum(), recorder);
+        }
     }
 
-    fn handle(&mut self, Record { time_ns, pid, tid, body }: Record, recorder: &mut Recorder) {
+    fn handle(&mut self, record: Record, decoder: &Decoder, recorder: &mut Recorder) {
+        let Record { time_ns, pid, tid, .. } = record;
         let Recorder { tasks, interner, .. } = recorder;
-        match body {
+        match record.body {
             // Thread 0 is the idle task, or one that is outside our pid namespace.
-            RecordBody::Sample(sample) if tid > 0 && time_ns >= recorder.origin_ns => {
-                self.add_sample(pid, tid, time_ns, &sample, recorder)
+            Body::Sample(_) if tid <= 0 || time_ns < recorder.origin_ns => {}
+            Body::Sample(sample) if sample.event == TIMER => {
+                let mask = decoder.events[TIMER].attr.user_register_mask;
+                let registers = sample.user_registers().and_then(|values| Registers::sampled(Arch::HOST, mask, values));
+                self.add_sample(pid, tid, time_ns, &sample, registers, recorder)
             }
-            RecordBody::Sample(_) => {}
-            RecordBody::Mapped(mapping) => tasks.mapped(pid, tid, &mapping, interner),
-            RecordBody::Named { name, by_exec: true } => {
+            Body::Sample(_) => self.events.iter_mut().for_each(|events| events.recorder.add(decoder, &record, recorder)),
+            Body::Mapped(mapping) => tasks.mapped(pid, tid, &mapping_from(&mapping), interner),
+            Body::Named { name, by_exec: true } => {
                 tasks.executed(pid, name);
                 self.deep.forget(tid, recorder);
             }
-            RecordBody::Named { name, .. } => tasks.renamed(pid, tid, name, interner),
-            RecordBody::Forked { parent_pid, parent_tid } => {
+            Body::Named { name, .. } => tasks.renamed(pid, tid, name, interner),
+            Body::Forked { parent_pid, parent_tid } => {
                 tasks.forked(pid, tid, parent_pid, parent_tid, interner);
                 if let Some(covered) = &mut self.covered {
                     covered.insert(tid);
                 }
             }
-            RecordBody::Exited => {
+            Body::Exited => {
                 tasks.exited(tid, time_ns);
                 self.deep.forget(tid, recorder);
             }
-            RecordBody::Lost { records } => self.lost += records,
-            RecordBody::Throttled => self.throttled = true,
+            Body::Lost { records } | Body::LostSamples { samples: records } => self.lost += records,
+            Body::KernelCode { .. } => {}
+            Body::Throttled => self.throttled = true,
         }
     }
 
-    fn add_sample(&mut self, pid: Pid, tid: Pid, time_ns: u64, raw: &perf::Sample, recorder: &mut Recorder) {
-        // All but the first are return addresses.
-        let place = |(depth, address): (usize, &u64)| {
-            recorder.interner.in_kernel(address.wrapping_sub(u64::from(depth > 0)))
-        };
-        let kernel: Vec<_> = raw.kernel_frames.iter().enumerate().map(place).collect();
+    fn add_sample(&mut self, pid: Pid, tid: Pid, time_ns: u64, raw: &perf::Sample, registers: Option<Registers>, recorder: &mut Recorder) {
+        let place = |entry: perf::ChainEntry| recorder.interner.in_kernel(entry.address.wrapping_sub(entry.is_return.into()));
+        let mut kernel: Vec<_> = raw.call_chain().map(place).collect();
+        if kernel.is_empty() && raw.mode == Mode::Kernel {
+            kernel.push(recorder.interner.in_kernel(raw.ip));
+        }
         let mode = if kernel.is_empty() { SampleMode::User } else { SampleMode::Kernel };
         if mode == SampleMode::User && !self.config.sample_kernel {
             self.user_samples.push((tid, time_ns));
         }
-        let walk = self.walk(pid, tid, raw, recorder);
+        let registers = registers.or_else(|| kernel.is_empty().then(|| Registers::sp_and_pc(Arch::HOST, 0, raw.ip)));
+        let walk = self.walk(pid, tid, raw, registers, recorder);
         let thread = recorder.tasks.thread_id(pid, tid, &mut recorder.interner);
         let (weight_ns, truncated) = (self.config.period_ns, walk.is_cut());
         let sample = Sample {
@@ -158,7 +200,7 @@ impl Timer {
             weight_ns,
             thread,
             stack: EMPTY_STACK,
-            cpu: raw.cpu,
+            cpu: raw.cpu.unwrap_or_default(),
             mode,
             truncated,
             inferred: false,
@@ -172,19 +214,15 @@ impl Timer {
         }
     }
 
-    fn walk(&self, pid: Pid, tid: Pid, raw: &perf::Sample, recorder: &mut Recorder) -> Walk {
-        let registers = match &raw.user_regs {
-            Some(values) => Registers::all(Arch::HOST, values),
-            None if raw.kernel_frames.is_empty() => Registers::sp_and_pc(Arch::HOST, 0, raw.ip),
-            None => return Walk { frames: Vec::new(), ending: Ending::Complete },
-        };
+    fn walk(&self, pid: Pid, tid: Pid, raw: &perf::Sample, registers: Option<Registers>, recorder: &mut Recorder) -> Walk {
+        let Some(registers) = registers else { return Walk { frames: Vec::new(), ending: Ending::Complete } };
         let mut stack = StackCopy { start: registers.sp(), bytes: &raw.user_stack };
         let mut walk = recorder.walk(pid, registers, &mut stack);
         if walk.ending == Ending::UnknownCode {
             if self.lost > 0 && recorder.tasks.refresh_maps(pid, tid, MAPS_REPAIR_NS, &mut recorder.interner)
             {
                 walk = recorder.walk(pid, registers, &mut stack);
-            } else if walk.frames.len() == 1 && raw.user_stack.is_empty() && !raw.kernel_frames.is_empty() {
+            } else if walk.frames.len() == 1 && raw.user_stack.is_empty() && raw.mode == Mode::Kernel {
                 // During exec the registers still point into the program that is gone.
                 walk = Walk { frames: Vec::new(), ending: Ending::Complete };
             }

@@ -6,9 +6,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 
-use whyslow_sys::perf::{self, Record, RecordBody, Ring};
+use whyslow_formats::perf::{Body, Record};
+use whyslow_sys::perf::{self, Ring};
 use whyslow_sys::{clock, own_process};
 
+use super::SharedDecoder;
 use crate::MILLISECOND_NS;
 
 const READ_INTERVAL_NS: u64 = 8 * MILLISECOND_NS;
@@ -17,7 +19,7 @@ const MAX_QUEUED_BYTES: usize = 64 << 20;
 
 /// Records in order of time.
 pub(super) struct Delivery {
-    pub records: Vec<Record>,
+    pub records: Vec<Record<'static>>,
     pub complete_until_ns: u64,
     bytes: usize,
 }
@@ -35,13 +37,13 @@ pub(super) struct ReaderThread {
 }
 
 impl ReaderThread {
-    pub fn start(rings: Vec<Ring>) -> io::Result<Self> {
+    pub fn start(rings: Vec<Ring>, decoder: SharedDecoder) -> io::Result<Self> {
         let (sender, deliveries) = mpsc::channel();
         let shared = Arc::<Shared>::default();
         let its_own = shared.clone();
         let thread = std::thread::Builder::new()
             .name("whyslow-read".into())
-            .spawn(move || run(rings, &sender, &its_own))?;
+            .spawn(move || run(rings, &decoder, &sender, &its_own))?;
         Ok(Self { deliveries, shared, thread: Some(thread) })
     }
 
@@ -60,13 +62,16 @@ impl ReaderThread {
     }
 }
 
-fn run(mut rings: Vec<Ring>, sender: &Sender<Delivery>, shared: &Shared) {
+fn run(mut rings: Vec<Ring>, decoder: &SharedDecoder, sender: &Sender<Delivery>, shared: &Shared) {
     own_process::wake_promptly();
     let mut records = Vec::new();
     loop {
         let is_last = shared.stop.load(Ordering::Acquire);
         let complete_until_ns = if is_last { u64::MAX } else { clock::now_ns() };
-        rings.iter_mut().for_each(|ring| ring.drain(&mut records));
+        for ring in &mut rings {
+            let decoder = decoder.read();
+            ring.drain(|bytes| records.extend(decoder.decode(bytes).map(Record::into_owned)));
+        }
         records.sort_by_key(|record| record.time_ns);
         // A later record may depend on one that reached another CPU's buffer just after we emptied that.
         let later = records.split_off(records.partition_point(|record| record.time_ns <= complete_until_ns));
@@ -74,8 +79,8 @@ fn run(mut rings: Vec<Ring>, sender: &Sender<Delivery>, shared: &Shared) {
         let mut bytes = 0;
         for record in &mut records {
             match &record.body {
-                RecordBody::Sample(_) if is_behind => record.body = RecordBody::Lost { records: 1 },
-                RecordBody::Sample(sample) => bytes += sample.user_stack.len(),
+                Body::Sample(_) if is_behind => record.body = Body::Lost { records: 1 },
+                Body::Sample(sample) => bytes += size_of::<Record>() + sample.user_stack.len(),
                 _ => {}
             }
         }

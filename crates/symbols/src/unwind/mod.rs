@@ -128,6 +128,22 @@ impl Registers {
         registers
     }
 
+    /// From the registers in `mask`, which is in perf_event's numbering. `None` without the two that a walk needs.
+    pub fn sampled(arch: Arch, mask: u64, values: impl Iterator<Item = u64>) -> Option<Self> {
+        /// After ax, bx, cx, dx, si, di, bp, sp and ip come the flags and segments, and then r8 to r15.
+        const X86_64_FIRST: [u16; 9] = [0, 3, 2, 1, 4, 5, 6, 7, 16];
+        let mut registers = Self::all(arch, &[]);
+        for (bit, value) in (0..64u16).filter(|bit| mask >> bit & 1 == 1).zip(values) {
+            match (arch, bit) {
+                (Arch::Aarch64, _) => registers.set(bit, Some(value)),
+                (Arch::X86_64, 0..9) => registers.set(X86_64_FIRST[usize::from(bit)], Some(value)),
+                (Arch::X86_64, 16..24) => registers.set(bit - 8, Some(value)),
+                (Arch::X86_64, _) => {}
+            }
+        }
+        registers.get(arch.convention().sp).and(registers.get(arch.convention().pc)).map(|_| registers)
+    }
+
     fn get(&self, number: u16) -> Option<u64> {
         self.values.get(usize::from(number)).copied().filter(|_| self.known >> number & 1 == 1)
     }

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::rule::{Cfa, Rule, Saved};
 use super::{Call, Cfi, CodeAddress, aarch64, x86_64};
+use crate::disassemble::{Flow, flows};
 use crate::go::{GoFunction, GoTable};
 use crate::{Arch, Binary};
 
@@ -36,6 +37,12 @@ impl UnwindTables {
 
     pub fn binary(&self) -> &Arc<Binary> {
         &self.binary
+    }
+
+    /// The address and flow of each instruction of the function that holds `address`.
+    pub fn function_flows(&self, address: u64) -> Option<Vec<(u64, Flow)>> {
+        let range = self.cfi.function_range(&self.binary, address)?;
+        Some(flows(self.binary.arch, range.start, self.binary.bytes(range)?))
     }
 
     pub(super) fn rule(&self, address: CodeAddress) -> Found {

@@ -1,19 +1,28 @@
-//! Timer sampling through perf_event_open(2).
+//! Sampling through perf_event_open(2).
 
-mod record;
 mod ring;
+mod sampled;
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use perf_event_open_sys::{bindings as abi, ioctls};
-pub use record::{Record, RecordBody, Sample};
 pub use ring::{Ring, wait_for_data};
+pub use sampled::{Interval, SampledEvent};
 
 use crate::{Pid, check, regs};
 
 /// The most stack that the kernel copies into a sample.
 pub const MAX_STACK_COPY: u32 = 65_528;
+
+const SAMPLE_TYPE: u32 = abi::PERF_SAMPLE_IDENTIFIER
+    | abi::PERF_SAMPLE_IP
+    | abi::PERF_SAMPLE_TID
+    | abi::PERF_SAMPLE_TIME
+    | abi::PERF_SAMPLE_CPU
+    | abi::PERF_SAMPLE_CALLCHAIN
+    | abi::PERF_SAMPLE_REGS_USER
+    | abi::PERF_SAMPLE_STACK_USER;
 
 /// Whose execution an event follows.
 #[derive(Clone, Copy)]
@@ -26,6 +35,7 @@ pub enum Scope<'a> {
 
 #[derive(Clone, Copy, Debug)]
 pub struct TimerConfig {
+    /// With 0 it takes no samples, and only reports threads and mappings.
     pub period_ns: u64,
     pub sample_kernel: bool,
     /// A multiple of 8.
@@ -39,38 +49,53 @@ pub struct TimerConfig {
 /// One sampling event on one CPU.
 pub struct Event {
     fd: OwnedFd,
+    attr: Box<abi::perf_event_attr>,
+}
+
+impl TimerConfig {
+    /// What the timer has in common with the events that share its buffers.
+    fn attr(&self, scope: Scope) -> abi::perf_event_attr {
+        let mut attr = abi::perf_event_attr {
+            size: size_of::<abi::perf_event_attr>() as u32,
+            sample_type: SAMPLE_TYPE.into(),
+            read_format: abi::PERF_FORMAT_TOTAL_TIME_RUNNING.into(),
+            sample_regs_user: regs::PERF_MASK,
+            sample_stack_user: self.stack_bytes,
+            clockid: libc::CLOCK_MONOTONIC,
+            ..Default::default()
+        };
+        attr.__bindgen_anon_2.wakeup_watermark = self.wakeup_bytes;
+        attr.set_watermark(1);
+        attr.set_disabled(1);
+        attr.set_enable_on_exec(self.enable_on_exec.into());
+        attr.set_inherit(matches!(scope, Scope::Thread(_)).into());
+        attr.set_exclude_callchain_user(1);
+        attr.set_exclude_callchain_kernel((!self.sample_kernel).into());
+        attr.set_sample_id_all(1);
+        attr.set_use_clockid(1);
+        attr
+    }
 }
 
 impl Event {
     pub fn open_timer(config: &TimerConfig, scope: Scope, cpu: u32) -> io::Result<Self> {
-        let mut attr = abi::perf_event_attr {
-            type_: abi::PERF_TYPE_SOFTWARE,
-            size: size_of::<abi::perf_event_attr>() as u32,
-            config: abi::PERF_COUNT_SW_CPU_CLOCK.into(),
-            sample_type: record::SAMPLE_TYPE,
-            sample_regs_user: regs::PERF_MASK,
-            sample_stack_user: config.stack_bytes,
-            clockid: libc::CLOCK_MONOTONIC,
-            ..Default::default()
-        };
-        attr.__bindgen_anon_1.sample_period = config.period_ns;
-        attr.__bindgen_anon_2.wakeup_watermark = config.wakeup_bytes;
-        attr.set_watermark(1);
-        attr.set_disabled(1);
-        attr.set_enable_on_exec(config.enable_on_exec.into());
-        attr.set_inherit(matches!(scope, Scope::Thread(_)).into());
+        let mut attr = config.attr(scope);
+        attr.type_ = abi::PERF_TYPE_SOFTWARE;
+        attr.config = if config.period_ns > 0 { abi::PERF_COUNT_SW_CPU_CLOCK } else { abi::PERF_COUNT_SW_DUMMY }.into();
+        attr.__bindgen_anon_1.sample_period = config.period_ns.max(1);
         attr.set_exclude_kernel((!config.sample_kernel).into());
         attr.set_exclude_hv(1);
         attr.set_exclude_idle(1);
-        attr.set_exclude_callchain_user(1);
-        attr.set_exclude_callchain_kernel((!config.sample_kernel).into());
         attr.set_mmap(1);
         attr.set_mmap2(1);
         attr.set_comm(1);
         attr.set_comm_exec(1);
         attr.set_task(1);
-        attr.set_sample_id_all(1);
-        attr.set_use_clockid(1);
+        Self::open(attr, scope, cpu, None)
+    }
+
+    fn open(mut attr: abi::perf_event_attr, scope: Scope, cpu: u32, leader: Option<&Self>) -> io::Result<Self> {
+        let leader = leader.map_or(-1, |leader| leader.fd.as_raw_fd());
         let (target, flags) = match scope {
             Scope::Thread(tid) => (tid, 0),
             Scope::Cgroup(folder) => (folder.as_raw_fd(), abi::PERF_FLAG_PID_CGROUP),
@@ -80,10 +105,10 @@ impl Event {
         // SAFETY: `attr` is initialized and states its own size; on success the descriptor is new and ours.
         let fd = unsafe {
             OwnedFd::from_raw_fd(check(perf_event_open_sys::perf_event_open(
-                &mut attr, target, cpu as i32, -1, flags,
+                &mut attr, target, cpu as i32, leader, flags,
             ))?)
         };
-        Ok(Self { fd })
+        Ok(Self { fd, attr: attr.into() })
     }
 
     pub fn enable(&self) -> io::Result<()> {
@@ -92,7 +117,7 @@ impl Event {
     }
 
     pub fn try_clone(&self) -> io::Result<Self> {
-        Ok(Self { fd: self.fd.try_clone()? })
+        Ok(Self { fd: self.fd.try_clone()?, attr: self.attr.clone() })
     }
 
     /// Sends this event's records to the ring of `owner`, which is on the same CPU.

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use perf_event_open_sys::bindings::perf_event_mmap_page;
 
-use super::{Event, Record};
+use super::Event;
 use crate::{clock, memory};
 
 const HEADER_BYTES: usize = 8;
@@ -45,8 +45,8 @@ impl Ring {
         &self.event
     }
 
-    /// Moves every waiting record to `records`.
-    pub fn drain(&mut self, records: &mut Vec<Record>) {
+    /// Gives `each` the bytes of every waiting record.
+    pub fn drain(&mut self, mut each: impl FnMut(&[u8])) {
         let control = self.control.as_ptr();
         // SAFETY: both fields are aligned, live as long as the mapping, and are accessed atomically by the kernel.
         let (head, tail) = unsafe {
@@ -69,7 +69,7 @@ impl Ring {
                 joined.extend_from_slice(self.published(0, size - bytes.len()));
                 bytes = &joined;
             }
-            records.extend(Record::parse(bytes));
+            each(bytes);
             position += size as u64;
         }
         tail.store(end, Ordering::Release);

@@ -21,7 +21,7 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    pub(crate) fn path_from(name: &[u8]) -> PathBuf {
+    fn path_from(name: &[u8]) -> PathBuf {
         OsStr::from_bytes(name.strip_suffix(b" (deleted)").unwrap_or(name)).into()
     }
 

@@ -8,11 +8,6 @@ pub const FIRST_ARG_SURVIVES: bool = false;
 
 /// x0 to x30, sp and pc, in perf's numbering.
 pub(crate) const PERF_MASK: u64 = (1 << 33) - 1;
-/// The DWARF number of each register in `PERF_MASK`.
-pub(crate) const PERF_TO_DWARF: [usize; DWARF_COUNT] = [
-    0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28,
-    29, 30, 31, 32,
-];
 
 const SVC_0: [u8; 4] = 0xd400_0001_u32.to_le_bytes();
 

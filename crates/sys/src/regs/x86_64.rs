@@ -8,9 +8,6 @@ pub const FIRST_ARG_SURVIVES: bool = true;
 
 /// ax, bx, cx, dx, si, di, bp, sp, ip, and r8 to r15, in perf's numbering.
 pub(crate) const PERF_MASK: u64 = 0x00ff_01ff;
-/// The DWARF number of each register in `PERF_MASK`.
-pub(crate) const PERF_TO_DWARF: [usize; DWARF_COUNT] =
-    [0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15];
 
 const RESUME_FLAG: u64 = 1 << 16;
 

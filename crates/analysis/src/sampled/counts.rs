@@ -1,0 +1,178 @@
+//! Each event's count for any part of a program, and the ratios between them.
+//!
+//! A count is the sum of the periods of the event's own samples in that part. A ratio of two counts thus has the
+//! sampling error of both, and is left out where either has few samples.
+
+use std::hash::Hash;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use whyslow_profile::{Event, EventRole, EventSample, LocationId, Skid};
+
+use super::RecordedTotals;
+use crate::{Ratio, Selection};
+
+/// With fewer samples, a count could be off by half.
+const FEWEST_FOR_RATIO: u64 = 16;
+/// An event that had a counter for less of the time says too little about the rest to be scaled up.
+const LEAST_COVERAGE: f64 = 0.01;
+/// Name, part and whole.
+const RATIOS: [(&str, EventRole, EventRole); 4] = [
+    ("IPC", EventRole::Instructions, EventRole::Cycles),
+    ("mispredict rate", EventRole::BranchMisses, EventRole::Branches),
+    ("cache miss rate", EventRole::CacheMisses, EventRole::CacheReferences),
+    ("L1 miss rate", EventRole::L1LoadMisses, EventRole::L1Loads),
+];
+
+/// The events of the selection as a whole.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Events<'a> {
+    /// In the order of `EventFigures::counts`.
+    pub rows: Vec<EventRow<'a>>,
+    pub totals: EventFigures<'a>,
+    pub branch_records: Option<RecordedTotals>,
+    pub memory_samples: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EventRow<'a> {
+    pub event: &'a Event,
+    /// That of most of its samples.
+    pub skid: Skid,
+}
+
+/// Every list of one report has the same entries in the same order.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct EventFigures<'a> {
+    pub counts: Vec<EventCount<'a>>,
+    pub ratios: Vec<EventRatio>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EventCount<'a> {
+    pub event: &'a Event,
+    /// Scaled up for the time in which it had no counter.
+    pub count: f64,
+    pub samples: u64,
+    /// Of the event's count in the selection.
+    pub share: f64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EventRatio {
+    pub name: Rc<str>,
+    /// It is a part of a whole.
+    pub is_share: bool,
+    /// `None` with too few samples.
+    pub value: Option<Ratio>,
+}
+
+struct RatioDefinition {
+    name: Rc<str>,
+    /// Columns.
+    part: usize,
+    whole: usize,
+    scale: f64,
+    is_share: bool,
+}
+
+/// A count and a number of samples for each column.
+pub(crate) type Tally = Vec<(u64, u64)>;
+
+/// The events that have samples, as the columns of a table.
+pub(crate) struct Columns<'s, 'a> {
+    selection: &'s Selection<'a>,
+    events: Vec<&'a Event>,
+    /// By event id.
+    column_of: Vec<usize>,
+    ratios: Vec<RatioDefinition>,
+    totals: Tally,
+}
+
+fn ratio_definitions(events: &[&Event]) -> Vec<RatioDefinition> {
+    // Counts of different modes do not divide.
+    let modes = |column: usize| (events[column].excludes_user, events[column].excludes_kernel);
+    let partner = |part: usize, role: EventRole| (0..events.len()).find(|whole| events[*whole].role() == role && modes(*whole) == modes(part));
+    let mut definitions: Vec<RatioDefinition> = Vec::new();
+    for (name, part_role, whole_role) in RATIOS {
+        let mut parts = (0..events.len()).filter(|part| events[*part].role() == part_role);
+        let pair = parts.find_map(|part| Some((part, partner(part, whole_role)?)));
+        let is_share = whole_role != EventRole::Cycles;
+        definitions.extend(pair.map(|(part, whole)| RatioDefinition { name: name.into(), part, whole, scale: 1.0, is_share }));
+    }
+    let is_trouble = |role| {
+        use EventRole::*;
+        matches!(role, Other | BranchMisses | CacheMisses | L1LoadMisses | TlbMisses | CodeMisses)
+    };
+    for part in (0..events.len()).filter(|part| is_trouble(events[*part].role()) && !events[*part].is_automatic) {
+        let name = format!("{}/1k instructions", events[part].name).into();
+        let whole = partner(part, EventRole::Instructions);
+        definitions.extend(whole.map(|whole| RatioDefinition { name, part, whole, scale: 1000.0, is_share: false }));
+    }
+    definitions
+}
+
+impl<'s, 'a> Columns<'s, 'a> {
+    /// `None` if the profile has no samples of events.
+    pub fn new(selection: &'s Selection<'a>) -> Option<Self> {
+        let profile = selection.profile;
+        let mut has_samples = vec![false; profile.events.len()];
+        profile.event_samples.iter().for_each(|sample| has_samples[sample.event as usize] = true);
+        let events: Vec<_> = profile.events.iter().filter(|event| has_samples[event.id as usize]).collect();
+        events.first()?;
+        let column_of = profile.events.iter().map(|event| events.partition_point(|own| own.id < event.id)).collect();
+        let mut columns = Self { selection, ratios: ratio_definitions(&events), events, column_of, totals: Tally::new() };
+        columns.totals = columns.tally(|_, _| Some(())).remove(&()).unwrap_or_else(|| vec![(0, 0); columns.events.len()]);
+        Some(columns)
+    }
+
+    /// Of the selected samples, by a key for each sample and its instruction.
+    pub fn tally<K: Hash + Eq>(&self, mut key: impl FnMut(&'a EventSample, LocationId) -> Option<K>) -> FxHashMap<K, Tally> {
+        let mut tallies = FxHashMap::default();
+        for (sample, leaf) in self.selection.event_samples() {
+            let Some(key) = key(sample, leaf) else { continue };
+            let tally = tallies.entry(key).or_insert_with(|| vec![(0u64, 0); self.events.len()]);
+            let (count, samples) = &mut tally[self.column_of[sample.event as usize]];
+            (*count, *samples) = (count.saturating_add(sample.count), *samples + 1);
+        }
+        tallies
+    }
+
+    /// `None` is for a part that has no samples.
+    pub fn figures(&self, tally: Option<&Tally>) -> EventFigures<'a> {
+        let count = |(column, event): (usize, &&'a Event)| {
+            let (count, samples) = tally.map_or((0, 0), |tally| tally[column]);
+            let coverage = event.coverage.filter(|coverage| (LEAST_COVERAGE..1.0).contains(coverage)).unwrap_or(1.0);
+            EventCount { event, count: count as f64 / coverage, samples, share: crate::share(count, self.totals[column].0) }
+        };
+        let counts: Vec<_> = self.events.iter().enumerate().map(count).collect();
+        let ratio = |definition: &RatioDefinition| {
+            let (part, whole) = (&counts[definition.part], &counts[definition.whole]);
+            let value = (part.samples.min(whole.samples) >= FEWEST_FOR_RATIO && whole.count > 0.0).then(|| {
+                let value = definition.scale * part.count / whole.count;
+                let factor = (1.96 * (1.0 / part.samples as f64 + 1.0 / whole.samples as f64).sqrt()).exp();
+                Ratio { value, interval: Some((value / factor, value * factor)) }
+            });
+            EventRatio { name: definition.name.clone(), is_share: definition.is_share, value }
+        };
+        EventFigures { ratios: self.ratios.iter().map(ratio).collect(), counts }
+    }
+
+    pub fn overview(&self) -> Events<'a> {
+        let (mut skids, mut memory_samples) = (vec![[0u64; Skid::ALL.len()]; self.events.len()], 0);
+        for (sample, _) in self.selection.event_samples() {
+            skids[self.column_of[sample.event as usize]][sample.skid as usize] += 1;
+            memory_samples += u64::from(sample.access().is_some());
+        }
+        let row = |(event, skids): (&&'a Event, [u64; Skid::ALL.len()])| EventRow {
+            event,
+            skid: Skid::ALL.into_iter().rev().max_by_key(|skid| skids[*skid as usize]).unwrap_or(Skid::Unbounded),
+        };
+        Events {
+            rows: self.events.iter().zip(skids).map(row).collect(),
+            totals: self.figures(Some(&self.totals)),
+            branch_records: RecordedTotals::of(self.selection),
+            memory_samples,
+        }
+    }
+}

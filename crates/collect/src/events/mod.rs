@@ -1,0 +1,187 @@
+//! Samples of events, from the kernel's buffers or from a perf.data file: both take this one way into a profile.
+
+mod data_names;
+mod kernel_space;
+mod sample_stack;
+mod skid;
+
+use data_names::DataNames;
+pub(crate) use kernel_space::{CORE_PREFIX, KernelSpace};
+use rustc_hash::FxHashMap;
+use skid::SkidCorrector;
+use whyslow_formats::perf::{self, Attr, Body, Decoder, Record};
+use whyslow_profile::{EMPTY_STACK, Event, EventId, EventRole, EventSample, LocationId, MemoryAccess, SampleDetail, SampleMode, Skid, TakenBranch};
+use whyslow_symbols::Arch;
+use whyslow_sys::procfs::Mapping;
+
+use crate::stacks::Recorder;
+use crate::store::Store;
+
+/// One sample, and where it is from.
+struct Raw<'a> {
+    pid: i32,
+    time_ns: u64,
+    attr: &'a Attr,
+    sample: &'a perf::Sample<'a>,
+}
+
+pub(crate) struct EventRecorder {
+    pub kernel: KernelSpace,
+    /// `None` if we cannot unwind its stacks.
+    pub arch: Option<Arch>,
+    /// Whether a precise sample that is not marked exact is one instruction late, as Intel's are.
+    pub is_intel: bool,
+    pub events: Vec<Event>,
+    pub sample_counts: Vec<u64>,
+    /// For each of the decoder's events so far, the profile's. `None` if it counts nothing.
+    ids: Vec<Option<EventId>>,
+    /// By id and thread.
+    last_counts: FxHashMap<(u64, i32), u64>,
+    skid: SkidCorrector,
+    data_names: DataNames,
+    /// By location.
+    hits: Vec<u64>,
+    locations: Vec<LocationId>,
+}
+
+pub(crate) fn mapping_from(mapping: &perf::Mapping) -> Mapping {
+    let &perf::Mapping { ref addresses, file_offset, inode, executable, ref path, .. } = mapping;
+    Mapping { start: addresses.start, end: addresses.end, file_offset, inode, executable, path: path.clone() }
+}
+
+impl EventRecorder {
+    pub fn new(kernel: KernelSpace) -> Self {
+        Self {
+            kernel,
+            arch: None,
+            is_intel: false,
+            events: Vec::new(),
+            sample_counts: Vec::new(),
+            ids: Vec::new(),
+            last_counts: FxHashMap::default(),
+            skid: SkidCorrector::default(),
+            data_names: DataNames::default(),
+            hits: Vec::new(),
+            locations: Vec::new(),
+        }
+    }
+
+    /// Puts the decoder's new events into the profile. The copies that a hybrid processor needs become one.
+    pub fn describe_events(&mut self, decoder: &Decoder, recorder: &Recorder) {
+        for info in &decoder.events[self.ids.len()..] {
+            let event = info.describe(self.events.len() as EventId);
+            let twin = self.events.iter().find(|known| known.name == event.name && info.is_for_one_kind_of_core());
+            let event = twin.cloned().unwrap_or(event);
+            self.add_event(Some(event).filter(|_| !info.attr.is_dummy()), &recorder.store);
+        }
+    }
+
+    /// Says which of the profile's events the decoder's next one is, if any.
+    pub fn add_event(&mut self, event: Option<Event>, store: &Store) {
+        self.ids.push(event.as_ref().map(|event| event.id));
+        if let Some(event) = event.filter(|event| event.id as usize == self.events.len()) {
+            store.pending().facts.events.push(event.clone());
+            self.events.push(event);
+            self.sample_counts.push(0);
+        }
+    }
+
+    /// The profile's id for one of the decoder's events.
+    pub fn id_of(&self, event: usize) -> Option<EventId> {
+        self.ids.get(event).copied().flatten()
+    }
+
+    /// Does nothing unless the record is a sample.
+    pub fn add(&mut self, decoder: &Decoder, record: &Record, recorder: &mut Recorder) {
+        let &Record { time_ns, pid, tid, body: Body::Sample(ref sample) } = record else { return };
+        self.describe_events(decoder, recorder);
+        let Some(event) = self.id_of(sample.event) else { return };
+        let raw = Raw { pid, time_ns, attr: &decoder.events[sample.event].attr, sample };
+        let truncated = self.locate_stack(&raw, recorder);
+        let branches = self.branches(&raw, recorder);
+        let skid = self.correct_skid(&raw, event, &branches, recorder);
+        self.count_hit(self.locations[0]);
+        let access = sample.access().map(|access| MemoryAccess {
+            data: self.data_names.id(pid, access.address, &self.kernel, recorder),
+            ..access
+        });
+        let mut own = EventSample {
+            time_ns: time_ns.saturating_sub(recorder.origin_ns),
+            count: sample.period,
+            event,
+            thread: recorder.tasks.thread_id(pid, tid, &mut recorder.interner),
+            stack: recorder.interner.push(EMPTY_STACK, &self.locations),
+            cpu: sample.cpu.unwrap_or(EventSample::UNKNOWN_CPU),
+            mode: if sample.mode == perf::Mode::User { SampleMode::User } else { SampleMode::Kernel },
+            truncated,
+            skid,
+            detail: None,
+        };
+        let mut pending = recorder.store.pending();
+        for (id, total) in sample.group_counts() {
+            // An inherited event counts anew in each thread.
+            let last = self.last_counts.insert((id, if raw.attr.is_inherited() { tid } else { 0 }), total);
+            let count = total.saturating_sub(last.unwrap_or(0)).min(EventSample::MAX_COUNT);
+            match decoder.event_with_id(id).and_then(|member| self.id_of(member)) {
+                Some(member) if member == event => own.count = count,
+                Some(member) if count > 0 => {
+                    pending.event_samples.push(EventSample { event: member, count, skid: Skid::ReadAlong, ..own.clone() })
+                }
+                _ => {}
+            }
+        }
+        own.detail = (access.is_some() || !branches.is_empty()).then(|| Box::new(SampleDetail { access, branches }));
+        pending.event_samples.push(own);
+        self.sample_counts[event as usize] += 1;
+        recorder.sample_count += 1;
+    }
+
+    fn branches(&mut self, raw: &Raw, recorder: &mut Recorder) -> Box<[TakenBranch]> {
+        // A record does not say in which mode either end of a branch was.
+        let mut locate = |address: u64| {
+            recorder.locate_code(raw.pid, address, raw.time_ns).unwrap_or_else(|| match self.kernel.may_hold(address) {
+                true => self.kernel.locate(address, &mut recorder.interner),
+                false => recorder.interner.in_unknown_code(address),
+            })
+        };
+        let entries = raw.sample.branches().rev().filter(|_| !raw.attr.has_call_stack_in_branches());
+        let taken = |perf::BranchEntry { from, to, mispredicted, cycles, wrong_path }| TakenBranch {
+            from: locate(from),
+            to: locate(to),
+            cycles,
+            mispredicted,
+            wrong_path,
+        };
+        entries.map(taken).collect()
+    }
+
+    /// Moves the innermost location back to the instruction that caused the event, if that is certain.
+    fn correct_skid(&mut self, raw: &Raw, event: EventId, branches: &[TakenBranch], recorder: &mut Recorder) -> Skid {
+        let event = &self.events[event as usize];
+        if raw.sample.is_exact || raw.attr.is_raised_by_kernel() {
+            return Skid::None;
+        } else if !self.is_intel || raw.attr.precision() == 0 || event.role() == EventRole::Clock {
+            return Skid::Unbounded;
+        }
+        let last_branch = branches.last().filter(|_| event.has_all_branches);
+        match self.skid.cause(raw, event.role(), self.locations[0], last_branch, recorder) {
+            Some(cause) => {
+                self.locations[0] = cause;
+                Skid::Corrected
+            }
+            None => Skid::OneInstruction,
+        }
+    }
+
+    fn count_hit(&mut self, location: LocationId) {
+        self.hits.resize(self.hits.len().max(location as usize + 1), 0);
+        self.hits[location as usize] += 1;
+    }
+
+    /// Has the code kept in which the samples so far fell, hottest first.
+    pub fn report_hits(&mut self, recorder: &mut Recorder) {
+        let mut hits: Vec<_> = (0..).zip(self.hits.drain(..)).filter(|(_, hits)| *hits > 0).collect();
+        hits.sort_by_key(|(_, hits)| std::cmp::Reverse(*hits));
+        hits.into_iter().for_each(|(location, hits)| recorder.interner.count_hits(location, hits));
+    }
+}

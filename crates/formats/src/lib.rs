@@ -1,0 +1,4 @@
+//! Other tools' profile formats.
+#![forbid(unsafe_code)]
+
+pub mod perf;

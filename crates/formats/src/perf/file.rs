@@ -1,0 +1,248 @@
+//! A perf.data file, in either of its forms: sections that a header points to, or one stream of records for a pipe.
+
+use std::io::{self, Read, Seek, SeekFrom};
+
+use super::features::{self, Machine};
+use super::input::{Input, words};
+use super::order::Sorter;
+use super::record::SAMPLE;
+use super::stream::{Buffer, Damaged, Decompressor, HEADER_BYTES};
+use super::{Attr, Decoder, Record};
+
+const MAGIC: &[u8; 8] = b"PERFILE2";
+const SWAPPED_MAGIC: &[u8; 8] = b"2ELIFREP";
+const FIRST_MAGIC: &[u8; 8] = b"PERFFILE";
+const PIPE_HEADER_BYTES: u64 = 16;
+const FILE_HEADER_BYTES: u64 = 104;
+/// An attribute of the first kind, and the place of its ids.
+const SMALLEST_ATTR_ENTRY: u64 = 64 + 16;
+const MAX_SECTION_BYTES: u64 = 64 << 20;
+const MAX_EVENTS: usize = 1 << 14;
+
+/// The records that perf writes itself.
+const ATTR: u32 = 64;
+const TRACING_DATA: u32 = 66;
+const BUILD_ID: u32 = 67;
+const FINISHED_ROUND: u32 = 68;
+const TRACE_INFO: u32 = 70;
+const TRACE_DATA: u32 = 71;
+const EVENT_UPDATE: u32 = 78;
+const FEATURE: u32 = 80;
+const COMPRESSED: u32 = 81;
+const COMPRESSED_ALIGNED: u32 = 83;
+const UPDATE_OF_NAME: u64 = 2;
+/// No kind of record comes near this.
+const IMPLAUSIBLE_KIND: u32 = 1 << 12;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it is a perf.data file from a big-endian machine, which whyslow cannot read; use `perf report`")]
+    BigEndian,
+    #[error("it is a perf.data file from before Linux 3.4, which whyslow cannot read; use `perf report`")]
+    TooOld,
+    #[error("it is a perf.data file that is cut off or damaged before any data; record or copy it again")]
+    Damaged,
+    #[error("this perf.data has sections, so it cannot come through a pipe; name the file, or use `perf record -o -`")]
+    NotSeekable,
+    #[error("it is one part of a `perf record --threads` folder; join them with `perf inject -i FOLDER -o FILE`")]
+    SeveralFiles,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// What could not be read.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Trouble {
+    pub is_cut: bool,
+    pub is_damaged: bool,
+    pub unreadable_samples: u64,
+    /// The kind of hardware trace that was passed over.
+    pub skipped_trace: Option<&'static str>,
+}
+
+/// What is known of a recording. In a pipe it is learnt on the way, ahead of the samples that need it.
+#[derive(Default)]
+pub struct Source {
+    pub decoder: Decoder,
+    pub machine: Machine,
+    pub trouble: Trouble,
+}
+
+pub struct File<R> {
+    input: R,
+    source: Source,
+    /// `None` if the records run to the end of the input.
+    data_bytes: Option<u64>,
+}
+
+pub fn is_perf_data(magic: &[u8]) -> bool {
+    [MAGIC, SWAPPED_MAGIC, FIRST_MAGIC].iter().any(|known| magic == *known)
+}
+
+fn read_up_to(input: &mut impl Read, length: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    input.take(length.min(MAX_SECTION_BYTES)).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+impl<R: Read + Seek> File<R> {
+    /// `magic` is the first eight bytes, which have been taken from `input`. A stream needs no seeking.
+    pub fn open(magic: &[u8], mut input: R) -> Result<Self, Error> {
+        if magic != MAGIC {
+            return Err(if magic == SWAPPED_MAGIC { Error::BigEndian } else { Error::TooOld });
+        }
+        let header_bytes = Input(&read_up_to(&mut input, 8)?).u64().ok_or(Error::Damaged)?;
+        let mut file = Self { input, source: Source::default(), data_bytes: None };
+        if header_bytes != PIPE_HEADER_BYTES {
+            file.read_sections(header_bytes)?;
+        }
+        Ok(file)
+    }
+
+    /// `place` is an offset and a size. `None` if the file does not have all of it.
+    fn section(&mut self, place: &[u8]) -> io::Result<Option<Vec<u8>>> {
+        let mut place = Input(place);
+        match place.u64().zip(place.u64()) {
+            Some((offset, size)) => self.bytes_at(offset, size),
+            None => Ok(None),
+        }
+    }
+
+    fn bytes_at(&mut self, offset: u64, size: u64) -> io::Result<Option<Vec<u8>>> {
+        if self.input.seek(SeekFrom::Start(offset)).is_err() {
+            return Ok(None);
+        }
+        Ok(Some(read_up_to(&mut self.input, size)?).filter(|bytes| bytes.len() as u64 == size))
+    }
+
+    fn read_sections(&mut self, header_bytes: u64) -> Result<(), Error> {
+        let header = read_up_to(&mut self.input, header_bytes.min(FILE_HEADER_BYTES).saturating_sub(16))?;
+        let [entry_bytes, _, _, data_offset, data_bytes, _, _, ref feature_bits @ ..] = words(&header).collect::<Vec<_>>()[..]
+        else {
+            return Err(Error::Damaged);
+        };
+        self.input.stream_position().map_err(|_| Error::NotSeekable)?;
+        let attrs = self.section(&header[8..])?.filter(|_| entry_bytes >= SMALLEST_ATTR_ENTRY).ok_or(Error::Damaged)?;
+        // Together the lists of ids are no longer than one section, wherever they claim to be.
+        let mut id_bytes = 0;
+        for entry in attrs.chunks_exact(entry_bytes as usize).take(MAX_EVENTS) {
+            let (attr, place) = entry.split_at(entry.len() - 16);
+            let ids = self.section(place)?.filter(|_| id_bytes < MAX_SECTION_BYTES).ok_or(Error::Damaged)?;
+            id_bytes += ids.len() as u64;
+            self.source.decoder.add_event(Attr::parse(attr), words(&ids));
+        }
+        let features = (0..64).filter(|bit| feature_bits.first().is_some_and(|bits| bits >> bit & 1 == 1));
+        if features.clone().any(|feature| feature == features::IN_SEVERAL_FILES) {
+            return Err(Error::SeveralFiles);
+        }
+        // perf writes the size, and the sections after the data, only when it ends properly.
+        self.data_bytes = Some(data_bytes).filter(|bytes| *bytes > 0);
+        self.source.trouble.is_cut = data_bytes == 0;
+        for (index, feature) in (0..).zip(features).filter(|(_, feature)| data_bytes > 0 && features::USED.contains(feature)) {
+            let place = self.bytes_at(data_offset.saturating_add(data_bytes).saturating_add(16 * index), 16)?;
+            match self.section(&place.unwrap_or_default())? {
+                Some(bytes) => drop(self.source.machine.add_feature(feature, &bytes, &mut self.source.decoder)),
+                None => self.source.trouble.is_cut = true,
+            }
+        }
+        self.input.seek(SeekFrom::Start(data_offset)).map_err(|_| Error::Damaged)?;
+        Ok(())
+    }
+
+    /// Gives `each` the kernel's records in order of time, as far as the file is whole.
+    pub fn read(self, each: impl FnMut(&Source, Record)) -> Result<Source, Error> {
+        let mut input = self.input.take(self.data_bytes.unwrap_or(u64::MAX));
+        let mut walk = Walk { source: self.source, sorter: Sorter::default(), each };
+        let (mut buffer, mut decompressor) = (Buffer::new(), Decompressor::new()?);
+        let is_damaged = loop {
+            let record = match buffer.next_record() {
+                Ok(Some(record)) => record,
+                Ok(None) => match buffer.read_from(&mut input)? {
+                    true => continue,
+                    false => break false,
+                },
+                Err(Damaged) => break true,
+            };
+            let (kind, mut body) = (Input(record).u32().unwrap_or_default(), Input(&record[HEADER_BYTES..]));
+            // These two are followed by a payload that their size leaves out.
+            let payload_bytes = match kind {
+                TRACING_DATA => body.u32().map(u64::from),
+                TRACE_DATA => body.u64(),
+                COMPRESSED | COMPRESSED_ALIGNED => {
+                    let piece = if kind == COMPRESSED { Some(body.0) } else { body.u64().and_then(|size| body.take(size as usize)) };
+                    piece.and_then(|piece| decompressor.feed(piece, |record| walk.handle(record)).ok()).map(|()| 0)
+                }
+                IMPLAUSIBLE_KIND.. => None,
+                _ => {
+                    walk.handle(record);
+                    continue;
+                }
+            };
+            let Some(payload_bytes) = payload_bytes else { break true };
+            walk.source.trouble.is_cut |= !buffer.skip(payload_bytes, &mut input)?;
+        };
+        let Walk { mut source, mut sorter, mut each } = walk;
+        sorter.finish(|record| source.deliver(record, &mut each));
+        // A stream that shared its pipe with stderr ends with perf's own messages.
+        let is_at_end = buffer.rest().is_empty() || buffer.rest().starts_with(b"[ perf record");
+        source.trouble.is_damaged = is_damaged;
+        source.trouble.is_cut |= !is_damaged && (!is_at_end || (self.data_bytes.is_some() && input.limit() > 0));
+        if source.decoder.events.is_empty() { Err(Error::Damaged) } else { Ok(source) }
+    }
+}
+
+struct Walk<F> {
+    source: Source,
+    sorter: Sorter,
+    each: F,
+}
+
+impl<F: FnMut(&Source, Record)> Walk<F> {
+    fn handle(&mut self, record: &[u8]) {
+        let Self { source, sorter, each } = self;
+        match Input(record).u32().unwrap_or_default() {
+            ..ATTR => match source.decoder.time_of(record) {
+                Some(time_ns) => sorter.add(time_ns, record, |record| source.deliver(record, each)),
+                None => source.deliver(record, each),
+            },
+            FINISHED_ROUND => sorter.end_round(|record| source.deliver(record, each)),
+            kind => drop(source.learn(kind, record)),
+        }
+    }
+}
+
+impl Source {
+    fn deliver(&mut self, bytes: &[u8], each: &mut impl FnMut(&Source, Record)) {
+        match self.decoder.decode(bytes) {
+            Some(record) => each(self, record),
+            None => self.trouble.unreadable_samples += u64::from(Input(bytes).u32() == Some(SAMPLE)),
+        }
+    }
+
+    fn learn(&mut self, kind: u32, record: &[u8]) -> Option<()> {
+        let mut body = Input(&record[HEADER_BYTES..]);
+        match kind {
+            ATTR if self.decoder.events.len() < MAX_EVENTS => {
+                // The first kind of attribute did not state its size.
+                let size = (Input(body.0).u64()? >> 32).max(64);
+                self.decoder.add_event(Attr::parse(body.take(size as usize)?), words(body.0));
+            }
+            BUILD_ID => self.machine.add_build_id(record)?,
+            FEATURE => self.machine.add_feature(body.u64()?, body.0, &mut self.decoder)?,
+            EVENT_UPDATE if body.u64()? == UPDATE_OF_NAME => {
+                let event = self.decoder.event_with_id(body.u64()?)?;
+                self.decoder.events[event].name = Some(body.text());
+            }
+            TRACE_INFO => {
+                self.trouble.skipped_trace = Some(match body.u32()? {
+                    1 => "Intel PT",
+                    2 => "Intel BTS",
+                    3 => "CoreSight ETM",
+                    4 => "Arm SPE",
+                    _ => "hardware",
+                });
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}

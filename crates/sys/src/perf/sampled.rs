@@ -1,0 +1,87 @@
+//! Events other than the timer, which trigger samples of their own into the timer's buffers.
+
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+
+use perf_event_open_sys::{bindings as abi, ioctls};
+
+use super::{Event, Scope, TimerConfig};
+use crate::check;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interval {
+    /// A sample after each so many events.
+    Period(u64),
+    /// The kernel adjusts the period at every tick, for each thread, to give this many samples a second.
+    Rate(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SampledEvent {
+    /// The PMU's type, and the three words that choose one of its events.
+    pub kind: u32,
+    pub config: [u64; 3],
+    pub in_user: bool,
+    pub in_kernel: bool,
+    /// From 0, for any amount of skid, to 3.
+    pub precision: u8,
+    pub interval: Interval,
+    /// With the address, latency and source of the access, and reports of data mappings.
+    pub with_access: bool,
+    /// With the latest taken branches.
+    pub with_branches: bool,
+}
+
+impl Event {
+    /// A member of a group is on a counter whenever its `leader` is, and starts with it.
+    pub fn open_sampled(event: &SampledEvent, timer: &TimerConfig, scope: Scope, cpu: u32, leader: Option<&Self>) -> io::Result<Self> {
+        let mut attr = timer.attr(scope);
+        attr.type_ = event.kind;
+        [attr.config, attr.__bindgen_anon_3.config1, attr.__bindgen_anon_4.config2] = event.config;
+        let (Interval::Period(interval) | Interval::Rate(interval)) = event.interval;
+        attr.__bindgen_anon_1.sample_period = interval;
+        // With a fixed period this field would make a software event take a sample every time.
+        if let Interval::Rate(_) = event.interval {
+            attr.set_freq(1);
+            attr.sample_type |= u64::from(abi::PERF_SAMPLE_PERIOD);
+        }
+        if event.with_access {
+            attr.sample_type |= u64::from(abi::PERF_SAMPLE_ADDR | abi::PERF_SAMPLE_WEIGHT | abi::PERF_SAMPLE_DATA_SRC);
+            attr.set_mmap_data(1);
+        }
+        if event.with_branches {
+            attr.sample_type |= u64::from(abi::PERF_SAMPLE_BRANCH_STACK);
+            attr.branch_sample_type = abi::PERF_SAMPLE_BRANCH_ANY.into();
+        }
+        attr.set_exclude_user((!event.in_user).into());
+        attr.set_exclude_kernel((!event.in_kernel).into());
+        // AMD's IBS refuses every exclusion, so there is none that is not needed.
+        attr.set_exclude_hv((!event.in_user || !event.in_kernel).into());
+        attr.set_precise_ip(event.precision.into());
+        if leader.is_some() {
+            attr.set_disabled(0);
+            attr.set_enable_on_exec(0);
+        }
+        Self::open(attr, scope, cpu, leader)
+    }
+
+    /// The `perf_event_attr` that it was opened with, which says how its records are laid out.
+    pub fn attr_bytes(&self) -> &[u8] {
+        // SAFETY: the struct is plain numbers with no padding, all initialized, and lives as long as `self`.
+        unsafe { std::slice::from_raw_parts((&raw const *self.attr).cast(), size_of::<abi::perf_event_attr>()) }
+    }
+
+    /// What its records, and those of the copies that children inherit, are marked with.
+    pub fn id(&self) -> io::Result<u64> {
+        let mut id = 0;
+        // SAFETY: the descriptor is a perf event, and the kernel writes one u64.
+        check(unsafe { ioctls::ID(self.fd.as_raw_fd(), &mut id) }).map(|_| id)
+    }
+
+    /// Its count, and the nanoseconds for which it was counting, with those of its inherited copies.
+    pub fn reading(&self) -> io::Result<(u64, u64)> {
+        let mut words = [[0; 8]; 2];
+        std::fs::File::from(self.fd.try_clone()?).read_exact(words.as_flattened_mut())?;
+        Ok(words.map(u64::from_ne_bytes).into())
+    }
+}
