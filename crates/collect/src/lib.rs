@@ -8,6 +8,7 @@
 mod accounting;
 mod bursts;
 pub mod capabilities;
+pub mod counting;
 mod error;
 mod naming;
 mod options;
