@@ -7,7 +7,7 @@ use whyslow_symbols::disassemble::{Instruction, disassemble};
 use crate::loops::{Loop, loops};
 use crate::traces::Traces;
 use crate::{
-    AccessRow, BranchRow, Error, Estimate, Mix, Selection, SourcePosition, Throughput, heaviest_first, share,
+    AccessRow, BranchRow, Error, Estimate, EventFigures, Mix, SampledInstruction, Selection, SourcePosition, Throughput, heaviest_first, sampled, share,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +21,9 @@ pub struct Annotation<'a> {
     pub listings: Vec<Listing<'a>>,
     pub throughput: Option<Throughput>,
     pub mix: Option<Mix>,
+    /// The event that shares are of, unless they are of CPU time.
+    pub lead: Option<&'a whyslow_profile::Event>,
+    pub events: EventFigures<'a>,
     pub notes: Vec<String>,
 }
 
@@ -44,6 +47,7 @@ pub struct AnnotatedInstruction<'a> {
     pub executions: Option<Estimate>,
     pub branch: Option<BranchRow<'a>>,
     pub accesses: Vec<AccessRow<'a>>,
+    pub sampled: SampledInstruction<'a>,
 }
 
 /// Annotates the hottest function that `name` can mean. For an inlined one, that is where it was inlined.
@@ -92,9 +96,13 @@ pub fn annotate<'a>(selection: &Selection<'a>, name: &str) -> Result<Annotation<
     add_line_shares(&mut listings);
     let traces = Traces::new(selection);
     traces.iter().for_each(|traces| add_traces(&mut listings, traces, function));
+    let (events, mut sampled) = sampled::by_instruction(selection, function).unwrap_or_default();
+    for instruction in listings.iter_mut().flat_map(|listing| &mut listing.instructions) {
+        instruction.sampled = sampled.remove(&instruction.address).unwrap_or_default();
+    }
 
     let own_name = &selection.function(function).name;
-    let mut notes = Vec::new();
+    let mut notes = sampled::skid_notes(selection, function);
     if wanted.binary_search(&function).is_err() {
         notes.push(format!("{name} was inlined into {own_name}, which is shown."));
     }
@@ -121,6 +129,8 @@ pub fn annotate<'a>(selection: &Selection<'a>, name: &str) -> Result<Annotation<
         listings,
         throughput: traces.as_ref().and_then(|traces| traces.by_function().remove(&function)),
         mix: traces.map(|traces| traces.mix_of(Some(function), usize::MAX)),
+        lead: selection.lead,
+        events,
         notes,
     })
 }
@@ -153,6 +163,7 @@ fn listing<'a>(selection: &Selection<'a>, code: &'a Code, share_at: impl Fn(u64)
             executions: None,
             branch: None,
             accesses: Vec::new(),
+            sampled: SampledInstruction::default(),
         }
     };
     Listing { instructions: decoded.into_iter().zip(shares).map(annotate).collect(), loops }

@@ -3,7 +3,8 @@
 use rustc_hash::FxHashMap;
 use whyslow_profile::{Frame, FunctionId};
 
-use crate::{Selection, SourcePosition, Throughput, heaviest_first, share};
+use crate::sampled::Columns;
+use crate::{EventFigures, Selection, SourcePosition, Throughput, heaviest_first, share};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct FunctionRow<'a> {
@@ -21,6 +22,8 @@ pub struct FunctionRow<'a> {
     /// The functions inlined into this one, and the share of all time in each.
     pub inlined: Vec<(&'a str, f64)>,
     pub throughput: Option<Throughput>,
+    /// Of its own code.
+    pub events: EventFigures<'a>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,7 +46,7 @@ struct Tally<'a> {
 }
 
 /// The Wilson score interval for a share of `count` samples.
-fn interval(share: f64, count: f64) -> (f64, f64) {
+pub(crate) fn interval(share: f64, count: f64) -> (f64, f64) {
     const Z_SQUARED: f64 = 1.96 * 1.96;
     let margin = (Z_SQUARED * (count * share * (1.0 - share) + Z_SQUARED / 4.0)).sqrt();
     let bound =
@@ -95,6 +98,16 @@ pub(crate) fn functions<'a>(
             *tally.callers.entry(caller).or_default() += weight_ns;
         }
     }
+    let columns = Columns::new(selection);
+    let owner = |leaf: u32| {
+        let frames = &selection.profile.frames[leaf as usize];
+        if split_inlined { frames.first() } else { frames.last() }.map(|frame| frame.function)
+    };
+    let events = columns.as_ref().map(|columns| columns.tally(|_, leaf| owner(leaf))).unwrap_or_default();
+    // A function can have samples of other events and none of the one that ranks it.
+    for function in events.keys() {
+        tallies.entry(*function).or_default();
+    }
     let mut tallies: Vec<_> = tallies.into_iter().collect();
     tallies.sort_by_key(|(function, tally)| {
         (std::cmp::Reverse((tally.self_ns, tally.total_ns)), name(*function), *function)
@@ -103,6 +116,7 @@ pub(crate) fn functions<'a>(
     let row = |(function, tally): (FunctionId, Tally<'a>)| FunctionRow {
         id: function,
         throughput: None,
+        events: columns.as_ref().map(|columns| columns.figures(events.get(&function))).unwrap_or_default(),
         name: name(function),
         module: selection.module_name(function),
         self_share: of_all(tally.self_ns),

@@ -9,6 +9,7 @@ mod loops;
 mod overview;
 mod pauses;
 mod places;
+mod sampled;
 mod selection;
 mod summary;
 mod table;
@@ -26,6 +27,11 @@ pub use kernel::KernelRow;
 pub use loops::Loop;
 pub use overview::{Overview, overview};
 pub use places::{Place, SourcePosition};
+pub use sampled::{
+    ContendedLine, EventCount, EventFigures, EventRatio, EventRow, Events, LatencyBand, LevelShare, LineUser,
+    RecordedBlock, RecordedBranch, RecordedPath, RecordedTotals, SampledAccess, SampledInstruction, SampledMemory,
+    SampledView, Service, Sharing, find_event,
+};
 pub use selection::{Filter, Selection};
 pub use summary::{Summary, ThreadRow};
 pub use table::{Key, Table, TableRow, Value, table};
@@ -49,6 +55,8 @@ pub enum Error {
     NoTraces(String),
     #[error("no traced instruction is of the kind `{0}`; there are {1}")]
     NoSuchKind(String, String),
+    #[error("the profile has no event `{0}`; it has {1}")]
+    NoSuchEvent(String, String),
 }
 
 /// `part / whole`, or 0 where there is no whole.

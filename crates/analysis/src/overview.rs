@@ -19,6 +19,7 @@ pub struct Overview<'a> {
     pub throughput: Result<Throughput, String>,
     pub clock_hz: Option<Estimate>,
     pub bursts: Option<BurstStatistics<'a>>,
+    pub events: Option<crate::Events<'a>>,
     pub warnings: Vec<String>,
 }
 
@@ -26,6 +27,7 @@ pub struct Overview<'a> {
 pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<'a> {
     let summary = summary::summary(selection);
     let waits = match (summary.totals.waits_measured, selection.has_all_code()) {
+        (false, _) if summary.run.sampler() == whyslow_profile::Sampler::PerfData => Err("A perf.data file does not show waiting."),
         (false, _) => Err("Waiting is not measured system-wide; record a command, -p or --cgroup for it."),
         (_, false) => Err("Waiting is left out when filtering by module or name."),
         _ => Ok(waits::waits(selection)),
@@ -52,6 +54,7 @@ pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<
         throughput,
         clock_hz: traces.as_ref().and_then(|traces| traces.clock_hz),
         bursts: traces.as_ref().map(Traces::statistics),
+        events: crate::sampled::Columns::new(selection).map(|columns| columns.overview()),
         warnings: warnings::warnings(selection, &summary),
         summary,
     }

@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use whyslow_profile::{
-    Burst, Frame, Function, FunctionId, LocationId, Operation, OperationId, Profile, Sample, StackId, Thread,
+    Burst, Event, EventId, EventSample, Frame, Function, FunctionId, LocationId, Operation, OperationId, Profile, Sample, StackId, Thread,
     ThreadId, Wait,
 };
 
 use crate::Error;
-use crate::pauses;
+use crate::{pauses, sampled};
 
 /// Each list that is not empty must have a match. Patterns may use `*`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,11 +29,18 @@ pub struct Filter {
     pub kinds: Vec<String>,
     pub opcodes: Vec<String>,
     pub data_addresses: Option<Range<u64>>,
+    /// In cycles. It chooses among sampled accesses only.
+    pub least_latency: Option<u32>,
+    /// What shares are of, if not CPU time or the event that is most like it.
+    pub event: Option<EventId>,
 }
 
 pub struct Selection<'a> {
     pub(crate) profile: &'a Profile,
     pub(crate) filter: &'a Filter,
+    /// The event whose samples these are, unless they are the timer's. Every weight is then a count of that event,
+    /// which is nanoseconds only for a clock.
+    pub(crate) lead: Option<&'a Event>,
     /// Those that a pause made untrue weigh nothing.
     pub(crate) samples: Vec<Sample>,
     /// The weight of the selected samples and the others.
@@ -43,10 +50,11 @@ pub struct Selection<'a> {
     pub(crate) total_ns: u64,
     threads: Vec<bool>,
     functions: Vec<bool>,
+    locations: Vec<bool>,
     operations: Vec<bool>,
 }
 
-fn matches(pattern: &str, text: &str) -> bool {
+pub(crate) fn matches(pattern: &str, text: &str) -> bool {
     let Some((prefix, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));
     let inner = text.strip_prefix(prefix).and_then(|text| text.strip_suffix(suffix));
@@ -85,27 +93,31 @@ impl<'a> Selection<'a> {
                 && any_or_all(&filter.opcodes, |pattern| matches(&pattern.to_lowercase(), &operation.opcode))
         };
         let operations = profile.operations.iter().map(operation).collect();
-        let mut samples = pauses::discount(profile);
+        let lead = sampled::lead(profile, filter);
+        let of_lead = |lead: &Event| profile.event_samples.iter().filter(|sample| sample.event == lead.id).map(EventSample::weighed).collect();
+        let mut samples: Vec<_> = lead.map_or_else(|| pauses::discount(profile), of_lead);
         let all_ns = samples.iter().map(|sample| sample.weight_ns).sum();
         let mut selection = Self {
             profile,
             filter,
+            lead,
             samples: Vec::new(),
             all_ns,
             stacks: Vec::new(),
             total_ns: 0,
             threads,
             functions,
+            locations: Vec::new(),
             operations,
         };
+        let has_location = |(id, location): (LocationId, &whyslow_profile::Location)| selection.has_code(id, location.address);
+        selection.locations = (0..).zip(&profile.locations).map(has_location).collect();
         samples.retain(|sample| {
             // Time whose thread is unknown has no time of day either.
-            let in_time = |range: &Range<u64>| {
-                range.contains(&sample.time_ns) && selection.thread(sample.thread).tid != 0
-            };
-            selection.threads[sample.thread as usize]
+            let has_time = !sample.inferred || selection.thread(sample.thread).tid != 0;
+            selection.has_moment(sample.thread, sample.time_ns)
                 && profile.stack(sample.stack).next().is_some_and(|leaf| selection.has_location(leaf))
-                && filter.time_ns.as_ref().is_none_or(in_time)
+                && (has_time || filter.time_ns.is_none())
         });
         let mut stacks = FxHashMap::default();
         for sample in samples.iter().filter(|sample| sample.weight_ns > 0) {
@@ -122,7 +134,23 @@ impl<'a> Selection<'a> {
     }
 
     pub(crate) fn has_location(&self, location: LocationId) -> bool {
-        self.has_code(location, self.profile.locations[location as usize].address)
+        self.locations[location as usize]
+    }
+
+    pub(crate) fn has_moment(&self, thread: ThreadId, time_ns: u64) -> bool {
+        self.threads[thread as usize] && self.filter.time_ns.as_ref().is_none_or(|range| range.contains(&time_ns))
+    }
+
+    /// The selected samples of every event, each with its instruction.
+    pub(crate) fn event_samples(&self) -> impl Iterator<Item = (&'a EventSample, LocationId)> {
+        let with_leaf = |sample: &'a EventSample| Some((sample, self.profile.stack(sample.stack).next()?));
+        let in_time = self.profile.event_samples.iter().filter(|sample| self.has_moment(sample.thread, sample.time_ns));
+        in_time.filter_map(with_leaf).filter(|(_, leaf)| self.has_location(*leaf))
+    }
+
+    /// Whether the weights are nanoseconds.
+    pub(crate) fn weighs_time(&self) -> bool {
+        self.lead.is_none_or(|lead| lead.role() == whyslow_profile::EventRole::Clock)
     }
 
     pub(crate) fn has_instruction(&self, near: LocationId, address: u64, operation: OperationId) -> bool {
@@ -138,7 +166,7 @@ impl<'a> Selection<'a> {
     }
 
     pub(crate) fn is_everything(&self) -> bool {
-        *self.filter == Filter::default()
+        *self.filter == Filter { event: self.filter.event, ..Filter::default() }
     }
 
     /// Whether the selection is of threads and times alone, so that waiting has a meaning in it.

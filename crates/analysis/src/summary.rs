@@ -1,7 +1,7 @@
 //! The figures for the whole run, and for each thread.
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Run, SampleMode, Totals, WaitKind};
+use whyslow_profile::{Event, Run, SampleMode, Totals, WaitKind};
 
 use crate::{Selection, Throughput, share};
 
@@ -12,6 +12,10 @@ const OVERLAP_BIN_NS: u64 = 10_000_000;
 pub struct Summary<'a> {
     pub run: &'a Run,
     pub totals: &'a Totals,
+    /// The event that shares and `samples` are of, unless they are the timer's.
+    pub lead: Option<&'a Event>,
+    /// Whether the samples tell CPU time. If not, the times below are the kernel's count of it, or 0.
+    pub weighs_time: bool,
     /// Without the pauses.
     pub wall_ns: u64,
     /// By how much lookahead delayed the program.
@@ -65,11 +69,14 @@ pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
         .filter(|sample| sample.mode == SampleMode::Kernel)
         .map(|sample| sample.weight_ns)
         .sum();
+    let weighs_time = selection.weighs_time();
     // The kernel's count is exact, but misses processes that nobody waited for.
     let counted = totals.user_ns.zip(totals.system_ns).filter(|(user_ns, system_ns)| {
-        selection.is_everything() && (user_ns + system_ns) as f64 >= selection.total_ns as f64 * 0.95
+        selection.is_everything() && (!weighs_time || (user_ns + system_ns) as f64 >= selection.total_ns as f64 * 0.95)
     });
-    let (user_ns, system_ns) = counted.unwrap_or((selection.total_ns - kernel_ns, kernel_ns));
+    let sampled = weighs_time.then(|| (selection.total_ns - kernel_ns, kernel_ns));
+    let (user_ns, system_ns) = counted.or(sampled).unwrap_or_default();
+    let sees_all_time = |lead: &Event| weighs_time && !lead.excludes_kernel && !lead.excludes_user && profile.run.cpus > 0;
     let busy_ns = (user_ns + system_ns) as f64;
     let observed = || selection.samples.iter().filter(|sample| !sample.inferred);
     let (sum, squares) = observed()
@@ -78,11 +85,13 @@ pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
     Summary {
         run: &profile.run,
         totals,
+        lead: selection.lead,
+        weighs_time,
         wall_ns,
         paused_ns,
         user_ns,
         system_ns,
-        idle_ns: selection.has_all_code().then(|| {
+        idle_ns: (selection.has_all_code() && selection.lead.is_none_or(sees_all_time)).then(|| {
             wall_ns.saturating_sub(
                 (busy_ns * serial_share(selection).max(share(1, profile.run.cpus.into()))) as u64,
             )

@@ -1,11 +1,12 @@
-//! CPU time grouped by any mix of keys.
+//! CPU time and events grouped by any mix of keys.
 
 use std::str::FromStr;
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{LocationId, Sample};
+use whyslow_profile::{EventSample, LocationId, Sample};
 
-use crate::{Selection, SourcePosition, share};
+use crate::sampled::Columns;
+use crate::{EventFigures, Selection, SourcePosition, share};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Key {
@@ -72,9 +73,11 @@ pub enum Value<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct TableRow<'a> {
     pub values: Vec<Value<'a>>,
-    pub cpu_ns: u64,
+    /// `None` if shares are of an event that is no clock.
+    pub cpu_ns: Option<u64>,
     pub share: f64,
     pub samples: u64,
+    pub events: EventFigures<'a>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -93,7 +96,7 @@ pub fn table<'a>(selection: &Selection<'a>, keys: &[Key], split_inlined: bool) -
         match key {
             Key::Process => Value::Task { id: thread.pid, name: &thread.process_name },
             Key::Thread => Value::Task { id: thread.tid, name: &thread.name },
-            Key::Cpu if sample.inferred => Value::Unknown,
+            Key::Cpu if sample.inferred || sample.cpu == EventSample::UNKNOWN_CPU => Value::Unknown,
             Key::Cpu => Value::Cpu(sample.cpu),
             Key::Module => Value::Module(selection.module_name(function)),
             Key::Function => Value::Function { name: &selection.function(function).name, id: function },
@@ -107,23 +110,38 @@ pub fn table<'a>(selection: &Selection<'a>, keys: &[Key], split_inlined: bool) -
             },
         }
     };
-    let mut groups = FxHashMap::<Vec<Value>, (u64, u64)>::default();
+    // Samples are many, and few of them differ in what the keys look at.
+    let has = |wanted: &[Key]| keys.iter().any(|key| wanted.contains(key));
+    let (by_thread, by_cpu) = (has(&[Key::Process, Key::Thread]), has(&[Key::Cpu]));
+    let (mut known, mut ids) = (FxHashMap::default(), FxHashMap::<Vec<Value>, usize>::default());
+    let mut group_of = |sample: &Sample, leaf: LocationId| {
+        let gist = (leaf, by_thread.then_some(sample.thread), by_cpu.then_some((sample.cpu, sample.inferred)));
+        *known.entry(gist).or_insert_with(|| {
+            let next = ids.len();
+            *ids.entry(keys.iter().map(|key| value(key, sample, leaf)).collect()).or_insert(next)
+        })
+    };
+    let mut weights = FxHashMap::<usize, (u64, u64)>::default();
     for sample in selection.samples.iter().filter(|sample| sample.weight_ns > 0) {
         let Some(leaf) = selection.profile.stack(sample.stack).next() else { continue };
-        let (cpu_ns, samples) =
-            groups.entry(keys.iter().map(|key| value(key, sample, leaf)).collect()).or_default();
-        *cpu_ns += sample.weight_ns;
+        let (weight, samples) = weights.entry(group_of(sample, leaf)).or_default();
+        *weight += sample.weight_ns;
         *samples += u64::from(!sample.inferred);
     }
-    let mut rows: Vec<_> = groups
-        .into_iter()
-        .map(|(values, (cpu_ns, samples))| TableRow {
+    let columns = Columns::new(selection);
+    let events = columns.as_ref().map(|columns| columns.tally(|sample, leaf| Some(group_of(&sample.weighed(), leaf))));
+    let row = |(values, group): (Vec<Value<'a>>, usize)| {
+        let (weight, samples) = weights.get(&group).copied().unwrap_or_default();
+        let figures = columns.as_ref().zip(events.as_ref()).map(|(columns, events)| columns.figures(events.get(&group)));
+        TableRow {
             values,
-            cpu_ns,
-            share: share(cpu_ns, selection.total_ns),
+            cpu_ns: selection.weighs_time().then_some(weight),
+            share: share(weight, selection.total_ns),
             samples,
-        })
-        .collect();
-    rows.sort_by(|a, b| b.cpu_ns.cmp(&a.cpu_ns).then_with(|| a.values.cmp(&b.values)));
+            events: figures.unwrap_or_default(),
+        }
+    };
+    let mut rows: Vec<_> = ids.into_iter().map(row).collect();
+    rows.sort_by(|a, b| b.share.total_cmp(&a.share).then_with(|| a.values.cmp(&b.values)));
     Table { keys: keys.to_vec(), rows }
 }

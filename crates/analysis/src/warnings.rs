@@ -21,15 +21,17 @@ pub(crate) fn warnings(selection: &Selection, summary: &Summary) -> Vec<String> 
         );
     } else if summary.samples < FEW_SAMPLES {
         let rate = if summary.run.period_ns > 200_000 { ", or sample faster with -F 10000" } else { "" };
+        let what = summary.lead.map_or("CPU time goes".into(), |lead| format!("{} is highest", lead.name));
         warnings.push(format!(
-            "Too few samples ({}) to say where CPU time goes. Give it more work or run it in a loop{rate}.",
+            "Too few samples ({}) to say where {what}. Give it more work or run it in a loop{rate}.",
             summary.samples
         ));
     }
     if summary.totals.lost_samples > 0 {
         let lost = summary.totals.lost_samples;
+        let recorder = if summary.run.sampler() == Sampler::PerfData { "perf" } else { "whyslow" };
         warnings.push(format!(
-            "{lost} samples were lost because whyslow fell behind. Use a lower -F, or raise `ulimit -l`."
+            "{lost} samples were lost because {recorder} fell behind. Use a lower -F, or raise `ulimit -l`."
         ));
     }
     if summary.truncated_stacks >= 5 && share(summary.truncated_stacks, summary.samples) > NOTABLE_SHARE {
@@ -37,6 +39,7 @@ pub(crate) fn warnings(selection: &Selection, summary: &Summary) -> Vec<String> 
         warnings
             .push(format!("{cut}% of the stacks are cut short, so the totals of outer callers are too low."));
     }
+    warnings.extend(crate::sampled::warnings(selection));
     warnings.extend(unseen_time(selection));
     if summary.samples >= FEW_SAMPLES {
         warnings.extend(missing_symbols(selection));
@@ -55,7 +58,7 @@ fn unseen_time(selection: &Selection) -> Vec<String> {
         *(if is_near_kernel { &mut near_kernel_ns } else { &mut other_ns }) += sample.weight_ns;
     }
     let fix = match selection.profile.run.sampler() {
-        Sampler::Perf => "recording with -a, or a higher -F, may show it",
+        Sampler::Perf | Sampler::PerfData => "recording with -a, or a higher -F, may show it",
         Sampler::PerfUser => "`sudo whyslow -a`, or a higher -F, may show it",
         Sampler::Ptrace => "perf_event would show it",
     };

@@ -4,7 +4,30 @@
 pub mod json;
 pub mod terminal;
 
-use whyslow_profile::AccessKind;
+use whyslow_analysis::Sharing;
+use whyslow_profile::{AccessKind, MemoryLevel};
+
+fn memory_level(level: MemoryLevel) -> &'static str {
+    match level {
+        MemoryLevel::Unknown => "unknown",
+        MemoryLevel::L1 => "L1",
+        MemoryLevel::FillBuffer => "fill buffer",
+        MemoryLevel::L2 => "L2",
+        MemoryLevel::L3 => "L3",
+        MemoryLevel::OtherCache => "other cache",
+        MemoryLevel::Memory => "memory",
+        MemoryLevel::Device => "device",
+        MemoryLevel::PastL1 => "past L1",
+    }
+}
+
+fn sharing(sharing: Sharing) -> Option<&'static str> {
+    match sharing {
+        Sharing::False => Some("false"),
+        Sharing::True => Some("true"),
+        Sharing::Unknown => None,
+    }
+}
 
 fn access_kind(kind: AccessKind) -> &'static str {
     match kind {

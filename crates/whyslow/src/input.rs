@@ -1,11 +1,16 @@
 //! Opens a profile, and selects the part of it to report on.
 
+use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Read};
 use std::ops::Range;
-use std::path::Path;
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use whyslow_analysis::Filter;
+use whyslow_collect::ImportOptions;
+use whyslow_formats::perf;
 use whyslow_profile::Profile;
 
 use crate::failure::Failure;
@@ -13,11 +18,25 @@ use crate::progress::Progress;
 use crate::units;
 
 pub const DEFAULT_PATH: &str = "whyslow.data";
+const PERF_PATH: &str = "perf.data";
 /// Reading a file larger than this takes long enough to mention.
 const LARGE_FILE_BYTES: u64 = 8 << 20;
+/// As `path`, this is standard input.
+const STDIN: &str = "-";
 
-pub fn open(path: &Path) -> Result<Profile, Failure> {
-    let file = File::open(path).map_err(|error| {
+/// The profile to read if none is named: whyslow's own, or else perf's.
+pub fn default_path() -> PathBuf {
+    let is_perfs = !Path::new(DEFAULT_PATH).exists() && Path::new(PERF_PATH).exists();
+    if is_perfs { PERF_PATH } else { DEFAULT_PATH }.into()
+}
+
+/// Opens a whyslow profile or a perf.data file.
+pub fn open(path: &Path, symbols: &SymbolArgs) -> Result<Profile, Failure> {
+    let file = match path == Path::new(STDIN) {
+        true => io::stdin().as_fd().try_clone_to_owned().map(File::from),
+        false => File::open(path),
+    };
+    let file = file.map_err(|error| {
         let fix = match error.kind() {
             io::ErrorKind::NotFound => ". Record one with `whyslow CMD`, or name another file",
             io::ErrorKind::PermissionDenied => ". Only the user who recorded a profile can read it",
@@ -25,16 +44,54 @@ pub fn open(path: &Path) -> Result<Profile, Failure> {
         };
         Failure::new(format!("cannot open {}: {error}{fix}", path.display()))
     })?;
-    read(file, path)
+    read(file, path, symbols)
 }
 
-pub fn read(file: File, path: &Path) -> Result<Profile, Failure> {
+pub fn read(file: File, path: &Path, symbols: &SymbolArgs) -> Result<Profile, Failure> {
+    let failure = |error: &dyn Display| Failure::new(format!("cannot read {}: {error}", path.display()));
+    let metadata = file.metadata().map_err(|error| failure(&error))?;
+    if metadata.is_dir() && path.join("data").is_file() {
+        return Err(failure(&perf::Error::SeveralFiles));
+    }
     let mut progress = Progress::new(false);
-    if file.metadata().is_ok_and(|file| file.len() > LARGE_FILE_BYTES) {
+    if metadata.len() > LARGE_FILE_BYTES {
         progress.draw(&format!("reading {}…", path.display()));
     }
-    whyslow_profile::read(BufReader::new(file))
-        .map_err(|error| Failure::new(format!("cannot read {}: {error}", path.display())))
+    let mut magic = Vec::new();
+    (&file).take(8).read_to_end(&mut magic).map_err(|error| failure(&error))?;
+    if !perf::is_perf_data(&magic) {
+        return whyslow_profile::read(magic.chain(BufReader::new(file))).map_err(|error| failure(&error));
+    }
+    let options = symbols.import_options(if metadata.is_file() { metadata.mtime() } else { i64::MAX })?;
+    let imported = perf::File::open(&magic, file).and_then(|file| whyslow_collect::import(file, &options, &mut progress));
+    imported.map_err(|error| failure(&error))
+}
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Symbols for a perf.data file")]
+pub struct SymbolArgs {
+    /// Look for its binaries in this folder: under their recorded paths, or by name
+    #[arg(long, value_name = "DIR")]
+    symfs: Option<PathBuf>,
+    /// A copy of the recorded machine's /proc/kallsyms
+    #[arg(long, value_name = "FILE")]
+    kallsyms: Option<PathBuf>,
+    /// Look for debug files here too, as in /usr/lib/debug
+    #[arg(long, value_name = "DIR")]
+    debug_dir: Vec<PathBuf>,
+}
+
+impl SymbolArgs {
+    fn import_options(&self, written_unix_s: i64) -> Result<ImportOptions, Failure> {
+        if let Some(folder) = self.symfs.as_ref().filter(|folder| !folder.is_dir()) {
+            return Err(Failure::usage(format!("--symfs takes a folder, and {} is none", folder.display())));
+        }
+        if let Some(table) = self.kallsyms.as_ref().filter(|table| !table.is_file()) {
+            return Err(Failure::usage(format!("--kallsyms takes a file, and {} is none", table.display())));
+        }
+        let Self { symfs, kallsyms, debug_dir } = self;
+        Ok(ImportOptions { symfs: symfs.clone(), kallsyms: kallsyms.clone(), debug_folders: debug_dir.clone(), written_unix_s })
+    }
 }
 
 #[derive(clap::Args)]
@@ -58,18 +115,23 @@ pub struct FilterArgs {
     /// Only code at these addresses of its module, as `annotate` shows them
     #[arg(long, value_name = "START,END", value_parser = units::address_range)]
     address: Option<Range<u64>>,
+    /// Give shares of this sampled event, and use only its branch records and memory samples
+    #[arg(long, short = 'e', value_name = "EVENT")]
+    event: Option<String>,
 }
 
-impl From<FilterArgs> for Filter {
-    fn from(args: FilterArgs) -> Self {
-        Self {
-            threads: args.thread,
-            processes: args.process,
-            modules: args.module,
-            names: args.name,
-            time_ns: args.time,
-            code_addresses: args.address,
-            ..Self::default()
-        }
+impl FilterArgs {
+    pub fn for_profile(self, profile: &Profile) -> Result<Filter, Failure> {
+        let event = self.event.map(|name| whyslow_analysis::find_event(profile, &name));
+        Ok(Filter {
+            threads: self.thread,
+            processes: self.process,
+            modules: self.module,
+            names: self.name,
+            time_ns: self.time,
+            code_addresses: self.address,
+            event: event.transpose().map_err(Failure::new)?,
+            ..Filter::default()
+        })
     }
 }

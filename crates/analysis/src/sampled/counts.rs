@@ -7,7 +7,7 @@ use std::hash::Hash;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Event, EventRole, EventSample, LocationId, Skid};
+use whyslow_profile::{Event, EventRole, EventSample, LocationId, Sample, Skid};
 
 use super::RecordedTotals;
 use crate::{Ratio, Selection};
@@ -31,7 +31,7 @@ pub struct Events<'a> {
     pub rows: Vec<EventRow<'a>>,
     pub totals: EventFigures<'a>,
     pub branch_records: Option<RecordedTotals>,
-    pub memory_samples: u64,
+    pub timer_samples: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +39,8 @@ pub struct EventRow<'a> {
     pub event: &'a Event,
     /// That of most of its samples.
     pub skid: Skid,
+    pub has_accesses: bool,
+    pub has_branches: bool,
 }
 
 /// Every list of one report has the same entries in the same order.
@@ -159,20 +161,28 @@ impl<'s, 'a> Columns<'s, 'a> {
     }
 
     pub fn overview(&self) -> Events<'a> {
-        let (mut skids, mut memory_samples) = (vec![[0u64; Skid::ALL.len()]; self.events.len()], 0);
-        for (sample, _) in self.selection.event_samples() {
-            skids[self.column_of[sample.event as usize]][sample.skid as usize] += 1;
-            memory_samples += u64::from(sample.access().is_some());
+        let selection = self.selection;
+        let row = |event: &&'a Event| EventRow { event, skid: Skid::Unbounded, has_accesses: false, has_branches: false };
+        let mut rows: Vec<_> = self.events.iter().map(row).collect();
+        let mut skids = vec![[0u64; Skid::ALL.len()]; rows.len()];
+        for (sample, _) in selection.event_samples() {
+            let column = self.column_of[sample.event as usize];
+            skids[column][sample.skid as usize] += 1;
+            rows[column].has_accesses |= sample.access().is_some();
+            rows[column].has_branches |= !sample.branches().is_empty();
         }
-        let row = |(event, skids): (&&'a Event, [u64; Skid::ALL.len()])| EventRow {
-            event,
-            skid: Skid::ALL.into_iter().rev().max_by_key(|skid| skids[*skid as usize]).unwrap_or(Skid::Unbounded),
+        for (row, skids) in rows.iter_mut().zip(skids) {
+            row.skid = Skid::ALL.into_iter().rev().max_by_key(|skid| skids[*skid as usize]).unwrap_or(row.skid);
+        }
+        let is_selected = |sample: &&Sample| {
+            let leaf = selection.profile.stack(sample.stack).next();
+            !sample.inferred && selection.has_moment(sample.thread, sample.time_ns) && leaf.is_some_and(|leaf| selection.has_location(leaf))
         };
         Events {
-            rows: self.events.iter().zip(skids).map(row).collect(),
+            rows,
             totals: self.figures(Some(&self.totals)),
-            branch_records: RecordedTotals::of(self.selection),
-            memory_samples,
+            branch_records: RecordedTotals::of(selection),
+            timer_samples: selection.profile.samples.iter().filter(is_selected).count() as u64,
         }
     }
 }

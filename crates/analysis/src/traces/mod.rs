@@ -253,20 +253,11 @@ impl<'s, 'a> Traces<'s, 'a> {
     }
 
     fn function_at(&self, location: LocationId) -> FunctionId {
-        self.selection.profile.frames[location as usize].last().map_or(0, |frame| frame.function)
+        self.selection.function_at(location)
     }
 
     fn site(&self, location: LocationId) -> Site<'a> {
-        let (selection, function) = (self.selection, self.function_at(location));
-        let position = selection
-            .own_frame(&selection.profile.frames[location as usize])
-            .and_then(|frame| selection.position(frame));
-        let place = Place { function: &selection.function(function).name, position };
-        Site {
-            module: selection.module_name(function),
-            address: selection.profile.locations[location as usize].address,
-            place,
-        }
+        self.selection.site(location)
     }
 
     fn user_ns_by<K: std::hash::Hash + Eq>(

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{AccessRow, BlockRow, BranchRow, Mix, PathRow, Traces};
-use crate::{Error, Selection};
+use crate::{Error, SampledView, Selection, sampled};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TraceKind {
@@ -22,6 +22,8 @@ pub enum TraceView<'a> {
     Branches(Vec<BranchRow<'a>>),
     Paths(Vec<PathRow<'a>>),
     Memory(Vec<AccessRow<'a>>),
+    /// Any of the last four, from the processor's own records.
+    Sampled(SampledView<'a>),
 }
 
 pub fn trace_view<'a>(
@@ -29,7 +31,11 @@ pub fn trace_view<'a>(
     kind: TraceKind,
     limit: usize,
 ) -> Result<TraceView<'a>, Error> {
-    let traces = Traces::new(selection).ok_or_else(|| Error::NoTraces(why_none(selection)))?;
+    let filter = selection.filter;
+    let asks_for_samples = filter.event.is_some() || filter.least_latency.is_some();
+    let Some(traces) = Traces::new(selection).filter(|_| !asks_for_samples) else {
+        return sampled_view(selection, kind, limit);
+    };
     let kinds: BTreeSet<_> =
         selection.profile.operations.iter().map(|operation| operation.kind.as_str()).collect();
     if let Some(unknown) = selection.filter.kinds.iter().find(|kind| !kinds.contains(kind.as_str())) {
@@ -42,6 +48,27 @@ pub fn trace_view<'a>(
         TraceKind::Paths => TraceView::Paths(traces.paths(limit)),
         TraceKind::Memory => TraceView::Memory(traces.accesses_of(None, limit)),
     })
+}
+
+fn sampled_view<'a>(selection: &Selection<'a>, kind: TraceKind, limit: usize) -> Result<TraceView<'a>, Error> {
+    let (kinds, lack): (&[&str], _) = match kind {
+        TraceKind::Mix => (&[], ""),
+        TraceKind::Memory => (&["atomic", "load", "store"], "no sample has a memory access (`record --mem` takes those)"),
+        TraceKind::Branches => (&["branch", "call", "return"], "no sample has branch records (`record -b` takes those)"),
+        _ => (&["branch", "call", "return"], "no sample has records of all branches (`record -b` takes those)"),
+    };
+    let view = sampled::view(selection, kind, limit).ok_or_else(|| {
+        Error::NoTraces(match selection.bursts().next() {
+            Some(_) if lack.is_empty() => "only lookahead shows the mix; leave out --event".into(),
+            Some(_) => lack.into(),
+            None if lack.is_empty() || selection.profile.events.is_empty() => why_none(selection),
+            None => format!("{lack}, and {}", why_none(selection)),
+        })
+    })?;
+    match selection.filter.kinds.iter().find(|kind| !kinds.contains(&kind.as_str())) {
+        Some(unknown) => Err(Error::NoSuchKind(unknown.clone(), kinds.join(", "))),
+        None => Ok(TraceView::Sampled(view)),
+    }
 }
 
 /// Why the selection has no burst.

@@ -1,5 +1,7 @@
 //! The JSON that scripts read. Keys are added, and never renamed or dropped; `docs/json.md` lists them.
 
+mod events;
+mod sampled;
 mod traces;
 
 use serde_json::{Map, Value as Json, json};
@@ -52,6 +54,7 @@ traces::with_throughput(fields, thread.throughput)
                 Sampler::Perf => "perf",
                 Sampler::PerfUser => "perf-user",
                 Sampler::Ptrace => "ptrace",
+                Sampler::PerfData => "perf.data",
             },
         },
         "functions": Json::from_iter(overview.functions.iter().map(function)),
@@ -65,6 +68,7 @@ traces::with_throughput(fields, thread.throughput)
         "topdown": null, "findings": null, "calls": null,
         "warnings": warnings,
     });
+    events::amend_report(&mut report, overview);
     if let Some(table) = table {
         report["by"] = table.keys.iter().map(|key| key.name()).collect();
         report["rows"] = table.rows.iter().map(|row| table_row(table, row)).collect();
@@ -81,7 +85,7 @@ traces::with_throughput(fields, thread.throughput)
         });
         report[key] = nodes.collect();
     }
-    if let Some((key, value)) = view.map(traces::view) {
+    for (key, value) in view.into_iter().flat_map(traces::view) {
         report[key] = value;
     }
     report
@@ -130,7 +134,7 @@ fn function(row: &FunctionRow) -> Json {
         "main_caller": row.main_caller,
         "inlined": Json::from_iter(row.inlined.iter().map(|(name, share)| json!({"name": name, "self_share": share}))),
     });
-    traces::with_throughput(fields, row.throughput)
+    events::with_figures(traces::with_throughput(fields, row.throughput), &row.events)
 }
 
 fn wait(row: &WaitRow) -> Json {
@@ -153,8 +157,9 @@ fn table_row(table: &Table, row: &TableRow) -> Json {
     };
     let keys = table.keys.iter().zip(&row.values).map(|(key, entry)| (key.name(), value(entry)));
     let figures =
-        [("share", json!(row.share)), ("cpu_s", json!(seconds(row.cpu_ns))), ("samples", json!(row.samples))];
-    Json::Object(Map::from_iter(keys.chain(figures).map(|(key, value)| (key.to_owned(), value))))
+        [("share", json!(row.share)), ("cpu_s", json!(row.cpu_ns.map(seconds))), ("samples", json!(row.samples))];
+    let fields = Map::from_iter(keys.chain(figures).map(|(key, value)| (key.to_owned(), value)));
+    events::with_figures(fields.into(), &row.events)
 }
 
 pub fn annotation(annotation: &Annotation) -> Json {
@@ -164,7 +169,7 @@ pub fn annotation(annotation: &Annotation) -> Json {
             "share": instruction.share, "source": instruction.source, "executions": traces::estimate(instruction.executions),
             "branch": instruction.branch.as_ref().map(traces::branch),
             "accesses": Json::from_iter(instruction.accesses.iter().map(traces::access))});
-        at(fields, instruction.position.as_ref())
+        at(sampled::with_instruction(fields, &instruction.sampled), instruction.position.as_ref())
     });
     let loops = |listing: &Listing| -> Vec<Json> {
         let address_of = |index: &usize| address(listing.instructions[*index].address);
@@ -172,7 +177,7 @@ pub fn annotation(annotation: &Annotation) -> Json {
     };
     json!({
         "schema": SCHEMA, "name": annotation.name, "module": annotation.module, "self_share": annotation.self_share,
-        "samples": annotation.samples, "totals": traces::with_throughput(json!({}), annotation.throughput),
+        "samples": annotation.samples, "totals": events::with_figures(traces::with_throughput(json!({}), annotation.throughput), &annotation.events),
         "mix": annotation.mix.as_ref().map(traces::mix), "instructions": Json::from_iter(instructions),
         "loops": Json::from_iter(annotation.listings.iter().flat_map(loops)), "warnings": annotation.notes,
     })

@@ -12,7 +12,7 @@ pub(super) fn estimate(estimate: Option<Estimate>) -> Json {
     estimate.map(|Estimate { value, low, high, .. }| json!({"value": value, "low": low, "high": high, "source": "lookahead"})).into()
 }
 
-fn ratio(ratio: Ratio) -> Json {
+pub(super) fn ratio(ratio: Ratio) -> Json {
     let (low, high) = ratio.interval.unzip();
     json!({"value": ratio.value, "low": low, "high": high})
 }
@@ -34,7 +34,7 @@ pub(super) fn statistics(statistics: &BurstStatistics) -> Json {
 }
 
 /// `object` with the fields of a site added.
-fn at(mut object: Json, site: &Site) -> Json {
+pub(super) fn at(mut object: Json, site: &Site) -> Json {
     let mut fields = place(&site.place);
     fields["module"] = site.module.into();
     fields["address"] = format!("{:#x}", site.address).into();
@@ -84,9 +84,10 @@ pub(super) fn access(row: &AccessRow) -> Json {
     at(fields, &row.site)
 }
 
-/// The key that a view goes under, and its value.
-pub(super) fn view(view: &TraceView) -> (&'static str, Json) {
-    match view {
+/// The keys that a view adds, and their values.
+pub(super) fn view(view: &TraceView) -> Vec<(&'static str, Json)> {
+    vec![match view {
+        TraceView::Sampled(view) => return super::sampled::view(view),
         TraceView::Mix(found) => ("mix", mix(found)),
         TraceView::Blocks(rows) => {
             let fields = rows.iter().map(|row| at(json!({"length": row.length, "executions": estimate(row.executions), "share": ratio(row.share)}), &row.site));
@@ -101,5 +102,5 @@ pub(super) fn view(view: &TraceView) -> (&'static str, Json) {
             ("paths", paths.collect())
         }
         TraceView::Memory(rows) => ("memory", rows.iter().map(access).collect()),
-    }
+    }]
 }

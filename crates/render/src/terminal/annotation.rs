@@ -7,7 +7,7 @@ use whyslow_analysis::{AnnotatedInstruction, Annotation, Listing, Loop, SourcePo
 use super::names::shorten;
 use super::overview::{join, notes};
 use super::text::{self, Paint, cut_end, cut_start, percent, printable, width};
-use super::{Style, traces};
+use super::{Style, events, sampled, traces};
 
 /// A longer function shows only its hot parts, unless all of it is asked for.
 const SHORT_FUNCTION: usize = 80;
@@ -25,14 +25,15 @@ pub fn annotation(annotation: &Annotation, show_all: bool, style: &Style) -> Str
         .and_then(|hottest| Some(hottest.position.as_ref()?.file));
     let mut header = vec![
         format!(
-            "{name} in {}: {} of CPU time, {} samples",
+            "{name} in {}: {} of {}, {} samples",
             printable(annotation.module),
             percent(annotation.self_share),
+            events::measure(annotation.lead),
             annotation.samples
         ),
         style.paint(
             Paint::Faint,
-            "Shares are of this function. A sample often lands just after the slow instruction.",
+            &events::instruction_legend(annotation),
         ),
     ];
     let totals: Vec<_> = annotation
@@ -42,8 +43,9 @@ pub fn annotation(annotation: &Annotation, show_all: bool, style: &Style) -> Str
         .chain(annotation.mix.iter().flat_map(traces::mix_totals))
         .collect();
     header.extend((!totals.is_empty()).then(|| totals.join(", ")));
+    header.extend(events::totals_line(&annotation.events, style));
     header.extend(main_file.map(|file| format!("{}:", cut_start(&printable(file), style.columns - 1))));
-    let listings = annotation.listings.iter().map(|listing| lines(listing, main_file, show_all, style));
+    let listings = annotation.listings.iter().map(|listing| lines(annotation, listing, main_file, show_all, style));
     join([header].into_iter().chain(listings).chain([notes(&annotation.notes, style)]))
 }
 
@@ -77,7 +79,7 @@ fn shown(listing: &Listing, show_all: bool) -> Vec<bool> {
         .instructions
         .iter()
         .enumerate()
-        .filter(|(_, instruction)| instruction.share >= HOT_INSTRUCTION_SHARE)
+        .filter(|(_, instruction)| events::top_share(instruction) >= HOT_INSTRUCTION_SHARE)
     {
         shown[index.saturating_sub(CONTEXT)..count.min(index + CONTEXT)].fill(true);
     }
@@ -130,13 +132,14 @@ fn source_cell(
     )
 }
 
-fn lines(listing: &Listing, main_file: Option<&str>, show_all: bool, style: &Style) -> Vec<String> {
+fn lines(annotation: &Annotation, listing: &Listing, main_file: Option<&str>, show_all: bool, style: &Style) -> Vec<String> {
     let (lanes, shown) = (lanes(listing), shown(listing, show_all));
     let has_lines = listing.instructions.iter().any(|instruction| instruction.position.is_some());
     let has_counts = listing.instructions.iter().any(|instruction| instruction.executions.is_some());
-    let count_width = if has_counts { 7 } else { 0 };
+    let executions_width = if has_counts { 7 } else { 0 };
+    let count_width = executions_width + events::instruction_width(annotation);
     let left = if has_lines {
-        (style.columns / 2).min(style.columns.saturating_sub(52 + 2 * count_width)).clamp(24, 90)
+        (style.columns / 2).min(style.columns.saturating_sub(52 + executions_width + count_width)).clamp(24, 90)
     } else {
         0
     };
@@ -205,7 +208,8 @@ fn lines(listing: &Listing, main_file: Option<&str>, show_all: bool, style: &Sty
             _ => instruction.text.replace(" ptr ", " "),
         };
         let count = format!(
-            "{:>count_width$}",
+            "{}{:>executions_width$}",
+            events::instruction_cells(annotation, instruction),
             instruction.executions.map(|count| traces::amount(count.value)).unwrap_or_default()
         );
         let figures = share_cell(instruction.share, style) + &style.paint(Paint::Faint, &count);
@@ -229,10 +233,8 @@ fn remark(instruction: &AnnotatedInstruction) -> Option<String> {
     let access = walks.map(|access| {
         format!("{} in {}", traces::pattern(access), access.data.first().map_or("?", |(name, _)| name))
     });
-    instruction
-        .branch
-        .as_ref()
-        .map(traces::behaviour)
+    sampled::remark(&instruction.sampled)
+        .or(instruction.branch.as_ref().map(traces::behaviour))
         .or(access)
         .map(|remark| format!("; {}", printable(&remark)))
 }

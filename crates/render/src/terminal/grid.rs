@@ -25,7 +25,7 @@ pub(super) struct Grid {
 impl Grid {
     pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, Kind)>) -> Self {
         let (titles, kinds): (Vec<_>, _) =
-            columns.into_iter().map(|(title, kind)| ((title.to_owned(), Paint::Faint), kind)).unzip();
+            columns.into_iter().map(|(title, kind)| ((printable(title), Paint::Faint), kind)).unzip();
         Self { kinds, rows: vec![titles] }
     }
 

@@ -1,9 +1,11 @@
 //! Reports as text. Every string that comes from a profile passes through `text::printable`.
 
 mod annotation;
+mod events;
 mod grid;
 mod names;
 mod overview;
+mod sampled;
 mod text;
 mod traces;
 mod views;

@@ -5,7 +5,7 @@ use whyslow_profile::Target;
 
 use super::grid::{Grid, Kind};
 use super::text::{self, Paint, cut_end, duration, percent, printable, width};
-use super::{Style, traces};
+use super::{Style, events, traces};
 
 /// With the prompt below it, this fills the smallest usual terminal.
 const SCREEN_LINES: usize = 23;
@@ -20,12 +20,13 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
     let has_shares = summary.samples >= FEW_SAMPLES / 10;
     let kernel = if has_shares { kernel_section(&overview.kernel, style) } else { Vec::new() };
     let waits = wait_section(overview.waits.as_deref().unwrap_or_default(), summary, style);
+    let events = events::function_section(overview, limit, style);
     let mut footer = notes(&overview.warnings, style);
     footer.extend(has_shares.then(|| style.paint(Paint::Faint, &cut_end(&printable(hint), style.columns))));
 
     let wrapped_warnings: usize =
         overview.warnings.iter().map(|warning| (width(warning) + 5) / style.columns).sum();
-    let used = [&header(overview, style), &kernel, &waits, &footer]
+    let used = [&header(overview, style), &events, &kernel, &waits, &footer]
         .iter()
         .filter(|section| !section.is_empty())
         .map(|section| section.len() + 1)
@@ -34,7 +35,7 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
     let is_shown = |row: &&FunctionRow| has_shares && (limit.is_some() || row.self_share >= 0.002);
     let functions =
         function_section(&overview.functions.iter().take(count).filter(is_shown).collect::<Vec<_>>(), style);
-    join([header(overview, style), functions, kernel, waits, footer])
+    join([header(overview, style), functions, events, kernel, waits, footer])
 }
 
 /// Sections with a blank line between them.
@@ -63,9 +64,9 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
     };
     let selected = summary
         .selected_share
-        .map(|share| format!(" selected ({} of CPU time)", percent(share)))
+        .map(|share| format!(" selected ({} of {})", percent(share), events::measure(summary.lead)))
         .unwrap_or_default();
-    let about = format!("  {} samples{selected}{ending}", summary.samples);
+    let about = format!("  {} samples{}{selected}{ending}", summary.samples, events::samples_of(summary.lead));
     let title =
         style.paint(Paint::Strong, &cut_end(&subject, style.columns.saturating_sub(width(&about)).max(12)));
     let time = match summary.wall_split() {
@@ -78,13 +79,14 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
                 summary.run.cpus
             )
         }
+        None if !summary.weighs_time => events::time_line(summary),
         None => format!(
             "{} of CPU time in {} of wall time",
             duration(summary.user_ns + summary.system_ns),
             duration(summary.wall_ns)
         ),
     };
-    [title + &style.paint(Paint::Faint, &about), time].into_iter().chain(traces::headline(overview)).collect()
+    [title + &style.paint(Paint::Faint, &about), time].into_iter().chain(traces::headline(overview)).chain(events::headline(overview, style)).collect()
 }
 
 fn function_section(rows: &[&FunctionRow], style: &Style) -> Vec<String> {

@@ -50,7 +50,7 @@ fn count(estimate: Option<Estimate>) -> String {
 }
 
 /// `±?` if too few bursts saw it to say.
-fn share(ratio: Ratio) -> String {
+pub(super) fn share(ratio: Ratio) -> String {
     let margin = ratio
         .interval
         .map(|(low, high)| format!("{:.0}", (high - ratio.value).max(ratio.value - low) * 100.0));
@@ -90,12 +90,12 @@ pub(super) fn headline(overview: &Overview) -> Option<String> {
     }
 }
 
-fn site_cells(site: &Site) -> [String; 3] {
+pub(super) fn site_cells(site: &Site) -> [String; 3] {
     let [function, line] = text::place(Some(&site.place));
     [function, line, format!("{:x}", site.address)]
 }
 
-fn grid<const N: usize>(columns: [(&str, Kind); N]) -> Grid {
+pub(super) fn grid<const N: usize>(columns: [(&str, Kind); N]) -> Grid {
     Grid::new(columns.into_iter().chain([
         ("function", Kind::Function),
         ("line", Kind::Path),
@@ -164,13 +164,17 @@ fn blocks(rows: &[BlockRow], style: &Style) -> Vec<String> {
     grid.lines(style)
 }
 
+pub(super) fn goes_to(from: &Site, (site, ratio): &(Site, Ratio)) -> String {
+    match site.place.function == from.place.function {
+        true => format!("{} to {:x}", share(*ratio), site.address),
+        false => format!("{} to {}", share(*ratio), shorten(site.place.function, 24)),
+    }
+}
+
 /// What a branch does, in a few words.
 pub(super) fn behaviour(row: &BranchRow) -> String {
     match (row.targets.first(), row.trips) {
-        (Some((site, ratio)), _) if site.place.function == row.site.place.function => {
-            format!("{} to {:x}", share(*ratio), site.address)
-        }
-        (Some((site, ratio)), _) => format!("{} to {}", share(*ratio), shorten(site.place.function, 24)),
+        (Some(target), _) => goes_to(&row.site, target),
         (_, Some(Trips::Mean(mean))) => format!("{} taken, {} trips", share(row.taken), amount(mean.value)),
         (_, Some(Trips::AtLeast(least))) => {
             format!("{} taken, ≥ {} trips", share(row.taken), amount(least as f64))
@@ -192,6 +196,11 @@ fn branches(rows: &[BranchRow], style: &Style) -> Vec<String> {
     grid.lines(style)
 }
 
+pub(super) fn path_step(site: &Site, style: &Style) -> String {
+    let [function, line, address] = site_cells(site);
+    printable(format!("  {address:>8}  {}  {line}", shorten(&function, style.columns / 2)).trim_end())
+}
+
 fn paths(rows: &[PathRow], style: &Style) -> Vec<Vec<String>> {
     let path = |row: &PathRow| {
         let runs = row
@@ -203,11 +212,7 @@ fn paths(rows: &[PathRow], style: &Style) -> Vec<Vec<String>> {
             style.paint(Paint::Strong, &share(row.share)),
             row.length
         );
-        let step = |site: &Site| {
-            let [function, line, address] = site_cells(site);
-            printable(&format!("  {address:>8}  {}  {line}", shorten(&function, style.columns / 2)))
-        };
-        [title].into_iter().chain(row.sites.iter().map(step)).collect()
+        [title].into_iter().chain(row.sites.iter().map(|site| path_step(site, style))).collect()
     };
     rows.iter().map(path).collect()
 }
@@ -258,6 +263,7 @@ fn memory(rows: &[AccessRow], style: &Style) -> Vec<String> {
 
 pub fn traces(overview: &Overview, view: &TraceView, style: &Style) -> String {
     let mut sections = match view {
+        TraceView::Sampled(view) => return super::sampled::page(overview, view, style),
         TraceView::Mix(found) => mix(overview, found, style),
         TraceView::Blocks(rows) => vec![blocks(rows, style)],
         TraceView::Branches(rows) => vec![branches(rows, style)],
@@ -281,6 +287,6 @@ pub fn traces(overview: &Overview, view: &TraceView, style: &Style) -> String {
         [header(overview, style)]
             .into_iter()
             .chain(sections)
-            .chain([notes(&overview.warnings, style).into_iter().chain(basis).collect()]),
+            .chain([notes(&overview.warnings, style).into_iter().chain(basis).chain(super::sampled::hint(overview, view, style)).collect()]),
     )
 }

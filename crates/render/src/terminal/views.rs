@@ -3,6 +3,7 @@
 use whyslow_analysis::{Key, Overview, Table, Tree, TreeKind, TreeNode, Value};
 
 use super::Style;
+use super::events::EventColumns;
 use super::grid::{Grid, Kind};
 use super::names::shorten;
 use super::overview::{header, join, notes};
@@ -10,6 +11,9 @@ use super::text::{self, Paint, cut_start, duration, percent, printable, width};
 
 /// Deeper than this, a wait's stack shows only its two ends.
 const WAIT_FRAMES: usize = 16;
+/// The room that a table keeps for its first columns, and for each key, before it gives any to events.
+const FIGURES_WIDTH: usize = 24;
+const KEY_WIDTH: usize = 16;
 
 fn page(overview: &Overview, body: Vec<String>, left_out: usize, style: &Style) -> String {
     let more = (left_out > 0)
@@ -25,7 +29,9 @@ pub fn table(overview: &Overview, table: &Table, limit: usize, style: &Style) ->
         Key::Process | Key::Thread | Key::Module => Kind::Text,
     };
     let figures = ["share", "time", "samples"].map(|title| (title, Kind::Number));
-    let mut grid = Grid::new(figures.into_iter().chain(table.keys.iter().map(|key| (key.name(), kind(key)))));
+    let shown = table.rows.iter().take(limit).map(|row| &row.events);
+    let events = EventColumns::fitting(shown, style.columns.saturating_sub(FIGURES_WIDTH + KEY_WIDTH * table.keys.len()));
+    let mut grid = Grid::new(figures.into_iter().chain(events.titles()).chain(table.keys.iter().map(|key| (key.name(), kind(key)))));
     let cell = |value: &Value| match value {
         Value::Task { id, name } => format!("{name} ({id})"),
         Value::Cpu(cpu) => cpu.to_string(),
@@ -35,10 +41,11 @@ pub fn table(overview: &Overview, table: &Table, limit: usize, style: &Style) ->
         Value::Unknown => "?".into(),
     };
     for row in table.rows.iter().take(limit) {
-        let figures = [percent(row.share), duration(row.cpu_ns), row.samples.to_string()];
-        grid.row(Paint::for_share(row.share), figures.into_iter().chain(row.values.iter().map(cell)));
+        let figures = [percent(row.share), row.cpu_ns.map(duration).unwrap_or_default(), row.samples.to_string()];
+        grid.row(Paint::for_share(row.share), figures.into_iter().chain(events.cells(&row.events)).chain(row.values.iter().map(cell)));
     }
-    page(overview, grid.lines(style), table.rows.len().saturating_sub(limit), style)
+    let body = grid.lines(style).into_iter().chain(events.left_out(style)).collect();
+    page(overview, body, table.rows.len().saturating_sub(limit), style)
 }
 
 /// The lines that lead to each node. An only child stands right below its parent, which keeps long chains narrow.

@@ -8,16 +8,16 @@ use whyslow_render::{json, terminal};
 
 use crate::console::Stream;
 use crate::failure::Failure;
-use crate::input::{self, FilterArgs};
+use crate::input::{self, FilterArgs, SymbolArgs};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The function's name, or a part of it
     #[arg(value_name = "FUNCTION")]
     target: String,
-    /// The profile
-    #[arg(short, long, value_name = "FILE", default_value = input::DEFAULT_PATH)]
-    input: PathBuf,
+    /// The profile or perf.data file [default: whyslow.data]
+    #[arg(short, long, value_name = "FILE")]
+    input: Option<PathBuf>,
     /// Show the cold parts of a long function too
     #[arg(long)]
     all: bool,
@@ -26,10 +26,13 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     filter: FilterArgs,
+    #[command(flatten)]
+    symbols: SymbolArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
-    let (profile, filter) = (input::open(&args.input)?, args.filter.into());
+    let profile = input::open(&args.input.unwrap_or_else(input::default_path), &args.symbols)?;
+    let filter = args.filter.for_profile(&profile)?;
     let annotation =
         whyslow_analysis::annotate(&Selection::new(&profile, &filter), &args.target).map_err(Failure::new)?;
     if args.json {

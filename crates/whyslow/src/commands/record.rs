@@ -108,6 +108,7 @@ fn options(args: Args) -> Result<Options, Failure> {
         duration_ns: args.duration,
         sampler,
         debug_folders: args.debug_dir,
+        events: Default::default(),
     })
 }
 
@@ -141,12 +142,12 @@ fn show(mut file: File, path: &Path, view: Option<&View>, stream: Stream) -> Res
         return Ok(());
     };
     file.rewind().map_err(Failure::new)?;
-    let profile = input::read(file, path)?;
+    let profile = input::read(file, path, &Default::default())?;
     if let Some(view) = view {
         return view.show(&profile, &Filter::default(), path, stream);
     }
     profile.warnings.iter().for_each(|warning| console::say(warning));
-    let samples = profile.samples.iter().filter(|sample| !sample.inferred).count();
+    let samples = profile.samples.iter().filter(|sample| !sample.inferred).count() + profile.event_samples.len();
     console::say(&format!(
         "wrote {samples} samples to {} ({} KB). `whyslow report` shows them.",
         path.display(),

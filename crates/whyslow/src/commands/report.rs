@@ -10,7 +10,7 @@ use whyslow_render::{json, terminal};
 
 use crate::console::Stream;
 use crate::failure::Failure;
-use crate::input::{self, FilterArgs};
+use crate::input::{self, FilterArgs, SymbolArgs};
 use crate::units;
 
 const TABLE_ROWS: usize = 250;
@@ -20,7 +20,7 @@ const WAIT_ROWS: usize = 10;
 #[derive(clap::Args)]
 #[group(id = "report")]
 pub struct Args {
-    /// The profile [default: whyslow.data]
+    /// The profile or perf.data file, or - for standard input [default: whyslow.data]
     #[arg(conflicts_with = "input")]
     file: Option<PathBuf>,
     /// The profile, as perf takes it
@@ -39,6 +39,11 @@ pub struct Args {
     /// Only loads and stores that touch these data addresses
     #[arg(long, value_name = "START,END", value_parser = units::address_range, requires = "memory")]
     data: Option<Range<u64>>,
+    /// Only sampled loads that took at least this long
+    #[arg(long, value_name = "CYCLES", requires = "memory")]
+    min_latency: Option<u32>,
+    #[command(flatten)]
+    symbols: SymbolArgs,
 }
 
 #[derive(clap::Args)]
@@ -72,13 +77,13 @@ pub struct View {
     /// Show how often each block of code ran
     #[arg(long, groups = ["kind", "traced"])]
     blocks: bool,
-    /// Show which way branches go, indirect targets, and loop trip counts
+    /// Show which way branches go, indirect targets, loop trip counts, and recorded mispredicts
     #[arg(long, groups = ["kind", "traced"])]
     branches: bool,
     /// Show the hottest paths through the code
     #[arg(long, groups = ["kind", "traced"])]
     paths: bool,
-    /// Show how each hot load and store walks through memory
+    /// Show how each hot load and store walks through memory, or what served the sampled ones
     #[arg(long, groups = ["kind", "traced"])]
     memory: bool,
     /// Rank inlined functions as functions of their own
@@ -96,10 +101,16 @@ pub struct View {
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
-    let path = args.file.or(args.input).unwrap_or_else(|| input::DEFAULT_PATH.into());
-    let filter =
-        Filter { kinds: args.kinds, opcodes: args.opcode, data_addresses: args.data, ..args.filter.into() };
-    args.view.show(&input::open(&path)?, &filter, &path, Stream::Out)?;
+    let path = args.file.or(args.input).unwrap_or_else(input::default_path);
+    let profile = input::open(&path, &args.symbols)?;
+    let filter = Filter {
+        kinds: args.kinds,
+        opcodes: args.opcode,
+        data_addresses: args.data,
+        least_latency: args.min_latency,
+        ..args.filter.for_profile(&profile)?
+    };
+    args.view.show(&profile, &filter, &path, Stream::Out)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -1,0 +1,163 @@
+//! The counts of events and their ratios, as columns beside functions, lines and instructions.
+
+use whyslow_analysis::{AnnotatedInstruction, Annotation, EventCount, EventFigures, EventRatio, Overview, Summary};
+use whyslow_profile::{Event, EventRole, Sampler};
+
+use super::Style;
+use super::grid::{Grid, Kind};
+use super::text::{Paint, cut_end, cut_start, duration, percent, printable, width};
+use super::traces::amount;
+
+const LONGEST_TITLE: usize = 22;
+const NARROWEST_COLUMN: usize = 6;
+const SECTION_ROWS: usize = 5;
+const FUNCTION_WIDTH: usize = 20;
+const INSTRUCTION_COLUMNS: usize = 4;
+const INSTRUCTION_CELL: usize = 7;
+
+/// What shares are of.
+pub(super) fn measure(lead: Option<&Event>) -> String {
+    lead.filter(|lead| lead.role() != EventRole::Clock).map_or("CPU time".into(), |lead| cut_end(&printable(&lead.name), 32))
+}
+
+pub(super) fn samples_of(lead: Option<&Event>) -> String {
+    lead.map(|lead| format!(" of {}", cut_end(&printable(&lead.name), 32))).unwrap_or_default()
+}
+
+/// For samples that do not tell time.
+pub(super) fn time_line(summary: &Summary) -> String {
+    let wall = duration(summary.wall_ns);
+    let time = match summary.user_ns + summary.system_ns {
+        _ if summary.run.sampler() == Sampler::PerfData => format!("{wall} from the first sample to the last"),
+        0 => format!("{wall} wall time"),
+        cpu_ns => format!("{} of CPU time in {wall} of wall time", duration(cpu_ns)),
+    };
+    format!("{time}; shares are of {}", measure(summary.lead))
+}
+
+fn count_text(count: &EventCount) -> String {
+    match count.event.role() {
+        _ if count.samples == 0 => String::new(),
+        EventRole::Clock => duration(count.count as u64),
+        _ => amount(count.count.round()),
+    }
+}
+
+fn ratio_text(ratio: &EventRatio) -> String {
+    ratio.value.map(|own| if ratio.is_share { percent(own.value) } else { format!("{:.2}", own.value) }).unwrap_or_default()
+}
+
+/// As many totals as fit, ratios first.
+pub(super) fn totals_line(figures: &EventFigures, style: &Style) -> Option<String> {
+    let named = || figures.counts.iter().filter(|count| !count.event.is_automatic && count.samples > 0);
+    named().next().filter(|first| first.event.role() != EventRole::Clock || named().count() > 1)?;
+    let ratios = figures.ratios.iter().filter(|ratio| ratio.value.is_some() && !ratio.name.contains('/'));
+    let ratios = ratios.map(|ratio| format!("{} {}", ratio.name, ratio_text(ratio)));
+    let parts: Vec<_> = ratios.chain(named().map(|count| format!("{} {}", count_text(count), count.event.name))).collect();
+    Some(cut_end(&printable(&parts.join(", ")), style.columns))
+}
+
+pub(super) fn headline(overview: &Overview, style: &Style) -> Option<String> {
+    totals_line(&overview.events.as_ref()?.totals, style)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Column {
+    Count(usize),
+    Ratio(usize),
+}
+
+/// The columns that have something in them, and room.
+pub(super) struct EventColumns {
+    shown: Vec<(Column, String)>,
+    left_out: usize,
+}
+
+impl EventColumns {
+    pub fn fitting<'a>(rows: impl Iterator<Item = &'a EventFigures<'a>> + Clone, mut room: usize) -> Self {
+        let first = rows.clone().next().cloned().unwrap_or_default();
+        // A lone clock is the time column over again.
+        let is_lone_clock = matches!(&first.counts[..], [only] if only.event.role() == EventRole::Clock);
+        let counts = first.counts.iter().enumerate().filter(|(_, count)| !count.event.is_automatic && !is_lone_clock);
+        let counts = counts.map(|(index, count)| (Column::Count(index), cut_end(&count.event.name, LONGEST_TITLE)));
+        let (per_instruction, usual): (Vec<_>, Vec<_>) = first.ratios.iter().enumerate().partition(|(_, ratio)| ratio.name.contains('/'));
+        let ratio = |(index, ratio): (usize, &EventRatio)| (Column::Ratio(index), cut_start(&ratio.name.replace(" instructions", " insn"), LONGEST_TITLE));
+        let all = usual.into_iter().map(ratio).chain(counts).chain(per_instruction.into_iter().map(ratio));
+        let filled = all.filter(|(column, _)| rows.clone().any(|row| !Self::cell(*column, row).is_empty()));
+        let fits = |(_, title): &(Column, String)| room.checked_sub(width(title).max(NARROWEST_COLUMN) + 2).map(|left| room = left).is_some();
+        let (mut shown, left_out): (Vec<_>, Vec<_>) = filled.partition(fits);
+        shown.sort();
+        Self { shown, left_out: left_out.len() }
+    }
+
+    fn cell(column: Column, row: &EventFigures) -> String {
+        match column {
+            Column::Count(index) => count_text(&row.counts[index]),
+            Column::Ratio(index) => ratio_text(&row.ratios[index]),
+        }
+    }
+
+    pub fn titles(&self) -> impl Iterator<Item = (&str, Kind)> {
+        self.shown.iter().map(|(_, title)| (title.as_str(), Kind::Number))
+    }
+
+    pub fn cells(&self, row: &EventFigures) -> impl Iterator<Item = String> {
+        self.shown.iter().map(|(column, _)| Self::cell(*column, row))
+    }
+
+    pub fn left_out(&self, style: &Style) -> Option<String> {
+        let text = format!("{} more columns of events need a wider terminal, or --json.", self.left_out);
+        (self.left_out > 0).then(|| style.paint(Paint::Faint, &text))
+    }
+}
+
+/// The functions that have the most of any event, if there is more than the one that ranks the report.
+pub(super) fn function_section(overview: &Overview, limit: Option<usize>, style: &Style) -> Vec<String> {
+    let is_other = |count: &EventCount| !count.event.is_automatic && Some(count.event) != overview.summary.lead;
+    if !overview.events.iter().flat_map(|events| &events.totals.counts).any(is_other) {
+        return Vec::new();
+    }
+    let top_share = |figures: &EventFigures| figures.counts.iter().map(|count| count.share).fold(0.0, f64::max);
+    let mut rows: Vec<_> = overview.functions.iter().filter(|row| top_share(&row.events) > 0.0).collect();
+    rows.sort_by(|a, b| top_share(&b.events).total_cmp(&top_share(&a.events)));
+    rows.truncate(limit.unwrap_or(SECTION_ROWS));
+    let columns = EventColumns::fitting(rows.iter().map(|row| &row.events), style.columns.saturating_sub(FUNCTION_WIDTH));
+    let mut grid = Grid::new(columns.titles().chain([("function", Kind::Function)]));
+    rows.iter().for_each(|row| grid.row(Paint::Plain, columns.cells(&row.events).chain([row.name.into()])));
+    grid.lines(style)
+}
+
+/// The events that get a column beside each instruction, by their position among the counts.
+fn instruction_events<'a>(annotation: &'a Annotation) -> impl Iterator<Item = (usize, &'a Event)> {
+    let others = annotation.events.counts.iter().enumerate().filter(|(_, count)| {
+        count.samples > 0 && Some(count.event) != annotation.lead && !(count.event.is_automatic && count.event.role() == EventRole::Other)
+    });
+    others.map(|(index, count)| (index, count.event)).take(INSTRUCTION_COLUMNS)
+}
+
+pub(super) fn instruction_legend(annotation: &Annotation) -> String {
+    let others: Vec<_> = instruction_events(annotation).map(|(_, event)| printable(&event.name)).collect();
+    let lead = measure(annotation.lead);
+    match annotation.lead.is_none_or(|lead| lead.role() == EventRole::Clock) {
+        _ if !others.is_empty() => format!("Shares are of this function's {lead}, {}.", others.join(", ")),
+        true => "Shares are of this function. A sample often lands just after the slow instruction.".into(),
+        false => format!("Shares are of this function's {lead}."),
+    }
+}
+
+pub(super) fn instruction_width(annotation: &Annotation) -> usize {
+    instruction_events(annotation).count() * INSTRUCTION_CELL
+}
+
+pub(super) fn instruction_cells(annotation: &Annotation, instruction: &AnnotatedInstruction) -> String {
+    let cell = |(index, _): (usize, &Event)| {
+        let count = instruction.sampled.events.counts.get(index).filter(|count| count.samples > 0);
+        format!("{:>INSTRUCTION_CELL$}", count.map(|count| percent(count.share)).unwrap_or_default())
+    };
+    instruction_events(annotation).map(cell).collect()
+}
+
+/// Its largest share of anything.
+pub(super) fn top_share(instruction: &AnnotatedInstruction) -> f64 {
+    instruction.sampled.events.counts.iter().map(|count| count.share).fold(instruction.share, f64::max)
+}
