@@ -1,7 +1,7 @@
 //! Kernel time by what entered the kernel, and from where.
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{KERNEL_NAME, StackId};
+use whyslow_profile::StackId;
 
 use crate::{Place, Selection, heaviest_first, share};
 
@@ -35,7 +35,8 @@ fn entry<'a>(frames: &[&'a str]) -> &'a str {
         Ok(name) => name,
         Err(Some(Some(handler))) => handler,
         Err(_) if is_syscall() => "system call entry and exit",
-        Err(_) if frames == [KERNEL_NAME] => "unknown work",
+        // A recording without callers, or without names, does not show the way in.
+        Err(_) if frames.len() == 1 || frames[0].contains("+0x") => "unknown work",
         Err(_) => "interrupts and other work",
     }
 }

@@ -148,6 +148,11 @@ impl<'a> Selection<'a> {
         in_time.filter_map(with_leaf).filter(|(_, leaf)| self.has_location(*leaf))
     }
 
+    /// Only perf samples the idle task.
+    pub(crate) fn is_idle(&self, sample: &Sample) -> bool {
+        !sample.inferred && self.thread(sample.thread).tid == 0
+    }
+
     /// Whether the weights are nanoseconds.
     pub(crate) fn weighs_time(&self) -> bool {
         self.lead.is_none_or(|lead| lead.role() == whyslow_profile::EventRole::Clock)

@@ -63,18 +63,16 @@ pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
     let paused_ns =
         profile.delays.iter().filter(|delay| range.contains(&delay.time_ns)).map(|delay| delay.lost_ns).sum();
     let wall_ns = range.end.min(totals.wall_ns).saturating_sub(range.start).saturating_sub(paused_ns);
-    let kernel_ns: u64 = selection
-        .samples
-        .iter()
-        .filter(|sample| sample.mode == SampleMode::Kernel)
-        .map(|sample| sample.weight_ns)
-        .sum();
+    let [user_ns, kernel_ns] = [SampleMode::User, SampleMode::Kernel].map(|mode| {
+        let busy = selection.samples.iter().filter(|sample| sample.mode == mode && !selection.is_idle(sample));
+        busy.map(|sample| sample.weight_ns).sum::<u64>()
+    });
     let weighs_time = selection.weighs_time();
     // The kernel's count is exact, but misses processes that nobody waited for.
     let counted = totals.user_ns.zip(totals.system_ns).filter(|(user_ns, system_ns)| {
         selection.is_everything() && (!weighs_time || (user_ns + system_ns) as f64 >= selection.total_ns as f64 * 0.95)
     });
-    let sampled = weighs_time.then(|| (selection.total_ns - kernel_ns, kernel_ns));
+    let sampled = weighs_time.then_some((user_ns, kernel_ns));
     let (user_ns, system_ns) = counted.or(sampled).unwrap_or_default();
     let sees_all_time = |lead: &Event| weighs_time && !lead.excludes_kernel && !lead.excludes_user && profile.run.cpus > 0;
     let busy_ns = (user_ns + system_ns) as f64;
@@ -106,7 +104,7 @@ pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
 /// The wall time in which some thread ran, as a share of the CPU time: 1 for a single thread.
 fn serial_share(selection: &Selection) -> f64 {
     let mut by_thread = FxHashMap::<_, u64>::default();
-    for sample in selection.samples.iter().filter(|sample| !sample.inferred) {
+    for sample in selection.samples.iter().filter(|sample| !sample.inferred && !selection.is_idle(sample)) {
         *by_thread.entry((sample.time_ns / OVERLAP_BIN_NS, sample.thread)).or_default() += sample.weight_ns;
     }
     let mut bins = FxHashMap::<u64, (u64, u64)>::default();

@@ -21,7 +21,7 @@ pub(crate) fn warnings(selection: &Selection, summary: &Summary) -> Vec<String> 
         );
     } else if summary.samples < FEW_SAMPLES {
         let rate = if summary.run.period_ns > 200_000 { ", or sample faster with -F 10000" } else { "" };
-        let what = summary.lead.map_or("CPU time goes".into(), |lead| format!("{} is highest", lead.name));
+        let what = if summary.weighs_time { "CPU time goes" } else { "the events happen" };
         warnings.push(format!(
             "Too few samples ({}) to say where {what}. Give it more work or run it in a loop{rate}.",
             summary.samples

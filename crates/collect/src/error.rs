@@ -28,6 +28,8 @@ pub enum Error {
     PtraceRefused(Obstacle),
     #[error("cannot sample: {perf} ({fix}), and ptrace fails because {ptrace} ({other})", fix = perf.remedy(), other = ptrace.remedy())]
     BothRefused { perf: Obstacle, ptrace: Obstacle },
+    #[error("cannot sample that: {0}")]
+    BadEvent(whyslow_pmu::Error),
     #[error("cannot sample `{event}`: {why}")]
     EventRefused { event: String, why: String },
     #[error("cannot start recording: {0}")]

@@ -27,7 +27,7 @@ pub use import::{ImportOptions, import};
 pub use options::{Observer, Options, SamplerChoice, Scope};
 pub use session::{Recording, RunningCommand};
 pub use start::record;
-pub use timer::{Encoding, EventRequest, EventsRequest};
+pub use timer::EventChoice;
 pub use whyslow_sys::wait::Exit;
 
 const MILLISECOND_NS: u64 = 1_000_000;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use whyslow_sys::Pid;
 
-use crate::EventsRequest;
+use crate::EventChoice;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scope {
@@ -40,7 +40,7 @@ pub struct Options {
     pub lookahead_percent: f64,
     /// Further folders laid out like /usr/lib/debug.
     pub debug_folders: Vec<PathBuf>,
-    pub events: EventsRequest,
+    pub events: EventChoice,
 }
 
 /// Hears how a recording is going.
@@ -63,7 +63,7 @@ impl Options {
 
     /// Events that the user names take the timer's place, as they do in perf.
     pub(crate) fn has_timer(&self) -> bool {
-        self.events.groups.is_empty() || self.events.is_automatic
+        !self.events.is_explicit()
     }
 }
 

@@ -18,13 +18,14 @@ use crate::output::Output;
 use crate::session::{Recording, Session};
 use crate::stacks::Recorder;
 use crate::store::{Store, WriterThread};
-use crate::timer::{Buffers, Timer};
+use crate::timer::{Buffers, EventsRequest, Timer};
 use crate::watch::{Discovery, Roots, Watcher};
 use crate::{Error, Observer, Options, SamplerChoice, Scope};
 
 /// Records until the command or the processes end, the duration is up, or we are asked to stop.
 pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recording, Error> {
     let roots = find_roots(&options.scope)?;
+    let events = EventsRequest::new(options)?;
     let output_error = |error: io::Error| Error::Output(options.output.clone(), error);
     let mut output = Output::create(&options.output).map_err(output_error)?;
     // First, so that it inherits nothing that we change below.
@@ -57,7 +58,7 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
             .collect(),
     };
     let store = Store::default();
-    let (sampler, mut timer) = choose_sampler(options, &perf_scopes, &may_stop, &store)?;
+    let (sampler, mut timer) = choose_sampler(options, &events, &perf_scopes, &may_stop, &store)?;
 
     store.pending().facts.run = Some(describe(options, sampler));
     let writer = WriterThread::start(output.file().try_clone()?, store.clone()).map_err(output_error)?;
@@ -143,6 +144,7 @@ fn open_timer<'a>(
 /// Also says, in the profile, what is lacking and how to get it.
 fn choose_sampler(
     options: &Options,
+    events: &EventsRequest,
     scopes: &[perf::Scope],
     may_stop: &Allowed,
     store: &Store,
@@ -166,7 +168,7 @@ fn choose_sampler(
                     .warn("Kernel functions have no names; run `sudo sysctl kernel.kptr_restrict=0`.".into());
             }
             let mut timer = Timer::start(buffers, scope)?;
-            timer.add_events(&options.events, scope, store)?;
+            timer.add_events(events, scope, store)?;
             Ok((if in_kernel.is_ok() { Sampler::Perf } else { Sampler::PerfUser }, Some(timer)))
         }
         (Err(perf), _) if !can_use_stops => Err(Error::PerfRefused(perf)),

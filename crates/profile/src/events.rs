@@ -52,6 +52,9 @@ pub struct Event {
     /// whyslow chose it, to find causes with.
     #[prost(bool, tag = "9")]
     pub is_automatic: bool,
+    /// If it is there for the metrics, the number that their formulas know it by.
+    #[prost(uint32, optional, tag = "10")]
+    pub term: Option<u32>,
 }
 
 /// A figure that follows from the counts of events, such as a share of the top-down tree.
@@ -59,7 +62,7 @@ pub struct Event {
 pub struct Metric {
     #[prost(string, tag = "1")]
     pub name: String,
-    /// In the notation of perf's metrics, over the names of the profile's events.
+    /// In the notation of perf's metrics, in which `e3` is the count of the event whose `term` is 3.
     #[prost(string, tag = "2")]
     pub formula: String,
 }

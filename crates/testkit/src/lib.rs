@@ -1,8 +1,10 @@
 //! Builds the programs in `programs/`, and runs whyslow on them with more or fewer rights.
 #![forbid(unsafe_code)]
 
+mod perf_data;
 mod results;
 mod workshop;
 
+pub use perf_data::{MadeSample, PerfData};
 pub use results::{Recorded, Stack};
 pub use workshop::{Access, Guard, Workshop, is_root, skip, wait_until};

@@ -6,6 +6,8 @@ mod bench;
 mod compare;
 mod counts;
 mod guest;
+mod perf_data;
+mod sampling;
 mod scoreboard;
 mod server;
 
@@ -22,6 +24,9 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   server      lookahead on a loaded server (needs Redis)
   bench       overhead, latency, size and memory beside perf (needs perf, python3, GNU time)
   guest-sh    runs a shell command in an emulated AArch64 guest: guest-sh COMMAND [TESTKIT_PROGRAM...]
+  perf-data   reading perf.data beside perf: shares, mispredicts and stacks (needs perf, python3)
+  perf-speed  reading a million samples beside perf (needs perf, python3, GNU time)
+  sampling    live sampling on cycles, in an emulated guest (needs QEMU and a cross compiler)
   toolchains  the tests that need g++, clang, lld, Go, binutils and xz";
 
 fn cargo() -> Command {
@@ -66,6 +71,13 @@ fn main() -> ExitCode {
             guest::shell(&args[1], &args[2..]);
             return ExitCode::SUCCESS;
         }
+        Some("perf-data") => {
+            let workshop = Workshop::new(release_binary());
+            perf_data::real_files(&workshop, &mut board);
+            perf_data::stacks(&workshop, &mut board);
+        }
+        Some("perf-speed") => perf_data::speed(&release_binary(), runs(3), &mut board),
+        Some("sampling") => sampling::run(&mut board),
         Some("toolchains") => {
             let status =
                 cargo().args(["test", "--package", "whyslow", "--test", "cli", "--", "--ignored"]).status();

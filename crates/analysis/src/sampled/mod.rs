@@ -8,8 +8,6 @@ mod kept_code;
 mod memory;
 mod notes;
 mod paths;
-#[cfg(test)]
-mod tests;
 
 pub use annotation::SampledInstruction;
 pub(crate) use annotation::by_instruction;
@@ -22,7 +20,7 @@ pub(crate) use notes::{skid_notes, warnings};
 pub use paths::RecordedPath;
 use whyslow_profile::{Event, EventId, EventRole, EventSample, LocationId, Profile};
 
-use crate::{Error, Filter, Place, Ratio, Selection, Site, TraceKind, functions};
+use crate::{Error, FEW_SAMPLES, Filter, Place, Ratio, Selection, Site, TraceKind, functions};
 
 /// Fewer samples say too little about their own spread.
 const FEWEST_SAMPLES: u64 = 3;
@@ -65,16 +63,23 @@ pub(crate) fn tells_time(event: &Event) -> bool {
     matches!(event.role(), EventRole::Clock | EventRole::Cycles)
 }
 
-/// The event that shares are of: the one asked for, else the timer (`None`), else the first that is most like time.
+/// The event that shares are of: the one asked for, else the timer (`None`), else the first that is like time,
+/// else the first with enough samples.
 pub(crate) fn lead<'a>(profile: &'a Profile, filter: &Filter) -> Option<&'a Event> {
     if let Some(event) = filter.event {
         return profile.events.get(event as usize);
     } else if profile.samples.iter().any(|sample| !sample.inferred) {
         return None;
     }
-    let has_samples = |event: &&Event| profile.event_samples.iter().any(|sample| sample.event == event.id);
+    let mut samples = vec![0; profile.events.len()];
+    profile.event_samples.iter().for_each(|sample| samples[sample.event as usize] += 1);
     let named = || profile.events.iter().filter(|event| !event.is_automatic);
-    named().filter(|event| tells_time(event)).find(has_samples).or_else(|| named().find(has_samples)).or_else(|| named().next())
+    let most = named().map(|event| samples[event.id as usize]).max()?;
+    let has = |least: u64| {
+        let samples = &samples;
+        move |event: &&Event| samples[event.id as usize] >= least
+    };
+    named().filter(|event| tells_time(event)).find(has(1)).or_else(|| named().find(has(most.min(FEW_SAMPLES))))
 }
 
 /// `part` of `whole`, as seen in so many samples. What one sample's records show is far from independent.

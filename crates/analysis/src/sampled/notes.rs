@@ -44,14 +44,14 @@ fn absent_modules(selection: &Selection) -> Vec<String> {
         let names: Vec<_> = heaviest_first(absent).into_iter().map(|(name, _)| name).collect();
         let more = if names.len() > NAMED_MODULES { format!(" and {} more", names.len() - NAMED_MODULES) } else { String::new() };
         let names = names[..names.len().min(NAMED_MODULES)].join(", ");
-        format!("Shown by address, as the 64-bit builds that ran are not here: {names}{more}. --symfs DIR supplies them.")
+        format!("Shown by address, for want of the binaries that ran: {names}{more}. --symfs DIR supplies 64-bit ones.")
     });
     let kernel = is_notable(kernel).then(|| "Kernel code is shown by address; --kallsyms FILE supplies that machine's /proc/kallsyms.".into());
     files.into_iter().chain(kernel).collect()
 }
 
 fn idle_share(selection: &Selection) -> Option<String> {
-    let idle = selection.samples.iter().filter(|sample| selection.thread(sample.thread).tid == 0);
+    let idle = selection.samples.iter().filter(|sample| selection.is_idle(sample));
     let share = share(idle.map(|sample| sample.weight_ns).sum(), selection.total_ns);
     (share >= NOTABLE_SHARE).then(|| format!("{:.0}% is in the idle task (swapper); --process NAME leaves it out.", share * 100.0))
 }

@@ -57,10 +57,7 @@ impl KernelSpace {
                 });
             }
             (None, Some((addresses, module, start))) if addresses.contains(&address) => (*module, address.wrapping_sub(*start)),
-            (None, core) => {
-                let name = if core.is_some() { "[unknown]" } else { KERNEL_NAME };
-                (interner.special_module(name, ModuleKind::Kernel, NameSource::Addresses), address)
-            }
+            _ => (interner.special_module("[unknown]", ModuleKind::Kernel, NameSource::Addresses), address),
         };
         interner.in_binary(module, offset)
     }
@@ -73,8 +70,8 @@ impl KernelSpace {
         if let Some(symbol) = anchor {
             space.names = Some(Arc::new(RecordedKernel::new(table(), (symbol.into(), mapping.file_offset))));
         }
-        // Old versions of perf start the core at 0.
-        let base = if anchor.is_some() && start == 0 { mapping.file_offset } else { start };
+        // Old versions of perf start the core far too low.
+        let base = if anchor.is_some() && mapping.file_offset != 0 { mapping.file_offset } else { start };
         let name = if anchor.is_some() || !path.starts_with(['/', '[']) { KERNEL_NAME.into() } else { module_name(&path) };
         let source = space.names.clone().map_or(NameSource::Addresses, |kernel| {
             NameSource::RecordedKernel { kernel, start: base, is_core: anchor.is_some() }

@@ -9,7 +9,7 @@ use data_names::DataNames;
 pub(crate) use kernel_space::{CORE_PREFIX, KernelSpace};
 use rustc_hash::FxHashMap;
 use skid::SkidCorrector;
-use whyslow_formats::perf::{self, Attr, Body, Decoder, Record};
+use whyslow_formats::perf::{self, Attr, Body, Decoder, EventInfo, Record};
 use whyslow_profile::{EMPTY_STACK, Event, EventId, EventRole, EventSample, LocationId, MemoryAccess, SampleDetail, SampleMode, Skid, TakenBranch};
 use whyslow_symbols::Arch;
 use whyslow_sys::procfs::Mapping;
@@ -66,24 +66,27 @@ impl EventRecorder {
         }
     }
 
-    /// Puts the decoder's new events into the profile. The copies that a hybrid processor needs become one.
-    pub fn describe_events(&mut self, decoder: &Decoder, recorder: &Recorder) {
+    /// Puts the decoder's new events into the profile.
+    pub fn describe_events(&mut self, decoder: &Decoder, store: &Store) {
         for info in &decoder.events[self.ids.len()..] {
-            let event = info.describe(self.events.len() as EventId);
-            let twin = self.events.iter().find(|known| known.name == event.name && info.is_for_one_kind_of_core());
-            let event = twin.cloned().unwrap_or(event);
-            self.add_event(Some(event).filter(|_| !info.attr.is_dummy()), &recorder.store);
+            self.add_event(info, (!info.attr.is_dummy()).then(|| info.describe()), store);
         }
     }
 
-    /// Says which of the profile's events the decoder's next one is, if any.
-    pub fn add_event(&mut self, event: Option<Event>, store: &Store) {
-        self.ids.push(event.as_ref().map(|event| event.id));
-        if let Some(event) = event.filter(|event| event.id as usize == self.events.len()) {
-            store.pending().facts.events.push(event.clone());
-            self.events.push(event);
-            self.sample_counts.push(0);
-        }
+    /// Says how to show the decoder's next event, if at all. The copies that a hybrid processor needs become one.
+    pub fn add_event(&mut self, info: &EventInfo, event: Option<Event>, store: &Store) -> Option<EventId> {
+        let id = event.map(|event| {
+            let is_twin = |known: &&Event| (&known.name, known.term) == (&event.name, event.term) && info.is_for_one_kind_of_core();
+            self.events.iter().find(is_twin).map(|twin| twin.id).unwrap_or_else(|| {
+                let id = self.events.len() as EventId;
+                self.events.push(Event { id, ..event });
+                self.sample_counts.push(0);
+                store.pending().facts.events.extend(self.events.last().cloned());
+                id
+            })
+        });
+        self.ids.push(id);
+        id
     }
 
     /// The profile's id for one of the decoder's events.
@@ -94,7 +97,7 @@ impl EventRecorder {
     /// Does nothing unless the record is a sample.
     pub fn add(&mut self, decoder: &Decoder, record: &Record, recorder: &mut Recorder) {
         let &Record { time_ns, pid, tid, body: Body::Sample(ref sample) } = record else { return };
-        self.describe_events(decoder, recorder);
+        self.describe_events(decoder, &recorder.store);
         let Some(event) = self.id_of(sample.event) else { return };
         let raw = Raw { pid, time_ns, attr: &decoder.events[sample.event].attr, sample };
         let truncated = self.locate_stack(&raw, recorder);

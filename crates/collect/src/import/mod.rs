@@ -59,7 +59,7 @@ pub fn import(file: perf::File<impl Read + Seek>, options: &ImportOptions, obser
     };
     let source = file.read(|source, record| importer.handle(source, record))?;
     let Importer { mut recorder, mut events, seen, .. } = importer;
-    events.describe_events(&source.decoder, &recorder);
+    events.describe_events(&source.decoder, &store);
     events.report_hits(&mut recorder);
     recorder.finish().finish(&store, observer);
     let mut batch = store.take();

@@ -1,6 +1,6 @@
 //! What an event is called, and what it counts.
 
-use whyslow_profile::{Event, EventId, EventRole};
+use whyslow_profile::{Event, EventRole};
 
 use super::attr::{self, Attr, branch, field};
 use super::decoder::EventInfo;
@@ -116,8 +116,8 @@ impl EventInfo {
         has_core_type || self.name.as_deref().and_then(without_core).is_some()
     }
 
-    /// On a hybrid processor perf opens an event once for each kind of core. Both get the same name here.
-    pub fn describe(&self, id: EventId) -> Event {
+    /// On a hybrid processor perf opens an event once for each kind of core. Both get the same name here. The id is left to fill in.
+    pub fn describe(&self) -> Event {
         let attr = &self.attr;
         let plain = |name: &String| match without_core(name).filter(|(event, _)| !event.contains('=')) {
             Some((event, "")) => event.into(),
@@ -128,7 +128,6 @@ impl EventInfo {
         let name = given.or_else(|| attr.generic_name());
         let name = name.unwrap_or_else(|| format!("type{}/{:#x}", attr.kind, attr.config));
         Event {
-            id,
             role: attr.role(&name).into(),
             name,
             period: attr.fixed_period(),
@@ -146,7 +145,7 @@ impl EventInfo {
 fn events_are_named_and_given_roles() {
     let check = |kind: u32, config: u64, given: Option<&str>, name: &str, role: EventRole| {
         let attr = Attr { kind, config, ..Attr::default() };
-        let event = EventInfo { attr, name: given.map(Into::into) }.describe(0);
+        let event = EventInfo { attr, name: given.map(Into::into) }.describe();
         assert_eq!((&*event.name, event.role()), (name, role));
     };
     check(0, 5, None, "branch-misses", EventRole::BranchMisses);

@@ -8,6 +8,7 @@ use super::grid::{Grid, Kind};
 use super::text::{Paint, cut_end, cut_start, duration, percent, printable, width};
 use super::traces::amount;
 
+const LONGEST_NAME: usize = 32;
 const LONGEST_TITLE: usize = 22;
 const NARROWEST_COLUMN: usize = 6;
 const SECTION_ROWS: usize = 5;
@@ -15,13 +16,19 @@ const FUNCTION_WIDTH: usize = 20;
 const INSTRUCTION_COLUMNS: usize = 4;
 const INSTRUCTION_CELL: usize = 7;
 
+/// A long name loses its modifiers first.
+fn short_name(event: &Event) -> String {
+    let head = event.name.split(':').next().filter(|head| head.contains('.') && width(&event.name) > LONGEST_NAME);
+    cut_end(&printable(head.unwrap_or(&event.name)), LONGEST_NAME)
+}
+
 /// What shares are of.
 pub(super) fn measure(lead: Option<&Event>) -> String {
-    lead.filter(|lead| lead.role() != EventRole::Clock).map_or("CPU time".into(), |lead| cut_end(&printable(&lead.name), 32))
+    lead.filter(|lead| lead.role() != EventRole::Clock).map_or("CPU time".into(), short_name)
 }
 
 pub(super) fn samples_of(lead: Option<&Event>) -> String {
-    lead.map(|lead| format!(" of {}", cut_end(&printable(&lead.name), 32))).unwrap_or_default()
+    lead.map(|lead| format!(" of {}", short_name(lead))).unwrap_or_default()
 }
 
 /// For samples that do not tell time.
@@ -53,8 +60,8 @@ pub(super) fn totals_line(figures: &EventFigures, style: &Style) -> Option<Strin
     named().next().filter(|first| first.event.role() != EventRole::Clock || named().count() > 1)?;
     let ratios = figures.ratios.iter().filter(|ratio| ratio.value.is_some() && !ratio.name.contains('/'));
     let ratios = ratios.map(|ratio| format!("{} {}", ratio.name, ratio_text(ratio)));
-    let parts: Vec<_> = ratios.chain(named().map(|count| format!("{} {}", count_text(count), count.event.name))).collect();
-    Some(cut_end(&printable(&parts.join(", ")), style.columns))
+    let parts = ratios.chain(named().map(|count| format!("{} {}", count_text(count), short_name(count.event))));
+    parts.reduce(|line, part| if width(&line) + 2 + width(&part) <= style.columns { format!("{line}, {part}") } else { line })
 }
 
 pub(super) fn headline(overview: &Overview, style: &Style) -> Option<String> {
@@ -123,7 +130,9 @@ pub(super) fn function_section(overview: &Overview, limit: Option<usize>, style:
     rows.truncate(limit.unwrap_or(SECTION_ROWS));
     let columns = EventColumns::fitting(rows.iter().map(|row| &row.events), style.columns.saturating_sub(FUNCTION_WIDTH));
     let mut grid = Grid::new(columns.titles().chain([("function", Kind::Function)]));
-    rows.iter().for_each(|row| grid.row(Paint::Plain, columns.cells(&row.events).chain([row.name.into()])));
+    for row in rows.iter().filter(|row| columns.cells(&row.events).any(|cell| !cell.is_empty())) {
+        grid.row(Paint::Plain, columns.cells(&row.events).chain([row.name.into()]));
+    }
     grid.lines(style)
 }
 

@@ -23,6 +23,10 @@ pub struct SampledEvent {
     pub config: [u64; 3],
     pub in_user: bool,
     pub in_kernel: bool,
+    pub in_idle: bool,
+    pub in_host: bool,
+    pub in_guest: bool,
+    pub is_pinned: bool,
     /// From 0, for any amount of skid, to 3.
     pub precision: u8,
     pub interval: Interval,
@@ -57,6 +61,10 @@ impl Event {
         attr.set_exclude_kernel((!event.in_kernel).into());
         // AMD's IBS refuses every exclusion, so there is none that is not needed.
         attr.set_exclude_hv((!event.in_user || !event.in_kernel).into());
+        attr.set_exclude_idle((!event.in_idle).into());
+        attr.set_exclude_host((!event.in_host).into());
+        attr.set_exclude_guest((!event.in_guest).into());
+        attr.set_pinned((event.is_pinned && leader.is_none()).into());
         attr.set_precise_ip(event.precision.into());
         if leader.is_some() {
             attr.set_disabled(0);

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use clap::ValueEnum;
 use whyslow_analysis::Filter;
-use whyslow_collect::{Error, Exit, Options, SamplerChoice, Scope};
+use whyslow_collect::{Error, EventChoice, Exit, Options, SamplerChoice, Scope};
 
 use super::report::View;
 use crate::console::{self, Stream};
@@ -39,6 +39,24 @@ pub struct Args {
     /// Samples per second of CPU time, roughly
     #[arg(short = 'F', long, value_name = "HZ", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=50_000))]
     freq: u32,
+    /// Sample these events instead of time, in perf's syntax: cycles,cache-misses or '{cycles,instructions}:u'
+    #[arg(short, long = "event", value_name = "EVENTS")]
+    events: Vec<String>,
+    /// Take a sample every so many events, rather than about -F a second
+    #[arg(short, long, value_name = "PERIOD", value_parser = clap::value_parser!(u64).range(1..1 << 40))]
+    count: Option<u64>,
+    /// Keep the processor's latest taken branches with each sample
+    #[arg(short = 'b', long)]
+    branch_any: bool,
+    /// Sample loads and stores, with their addresses, latencies and sources
+    #[arg(long)]
+    mem: bool,
+    /// With --mem, sample only loads that take at least this long, where the processor can choose
+    #[arg(long, value_name = "CYCLES", default_value_t = 30, requires = "mem")]
+    ldlat: u16,
+    /// Sample no hardware counters besides the timer
+    #[arg(long, conflicts_with_all = ["events", "count", "branch_any", "mem"])]
+    no_counters: bool,
     /// Stop recording after this time (10s, 500ms, 2m); a command runs on
     #[arg(long, value_name = "TIME", value_parser = units::duration_ns)]
     duration: Option<u64>,
@@ -79,11 +97,22 @@ fn options(args: Args) -> Result<Options, Failure> {
             ));
         }
     };
+    let events = EventChoice {
+        lists: args.events,
+        period: args.count,
+        with_branches: args.branch_any,
+        with_memory: args.mem,
+        least_latency: args.ldlat,
+        is_automatic: !args.no_counters,
+    };
     let sampler = match args.sampler {
         Sampler::Auto => SamplerChoice::Auto,
         Sampler::Perf => SamplerChoice::Perf,
         Sampler::Ptrace if scope == Scope::System => {
             return Err(Failure::usage("-a needs perf_event; leave out --sampler"));
+        }
+        Sampler::Ptrace if events.is_explicit() => {
+            return Err(Failure::usage("events need perf_event; leave out --sampler"));
         }
         Sampler::Ptrace => SamplerChoice::Ptrace,
     };
@@ -92,6 +121,9 @@ fn options(args: Args) -> Result<Options, Failure> {
             return Err(Failure::usage(
                 "lookahead never pauses the whole system; leave out -a or --lookahead",
             ));
+        }
+        (Some(percent), _) if percent > 0.0 && events.is_explicit() => {
+            return Err(Failure::usage("lookahead goes with the timer, which events replace; leave out one of them"));
         }
         (Some(percent), _) => percent,
         (None, Scope::Command) => 50.0,
@@ -108,7 +140,7 @@ fn options(args: Args) -> Result<Options, Failure> {
         duration_ns: args.duration,
         sampler,
         debug_folders: args.debug_dir,
-        events: Default::default(),
+        events,
     })
 }
 

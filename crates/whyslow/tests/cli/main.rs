@@ -4,7 +4,9 @@
 
 mod access;
 mod bad_input;
+mod events;
 mod lookahead;
+mod perf_data;
 mod recording;
 mod reports;
 mod stacks;

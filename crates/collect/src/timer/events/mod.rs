@@ -1,17 +1,20 @@
 //! Opens the events that are sampled besides, or instead of, the timer.
 
+mod choice;
 mod probe;
 mod request;
 
 use std::io;
 
-pub use request::{Encoding, EventRequest, EventsRequest};
+pub use choice::EventChoice;
+use request::EventRequest;
+pub(crate) use request::EventsRequest;
 use whyslow_formats::perf::{Attr, EventInfo};
 use whyslow_profile::EventId;
 use whyslow_symbols::Arch;
 use whyslow_sys::perf::{Event, SampledEvent, Scope, TimerConfig};
 
-use super::SharedDecoder;
+use super::{SharedDecoder, TIMER};
 use crate::events::{EventRecorder, KernelSpace};
 use crate::stacks::Recorder;
 use crate::store::Store;
@@ -24,10 +27,9 @@ const AUTOMATIC_STACK_BYTES: u32 = 512;
 /// A counter that has counted this many periods has had every chance to take a sample.
 const SILENT_PERIODS: u64 = 100;
 
-/// One event of a group, on one kind of core.
 struct Member {
     form: SampledEvent,
-    id: EventId,
+    id: Option<EventId>,
     /// In the decoder.
     position: usize,
 }
@@ -41,7 +43,7 @@ pub(super) struct LiveEvents {
     pub recorder: EventRecorder,
     config: TimerConfig,
     groups: Vec<Group>,
-    open: Vec<(EventId, Event)>,
+    open: Vec<(Option<EventId>, Event)>,
 }
 
 impl LiveEvents {
@@ -54,10 +56,14 @@ impl LiveEvents {
         decoder: &SharedDecoder,
         store: &Store,
     ) -> Result<Option<Self>, Error> {
+        if request.groups.is_empty() {
+            return Ok(None);
+        }
         let stack_bytes = timer.stack_bytes.min(if request.is_automatic { AUTOMATIC_STACK_BYTES } else { MAX_STACK_BYTES });
         let mut recorder = EventRecorder::new(KernelSpace::Running);
         (recorder.arch, recorder.is_intel) = (Some(Arch::HOST), capabilities::cpu_model().contains("Intel"));
-        recorder.add_event(None, store);
+        recorder.add_event(&decoder.read().events[TIMER], None, store);
+        request.warnings.iter().for_each(|warning| store.warn(warning.clone()));
         let mut events = Self { recorder, config: TimerConfig { stack_bytes, ..timer }, groups: Vec::new(), open: Vec::new() };
         for group in &request.groups {
             match events.add_group(group, request, scope, owners, decoder, store) {
@@ -79,7 +85,7 @@ impl LiveEvents {
         Ok(Some(events))
     }
 
-    /// Finds a form of each member that works, on each kind of core, and describes them.
+    /// Finds a form of each member that works, and describes them.
     fn add_group(
         &mut self,
         group: &[EventRequest],
@@ -89,33 +95,27 @@ impl LiveEvents {
         decoder: &SharedDecoder,
         store: &Store,
     ) -> Result<(), Error> {
-        let mut kinds_of_core = Vec::new();
-        for (kind, leader) in group.iter().take(1).flat_map(|leader| leader.encodings.iter().enumerate()) {
-            let is_own = |cpu: &u32| leader.cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu));
-            let Some(cpu) = owners.iter().map(|(cpu, _)| *cpu).find(is_own) else { continue };
-            let mut opened: Vec<(SampledEvent, Event)> = Vec::new();
-            for member in group {
-                let Some(encoding) = member.encodings.get(kind).or(member.encodings.first()) else { continue };
-                let first = opened.first().map(|(_, event)| event);
-                let refused = |error: io::Error| Error::EventRefused {
-                    event: member.name.clone(),
-                    why: probe::explain(&error, member, first.is_some()),
-                };
-                opened.push(probe::open_best(member, encoding, request, &self.config, (scope, cpu), first).map_err(refused)?);
-            }
-            kinds_of_core.push((leader.cpus.clone(), opened));
+        let cpus = group.iter().find_map(|member| member.event.cpus.clone());
+        let is_own = |cpu: &u32| cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu));
+        let Some(cpu) = owners.iter().map(|(cpu, _)| *cpu).find(is_own) else { return Ok(()) };
+        let mut opened: Vec<(SampledEvent, Event)> = Vec::new();
+        for member in group {
+            let leader = opened.first().map(|(_, event)| event);
+            let open = |form: &SampledEvent| Event::open_sampled(form, &self.config, scope, cpu, leader);
+            let refused = |error| Error::EventRefused { event: member.event.name.clone(), why: probe::explain(&error, member, leader.is_some()) };
+            opened.push(probe::open_best(member, request, self.config.sample_kernel, open).map_err(refused)?);
         }
-        let first_id = self.recorder.events.len() as EventId;
-        for (cpus, opened) in kinds_of_core {
-            let mut members = Vec::new();
-            for ((id, member), (form, event)) in (first_id..).zip(group).zip(opened) {
-                let info = EventInfo { attr: Attr::parse(event.attr_bytes()), name: Some(member.name.clone()) };
-                let described = whyslow_profile::Event { name: member.name.clone(), is_automatic: request.is_automatic, ..info.describe(id) };
-                members.push(Member { form, id, position: decoder.add(&event, None)? });
-                self.recorder.add_event(Some(described), store);
+        let mut members = Vec::new();
+        for (member, (form, event)) in group.iter().zip(opened) {
+            let info = EventInfo { attr: Attr::parse(event.attr_bytes()), name: Some(member.event.name.clone()) };
+            let described = whyslow_profile::Event { is_automatic: request.is_automatic, term: member.term, ..info.describe() };
+            let position = decoder.add(&event, None)?;
+            members.push(Member { form, position, id: self.recorder.add_event(&info, (!member.is_helper).then_some(described), store) });
+            if !form.in_kernel && member.event.clone().for_user_only().needs_kernel_mode() {
+                store.warn(format!("{} happens in the kernel, which may not be sampled here; run with sudo.", member.event.name));
             }
-            self.groups.push(Group { members, cpus });
         }
+        self.groups.push(Group { members, cpus });
         Ok(())
     }
 
@@ -144,7 +144,7 @@ impl LiveEvents {
     /// Says for how much of `cpu_ns` each event had a counter, and which of them turned out not to work.
     pub fn finish(&mut self, cpu_ns: u64, recorder: &Recorder) {
         for (event, samples) in self.recorder.events.iter().zip(&self.recorder.sample_counts) {
-            let readings = self.open.iter().filter(|(id, _)| *id == event.id).filter_map(|(_, open)| open.reading().ok());
+            let readings = self.open.iter().filter(|(id, _)| *id == Some(event.id)).filter_map(|(_, open)| open.reading().ok());
             let (count, running_ns) = readings.fold((0u64, 0), |(count, ns), own| (count.saturating_add(own.0), ns + own.1));
             let coverage = (cpu_ns > 0).then(|| (running_ns as f64 / cpu_ns as f64).min(1.0));
             recorder.store.pending().facts.events.push(whyslow_profile::Event { coverage, ..event.clone() });

@@ -2,24 +2,31 @@
 
 use std::io;
 
-use whyslow_sys::perf::{Event, SampledEvent, Scope, TimerConfig};
+use whyslow_pmu::Counter;
+use whyslow_sys::perf::SampledEvent;
 
-use super::{Encoding, EventRequest, EventsRequest};
+use super::request::{EventRequest, EventsRequest};
 
 const MOST_PRECISE: u8 = 3;
-/// The kernel's software events and tracepoints accept any precision, and mean nothing by it.
-const KERNEL_PMUS: [u32; 2] = [1, 2];
 
-/// The forms to try, best first. Kernel code is given up last, and what the user asked for never.
-fn forms(request: &EventRequest, encoding: &Encoding, all: &EventsRequest, may_sample_kernel: bool) -> Vec<SampledEvent> {
-    // Only x86 has levels of precision; other drivers ignore the field.
-    let most = if cfg!(target_arch = "x86_64") && !KERNEL_PMUS.contains(&encoding.kind) { MOST_PRECISE } else { 0 };
-    let precisions = request.precision.map_or(0..=most, |given| given..=given).rev();
+/// The forms to try, best first. What the user asked for is never given up.
+fn forms(request: &EventRequest, all: &EventsRequest, may_sample_kernel: bool) -> Vec<SampledEvent> {
+    let (event, attr) = (&request.event, request.event.attr);
+    // Only x86's cores have levels of precision. A term of a formula counts slots or cycles, which have no instruction.
+    let can_be_precise = cfg!(target_arch = "x86_64") && event.counter == Counter::Core && request.term.is_none();
+    let precisions = match attr.precise_ip {
+        given @ 1.. if !event.most_precise => given..=given,
+        _ => u8::from(request.with_access && can_be_precise && all.is_automatic)..=if can_be_precise { MOST_PRECISE } else { 0 },
+    };
     let form = |precision: u8, with_branches: bool| SampledEvent {
-        kind: encoding.kind,
-        config: encoding.config,
-        in_user: !request.only_kernel,
-        in_kernel: request.only_kernel || (may_sample_kernel && !request.only_user),
+        kind: attr.kind,
+        config: [attr.config[0], attr.config[1], attr.config[2]],
+        in_user: !attr.exclude_user,
+        in_kernel: attr.exclude_user || (may_sample_kernel && !attr.exclude_kernel),
+        in_idle: !attr.exclude_idle,
+        in_host: !attr.exclude_host,
+        in_guest: !attr.exclude_guest,
+        is_pinned: attr.pinned,
         precision,
         interval: request.interval(all.rate_hz),
         with_access: request.with_access,
@@ -27,21 +34,19 @@ fn forms(request: &EventRequest, encoding: &Encoding, all: &EventsRequest, may_s
     };
     let without_branches = (all.is_automatic && request.with_branches).then_some(false);
     let branches = [request.with_branches].into_iter().chain(without_branches);
-    precisions.flat_map(|precision| branches.clone().map(move |with| form(precision, with))).collect()
+    precisions.rev().flat_map(|precision| branches.clone().map(move |with| form(precision, with))).collect()
 }
 
-/// The error is that of the plainest form.
-pub(super) fn open_best(
+/// The first form that `open` takes. The error is that of the plainest.
+pub(super) fn open_best<T>(
     request: &EventRequest,
-    encoding: &Encoding,
     all: &EventsRequest,
-    config: &TimerConfig,
-    (scope, cpu): (Scope, u32),
-    leader: Option<&Event>,
-) -> io::Result<(SampledEvent, Event)> {
-    let open = |form: SampledEvent| Event::open_sampled(&form, config, scope, cpu, leader).map(|event| (form, event));
-    let forms = forms(request, encoding, all, config.sample_kernel);
-    forms.into_iter().fold(Err(io::ErrorKind::Unsupported.into()), |result, form| result.or_else(|_| open(form)))
+    may_sample_kernel: bool,
+    open: impl Fn(&SampledEvent) -> io::Result<T>,
+) -> io::Result<(SampledEvent, T)> {
+    let attempt = |form: SampledEvent| open(&form).map(|event| (form, event));
+    let forms = forms(request, all, may_sample_kernel).into_iter();
+    forms.fold(Err(io::ErrorKind::Unsupported.into()), |result, form| result.or_else(|_| attempt(form)))
 }
 
 /// The cause and the fix.
@@ -55,9 +60,31 @@ pub(super) fn explain(error: &io::Error, request: &EventRequest, is_member: bool
             "it needs more rights. Run with sudo, or run `sudo sysctl kernel.perf_event_paranoid=1`".into()
         }
         Some(libc::EMFILE) => "too many files are open. Raise `ulimit -n`, or sample fewer events".into(),
+        _ if request.with_access && request.event.counter == Counter::Other => {
+            format!("{error}. AMD's IBS needs root, and before Linux 6.2 it needs -a")
+        }
         _ if request.with_branches => format!("{error}. The processor may keep no branch records for it; try without -b"),
-        _ if request.precision > Some(0) => format!("{error}. Leave out the `p`s, and the most precise level that works is used"),
+        _ if request.event.attr.precise_ip > 0 && !request.event.most_precise => format!("{error}. Leave out the `p`s, and the most precise level that works is used"),
         _ if is_member => format!("{error}. Its group may need more counters than there are; make it smaller"),
         _ => format!("{error}. It may be one that can only be counted, with `whyslow stat`; or try another -c or -F"),
     }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn the_most_precise_level_that_works_is_taken() {
+    let best = |asked: u8, is_automatic: bool, most: u8| {
+        let attr = whyslow_pmu::Attr { precise_ip: asked, ..Default::default() };
+        let event = whyslow_pmu::Event { counter: Counter::Core, attr, ..Default::default() };
+        let request = EventRequest { event, with_branches: is_automatic, ..EventRequest::default() };
+        let kernel = |form: &SampledEvent| match form.precision <= most && !form.with_branches {
+            true => Ok(()),
+            false => Err(io::ErrorKind::Unsupported.into()),
+        };
+        let all = EventsRequest { is_automatic, ..EventsRequest::default() };
+        open_best(&request, &all, false, kernel).ok().map(|(form, ())| form.precision)
+    };
+    assert_eq!([best(0, false, 3), best(0, false, 2), best(0, false, 0)], [Some(3), Some(2), Some(0)]);
+    assert_eq!([best(1, false, 3), best(2, false, 1)], [Some(1), None], "a level that is asked for is kept");
+    assert_eq!(best(0, true, 2), Some(2), "branch records that whyslow wanted are given up");
 }

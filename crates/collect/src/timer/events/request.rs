@@ -5,53 +5,44 @@
 //! the event, or follows a program through phases whose rates differ a thousandfold. As the period keeps changing, it
 //! cannot keep step with a loop, nor can the same miss always fall in the shadow of the sample before it.
 
+use whyslow_profile::Metric;
 use whyslow_sys::perf::Interval;
 
 /// A shorter period is taken as it is, since the next prime could be far from it.
-const SHORTEST_ADJUSTED_PERIOD: u64 = 100;
+const ADJUSTED_PERIODS: std::ops::Range<u64> = 100..1 << 40;
+const HIGHEST_RATE_HZ: u64 = 1_000_000;
 
 #[derive(Clone, Debug, Default)]
-pub struct EventsRequest {
+pub(crate) struct EventsRequest {
     /// The events of a group are on their counters at the same times.
-    pub groups: Vec<Vec<EventRequest>>,
+    pub(super) groups: Vec<Vec<EventRequest>>,
     /// whyslow chose them: they go alongside the timer, and a group that cannot be opened is left out.
-    pub is_automatic: bool,
-    pub rate_hz: u32,
-    /// Formulas over the events' names, to be kept in the profile.
-    pub metrics: Vec<whyslow_profile::Metric>,
+    pub(super) is_automatic: bool,
+    pub(super) rate_hz: u32,
+    pub(super) metrics: Vec<Metric>,
+    pub(super) warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct EventRequest {
-    pub name: String,
-    /// One for each kind of core.
-    pub encodings: Vec<Encoding>,
-    /// Both false for every mode that we may sample.
-    pub only_user: bool,
-    pub only_kernel: bool,
-    /// The most that works, unless given.
-    pub precision: Option<u8>,
-    pub period: Option<u64>,
+pub(super) struct EventRequest {
+    pub event: whyslow_pmu::Event,
     pub with_access: bool,
     pub with_branches: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Encoding {
-    pub kind: u32,
-    pub config: [u64; 3],
-    /// `None` for all.
-    pub cpus: Option<Vec<u32>>,
+    /// It counts nothing, and is there because the next in its group needs it.
+    pub is_helper: bool,
+    /// What the metrics know it by.
+    pub term: Option<u32>,
 }
 
 impl EventRequest {
-    pub(super) fn interval(&self, rate_hz: u32) -> Interval {
-        match self.period {
-            Some(period @ ..SHORTEST_ADJUSTED_PERIOD) => Interval::Period(period),
+    pub fn interval(&self, rate_hz: u32) -> Interval {
+        let rate_hz = self.event.frequency_hz.unwrap_or(rate_hz.into()).clamp(1, HIGHEST_RATE_HZ);
+        match self.event.period {
             // A prime shares no factor with the length of any shorter loop.
-            Some(period) => Interval::Period(prime_from(period)),
+            Some(period) if ADJUSTED_PERIODS.contains(&period) => Interval::Period(prime_from(period)),
+            Some(period) => Interval::Period(period.max(1)),
             // Nor should the rate be in step with a program's timers.
-            None => Interval::Rate(prime_from(u64::from(rate_hz) * 99 / 100).min(rate_hz.into())),
+            None => Interval::Rate(prime_from(rate_hz * 99 / 100).min(rate_hz)),
         }
     }
 }
@@ -62,7 +53,8 @@ fn prime_from(least: u64) -> u64 {
 
 #[test]
 fn a_period_visits_every_instruction_of_a_loop() {
-    let period = |given: u64| match (EventRequest { period: Some(given), ..EventRequest::default() }).interval(1000) {
+    let event = |period: u64| whyslow_pmu::Event { period: Some(period), ..Default::default() };
+    let period = |given: u64| match (EventRequest { event: event(given), ..EventRequest::default() }).interval(1000) {
         Interval::Period(period) => period,
         Interval::Rate(_) => panic!("a period was given"),
     };
