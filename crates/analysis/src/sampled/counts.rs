@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use whyslow_profile::{Event, EventRole, EventSample, LocationId, Sample, Skid};
 
 use super::RecordedTotals;
+use super::top_down::Formulas;
 use crate::{Ratio, Selection};
 
 /// With fewer samples, a count could be off by half.
@@ -48,6 +49,8 @@ pub struct EventRow<'a> {
 pub struct EventFigures<'a> {
     pub counts: Vec<EventCount<'a>>,
     pub ratios: Vec<EventRatio>,
+    /// Each node of level 1 of the top-down tree, and its share. Empty if they were not measured here.
+    pub top_down: Vec<(&'a str, f64)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -88,7 +91,13 @@ pub(crate) struct Columns<'s, 'a> {
     /// By event id.
     column_of: Vec<usize>,
     ratios: Vec<RatioDefinition>,
+    formulas: Formulas<'a>,
     totals: Tally,
+}
+
+/// What makes up for the time in which an event had no counter.
+pub(crate) fn scale_of(event: &Event) -> f64 {
+    1.0 / event.coverage.filter(|coverage| (LEAST_COVERAGE..1.0).contains(coverage)).unwrap_or(1.0)
 }
 
 fn ratio_definitions(events: &[&Event]) -> Vec<RatioDefinition> {
@@ -123,7 +132,7 @@ impl<'s, 'a> Columns<'s, 'a> {
         let events: Vec<_> = profile.events.iter().filter(|event| has_samples[event.id as usize]).collect();
         events.first()?;
         let column_of = profile.events.iter().map(|event| events.partition_point(|own| own.id < event.id)).collect();
-        let mut columns = Self { selection, ratios: ratio_definitions(&events), events, column_of, totals: Tally::new() };
+        let mut columns = Self { selection, ratios: ratio_definitions(&events), events, column_of, formulas: Formulas::new(profile), totals: Tally::new() };
         columns.totals = columns.tally(|_, _| Some(())).remove(&()).unwrap_or_else(|| vec![(0, 0); columns.events.len()]);
         Some(columns)
     }
@@ -144,8 +153,7 @@ impl<'s, 'a> Columns<'s, 'a> {
     pub fn figures(&self, tally: Option<&Tally>) -> EventFigures<'a> {
         let count = |(column, event): (usize, &&'a Event)| {
             let (count, samples) = tally.map_or((0, 0), |tally| tally[column]);
-            let coverage = event.coverage.filter(|coverage| (LEAST_COVERAGE..1.0).contains(coverage)).unwrap_or(1.0);
-            EventCount { event, count: count as f64 / coverage, samples, share: crate::share(count, self.totals[column].0) }
+            EventCount { event, count: count as f64 * scale_of(event), samples, share: crate::share(count, self.totals[column].0) }
         };
         let counts: Vec<_> = self.events.iter().enumerate().map(count).collect();
         let ratio = |definition: &RatioDefinition| {
@@ -157,7 +165,7 @@ impl<'s, 'a> Columns<'s, 'a> {
             });
             EventRatio { name: definition.name.clone(), is_share: definition.is_share, value }
         };
-        EventFigures { ratios: self.ratios.iter().map(ratio).collect(), counts }
+        EventFigures { ratios: self.ratios.iter().map(ratio).collect(), top_down: self.formulas.shares(&counts), counts }
     }
 
     pub fn overview(&self) -> Events<'a> {

@@ -8,6 +8,7 @@ mod kept_code;
 mod memory;
 mod notes;
 mod paths;
+mod top_down;
 
 pub use annotation::SampledInstruction;
 pub(crate) use annotation::by_instruction;

@@ -15,6 +15,10 @@ pub(super) fn with_figures(mut object: Json, figures: &EventFigures) -> Json {
     let ratios = figures.ratios.iter().map(|ratio| (ratio.name.to_string(), ratio.value.map(traces::ratio).into()));
     object["events"] = figures.counts.iter().map(count).collect();
     object["ratios"] = Map::from_iter(ratios).into();
+    if !figures.top_down.is_empty() {
+        let shares = figures.top_down.iter().map(|(node, share)| (node.to_string(), json!(share)));
+        object["sampled_topdown"] = Map::from_iter(shares.chain([("source".into(), "counters".into())])).into();
+    }
     object
 }
 

@@ -12,6 +12,7 @@ const LONGEST_NAME: usize = 32;
 const LONGEST_TITLE: usize = 22;
 const NARROWEST_COLUMN: usize = 6;
 const SECTION_ROWS: usize = 5;
+const TOP_DOWN_ROWS: usize = 3;
 const FUNCTION_WIDTH: usize = 20;
 const INSTRUCTION_COLUMNS: usize = 4;
 const INSTRUCTION_CELL: usize = 7;
@@ -118,11 +119,12 @@ impl EventColumns {
     }
 }
 
-/// The functions that have the most of any event, if there is more than the one that ranks the report.
+/// The functions that have the most of any event, if there is more than the one that ranks the report; or
+/// else the top-down tree.
 pub(super) fn function_section(overview: &Overview, limit: Option<usize>, style: &Style) -> Vec<String> {
     let is_other = |count: &EventCount| !count.event.is_automatic && Some(count.event) != overview.summary.lead;
     if !overview.events.iter().flat_map(|events| &events.totals.counts).any(is_other) {
-        return Vec::new();
+        return top_down_section(overview, limit, style);
     }
     let top_share = |figures: &EventFigures| figures.counts.iter().map(|count| count.share).fold(0.0, f64::max);
     let mut rows: Vec<_> = overview.functions.iter().filter(|row| top_share(&row.events) > 0.0).collect();
@@ -132,6 +134,17 @@ pub(super) fn function_section(overview: &Overview, limit: Option<usize>, style:
     let mut grid = Grid::new(columns.titles().chain([("function", Kind::Function)]));
     for row in rows.iter().filter(|row| columns.cells(&row.events).any(|cell| !cell.is_empty())) {
         grid.row(Paint::Plain, columns.cells(&row.events).chain([row.name.into()]));
+    }
+    grid.lines(style)
+}
+
+/// The hottest functions that have a top-down tree from counters.
+fn top_down_section(overview: &Overview, limit: Option<usize>, style: &Style) -> Vec<String> {
+    let rows: Vec<_> = overview.functions.iter().filter(|row| !row.events.top_down.is_empty()).take(limit.unwrap_or(TOP_DOWN_ROWS)).collect();
+    let titles: Vec<_> = rows.iter().take(1).flat_map(|row| &row.events.top_down).map(|(node, _)| node.replace('_', " ")).collect();
+    let mut grid = Grid::new(titles.iter().map(|title| (title.as_str(), Kind::Number)).chain([("by counters", Kind::Function)]));
+    for row in rows {
+        grid.row(Paint::Plain, row.events.top_down.iter().map(|(_, share)| format!("{:.0}%", share * 100.0)).chain([row.name.into()]));
     }
     grid.lines(style)
 }
