@@ -104,14 +104,6 @@ pub fn kernel_symbols() -> bool {
     whyslow_symbols::kallsyms::text_start().is_some()
 }
 
-/// Whether the CPU's performance counters are exposed to this kernel.
-pub fn has_hardware_counters() -> bool {
-    let devices = std::fs::read_dir("/sys/bus/event_source/devices").into_iter().flatten().flatten();
-    devices
-        .map(|device| device.file_name().to_string_lossy().into_owned())
-        .any(|name| name.starts_with("cpu") || name.starts_with("armv"))
-}
-
 pub fn cpu_model() -> String {
     procfs::field("/proc/cpuinfo", "model name").unwrap_or_else(|_| std::env::consts::ARCH.into())
 }

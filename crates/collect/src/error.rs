@@ -32,6 +32,17 @@ pub enum Error {
     System(#[from] io::Error),
 }
 
+impl Error {
+    pub(crate) fn exec(command: &[std::ffi::OsString], error: io::Error) -> Self {
+        let name = command[0].to_string_lossy().into_owned();
+        if error.kind() == io::ErrorKind::NotFound {
+            Self::CommandNotFound(name)
+        } else {
+            Self::NotExecutable(name, error)
+        }
+    }
+}
+
 fn not_found_hint(command: &str) -> String {
     match std::path::Path::new(command).exists() {
         true if command.contains('/') => "The file exists, so its interpreter or loader is missing".into(),

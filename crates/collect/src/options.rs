@@ -44,6 +44,8 @@ pub struct Options {
 pub trait Observer {
     /// Before anything is done to a process that we did not start.
     fn will_pause(&mut self, percent: f64);
+    /// When the command has its id, and has yet to call exec.
+    fn launching(&mut self, _pid: Pid) {}
     /// Several times a second while recording.
     fn recording(&mut self, elapsed_ns: u64, samples: u64);
     /// Several times a second afterwards, while `step` is holding things up.

@@ -9,6 +9,7 @@ use whyslow_sys::{Pid, clock, ptrace};
 
 use crate::accounting::Accounting;
 use crate::bursts::Bursts;
+use crate::counting::Companion;
 use crate::stacks::Recorder;
 use crate::timer::Timer;
 use crate::watch::{Pauses, Watcher};
@@ -37,9 +38,15 @@ pub struct Recording {
 pub struct RunningCommand {
     pid: Pid,
     exit: Option<Exit>,
+    /// If it ended during a recording.
+    pub tallies: Option<wait::Tallies>,
 }
 
 impl RunningCommand {
+    pub(crate) fn new(pid: Pid, exit: Option<Exit>) -> Self {
+        Self { pid, exit, tallies: None }
+    }
+
     pub fn has_ended(&self) -> bool {
         self.exit.is_some()
     }
@@ -94,7 +101,7 @@ impl<'a> Session<'a> {
             timer,
             watcher,
             bursts,
-            command: command.map(|pid| RunningCommand { pid, exit: None }),
+            command: command.map(|pid| RunningCommand::new(pid, None)),
             accounting: Accounting::default(),
             to_forward: None,
             has_begun: false,
@@ -104,6 +111,7 @@ impl<'a> Session<'a> {
     pub fn run(
         mut self,
         signals: Signals,
+        mut companion: Option<Companion>,
         output_failed: impl Fn() -> bool,
         observer: &mut dyn Observer,
     ) -> Option<RunningCommand> {
@@ -114,6 +122,10 @@ impl<'a> Session<'a> {
             if now_ns >= self.deadline_ns || self.command.as_ref().is_some_and(RunningCommand::has_ended) {
                 break now_ns.min(self.deadline_ns);
             }
+            companion
+                .iter_mut()
+                .filter(|_| now_ns >= self.recorder.origin_ns)
+                .for_each(|companion| companion.tend(now_ns));
             self.handle_samples(now_ns);
             if now_ns >= poll_ns {
                 // From when this poll was due, so that the time that it takes does not lower the rate.
@@ -144,6 +156,8 @@ impl<'a> Session<'a> {
                 self.asked_to_end(request);
             }
         };
+        let counted = companion.map(Companion::finish);
+        self.recorder.store.pending().facts.counted = counted;
         self.update_accounting();
         while self.is_winding_down() && clock::now_ns() < end_ns + WIND_DOWN_NS {
             signals.sleep(MILLISECOND_NS);
@@ -190,7 +204,7 @@ impl<'a> Session<'a> {
                 watcher.stopped(tid, stop, &mut self.recorder, self.timer.as_mut())
             }
             (Change::Stopped(_), None) => {}
-            (Change::Exited { exit, usage }, watcher) => {
+            (Change::Exited { exit, usage, tallies }, watcher) => {
                 // We also hear of a traced thread's exit, whose time its real parent will get.
                 let was_traced = watcher.as_mut().is_some_and(|watcher| watcher.exited(tid)) || was_lent;
                 let is_worker = self.bursts.as_ref().is_ok_and(|bursts| bursts.is_worker(tid));
@@ -199,7 +213,7 @@ impl<'a> Session<'a> {
                     self.accounting.reaped(tid, usage);
                 }
                 if let Some(command) = command {
-                    command.exit = Some(exit);
+                    (command.exit, command.tallies) = (Some(exit), Some(tallies));
                 }
             }
         }

@@ -13,6 +13,7 @@ use whyslow_sys::{Pid, cgroup, clock, own_process, perf, procfs};
 
 use crate::bursts::Bursts;
 use crate::capabilities::{self, Allowed};
+use crate::counting::Companion;
 use crate::naming::NamingThread;
 use crate::output::Output;
 use crate::session::{Recording, Session};
@@ -79,16 +80,23 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     if bursts.is_ok() && options.scope != Scope::Command {
         observer.will_pause(options.lookahead_percent);
     }
+    let counted: Vec<_> = match &child {
+        Some(child) if options.scope == Scope::Command => vec![child.pid()],
+        _ => threads.iter().map(|(_, tid)| *tid).collect(),
+    };
+    let companion = Companion::open(&counted, options.scope == Scope::Command && options.delay_ns == 0);
+    child.iter().for_each(|child| observer.launching(child.pid()));
     own_process::wake_promptly();
     let start_ns = clock::now_ns();
-    let command = child.map(HeldChild::release).transpose().map_err(|error| exec_error(options, error))?;
+    let command =
+        child.map(HeldChild::release).transpose().map_err(|error| Error::exec(&options.command, error))?;
     let published = output.publish();
 
     recorder.origin_ns = start_ns + options.delay_ns;
     let watcher = discovery
         .map(|discovery| Watcher::new(discovery, sampler, options.period_ns(), may_stop.is_ok(), file_limit));
     let session = Session::new(options, recorder, timer, watcher, bursts, command);
-    let command = session.run(signals, || published.is_err() || writer.has_failed(), observer);
+    let command = session.run(signals, companion, || published.is_err() || writer.has_failed(), observer);
     let file = published.and_then(|()| writer.finish()).and_then(|()| output.keep()).map_err(output_error);
     Ok(Recording { file, command })
 }
@@ -197,15 +205,6 @@ fn attach(threads: &[(Pid, Pid)], mut timer: Option<&mut Timer>, recorder: &mut 
             refusals.len(),
             threads.len()
         ));
-    }
-}
-
-fn exec_error(options: &Options, error: io::Error) -> Error {
-    let name = options.command[0].to_string_lossy().into_owned();
-    if error.kind() == io::ErrorKind::NotFound {
-        Error::CommandNotFound(name)
-    } else {
-        Error::NotExecutable(name, error)
     }
 }
 

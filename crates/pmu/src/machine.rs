@@ -18,6 +18,7 @@ pub struct Machine {
     pub smt: bool,
     /// The watchdog keeps a cycle counter for itself.
     pub nmi_watchdog: bool,
+    pub has_persistent_memory: bool,
     /// The online CPUs. Empty for a machine that is elsewhere.
     pub cpus: BTreeMap<u32, Seat>,
     /// Not known to sysfs: whoever can read the time-stamp counter fills it in.
@@ -44,6 +45,7 @@ impl Machine {
             (cpu, Seat { socket, die, core: id("core_id").unwrap_or(cpu) })
         };
         let online = files.read(&format!("{CPUS}/online")).and_then(|list| number_list(&list));
+        machine.has_persistent_memory = files.list("/sys/firmware/acpi/tables").contains(&"NFIT".into());
         machine.cpus = online.unwrap_or(vec![0]).into_iter().map(seat).collect();
         machine
     }

@@ -30,6 +30,8 @@ pub struct Facts {
     /// Replaces the earlier totals.
     #[prost(message, optional, tag = "2")]
     pub totals: Option<Totals>,
+    #[prost(message, optional, tag = "30")]
+    pub counted: Option<crate::Counted>,
     #[prost(message, repeated, tag = "3")]
     pub modules: Vec<Module>,
     /// Each is a new thread, or replaces the one with its id.

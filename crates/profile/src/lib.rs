@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod chunk;
+mod counted;
 mod facts;
 mod profile;
 mod reader;
@@ -9,6 +10,7 @@ mod samples;
 mod traces;
 mod writer;
 
+pub use counted::{CoreCounts, Counted, CountedNode};
 pub use facts::*;
 pub use profile::{Batch, Profile};
 pub use reader::{ReadError, read};

@@ -15,6 +15,7 @@ pub struct Batch {
 pub struct Profile {
     pub run: Run,
     pub totals: Totals,
+    pub counted: Option<Counted>,
     pub modules: Vec<Module>,
     pub threads: Vec<Thread>,
     pub locations: Vec<Location>,
@@ -58,6 +59,7 @@ impl Profile {
         if let Some(totals) = facts.totals {
             self.totals = totals;
         }
+        self.counted = facts.counted.or(self.counted.take());
         for thread in facts.threads {
             match self.threads.get_mut(thread.id as usize) {
                 Some(known) => *known = thread,

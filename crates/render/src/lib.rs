@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 pub mod json;
+pub mod stat;
 pub mod terminal;
 
 use whyslow_profile::AccessKind;

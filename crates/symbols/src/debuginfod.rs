@@ -23,6 +23,20 @@ pub(crate) fn cache_path(build_id: &[u8]) -> Option<PathBuf> {
     Some(folder("DEBUGINFOD_CACHE_PATH").or_else(user_cache)?.join(hex(build_id)).join("debuginfo"))
 }
 
+/// An HTTP client that waits `timeout` for each step of a request, and `whole` for all of it.
+pub fn agent(timeout: Duration, whole: Duration) -> ureq::Agent {
+    // This fails only if it was done before.
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster than aws-lc")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let config = ureq::Agent::config_builder()
+        .timeout_resolve(Some(timeout))
+        .timeout_connect(Some(timeout))
+        .timeout_recv_response(Some(timeout))
+        .timeout_global(Some(whole))
+        .user_agent(concat!("whyslow/", env!("CARGO_PKG_VERSION")));
+    config.build().into()
+}
+
 pub struct Client {
     servers: Vec<String>,
     agent: ureq::Agent,
@@ -41,19 +55,8 @@ impl Client {
             env::var(name).ok()?.parse::<u16>().ok().filter(|n| *n > 0).map(|n| Duration::from_secs(n.into()))
         };
         let timeout = seconds("DEBUGINFOD_TIMEOUT").unwrap_or(DEFAULT_TIMEOUT);
-        // This fails only if it was done before.
-        #[allow(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but builds far faster than aws-lc"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let config = ureq::Agent::config_builder()
-            .timeout_resolve(Some(timeout))
-            .timeout_connect(Some(timeout))
-            .timeout_recv_response(Some(timeout))
-            .timeout_global(Some(seconds("DEBUGINFOD_MAXTIME").unwrap_or(timeout * TIMEOUTS_PER_DOWNLOAD)))
-            .user_agent(concat!("whyslow/", env!("CARGO_PKG_VERSION")));
-        (!servers.is_empty()).then(|| Self { servers, agent: config.build().into() })
+        let whole = seconds("DEBUGINFOD_MAXTIME").unwrap_or(timeout * TIMEOUTS_PER_DOWNLOAD);
+        (!servers.is_empty()).then(|| Self { servers, agent: agent(timeout, whole) })
     }
 
     /// Puts the debug file for `build_id` where a `Resolver` will find it. A server that fails is not asked again.

@@ -6,6 +6,8 @@ compile_error!("whyslow runs on Linux, on x86-64 and AArch64");
 pub mod access;
 pub mod cgroup;
 pub mod clock;
+pub mod counting;
+pub mod known_work;
 pub mod launch;
 pub mod mapped_file;
 pub mod memory;

@@ -27,7 +27,15 @@ pub enum Stop {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
     Stopped(Stop),
-    Exited { exit: Exit, usage: Usage },
+    Exited { exit: Exit, usage: Usage, tallies: Tallies },
+}
+
+/// Of a process and the children that it waited for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tallies {
+    pub minor_faults: u64,
+    pub major_faults: u64,
+    pub context_switches: u64,
 }
 
 /// CPU time. On an exit it includes that of the children that were waited for.
@@ -92,15 +100,20 @@ fn wait(target: Pid, flags: i32) -> io::Result<Option<(Pid, Change)>> {
     let tid = check(unsafe { libc::wait4(target, &mut status, flags | libc::__WALL, &mut rusage) })?;
     let ns = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
     let usage = Usage { user_ns: ns(rusage.ru_utime), system_ns: ns(rusage.ru_stime) };
-    Ok((tid != 0).then(|| (tid, decode(status, usage))))
+    let tallies = Tallies {
+        minor_faults: rusage.ru_minflt as u64,
+        major_faults: rusage.ru_majflt as u64,
+        context_switches: (rusage.ru_nvcsw + rusage.ru_nivcsw) as u64,
+    };
+    Ok((tid != 0).then(|| (tid, decode(status, usage, tallies))))
 }
 
-fn decode(status: i32, usage: Usage) -> Change {
+fn decode(status: i32, usage: Usage, tallies: Tallies) -> Change {
     if libc::WIFEXITED(status) {
-        return Change::Exited { exit: Exit::Code(libc::WEXITSTATUS(status)), usage };
+        return Change::Exited { exit: Exit::Code(libc::WEXITSTATUS(status)), usage, tallies };
     }
     if libc::WIFSIGNALED(status) {
-        return Change::Exited { exit: Exit::Signal(libc::WTERMSIG(status)), usage };
+        return Change::Exited { exit: Exit::Signal(libc::WTERMSIG(status)), usage, tallies };
     }
     Change::Stopped(match (status >> 16, libc::WSTOPSIG(status)) {
         (0, signal) if signal == libc::SIGTRAP | 0x80 => Stop::Syscall,

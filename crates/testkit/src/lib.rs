@@ -1,8 +1,10 @@
 //! Builds the programs in `programs/`, and runs whyslow on them with more or fewer rights.
 #![forbid(unsafe_code)]
 
+mod counters;
 mod results;
 mod workshop;
 
+pub use counters::{CATALOGUED_CPUS, shared_data, sysfs};
 pub use results::{Recorded, Stack};
 pub use workshop::{Access, Guard, Workshop, is_root, skip, wait_until};

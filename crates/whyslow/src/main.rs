@@ -1,6 +1,7 @@
 //! The command line.
 #![forbid(unsafe_code)]
 
+mod catalogs;
 mod commands;
 mod console;
 mod failure;
@@ -11,7 +12,7 @@ mod units;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{annotate, doctor, record, report};
+use commands::{annotate, doctor, events, record, report, stat};
 
 /// Says where a program's time goes, down to the line.
 ///
@@ -41,12 +42,17 @@ enum Command {
     Report(report::Args),
     /// Show a function's source and assembly with their samples
     Annotate(annotate::Args),
+    /// Count events, and work out ratios and the top-down tree
+    Stat(Box<stat::Args>),
+    /// List events and metrics, or install the vendors' catalogs
+    #[command(subcommand)]
+    Events(events::Command),
     /// Say what works on this machine, and how to enable the rest
     Doctor(doctor::Args),
 }
 
 /// These never run a program of that name, so that a script keeps its meaning when they become commands.
-const RESERVED: [&str; 7] = ["bench", "calls", "diff", "events", "explain", "export", "stat"];
+const RESERVED: [&str; 5] = ["bench", "calls", "diff", "explain", "export"];
 
 fn main() -> ExitCode {
     let result = match std::env::args_os()
@@ -67,6 +73,8 @@ fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {
         Some(Command::Record(args)) => record::run(args, None),
         Some(Command::Report(args)) => report::run(args),
         Some(Command::Annotate(args)) => annotate::run(args),
+        Some(Command::Stat(args)) => stat::run(&args),
+        Some(Command::Events(command)) => events::run(&command),
         Some(Command::Doctor(args)) => doctor::run(&args),
     }
 }

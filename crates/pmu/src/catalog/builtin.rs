@@ -59,7 +59,7 @@ pub(crate) fn pmu_names(cpu_id: &CpuId) -> Vec<&'static str> {
     if names.is_empty() { vec!["cpu"] } else { names }
 }
 
-pub(super) fn core(pmu: &Pmu) -> Core {
+pub(crate) fn core(pmu: &Pmu) -> Core {
     // A hybrid chip that shows only one PMU is running on its large cores.
     let own = if pmu.name == "cpu" { "cpu_core" } else { &pmu.name };
     let section = matching(&pmu.cpu_id).find(|(_, role)| role.is_none_or(|role| role == own));

@@ -21,7 +21,7 @@ use crate::{Error, Files, Machine};
 pub struct Catalog {
     /// One for each type of core, in the machine's order.
     pub cores: Vec<Core>,
-    uncore: Vec<EventDefinition>,
+    pub(crate) uncore: Vec<EventDefinition>,
     /// What could not be read.
     pub warnings: Vec<String>,
 }
@@ -71,19 +71,28 @@ impl EventDefinition {
 
 impl Catalog {
     pub fn builtin(machine: &Machine) -> Self {
-        Self { cores: machine.cores().map(builtin::core).collect(), ..Self::default() }
+        Self::of(machine.cores().map(builtin::core).collect())
+    }
+
+    pub(crate) fn of(cores: Vec<Core>) -> Self {
+        Self { cores, ..Self::default() }
+    }
+
+    pub fn load(machine: &Machine, files: &dyn Files, sources: &[Source]) -> Self {
+        let mut catalog = Self::builtin(machine);
+        catalog.add_sources(machine, files, sources);
+        catalog
     }
 
     /// Adds what `sources` have for the machine. Events come from all, and metrics from the first that has any.
-    pub fn load(machine: &Machine, files: &dyn Files, sources: &[Source]) -> Self {
-        let mut catalog = Self::builtin(machine);
-        for (core, pmu) in catalog.cores.iter_mut().zip(machine.cores()) {
+    pub fn add_sources(&mut self, machine: &Machine, files: &dyn Files, sources: &[Source]) {
+        for (core, pmu) in self.cores.iter_mut().zip(machine.cores()) {
             let mut metrics = Vec::new();
             for found in sources.iter().rev().map(|source| source.read(files, pmu)) {
-                catalog.warnings.extend(found.warnings);
+                self.warnings.extend(found.warnings);
                 for mut event in found.events {
                     if event.unit.is_some() {
-                        catalog.uncore.push(event);
+                        self.uncore.push(event);
                         continue;
                     }
                     let key = event.name.to_lowercase();
@@ -97,7 +106,6 @@ impl Catalog {
             }
             core.layers.push(metrics);
         }
-        catalog
     }
 
     /// Adds a file of `NAME = FORMULA` lines, or of perf's JSON.

@@ -43,7 +43,7 @@ impl<'a> Encoder<'a> {
         for specs in syntax::parse_list(text)? {
             let mut events = Vec::new();
             for spec in &specs {
-                events.extend(self.encode(spec, None)?);
+                events.extend(self.encode(spec, None).map_err(|error| self.with_suggestions(error))?);
             }
             list.warnings.extend(events.iter().filter_map(|event| self.undefined_combination(event)));
             list.groups.extend(self.split_by_pmu(events)?);
@@ -54,6 +54,41 @@ impl<'a> Encoder<'a> {
     /// One event, on every PMU that has it. Of the core PMUs, only `core` is considered if it is given.
     pub fn event(&self, text: &str, core: Option<&str>) -> Result<Vec<Event>, Error> {
         self.encode(&syntax::parse(text)?, core)
+    }
+
+    /// Stands for an event of another machine that no catalog here knows, so that formulas can still name it.
+    pub(crate) fn by_name_alone(&self, text: &str, core: &str) -> Event {
+        let spec = syntax::parse(text).unwrap_or(Spec { head: text.into(), ..Spec::default() });
+        let head = spec.head.to_lowercase();
+        let names_core = spec.has_slashes && (head.starts_with("cpu") || head.starts_with("armv"));
+        let pmu = match head.strip_prefix("uncore_").unwrap_or(&head) {
+            "cpu_core" | "cpu_atom" | "cpu_lowpower" if core != "cpu" => &head,
+            other if spec.has_slashes && !names_core => other,
+            _ => core,
+        };
+        let terms = spec.terms.iter().map(|(term, value)| match value.as_deref().and_then(integer) {
+            Some(number) => format!("{term}={number}"),
+            None => term.to_lowercase(),
+        });
+        let parts: Vec<_> = (!spec.has_slashes).then(|| head.clone()).into_iter().chain(terms).collect();
+        let is_core = names_core || !spec.has_slashes && !head.contains(':') && !head.starts_with("unc_");
+        let mut event = Event {
+            name: text.into(),
+            identity: format!("{pmu}/{}", parts.join(",")),
+            pmu: pmu.into(),
+            counter: if is_core {
+                Counter::Core
+            } else if head.contains(':') {
+                Counter::Kernel
+            } else {
+                Counter::Other
+            },
+            scale: 1.0,
+            ..Event::default()
+        };
+        // A precise level that is too high is of no concern here.
+        let _ = modifiers::apply(&spec.modifiers, None, &mut event);
+        event
     }
 
     /// The kernel takes a group only from one PMU, and top-down shares only behind `slots`.
@@ -112,7 +147,9 @@ impl<'a> Encoder<'a> {
             }
         }
         if events.is_empty() {
-            return Err(self.unknown(unknown.unwrap_or(&spec.head), spec.has_slashes && !names_pmu));
+            let (name, is_pmu) = (unknown.unwrap_or(&spec.head).clone(), spec.has_slashes && !names_pmu);
+            let is_complete = self.catalog.cores.iter().all(|core| core.is_complete);
+            return Err(Error::UnknownEvent { name, close: Vec::new(), is_pmu, is_complete });
         }
         // Uncore PMUs reuse names such as `cycles`.
         if events[0].counter == Counter::Core {
@@ -140,6 +177,7 @@ impl<'a> Encoder<'a> {
             pmu: if kind == SOFTWARE_TYPE { "software" } else { "tracepoint" }.into(),
             attr: Attr { kind, config: [config, 0, 0, 0], ..Attr::default() },
             identity,
+            generic_name: software.map(|generic| generic.name.as_str()),
             scale: if is_clock { 1e-6 } else { 1.0 },
             unit: if is_clock { "msec" } else { "" }.into(),
             ..Event::default()
@@ -226,7 +264,8 @@ impl<'a> Encoder<'a> {
             // The kernel knows best how to count it. The upper half picks the type of core.
             let core = if self.machine.is_hybrid() { u64::from(pmu.kind) << 32 } else { 0 };
             (event.attr.kind, event.attr.config[0]) = (generic.kind, generic.config | core);
-            event.always_happens = generic.always_happens();
+            (event.always_happens, event.generic_name) =
+                (generic.always_happens(), Some(generic.name.as_str()));
             if code.is_none() {
                 event.identity = format!("{}/{}", pmu.name, generic.name);
                 event.needs = Needs::of_generic(pmu, generic);
@@ -244,6 +283,8 @@ impl<'a> Encoder<'a> {
             let alike: Vec<_> = core.events.values().filter(|known| known.code() == code).collect();
             let is_plain = ["cmask", "inv", "edge"].iter().all(|term| pmu.term(term, &config) == 0);
             event.always_happens = is_plain && alike.iter().any(|known| known.always_happens);
+            event.generic_name =
+                generic::with_code(pmu.cpu_id.vendor(), config[0]).map(|generic| generic.name.as_str());
             event.needs = Needs::of_code(pmu, &config, &alike, self.machine.smt);
         }
     }
@@ -271,11 +312,12 @@ impl<'a> Encoder<'a> {
         ))
     }
 
-    fn unknown(&self, name: &str, may_be_pmu: bool) -> Error {
-        let listed = self.listing();
-        let pmus = self.machine.pmus.iter().filter(|_| may_be_pmu).map(Pmu::family);
-        let close = similar(name, listed.iter().map(|event| event.name.as_str()).chain(pmus));
-        let is_complete = self.catalog.cores.iter().all(|core| core.is_complete);
-        Error::UnknownEvent { name: name.into(), close, is_pmu: may_be_pmu, is_complete }
+    fn with_suggestions(&self, mut error: Error) -> Error {
+        if let Error::UnknownEvent { name, close, is_pmu, .. } = &mut error {
+            let listed = self.listing();
+            let pmus = self.machine.pmus.iter().filter(|_| *is_pmu).map(Pmu::family);
+            *close = similar(name, listed.iter().map(|event| event.name.as_str()).chain(pmus));
+        }
+        error
     }
 }

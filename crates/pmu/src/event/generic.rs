@@ -1,5 +1,7 @@
 //! The events that the kernel names alike on every processor.
 
+use std::sync::LazyLock;
+
 use crate::cpu::Vendor;
 
 pub(crate) const HARDWARE_TYPE: u32 = 0;
@@ -71,10 +73,15 @@ pub(crate) fn all() -> impl Iterator<Item = Generic> {
     numbered(HARDWARE_TYPE, &HARDWARE).chain(numbered(SOFTWARE_TYPE, &SOFTWARE)).chain(cache_events)
 }
 
+static ALL: LazyLock<Vec<Generic>> = LazyLock::new(|| all().collect());
+
 pub(crate) fn find(name: &str) -> Option<&'static Generic> {
-    static ALL: std::sync::LazyLock<Vec<Generic>> = std::sync::LazyLock::new(|| all().collect());
     ALL.iter()
         .find(|event| event.name.eq_ignore_ascii_case(name) || event.other_name.eq_ignore_ascii_case(name))
+}
+
+pub(crate) fn with_code(vendor: Vendor, code: u64) -> Option<&'static Generic> {
+    ALL.iter().find(|event| event.raw_code(vendor) == Some(code))
 }
 
 impl Generic {

@@ -62,6 +62,8 @@ pub struct Event {
     pub cpus: Option<Vec<u32>>,
     /// The same for every spelling of an event, in every mode, and on every unit of an uncore PMU.
     pub identity: String,
+    /// Such as `cycles`, if it is that event, however it was written.
+    pub generic_name: Option<&'static str>,
     /// Turns a count into `unit`.
     pub scale: f64,
     pub unit: String,
@@ -84,5 +86,20 @@ impl Attr {
             (true, false) => Mode::Kernel,
             _ => Mode::All,
         }
+    }
+}
+
+impl Event {
+    /// Leaves out the kernel, unless a mode was chosen. Other PMUs cannot tell the modes apart.
+    pub fn for_user_only(mut self) -> Self {
+        if self.attr.mode() == Mode::All && self.counter != Counter::Other {
+            (self.attr.exclude_kernel, self.attr.exclude_hv) = (true, true);
+        }
+        self
+    }
+
+    /// Whether it leaves out the kernel, and happens only there.
+    pub fn needs_kernel_mode(&self) -> bool {
+        self.attr.exclude_kernel && matches!(self.generic_name, Some("context-switches" | "cpu-migrations"))
     }
 }

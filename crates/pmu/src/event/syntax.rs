@@ -77,7 +77,10 @@ pub(crate) fn parse(text: &str) -> Result<Spec, Error> {
                 spec.head += &format!(":{suffix}")
             }
             _ => {
-                return Err(bad(text, &format!("`{suffix}` is not a modifier; u, k and p are, for instance")));
+                return Err(bad(
+                    text,
+                    &format!("`{suffix}` is not a modifier; u, k and p are, for instance"),
+                ));
             }
         }
     }

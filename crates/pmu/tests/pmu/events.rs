@@ -1,7 +1,5 @@
 //! perf's syntax.
 
-use std::collections::BTreeMap;
-
 use proptest::proptest;
 use whyslow_pmu::{Catalog, Encoder, Machine, Mode};
 
@@ -58,22 +56,10 @@ fn mistakes_name_the_fix() {
 
 #[test]
 fn a_hybrid_chip_gets_a_group_for_each_type_of_core() {
-    let mut files = BTreeMap::from([(
-        "/proc/cpuinfo".to_owned(),
-        "vendor_id: GenuineIntel\ncpu family: 6\nmodel: 151".to_owned(),
-    )]);
-    let mut add = |pmu: &str, file: &str, text: &str| {
-        files.insert(format!("/sys/bus/event_source/devices/{pmu}/{file}"), text.into())
-    };
-    for (pmu, kind, cpus) in [("cpu_core", "4", "0-3"), ("cpu_atom", "10", "4-7")] {
-        add(pmu, "type", kind);
-        add(pmu, "cpus", cpus);
-        add(pmu, "caps/max_precise", "2");
-        add(pmu, "format/event", "config:0-7");
-        add(pmu, "format/umask", "config:8-15");
+    let mut files = whyslow_testkit::sysfs("GenuineIntel-6-97-2", &["cpu_core", "cpu_atom"], false);
+    for pmu in ["cpu_core", "cpu_atom"] {
+        files.insert(format!("/sys/bus/event_source/devices/{pmu}/caps/max_precise"), "2".into());
     }
-    add("cpu_core", "events/slots", "event=0x00,umask=0x4");
-    add("cpu_core", "events/topdown-retiring", "event=0x00,umask=0x80");
     let machine = Machine::read(&files);
     let catalog = Catalog::builtin(&machine);
     let list = Encoder::new(&machine, &catalog).list("{cycles:P,topdown-retiring}:u").unwrap();

@@ -87,6 +87,17 @@ traces::with_throughput(fields, thread.throughput)
     report
 }
 
+/// The report's `instructions` and `topdown`, for `stat`.
+pub(crate) fn estimates(overview: &Overview, warnings: &mut Vec<String>) -> (Json, Json) {
+    let mut report = report(overview, None, None, None);
+    let is_about_them =
+        |warning: &&str| warning.starts_with("instructions") || warning.starts_with("topdown");
+    let own =
+        report["warnings"].as_array().into_iter().flatten().filter_map(Json::as_str).filter(is_about_them);
+    warnings.extend(own.map(str::to_owned));
+    (report["instructions"].take(), report["topdown"].take())
+}
+
 fn run(summary: &Summary) -> Json {
     let (run, totals) = (summary.run, summary.totals);
     json!({

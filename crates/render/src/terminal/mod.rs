@@ -4,12 +4,14 @@ mod annotation;
 mod grid;
 mod names;
 mod overview;
+mod stat;
 mod text;
 mod traces;
 mod views;
 
 pub use annotation::annotation;
 pub use overview::overview;
+pub use stat::StatView;
 pub use text::{Paint, printable};
 pub use traces::traces;
 pub use views::{table, tree, waits};

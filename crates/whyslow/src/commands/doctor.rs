@@ -4,6 +4,9 @@ use std::process::ExitCode;
 
 use serde_json::json;
 use whyslow_collect::capabilities::{self, Allowed};
+use whyslow_collect::counting::host::Disk;
+use whyslow_collect::counting::{Access, Target};
+use whyslow_pmu::{Catalog, Encoder, Machine};
 use whyslow_render::terminal::{Paint, printable};
 
 use crate::console::Stream;
@@ -17,6 +20,9 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Run loops with known counts, and say which events can be trusted
+    #[arg(long)]
+    verify: bool,
 }
 
 struct Check {
@@ -50,7 +56,31 @@ impl Check {
     }
 }
 
+fn hardware_counters() -> Check {
+    let machine = Machine::read_cores(&Disk);
+    let (id, title) = ("hardware_counters", "Hardware performance counters");
+    let rights = Access::rights(&Target::Command);
+    if let (Err(obstacle), true) = (&rights, machine.has_core_pmu) {
+        return Check::tried(id, title, &Err(obstacle.clone()));
+    }
+    let why = match machine.has_core_pmu {
+        true => Access::new(Encoder::new(&machine, &Catalog::builtin(&machine)), &rights)
+            .counts_instructions()
+            .err(),
+        false => Some("this machine exposes none".into()),
+    };
+    let fix = "nothing to do: whyslow does not need them";
+    Check {
+        id,
+        title: title.into(),
+        problem: why.map(|why| Problem { cause: "machine", why, fix: fix.into() }),
+    }
+}
+
 pub fn run(args: &Args) -> Result<ExitCode, Failure> {
+    if args.verify {
+        return super::verify::run(args.json);
+    }
     let (user, kernel, stops, buffers) = (
         capabilities::user_timer(),
         capabilities::kernel_timer(),
@@ -106,17 +136,11 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         "DEBUGINFOD_URLS is not set",
         "set it to your distribution's server, or install debug packages",
     ];
-    let no_counters = ["machine", "this machine exposes none", "nothing to do: whyslow does not need them"];
     let has_server = std::env::var("DEBUGINFOD_URLS").is_ok_and(|urls| !urls.trim().is_empty());
     checks.extend([
         Check::found("kernel_symbols", "Name kernel functions", capabilities::kernel_symbols(), hidden),
         Check::found("debuginfod", "Download symbols for system libraries", has_server, no_server),
-        Check::found(
-            "hardware_counters",
-            "Hardware performance counters",
-            capabilities::has_hardware_counters(),
-            no_counters,
-        ),
+        hardware_counters(),
     ]);
 
     let (cpu, release) = (capabilities::cpu_model(), capabilities::kernel_release());

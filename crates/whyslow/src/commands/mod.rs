@@ -2,5 +2,8 @@
 
 pub mod annotate;
 pub mod doctor;
+pub mod events;
 pub mod record;
 pub mod report;
+pub mod stat;
+mod verify;

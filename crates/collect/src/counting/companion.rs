@@ -1,0 +1,99 @@
+//! Counts instructions and the top-down tree while a profile is recorded, where there are counters that work.
+
+use whyslow_pmu::{Catalog, Encoder, Label, Machine, Plan, Request, Run, Times, Vetter};
+use whyslow_profile::{CoreCounts, Counted, CountedNode};
+use whyslow_sys::Pid;
+use whyslow_sys::counting::Place;
+
+use super::access::{Access, Manner};
+use super::counters::Counters;
+use super::host::Disk;
+use super::{IDLE, Job, SHARE_READ_NS, Target, totals};
+
+pub(crate) struct Companion {
+    plan: Plan,
+    counters: Counters,
+    next_read_ns: u64,
+    facts: Counted,
+}
+
+impl Companion {
+    /// On `threads` and all that they start, in user mode. With `starts_at_exec` they have not called it yet.
+    pub fn open(threads: &[Pid], starts_at_exec: bool) -> Option<Self> {
+        let machine = Machine::read_cores(&Disk);
+        let first = *threads.first().filter(|_| machine.has_core_pmu)?;
+        let catalog = Catalog::builtin(&machine);
+        let rights = Access::rights(&Target::Processes(vec![first])).map(|_| true);
+        Self::with(&Access::new(Encoder::new(&machine, &catalog), &rights), threads, starts_at_exec)
+    }
+
+    pub(super) fn with(access: &Access, threads: &[Pid], starts_at_exec: bool) -> Option<Self> {
+        access.counts_instructions().ok()?;
+        // Pinned, the instructions are exact however many groups the tree takes.
+        let events = vec!["instructions:uD".into()];
+        let request = Request { events, usual_events: vec!["cycles".into()], level: 2, ..Request::default() };
+        let plan = access.plan(&request, &Job::new(Target::Command, Vec::new())).ok()?;
+        let mut counters = Counters::new(plan.groups.iter().cloned().enumerate());
+        for tid in threads {
+            counters.cover(access, None, Place::Thread(*tid), Manner { inherits: true, starts_at_exec });
+        }
+        let core = |core: &whyslow_pmu::catalog::Core| CoreCounts {
+            pmu: core.pmu.clone(),
+            name: core.name.clone(),
+            ..CoreCounts::default()
+        };
+        let facts = Counted { cores: access.encoder.catalog.cores.iter().map(core).collect() };
+        Some(Self { plan, counters, next_read_ns: 0, facts })
+    }
+
+    /// Call it often, from when recording begins.
+    pub fn tend(&mut self, now_ns: u64) {
+        if now_ns >= self.next_read_ns {
+            self.next_read_ns =
+                if self.counters.has_shares_of_slots() { now_ns + SHARE_READ_NS } else { u64::MAX };
+            self.counters.enable();
+            self.counters.refresh();
+        }
+    }
+
+    pub fn finish(mut self) -> Counted {
+        let runs = totals::runs(
+            &self.plan,
+            &mut Vetter::default(),
+            self.counters.take(),
+            &Label::default(),
+            Times::default(),
+        );
+        let is_hybrid = self.facts.cores.len() > 1;
+        self.facts.cores.retain_mut(|core| runs.first().is_some_and(|run| fill(core, run, is_hybrid)));
+        self.facts
+    }
+}
+
+/// Returns false if the program never ran on this type of core.
+fn fill(core: &mut CoreCounts, run: &Run, is_hybrid: bool) -> bool {
+    let own = |name| run.generic(name).find(|count| count.event.pmu == core.pmu);
+    let Some(instructions) = own("instructions").filter(|count| count.value != Err(IDLE.into())) else {
+        return false;
+    };
+    (core.instructions, core.cycles) =
+        (instructions.value.clone().ok(), own("cycles").and_then(|count| count.value.clone().ok()));
+    core.cpu_ns = (instructions.seconds.unwrap_or(0.0) * 1e9) as u64;
+    let nodes = run
+        .figures
+        .iter()
+        .filter(|figure| figure.level > 0 && (!is_hybrid || figure.pmu.as_ref() == Some(&core.pmu)));
+    for node in nodes {
+        match &node.value {
+            Ok(percent) => core.nodes.push(CountedNode {
+                name: node.name.clone(),
+                parent: node.parent.clone().unwrap_or_default(),
+                share: percent / 100.0,
+                coverage: node.coverage.unwrap_or(1.0),
+            }),
+            Err(why) if node.level == 1 => core.without_tree = why.clone(),
+            Err(_) => {}
+        }
+    }
+    true
+}

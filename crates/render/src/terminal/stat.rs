@@ -1,0 +1,278 @@
+//! What `stat` prints: counts, metrics and top-down trees.
+
+use whyslow_analysis::Overview;
+use whyslow_pmu::{Count, Counter, Figure, Mode, Run};
+
+use super::grid::{Grid, Kind};
+use super::overview::{join, notes};
+use super::text::{Paint, cut_end, percent, printable, width};
+use super::{Style, traces};
+
+const NOT_MEASURED: &str = "not measured";
+const NAMES_IN_A_NOTE: usize = 4;
+
+#[derive(Clone, Debug, Default)]
+pub struct StatView {
+    /// Every node, and the counts that only formulas need.
+    pub verbose: bool,
+    pub descriptions: bool,
+    /// What follows `whyslow record -e EVENT`, if such commands are to be suggested.
+    pub sample_target: Option<String>,
+    /// Notes are not repeated for every interval or CPU.
+    pub said: Vec<String>,
+}
+
+impl StatView {
+    /// `estimate` is lookahead's, for what the counters could not give.
+    pub fn run(&mut self, run: &Run, estimate: Option<&Overview>, style: &Style) -> String {
+        let is_whole = run.label.time_s.is_none() && run.label.scope.is_none();
+        let describes = self.descriptions && is_whole;
+        let mut sections =
+            vec![vec![title(run, style)], self.counts(run, style), metrics(run, describes, style)];
+        sections.extend(run.trees().into_iter().map(|pmu| self.tree(run, pmu, describes, style)));
+        sections.extend(estimate.map(|overview| estimated(overview, style)));
+        let mut remarks = self.remarks(run);
+        remarks.retain(|remark| is_whole || !self.said.contains(remark));
+        sections.push(notes(&remarks, style));
+        self.said.extend(remarks);
+        join(sections)
+    }
+
+    fn shown<'a>(&self, run: &'a Run) -> impl Iterator<Item = &'a Count> {
+        run.counts.iter().filter(|count| count.is_asked || self.verbose)
+    }
+
+    fn counts(&self, run: &Run, style: &Style) -> Vec<String> {
+        let mut grid = Grid::new([
+            ("count", Kind::Number),
+            ("", Kind::Text),
+            ("event", Kind::Text),
+            ("counted", Kind::Number),
+        ]);
+        for count in self.shown(run) {
+            let (paint, value, unit) = match count.value {
+                Ok(value) => (
+                    Paint::Plain,
+                    grouped(value, if count.event.unit.is_empty() { 0 } else { 2 }),
+                    count.event.unit.as_str(),
+                ),
+                Err(_) => (Paint::Faint, NOT_MEASURED.into(), ""),
+            };
+            grid.row(paint, [value, unit.into(), count.event.name.clone(), coverage(count.coverage)]);
+        }
+        grid.lines(style)
+    }
+
+    /// Below level 1, the nodes that are over their thresholds, and their siblings for comparison.
+    fn tree(&self, run: &Run, pmu: Option<&str>, describes: bool, style: &Style) -> Vec<String> {
+        let nodes: Vec<_> =
+            run.figures.iter().filter(|figure| figure.level > 0 && figure.pmu.as_deref() == pmu).collect();
+        if !self.verbose && nodes.iter().all(|node| node.value.is_err()) {
+            return Vec::new();
+        }
+        let parent =
+            |node: &Figure| nodes.iter().copied().find(|other| Some(&other.name) == node.parent.as_ref());
+        let is_shown = |node: &Figure| {
+            let mut ancestors = std::iter::successors(parent(node), |other| parent(other));
+            self.verbose
+                || parent(node).is_none()
+                || (node.is_notable || node.level == 2) && ancestors.all(|other| other.is_notable)
+        };
+        let shown: Vec<_> = nodes.iter().copied().filter(|node| is_shown(node)).collect();
+        let heading = format!("top-down{}", pmu.map(|pmu| format!(" on {pmu}")).unwrap_or_default());
+        let mut grid = Grid::new([
+            ("share", Kind::Number),
+            (&*heading, Kind::Text),
+            ("counted", Kind::Number),
+            ("", Kind::Text),
+        ]);
+        for node in &shown {
+            let depth = std::iter::successors(parent(node), |other| parent(other)).count();
+            let of_parent = if node.unit.ends_with("parent") { " (of the above)" } else { "" };
+            let paint = match () {
+                () if node.is_bottleneck => Paint::Hot,
+                () if node.is_notable => Paint::Warm,
+                () => Paint::Plain,
+            };
+            let mark = if node.is_bottleneck { "<== bottleneck" } else { "" };
+            let name = format!("{}{}{of_parent}", "  ".repeat(depth), node.name);
+            grid.row(
+                paint,
+                [
+                    node.value.as_ref().map_or(NOT_MEASURED.into(), |value| format!("{value:.1}%")),
+                    name,
+                    coverage(node.coverage),
+                    mark.into(),
+                ],
+            );
+        }
+        let mut lines = grid.lines(style);
+        let hidden = nodes.len() - shown.len();
+        lines.extend((hidden > 0 && describes).then(|| {
+            style.paint(Paint::Faint, &format!("{hidden} more are small or not measured; -v shows them."))
+        }));
+        for node in shown.iter().filter(|node| node.is_notable) {
+            if describes && !node.description.is_empty() {
+                lines.extend(wrapped(
+                    &format!("{}: {}", node.name, first_sentences(&node.description)),
+                    style,
+                ));
+            }
+        }
+        lines.extend(self.sample_command(&shown, pmu));
+        lines
+    }
+
+    /// For the bottleneck, or else the nearest node above it that has events to sample.
+    fn sample_command(&self, nodes: &[&Figure], pmu: Option<&str>) -> Option<String> {
+        let target = self.sample_target.as_ref()?;
+        let bottleneck = nodes.iter().find(|node| node.is_bottleneck)?;
+        let mut path = std::iter::successors(Some(bottleneck), |node| {
+            nodes.iter().find(|other| Some(&other.name) == node.parent.as_ref())
+        });
+        let events = path.find_map(|node| node.sample_events.first().cloned());
+        let events = events.unwrap_or_else(|| pmu.map_or("cycles".into(), |pmu| format!("{pmu}/cycles/")));
+        Some(printable(&format!(
+            "To find the code behind {}: whyslow record -e {events} {target}",
+            bottleneck.name
+        )))
+    }
+
+    fn remarks(&self, run: &Run) -> Vec<String> {
+        let counts =
+            self.shown(run).filter_map(|count| Some((count.event.name.clone(), count.value.as_ref().err()?)));
+        let figures = run
+            .figures
+            .iter()
+            .filter_map(|figure| Some((crate::stat::key(figure), figure.value.as_ref().err()?)));
+        let mut by_reason: Vec<(&str, Vec<String>)> = Vec::new();
+        for (name, why) in counts.chain(figures) {
+            // A metric that lacks an event has that event's reason.
+            let why = why
+                .strip_prefix("it needs ")
+                .and_then(|rest| rest.split_once(": "))
+                .map(|(_, cause)| cause)
+                .filter(|cause| by_reason.iter().any(|(known, _)| known == cause))
+                .unwrap_or(why);
+            match by_reason.iter_mut().find(|(known, _)| *known == why) {
+                Some((_, names)) if names.contains(&name) => {}
+                Some((_, names)) => names.push(name),
+                None => by_reason.push((why, vec![name])),
+            }
+        }
+        let note = |(why, names): (&str, Vec<String>)| {
+            let more = if names.len() > NAMES_IN_A_NOTE {
+                format!(" and {} more", names.len() - NAMES_IN_A_NOTE)
+            } else {
+                String::new()
+            };
+            format!("{}{more} {NOT_MEASURED}: {why}.", names[..names.len().min(NAMES_IN_A_NOTE)].join(", "))
+        };
+        by_reason.into_iter().map(note).chain(run.warnings.iter().cloned()).collect()
+    }
+}
+
+fn title(run: &Run, style: &Style) -> String {
+    let label = &run.label;
+    let parts = [label.time_s.map(|time_s| format!("at {time_s:.3} s")), label.scope.clone()];
+    let subject =
+        Some(parts.into_iter().flatten().collect::<Vec<_>>().join("  ")).filter(|own| !own.is_empty());
+    let times =
+        [(run.times.elapsed_s, "wall time"), (run.times.user_s, "user"), (run.times.system_s, "kernel")];
+    let mut about: Vec<_> = times
+        .iter()
+        .filter(|_| subject.is_none())
+        .filter_map(|(seconds, what)| Some(format!("{:.3} s {what}", (*seconds)?)))
+        .collect();
+    let mut on_cores = run
+        .counts
+        .iter()
+        .filter(|count| count.event.counter == Counter::Core && count.value.is_ok())
+        .peekable();
+    about.extend(
+        (on_cores.peek().is_some() && on_cores.all(|count| count.event.attr.mode() == Mode::User))
+            .then(|| "user code only".into()),
+    );
+    let about = about.join(", ");
+    let subject = printable(&subject.unwrap_or(label.title.clone()));
+    let subject = cut_end(&subject, style.columns.saturating_sub(width(&about) + 2).max(12));
+    format!("{}  {about}", style.paint(Paint::Strong, &subject)).trim().to_owned()
+}
+
+fn metrics(run: &Run, describes: bool, style: &Style) -> Vec<String> {
+    let mut grid = Grid::new([
+        ("value", Kind::Number),
+        ("", Kind::Text),
+        ("metric", Kind::Function),
+        ("counted", Kind::Number),
+        ("", Kind::Text),
+    ]);
+    for figure in run.figures.iter().filter(|figure| figure.level == 0) {
+        let (value, unit) = match figure.value {
+            Ok(value) => (
+                grouped(value, if value.abs() >= 1e4 { 0 } else { 2 }),
+                figure.unit.replace("per 1000 instructions", "/k instr"),
+            ),
+            Err(_) => (NOT_MEASURED.into(), String::new()),
+        };
+        let description = if describes { first_sentences(&figure.description) } else { "" };
+        let paint = if figure.is_notable { Paint::Warm } else { Paint::Plain };
+        grid.row(
+            paint,
+            [value, unit, crate::stat::key(figure), coverage(figure.coverage), description.into()],
+        );
+    }
+    grid.lines(style)
+}
+
+fn estimated(overview: &Overview, style: &Style) -> Vec<String> {
+    let mut lines = vec![style.paint(Paint::Faint, "estimated by lookahead, not counted")];
+    lines.push(match &overview.throughput {
+        Ok(known) => traces::throughput(*known),
+        Err(why) => printable(&format!("no instruction count: {why}")),
+    });
+    lines
+}
+
+/// Nothing where it was counted all of the time.
+fn coverage(share: Option<f64>) -> String {
+    share.filter(|share| *share < 0.9995).map(percent).unwrap_or_default()
+}
+
+fn grouped(value: f64, decimals: usize) -> String {
+    let mut text = format!("{value:.decimals$}");
+    let end = text.find('.').unwrap_or(text.len());
+    (1 + usize::from(value < 0.0)..end)
+        .rev()
+        .filter(|at| (end - at) % 3 == 0)
+        .for_each(|at| text.insert(at, ','));
+    text
+}
+
+/// The vendors' descriptions run to paragraphs.
+fn first_sentences(text: &str) -> &str {
+    let end = text
+        .match_indices(". ")
+        .find(|(at, _)| *at > 80 && !text[..*at].ends_with("e.g") && !text[..*at].ends_with("i.e"));
+    end.map_or(text, |(at, _)| &text[..=at])
+}
+
+fn wrapped(text: &str, style: &Style) -> Vec<String> {
+    let mut lines = vec![String::new()];
+    for word in printable(text).split_whitespace() {
+        match lines.last_mut() {
+            Some(line) if line.is_empty() => *line = word.into(),
+            Some(line) if width(line) + width(word) < style.columns => *line += &format!(" {word}"),
+            _ => lines.push(format!("  {word}")),
+        }
+    }
+    lines.iter().map(|line| style.paint(Paint::Faint, line)).collect()
+}
+
+#[test]
+fn digits_are_grouped() {
+    assert_eq!(
+        [grouped(999.0, 0), grouped(1_234_567.891, 2), grouped(-100.0, 0), grouped(-1000.0, 0)],
+        ["999", "1,234,567.89", "-100", "-1,000"]
+    );
+}

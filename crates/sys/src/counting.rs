@@ -1,0 +1,109 @@
+//! Counting through perf_event_open(2), behind traits so that a test can stand in for the kernel.
+
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+
+pub use perf_event_open_sys::bindings::perf_event_attr as RawAttr;
+use perf_event_open_sys::{bindings as abi, ioctls};
+
+use crate::{Pid, check};
+
+/// A read gives the number of events, the times enabled and running, and then each event's count.
+pub const GROUP_READ_FORMAT: u64 = (abi::PERF_FORMAT_GROUP
+    | abi::PERF_FORMAT_TOTAL_TIME_ENABLED
+    | abi::PERF_FORMAT_TOTAL_TIME_RUNNING) as u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    /// On any CPU. 0 is the calling thread.
+    Thread(Pid),
+    /// Whatever runs there.
+    Cpu(u32),
+}
+
+pub trait Kernel {
+    fn open(
+        &self,
+        attr: RawAttr,
+        place: Place,
+        leader: Option<&dyn Descriptor>,
+    ) -> io::Result<Box<dyn Descriptor>>;
+}
+
+/// An open event, which closes when it is dropped.
+pub trait Descriptor {
+    fn number(&self) -> i32;
+    fn enable(&self) -> io::Result<()>;
+    /// Returns how many words were filled: none, if a pinned event has lost its counter.
+    fn read(&self, words: &mut [u64]) -> io::Result<usize>;
+}
+
+/// The real one.
+pub struct Linux;
+
+impl Kernel for Linux {
+    fn open(
+        &self,
+        mut attr: RawAttr,
+        place: Place,
+        leader: Option<&dyn Descriptor>,
+    ) -> io::Result<Box<dyn Descriptor>> {
+        attr.size = size_of::<RawAttr>() as u32;
+        let (pid, cpu) = match place {
+            Place::Thread(tid) => (tid, -1),
+            Place::Cpu(cpu) => (-1, cpu as i32),
+        };
+        let (leader, flags) = (leader.map_or(-1, Descriptor::number), abi::PERF_FLAG_FD_CLOEXEC.into());
+        // SAFETY: `attr` states its own size, and is all that the kernel may write to. On success the descriptor is
+        // new and ours.
+        let fd = unsafe {
+            OwnedFd::from_raw_fd(check(perf_event_open_sys::perf_event_open(
+                &mut attr, pid, cpu, leader, flags,
+            ))?)
+        };
+        Ok(Box::new(OpenEvent(fd)))
+    }
+}
+
+struct OpenEvent(OwnedFd);
+
+impl Descriptor for OpenEvent {
+    fn number(&self) -> i32 {
+        self.0.as_raw_fd()
+    }
+
+    fn enable(&self) -> io::Result<()> {
+        // SAFETY: the descriptor is a perf event, and the argument is a plain number.
+        check(unsafe { ioctls::ENABLE(self.number(), 0) }).map(drop)
+    }
+
+    fn read(&self, words: &mut [u64]) -> io::Result<usize> {
+        // SAFETY: the kernel writes at most the slice's size, and any bytes are valid words.
+        let bytes =
+            check(unsafe { libc::read(self.number(), words.as_mut_ptr().cast(), size_of_val(words)) })?;
+        Ok(bytes as usize / size_of::<u64>())
+    }
+}
+
+/// The rate of the time-stamp counter, which is that of the reference cycles. It takes 2 ms to measure.
+#[cfg(target_arch = "x86_64")]
+pub fn tsc_hz() -> Option<f64> {
+    use crate::clock::now_ns;
+    // Of several tries, the one that nothing interrupted.
+    let stamp = || {
+        // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+        let tries = (0..8).map(|_| (now_ns(), unsafe { std::arch::x86_64::_rdtsc() }, now_ns()));
+        tries
+            .min_by_key(|(before, _, after)| after - before)
+            .map(|(before, ticks, after)| (before.midpoint(after), ticks))
+    };
+    let (start_ns, start) = stamp()?;
+    std::thread::sleep(std::time::Duration::from_millis(2));
+    let (end_ns, end) = stamp()?;
+    Some(end.checked_sub(start)? as f64 / (end_ns - start_ns) as f64 * 1e9)
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub fn tsc_hz() -> Option<f64> {
+    None
+}

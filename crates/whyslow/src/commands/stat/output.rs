@@ -1,0 +1,135 @@
+//! Where `stat` writes, and in what form.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+
+use whyslow_analysis::Overview;
+use whyslow_pmu::Run;
+use whyslow_render::stat;
+use whyslow_render::terminal::{StatView, Style};
+
+use crate::console::Stream;
+use crate::failure::Failure;
+
+/// For a file, in which nothing need be cut.
+const FILE_STYLE: Style = Style { columns: 160, colour: false };
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Output")]
+pub struct Args {
+    /// Print JSON
+    #[arg(short, long, group = "form")]
+    json: bool,
+    /// Print CSV, in the columns of `perf stat -x,`
+    #[arg(long, group = "form")]
+    csv: bool,
+    /// Print CSV with this separator
+    #[arg(short = 'x', long, value_name = "SEP", group = "form", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    field_separator: Option<String>,
+    /// Write to this file
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Show the nodes under their thresholds too, and every event that was counted
+    #[arg(short, long)]
+    verbose: bool,
+    /// Leave out the descriptions
+    #[arg(long)]
+    no_desc: bool,
+    /// Suggest the `whyslow record` command that finds the bottleneck's code
+    #[arg(long)]
+    show_sample: bool,
+}
+
+enum Form {
+    Text(StatView),
+    Csv(String),
+    /// One document, so its runs wait for the end.
+    Json(Vec<Run>),
+}
+
+pub struct Output {
+    form: Form,
+    stream: Stream,
+    file: Option<(File, PathBuf)>,
+    has_written: bool,
+    failure: Option<Failure>,
+}
+
+impl Output {
+    /// `target` is how `whyslow record` would be told to run the same thing.
+    pub fn open(all: &super::Args, target: String) -> Result<Self, Failure> {
+        let args = &all.output;
+        if args.output.is_some()
+            && args
+                .output
+                .as_ref()
+                .and_then(|path| path.canonicalize().ok())
+                .is_some_and(|path| Some(path) == all.from.as_ref().and_then(|from| from.canonicalize().ok()))
+        {
+            return Err(Failure::usage("-o would overwrite the file that --from reads; choose another"));
+        }
+        let create = |path: &PathBuf| {
+            File::create(path)
+                .map(|file| (file, path.clone()))
+                .map_err(|error| Failure::new(format!("cannot write {}: {error}", path.display())))
+        };
+        let form = match args.field_separator.as_deref().or(args.csv.then_some(",")) {
+            Some(separator) => Form::Csv(separator.replace("\\t", "\t")),
+            None if args.json => Form::Json(Vec::new()),
+            None => Form::Text(StatView {
+                verbose: args.verbose || !all.metrics.is_empty(),
+                descriptions: !args.no_desc,
+                sample_target: args.show_sample.then_some(target),
+                said: Vec::new(),
+            }),
+        };
+        let stream = if all.command.is_empty() { Stream::Out } else { Stream::Err };
+        Ok(Self {
+            form,
+            stream,
+            file: args.output.as_ref().map(create).transpose()?,
+            has_written: false,
+            failure: None,
+        })
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(self.form, Form::Text(_))
+    }
+
+    pub fn add(&mut self, runs: Vec<Run>, estimate: Option<&Overview>) {
+        let style = if self.file.is_some() { FILE_STYLE } else { self.stream.style() };
+        let text: String = match &mut self.form {
+            Form::Json(waiting) => return waiting.extend(runs),
+            Form::Csv(separator) => runs.iter().map(|run| stat::csv(run, estimate, separator)).collect(),
+            Form::Text(view) => {
+                let gap =
+                    |has_written: &mut bool| if std::mem::replace(has_written, true) { "\n" } else { "" };
+                runs.iter()
+                    .map(|run| gap(&mut self.has_written).to_owned() + &view.run(run, estimate, &style))
+                    .collect()
+            }
+        };
+        self.write(&text);
+    }
+
+    pub fn finish(mut self, estimate: Option<&Overview>) -> Result<(), Failure> {
+        if let Form::Json(runs) = &self.form {
+            self.write(&format!("{:#}\n", stat::json(runs, estimate)));
+        }
+        self.failure.map_or(Ok(()), Err)
+    }
+
+    /// A failure waits for the end, so that the command is not left half-way.
+    fn write(&mut self, text: &str) {
+        let result = match &mut self.file {
+            Some((file, path)) => file
+                .write_all(text.as_bytes())
+                .map_err(|error| Failure::new(format!("cannot write {}: {error}", path.display()))),
+            None => self.stream.write(text),
+        };
+        self.failure = self.failure.take().or(result.err());
+    }
+}
