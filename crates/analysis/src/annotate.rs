@@ -7,7 +7,8 @@ use whyslow_symbols::disassemble::{Instruction, disassemble};
 use crate::loops::{Loop, loops};
 use crate::traces::Traces;
 use crate::{
-    AccessRow, BranchRow, Error, Estimate, EventFigures, Mix, SampledInstruction, Selection, SourcePosition, Throughput, heaviest_first, sampled, share,
+    AccessRow, BranchRow, Error, Estimate, EventFigures, Mix, SampledInstruction, Selection, SourcePosition,
+    Throughput, heaviest_first, sampled, share,
 };
 
 #[derive(Clone, Debug, PartialEq)]

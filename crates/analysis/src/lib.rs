@@ -29,8 +29,8 @@ pub use overview::{Overview, overview};
 pub use places::{Place, SourcePosition};
 pub use sampled::{
     ContendedLine, EventCount, EventFigures, EventRatio, EventRow, Events, LatencyBand, LevelShare, LineUser,
-    RecordedBlock, RecordedBranch, RecordedPath, RecordedTotals, SampledAccess, SampledInstruction, SampledMemory,
-    SampledView, Service, Sharing, find_event,
+    RecordedBlock, RecordedBranch, RecordedPath, RecordedTotals, SampledAccess, SampledInstruction,
+    SampledMemory, SampledView, Service, Sharing, find_event,
 };
 pub use selection::{Filter, Selection};
 pub use summary::{Summary, ThreadRow};

@@ -27,7 +27,9 @@ pub struct Overview<'a> {
 pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<'a> {
     let summary = summary::summary(selection);
     let waits = match (summary.totals.waits_measured, selection.has_all_code()) {
-        (false, _) if summary.run.sampler() == whyslow_profile::Sampler::PerfData => Err("A perf.data file does not show waiting."),
+        (false, _) if summary.run.sampler() == whyslow_profile::Sampler::PerfData => {
+            Err("A perf.data file does not show waiting.")
+        }
         (false, _) => Err("Waiting is not measured system-wide; record a command, -p or --cgroup for it."),
         (_, false) => Err("Waiting is left out when filtering by module or name."),
         _ => Ok(waits::waits(selection)),

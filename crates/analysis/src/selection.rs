@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use whyslow_profile::{
-    Burst, Event, EventId, EventSample, Frame, Function, FunctionId, LocationId, Operation, OperationId, Profile, Sample, StackId, Thread,
-    ThreadId, Wait,
+    Burst, Event, EventId, EventSample, Frame, Function, FunctionId, LocationId, Operation, OperationId,
+    Profile, Sample, StackId, Thread, ThreadId, Wait,
 };
 
 use crate::Error;
@@ -94,7 +94,14 @@ impl<'a> Selection<'a> {
         };
         let operations = profile.operations.iter().map(operation).collect();
         let lead = sampled::lead(profile, filter);
-        let of_lead = |lead: &Event| profile.event_samples.iter().filter(|sample| sample.event == lead.id).map(EventSample::weighed).collect();
+        let of_lead = |lead: &Event| {
+            profile
+                .event_samples
+                .iter()
+                .filter(|sample| sample.event == lead.id)
+                .map(EventSample::weighed)
+                .collect()
+        };
         let mut samples: Vec<_> = lead.map_or_else(|| pauses::discount(profile), of_lead);
         let all_ns = samples.iter().map(|sample| sample.weight_ns).sum();
         let mut selection = Self {
@@ -110,7 +117,9 @@ impl<'a> Selection<'a> {
             locations: Vec::new(),
             operations,
         };
-        let has_location = |(id, location): (LocationId, &whyslow_profile::Location)| selection.has_code(id, location.address);
+        let has_location = |(id, location): (LocationId, &whyslow_profile::Location)| {
+            selection.has_code(id, location.address)
+        };
         selection.locations = (0..).zip(&profile.locations).map(has_location).collect();
         samples.retain(|sample| {
             // Time whose thread is unknown has no time of day either.
@@ -138,13 +147,15 @@ impl<'a> Selection<'a> {
     }
 
     pub(crate) fn has_moment(&self, thread: ThreadId, time_ns: u64) -> bool {
-        self.threads[thread as usize] && self.filter.time_ns.as_ref().is_none_or(|range| range.contains(&time_ns))
+        self.threads[thread as usize]
+            && self.filter.time_ns.as_ref().is_none_or(|range| range.contains(&time_ns))
     }
 
     /// The selected samples of every event, each with its instruction.
     pub(crate) fn event_samples(&self) -> impl Iterator<Item = (&'a EventSample, LocationId)> {
         let with_leaf = |sample: &'a EventSample| Some((sample, self.profile.stack(sample.stack).next()?));
-        let in_time = self.profile.event_samples.iter().filter(|sample| self.has_moment(sample.thread, sample.time_ns));
+        let in_time =
+            self.profile.event_samples.iter().filter(|sample| self.has_moment(sample.thread, sample.time_ns));
         in_time.filter_map(with_leaf).filter(|(_, leaf)| self.has_location(*leaf))
     }
 

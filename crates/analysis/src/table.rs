@@ -115,7 +115,8 @@ pub fn table<'a>(selection: &Selection<'a>, keys: &[Key], split_inlined: bool) -
     let (by_thread, by_cpu) = (has(&[Key::Process, Key::Thread]), has(&[Key::Cpu]));
     let (mut known, mut ids) = (FxHashMap::default(), FxHashMap::<Vec<Value>, usize>::default());
     let mut group_of = |sample: &Sample, leaf: LocationId| {
-        let gist = (leaf, by_thread.then_some(sample.thread), by_cpu.then_some((sample.cpu, sample.inferred)));
+        let gist =
+            (leaf, by_thread.then_some(sample.thread), by_cpu.then_some((sample.cpu, sample.inferred)));
         *known.entry(gist).or_insert_with(|| {
             let next = ids.len();
             *ids.entry(keys.iter().map(|key| value(key, sample, leaf)).collect()).or_insert(next)
@@ -129,10 +130,14 @@ pub fn table<'a>(selection: &Selection<'a>, keys: &[Key], split_inlined: bool) -
         *samples += u64::from(!sample.inferred);
     }
     let columns = Columns::new(selection);
-    let events = columns.as_ref().map(|columns| columns.tally(|sample, leaf| Some(group_of(&sample.weighed(), leaf))));
+    let events =
+        columns.as_ref().map(|columns| columns.tally(|sample, leaf| Some(group_of(&sample.weighed(), leaf))));
     let row = |(values, group): (Vec<Value<'a>>, usize)| {
         let (weight, samples) = weights.get(&group).copied().unwrap_or_default();
-        let figures = columns.as_ref().zip(events.as_ref()).map(|(columns, events)| columns.figures(events.get(&group)));
+        let figures = columns
+            .as_ref()
+            .zip(events.as_ref())
+            .map(|(columns, events)| columns.figures(events.get(&group)));
         TableRow {
             values,
             cpu_ns: selection.weighs_time().then_some(weight),

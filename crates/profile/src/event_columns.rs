@@ -39,7 +39,12 @@ impl EventSample {
 
 fn pack_branch(branch: &TakenBranch) -> [u32; 4] {
     let prediction = branch.mispredicted.map_or(0, |missed| if missed { MISPREDICTED } else { PREDICTED });
-    [branch.from, branch.to, branch.cycles.into(), prediction | if branch.wrong_path { WRONG_PATH } else { 0 }]
+    [
+        branch.from,
+        branch.to,
+        branch.cycles.into(),
+        prediction | if branch.wrong_path { WRONG_PATH } else { 0 },
+    ]
 }
 
 fn unpack_branch(&[from, to, cycles, flags]: &[u32; 4]) -> TakenBranch {
@@ -86,7 +91,8 @@ impl EventColumns {
 
 #[test]
 fn details_stay_with_their_samples() {
-    let branch = |from, mispredicted| TakenBranch { from, to: 9, cycles: 65_535, mispredicted, wrong_path: from == 2 };
+    let branch =
+        |from, mispredicted| TakenBranch { from, to: 9, cycles: 65_535, mispredicted, wrong_path: from == 2 };
     let sample = |(time_ns, detail): (u64, Option<SampleDetail>)| EventSample {
         time_ns,
         count: 100_003,

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod chunk;
+mod counted;
 mod event_columns;
 mod events;
 mod facts;
@@ -11,6 +12,7 @@ mod samples;
 mod traces;
 mod writer;
 
+pub use counted::{CoreCounts, Counted, CountedNode};
 pub use events::*;
 pub use facts::*;
 pub use profile::{Batch, Profile};

@@ -16,6 +16,7 @@ pub struct Batch {
 pub struct Profile {
     pub run: Run,
     pub totals: Totals,
+    pub counted: Option<Counted>,
     pub modules: Vec<Module>,
     pub threads: Vec<Thread>,
     pub locations: Vec<Location>,
@@ -63,6 +64,7 @@ impl Profile {
         if let Some(totals) = facts.totals {
             self.totals = totals;
         }
+        self.counted = facts.counted.or(self.counted.take());
         for thread in facts.threads {
             match self.threads.get_mut(thread.id as usize) {
                 Some(known) => *known = thread,
@@ -119,7 +121,10 @@ impl Profile {
                 && sample.stack as usize <= self.stacks.len()
                 && (sample.event as usize) < self.events.len()
                 && sample.access().is_none_or(|access| (access.data as usize) < self.data_names.len())
-                && sample.branches().iter().all(|branch| (branch.from.max(branch.to) as usize) < self.locations.len())
+                && sample
+                    .branches()
+                    .iter()
+                    .all(|branch| (branch.from.max(branch.to) as usize) < self.locations.len())
         };
         let accepted = samples.iter().all(known);
         if accepted && self.event_samples.is_empty() {
@@ -133,7 +138,9 @@ impl Profile {
     /// A profile that was gathered in memory. `None` if it refers to something that does not exist.
     pub fn from_batch(Batch { facts, samples, event_samples }: Batch) -> Option<Self> {
         let mut profile = Self::default();
-        let is_whole = profile.add_facts(facts) && profile.add_samples(samples) && profile.add_event_samples(event_samples);
+        let is_whole = profile.add_facts(facts)
+            && profile.add_samples(samples)
+            && profile.add_event_samples(event_samples);
         profile.name_the_unnamed();
         is_whole.then_some(profile)
     }

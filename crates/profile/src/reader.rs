@@ -57,7 +57,8 @@ pub fn read(mut input: impl Read) -> Result<Profile, ReadError> {
         (ChunkError::Damaged, _) => "damaged",
     };
     let event_times = profile.event_samples.iter().map(|sample| sample.time_ns);
-    let last_sample_ns = profile.samples.iter().map(|sample| sample.time_ns).chain(event_times).max().unwrap_or(0);
+    let last_sample_ns =
+        profile.samples.iter().map(|sample| sample.time_ns).chain(event_times).max().unwrap_or(0);
     profile.totals.wall_ns = profile.totals.wall_ns.max(last_sample_ns);
     let seconds = profile.totals.wall_ns as f64 / 1e9;
     profile.warnings.push(format!(

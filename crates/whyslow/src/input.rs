@@ -44,10 +44,15 @@ pub fn open(path: &Path, symbols: &SymbolArgs) -> Result<Profile, Failure> {
         };
         Failure::new(format!("cannot open {}: {error}{fix}", path.display()))
     })?;
-    read(file, path, symbols)
+    read_with(file, path, symbols)
 }
 
-pub fn read(file: File, path: &Path, symbols: &SymbolArgs) -> Result<Profile, Failure> {
+/// For a profile that was just recorded.
+pub fn read(file: File, path: &Path) -> Result<Profile, Failure> {
+    read_with(file, path, &SymbolArgs::default())
+}
+
+fn read_with(file: File, path: &Path, symbols: &SymbolArgs) -> Result<Profile, Failure> {
     let failure = |error: &dyn Display| Failure::new(format!("cannot read {}: {error}", path.display()));
     let metadata = file.metadata().map_err(|error| failure(&error))?;
     if metadata.is_dir() && path.join("data").is_file() {
@@ -63,7 +68,8 @@ pub fn read(file: File, path: &Path, symbols: &SymbolArgs) -> Result<Profile, Fa
         return whyslow_profile::read(magic.chain(BufReader::new(file))).map_err(|error| failure(&error));
     }
     let options = symbols.import_options(if metadata.is_file() { metadata.mtime() } else { i64::MAX })?;
-    let imported = perf::File::open(&magic, file).and_then(|file| whyslow_collect::import(file, &options, &mut progress));
+    let imported = perf::File::open(&magic, file)
+        .and_then(|file| whyslow_collect::import(file, &options, &mut progress));
     imported.map_err(|error| failure(&error))
 }
 
@@ -90,7 +96,12 @@ impl SymbolArgs {
             return Err(Failure::usage(format!("--kallsyms takes a file, and {} is none", table.display())));
         }
         let Self { symfs, kallsyms, debug_dir } = self;
-        Ok(ImportOptions { symfs: symfs.clone(), kallsyms: kallsyms.clone(), debug_folders: debug_dir.clone(), written_unix_s })
+        Ok(ImportOptions {
+            symfs: symfs.clone(),
+            kallsyms: kallsyms.clone(),
+            debug_folders: debug_dir.clone(),
+            written_unix_s,
+        })
     }
 }
 

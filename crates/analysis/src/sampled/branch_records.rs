@@ -66,10 +66,15 @@ pub(super) fn is_straight(profile: &Profile, start: LocationId, end: LocationId)
 }
 
 /// A sample's runs, oldest first. `None` stands for a gap.
-pub(super) fn runs<'a>(profile: &'a Profile, sample: &'a EventSample) -> impl Iterator<Item = Option<Run<'a>>> {
+pub(super) fn runs<'a>(
+    profile: &'a Profile,
+    sample: &'a EventSample,
+) -> impl Iterator<Item = Option<Run<'a>>> {
     let has_all = profile.events[sample.event as usize].has_all_branches;
     let retired = sample.branches().iter().filter(move |branch| has_all && !branch.wrong_path);
-    let run = |(before, end): (&TakenBranch, &'a TakenBranch)| is_straight(profile, before.to, end.from).then_some(Run { start: before.to, end });
+    let run = |(before, end): (&TakenBranch, &'a TakenBranch)| {
+        is_straight(profile, before.to, end.from).then_some(Run { start: before.to, end })
+    };
     retired.clone().zip(retired.skip(1)).map(run)
 }
 
@@ -137,7 +142,13 @@ impl<'s, 'a> BranchRecords<'s, 'a> {
     /// `None` if the selected threads and times have none.
     pub fn new(selection: &'s Selection<'a>) -> Option<Self> {
         let (branches, all_runs) = Default::default();
-        let mut records = Self { selection, code: KeptCode::new(selection), branches, runs: FxHashMap::default(), all_runs };
+        let mut records = Self {
+            selection,
+            code: KeptCode::new(selection),
+            branches,
+            runs: FxHashMap::default(),
+            all_runs,
+        };
         for (index, sample) in selection.detailed_samples().enumerate() {
             for branch in sample.branches() {
                 let tally = records.branches.entry(branch.from).or_default();
@@ -155,7 +166,9 @@ impl<'s, 'a> BranchRecords<'s, 'a> {
 
     /// In order of place: how many runs go on past each place where that changes.
     fn runs_through(&self) -> Vec<((ModuleId, u64), u64)> {
-        let edges = self.runs.iter().flat_map(|(&(start, end), passes)| [(start, passes.count as i64), (end, -(passes.count as i64))]);
+        let edges = self.runs.iter().flat_map(|(&(start, end), passes)| {
+            [(start, passes.count as i64), (end, -(passes.count as i64))]
+        });
         let mut edges: Vec<_> = edges.map(|(location, change)| (self.place(location), change)).collect();
         edges.sort_unstable_by_key(|(place, change)| (*place, -change));
         let mut open = 0u64;
@@ -176,9 +189,11 @@ impl<'s, 'a> BranchRecords<'s, 'a> {
         let (through, mut ended) = (self.runs_through(), FxHashMap::<LocationId, u64>::default());
         self.runs.iter().for_each(|((_, end), passes)| *ended.entry(*end).or_default() += passes.count);
         let is_wanted = |location: LocationId| {
-            function.is_none_or(|function| self.selection.function_at(location) == function) && self.code.is_selected_branch(location)
+            function.is_none_or(|function| self.selection.function_at(location) == function)
+                && self.code.is_selected_branch(location)
         };
-        let cost = |totals: RecordedTotals| totals.records + MISPREDICT_WEIGHT * totals.mispredicted.unwrap_or(0);
+        let cost =
+            |totals: RecordedTotals| totals.records + MISPREDICT_WEIGHT * totals.mispredicted.unwrap_or(0);
         let wanted = self.branches.iter().filter(|(location, _)| is_wanted(**location));
         let row = |(location, _): (LocationId, u64)| {
             let BranchTally { totals, passes, targets } = &self.branches[&location];
@@ -192,11 +207,19 @@ impl<'s, 'a> BranchRecords<'s, 'a> {
                 opcode: self.code.opcode(location),
                 totals: *totals,
                 mispredict_rate: totals.mispredicted.map(of_records),
-                taken: ended.get(&location).map(|taken| observed_share(*taken, taken + not_taken, passes.samples)),
-                targets: targets.map(|(target, count)| (self.selection.site(target), of_records(count))).collect(),
+                taken: ended
+                    .get(&location)
+                    .map(|taken| observed_share(*taken, taken + not_taken, passes.samples)),
+                targets: targets
+                    .map(|(target, count)| (self.selection.site(target), of_records(count)))
+                    .collect(),
             }
         };
-        heaviest_first(wanted.map(|(location, tally)| (*location, cost(tally.totals)))).into_iter().take(limit).map(row).collect()
+        heaviest_first(wanted.map(|(location, tally)| (*location, cost(tally.totals))))
+            .into_iter()
+            .take(limit)
+            .map(row)
+            .collect()
     }
 
     /// `None` if only some kinds of branch were recorded.
@@ -216,6 +239,12 @@ impl<'s, 'a> BranchRecords<'s, 'a> {
                 share: observed_share(weight, all.weight(all), all.samples),
             }
         };
-        Some(heaviest_first(wanted.map(|(run, passes)| (*run, passes.weight(all)))).into_iter().take(limit).map(row).collect())
+        Some(
+            heaviest_first(wanted.map(|(run, passes)| (*run, passes.weight(all))))
+                .into_iter()
+                .take(limit)
+                .map(row)
+                .collect(),
+        )
     }
 }

@@ -66,8 +66,11 @@ fn contended(seen: &[Seen]) -> u64 {
 pub(super) fn sharing(seen: &[Seen]) -> Sharing {
     const FEWEST_TO_BE_ALONE: usize = 4;
     let by_address = grouped(seen, |seen| Some(seen.access.address));
-    let among = |test: fn(&[Seen]) -> bool| by_address.values().filter(|own| test(own)).map(|own| contended(own)).sum::<u64>();
-    let (shared, alone) = (among(|own| threads(own) > 1), among(|own| threads(own) == 1 && own.len() >= FEWEST_TO_BE_ALONE));
+    let among = |test: fn(&[Seen]) -> bool| {
+        by_address.values().filter(|own| test(own)).map(|own| contended(own)).sum::<u64>()
+    };
+    let (shared, alone) =
+        (among(|own| threads(own) > 1), among(|own| threads(own) == 1 && own.len() >= FEWEST_TO_BE_ALONE));
     match threads(seen) {
         2.. if alone * 2 > contended(seen) => Sharing::False,
         2.. if shared * 2 >= contended(seen) => Sharing::True,
@@ -76,13 +79,26 @@ pub(super) fn sharing(seen: &[Seen]) -> Sharing {
 }
 
 /// All the samples of each line on which one of `selected` met contention: the other side may be in any code.
-pub(super) fn samples_by_line<'a>(selection: &Selection<'a>, selected: &[Seen<'a>]) -> Vec<((i32, u64), Vec<Seen<'a>>)> {
-    let lines: FxHashSet<_> = selected.iter().filter(|seen| seen.access.contended).filter_map(|seen| line_of(selection, seen)).collect();
-    let on_lines: Vec<_> = accesses(selection).filter(|seen| line_of(selection, seen).is_some_and(|line| lines.contains(&line))).collect();
+pub(super) fn samples_by_line<'a>(
+    selection: &Selection<'a>,
+    selected: &[Seen<'a>],
+) -> Vec<((i32, u64), Vec<Seen<'a>>)> {
+    let lines: FxHashSet<_> = selected
+        .iter()
+        .filter(|seen| seen.access.contended)
+        .filter_map(|seen| line_of(selection, seen))
+        .collect();
+    let on_lines: Vec<_> = accesses(selection)
+        .filter(|seen| line_of(selection, seen).is_some_and(|line| lines.contains(&line)))
+        .collect();
     grouped(&on_lines, |seen| line_of(selection, seen)).into_iter().collect()
 }
 
-pub(super) fn lines<'a>(selection: &Selection<'a>, selected: &[Seen<'a>], limit: usize) -> Vec<ContendedLine<'a>> {
+pub(super) fn lines<'a>(
+    selection: &Selection<'a>,
+    selected: &[Seen<'a>],
+    limit: usize,
+) -> Vec<ContendedLine<'a>> {
     let mut lines = samples_by_line(selection, selected);
     lines.sort_by_cached_key(|(_, seen)| std::cmp::Reverse(contended(seen)));
     let user = |own: Vec<Seen>| LineUser {

@@ -103,22 +103,38 @@ pub(crate) fn scale_of(event: &Event) -> f64 {
 fn ratio_definitions(events: &[&Event]) -> Vec<RatioDefinition> {
     // Counts of different modes do not divide.
     let modes = |column: usize| (events[column].excludes_user, events[column].excludes_kernel);
-    let partner = |part: usize, role: EventRole| (0..events.len()).find(|whole| events[*whole].role() == role && modes(*whole) == modes(part));
+    let partner = |part: usize, role: EventRole| {
+        (0..events.len()).find(|whole| events[*whole].role() == role && modes(*whole) == modes(part))
+    };
     let mut definitions: Vec<RatioDefinition> = Vec::new();
     for (name, part_role, whole_role) in RATIOS {
         let mut parts = (0..events.len()).filter(|part| events[*part].role() == part_role);
         let pair = parts.find_map(|part| Some((part, partner(part, whole_role)?)));
         let is_share = whole_role != EventRole::Cycles;
-        definitions.extend(pair.map(|(part, whole)| RatioDefinition { name: name.into(), part, whole, scale: 1.0, is_share }));
+        definitions.extend(pair.map(|(part, whole)| RatioDefinition {
+            name: name.into(),
+            part,
+            whole,
+            scale: 1.0,
+            is_share,
+        }));
     }
     let is_trouble = |role| {
         use EventRole::*;
         matches!(role, Other | BranchMisses | CacheMisses | L1LoadMisses | TlbMisses | CodeMisses)
     };
-    for part in (0..events.len()).filter(|part| is_trouble(events[*part].role()) && !events[*part].is_automatic) {
+    for part in
+        (0..events.len()).filter(|part| is_trouble(events[*part].role()) && !events[*part].is_automatic)
+    {
         let name = format!("{}/1k instructions", events[part].name).into();
         let whole = partner(part, EventRole::Instructions);
-        definitions.extend(whole.map(|whole| RatioDefinition { name, part, whole, scale: 1000.0, is_share: false }));
+        definitions.extend(whole.map(|whole| RatioDefinition {
+            name,
+            part,
+            whole,
+            scale: 1000.0,
+            is_share: false,
+        }));
     }
     definitions
 }
@@ -131,14 +147,26 @@ impl<'s, 'a> Columns<'s, 'a> {
         profile.event_samples.iter().for_each(|sample| has_samples[sample.event as usize] = true);
         let events: Vec<_> = profile.events.iter().filter(|event| has_samples[event.id as usize]).collect();
         events.first()?;
-        let column_of = profile.events.iter().map(|event| events.partition_point(|own| own.id < event.id)).collect();
-        let mut columns = Self { selection, ratios: ratio_definitions(&events), events, column_of, formulas: Formulas::new(profile), totals: Tally::new() };
-        columns.totals = columns.tally(|_, _| Some(())).remove(&()).unwrap_or_else(|| vec![(0, 0); columns.events.len()]);
+        let column_of =
+            profile.events.iter().map(|event| events.partition_point(|own| own.id < event.id)).collect();
+        let mut columns = Self {
+            selection,
+            ratios: ratio_definitions(&events),
+            events,
+            column_of,
+            formulas: Formulas::new(profile),
+            totals: Tally::new(),
+        };
+        columns.totals =
+            columns.tally(|_, _| Some(())).remove(&()).unwrap_or_else(|| vec![(0, 0); columns.events.len()]);
         Some(columns)
     }
 
     /// Of the selected samples, by a key for each sample and its instruction.
-    pub fn tally<K: Hash + Eq>(&self, mut key: impl FnMut(&'a EventSample, LocationId) -> Option<K>) -> FxHashMap<K, Tally> {
+    pub fn tally<K: Hash + Eq>(
+        &self,
+        mut key: impl FnMut(&'a EventSample, LocationId) -> Option<K>,
+    ) -> FxHashMap<K, Tally> {
         let mut tallies = FxHashMap::default();
         for (sample, leaf) in self.selection.event_samples() {
             let Some(key) = key(sample, leaf) else { continue };
@@ -153,24 +181,40 @@ impl<'s, 'a> Columns<'s, 'a> {
     pub fn figures(&self, tally: Option<&Tally>) -> EventFigures<'a> {
         let count = |(column, event): (usize, &&'a Event)| {
             let (count, samples) = tally.map_or((0, 0), |tally| tally[column]);
-            EventCount { event, count: count as f64 * scale_of(event), samples, share: crate::share(count, self.totals[column].0) }
+            EventCount {
+                event,
+                count: count as f64 * scale_of(event),
+                samples,
+                share: crate::share(count, self.totals[column].0),
+            }
         };
         let counts: Vec<_> = self.events.iter().enumerate().map(count).collect();
         let ratio = |definition: &RatioDefinition| {
             let (part, whole) = (&counts[definition.part], &counts[definition.whole]);
-            let value = (part.samples.min(whole.samples) >= FEWEST_FOR_RATIO && whole.count > 0.0).then(|| {
-                let value = definition.scale * part.count / whole.count;
-                let factor = (1.96 * (1.0 / part.samples as f64 + 1.0 / whole.samples as f64).sqrt()).exp();
-                Ratio { value, interval: Some((value / factor, value * factor)) }
-            });
+            let value =
+                (part.samples.min(whole.samples) >= FEWEST_FOR_RATIO && whole.count > 0.0).then(|| {
+                    let value = definition.scale * part.count / whole.count;
+                    let factor =
+                        (1.96 * (1.0 / part.samples as f64 + 1.0 / whole.samples as f64).sqrt()).exp();
+                    Ratio { value, interval: Some((value / factor, value * factor)) }
+                });
             EventRatio { name: definition.name.clone(), is_share: definition.is_share, value }
         };
-        EventFigures { ratios: self.ratios.iter().map(ratio).collect(), top_down: self.formulas.shares(&counts), counts }
+        EventFigures {
+            ratios: self.ratios.iter().map(ratio).collect(),
+            top_down: self.formulas.shares(&counts),
+            counts,
+        }
     }
 
     pub fn overview(&self) -> Events<'a> {
         let selection = self.selection;
-        let row = |event: &&'a Event| EventRow { event, skid: Skid::Unbounded, has_accesses: false, has_branches: false };
+        let row = |event: &&'a Event| EventRow {
+            event,
+            skid: Skid::Unbounded,
+            has_accesses: false,
+            has_branches: false,
+        };
         let mut rows: Vec<_> = self.events.iter().map(row).collect();
         let mut skids = vec![[0u64; Skid::ALL.len()]; rows.len()];
         for (sample, _) in selection.event_samples() {
@@ -180,11 +224,14 @@ impl<'s, 'a> Columns<'s, 'a> {
             rows[column].has_branches |= !sample.branches().is_empty();
         }
         for (row, skids) in rows.iter_mut().zip(skids) {
-            row.skid = Skid::ALL.into_iter().rev().max_by_key(|skid| skids[*skid as usize]).unwrap_or(row.skid);
+            row.skid =
+                Skid::ALL.into_iter().rev().max_by_key(|skid| skids[*skid as usize]).unwrap_or(row.skid);
         }
         let is_selected = |sample: &&Sample| {
             let leaf = selection.profile.stack(sample.stack).next();
-            !sample.inferred && selection.has_moment(sample.thread, sample.time_ns) && leaf.is_some_and(|leaf| selection.has_location(leaf))
+            !sample.inferred
+                && selection.has_moment(sample.thread, sample.time_ns)
+                && leaf.is_some_and(|leaf| selection.has_location(leaf))
         };
         Events {
             rows,

@@ -32,12 +32,15 @@ impl<'s, 'a> KeptCode<'s, 'a> {
                 Arch::Aarch64 => whyslow_symbols::Arch::Aarch64,
             };
             let pieces = profile.code.iter().filter(|code| code.function == function);
-            let mut all: Vec<_> = pieces.flat_map(|code| disassemble(arch, code.address, &code.bytes)).collect();
+            let mut all: Vec<_> =
+                pieces.flat_map(|code| disassemble(arch, code.address, &code.bytes)).collect();
             all.sort_by_key(|instruction| instruction.address);
             all.into()
         };
         let all = self.functions.borrow_mut().get_mut(&function)?.get_or_insert_with(decode).clone();
-        let position = all.binary_search_by_key(&profile.locations[location as usize].address, |own| own.address).ok()?;
+        let position = all
+            .binary_search_by_key(&profile.locations[location as usize].address, |own| own.address)
+            .ok()?;
         Some((all, position))
     }
 
@@ -55,10 +58,13 @@ impl<'s, 'a> KeptCode<'s, 'a> {
     /// Whether the filters choose the instruction at `location`, which is of these `kinds`.
     pub fn is_selected(&self, location: LocationId, kinds: impl FnOnce() -> Vec<&'static str>) -> bool {
         let filter = self.selection.filter;
-        let is_opcode = |opcode: String| filter.opcodes.iter().any(|pattern| crate::selection::matches(&pattern.to_lowercase(), &opcode));
+        let is_opcode = |opcode: String| {
+            filter.opcodes.iter().any(|pattern| crate::selection::matches(&pattern.to_lowercase(), &opcode))
+        };
         self.selection.has_location(location)
             && (filter.opcodes.is_empty() || self.opcode(location).is_some_and(is_opcode))
-            && (filter.kinds.is_empty() || kinds().iter().any(|kind| filter.kinds.iter().any(|wanted| wanted == kind)))
+            && (filter.kinds.is_empty()
+                || kinds().iter().any(|kind| filter.kinds.iter().any(|wanted| wanted == kind)))
     }
 
     /// As lookahead names the kinds. Without the code it is just a branch.

@@ -102,9 +102,14 @@ pub(super) fn mean_latency(seen: &[Seen]) -> Option<f64> {
     (timed > 0.0).then(|| total_latency(seen) / timed)
 }
 
-pub(super) fn grouped<'a, K: Ord>(seen: &[Seen<'a>], key: impl Fn(&Seen<'a>) -> Option<K>) -> BTreeMap<K, Vec<Seen<'a>>> {
+pub(super) fn grouped<'a, K: Ord>(
+    seen: &[Seen<'a>],
+    key: impl Fn(&Seen<'a>) -> Option<K>,
+) -> BTreeMap<K, Vec<Seen<'a>>> {
     let mut groups = BTreeMap::<K, Vec<_>>::new();
-    seen.iter().filter_map(|seen| Some((key(seen)?, *seen))).for_each(|(key, seen)| groups.entry(key).or_default().push(seen));
+    seen.iter()
+        .filter_map(|seen| Some((key(seen)?, *seen)))
+        .for_each(|(key, seen)| groups.entry(key).or_default().push(seen));
     groups
 }
 
@@ -115,7 +120,8 @@ impl Service {
             let known = count(seen, |access| test(access).is_some());
             (known > 0.0).then(|| count(seen, |access| test(access) == Some(true)) / known)
         };
-        let flag = |flag: fn(&MemoryAccess) -> bool| share(&|access| has_source(access).then(|| flag(access)));
+        let flag =
+            |flag: fn(&MemoryAccess) -> bool| share(&|access| has_source(access).then(|| flag(access)));
         let with_source = count(seen, has_source).max(1.0);
         let level = |((level, remote), own): ((MemoryLevel, bool), Vec<Seen>)| LevelShare {
             level,
@@ -123,7 +129,8 @@ impl Service {
             share: count(&own, |_| true) / with_source,
             mean_latency: mean_latency(&own),
         };
-        let by_level = grouped(seen, |seen| has_source(seen.access).then(|| (seen.access.level(), seen.access.remote)));
+        let by_level =
+            grouped(seen, |seen| has_source(seen.access).then(|| (seen.access.level(), seen.access.remote)));
         let mut levels: Vec<_> = by_level.into_iter().map(level).collect();
         levels.sort_by(|a, b| b.share.total_cmp(&a.share));
         Self {
@@ -140,7 +147,9 @@ impl Service {
 
 /// The sampled accesses of the selected threads and times, whatever their code.
 pub(crate) fn accesses<'a>(selection: &Selection<'a>) -> impl Iterator<Item = Seen<'a>> {
-    selection.detailed_samples().filter_map(|sample| Some(Seen { sample, access: sample.access()?, location: selection.leaf(sample)? }))
+    selection.detailed_samples().filter_map(|sample| {
+        Some(Seen { sample, access: sample.access()?, location: selection.leaf(sample)? })
+    })
 }
 
 fn selected<'a>(selection: &Selection<'a>, code: &KeptCode) -> Vec<Seen<'a>> {
@@ -158,7 +167,8 @@ fn selected<'a>(selection: &Selection<'a>, code: &KeptCode) -> Vec<Seen<'a>> {
 }
 
 fn bands(seen: &[Seen]) -> Vec<LatencyBand> {
-    let start = |cycles: u32| if cycles < FIRST_BAND_END { 0 } else { (1 << cycles.ilog2()).min(LAST_BAND_START) };
+    let start =
+        |cycles: u32| if cycles < FIRST_BAND_END { 0 } else { (1 << cycles.ilog2()).min(LAST_BAND_START) };
     let all_cycles = total_latency(seen).max(1.0);
     let band = |(least_cycles, own): (u32, Vec<Seen>)| LatencyBand {
         least_cycles,
@@ -169,7 +179,12 @@ fn bands(seen: &[Seen]) -> Vec<LatencyBand> {
     grouped(seen, |seen| seen.access.latency_cycles.map(start)).into_iter().map(band).collect()
 }
 
-fn rows<'a>(selection: &Selection<'a>, code: &KeptCode, seen: &[Seen<'a>], limit: usize) -> Vec<SampledAccess<'a>> {
+fn rows<'a>(
+    selection: &Selection<'a>,
+    code: &KeptCode,
+    seen: &[Seen<'a>],
+    limit: usize,
+) -> Vec<SampledAccess<'a>> {
     let is_timed = mean_latency(seen).is_some();
     let weight = |own: &[Seen]| if is_timed { total_latency(own) } else { count(own, |_| true) };
     let all = weight(seen).max(1.0);
@@ -181,8 +196,11 @@ fn rows<'a>(selection: &Selection<'a>, code: &KeptCode, seen: &[Seen<'a>], limit
         let mut names = FxHashMap::<_, u64>::default();
         own.iter().for_each(|seen| *names.entry(seen.access.data).or_default() += 1);
         let names = heaviest_first(names);
-        let addresses = || own.iter().filter(|seen| seen.access.data == names[0].0).map(|seen| seen.access.address);
-        let named = |(name, count): &(u32, u64)| (&*selection.profile.data_names[*name as usize], observed_share(*count, samples, samples));
+        let addresses =
+            || own.iter().filter(|seen| seen.access.data == names[0].0).map(|seen| seen.access.address);
+        let named = |(name, count): &(u32, u64)| {
+            (&*selection.profile.data_names[*name as usize], observed_share(*count, samples, samples))
+        };
         SampledAccess {
             location,
             site: selection.site(location),

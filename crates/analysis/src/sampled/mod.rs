@@ -52,11 +52,17 @@ pub(crate) fn view<'a>(selection: &Selection<'a>, kind: TraceKind, limit: usize)
 pub fn find_event(profile: &Profile, name: &str) -> Result<EventId, Error> {
     let wanted = name.to_lowercase();
     let tests: [&dyn Fn(&str) -> bool; 3] =
-        [&|own| own == wanted, &|own| own.split([':', '/', ',']).any(|part| part == wanted), &|own| own.contains(&wanted)];
-    let found = tests.iter().find_map(|test| profile.events.iter().find(|event| test(&event.name.to_lowercase())));
+        [&|own| own == wanted, &|own| own.split([':', '/', ',']).any(|part| part == wanted), &|own| {
+            own.contains(&wanted)
+        }];
+    let found =
+        tests.iter().find_map(|test| profile.events.iter().find(|event| test(&event.name.to_lowercase())));
     found.map(|event| event.id).ok_or_else(|| {
         let names: Vec<_> = profile.events.iter().map(|event| event.name.as_str()).collect();
-        Error::NoSuchEvent(name.into(), if names.is_empty() { "only the timer's samples".into() } else { names.join(", ") })
+        Error::NoSuchEvent(
+            name.into(),
+            if names.is_empty() { "only the timer's samples".into() } else { names.join(", ") },
+        )
     })
 }
 
@@ -80,7 +86,10 @@ pub(crate) fn lead<'a>(profile: &'a Profile, filter: &Filter) -> Option<&'a Even
         let samples = &samples;
         move |event: &&Event| samples[event.id as usize] >= least
     };
-    named().filter(|event| tells_time(event)).find(has(1)).or_else(|| named().find(has(most.min(FEW_SAMPLES))))
+    named()
+        .filter(|event| tells_time(event))
+        .find(has(1))
+        .or_else(|| named().find(has(most.min(FEW_SAMPLES))))
 }
 
 /// `part` of `whole`, as seen in so many samples. What one sample's records show is far from independent.
@@ -107,7 +116,8 @@ impl<'a> Selection<'a> {
 
     pub(crate) fn site(&self, location: LocationId) -> Site<'a> {
         let function = self.function_at(location);
-        let position = self.own_frame(&self.profile.frames[location as usize]).and_then(|frame| self.position(frame));
+        let position =
+            self.own_frame(&self.profile.frames[location as usize]).and_then(|frame| self.position(frame));
         Site {
             module: self.module_name(function),
             address: self.profile.locations[location as usize].address,

@@ -19,8 +19,13 @@ pub(crate) fn warnings(selection: &Selection) -> Vec<String> {
         warnings.extend(idle_share(selection));
     }
     let shared = profile.events.iter().filter(|event| !event.is_automatic).filter_map(|event| event.coverage);
-    if let Some(least) = shared.filter(|coverage| (f64::MIN_POSITIVE..FULL_COVERAGE).contains(coverage)).min_by(f64::total_cmp) {
-        warnings.push(format!("The events took turns on the counters, some for {:.0}% of the time; their counts are scaled up.", least * 100.0));
+    if let Some(least) =
+        shared.filter(|coverage| (f64::MIN_POSITIVE..FULL_COVERAGE).contains(coverage)).min_by(f64::total_cmp)
+    {
+        warnings.push(format!(
+            "The events took turns on the counters, some for {:.0}% of the time; their counts are scaled up.",
+            least * 100.0
+        ));
     }
     if profile.event_samples.iter().any(|sample| !sample.is_own()) {
         warnings.push("Some counts were read at another event's samples, so they go to the code sampled next, not to their cause.".into());
@@ -31,7 +36,10 @@ pub(crate) fn warnings(selection: &Selection) -> Vec<String> {
 fn absent_modules(selection: &Selection) -> Vec<String> {
     let (mut absent, mut kernel) = (FxHashMap::<&str, u64>::default(), 0);
     for &((stack, _), weight) in &selection.stacks {
-        let Some(function) = selection.compiled(stack).next().map(|function| selection.function(function)) else { continue };
+        let Some(function) = selection.compiled(stack).next().map(|function| selection.function(function))
+        else {
+            continue;
+        };
         let module = &selection.profile.modules[function.module as usize];
         match module.kind() {
             ModuleKind::Absent => *absent.entry(&module.name).or_default() += weight,
@@ -46,20 +54,25 @@ fn absent_modules(selection: &Selection) -> Vec<String> {
         let names = names[..names.len().min(NAMED_MODULES)].join(", ");
         format!("Shown by address, for want of the binaries that ran: {names}{more}. --symfs DIR supplies 64-bit ones.")
     });
-    let kernel = is_notable(kernel).then(|| "Kernel code is shown by address; --kallsyms FILE supplies that machine's /proc/kallsyms.".into());
+    let kernel = is_notable(kernel).then(|| {
+        "Kernel code is shown by address; --kallsyms FILE supplies that machine's /proc/kallsyms.".into()
+    });
     files.into_iter().chain(kernel).collect()
 }
 
 fn idle_share(selection: &Selection) -> Option<String> {
     let idle = selection.samples.iter().filter(|sample| selection.is_idle(sample));
     let share = share(idle.map(|sample| sample.weight_ns).sum(), selection.total_ns);
-    (share >= NOTABLE_SHARE).then(|| format!("{:.0}% is in the idle task (swapper); --process NAME leaves it out.", share * 100.0))
+    (share >= NOTABLE_SHARE).then(|| {
+        format!("{:.0}% is in the idle task (swapper); --process NAME leaves it out.", share * 100.0)
+    })
 }
 
 /// How far the samples of one function may lie from their causes.
 pub(crate) fn skid_notes(selection: &Selection, function: FunctionId) -> Vec<String> {
     let Some(columns) = Columns::new(selection) else { return Vec::new() };
-    let by_skid = columns.tally(|sample, leaf| (selection.function_at(leaf) == function).then_some(sample.skid as usize));
+    let by_skid = columns
+        .tally(|sample, leaf| (selection.function_at(leaf) == function).then_some(sample.skid as usize));
     let by_skid = Skid::ALL.map(|skid| columns.figures(by_skid.get(&(skid as usize))).counts);
     let note = |(column, count): (usize, &super::EventCount)| {
         let samples = |skid: Skid| by_skid[skid as usize][column].samples;
@@ -68,9 +81,13 @@ pub(crate) fn skid_notes(selection: &Selection, function: FunctionId) -> Vec<Str
         let what = match count.event.role() {
             _ if count.event.is_automatic && selection.lead != Some(count.event) => return None,
             EventRole::Clock => return None,
-            EventRole::BranchMisses if has(Skid::Unbounded) => "are not precise: they land at or after the target of the mispredicted branch",
+            EventRole::BranchMisses if has(Skid::Unbounded) => {
+                "are not precise: they land at or after the target of the mispredicted branch"
+            }
             _ if has(Skid::Unbounded) => "are not precise: they land some instructions after their cause",
-            EventRole::BranchMisses if has(Skid::OneInstruction) => "land on the target of the mispredicted branch, where several lead there",
+            EventRole::BranchMisses if has(Skid::OneInstruction) => {
+                "land on the target of the mispredicted branch, where several lead there"
+            }
             _ if has(Skid::OneInstruction) => "land one instruction late, where several lead to that one",
             EventRole::Cycles | EventRole::Instructions if all > 0 => {
                 "bunch on one of each few instructions that retire together; read neighbours as one"

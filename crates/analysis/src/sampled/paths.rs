@@ -54,9 +54,11 @@ impl Paths {
             };
             path.push((start, end.from));
             cycles += u64::from(end.cycles);
-            let function = |location: LocationId| profile.frames[location as usize].last().map(|frame| frame.function);
+            let function =
+                |location: LocationId| profile.frames[location as usize].last().map(|frame| frame.function);
             let is_unnamed = function(end.to).is_some_and(|id| profile.functions[id as usize].unnamed);
-            let goes_back = is_straight(profile, end.to, end.from) && (is_unnamed || function(end.to) == function(end.from));
+            let goes_back = is_straight(profile, end.to, end.from)
+                && (is_unnamed || function(end.to) == function(end.from));
             if goes_back || path.len() == LONGEST_PATH {
                 if has_start {
                     self.add(&path, index, cycles);
@@ -69,7 +71,12 @@ impl Paths {
 
     fn add_leading_to(&mut self, leaf: LocationId, profile: &Profile, sample: &EventSample, index: usize) {
         let all: Vec<_> = runs(profile, sample).collect();
-        let mut path: Path = all.iter().rev().map_while(|run| run.map(|run| (run.start, run.end.from))).take(RUNS_BEFORE_SAMPLE).collect();
+        let mut path: Path = all
+            .iter()
+            .rev()
+            .map_while(|run| run.map(|run| (run.start, run.end.from)))
+            .take(RUNS_BEFORE_SAMPLE)
+            .collect();
         path.reverse();
         // The sampled instruction is the last branch itself, or comes after it, or the records ran on past it.
         match sample.branches().last() {
@@ -93,30 +100,46 @@ fn is_miss(event: &Event, sample: &EventSample) -> bool {
 pub(super) fn view<'a>(selection: &Selection<'a>, limit: usize) -> Option<SampledView<'a>> {
     let profile = selection.profile;
     let event_of = |sample: &EventSample| &profile.events[sample.event as usize];
-    let samples = || selection.detailed_samples().filter(|sample| !sample.branches().is_empty() && event_of(sample).has_all_branches);
+    let samples = || {
+        selection
+            .detailed_samples()
+            .filter(|sample| !sample.branches().is_empty() && event_of(sample).has_all_branches)
+    };
     // Records that misses triggered show what comes before a miss, and not what is hot.
     let first = samples().next()?;
     let miss = samples().all(|sample| is_miss(event_of(sample), sample)).then(|| event_of(first));
     let mut paths = Paths::default();
     for (index, sample) in samples().enumerate() {
         match (miss, selection.leaf(sample)) {
-            (Some(miss), Some(leaf)) if sample.event == miss.id => paths.add_leading_to(leaf, profile, sample, index),
+            (Some(miss), Some(leaf)) if sample.event == miss.id => {
+                paths.add_leading_to(leaf, profile, sample, index)
+            }
             (None, _) if !is_miss(event_of(sample), sample) => paths.add_whole(profile, sample, index),
             _ => {}
         }
     }
     let (code, Paths { each, all }) = (KeptCode::new(selection), &paths);
-    let wanted = each.iter().filter(|(path, _)| path.iter().any(|(start, end)| selection.has_location(*start) || selection.has_location(*end)));
+    let wanted = each.iter().filter(|(path, _)| {
+        path.iter().any(|(start, end)| selection.has_location(*start) || selection.has_location(*end))
+    });
     let row = |(path, weight): (&Path, u64)| {
         let sampled = path.last().filter(|(start, end)| miss.is_some() && start != end).map(|(_, end)| *end);
         RecordedPath {
-            sites: path.iter().map(|(start, _)| *start).chain(sampled).map(|location| selection.site(location)).collect(),
+            sites: path
+                .iter()
+                .map(|(start, _)| *start)
+                .chain(sampled)
+                .map(|location| selection.site(location))
+                .collect(),
             length: path.iter().map(|(start, end)| code.length(*start, *end)).sum(),
             records: each[path].count,
             cycles: each[path].mean_cycles(),
             share: observed_share(weight, all.weight(all), all.samples),
         }
     };
-    let rows = heaviest_first(wanted.map(|(path, passes)| (path, passes.weight(all)))).into_iter().take(limit).map(row);
+    let rows = heaviest_first(wanted.map(|(path, passes)| (path, passes.weight(all))))
+        .into_iter()
+        .take(limit)
+        .map(row);
     Some(SampledView::Paths(rows.collect(), miss.map(|event| event.name.as_str())))
 }

@@ -14,7 +14,10 @@ pub(super) struct Formulas<'a>(Vec<(&'a str, Expr)>);
 
 impl<'a> Formulas<'a> {
     pub fn new(profile: &'a Profile) -> Self {
-        let parsed = profile.metrics.iter().map(|metric| Some((metric.name.as_str(), formula::parse(&metric.formula).ok()?)));
+        let parsed = profile
+            .metrics
+            .iter()
+            .map(|metric| Some((metric.name.as_str(), formula::parse(&metric.formula).ok()?)));
         Self(parsed.collect::<Option<_>>().unwrap_or_default())
     }
 
@@ -28,10 +31,16 @@ impl<'a> Formulas<'a> {
             let term = name.strip_prefix('e')?.parse().ok()?;
             Some(counts.iter().find(|count| count.event.term == Some(term))?.count)
         };
-        let share = |(name, formula): &(&'a str, Expr)| Some((*name, formula.judge(&count_of).filter(|share| share.is_finite())?.max(0.0)));
+        let share = |(name, formula): &(&'a str, Expr)| {
+            Some((*name, formula.judge(&count_of).filter(|share| share.is_finite())?.max(0.0)))
+        };
         let shares: Vec<_> = self.0.iter().map(share).collect::<Option<_>>().unwrap_or_default();
         let whole: f64 = shares.iter().map(|(_, share)| share).sum();
-        shares.into_iter().filter(|_| (whole - 1.0).abs() <= MOST_MISMATCH).map(|(name, share)| (name, share / whole)).collect()
+        shares
+            .into_iter()
+            .filter(|_| (whole - 1.0).abs() <= MOST_MISMATCH)
+            .map(|(name, share)| (name, share / whole))
+            .collect()
     }
 }
 
@@ -43,9 +52,16 @@ fn shares_need_enough_samples_of_counters_that_work() {
     let profile = Profile { metrics, ..Profile::default() };
     let events = [0, 1, 2].map(|term| Event { term: Some(term), ..Event::default() });
     let shares = |counts: &[f64], samples: u64| {
-        let counts: Vec<_> = events.iter().zip(counts).map(|(event, &count)| EventCount { event, count, samples, share: 0.0 }).collect();
+        let counts: Vec<_> = events
+            .iter()
+            .zip(counts)
+            .map(|(event, &count)| EventCount { event, count, samples, share: 0.0 })
+            .collect();
         Formulas::new(&profile).shares(&counts)
     };
     assert_eq!(shares(&[100.0, 300.0, 100.0], 100), [("backend_bound", 0.75), ("retiring", 0.25)]);
-    assert_eq!([shares(&[100.0, 300.0, 100.0], 10), shares(&[100.0, 300.0], 100), shares(&[100.0, 30.0, 10.0], 100)], [[]; 3]);
+    assert_eq!(
+        [shares(&[100.0, 300.0, 100.0], 10), shares(&[100.0, 300.0], 100), shares(&[100.0, 30.0, 10.0], 100)],
+        [[]; 3]
+    );
 }

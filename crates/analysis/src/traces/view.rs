@@ -50,12 +50,22 @@ pub fn trace_view<'a>(
     })
 }
 
-fn sampled_view<'a>(selection: &Selection<'a>, kind: TraceKind, limit: usize) -> Result<TraceView<'a>, Error> {
+fn sampled_view<'a>(
+    selection: &Selection<'a>,
+    kind: TraceKind,
+    limit: usize,
+) -> Result<TraceView<'a>, Error> {
     let (kinds, lack): (&[&str], _) = match kind {
         TraceKind::Mix => (&[], ""),
-        TraceKind::Memory => (&["atomic", "load", "store"], "no sample has a memory access (`record --mem` takes those)"),
-        TraceKind::Branches => (&["branch", "call", "return"], "no sample has branch records (`record -b` takes those)"),
-        _ => (&["branch", "call", "return"], "no sample has records of all branches (`record -b` takes those)"),
+        TraceKind::Memory => {
+            (&["atomic", "load", "store"], "no sample has a memory access (`record --mem` takes those)")
+        }
+        TraceKind::Branches => {
+            (&["branch", "call", "return"], "no sample has branch records (`record -b` takes those)")
+        }
+        _ => {
+            (&["branch", "call", "return"], "no sample has records of all branches (`record -b` takes those)")
+        }
     };
     let view = sampled::view(selection, kind, limit).ok_or_else(|| {
         Error::NoTraces(match selection.bursts().next() {

@@ -14,7 +14,13 @@ pub(super) struct DataNames {
 }
 
 impl DataNames {
-    pub fn id(&mut self, pid: i32, address: u64, kernel: &KernelSpace, recorder: &mut Recorder) -> DataNameId {
+    pub fn id(
+        &mut self,
+        pid: i32,
+        address: u64,
+        kernel: &KernelSpace,
+        recorder: &mut Recorder,
+    ) -> DataNameId {
         let space = &recorder.tasks.process(pid, &mut recorder.interner).space;
         let variable = space.binary_with_data_at(address).map(|(module, binary, bias)| {
             let (variables, own) = (self.variables.entry(module), address.wrapping_sub(bias));

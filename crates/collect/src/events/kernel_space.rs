@@ -40,7 +40,8 @@ pub(crate) struct RecordedSpace {
 
 impl KernelSpace {
     pub fn may_hold(&self, address: u64) -> bool {
-        address >= UPPER_HALF || matches!(self, Self::Recorded(space) if space.lowest.is_some_and(|lowest| address >= lowest))
+        address >= UPPER_HALF
+            || matches!(self, Self::Recorded(space) if space.lowest.is_some_and(|lowest| address >= lowest))
     }
 
     pub fn locate(&mut self, address: u64, interner: &mut Interner) -> LocationId {
@@ -56,14 +57,21 @@ impl KernelSpace {
                     location
                 });
             }
-            (None, Some((addresses, module, start))) if addresses.contains(&address) => (*module, address.wrapping_sub(*start)),
+            (None, Some((addresses, module, start))) if addresses.contains(&address) => {
+                (*module, address.wrapping_sub(*start))
+            }
             _ => (interner.special_module("[unknown]", ModuleKind::Kernel, NameSource::Addresses), address),
         };
         interner.in_binary(module, offset)
     }
 
     /// `table` finds the symbol table of the recorded kernel, if there is one here.
-    pub fn mapped(&mut self, mapping: &Mapping, table: impl FnOnce() -> Option<PathBuf>, interner: &mut Interner) {
+    pub fn mapped(
+        &mut self,
+        mapping: &Mapping,
+        table: impl FnOnce() -> Option<PathBuf>,
+        interner: &mut Interner,
+    ) {
         let Self::Recorded(space) = self else { return };
         let (path, Range { start, end }) = (mapping.path.to_string_lossy(), mapping.addresses.clone());
         let anchor = path.strip_prefix(CORE_PREFIX);
@@ -72,11 +80,18 @@ impl KernelSpace {
         }
         // Old versions of perf start the core far too low.
         let base = if anchor.is_some() && mapping.file_offset != 0 { mapping.file_offset } else { start };
-        let name = if anchor.is_some() || !path.starts_with(['/', '[']) { KERNEL_NAME.into() } else { module_name(&path) };
-        let source = space.names.clone().map_or(NameSource::Addresses, |kernel| {
-            NameSource::RecordedKernel { kernel, start: base, is_core: anchor.is_some() }
+        let name = if anchor.is_some() || !path.starts_with(['/', '[']) {
+            KERNEL_NAME.into()
+        } else {
+            module_name(&path)
+        };
+        let source = space.names.clone().map_or(NameSource::Addresses, |kernel| NameSource::RecordedKernel {
+            kernel,
+            start: base,
+            is_core: anchor.is_some(),
         });
-        let module = interner.add_module(Module { name, kind: ModuleKind::Kernel.into(), ..Module::default() }, source);
+        let module = interner
+            .add_module(Module { name, kind: ModuleKind::Kernel.into(), ..Module::default() }, source);
         space.lowest = space.lowest.into_iter().chain((base != 0).then_some(base)).min();
         if anchor.is_some() {
             // Both are 0 if the kernel hid its addresses from perf.

@@ -10,7 +10,10 @@ pub(crate) use kernel_space::{CORE_PREFIX, KernelSpace};
 use rustc_hash::FxHashMap;
 use skid::SkidCorrector;
 use whyslow_formats::perf::{self, Attr, Body, Decoder, EventInfo, Record};
-use whyslow_profile::{EMPTY_STACK, Event, EventId, EventRole, EventSample, LocationId, MemoryAccess, SampleDetail, SampleMode, Skid, TakenBranch};
+use whyslow_profile::{
+    EMPTY_STACK, Event, EventId, EventRole, EventSample, LocationId, MemoryAccess, SampleDetail, SampleMode,
+    Skid, TakenBranch,
+};
 use whyslow_symbols::Arch;
 use whyslow_sys::procfs::Mapping;
 
@@ -76,7 +79,9 @@ impl EventRecorder {
     /// Says how to show the decoder's next event, if at all. The copies that a hybrid processor needs become one.
     pub fn add_event(&mut self, info: &EventInfo, event: Option<Event>, store: &Store) -> Option<EventId> {
         let id = event.map(|event| {
-            let is_twin = |known: &&Event| (&known.name, known.term) == (&event.name, event.term) && info.is_for_one_kind_of_core();
+            let is_twin = |known: &&Event| {
+                (&known.name, known.term) == (&event.name, event.term) && info.is_for_one_kind_of_core()
+            };
             self.events.iter().find(is_twin).map(|twin| twin.id).unwrap_or_else(|| {
                 let id = self.events.len() as EventId;
                 self.events.push(Event { id, ..event });
@@ -127,13 +132,17 @@ impl EventRecorder {
             let count = total.saturating_sub(last.unwrap_or(0)).min(EventSample::MAX_COUNT);
             match decoder.event_with_id(id).and_then(|member| self.id_of(member)) {
                 Some(member) if member == event => own.count = count,
-                Some(member) if count > 0 => {
-                    pending.event_samples.push(EventSample { event: member, count, skid: Skid::ReadAlong, ..own.clone() })
-                }
+                Some(member) if count > 0 => pending.event_samples.push(EventSample {
+                    event: member,
+                    count,
+                    skid: Skid::ReadAlong,
+                    ..own.clone()
+                }),
                 _ => {}
             }
         }
-        own.detail = (access.is_some() || !branches.is_empty()).then(|| Box::new(SampleDetail { access, branches }));
+        own.detail =
+            (access.is_some() || !branches.is_empty()).then(|| Box::new(SampleDetail { access, branches }));
         pending.event_samples.push(own);
         self.sample_counts[event as usize] += 1;
         recorder.sample_count += 1;
@@ -142,9 +151,11 @@ impl EventRecorder {
     fn branches(&mut self, raw: &Raw, recorder: &mut Recorder) -> Box<[TakenBranch]> {
         // A record does not say in which mode either end of a branch was.
         let mut locate = |address: u64| {
-            recorder.locate_code(raw.pid, address, raw.time_ns).unwrap_or_else(|| match self.kernel.may_hold(address) {
-                true => self.kernel.locate(address, &mut recorder.interner),
-                false => recorder.interner.in_unknown_code(address),
+            recorder.locate_code(raw.pid, address, raw.time_ns).unwrap_or_else(|| {
+                match self.kernel.may_hold(address) {
+                    true => self.kernel.locate(address, &mut recorder.interner),
+                    false => recorder.interner.in_unknown_code(address),
+                }
             })
         };
         let entries = raw.sample.branches().rev().filter(|_| !raw.attr.has_call_stack_in_branches());
@@ -159,7 +170,13 @@ impl EventRecorder {
     }
 
     /// Moves the innermost location back to the instruction that caused the event, if that is certain.
-    fn correct_skid(&mut self, raw: &Raw, event: EventId, branches: &[TakenBranch], recorder: &mut Recorder) -> Skid {
+    fn correct_skid(
+        &mut self,
+        raw: &Raw,
+        event: EventId,
+        branches: &[TakenBranch],
+        recorder: &mut Recorder,
+    ) -> Skid {
         let event = &self.events[event as usize];
         if raw.sample.is_exact || raw.attr.is_raised_by_kernel() {
             return Skid::None;

@@ -3,8 +3,8 @@
 
 use whyslow_formats::perf::Mode;
 use whyslow_profile::ModuleKind;
-use whyslow_symbols::unwind::{Registers, StackCopy};
 use whyslow_symbols::Arch;
+use whyslow_symbols::unwind::{Registers, StackCopy};
 
 use super::{EventRecorder, Raw};
 use crate::naming::NameSource;
@@ -19,7 +19,8 @@ impl EventRecorder {
             Mode::User => recorder.locate_address(raw.pid, sample.ip, raw.time_ns),
             Mode::Kernel => self.kernel.locate(sample.ip, &mut recorder.interner),
             Mode::Guest => {
-                let module = recorder.interner.special_module("[guest]", ModuleKind::Kernel, NameSource::Addresses);
+                let module =
+                    recorder.interner.special_module("[guest]", ModuleKind::Kernel, NameSource::Addresses);
                 recorder.interner.in_binary(module, sample.ip)
             }
         });
@@ -30,7 +31,9 @@ impl EventRecorder {
             entries.map(|entry| entry.address.wrapping_sub(entry.is_return.into()))
         };
         if sample.mode == Mode::Kernel {
-            self.locations.extend(callers(Mode::Kernel).map(|address| self.kernel.locate(address, &mut recorder.interner)));
+            self.locations.extend(
+                callers(Mode::Kernel).map(|address| self.kernel.locate(address, &mut recorder.interner)),
+            );
         }
         if let Some(walk) = self.arch.and_then(|arch| unwind(raw, arch, recorder)) {
             self.locations.extend(recorder.locate(raw.pid, &walk.frames, raw.time_ns));
@@ -45,7 +48,12 @@ impl EventRecorder {
     }
 
     /// Stops at an address that is not in code: what was taken for a frame pointer was none. Returns whether it did.
-    fn add_user_frames(&mut self, raw: &Raw, addresses: impl Iterator<Item = u64>, recorder: &mut Recorder) -> bool {
+    fn add_user_frames(
+        &mut self,
+        raw: &Raw,
+        addresses: impl Iterator<Item = u64>,
+        recorder: &mut Recorder,
+    ) -> bool {
         for address in addresses {
             let Some(location) = recorder.locate_code(raw.pid, address, raw.time_ns) else { return true };
             self.locations.push(location);
@@ -58,7 +66,11 @@ impl EventRecorder {
 fn unwind(raw: &Raw, arch: Arch, recorder: &mut Recorder) -> Option<Walk> {
     let sample = Some(raw.sample).filter(|sample| !sample.user_stack.is_empty())?;
     let registers = Registers::sampled(arch, raw.attr.user_register_mask, sample.user_registers()?)?;
-    let mut walk = recorder.walk(raw.pid, registers, &mut StackCopy { start: registers.sp(), bytes: &sample.user_stack });
+    let mut walk = recorder.walk(
+        raw.pid,
+        registers,
+        &mut StackCopy { start: registers.sp(), bytes: &sample.user_stack },
+    );
     if sample.mode != Mode::User {
         return Some(walk);
     }
@@ -67,7 +79,8 @@ fn unwind(raw: &Raw, arch: Arch, recorder: &mut Recorder) -> Option<Walk> {
         Some(0)
     } else {
         let alone = Registers::sp_and_pc(arch, 0, sample.ip);
-        let function = recorder.walk(raw.pid, alone, &mut StackCopy { start: 0, bytes: &[] }).frames[0].function;
+        let function =
+            recorder.walk(raw.pid, alone, &mut StackCopy { start: 0, bytes: &[] }).frames[0].function;
         walk.frames.iter().take(2).position(|frame| frame.function == function)
     };
     walk.frames.drain(..=own_depth?);

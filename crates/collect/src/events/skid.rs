@@ -41,11 +41,15 @@ impl SkidCorrector {
                 let flows = flows_at(raw, recorder)?;
                 let from = recorder.interner.location(branch.from);
                 let is_own = from.module == recorder.interner.location(sampled).module;
-                return (is_own && flows.iter().any(|(address, _)| *address == from.address)).then_some(branch.from);
+                return (is_own && flows.iter().any(|(address, _)| *address == from.address))
+                    .then_some(branch.from);
             }
             (Some(_), _) => Cause::NotTaken,
             (None, EventRole::Branches | EventRole::BranchMisses) => Cause::Branch,
-            (None, EventRole::CacheMisses | EventRole::L1Loads | EventRole::L1LoadMisses | EventRole::TlbMisses) => Cause::NoBranch,
+            (
+                None,
+                EventRole::CacheMisses | EventRole::L1Loads | EventRole::L1LoadMisses | EventRole::TlbMisses,
+            ) => Cause::NoBranch,
             (None, _) if raw.sample.access().is_some() => Cause::NoBranch,
             (None, _) => Cause::Anything,
         };
@@ -75,7 +79,9 @@ fn only_predecessor(flows: &[(u64, Flow)], address: u64, cause: Cause) -> Option
         Flow::Jump(_) | Flow::IndirectJump | Flow::End => false,
     };
     let may_be_taken = matches!(cause, Cause::Branch | Cause::Anything);
-    let jumps = flows.iter().filter(|(_, flow)| may_be_taken && (flow.target() == Some(address) || *flow == Flow::IndirectJump));
+    let jumps = flows
+        .iter()
+        .filter(|(_, flow)| may_be_taken && (flow.target() == Some(address) || *flow == Flow::IndirectJump));
     let mut candidates = jumps.map(|(own, _)| *own).chain(falls_through.then_some(before));
     candidates.next().filter(|_| candidates.next().is_none())
 }

@@ -37,7 +37,10 @@ fn target(command_line: &[String]) -> (Target, &[String]) {
             (Some(long), _) => {
                 let short = [("all-cpus", "a"), ("pid", "p"), ("tid", "t"), ("cpu", "C")];
                 let short = short.iter().find(|(name, _)| long.split('=').next() == Some(name));
-                (short.map_or("", |(_, short)| short), LONG_WITH_VALUE.split_whitespace().any(|name| name == long))
+                (
+                    short.map_or("", |(_, short)| short),
+                    LONG_WITH_VALUE.split_whitespace().any(|name| name == long),
+                )
             }
             (_, Some(short)) => match short.find(|flag| SHORT_WITH_VALUE.contains(flag)) {
                 Some(last) => (&short[..=last], last + 1 == short.len()),
@@ -81,10 +84,16 @@ pub(super) fn describe(batch: &mut Batch, source: &Source, seen: &Seen) {
     let machine = &source.machine;
     let times = || batch.event_samples.iter().map(|sample| sample.time_ns).filter(|time_ns| *time_ns > 0);
     let (first_ns, last_ns) = (times().min().unwrap_or(0), times().max().unwrap_or(0));
-    batch.event_samples.iter_mut().for_each(|sample| sample.time_ns = sample.time_ns.saturating_sub(first_ns));
+    batch
+        .event_samples
+        .iter_mut()
+        .for_each(|sample| sample.time_ns = sample.time_ns.saturating_sub(first_ns));
     let (target, command) = target(&machine.command_line);
     let main_process = || {
-        let thread = batch.event_samples.last().and_then(|sample| batch.facts.threads.iter().rfind(|thread| thread.id == sample.thread));
+        let thread = batch
+            .event_samples
+            .last()
+            .and_then(|sample| batch.facts.threads.iter().rfind(|thread| thread.id == sample.thread));
         thread.filter(|_| target != Target::System).map(|thread| thread.process_name.clone())
     };
     let command = if command.is_empty() { main_process().into_iter().collect() } else { command.to_vec() };
@@ -93,7 +102,12 @@ pub(super) fn describe(batch: &mut Batch, source: &Source, seen: &Seen) {
         target: target.into(),
         sampler: Sampler::PerfData.into(),
         started_unix_s: machine.started_unix_s,
-        arch: if arch(machine) == Some(whyslow_symbols::Arch::Aarch64) { Arch::Aarch64 } else { Arch::X86_64 }.into(),
+        arch: if arch(machine) == Some(whyslow_symbols::Arch::Aarch64) {
+            Arch::Aarch64
+        } else {
+            Arch::X86_64
+        }
+        .into(),
         cpus: machine.cpus,
         cpu_model: machine.cpu_model.clone(),
         kernel: machine.kernel_release.clone(),

@@ -23,7 +23,8 @@ use crate::naming::{BinaryFile, NameSource};
 use crate::stacks::{Backing, Interner, VDSO, add_binary, module_at, own_vdso};
 
 /// How the kernel names executable memory that no file is behind.
-const ANONYMOUS: [&str; 8] = ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "/memfd:", "[anon", "[heap]", "[stack"];
+const ANONYMOUS: [&str; 8] =
+    ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "/memfd:", "[anon", "[heap]", "[stack"];
 
 pub(super) struct Files<'a> {
     options: &'a ImportOptions,
@@ -39,7 +40,9 @@ fn is_same_build(recorded: &[u8], own: &[u8]) -> bool {
 
 /// Where `perf record` keeps a copy of each sampled binary, and where `perf archive`'s are unpacked.
 fn cache_entry(build_id: &[u8]) -> Option<PathBuf> {
-    let cache = std::env::var_os("PERF_BUILDID_DIR").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".debug")))?;
+    let cache = std::env::var_os("PERF_BUILDID_DIR")
+        .map(PathBuf::from)
+        .or_else(|| Some(std::env::home_dir()?.join(".debug")))?;
     let (first, rest) = build_id.split_at_checked(1)?;
     Some(cache.join(".build-id").join(hex(first)).join(hex(rest)))
 }
@@ -59,7 +62,12 @@ impl<'a> Files<'a> {
         !machine.host_name.is_empty() && self.own_host == [&*machine.host_name, &*machine.kernel_release]
     }
 
-    pub fn backing(&mut self, recorded: &perf::Mapping, machine: &Machine, interner: &mut Interner) -> Backing {
+    pub fn backing(
+        &mut self,
+        recorded: &perf::Mapping,
+        machine: &Machine,
+        interner: &mut Interner,
+    ) -> Backing {
         let (mapping, path) = (mapping_from(recorded), recorded.path.to_string_lossy());
         if !mapping.executable {
             return Backing::of_data(&mapping);
@@ -77,7 +85,12 @@ impl<'a> Files<'a> {
         if !self.modules.contains_key(&key) {
             let found = self.find(recorded, &key.1, machine).map(|file| add_binary(file, interner));
             let module = found.map(|(module, tables)| (module, Some(tables)));
-            let absent = || (interner.add_module(module_at(&key.0, &key.1, ModuleKind::Absent), NameSource::Addresses), None);
+            let absent = || {
+                (
+                    interner.add_module(module_at(&key.0, &key.1, ModuleKind::Absent), NameSource::Addresses),
+                    None,
+                )
+            };
             self.modules.insert(key.clone(), module.unwrap_or_else(absent));
         }
         let (module, tables) = self.modules[&key].clone();
@@ -91,35 +104,60 @@ impl<'a> Files<'a> {
         let (path, symfs) = (&mapping.path, self.options.symfs.as_ref());
         let stays_inside = !path.components().any(|part| part == Component::ParentDir);
         let supplied = symfs.filter(|_| stays_inside).into_iter().flat_map(|folder| {
-            [path.strip_prefix("/").ok(), path.file_name().map(Path::new)].into_iter().flatten().map(|rest| folder.join(rest))
+            [path.strip_prefix("/").ok(), path.file_name().map(Path::new)]
+                .into_iter()
+                .flatten()
+                .map(|rest| folder.join(rest))
         });
-        let at_path = || if path == Path::new(VDSO) { Some((own_vdso()?, None)) } else { open(path).filter(|_| path.is_absolute()) };
+        let at_path = || {
+            if path == Path::new(VDSO) {
+                Some((own_vdso()?, None))
+            } else {
+                open(path).filter(|_| path.is_absolute())
+            }
+        };
         let mut supplied = supplied.filter_map(|path| open(&path));
         let (binary, metadata) = if build_id.is_empty() {
             let is_unchanged = |file: &Metadata| file.mtime() <= self.options.written_unix_s;
             // A file that perf never finished does not name its machine.
-            let is_itself = |file: &Metadata| self.is_from_here(machine) || (machine.host_name.is_empty() && file.ino() == mapping.inode);
+            let is_itself = |file: &Metadata| {
+                self.is_from_here(machine) || (machine.host_name.is_empty() && file.ino() == mapping.inode)
+            };
             let fits = |(_, file): &(Binary, Option<Metadata>)| {
                 file.as_ref().map_or(self.is_from_here(machine), |file| is_unchanged(file) && is_itself(file))
             };
             supplied.next().or_else(|| at_path().filter(fits))?
         } else {
-            let cached = cache_entry(build_id).into_iter().flat_map(|entry| [entry.join("elf"), entry.join("vdso"), entry]);
-            let mut all = supplied.chain(std::iter::once_with(at_path).flatten()).chain(cached.filter_map(|path| open(&path)));
+            let cached = cache_entry(build_id)
+                .into_iter()
+                .flat_map(|entry| [entry.join("elf"), entry.join("vdso"), entry]);
+            let mut all = supplied
+                .chain(std::iter::once_with(at_path).flatten())
+                .chain(cached.filter_map(|path| open(&path)));
             all.find(|(binary, _)| is_same_build(build_id, binary.build_id()))?
         };
-        let search = SearchPath { binary_path: path.clone(), root: symfs.cloned(), debug_folders: self.options.debug_folders.clone() };
+        let search = SearchPath {
+            binary_path: path.clone(),
+            root: symfs.cloned(),
+            debug_folders: self.options.debug_folders.clone(),
+        };
         Some(BinaryFile { binary: Arc::new(binary), search, metadata })
     }
 
     /// A symbol table of the recorded kernel.
     pub fn kernel_table(&self, mapping: &perf::Mapping, machine: &Machine) -> Option<PathBuf> {
         let listed = machine.build_ids.get(Path::new(CORE_PREFIX));
-        let build_id = Some(&mapping.build_id).filter(|id| !id.is_empty()).or(listed).filter(|id| !id.is_empty());
+        let build_id =
+            Some(&mapping.build_id).filter(|id| !id.is_empty()).or(listed).filter(|id| !id.is_empty());
         // The notes are a few dozen bytes, and the build id is one of them.
-        let has_id = |id: &Vec<u8>| fs::read("/sys/kernel/notes").is_ok_and(|notes| notes.windows(id.len()).any(|bytes| bytes == id));
+        let has_id = |id: &Vec<u8>| {
+            fs::read("/sys/kernel/notes").is_ok_and(|notes| notes.windows(id.len()).any(|bytes| bytes == id))
+        };
         let running = build_id.map_or(self.is_from_here(machine), has_id).then(|| "/proc/kallsyms".into());
-        let cached = build_id.and_then(|id| cache_entry(id)).map(|entry| entry.join("kallsyms")).filter(|table| table.is_file());
+        let cached = build_id
+            .and_then(|id| cache_entry(id))
+            .map(|entry| entry.join("kallsyms"))
+            .filter(|table| table.is_file());
         self.options.kallsyms.clone().or(cached).or(running)
     }
 }

@@ -49,7 +49,11 @@ struct Importer<'a> {
     seen: Seen,
 }
 
-pub fn import(file: perf::File<impl Read + Seek>, options: &ImportOptions, observer: &mut dyn Observer) -> Result<Profile, perf::Error> {
+pub fn import(
+    file: perf::File<impl Read + Seek>,
+    options: &ImportOptions,
+    observer: &mut dyn Observer,
+) -> Result<Profile, perf::Error> {
     let store = Store::default();
     let mut importer = Importer {
         recorder: Recorder::for_import(store.clone(), NamingThread::start(store.clone())?),
@@ -79,12 +83,15 @@ impl Importer<'_> {
         match record.body {
             Body::Sample(_) => {
                 if recorder.sample_count == 0 {
-                    (events.arch, events.is_intel) = (description::arch(&source.machine), description::is_intel(&source.machine));
+                    (events.arch, events.is_intel) =
+                        (description::arch(&source.machine), description::is_intel(&source.machine));
                 }
                 events.add(&source.decoder, &record, recorder)
             }
             Body::Mapped(mapping) => match mapping.mode {
-                Mode::Kernel => events.kernel.mapped(&mapping, || files.kernel_table(&mapping, &source.machine), interner),
+                Mode::Kernel => {
+                    events.kernel.mapped(&mapping, || files.kernel_table(&mapping, &source.machine), interner)
+                }
                 Mode::User => {
                     let backing = files.backing(&mapping, &source.machine, interner);
                     tasks.process(pid, interner).map(&mapping_from(&mapping), backing);
@@ -98,7 +105,9 @@ impl Importer<'_> {
                 }
                 tasks.renamed(pid, tid, name, interner)
             }
-            Body::Forked { parent_pid, parent_tid } => tasks.forked(pid, tid, parent_pid, parent_tid, interner),
+            Body::Forked { parent_pid, parent_tid } => {
+                tasks.forked(pid, tid, parent_pid, parent_tid, interner)
+            }
             Body::Exited => tasks.exited(tid, time_ns),
             Body::Lost { records } => seen.lost_records = seen.lost_records.saturating_add(records),
             Body::LostSamples { samples } => {

@@ -35,9 +35,15 @@ pub(crate) struct BinaryFile {
 
 pub(crate) enum NameSource {
     Binary(Box<BinaryFile>),
-    Kernel { text_start: u64 },
+    Kernel {
+        text_start: u64,
+    },
     /// A part of the kernel of a perf.data file, and the address that it had.
-    RecordedKernel { kernel: Arc<RecordedKernel>, start: u64, is_core: bool },
+    RecordedKernel {
+        kernel: Arc<RecordedKernel>,
+        start: u64,
+        is_core: bool,
+    },
     /// Each address stands for itself.
     Addresses,
     None,
@@ -170,7 +176,9 @@ impl Namer {
             }
             NameSource::RecordedKernel { kernel, start, is_core } => {
                 let name = kernel.name(start.wrapping_add(address), *is_core);
-                vec![SourceFrame::without_line(name.map_or(FunctionName::Range(address), FunctionName::plain))]
+                vec![SourceFrame::without_line(
+                    name.map_or(FunctionName::Range(address), FunctionName::plain),
+                )]
             }
             NameSource::Addresses => vec![SourceFrame::without_line(FunctionName::Range(address))],
             NameSource::None => vec![SourceFrame::without_line(FunctionName::Unknown)],

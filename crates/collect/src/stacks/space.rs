@@ -19,9 +19,14 @@ pub(crate) enum Backing {
     },
     Generated,
     /// Code whose file we do not have. `bias` is the process address less the offset in the file.
-    Absent { module: ModuleId, bias: u64 },
+    Absent {
+        module: ModuleId,
+        bias: u64,
+    },
     /// No code, but a place for the data addresses of samples to fall in.
-    Data { name: Rc<str> },
+    Data {
+        name: Rc<str>,
+    },
 }
 
 impl Backing {

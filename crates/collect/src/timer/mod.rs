@@ -11,9 +11,9 @@ use std::io;
 pub(crate) use buffers::Buffers;
 use decoder::SharedDecoder;
 pub(crate) use deep_stacks::DeepStacks;
-use events::LiveEvents;
 pub use events::EventChoice;
 pub(crate) use events::EventsRequest;
+use events::LiveEvents;
 use reader::ReaderThread;
 use rustc_hash::FxHashSet;
 use whyslow_formats::perf::{self, Body, Decoder, Mode, Record};
@@ -23,10 +23,10 @@ use whyslow_symbols::unwind::{Ending, Registers, StackCopy};
 use whyslow_sys::Pid;
 use whyslow_sys::perf::{Event, Scope, TimerConfig};
 
-use crate::store::Store;
-use crate::{Error, MILLISECOND_NS};
 use crate::events::mapping_from;
 use crate::stacks::{Recorder, Walk};
+use crate::store::Store;
+use crate::{Error, MILLISECOND_NS};
 
 /// How often the address space is read again, if lost records may have left holes in it.
 const MAPS_REPAIR_NS: u64 = 100 * MILLISECOND_NS;
@@ -109,7 +109,9 @@ impl Timer {
             event.enable()?;
             self.attached.push(event);
         }
-        self.events.as_mut().map_or(Ok(()), |events| events.cover(Scope::Thread(tid), &self.owners, &self.decoder))
+        self.events
+            .as_mut()
+            .map_or(Ok(()), |events| events.cover(Scope::Thread(tid), &self.owners, &self.decoder))
     }
 
     /// Samples these events too. `scope` is the timer's own.
@@ -144,7 +146,10 @@ impl Timer {
         self.handled_until_ns = u64::MAX;
         if let Some(events) = &mut self.events {
             let timers = self.owners.iter().map(|(_, event)| event).chain(&self.attached);
-            events.finish(timers.map(|event| event.reading().map_or(0, |(_, running_ns)| running_ns)).sum(), recorder);
+            events.finish(
+                timers.map(|event| event.reading().map_or(0, |(_, running_ns)| running_ns)).sum(),
+                recorder,
+            );
         }
     }
 
@@ -156,10 +161,13 @@ impl Timer {
             Body::Sample(_) if tid <= 0 || time_ns < recorder.origin_ns => {}
             Body::Sample(sample) if sample.event == TIMER => {
                 let mask = decoder.events[TIMER].attr.user_register_mask;
-                let registers = sample.user_registers().and_then(|values| Registers::sampled(Arch::HOST, mask, values));
+                let registers =
+                    sample.user_registers().and_then(|values| Registers::sampled(Arch::HOST, mask, values));
                 self.add_sample(pid, tid, time_ns, &sample, registers, recorder)
             }
-            Body::Sample(_) => self.events.iter_mut().for_each(|events| events.recorder.add(decoder, &record, recorder)),
+            Body::Sample(_) => {
+                self.events.iter_mut().for_each(|events| events.recorder.add(decoder, &record, recorder))
+            }
             Body::Mapped(mapping) => tasks.mapped(pid, tid, &mapping_from(&mapping), interner),
             Body::Named { name, by_exec: true } => {
                 tasks.executed(pid, name);
@@ -182,8 +190,18 @@ impl Timer {
         }
     }
 
-    fn add_sample(&mut self, pid: Pid, tid: Pid, time_ns: u64, raw: &perf::Sample, registers: Option<Registers>, recorder: &mut Recorder) {
-        let place = |entry: perf::ChainEntry| recorder.interner.in_kernel(entry.address.wrapping_sub(entry.is_return.into()));
+    fn add_sample(
+        &mut self,
+        pid: Pid,
+        tid: Pid,
+        time_ns: u64,
+        raw: &perf::Sample,
+        registers: Option<Registers>,
+        recorder: &mut Recorder,
+    ) {
+        let place = |entry: perf::ChainEntry| {
+            recorder.interner.in_kernel(entry.address.wrapping_sub(entry.is_return.into()))
+        };
         let mut kernel: Vec<_> = raw.call_chain().map(place).collect();
         if kernel.is_empty() && raw.mode == Mode::Kernel {
             kernel.push(recorder.interner.in_kernel(raw.ip));
@@ -192,7 +210,8 @@ impl Timer {
         if mode == SampleMode::User && !self.config.sample_kernel {
             self.user_samples.push((tid, time_ns));
         }
-        let registers = registers.or_else(|| kernel.is_empty().then(|| Registers::sp_and_pc(Arch::HOST, 0, raw.ip)));
+        let registers =
+            registers.or_else(|| kernel.is_empty().then(|| Registers::sp_and_pc(Arch::HOST, 0, raw.ip)));
         let walk = self.walk(pid, tid, raw, registers, recorder);
         let thread = recorder.tasks.thread_id(pid, tid, &mut recorder.interner);
         let (weight_ns, truncated) = (self.config.period_ns, walk.is_cut());
@@ -215,7 +234,14 @@ impl Timer {
         }
     }
 
-    fn walk(&self, pid: Pid, tid: Pid, raw: &perf::Sample, registers: Option<Registers>, recorder: &mut Recorder) -> Walk {
+    fn walk(
+        &self,
+        pid: Pid,
+        tid: Pid,
+        raw: &perf::Sample,
+        registers: Option<Registers>,
+        recorder: &mut Recorder,
+    ) -> Walk {
         let Some(registers) = registers else { return Walk { frames: Vec::new(), ending: Ending::Complete } };
         let mut stack = StackCopy { start: registers.sp(), bytes: &raw.user_stack };
         let mut walk = recorder.walk(pid, registers, &mut stack);

@@ -41,7 +41,10 @@ fn level(old: u64, number: u64) -> MemoryLevel {
         8 | 10 => MemoryLevel::Device,
         12 => MemoryLevel::FillBuffer,
         9 | 13 | 14 => MemoryLevel::Memory,
-        _ => OLD_LEVELS.iter().find(|(bits, _)| old & bits != 0).map_or(MemoryLevel::Unknown, |(_, level)| *level),
+        _ => OLD_LEVELS
+            .iter()
+            .find(|(bits, _)| old & bits != 0)
+            .map_or(MemoryLevel::Unknown, |(_, level)| *level),
     }
 }
 
@@ -49,7 +52,8 @@ fn decode(source: u64) -> MemoryAccess {
     let bits = |first: u32, count: u32| source >> first & ((1 << count) - 1);
     let (operation, old_level, tlb) = (bits(0, 5), bits(5, 14), bits(26, 7));
     let kinds = [(LOAD, AccessKind::Load), (STORE, AccessKind::Store)];
-    let is_walked = tlb & TLB_WALKED != 0 || tlb & (HIT | MISS | TLB_LEVEL_2) == MISS | TLB_LEVEL_2 || tlb == MISS;
+    let is_walked =
+        tlb & TLB_WALKED != 0 || tlb & (HIT | MISS | TLB_LEVEL_2) == MISS | TLB_LEVEL_2 || tlb == MISS;
     MemoryAccess {
         kind: kinds.iter().find(|(bit, _)| operation & bit != 0).map(|(_, kind)| (*kind).into()),
         level: level(old_level, bits(33, 4)).into(),

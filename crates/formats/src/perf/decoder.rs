@@ -41,7 +41,10 @@ impl Decoder {
     fn event_of(&self, kind: u32, body: &[u8]) -> Option<usize> {
         let first = &self.events.first()?.attr;
         let is_sample = kind == SAMPLE;
-        if self.events.len() == 1 || !first.has(field::ID | field::IDENTIFIER) || !(is_sample || first.has_trailers()) {
+        if self.events.len() == 1
+            || !first.has(field::ID | field::IDENTIFIER)
+            || !(is_sample || first.has_trailers())
+        {
             return Some(0);
         }
         let between = match (first.has(field::IDENTIFIER), is_sample) {
@@ -76,6 +79,10 @@ impl Decoder {
         let (kind, misc, _) = input.header()?;
         let event = self.event_of(kind, input.0)?;
         let attr = &self.events[event].attr;
-        if kind == SAMPLE { sample::parse(input, misc, attr, event) } else { record::parse(input, kind, misc, attr) }
+        if kind == SAMPLE {
+            sample::parse(input, misc, attr, event)
+        } else {
+            record::parse(input, kind, misc, attr)
+        }
     }
 }

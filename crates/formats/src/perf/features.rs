@@ -19,8 +19,18 @@ const COMMAND_LINE: u64 = 11;
 const EVENT_NAMES: u64 = 12;
 const CLOCK: u64 = 29;
 pub(super) const IN_SEVERAL_FILES: u64 = 24;
-pub(super) const USED: [u64; 10] =
-    [BUILD_IDS, HOST_NAME, KERNEL_RELEASE, ARCH, CPU_COUNT, CPU_MODEL, CPU_ID, COMMAND_LINE, EVENT_NAMES, CLOCK];
+pub(super) const USED: [u64; 10] = [
+    BUILD_IDS,
+    HOST_NAME,
+    KERNEL_RELEASE,
+    ARCH,
+    CPU_COUNT,
+    CPU_MODEL,
+    CPU_ID,
+    COMMAND_LINE,
+    EVENT_NAMES,
+    CLOCK,
+];
 
 const MISC_BUILD_ID_HAS_SIZE: u16 = 1 << 15;
 const BUILD_ID_BYTES: usize = 20;
@@ -57,7 +67,9 @@ impl Machine {
             CPU_COUNT => self.cpus = input.u32()?.min(input.u32()?),
             CPU_MODEL => self.cpu_model = input.counted_text()?,
             CPU_ID => self.cpu_id = input.counted_text()?,
-            COMMAND_LINE => self.command_line = (0..input.u32()?).map_while(|_| input.counted_text()).collect(),
+            COMMAND_LINE => {
+                self.command_line = (0..input.u32()?).map_while(|_| input.counted_text()).collect()
+            }
             EVENT_NAMES => {
                 let (count, attr_bytes) = (input.u32()?, input.u32()?);
                 for position in 0..count as usize {
@@ -76,7 +88,8 @@ impl Machine {
     pub(super) fn add_build_id(&mut self, record: &[u8]) -> Option<()> {
         let mut input = Input(record);
         let ((_, misc, _), _machine, id) = (input.header()?, input.i32()?, input.take(24)?);
-        let length = if misc & MISC_BUILD_ID_HAS_SIZE != 0 { id[BUILD_ID_BYTES].into() } else { BUILD_ID_BYTES };
+        let length =
+            if misc & MISC_BUILD_ID_HAS_SIZE != 0 { id[BUILD_ID_BYTES].into() } else { BUILD_ID_BYTES };
         self.build_ids.insert(path_from(input.c_string()), id.get(..length)?.to_vec());
         Some(())
     }

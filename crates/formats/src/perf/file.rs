@@ -42,9 +42,13 @@ pub enum Error {
     TooOld,
     #[error("it is a perf.data file that is cut off or damaged before any data; record or copy it again")]
     Damaged,
-    #[error("this perf.data has sections, so it cannot come through a pipe; name the file, or use `perf record -o -`")]
+    #[error(
+        "this perf.data has sections, so it cannot come through a pipe; name the file, or use `perf record -o -`"
+    )]
     NotSeekable,
-    #[error("it is one part of a `perf record --threads` folder; join them with `perf inject -i FOLDER -o FILE`")]
+    #[error(
+        "it is one part of a `perf record --threads` folder; join them with `perf inject -i FOLDER -o FILE`"
+    )]
     SeveralFiles,
     #[error(transparent)]
     Io(#[from] io::Error),
@@ -116,12 +120,16 @@ impl<R: Read + Seek> File<R> {
 
     fn read_sections(&mut self, header_bytes: u64) -> Result<(), Error> {
         let header = read_up_to(&mut self.input, header_bytes.min(FILE_HEADER_BYTES).saturating_sub(16))?;
-        let [entry_bytes, _, _, data_offset, data_bytes, _, _, ref feature_bits @ ..] = words(&header).collect::<Vec<_>>()[..]
+        let [entry_bytes, _, _, data_offset, data_bytes, _, _, ref feature_bits @ ..] =
+            words(&header).collect::<Vec<_>>()[..]
         else {
             return Err(Error::Damaged);
         };
         self.input.stream_position().map_err(|_| Error::NotSeekable)?;
-        let attrs = self.section(&header[8..])?.filter(|_| entry_bytes >= SMALLEST_ATTR_ENTRY).ok_or(Error::Damaged)?;
+        let attrs = self
+            .section(&header[8..])?
+            .filter(|_| entry_bytes >= SMALLEST_ATTR_ENTRY)
+            .ok_or(Error::Damaged)?;
         // Together the lists of ids are no longer than one section, wherever they claim to be.
         let mut id_bytes = 0;
         for entry in attrs.chunks_exact(entry_bytes as usize).take(MAX_EVENTS) {
@@ -137,10 +145,15 @@ impl<R: Read + Seek> File<R> {
         // perf writes the size, and the sections after the data, only when it ends properly.
         self.data_bytes = Some(data_bytes).filter(|bytes| *bytes > 0);
         self.source.trouble.is_cut = data_bytes == 0;
-        for (index, feature) in (0..).zip(features).filter(|(_, feature)| data_bytes > 0 && features::USED.contains(feature)) {
-            let place = self.bytes_at(data_offset.saturating_add(data_bytes).saturating_add(16 * index), 16)?;
+        for (index, feature) in
+            (0..).zip(features).filter(|(_, feature)| data_bytes > 0 && features::USED.contains(feature))
+        {
+            let place =
+                self.bytes_at(data_offset.saturating_add(data_bytes).saturating_add(16 * index), 16)?;
             match self.section(&place.unwrap_or_default())? {
-                Some(bytes) => drop(self.source.machine.add_feature(feature, &bytes, &mut self.source.decoder)),
+                Some(bytes) => {
+                    self.source.machine.add_feature(feature, &bytes, &mut self.source.decoder);
+                }
                 None => self.source.trouble.is_cut = true,
             }
         }
@@ -168,8 +181,14 @@ impl<R: Read + Seek> File<R> {
                 TRACING_DATA => body.u32().map(u64::from),
                 TRACE_DATA => body.u64(),
                 COMPRESSED | COMPRESSED_ALIGNED => {
-                    let piece = if kind == COMPRESSED { Some(body.0) } else { body.u64().and_then(|size| body.take(size as usize)) };
-                    piece.and_then(|piece| decompressor.feed(piece, |record| walk.handle(record)).ok()).map(|()| 0)
+                    let piece = if kind == COMPRESSED {
+                        Some(body.0)
+                    } else {
+                        body.u64().and_then(|size| body.take(size as usize))
+                    };
+                    piece
+                        .and_then(|piece| decompressor.feed(piece, |record| walk.handle(record)).ok())
+                        .map(|()| 0)
                 }
                 IMPLAUSIBLE_KIND.. => None,
                 _ => {
@@ -185,7 +204,8 @@ impl<R: Read + Seek> File<R> {
         // A stream that shared its pipe with stderr ends with perf's own messages.
         let is_at_end = buffer.rest().is_empty() || buffer.rest().starts_with(b"[ perf record");
         source.trouble.is_damaged = is_damaged;
-        source.trouble.is_cut |= !is_damaged && (!is_at_end || (self.data_bytes.is_some() && input.limit() > 0));
+        source.trouble.is_cut |=
+            !is_damaged && (!is_at_end || (self.data_bytes.is_some() && input.limit() > 0));
         if source.decoder.events.is_empty() { Err(Error::Damaged) } else { Ok(source) }
     }
 }
@@ -205,7 +225,9 @@ impl<F: FnMut(&Source, Record)> Walk<F> {
                 None => source.deliver(record, each),
             },
             FINISHED_ROUND => sorter.end_round(|record| source.deliver(record, each)),
-            kind => drop(source.learn(kind, record)),
+            kind => {
+                source.learn(kind, record);
+            }
         }
     }
 }

@@ -32,7 +32,8 @@ const SOFTWARE: [&str; 10] = [
 ];
 const CACHES: [&str; 7] = ["L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node"];
 /// The name for accesses, and the start of that for misses.
-const CACHE_OPERATIONS: [(&str, &str); 3] = [("loads", "load"), ("stores", "store"), ("prefetches", "prefetch")];
+const CACHE_OPERATIONS: [(&str, &str); 3] =
+    [("loads", "load"), ("stores", "store"), ("prefetches", "prefetch")];
 
 /// What the vendors' catalogs and sysfs call the events that have a role.
 const KNOWN_NAMES: [(EventRole, &str); 8] = [
@@ -40,9 +41,15 @@ const KNOWN_NAMES: [(EventRole, &str); 8] = [
         EventRole::Cycles,
         "cycles cpu-cycles cpu_cycles cpu_clk_unhalted.thread cpu_clk_unhalted.thread_p cpu_clk_unhalted.core ls_not_halted_cyc",
     ),
-    (EventRole::Instructions, "instructions inst_retired inst_retired.any inst_retired.any_p inst_retired.prec_dist ex_ret_instr"),
+    (
+        EventRole::Instructions,
+        "instructions inst_retired inst_retired.any inst_retired.any_p inst_retired.prec_dist ex_ret_instr",
+    ),
     (EventRole::Branches, "branches branch-instructions br_retired br_inst_retired.all_branches ex_ret_brn"),
-    (EventRole::BranchMisses, "branch-misses br_mis_pred_retired br_misp_retired.all_branches ex_ret_brn_misp"),
+    (
+        EventRole::BranchMisses,
+        "branch-misses br_mis_pred_retired br_misp_retired.all_branches ex_ret_brn_misp",
+    ),
     (EventRole::CacheMisses, "cache-misses mem_load_retired.l3_miss longest_lat_cache.miss ll_cache_miss_rd"),
     (EventRole::L1LoadMisses, "mem_load_retired.l1_miss l1d_cache_refill"),
     (EventRole::TlbMisses, "mem_inst_retired.stlb_miss_loads dtlb_load_misses.walk_completed dtlb_walk"),
@@ -96,7 +103,8 @@ impl Attr {
 fn role_of_name(name: &str) -> EventRole {
     let name = name.to_lowercase();
     // These make it count something else, such as the cycles in which the event did not happen.
-    if ["cmask", "inv", "edge"].iter().any(|term| name.split([',', ':', '=', '/']).any(|word| word == *term)) {
+    if ["cmask", "inv", "edge"].iter().any(|term| name.split([',', ':', '=', '/']).any(|word| word == *term))
+    {
         return EventRole::Other;
     }
     let plain = name.split('/').nth(1).unwrap_or(&name).split([':', ',']).next().unwrap_or_default();
@@ -112,7 +120,8 @@ fn without_core(name: &str) -> Option<(&str, &str)> {
 impl EventInfo {
     /// Whether it is one of the copies of an event that a hybrid processor needs.
     pub fn is_for_one_kind_of_core(&self) -> bool {
-        let has_core_type = matches!(self.attr.kind, attr::HARDWARE | attr::CACHE) && self.attr.config >> 32 != 0;
+        let has_core_type =
+            matches!(self.attr.kind, attr::HARDWARE | attr::CACHE) && self.attr.config >> 32 != 0;
         has_core_type || self.name.as_deref().and_then(without_core).is_some()
     }
 
@@ -151,7 +160,13 @@ fn events_are_named_and_given_roles() {
     check(0, 5, None, "branch-misses", EventRole::BranchMisses);
     check(0, 8 << 32, Some("cpu_atom/cycles/P"), "cycles:P", EventRole::Cycles);
     check(3, 0x1_0003, None, "dTLB-load-misses", EventRole::TlbMisses);
-    check(4, 0xc5, Some("BR_MISP_RETIRED.ALL_BRANCHES:pp"), "BR_MISP_RETIRED.ALL_BRANCHES:pp", EventRole::BranchMisses);
+    check(
+        4,
+        0xc5,
+        Some("BR_MISP_RETIRED.ALL_BRANCHES:pp"),
+        "BR_MISP_RETIRED.ALL_BRANCHES:pp",
+        EventRole::BranchMisses,
+    );
     check(8, 0x11, Some("armv8_pmuv3/cpu_cycles/u"), "armv8_pmuv3/cpu_cycles/u", EventRole::Cycles);
     check(4, 0xc0, Some("cpu/inst_retired.any,cmask=1/"), "cpu/inst_retired.any,cmask=1/", EventRole::Other);
     check(2, 0x187, None, "type2/0x187", EventRole::Other);

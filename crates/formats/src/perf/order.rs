@@ -56,7 +56,9 @@ impl Sorter {
 #[test]
 fn a_record_waits_for_the_end_of_the_next_round() {
     let (mut sorter, mut seen) = (Sorter::default(), Vec::new());
-    for (round, expected) in [(&[1, 4, 2][..], &[][..]), (&[6, 3, 5], &[1, 2, 3, 4]), (&[7], &[1, 2, 3, 4, 5, 6])] {
+    for (round, expected) in
+        [(&[1, 4, 2][..], &[][..]), (&[6, 3, 5], &[1, 2, 3, 4]), (&[7], &[1, 2, 3, 4, 5, 6])]
+    {
         round.iter().for_each(|time| sorter.add(u64::from(*time), &[*time], |_| unreachable!()));
         sorter.end_round(|record| seen.push(record[0]));
         assert_eq!(seen, expected);

@@ -44,17 +44,30 @@ pub struct Record<'a> {
 pub enum Body<'a> {
     Sample(Sample<'a>),
     Mapped(Mapping),
-    Named { name: String, by_exec: bool },
-    Forked { parent_pid: i32, parent_tid: i32 },
+    Named {
+        name: String,
+        by_exec: bool,
+    },
+    Forked {
+        parent_pid: i32,
+        parent_tid: i32,
+    },
     Exited,
     /// The buffer was full.
-    Lost { records: u64 },
+    Lost {
+        records: u64,
+    },
     /// The hardware dropped these; or, without a time, perf sums up at the end what was lost.
-    LostSamples { samples: u64 },
+    LostSamples {
+        samples: u64,
+    },
     /// The kernel paused the event for taking too much of its time.
     Throttled,
     /// Code that the kernel made, such as a BPF program.
-    KernelCode { addresses: Range<u64>, name: String },
+    KernelCode {
+        addresses: Range<u64>,
+        name: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

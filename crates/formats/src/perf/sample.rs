@@ -117,7 +117,8 @@ pub(super) fn parse<'a>(mut input: Input<'a>, misc: u16, attr: &Attr, event: usi
         None => attr.period_or_rate.max(1),
     });
     let none: &[u8] = &[];
-    let (counts, count_words) = if attr.has(field::READ) { group_counts(input, attr.read_format)? } else { (none, 1) };
+    let (counts, count_words) =
+        if attr.has(field::READ) { group_counts(input, attr.read_format)? } else { (none, 1) };
     let chain_length = optional(input, attr, field::CALLCHAIN)?.unwrap_or(0);
     let chain = input.words(chain_length)?;
     if attr.has(field::RAW) {
@@ -168,7 +169,11 @@ impl Sample<'_> {
         let (mut mode, mut is_return) = (self.mode, false);
         words(&self.chain).filter_map(move |address| {
             if address < FIRST_MARKER {
-                return Some(ChainEntry { mode, address, is_return: std::mem::replace(&mut is_return, true) });
+                return Some(ChainEntry {
+                    mode,
+                    address,
+                    is_return: std::mem::replace(&mut is_return, true),
+                });
             }
             is_return = false;
             mode = match address as i64 {

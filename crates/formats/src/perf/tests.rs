@@ -21,7 +21,19 @@ fn record(kind: u32, misc: u16, body: &[u8]) -> Vec<u8> {
 fn attr(size: usize, sample_type: u64) -> Vec<u8> {
     let read_format = read::GROUP | read::ID | read::TIMES;
     let branch_type = branch::ANY | branch::HW_INDEX | branch::COUNTERS;
-    let mut attr = bytes(&[(size as u64) << 32, 0, 1000, sample_type, read_format, TRAILERS, 0, 0, 0, branch_type, 0b101]);
+    let mut attr = bytes(&[
+        (size as u64) << 32,
+        0,
+        1000,
+        sample_type,
+        read_format,
+        TRAILERS,
+        0,
+        0,
+        0,
+        branch_type,
+        0b101,
+    ]);
     attr.resize(size, 0);
     attr
 }
@@ -80,17 +92,26 @@ fn full_sample() -> Vec<u8> {
 #[test]
 fn every_field_is_found_behind_the_others() {
     let (records, _) = read(&pipe(&attr(136, ALL_FIELDS), &full_sample())).unwrap();
-    let [Record { time_ns: 5, pid: 7, tid: 8, body: Body::Sample(sample) }] = &records[..] else { panic!("{records:?}") };
+    let [Record { time_ns: 5, pid: 7, tid: 8, body: Body::Sample(sample) }] = &records[..] else {
+        panic!("{records:?}")
+    };
     assert_eq!((sample.ip, sample.cpu, sample.period, sample.is_exact), (0x1000, Some(3), 999, true));
     assert!(sample.group_counts().eq([(41, 500), (42, 70)]));
     let chain = sample.call_chain().map(|entry| (entry.mode, entry.address, entry.is_return));
-    assert!(chain.eq([(Mode::Kernel, 0xf000, false), (Mode::User, 0x1000, false), (Mode::User, 0x2000, true)]));
+    assert!(chain.eq([
+        (Mode::Kernel, 0xf000, false),
+        (Mode::User, 0x1000, false),
+        (Mode::User, 0x2000, true)
+    ]));
     let taken = BranchEntry { from: 0x10, to: 0x20, mispredicted: Some(true), cycles: 17, wrong_path: false };
     assert!(sample.branches().eq([taken]));
     assert!(sample.user_registers().unwrap().eq([0xa, 0xb]));
     assert_eq!(sample.user_stack, bytes(&[0x57ac]));
     let access = sample.access().unwrap();
-    assert_eq!((access.address, access.latency_cycles, access.level()), (0xda7a, Some(120), whyslow_profile::MemoryLevel::L2));
+    assert_eq!(
+        (access.address, access.latency_cycles, access.level()),
+        (0xda7a, Some(120), whyslow_profile::MemoryLevel::L2)
+    );
 }
 
 #[test]
@@ -127,8 +148,10 @@ fn compressed_pieces_are_one_stream() {
 #[test]
 fn a_trace_is_passed_over() {
     let payload = plain_sample(9);
-    let trace = [record(70, 0, &bytes(&[4])), record(71, 0, &bytes(&[payload.len() as u64, 0, 0, 0, 0])), payload];
-    let (records, source) = read(&pipe(&attr(96, PLAIN), &[trace.concat(), plain_sample(1)].concat())).unwrap();
+    let trace =
+        [record(70, 0, &bytes(&[4])), record(71, 0, &bytes(&[payload.len() as u64, 0, 0, 0, 0])), payload];
+    let (records, source) =
+        read(&pipe(&attr(96, PLAIN), &[trace.concat(), plain_sample(1)].concat())).unwrap();
     assert_eq!((times(&records), source.trouble.skipped_trace), (vec![1], Some("Arm SPE")));
 }
 
@@ -137,7 +160,9 @@ fn every_cut_is_noticed() {
     let file = sectioned(&attr(96, PLAIN), &[1, 2, 3].map(plain_sample).concat());
     for length in 8..file.len() {
         match read(&file[..length]) {
-            Ok((records, source)) => assert!(source.trouble.is_cut && records.len() == 3.min((length - 216) / 32)),
+            Ok((records, source)) => {
+                assert!(source.trouble.is_cut && records.len() == 3.min((length - 216) / 32))
+            }
             Err(error) => assert!(matches!(error, Error::Damaged) && length < 216),
         }
     }

@@ -102,7 +102,7 @@ impl Expr {
     }
 
     /// The value of a threshold, over the values of metrics. Either side of `|` or `&` may settle it alone.
-    pub(crate) fn judge(&self, value_of: &impl Fn(&str) -> Option<f64>) -> Option<f64> {
+    pub fn judge(&self, value_of: &impl Fn(&str) -> Option<f64>) -> Option<f64> {
         match self {
             Self::Number(number) => Some(*number),
             Self::Name(name) => value_of(name),

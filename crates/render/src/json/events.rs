@@ -12,12 +12,14 @@ pub(super) fn with_figures(mut object: Json, figures: &EventFigures) -> Json {
         return object;
     }
     let count = |own: &EventCount| json!({"name": own.event.name, "count": own.count, "samples": own.samples, "share": own.share});
-    let ratios = figures.ratios.iter().map(|ratio| (ratio.name.to_string(), ratio.value.map(traces::ratio).into()));
+    let ratios =
+        figures.ratios.iter().map(|ratio| (ratio.name.to_string(), ratio.value.map(traces::ratio).into()));
     object["events"] = figures.counts.iter().map(count).collect();
     object["ratios"] = Map::from_iter(ratios).into();
     if !figures.top_down.is_empty() {
         let shares = figures.top_down.iter().map(|(node, share)| (node.to_string(), json!(share)));
-        object["sampled_topdown"] = Map::from_iter(shares.chain([("source".into(), "counters".into())])).into();
+        object["sampled_topdown"] =
+            Map::from_iter(shares.chain([("source".into(), "counters".into())])).into();
     }
     object
 }
@@ -39,12 +41,15 @@ pub(super) fn amend_report(report: &mut Json, overview: &Overview) {
     let summary = &overview.summary;
     if let Some(events) = &overview.events {
         let rows = || events.rows.iter().zip(&events.totals.counts);
-        let own: u64 = rows().filter(|(row, _)| row.skid != Skid::ReadAlong).map(|(_, count)| count.samples).sum();
+        let own: u64 =
+            rows().filter(|(row, _)| row.skid != Skid::ReadAlong).map(|(_, count)| count.samples).sum();
         report["samples"]["total"] = (own + events.timer_samples).into();
         *report = with_figures(report.take(), &events.totals);
         report["events"] = rows().map(event).collect();
-        report["branch_records"] =
-            events.branch_records.map(|totals| json!({"records": totals.records, "mispredicted": totals.mispredicted})).into();
+        report["branch_records"] = events
+            .branch_records
+            .map(|totals| json!({"records": totals.records, "mispredicted": totals.mispredicted}))
+            .into();
     }
     let Some(lead) = summary.lead else { return };
     let is_clock = lead.role() == EventRole::Clock;
@@ -55,11 +60,23 @@ pub(super) fn amend_report(report: &mut Json, overview: &Overview) {
         report["run"]["started_unix_s"] = Json::Null;
     }
     let is_counted = summary.totals.user_ns.is_some() && summary.selected_share.is_none();
-    let times = [("user_s", lead.excludes_user), ("system_s", lead.excludes_kernel), ("cores_used", summary.idle_ns.is_none())];
-    let unknown: Vec<_> = times.iter().filter(|(_, is_unseen)| !is_counted && (*is_unseen || !is_clock)).map(|(key, _)| *key).collect();
+    let times = [
+        ("user_s", lead.excludes_user),
+        ("system_s", lead.excludes_kernel),
+        ("cores_used", summary.idle_ns.is_none()),
+    ];
+    let unknown: Vec<_> = times
+        .iter()
+        .filter(|(_, is_unseen)| !is_counted && (*is_unseen || !is_clock))
+        .map(|(key, _)| *key)
+        .collect();
     unknown.iter().for_each(|key| report["run"][key] = Json::Null);
     if !is_clock {
-        report["threads"].as_array_mut().into_iter().flatten().for_each(|thread| thread["cpu_s"] = Json::Null);
+        report["threads"]
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+            .for_each(|thread| thread["cpu_s"] = Json::Null);
     }
     if let Some(warnings) = report["warnings"].as_array_mut().filter(|_| !is_clock || !unknown.is_empty()) {
         warnings.push(format!("Shares are of {}, whose samples do not tell all CPU time.", lead.name).into());

@@ -2,7 +2,8 @@
 
 use serde_json::{Value as Json, json};
 use whyslow_analysis::{
-    ContendedLine, RecordedBlock, RecordedBranch, RecordedPath, SampledAccess, SampledInstruction, SampledMemory, SampledView, Service,
+    ContendedLine, RecordedBlock, RecordedBranch, RecordedPath, SampledAccess, SampledInstruction,
+    SampledMemory, SampledView, Service,
 };
 
 use super::events::with_figures;
@@ -79,7 +80,9 @@ pub(super) fn view(view: &SampledView) -> Vec<(&'static str, Json)> {
     match view {
         SampledView::Blocks(rows) => vec![("blocks", rows.iter().map(block).collect())],
         SampledView::Branches(rows) => vec![("branches", rows.iter().map(branch).collect())],
-        SampledView::Paths(rows, event) => vec![("paths", rows.iter().map(|row| path(row, *event)).collect())],
+        SampledView::Paths(rows, event) => {
+            vec![("paths", rows.iter().map(|row| path(row, *event)).collect())]
+        }
         SampledView::Memory(found) => memory(found),
     }
 }

@@ -31,10 +31,7 @@ pub fn annotation(annotation: &Annotation, show_all: bool, style: &Style) -> Str
             events::measure(annotation.lead),
             annotation.samples
         ),
-        style.paint(
-            Paint::Faint,
-            &events::instruction_legend(annotation),
-        ),
+        style.paint(Paint::Faint, &events::instruction_legend(annotation)),
     ];
     let totals: Vec<_> = annotation
         .throughput
@@ -45,7 +42,8 @@ pub fn annotation(annotation: &Annotation, show_all: bool, style: &Style) -> Str
     header.extend((!totals.is_empty()).then(|| totals.join(", ")));
     header.extend(events::totals_line(&annotation.events, style));
     header.extend(main_file.map(|file| format!("{}:", cut_start(&printable(file), style.columns - 1))));
-    let listings = annotation.listings.iter().map(|listing| lines(annotation, listing, main_file, show_all, style));
+    let listings =
+        annotation.listings.iter().map(|listing| lines(annotation, listing, main_file, show_all, style));
     join([header].into_iter().chain(listings).chain([notes(&annotation.notes, style)]))
 }
 
@@ -132,14 +130,22 @@ fn source_cell(
     )
 }
 
-fn lines(annotation: &Annotation, listing: &Listing, main_file: Option<&str>, show_all: bool, style: &Style) -> Vec<String> {
+fn lines(
+    annotation: &Annotation,
+    listing: &Listing,
+    main_file: Option<&str>,
+    show_all: bool,
+    style: &Style,
+) -> Vec<String> {
     let (lanes, shown) = (lanes(listing), shown(listing, show_all));
     let has_lines = listing.instructions.iter().any(|instruction| instruction.position.is_some());
     let has_counts = listing.instructions.iter().any(|instruction| instruction.executions.is_some());
     let executions_width = if has_counts { 7 } else { 0 };
     let count_width = executions_width + events::instruction_width(annotation);
     let left = if has_lines {
-        (style.columns / 2).min(style.columns.saturating_sub(52 + executions_width + count_width)).clamp(24, 90)
+        (style.columns / 2)
+            .min(style.columns.saturating_sub(52 + executions_width + count_width))
+            .clamp(24, 90)
     } else {
         0
     };

@@ -1,6 +1,8 @@
 //! The counts of events and their ratios, as columns beside functions, lines and instructions.
 
-use whyslow_analysis::{AnnotatedInstruction, Annotation, EventCount, EventFigures, EventRatio, Overview, Summary};
+use whyslow_analysis::{
+    AnnotatedInstruction, Annotation, EventCount, EventFigures, EventRatio, Overview, Summary,
+};
 use whyslow_profile::{Event, EventRole, Sampler};
 
 use super::Style;
@@ -19,7 +21,8 @@ const INSTRUCTION_CELL: usize = 7;
 
 /// A long name loses its modifiers first.
 fn short_name(event: &Event) -> String {
-    let head = event.name.split(':').next().filter(|head| head.contains('.') && width(&event.name) > LONGEST_NAME);
+    let head =
+        event.name.split(':').next().filter(|head| head.contains('.') && width(&event.name) > LONGEST_NAME);
     cut_end(&printable(head.unwrap_or(&event.name)), LONGEST_NAME)
 }
 
@@ -36,7 +39,9 @@ pub(super) fn samples_of(lead: Option<&Event>) -> String {
 pub(super) fn time_line(summary: &Summary) -> String {
     let wall = duration(summary.wall_ns);
     let time = match summary.user_ns + summary.system_ns {
-        _ if summary.run.sampler() == Sampler::PerfData => format!("{wall} from the first sample to the last"),
+        _ if summary.run.sampler() == Sampler::PerfData => {
+            format!("{wall} from the first sample to the last")
+        }
         0 => format!("{wall} wall time"),
         cpu_ns => format!("{} of CPU time in {wall} of wall time", duration(cpu_ns)),
     };
@@ -52,7 +57,10 @@ fn count_text(count: &EventCount) -> String {
 }
 
 fn ratio_text(ratio: &EventRatio) -> String {
-    ratio.value.map(|own| if ratio.is_share { percent(own.value) } else { format!("{:.2}", own.value) }).unwrap_or_default()
+    ratio
+        .value
+        .map(|own| if ratio.is_share { percent(own.value) } else { format!("{:.2}", own.value) })
+        .unwrap_or_default()
 }
 
 /// As many totals as fit, ratios first.
@@ -61,8 +69,11 @@ pub(super) fn totals_line(figures: &EventFigures, style: &Style) -> Option<Strin
     named().next().filter(|first| first.event.role() != EventRole::Clock || named().count() > 1)?;
     let ratios = figures.ratios.iter().filter(|ratio| ratio.value.is_some() && !ratio.name.contains('/'));
     let ratios = ratios.map(|ratio| format!("{} {}", ratio.name, ratio_text(ratio)));
-    let parts = ratios.chain(named().map(|count| format!("{} {}", count_text(count), short_name(count.event))));
-    parts.reduce(|line, part| if width(&line) + 2 + width(&part) <= style.columns { format!("{line}, {part}") } else { line })
+    let parts =
+        ratios.chain(named().map(|count| format!("{} {}", count_text(count), short_name(count.event))));
+    parts.reduce(|line, part| {
+        if width(&line) + 2 + width(&part) <= style.columns { format!("{line}, {part}") } else { line }
+    })
 }
 
 pub(super) fn headline(overview: &Overview, style: &Style) -> Option<String> {
@@ -86,13 +97,20 @@ impl EventColumns {
         let first = rows.clone().next().cloned().unwrap_or_default();
         // A lone clock is the time column over again.
         let is_lone_clock = matches!(&first.counts[..], [only] if only.event.role() == EventRole::Clock);
-        let counts = first.counts.iter().enumerate().filter(|(_, count)| !count.event.is_automatic && !is_lone_clock);
-        let counts = counts.map(|(index, count)| (Column::Count(index), cut_end(&count.event.name, LONGEST_TITLE)));
-        let (per_instruction, usual): (Vec<_>, Vec<_>) = first.ratios.iter().enumerate().partition(|(_, ratio)| ratio.name.contains('/'));
-        let ratio = |(index, ratio): (usize, &EventRatio)| (Column::Ratio(index), cut_start(&ratio.name.replace(" instructions", " insn"), LONGEST_TITLE));
+        let counts =
+            first.counts.iter().enumerate().filter(|(_, count)| !count.event.is_automatic && !is_lone_clock);
+        let counts =
+            counts.map(|(index, count)| (Column::Count(index), cut_end(&count.event.name, LONGEST_TITLE)));
+        let (per_instruction, usual): (Vec<_>, Vec<_>) =
+            first.ratios.iter().enumerate().partition(|(_, ratio)| ratio.name.contains('/'));
+        let ratio = |(index, ratio): (usize, &EventRatio)| {
+            (Column::Ratio(index), cut_start(&ratio.name.replace(" instructions", " insn"), LONGEST_TITLE))
+        };
         let all = usual.into_iter().map(ratio).chain(counts).chain(per_instruction.into_iter().map(ratio));
         let filled = all.filter(|(column, _)| rows.clone().any(|row| !Self::cell(*column, row).is_empty()));
-        let fits = |(_, title): &(Column, String)| room.checked_sub(width(title).max(NARROWEST_COLUMN) + 2).map(|left| room = left).is_some();
+        let fits = |(_, title): &(Column, String)| {
+            room.checked_sub(width(title).max(NARROWEST_COLUMN) + 2).map(|left| room = left).is_some()
+        };
         let (mut shown, left_out): (Vec<_>, Vec<_>) = filled.partition(fits);
         shown.sort();
         Self { shown, left_out: left_out.len() }
@@ -122,15 +140,20 @@ impl EventColumns {
 /// The functions that have the most of any event, if there is more than the one that ranks the report; or
 /// else the top-down tree.
 pub(super) fn function_section(overview: &Overview, limit: Option<usize>, style: &Style) -> Vec<String> {
-    let is_other = |count: &EventCount| !count.event.is_automatic && Some(count.event) != overview.summary.lead;
+    let is_other =
+        |count: &EventCount| !count.event.is_automatic && Some(count.event) != overview.summary.lead;
     if !overview.events.iter().flat_map(|events| &events.totals.counts).any(is_other) {
         return top_down_section(overview, limit, style);
     }
-    let top_share = |figures: &EventFigures| figures.counts.iter().map(|count| count.share).fold(0.0, f64::max);
+    let top_share =
+        |figures: &EventFigures| figures.counts.iter().map(|count| count.share).fold(0.0, f64::max);
     let mut rows: Vec<_> = overview.functions.iter().filter(|row| top_share(&row.events) > 0.0).collect();
     rows.sort_by(|a, b| top_share(&b.events).total_cmp(&top_share(&a.events)));
     rows.truncate(limit.unwrap_or(SECTION_ROWS));
-    let columns = EventColumns::fitting(rows.iter().map(|row| &row.events), style.columns.saturating_sub(FUNCTION_WIDTH));
+    let columns = EventColumns::fitting(
+        rows.iter().map(|row| &row.events),
+        style.columns.saturating_sub(FUNCTION_WIDTH),
+    );
     let mut grid = Grid::new(columns.titles().chain([("function", Kind::Function)]));
     for row in rows.iter().filter(|row| columns.cells(&row.events).any(|cell| !cell.is_empty())) {
         grid.row(Paint::Plain, columns.cells(&row.events).chain([row.name.into()]));
@@ -140,11 +163,30 @@ pub(super) fn function_section(overview: &Overview, limit: Option<usize>, style:
 
 /// The hottest functions that have a top-down tree from counters.
 fn top_down_section(overview: &Overview, limit: Option<usize>, style: &Style) -> Vec<String> {
-    let rows: Vec<_> = overview.functions.iter().filter(|row| !row.events.top_down.is_empty()).take(limit.unwrap_or(TOP_DOWN_ROWS)).collect();
-    let titles: Vec<_> = rows.iter().take(1).flat_map(|row| &row.events.top_down).map(|(node, _)| node.replace('_', " ")).collect();
-    let mut grid = Grid::new(titles.iter().map(|title| (title.as_str(), Kind::Number)).chain([("by counters", Kind::Function)]));
+    let rows: Vec<_> = overview
+        .functions
+        .iter()
+        .filter(|row| !row.events.top_down.is_empty())
+        .take(limit.unwrap_or(TOP_DOWN_ROWS))
+        .collect();
+    let titles: Vec<_> = rows
+        .iter()
+        .take(1)
+        .flat_map(|row| &row.events.top_down)
+        .map(|(node, _)| node.replace('_', " "))
+        .collect();
+    let mut grid = Grid::new(
+        titles.iter().map(|title| (title.as_str(), Kind::Number)).chain([("by counters", Kind::Function)]),
+    );
     for row in rows {
-        grid.row(Paint::Plain, row.events.top_down.iter().map(|(_, share)| format!("{:.0}%", share * 100.0)).chain([row.name.into()]));
+        grid.row(
+            Paint::Plain,
+            row.events
+                .top_down
+                .iter()
+                .map(|(_, share)| format!("{:.0}%", share * 100.0))
+                .chain([row.name.into()]),
+        );
     }
     grid.lines(style)
 }
@@ -152,7 +194,9 @@ fn top_down_section(overview: &Overview, limit: Option<usize>, style: &Style) ->
 /// The events that get a column beside each instruction, by their position among the counts.
 fn instruction_events<'a>(annotation: &'a Annotation) -> impl Iterator<Item = (usize, &'a Event)> {
     let others = annotation.events.counts.iter().enumerate().filter(|(_, count)| {
-        count.samples > 0 && Some(count.event) != annotation.lead && !(count.event.is_automatic && count.event.role() == EventRole::Other)
+        count.samples > 0
+            && Some(count.event) != annotation.lead
+            && !(count.event.is_automatic && count.event.role() == EventRole::Other)
     });
     others.map(|(index, count)| (index, count.event)).take(INSTRUCTION_COLUMNS)
 }

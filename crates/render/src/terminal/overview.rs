@@ -66,7 +66,8 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
         .selected_share
         .map(|share| format!(" selected ({} of {})", percent(share), events::measure(summary.lead)))
         .unwrap_or_default();
-    let about = format!("  {} samples{}{selected}{ending}", summary.samples, events::samples_of(summary.lead));
+    let about =
+        format!("  {} samples{}{selected}{ending}", summary.samples, events::samples_of(summary.lead));
     let title =
         style.paint(Paint::Strong, &cut_end(&subject, style.columns.saturating_sub(width(&about)).max(12)));
     let time = match summary.wall_split() {
@@ -86,7 +87,11 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
             duration(summary.wall_ns)
         ),
     };
-    [title + &style.paint(Paint::Faint, &about), time].into_iter().chain(traces::headline(overview)).chain(events::headline(overview, style)).collect()
+    [title + &style.paint(Paint::Faint, &about), time]
+        .into_iter()
+        .chain(traces::headline(overview))
+        .chain(events::headline(overview, style))
+        .collect()
 }
 
 fn function_section(rows: &[&FunctionRow], style: &Style) -> Vec<String> {

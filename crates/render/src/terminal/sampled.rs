@@ -1,8 +1,8 @@
 //! Branch records and sampled accesses, as text.
 
 use whyslow_analysis::{
-    ContendedLine, LevelShare, Overview, RecordedBlock, RecordedBranch, RecordedPath, SampledAccess, SampledInstruction, SampledMemory,
-    SampledView, Site, TraceView,
+    ContendedLine, LevelShare, Overview, RecordedBlock, RecordedBranch, RecordedPath, SampledAccess,
+    SampledInstruction, SampledMemory, SampledView, Site, TraceView,
 };
 
 use super::Style;
@@ -39,20 +39,41 @@ fn behaviour(row: &RecordedBranch) -> String {
 }
 
 fn branches(rows: &[RecordedBranch], style: &Style) -> Vec<String> {
-    let mut grid = grid([("records", Kind::Number), ("mispredicted", Kind::Number), ("branch", Kind::Text), ("goes", Kind::Text)]);
+    let mut grid = grid([
+        ("records", Kind::Number),
+        ("mispredicted", Kind::Number),
+        ("branch", Kind::Text),
+        ("goes", Kind::Text),
+    ]);
     for row in rows {
-        let missed = row.totals.mispredicted.zip(row.mispredict_rate).map(|(count, rate)| format!("{count} ({:.0}%)", rate.value * 100.0));
-        let cells = [row.totals.records.to_string(), missed.unwrap_or_default(), row.opcode.clone().unwrap_or_default(), behaviour(row)];
+        let missed = row
+            .totals
+            .mispredicted
+            .zip(row.mispredict_rate)
+            .map(|(count, rate)| format!("{count} ({:.0}%)", rate.value * 100.0));
+        let cells = [
+            row.totals.records.to_string(),
+            missed.unwrap_or_default(),
+            row.opcode.clone().unwrap_or_default(),
+            behaviour(row),
+        ];
         grid.row(Paint::Plain, cells.into_iter().chain(place_cells(&row.site)));
     }
     grid.lines(style)
 }
 
 fn blocks(rows: &[RecordedBlock], style: &Style) -> Vec<String> {
-    let mut grid = grid(["share", "records", "cycles", "length", "ends at"].map(|title| (title, Kind::Number)));
+    let mut grid =
+        grid(["share", "records", "cycles", "length", "ends at"].map(|title| (title, Kind::Number)));
     for row in rows {
         let length = row.length.map(|length| length.to_string()).unwrap_or_default();
-        let cells = [share(row.share), row.records.to_string(), cycles(row.cycles), length, format!("{:x}", row.end_address)];
+        let cells = [
+            share(row.share),
+            row.records.to_string(),
+            cycles(row.cycles),
+            length,
+            format!("{:x}", row.end_address),
+        ];
         grid.row(Paint::for_share(row.share.value), cells.into_iter().chain(place_cells(&row.site)));
     }
     grid.lines(style)
@@ -64,8 +85,12 @@ fn path(row: &RecordedPath, event: Option<&str>, style: &Style) -> Vec<String> {
         (None, Some(_)) => "cycles".into(),
         (None, None) => "passes".into(),
     };
-    let facts = [row.length.map(|length| format!("{length} long")), row.cycles.map(|_| format!("{} cycles a pass", cycles(row.cycles)))];
-    let facts: Vec<_> = facts.into_iter().flatten().chain([format!("recorded {} times", row.records)]).collect();
+    let facts = [
+        row.length.map(|length| format!("{length} long")),
+        row.cycles.map(|_| format!("{} cycles a pass", cycles(row.cycles))),
+    ];
+    let facts: Vec<_> =
+        facts.into_iter().flatten().chain([format!("recorded {} times", row.records)]).collect();
     let title = format!("{} of {whole}: {}", style.paint(Paint::Strong, &share(row.share)), facts.join(", "));
     [title].into_iter().chain(row.sites.iter().map(|site| path_step(site, style))).collect()
 }
@@ -75,21 +100,41 @@ fn level_name(level: &LevelShare) -> String {
 }
 
 fn usual_level(row: &SampledAccess) -> String {
-    row.service.levels.first().map(|level| format!("{:.0}% {}", level.share * 100.0, level_name(level))).unwrap_or_default()
+    row.service
+        .levels
+        .first()
+        .map(|level| format!("{:.0}% {}", level.share * 100.0, level_name(level)))
+        .unwrap_or_default()
 }
 
 fn accesses(rows: &[SampledAccess], style: &Style) -> Vec<String> {
     let numbers = |titles: [&'static str; 3]| titles.map(|title| (title, Kind::Number));
-    let columns = numbers(["share", "samples", "cycles"]).into_iter().chain([("access", Kind::Text), ("served by", Kind::Text)]);
+    let columns = numbers(["share", "samples", "cycles"])
+        .into_iter()
+        .chain([("access", Kind::Text), ("served by", Kind::Text)]);
     let columns = columns.chain(numbers(["TLB miss", "remote", "contended"]));
-    let mut grid = Grid::new(columns.chain([("data", Kind::Path), ("function", Kind::Function), ("line", Kind::Path)]));
+    let mut grid =
+        Grid::new(columns.chain([("data", Kind::Path), ("function", Kind::Function), ("line", Kind::Path)]));
     for row in rows {
         let (service, [function, line, address]) = (&row.service, place_cells(&row.site));
         let kind = if service.locked >= Some(0.5) { "atomic" } else { row.kind.map_or("", access_kind) };
-        let cells = [percent(row.share), service.samples.to_string(), cycles(service.mean_latency), kind.into(), usual_level(row)];
+        let cells = [
+            percent(row.share),
+            service.samples.to_string(),
+            cycles(service.mean_latency),
+            kind.into(),
+            usual_level(row),
+        ];
         let data = row.data.first().map(|(name, _)| name.to_string()).unwrap_or_default();
         let flags = [service.tlb_misses, service.remote, service.contended].map(notable);
-        grid.row(Paint::for_share(row.share), cells.into_iter().chain(flags).chain([data, function, if line.is_empty() { address } else { line }]));
+        grid.row(
+            Paint::for_share(row.share),
+            cells.into_iter().chain(flags).chain([
+                data,
+                function,
+                if line.is_empty() { address } else { line },
+            ]),
+        );
     }
     grid.lines(style)
 }
@@ -103,27 +148,41 @@ fn contended_line(line: &ContendedLine, style: &Style) -> Vec<String> {
         line.contended_samples,
         line.threads
     );
-    let mut grid = grid([("offset", Kind::Number), ("access", Kind::Text), ("samples", Kind::Number), ("contended", Kind::Number), ("threads", Kind::Number)]);
+    let mut grid = grid([
+        ("offset", Kind::Number),
+        ("access", Kind::Text),
+        ("samples", Kind::Number),
+        ("contended", Kind::Number),
+        ("threads", Kind::Number),
+    ]);
     for user in &line.users {
         let cells = [user.offset.to_string(), user.kind.map_or("", access_kind).into()];
-        let counts = [user.samples, user.contended_samples, user.threads as u64].map(|count| count.to_string());
+        let counts =
+            [user.samples, user.contended_samples, user.threads as u64].map(|count| count.to_string());
         grid.row(Paint::Plain, cells.into_iter().chain(counts).chain(place_cells(&user.site)));
     }
     [style.paint(Paint::Strong, &title)].into_iter().chain(grid.lines(style)).collect()
 }
 
 fn memory(memory: &SampledMemory, style: &Style) -> Vec<Vec<String>> {
-    let mut levels = Grid::new([("accesses", Kind::Number), ("cycles", Kind::Number), ("served by", Kind::Text)]);
+    let mut levels =
+        Grid::new([("accesses", Kind::Number), ("cycles", Kind::Number), ("served by", Kind::Text)]);
     for level in &memory.all.levels {
         levels.row(Paint::Plain, [percent(level.share), cycles(level.mean_latency), level_name(level)]);
     }
     let mut bands = Grid::new([("latency", Kind::Number), ("samples", Kind::Number), ("cycles", Kind::Text)]);
     for band in &memory.bands {
         let end = band.below_cycles.map_or("or more".into(), |below| format!("to {}", below - 1));
-        bands.row(Paint::Plain, [percent(band.latency_share), band.samples.to_string(), format!("{} {end}", band.least_cycles)]);
+        bands.row(
+            Paint::Plain,
+            [percent(band.latency_share), band.samples.to_string(), format!("{} {end}", band.least_cycles)],
+        );
     }
     let lines = memory.contended_lines.iter().take(SHOWN_LINES).map(|line| contended_line(line, style));
-    [accesses(&memory.rows, style), levels.lines(style), bands.lines(style)].into_iter().chain(lines).collect()
+    [accesses(&memory.rows, style), levels.lines(style), bands.lines(style)]
+        .into_iter()
+        .chain(lines)
+        .collect()
 }
 
 pub(super) fn page(overview: &Overview, view: &SampledView, style: &Style) -> String {
@@ -142,11 +201,16 @@ pub(super) fn page(overview: &Overview, view: &SampledView, style: &Style) -> St
             Some(format!("From {} sampled accesses; shares are of {whole}.", found.all.samples))
         }
         (_, totals) => totals.map(|totals| {
-            let missed = totals.mispredicted.map(|count| format!(", {count} of them mispredicted")).unwrap_or_default();
+            let missed = totals
+                .mispredicted
+                .map(|count| format!(", {count} of them mispredicted"))
+                .unwrap_or_default();
             format!("From {} records of taken branches{missed}.", totals.records)
         }),
     };
-    let footer = notes(&overview.warnings, style).into_iter().chain(basis.map(|basis| style.paint(Paint::Faint, &basis)));
+    let footer = notes(&overview.warnings, style)
+        .into_iter()
+        .chain(basis.map(|basis| style.paint(Paint::Faint, &basis)));
     join([header(overview, style)].into_iter().chain(sections).chain([footer.collect()]))
 }
 
@@ -158,19 +222,28 @@ pub(super) fn hint(overview: &Overview, view: &TraceView, style: &Style) -> Opti
         _ => row.has_branches,
     };
     let row = overview.events.as_ref()?.rows.iter().find(has_detail)?;
-    Some(style.paint(Paint::Faint, &format!("--event {} shows what the processor recorded.", printable(&row.event.name))))
+    Some(style.paint(
+        Paint::Faint,
+        &format!("--event {} shows what the processor recorded.", printable(&row.event.name)),
+    ))
 }
 
 /// What the processor recorded of one instruction, in a few words.
 pub(super) fn remark(sampled: &SampledInstruction) -> Option<String> {
-    let branch = sampled.branch.as_ref().map(|row| match notable(row.mispredict_rate.map(|rate| rate.value)) {
-        missed if missed.is_empty() => behaviour(row),
-        missed => format!("{missed} mispredicted, {}", behaviour(row)),
-    });
+    let branch =
+        sampled.branch.as_ref().map(|row| match notable(row.mispredict_rate.map(|rate| rate.value)) {
+            missed if missed.is_empty() => behaviour(row),
+            missed => format!("{missed} mispredicted, {}", behaviour(row)),
+        });
     let access = sampled.accesses.first().map(|row| {
-        let latency = row.service.mean_latency.map(|_| format!("{} cycles", cycles(row.service.mean_latency)));
+        let latency =
+            row.service.mean_latency.map(|_| format!("{} cycles", cycles(row.service.mean_latency)));
         let data = row.data.first().map(|(name, _)| format!("in {name}"));
-        let parts: Vec<_> = [latency, Some(usual_level(row)), data].into_iter().flatten().filter(|part| !part.is_empty()).collect();
+        let parts: Vec<_> = [latency, Some(usual_level(row)), data]
+            .into_iter()
+            .flatten()
+            .filter(|part| !part.is_empty())
+            .collect();
         parts.join(", ")
     });
     branch.or(access)

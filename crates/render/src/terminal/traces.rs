@@ -284,9 +284,10 @@ pub fn traces(overview: &Overview, view: &TraceView, style: &Style) -> String {
         )
     });
     join(
-        [header(overview, style)]
+        [header(overview, style)].into_iter().chain(sections).chain([notes(&overview.warnings, style)
             .into_iter()
-            .chain(sections)
-            .chain([notes(&overview.warnings, style).into_iter().chain(basis).chain(super::sampled::hint(overview, view, style)).collect()]),
+            .chain(basis)
+            .chain(super::sampled::hint(overview, view, style))
+            .collect()]),
     )
 }

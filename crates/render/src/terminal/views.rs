@@ -30,8 +30,16 @@ pub fn table(overview: &Overview, table: &Table, limit: usize, style: &Style) ->
     };
     let figures = ["share", "time", "samples"].map(|title| (title, Kind::Number));
     let shown = table.rows.iter().take(limit).map(|row| &row.events);
-    let events = EventColumns::fitting(shown, style.columns.saturating_sub(FIGURES_WIDTH + KEY_WIDTH * table.keys.len()));
-    let mut grid = Grid::new(figures.into_iter().chain(events.titles()).chain(table.keys.iter().map(|key| (key.name(), kind(key)))));
+    let events = EventColumns::fitting(
+        shown,
+        style.columns.saturating_sub(FIGURES_WIDTH + KEY_WIDTH * table.keys.len()),
+    );
+    let mut grid = Grid::new(
+        figures
+            .into_iter()
+            .chain(events.titles())
+            .chain(table.keys.iter().map(|key| (key.name(), kind(key)))),
+    );
     let cell = |value: &Value| match value {
         Value::Task { id, name } => format!("{name} ({id})"),
         Value::Cpu(cpu) => cpu.to_string(),
@@ -41,8 +49,12 @@ pub fn table(overview: &Overview, table: &Table, limit: usize, style: &Style) ->
         Value::Unknown => "?".into(),
     };
     for row in table.rows.iter().take(limit) {
-        let figures = [percent(row.share), row.cpu_ns.map(duration).unwrap_or_default(), row.samples.to_string()];
-        grid.row(Paint::for_share(row.share), figures.into_iter().chain(events.cells(&row.events)).chain(row.values.iter().map(cell)));
+        let figures =
+            [percent(row.share), row.cpu_ns.map(duration).unwrap_or_default(), row.samples.to_string()];
+        grid.row(
+            Paint::for_share(row.share),
+            figures.into_iter().chain(events.cells(&row.events)).chain(row.values.iter().map(cell)),
+        );
     }
     let body = grid.lines(style).into_iter().chain(events.left_out(style)).collect();
     page(overview, body, table.rows.len().saturating_sub(limit), style)

@@ -81,7 +81,8 @@ impl Event {
     pub fn open_timer(config: &TimerConfig, scope: Scope, cpu: u32) -> io::Result<Self> {
         let mut attr = config.attr(scope);
         attr.type_ = abi::PERF_TYPE_SOFTWARE;
-        attr.config = if config.period_ns > 0 { abi::PERF_COUNT_SW_CPU_CLOCK } else { abi::PERF_COUNT_SW_DUMMY }.into();
+        attr.config =
+            if config.period_ns > 0 { abi::PERF_COUNT_SW_CPU_CLOCK } else { abi::PERF_COUNT_SW_DUMMY }.into();
         attr.__bindgen_anon_1.sample_period = config.period_ns.max(1);
         attr.set_exclude_kernel((!config.sample_kernel).into());
         attr.set_exclude_hv(1);
@@ -94,7 +95,12 @@ impl Event {
         Self::open(attr, scope, cpu, None)
     }
 
-    fn open(mut attr: abi::perf_event_attr, scope: Scope, cpu: u32, leader: Option<&Self>) -> io::Result<Self> {
+    fn open(
+        mut attr: abi::perf_event_attr,
+        scope: Scope,
+        cpu: u32,
+        leader: Option<&Self>,
+    ) -> io::Result<Self> {
         let leader = leader.map_or(-1, |leader| leader.fd.as_raw_fd());
         let (target, flags) = match scope {
             Scope::Thread(tid) => (tid, 0),

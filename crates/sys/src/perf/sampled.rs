@@ -38,7 +38,13 @@ pub struct SampledEvent {
 
 impl Event {
     /// A member of a group is on a counter whenever its `leader` is, and starts with it.
-    pub fn open_sampled(event: &SampledEvent, timer: &TimerConfig, scope: Scope, cpu: u32, leader: Option<&Self>) -> io::Result<Self> {
+    pub fn open_sampled(
+        event: &SampledEvent,
+        timer: &TimerConfig,
+        scope: Scope,
+        cpu: u32,
+        leader: Option<&Self>,
+    ) -> io::Result<Self> {
         let mut attr = timer.attr(scope);
         attr.type_ = event.kind;
         [attr.config, attr.__bindgen_anon_3.config1, attr.__bindgen_anon_4.config2] = event.config;
@@ -50,7 +56,8 @@ impl Event {
             attr.sample_type |= u64::from(abi::PERF_SAMPLE_PERIOD);
         }
         if event.with_access {
-            attr.sample_type |= u64::from(abi::PERF_SAMPLE_ADDR | abi::PERF_SAMPLE_WEIGHT | abi::PERF_SAMPLE_DATA_SRC);
+            attr.sample_type |=
+                u64::from(abi::PERF_SAMPLE_ADDR | abi::PERF_SAMPLE_WEIGHT | abi::PERF_SAMPLE_DATA_SRC);
             attr.set_mmap_data(1);
         }
         if event.with_branches {
@@ -76,7 +83,9 @@ impl Event {
     /// The `perf_event_attr` that it was opened with, which says how its records are laid out.
     pub fn attr_bytes(&self) -> &[u8] {
         // SAFETY: the struct is plain numbers with no padding, all initialized, and lives as long as `self`.
-        unsafe { std::slice::from_raw_parts((&raw const *self.attr).cast(), size_of::<abi::perf_event_attr>()) }
+        unsafe {
+            std::slice::from_raw_parts((&raw const *self.attr).cast(), size_of::<abi::perf_event_attr>())
+        }
     }
 
     /// What its records, and those of the copies that children inherit, are marked with.

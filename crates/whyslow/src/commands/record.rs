@@ -54,7 +54,7 @@ pub struct Args {
     /// With --mem, sample only loads that take at least this long, where the processor can choose
     #[arg(long, value_name = "CYCLES", default_value_t = 30, requires = "mem")]
     ldlat: u16,
-    /// Sample no hardware counters besides the timer
+    /// Leave the hardware counters alone
     #[arg(long, conflicts_with_all = ["events", "count", "branch_any", "mem"])]
     no_counters: bool,
     /// Stop recording after this time (10s, 500ms, 2m); a command runs on
@@ -123,7 +123,9 @@ fn options(args: Args) -> Result<Options, Failure> {
             ));
         }
         (Some(percent), _) if percent > 0.0 && events.is_explicit() => {
-            return Err(Failure::usage("lookahead goes with the timer, which events replace; leave out one of them"));
+            return Err(Failure::usage(
+                "lookahead goes with the timer, which events replace; leave out one of them",
+            ));
         }
         (Some(percent), _) => percent,
         (None, Scope::Command) => 50.0,
@@ -174,12 +176,13 @@ fn show(mut file: File, path: &Path, view: Option<&View>, stream: Stream) -> Res
         return Ok(());
     };
     file.rewind().map_err(Failure::new)?;
-    let profile = input::read(file, path, &Default::default())?;
+    let profile = input::read(file, path)?;
     if let Some(view) = view {
         return view.show(&profile, &Filter::default(), path, stream);
     }
     profile.warnings.iter().for_each(|warning| console::say(warning));
-    let samples = profile.samples.iter().filter(|sample| !sample.inferred).count() + profile.event_samples.len();
+    let samples =
+        profile.samples.iter().filter(|sample| !sample.inferred).count() + profile.event_samples.len();
     console::say(&format!(
         "wrote {samples} samples to {} ({} KB). `whyslow report` shows them.",
         path.display(),

@@ -59,12 +59,18 @@ impl LiveEvents {
         if request.groups.is_empty() {
             return Ok(None);
         }
-        let stack_bytes = timer.stack_bytes.min(if request.is_automatic { AUTOMATIC_STACK_BYTES } else { MAX_STACK_BYTES });
+        let stack_bytes =
+            timer.stack_bytes.min(if request.is_automatic { AUTOMATIC_STACK_BYTES } else { MAX_STACK_BYTES });
         let mut recorder = EventRecorder::new(KernelSpace::Running);
         (recorder.arch, recorder.is_intel) = (Some(Arch::HOST), capabilities::cpu_model().contains("Intel"));
         recorder.add_event(&decoder.read().events[TIMER], None, store);
         request.warnings.iter().for_each(|warning| store.warn(warning.clone()));
-        let mut events = Self { recorder, config: TimerConfig { stack_bytes, ..timer }, groups: Vec::new(), open: Vec::new() };
+        let mut events = Self {
+            recorder,
+            config: TimerConfig { stack_bytes, ..timer },
+            groups: Vec::new(),
+            open: Vec::new(),
+        };
         for group in &request.groups {
             match events.add_group(group, request, scope, owners, decoder, store) {
                 Err(_) if request.is_automatic => {}
@@ -102,17 +108,32 @@ impl LiveEvents {
         for member in group {
             let leader = opened.first().map(|(_, event)| event);
             let open = |form: &SampledEvent| Event::open_sampled(form, &self.config, scope, cpu, leader);
-            let refused = |error| Error::EventRefused { event: member.event.name.clone(), why: probe::explain(&error, member, leader.is_some()) };
+            let refused = |error| Error::EventRefused {
+                event: member.event.name.clone(),
+                why: probe::explain(&error, member, leader.is_some()),
+            };
             opened.push(probe::open_best(member, request, self.config.sample_kernel, open).map_err(refused)?);
         }
         let mut members = Vec::new();
         for (member, (form, event)) in group.iter().zip(opened) {
-            let info = EventInfo { attr: Attr::parse(event.attr_bytes()), name: Some(member.event.name.clone()) };
-            let described = whyslow_profile::Event { is_automatic: request.is_automatic, term: member.term, ..info.describe() };
+            let info =
+                EventInfo { attr: Attr::parse(event.attr_bytes()), name: Some(member.event.name.clone()) };
+            let described = whyslow_profile::Event {
+                is_automatic: request.is_automatic,
+                term: member.term,
+                ..info.describe()
+            };
             let position = decoder.add(&event, None)?;
-            members.push(Member { form, position, id: self.recorder.add_event(&info, (!member.is_helper).then_some(described), store) });
+            members.push(Member {
+                form,
+                position,
+                id: self.recorder.add_event(&info, (!member.is_helper).then_some(described), store),
+            });
             if !form.in_kernel && member.event.clone().for_user_only().needs_kernel_mode() {
-                store.warn(format!("{} happens in the kernel, which may not be sampled here; run with sudo.", member.event.name));
+                store.warn(format!(
+                    "{} happens in the kernel, which may not be sampled here; run with sudo.",
+                    member.event.name
+                ));
             }
         }
         self.groups.push(Group { members, cpus });
@@ -120,9 +141,16 @@ impl LiveEvents {
     }
 
     /// Starts every group on `scope`, on each of its CPUs.
-    pub fn cover(&mut self, scope: Scope, owners: &[(u32, Event)], decoder: &SharedDecoder) -> io::Result<()> {
+    pub fn cover(
+        &mut self,
+        scope: Scope,
+        owners: &[(u32, Event)],
+        decoder: &SharedDecoder,
+    ) -> io::Result<()> {
         for group in &self.groups {
-            for (cpu, owner) in owners.iter().filter(|(cpu, _)| group.cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu))) {
+            for (cpu, owner) in
+                owners.iter().filter(|(cpu, _)| group.cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu)))
+            {
                 let first = self.open.len();
                 for member in &group.members {
                     let leader = self.open.get(first).map(|(_, event)| event);
@@ -131,7 +159,10 @@ impl LiveEvents {
                     event.share_ring(owner)?;
                     self.open.push((member.id, event));
                 }
-                self.open.get(first).filter(|_| !self.config.enable_on_exec).map_or(Ok(()), |(_, leader)| leader.enable())?;
+                self.open
+                    .get(first)
+                    .filter(|_| !self.config.enable_on_exec)
+                    .map_or(Ok(()), |(_, leader)| leader.enable())?;
             }
         }
         Ok(())
@@ -144,18 +175,30 @@ impl LiveEvents {
     /// Says for how much of `cpu_ns` each event had a counter, and which of them turned out not to work.
     pub fn finish(&mut self, cpu_ns: u64, recorder: &Recorder) {
         for (event, samples) in self.recorder.events.iter().zip(&self.recorder.sample_counts) {
-            let readings = self.open.iter().filter(|(id, _)| *id == Some(event.id)).filter_map(|(_, open)| open.reading().ok());
-            let (count, running_ns) = readings.fold((0u64, 0), |(count, ns), own| (count.saturating_add(own.0), ns + own.1));
+            let readings = self
+                .open
+                .iter()
+                .filter(|(id, _)| *id == Some(event.id))
+                .filter_map(|(_, open)| open.reading().ok());
+            let (count, running_ns) =
+                readings.fold((0u64, 0), |(count, ns), own| (count.saturating_add(own.0), ns + own.1));
             let coverage = (cpu_ns > 0).then(|| (running_ns as f64 / cpu_ns as f64).min(1.0));
             recorder.store.pending().facts.events.push(whyslow_profile::Event { coverage, ..event.clone() });
             let why = match (samples, count) {
                 (1.., _) => continue,
-                _ if cpu_ns > 0 && running_ns == 0 => "never had a counter: something else holds them, or its group is too large".into(),
+                _ if cpu_ns > 0 && running_ns == 0 => {
+                    "never had a counter: something else holds them, or its group is too large".into()
+                }
                 _ if count / SILENT_PERIODS > event.period.unwrap_or(1) => {
-                    format!("counted {count} and took no sample: this machine's counters cannot interrupt; use `whyslow stat`")
+                    format!(
+                        "counted {count} and took no sample: this machine's counters cannot interrupt; use `whyslow stat`"
+                    )
                 }
                 _ if event.is_automatic => continue,
-                (_, 0) => "counted nothing: either it never happened, or this machine only pretends to have it".into(),
+                (_, 0) => {
+                    "counted nothing: either it never happened, or this machine only pretends to have it"
+                        .into()
+                }
                 _ => format!("happened {count} times, too few for a sample; use a lower -c"),
             };
             recorder.store.warn(format!("{} {why}.", event.name));

@@ -2,10 +2,11 @@
 
 use std::io;
 
-use whyslow_pmu::Counter;
+use whyslow_pmu::{Counter, Machine};
 use whyslow_sys::perf::SampledEvent;
 
 use super::request::{EventRequest, EventsRequest};
+use crate::counting::host::Disk;
 
 const MOST_PRECISE: u8 = 3;
 
@@ -13,10 +14,17 @@ const MOST_PRECISE: u8 = 3;
 fn forms(request: &EventRequest, all: &EventsRequest, may_sample_kernel: bool) -> Vec<SampledEvent> {
     let (event, attr) = (&request.event, request.event.attr);
     // Only x86's cores have levels of precision. A term of a formula counts slots or cycles, which have no instruction.
-    let can_be_precise = cfg!(target_arch = "x86_64") && event.counter == Counter::Core && request.term.is_none();
+    let can_be_precise =
+        cfg!(target_arch = "x86_64") && event.counter == Counter::Core && request.term.is_none();
     let precisions = match attr.precise_ip {
         given @ 1.. if !event.most_precise => given..=given,
-        _ => u8::from(request.with_access && can_be_precise && all.is_automatic)..=if can_be_precise { MOST_PRECISE } else { 0 },
+        _ => {
+            u8::from(request.with_access && can_be_precise && all.is_automatic)..=if can_be_precise {
+                MOST_PRECISE
+            } else {
+                0
+            }
+        }
     };
     let form = |precision: u8, with_branches: bool| SampledEvent {
         kind: attr.kind,
@@ -52,7 +60,7 @@ pub(super) fn open_best<T>(
 /// The cause and the fix.
 pub(super) fn explain(error: &io::Error, request: &EventRequest, is_member: bool) -> String {
     match error.raw_os_error() {
-        Some(libc::ENOENT | libc::ENODEV) if !crate::capabilities::has_hardware_counters() => {
+        Some(libc::ENOENT | libc::ENODEV) if !Machine::read_cores(&Disk).has_core_pmu => {
             "this machine has no hardware counters, as is usual in virtual ones. Leave out -e, or name a software event such as page-faults".into()
         }
         Some(libc::ENOENT | libc::ENODEV) => "this processor does not have it. `whyslow events list` shows what there is".into(),

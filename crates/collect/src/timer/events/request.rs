@@ -54,14 +54,19 @@ fn prime_from(least: u64) -> u64 {
 #[test]
 fn a_period_visits_every_instruction_of_a_loop() {
     let event = |period: u64| whyslow_pmu::Event { period: Some(period), ..Default::default() };
-    let period = |given: u64| match (EventRequest { event: event(given), ..EventRequest::default() }).interval(1000) {
-        Interval::Period(period) => period,
-        Interval::Rate(_) => panic!("a period was given"),
-    };
+    let period =
+        |given: u64| match (EventRequest { event: event(given), ..EventRequest::default() }).interval(1000) {
+            Interval::Period(period) => period,
+            Interval::Rate(_) => panic!("a period was given"),
+        };
     assert_eq!([1, 99, 100_000, 2_000_003].map(period), [1, 99, 100_003, 2_000_003]);
     for length in [4, 10, 25, 64] {
-        let visited: std::collections::BTreeSet<_> = (0..length).map(|sample| sample * period(1_000_000) % length).collect();
+        let visited: std::collections::BTreeSet<_> =
+            (0..length).map(|sample| sample * period(1_000_000) % length).collect();
         assert_eq!(visited.len() as u64, length);
     }
-    assert_eq!([1, 1000].map(|hz| EventRequest::default().interval(hz)), [Interval::Rate(1), Interval::Rate(991)]);
+    assert_eq!(
+        [1, 1000].map(|hz| EventRequest::default().interval(hz)),
+        [Interval::Rate(1), Interval::Rate(991)]
+    );
 }
