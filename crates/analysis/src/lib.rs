@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod annotate;
+mod counted;
 mod estimate;
 mod functions;
 mod kernel;
@@ -20,6 +21,7 @@ mod waits;
 mod warnings;
 
 pub use annotate::{AnnotatedInstruction, Annotation, Listing, annotate};
+pub use counted::Counts;
 pub use estimate::Estimate;
 pub use functions::{FunctionRow, HotLine};
 pub use kernel::KernelRow;

@@ -17,6 +17,8 @@ pub struct Overview<'a> {
     pub waits: Result<Vec<WaitRow<'a>>, &'static str>,
     /// Of the selected threads and times, or why it is not known.
     pub throughput: Result<Throughput, String>,
+    /// From hardware counters, which take precedence over estimates.
+    pub counts: Option<crate::Counts<'a>>,
     pub clock_hz: Option<Estimate>,
     pub bursts: Option<BurstStatistics<'a>>,
     pub warnings: Vec<String>,
@@ -50,6 +52,7 @@ pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<
         kernel: kernel::kernel_time(selection),
         waits,
         throughput,
+        counts: crate::counted::counts(selection),
         clock_hz: traces.as_ref().and_then(|traces| traces.clock_hz),
         bursts: traces.as_ref().map(Traces::statistics),
         warnings: warnings::warnings(selection, &summary),

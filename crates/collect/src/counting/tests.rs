@@ -1,1 +1,309 @@
+//! The real counting code, on simulated kernels and sysfs trees of CPUs that are not at hand.
 
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+
+use whyslow_pmu::{Catalog, Encoder, Label, Machine, Request, Run, Times};
+use whyslow_sys::counting::{Descriptor, Kernel, Place, RawAttr};
+use whyslow_testkit::sysfs;
+
+use super::counters::Counters;
+use super::{Access, Companion, Job, Split, Target, Totals, totals};
+
+const SECOND_NS: f64 = 1e9;
+
+/// One PMU, on which a program spends some of one second.
+#[derive(Clone)]
+struct Unit {
+    kind: u32,
+    general: usize,
+    residency: f64,
+    /// Counts in a second by code, with the generic events' numbers standing for themselves. Others read 0.
+    rates: Vec<(u64, f64)>,
+    perf_metrics: u64,
+}
+
+/// Follows Linux: a group must fit an empty PMU, never runs if the watchdog is in its way, and otherwise takes turns.
+#[derive(Clone)]
+struct Simulated {
+    units: Vec<Unit>,
+    is_intel: bool,
+    /// The attributes of each open event, with its leader's position and its place.
+    open: Rc<RefCell<Vec<Option<(RawAttr, usize, Place)>>>>,
+}
+
+struct Handle(Simulated, usize);
+
+impl Simulated {
+    fn unit(&self, attr: &RawAttr) -> Option<&Unit> {
+        let kind = if attr.type_ == 0 { ((attr.config >> 32) as u32).max(4) } else { attr.type_ };
+        self.units.iter().find(|unit| unit.kind == kind)
+    }
+
+    fn code(attr: &RawAttr) -> u64 {
+        match (attr.type_, attr.config) {
+            (0, config) => config & 0xff,
+            (_, 0x3c | 0x76) => 0,
+            (_, 0xc0) => 1,
+            (_, config) => config,
+        }
+    }
+
+    fn members(&self, leader: usize) -> Vec<RawAttr> {
+        self.open
+            .borrow()
+            .iter()
+            .flatten()
+            .filter(|(_, own, _)| *own == leader)
+            .map(|(attr, ..)| *attr)
+            .collect()
+    }
+
+    /// The watchdog has Intel's fixed cycle counter, and one of AMD's general ones.
+    fn general_needed(&self, group: &[RawAttr]) -> usize {
+        let is_fixed = |attr: &&RawAttr| {
+            self.is_intel
+                && matches!(Self::code(attr), 1 | 9 | 0x300 | 0x400 | 0x8000..=0x8700 if attr.config & 0xff <= 9)
+        };
+        group.iter().filter(|attr| !is_fixed(attr)).count()
+    }
+
+    fn turn(&self, leader: usize, unit: &Unit) -> f64 {
+        let open = self.open.borrow().clone();
+        let place = open[leader].map(|(.., place)| place);
+        let is_rival = |index: &usize| {
+            open[*index].is_some_and(|(attr, own, at)| {
+                own == *index
+                    && Some(at) == place
+                    && self.unit(&attr).is_some_and(|other| other.kind == unit.kind)
+            })
+        };
+        let (pinned, flexible): (Vec<_>, Vec<_>) = (0..open.len())
+            .filter(is_rival)
+            .map(|index| self.members(index))
+            .partition(|group| group[0].pinned() == 1);
+        let free = unit.general - usize::from(!self.is_intel) - self.general_needed(&pinned.concat());
+        match self.members(leader) {
+            own if own[0].pinned() == 1 || self.general_needed(&flexible.concat()) <= free => 1.0,
+            own if self.general_needed(&own) > free => 0.0,
+            _ => 1.0 / flexible.len() as f64,
+        }
+    }
+}
+
+impl Kernel for Simulated {
+    fn open(
+        &self,
+        attr: RawAttr,
+        place: Place,
+        leader: Option<&dyn Descriptor>,
+    ) -> io::Result<Box<dyn Descriptor>> {
+        let unit = self.unit(&attr).ok_or(io::Error::from_raw_os_error(libc::ENOENT))?;
+        let position = self.open.borrow().len();
+        let leader = leader.map_or(position, |leader| leader.number() as usize);
+        let group = [self.members(leader), vec![attr]].concat();
+        let is_stray_share = self.is_intel && attr.config & 0xf8ff == 0x8000 && group[0].config != 0x400;
+        if is_stray_share
+            || self.general_needed(&group) > unit.general
+            || group[0].exclude_kernel() < attr.exclude_kernel()
+        {
+            return Err(io::Error::from_raw_os_error(libc::EINVAL));
+        }
+        self.open.borrow_mut().push(Some((attr, leader, place)));
+        Ok(Box::new(Handle(self.clone(), position)))
+    }
+}
+
+impl Descriptor for Handle {
+    fn number(&self) -> i32 {
+        self.1 as i32
+    }
+
+    fn enable(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn read(&self, words: &mut [u64]) -> io::Result<usize> {
+        let group = self.0.members(self.1);
+        let unit = self.0.unit(&group[0]).unwrap();
+        let seconds = unit.residency * self.0.turn(self.1, unit);
+        let rate = |code| unit.rates.iter().find(|(known, _)| *known == code).map_or(0.0, |(_, rate)| *rate);
+        let count = |attr: &RawAttr| match Simulated::code(attr) {
+            // As the driver does: each byte of the register is so many 255ths of the slots.
+            code if code & 0xf8ff == 0x8000 => {
+                rate(0x400) * (unit.perf_metrics >> (8 * (code >> 8 & 7)) & 0xff) as f64 / 255.0
+            }
+            code => rate(code),
+        };
+        let all = [group.len() as f64, SECOND_NS, seconds * SECOND_NS]
+            .into_iter()
+            .chain(group.iter().map(|attr| count(attr) * seconds));
+        Ok(words.iter_mut().zip(all).map(|(word, value)| *word = value as u64).count())
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.0.open.borrow_mut()[self.1] = None;
+    }
+}
+
+fn unit(general: usize, rates: &[(u64, f64)]) -> Unit {
+    Unit {
+        kind: 4,
+        general,
+        residency: 1.0,
+        rates: rates.iter().map(|(code, billions)| (*code, billions * 1e9)).collect(),
+        perf_metrics: 0,
+    }
+}
+
+fn on<T>(cpu_id: &str, smt: bool, units: &[Unit], work: impl FnOnce(&Access) -> T) -> T {
+    let pmus: &[&str] = if units.len() > 1 { &["cpu_core", "cpu_atom"] } else { &["cpu"] };
+    let machine = Machine::read(&sysfs(cpu_id, pmus, smt));
+    let kernel = Simulated { units: units.to_vec(), is_intel: cpu_id.contains("Intel"), open: Rc::default() };
+    let catalog = Catalog::builtin(&machine);
+    work(&Access {
+        kernel: &kernel,
+        encoder: Encoder::new(&machine, &catalog),
+        user_only: false,
+        refusal: None,
+    })
+}
+
+fn tree(access: &Access, level: u8) -> Run {
+    let request = Request { level, usual_events: vec!["instructions".into()], ..Request::default() };
+    let plan = access.plan(&request, &Job::new(Target::Command, Vec::new())).unwrap();
+    Totals::start(access, &plan, 7).finish(&plan, Label::default(), Times::default(), None)
+}
+
+fn percents<const N: usize>(run: &Run, pmu: Option<&str>, nodes: [&str; N]) -> [f64; N] {
+    nodes.map(|node| {
+        (run.share(pmu, node).unwrap_or_else(|| panic!("no {node}: {:?}", run.figures)) * 100.0).round()
+    })
+}
+
+const LEVEL_1: [&str; 4] = ["backend_bound", "frontend_bound", "bad_speculation", "retiring"];
+
+fn golden_cove() -> Unit {
+    Unit { perf_metrics: 0x6611_0d08_8822_1144, ..unit(8, &[(0, 3.0), (1, 4.0), (0x400, 18.0)]) }
+}
+
+fn zen_4(general: usize) -> Unit {
+    let dispatch = [
+        (0x1_0000_01a0, 1.2),
+        (0x1_0600_01a0, 0.15),
+        (0x1_0000_1ea0, 2.4),
+        (0x1_0000_60a0, 0.3),
+        (0x07aa, 2.1),
+    ];
+    let retire =
+        [(0, 1.0), (1, 1.7), (0xc1, 1.8), (0x1_0000_00c2, 0.06), (0xc3, 0.01), (0x02d6, 0.5), (0xa2d6, 0.4)];
+    unit(general, &[&dispatch[..], &retire].concat())
+}
+
+#[test]
+fn the_bytes_of_perf_metrics_become_the_tree() {
+    let ice_lake = Unit { perf_metrics: 0x8822_1144, ..golden_cove() };
+    let run = on("GenuineIntel-6-7E-5", true, &[ice_lake], |access| tree(access, 1));
+    assert_eq!(percents(&run, None, LEVEL_1), [53.0, 13.0, 7.0, 27.0]);
+    let run = on("GenuineIntel-6-8F-8", true, &[golden_cove()], |access| tree(access, 2));
+    assert_eq!(
+        percents(&run, None, ["memory_bound", "core_bound", "fetch_latency", "heavy_operations"]),
+        [40.0, 13.0, 7.0, 3.0]
+    );
+    assert!(run.figures.iter().all(|figure| figure.is_bottleneck == (figure.name == "memory_bound")));
+}
+
+#[test]
+fn groups_leave_room_for_the_watchdog_on_however_many_counters_there_are() {
+    for general in [6, 4] {
+        let run = on("AuthenticAMD-25-61-2", true, &[zen_4(general)], |access| tree(access, 2));
+        assert_eq!(percents(&run, None, LEVEL_1), [40.0, 20.0, 5.0, 30.0]);
+        assert_eq!(
+            percents(
+                &run,
+                None,
+                ["backend_bound_memory", "frontend_bound_latency", "bad_speculation_mispredicts"]
+            ),
+            [32.0, 15.0, 5.0]
+        );
+        assert!(
+            run.counts.iter().all(|count| count.coverage.is_some_and(|share| share > 0.0 && share < 1.0))
+        );
+    }
+}
+
+#[test]
+fn a_hybrid_chips_counts_are_not_scaled_for_the_time_on_the_other_cores() {
+    let small = Unit {
+        kind: 10,
+        residency: 0.25,
+        ..unit(6, &[(0, 2.0), (1, 2.0), (0x71, 1.0), (0x74, 6.0), (0xc2, 2.0)])
+    };
+    let units = [Unit { residency: 0.75, ..golden_cove() }, small];
+    let run = on("GenuineIntel-6-97-2", false, &units, |access| tree(access, 2));
+    assert_eq!(
+        run.generic("instructions").map(|count| count.value.clone()).collect::<Vec<_>>(),
+        [Ok(3e9), Ok(0.5e9)]
+    );
+    assert_eq!(percents(&run, Some("cpu_core"), LEVEL_1), [53.0, 13.0, 7.0, 27.0]);
+    assert_eq!(percents(&run, Some("cpu_atom"), LEVEL_1), [60.0, 10.0, 10.0, 20.0]);
+}
+
+#[test]
+fn before_ice_lake_two_threads_share_a_cores_slots() {
+    // Both threads are always busy, and each gets half of the 4 slots of a cycle.
+    let rates =
+        [(0, 1.0), (1, 0.9), (0x20_003c, 1.0), (0x13c, 0.025), (0x19c, 0.4), (0x10e, 1.0), (0x2c2, 0.8)];
+    on("GenuineIntel-6-5E-3", true, &[unit(4, &rates)], |access| {
+        let alone = tree(access, 1);
+        assert_eq!(percents(&alone, None, LEVEL_1), [30.0, 20.0, 10.0, 40.0]);
+        assert!(alone.warnings[0].contains("--per-core"));
+
+        let job = Job { split: Split::Core, ..Job::new(Target::Cpus(vec![0, 1]), Vec::new()) };
+        let plan = access.plan(&Request { level: 1, ..Request::default() }, &job).unwrap();
+        assert!(
+            plan.groups
+                .iter()
+                .flat_map(|group| group.events())
+                .any(|event| event.attr.config[0] == 0x20_003c)
+        );
+        let mut counters = Counters::new(plan.groups.iter().cloned().enumerate());
+        [0, 1].into_iter().for_each(|cpu| counters.cover(access, None, Place::Cpu(cpu), Default::default()));
+        let core = totals::runs(
+            &plan,
+            &mut Default::default(),
+            counters.take(),
+            &Label::default(),
+            Times::default(),
+        )
+        .remove(0);
+        assert_eq!((percents(&core, None, LEVEL_1), core.warnings.len()), ([30.0, 20.0, 10.0, 40.0], 0));
+    });
+}
+
+#[test]
+fn a_hypervisor_that_counts_only_the_basics_gives_no_tree() {
+    let run = on("AuthenticAMD-25-61-2", false, &[unit(6, &[(0, 1.0), (1, 1.7)])], |access| tree(access, 1));
+    assert!(
+        run.figures
+            .iter()
+            .filter(|figure| figure.level > 0)
+            .all(|figure| figure.value.as_ref().is_err_and(|why| why.contains("read 0")))
+    );
+    assert_eq!(run.figures.iter().filter(|figure| figure.level > 0).count(), 5);
+}
+
+#[test]
+fn a_recording_gets_exact_instructions_and_both_levels() {
+    let counted = |unit| {
+        on("AuthenticAMD-25-61-2", true, &[unit], |access| {
+            Companion::with(access, &[7, 8], false).map(Companion::finish)
+        })
+    };
+    let core = counted(zen_4(6)).unwrap().cores.remove(0);
+    assert_eq!((core.instructions, core.nodes.len(), core.name.as_str()), (Some(3.4e9), 13, "Zen 4"));
+    assert!(counted(unit(6, &[])).is_none());
+}

@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::json::{self, items, text};
 use super::{Definitions, Metric, Place};
 use crate::device::Pmu;
-use crate::{Files, Vendor, formula};
+use crate::formula::{self, Expr};
+use crate::{Files, Vendor};
 
 /// Arm models refer to the definitions in these.
 const ARM_STANDARD: [&str; 3] = ["common-and-microarch.json", "recommended.json", "sbsa.json"];
@@ -65,6 +66,12 @@ fn metric(entry: &Value, all: &[Value]) -> Result<Metric, String> {
     let parse = |key: &str| formula::parse(text(entry, key)).map_err(|why| format!("{key} of {name}: {why}"));
     let mut metric =
         Metric::new(name, parse("MetricExpr")?, text(entry, "ScaleUnit"), json::description(entry));
+    if name.starts_with("tma_") {
+        // These divide it by the duration to get a frequency, but its count is summed over threads or CPUs.
+        metric
+            .formula
+            .substitute(&|event| event.starts_with("msr/tsc").then(|| Expr::Constant("tsc_ticks".into())));
+    }
     metric.threshold =
         (!text(entry, "MetricThreshold").is_empty()).then(|| parse("MetricThreshold")).transpose()?;
     metric.groups.extend(json::names(text(entry, "MetricGroup")));

@@ -133,7 +133,7 @@ fn constant(name: &str, is_tma: bool) -> Expr {
         "DURATIONTIMEINSECONDS" => "duration_time",
         "DURATIONTIMEINMILLISECONDS" => "1000 * duration_time",
         // The top-down formulas divide this by the duration to get a frequency.
-        "SYSTEM_TSC_FREQ" if is_tma => "#system_tsc_freq * duration_time",
+        "SYSTEM_TSC_FREQ" if is_tma => "#tsc_ticks",
         "SYSTEM_TSC_FREQ" => "#system_tsc_freq",
         "SOCKET_COUNT" => "#num_packages",
         "CORES_PER_SOCKET" => "#num_cores / #num_packages",

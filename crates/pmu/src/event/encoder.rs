@@ -162,7 +162,7 @@ impl<'a> Encoder<'a> {
         let software = generic::find(&spec.head).filter(|generic| generic.kind == SOFTWARE_TYPE);
         let (kind, config, identity) = match (software, spec.head.split_once(':')) {
             (Some(generic), _) => (SOFTWARE_TYPE, generic.config, generic.name.clone()),
-            (_, Some((system, name))) => {
+            (_, Some((system, name))) if !name.contains('=') => {
                 let id = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"].iter().find_map(|root| {
                     integer(&self.files?.read(&format!("{root}/events/{system}/{name}/id"))?)
                 });

@@ -27,6 +27,13 @@ pub struct Listed {
     pub description: String,
 }
 
+impl Listed {
+    pub fn encode(&self, encoder: &Encoder) -> Option<super::Attr> {
+        let core = encoder.catalog.core(&self.pmu).map(|core| core.pmu.as_str());
+        Some(encoder.event(&self.name, core).ok()?.first()?.attr)
+    }
+}
+
 impl Counts {
     pub fn name(self) -> &'static str {
         match self {

@@ -72,6 +72,10 @@ pub(crate) fn parse(text: &str) -> Result<Spec, Error> {
             (_, Some(term)) => spec.terms.push(term),
             ("SUP" | "sup", _) => spec.modifiers.push('k'),
             ("USER" | "user", _) => spec.modifiers.push('u'),
+            // Some of Intel's older names: `OFFCORE_RESPONSE:request=DEMAND_RFO:response=ANY_RESPONSE`.
+            _ if ["request=", "response="].iter().any(|start| suffix.starts_with(start)) => {
+                spec.head += &format!(":{suffix}")
+            }
             _ if are_modifiers(suffix) => spec.modifiers += suffix,
             _ if index == 0 && !spec.has_slashes && is_tracepoint_name(suffix) => {
                 spec.head += &format!(":{suffix}")

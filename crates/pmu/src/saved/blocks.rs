@@ -101,7 +101,9 @@ impl Reader {
             false => is_in_columns && (is_inside || line.time_s.is_some()),
         };
         let is_row = |line: &Line| line.coverage.is_some() || line::is_event_name(&line.name);
-        let starts_as_count = content.starts_with(|first: char| first.is_ascii_digit() || first == '-');
+        // A row that begins with empty fields holds only a metric.
+        let starts_as_count = content.starts_with(|first: char| first.is_ascii_digit() || first == '-')
+            && !whole.starts_with("\t\t\t");
         match line::text(content).filter(is_count).or_else(|| line::csv(content).filter(is_row)) {
             Some(line) => self.add(line),
             None if starts_as_count
@@ -111,6 +113,15 @@ impl Reader {
                 self.warnings.push(format!(
                     "Line {number} was skipped, since its count cannot be read: {content:.60}"
                 ));
+            }
+            // A count with several metrics has its coverage after the last of them.
+            None if content.starts_with('#')
+                && !self.has_ended
+                && line::final_coverage(content).is_some() =>
+            {
+                let last = self.blocks[self.first..].last_mut().and_then(|block| block.lines.last_mut());
+                last.into_iter()
+                    .for_each(|last| last.coverage = last.coverage.or(line::final_coverage(content)));
             }
             None => {
                 let is_prose =

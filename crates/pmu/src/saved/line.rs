@@ -46,6 +46,12 @@ fn coverage(percent: &str) -> Option<f64> {
     number::plain(percent).filter(|percent| *percent <= 100.0).map(|percent| percent / 100.0)
 }
 
+/// The `(71.42%)` at the end of a line.
+pub(super) fn final_coverage(line: &str) -> Option<f64> {
+    static COVERAGE: LazyLock<Regex> = LazyLock::new(|| regex(r"[(\[]\s*(\d+[.,]\d+)\s?%[)\]]\s*$"));
+    COVERAGE.captures(line).and_then(|found| coverage(&found[1]))
+}
+
 /// `[TIME] [SCOPE [CPUS]] COUNT [UNIT] EVENT [CGROUP] [# COMMENT] [(COVERAGE%)]`
 pub(super) fn text(line: &str) -> Option<Line> {
     static COUNT: LazyLock<Regex> = LazyLock::new(|| {
@@ -55,7 +61,6 @@ pub(super) fn text(line: &str) -> Option<Line> {
             r"(?<count><not \w+>|\d[\d.,'’\x{66b}\x{66c}]*(?: \d{3})*(?:[.,]\d+)?)\s+(?<rest>[A-Za-z'][^#]*)",
         ))
     });
-    static COVERAGE: LazyLock<Regex> = LazyLock::new(|| regex(r"[(\[]\s*(\d+[.,]\d+)\s?%[)\]]\s*$"));
     let parts = COUNT.captures(line)?;
     let is_old_clock = parts["rest"].contains("(msec)");
     let words: Vec<_> = parts["rest"]
@@ -84,7 +89,7 @@ pub(super) fn text(line: &str) -> Option<Line> {
         name,
         unit: unit.into(),
         value: value(&parts["count"])?,
-        coverage: COVERAGE.captures(line).and_then(|found| coverage(&found[1])),
+        coverage: final_coverage(line),
     })
 }
 

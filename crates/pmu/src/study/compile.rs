@@ -190,8 +190,14 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn constant(&self, name: &str) -> Step {
+    fn constant(&mut self, name: &str) -> Step {
         let machine = self.encoder.machine;
+        if name == "tsc_ticks" {
+            return match machine.tsc_hz {
+                Some(hz) => Step::apply(Operator::Multiply, Step::Number(hz), Step::Elapsed),
+                None => self.term("msr/tsc/").map_or_else(Step::Missing, Step::Count),
+            };
+        }
         let truth = |holds: bool| Some(f64::from(u8::from(holds)));
         let units = |family| {
             Some(machine.pmus.iter().filter(|pmu| pmu.family() == family).count() as f64)

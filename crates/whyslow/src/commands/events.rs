@@ -98,8 +98,11 @@ struct Entry {
     json: serde_json::Value,
 }
 
-fn event_entry(event: Listed) -> Entry {
-    let json = json!({"name": event.name, "pmu": event.pmu, "counts": event.counts.name(), "encoding": event.encoding, "description": event.description});
+fn event_entry(event: Listed, encoder: Option<Encoder>) -> Entry {
+    let attr = encoder.and_then(|encoder| event.encode(&encoder));
+    let json = json!({"name": event.name, "pmu": event.pmu, "counts": event.counts.name(), "encoding": event.encoding,
+        "type": attr.map(|attr| attr.kind), "config": attr.map(|attr| attr.config.map(|word| format!("{word:#x}"))),
+        "description": event.description});
     let about = [event.counts.name(), &event.pmu, &event.encoding].join("  ");
     Entry { name: event.name, about, description: event.description, json }
 }
@@ -121,13 +124,18 @@ fn metric_entry(metric: Metric, pmu: &str) -> Entry {
 fn list(args: &List) -> Result<(), Failure> {
     let machine = args.catalogs.machine();
     let catalog = args.catalogs.load(&machine).map_err(Failure::new)?;
+    let encoder = Encoder::new(&machine, &catalog);
     let mut entries: Vec<_> = match args.metrics {
         true => catalog
             .cores
             .iter()
             .flat_map(|core| core.metrics().into_iter().map(|metric| metric_entry(metric, &core.pmu)))
             .collect(),
-        false => Encoder::new(&machine, &catalog).listing().into_iter().map(event_entry).collect(),
+        false => encoder
+            .listing()
+            .into_iter()
+            .map(|event| event_entry(event, args.json.then_some(encoder)))
+            .collect(),
     };
     let words: Vec<_> =
         args.words.iter().flat_map(|word| word.split([' ', '*'])).map(str::to_lowercase).collect();

@@ -8,6 +8,7 @@ mod lookahead;
 mod recording;
 mod reports;
 mod stacks;
+mod stat;
 mod symbols;
 mod toolchains;
 

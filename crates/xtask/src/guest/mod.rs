@@ -3,6 +3,7 @@
 //! With `-icount` and one CPU, instructions are counted exactly and cycles equal them. Cache, branch and stall events
 //! open and read 0.
 
+pub mod counting;
 mod supplies;
 
 use std::fs;
