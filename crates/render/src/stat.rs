@@ -1,5 +1,7 @@
 //! `stat` for programs to read: JSON, and CSV in the columns of `perf stat -x`.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value as Json, json};
 use whyslow_analysis::Overview;
 use whyslow_pmu::{Count, Figure, Mode, Run};
@@ -27,21 +29,7 @@ fn run(run: &Run, estimate: Option<&Overview>) -> Json {
             *slot = number(&count.value);
         }
     }
-    let reasons = run
-        .counts
-        .iter()
-        .filter(|count| counts[&count.event.name].is_null())
-        .map(|count| (count.event.name.clone(), &count.value));
-    let reasons = reasons.chain(run.figures.iter().map(|figure| (key(figure), &figure.value)));
-    let mut warnings: Vec<String> = Vec::new();
-    for warning in reasons
-        .filter_map(|(name, value)| Some(format!("{name} is not measured: {}.", value.as_ref().err()?)))
-    {
-        if !warnings.contains(&warning) {
-            warnings.push(warning);
-        }
-    }
-    warnings.extend(run.warnings.iter().cloned());
+    let mut warnings = warnings(run);
     let (instructions, topdown) =
         estimate.map(|overview| crate::json::estimates(overview, &mut warnings)).unwrap_or_default();
     json!({
@@ -54,6 +42,19 @@ fn run(run: &Run, estimate: Option<&Overview>) -> Json {
         "events": Json::from_iter(run.counts.iter().map(event)),
         "warnings": warnings,
     })
+}
+
+/// The run's own, and why each missing value is missing.
+pub fn warnings(run: &Run) -> Vec<String> {
+    let is_missing = |count: &&Count| {
+        run.counts.iter().all(|other| other.event.name != count.event.name || other.value.is_err())
+    };
+    let counts = run.counts.iter().filter(is_missing).map(|count| (count.event.name.clone(), &count.value));
+    let values = counts.chain(run.figures.iter().map(|figure| (key(figure), &figure.value)));
+    let reasons = values
+        .filter_map(|(name, value)| Some(format!("{name} is not measured: {}.", value.as_ref().err()?)));
+    let mut seen = BTreeSet::new();
+    reasons.chain(run.warnings.iter().cloned()).filter(|warning| seen.insert(warning.clone())).collect()
 }
 
 fn number(value: &Result<f64, String>) -> Json {

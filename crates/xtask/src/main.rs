@@ -22,7 +22,7 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   counts      instruction counts against Cachegrind's (needs valgrind, gzip, xz, sqlite3, python3, g++)
   server      lookahead on a loaded server (needs Redis)
   bench       overhead, latency, size and memory beside perf (needs perf, python3, GNU time)
-  encodings   event encodings against libpfm4's (needs libpfm4 and the shared test data)
+  encodings   event encodings against perf's and libpfm4's (needs both, and the shared test data)
   guest       counting on an emulated PMU (needs qemu-system-arm, gcc-aarch64-linux-gnu, Rust for AArch64)
   guest-sh    runs a shell command in an emulated AArch64 guest: guest-sh COMMAND [TESTKIT_PROGRAM...]
   toolchains  the tests that need g++, clang, lld, Go, binutils and xz";
@@ -65,7 +65,7 @@ fn main() -> ExitCode {
         }
         Some("server") => server::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("bench") => bench::run(&release_binary(), runs(11), &mut board),
-        Some("encodings") => encodings::run(&Workshop::new(release_binary())),
+        Some("encodings") => encodings::run(&mut board),
         Some("guest") => guest::counting::run(&mut board),
         Some("guest-sh") if args.len() > 1 => {
             guest::shell(&args[1], &args[2..]);

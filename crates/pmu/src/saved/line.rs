@@ -34,6 +34,10 @@ pub(super) fn is_event_name(word: &str) -> bool {
     generic::find(head).is_some() && !head.is_empty() || NAME.is_match(word) && !word.contains("://")
 }
 
+fn is_unit(word: &str) -> bool {
+    UNITS.iter().any(|unit| unit.eq_ignore_ascii_case(word))
+}
+
 fn value(text: &str) -> Option<Result<f64, String>> {
     match text.trim() {
         "<not counted>" => Some(Err("perf says that it was not counted".into())),
@@ -68,7 +72,7 @@ pub(super) fn text(line: &str) -> Option<Line> {
         .take_while(|word| !word.starts_with('(') && !word.ends_with("%]") && *word != "[")
         .collect();
     let (unit, words) = match words.split_first()? {
-        (unit, rest) if !rest.is_empty() && UNITS.contains(unit) => (*unit, rest),
+        (unit, rest) if !rest.is_empty() && is_unit(unit) => (*unit, rest),
         _ => (if is_old_clock { "msec" } else { "" }, &words[..]),
     };
     let mut scope =
@@ -116,14 +120,16 @@ fn from_fields(fields: &[&str], separator: char) -> Option<Line> {
         |field: &str| field.starts_with(|first: char| first.is_ascii_alphabetic()) && !field.contains(' ');
     let at = (2..fields.len().min(8)).find(|at| {
         let unit = fields[at - 1];
-        is_word(fields[*at]) && (unit.is_empty() || UNITS.contains(&unit)) && value(fields[at - 2]).is_some()
+        let is_unit = unit.is_empty() || is_unit(unit) || value(unit).is_none() && is_event_name(fields[*at]);
+        is_word(fields[*at]) && !UNITS.contains(&fields[*at]) && is_unit && value(fields[at - 2]).is_some()
     })?;
     // The terms of `cpu/event=1,umask=2/` are separated as the fields are.
     let end = (at..fields.len()).find(|end| fields[at..=*end].concat().matches('/').count() % 2 == 0)?;
     let is_modifier = separator == ':' && fields.get(end + 1).is_some_and(|field| is_word(field));
     let end = end + usize::from(is_modifier);
     let cgroup = fields.get(end + 1).filter(|field| field.starts_with('/') || is_word(field));
-    let after: Vec<_> = fields[end + 1..].iter().skip_while(|field| !is_digits(field)).copied().collect();
+    let after: Vec<_> =
+        fields[end + 1..].iter().skip_while(|field| number::count(field).is_none()).copied().collect();
     // Under `-x,` a decimal comma makes two fields of one.
     let has_split_decimals = separator == ','
         && after.len() > 2

@@ -1,5 +1,6 @@
 //! Where `stat` writes, and in what form.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
@@ -7,7 +8,7 @@ use std::path::PathBuf;
 use whyslow_analysis::Overview;
 use whyslow_pmu::Run;
 use whyslow_render::stat;
-use whyslow_render::terminal::{StatView, Style};
+use whyslow_render::terminal::{StatView, Style, printable};
 
 use crate::console::Stream;
 use crate::failure::Failure;
@@ -44,7 +45,8 @@ pub struct Args {
 
 enum Form {
     Text(StatView),
-    Csv(String),
+    /// With the warnings, which come after the rows.
+    Csv(String, BTreeSet<String>),
     /// One document, so its runs wait for the end.
     Json(Vec<Run>),
 }
@@ -76,7 +78,7 @@ impl Output {
                 .map_err(|error| Failure::new(format!("cannot write {}: {error}", path.display())))
         };
         let form = match args.field_separator.as_deref().or(args.csv.then_some(",")) {
-            Some(separator) => Form::Csv(separator.replace("\\t", "\t")),
+            Some(separator) => Form::Csv(separator.replace("\\t", "\t"), BTreeSet::new()),
             None if args.json => Form::Json(Vec::new()),
             None => Form::Text(StatView {
                 verbose: args.verbose || !all.metrics.is_empty(),
@@ -103,7 +105,10 @@ impl Output {
         let style = if self.file.is_some() { FILE_STYLE } else { self.stream.style() };
         let text: String = match &mut self.form {
             Form::Json(waiting) => return waiting.extend(runs),
-            Form::Csv(separator) => runs.iter().map(|run| stat::csv(run, estimate, separator)).collect(),
+            Form::Csv(separator, warnings) => {
+                warnings.extend(runs.iter().flat_map(stat::warnings));
+                runs.iter().map(|run| stat::csv(run, estimate, separator)).collect()
+            }
             Form::Text(view) => {
                 let gap =
                     |has_written: &mut bool| if std::mem::replace(has_written, true) { "\n" } else { "" };
@@ -118,6 +123,12 @@ impl Output {
     pub fn finish(mut self, estimate: Option<&Overview>) -> Result<(), Failure> {
         if let Form::Json(runs) = &self.form {
             self.write(&format!("{:#}\n", stat::json(runs, estimate)));
+        }
+        if let Form::Csv(_, warnings) = &self.form {
+            // As comments, since the rows may be on stderr too.
+            Stream::Err.write(
+                &warnings.iter().map(|warning| format!("# {}\n", printable(warning))).collect::<String>(),
+            )?;
         }
         self.failure.map_or(Ok(()), Err)
     }
