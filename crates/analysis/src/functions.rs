@@ -103,7 +103,7 @@ pub(crate) fn functions<'a>(
         let frames = &selection.profile.frames[leaf as usize];
         if split_inlined { frames.first() } else { frames.last() }.map(|frame| frame.function)
     };
-    let events = columns.as_ref().map(|columns| columns.tally(|_, leaf| owner(leaf))).unwrap_or_default();
+    let events = columns.as_ref().map(|columns| columns.tally(|pool| owner(pool.leaf))).unwrap_or_default();
     // A function can have samples of other events and none of the one that ranks it.
     for function in events.keys() {
         tallies.entry(*function).or_default();

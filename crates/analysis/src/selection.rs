@@ -1,5 +1,6 @@
 //! The part of a profile that a report is about.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -41,6 +42,9 @@ pub struct Selection<'a> {
     /// The event whose samples these are, unless they are the timer's. Every weight is then a count of that event,
     /// which is nanoseconds only for a clock.
     pub(crate) lead: Option<&'a Event>,
+    /// In the whole profile.
+    pub(crate) samples_by_event: Vec<u64>,
+    pub(crate) pools: OnceCell<Vec<sampled::Pool>>,
     /// Those that a pause made untrue weigh nothing.
     pub(crate) samples: Vec<Sample>,
     /// The weight of the selected samples and the others.
@@ -93,14 +97,19 @@ impl<'a> Selection<'a> {
                 && any_or_all(&filter.opcodes, |pattern| matches(&pattern.to_lowercase(), &operation.opcode))
         };
         let operations = profile.operations.iter().map(operation).collect();
-        let lead = sampled::lead(profile, filter);
+        let mut samples_by_event = vec![0; profile.events.len()];
+        profile.event_samples.iter().for_each(|sample| samples_by_event[sample.event as usize] += 1);
+        let lead = sampled::lead(profile, filter, &samples_by_event);
         let of_lead = |lead: &Event| {
-            profile
-                .event_samples
-                .iter()
-                .filter(|sample| sample.event == lead.id)
-                .map(EventSample::weighed)
-                .collect()
+            let mut samples = Vec::with_capacity(samples_by_event[lead.id as usize] as usize);
+            samples.extend(
+                profile
+                    .event_samples
+                    .iter()
+                    .filter(|sample| sample.event == lead.id)
+                    .map(EventSample::weighed),
+            );
+            samples
         };
         let mut samples: Vec<_> = lead.map_or_else(|| pauses::discount(profile), of_lead);
         let all_ns = samples.iter().map(|sample| sample.weight_ns).sum();
@@ -108,6 +117,8 @@ impl<'a> Selection<'a> {
             profile,
             filter,
             lead,
+            samples_by_event,
+            pools: OnceCell::new(),
             samples: Vec::new(),
             all_ns,
             stacks: Vec::new(),

@@ -131,7 +131,7 @@ pub fn table<'a>(selection: &Selection<'a>, keys: &[Key], split_inlined: bool) -
     }
     let columns = Columns::new(selection);
     let events =
-        columns.as_ref().map(|columns| columns.tally(|sample, leaf| Some(group_of(&sample.weighed(), leaf))));
+        columns.as_ref().map(|columns| columns.tally_each(|sample, leaf| group_of(&sample.weighed(), leaf)));
     let row = |(values, group): (Vec<Value<'a>>, usize)| {
         let (weight, samples) = weights.get(&group).copied().unwrap_or_default();
         let figures = columns

@@ -22,10 +22,10 @@ pub(crate) fn by_instruction<'a>(
 ) -> Option<(EventFigures<'a>, FxHashMap<u64, SampledInstruction<'a>>)> {
     let columns = Columns::new(selection)?;
     let is_own = |leaf| selection.function_at(leaf) == function;
-    let whole = columns.figures(columns.tally(|_, leaf| is_own(leaf).then_some(())).get(&()));
+    let whole = columns.figures(columns.tally(|pool| is_own(pool.leaf).then_some(())).get(&()));
     let mut instructions = FxHashMap::<u64, SampledInstruction>::default();
-    for (address, tally) in
-        columns.tally(|_, leaf| is_own(leaf).then(|| selection.profile.locations[leaf as usize].address))
+    for (address, tally) in columns
+        .tally(|pool| is_own(pool.leaf).then(|| selection.profile.locations[pool.leaf as usize].address))
     {
         let mut events = columns.figures(Some(&tally));
         events

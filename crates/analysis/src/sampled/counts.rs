@@ -7,10 +7,10 @@ use std::hash::Hash;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Event, EventRole, EventSample, LocationId, Sample, Skid};
+use whyslow_profile::{Event, EventId, EventRole, EventSample, LocationId, Sample, Skid};
 
-use super::RecordedTotals;
 use super::top_down::Formulas;
+use super::{Pool, RecordedTotals};
 use crate::{Ratio, Selection};
 
 /// With fewer samples, a count could be off by half.
@@ -143,9 +143,8 @@ impl<'s, 'a> Columns<'s, 'a> {
     /// `None` if the profile has no samples of events.
     pub fn new(selection: &'s Selection<'a>) -> Option<Self> {
         let profile = selection.profile;
-        let mut has_samples = vec![false; profile.events.len()];
-        profile.event_samples.iter().for_each(|sample| has_samples[sample.event as usize] = true);
-        let events: Vec<_> = profile.events.iter().filter(|event| has_samples[event.id as usize]).collect();
+        let events: Vec<_> =
+            profile.events.iter().filter(|event| selection.samples_by_event[event.id as usize] > 0).collect();
         events.first()?;
         let column_of =
             profile.events.iter().map(|event| events.partition_point(|own| own.id < event.id)).collect();
@@ -158,21 +157,38 @@ impl<'s, 'a> Columns<'s, 'a> {
             totals: Tally::new(),
         };
         columns.totals =
-            columns.tally(|_, _| Some(())).remove(&()).unwrap_or_else(|| vec![(0, 0); columns.events.len()]);
+            columns.tally(|_| Some(())).remove(&()).unwrap_or_else(|| vec![(0, 0); columns.events.len()]);
         Some(columns)
     }
 
-    /// Of the selected samples, by a key for each sample and its instruction.
-    pub fn tally<K: Hash + Eq>(
+    /// Of the selected samples, by a key for what they have in common.
+    pub fn tally<K: Hash + Eq>(&self, key: impl Fn(&Pool) -> Option<K>) -> FxHashMap<K, Tally> {
+        self.sum(
+            self.selection
+                .pools()
+                .iter()
+                .filter_map(|pool| Some((key(pool)?, pool.event, pool.count, pool.samples))),
+        )
+    }
+
+    /// The same, more slowly, by a key for each sample and its instruction.
+    pub fn tally_each<K: Hash + Eq>(
         &self,
-        mut key: impl FnMut(&'a EventSample, LocationId) -> Option<K>,
+        mut key: impl FnMut(&EventSample, LocationId) -> K,
     ) -> FxHashMap<K, Tally> {
+        self.sum(
+            self.selection
+                .event_samples()
+                .map(|(sample, leaf)| (key(sample, leaf), sample.event, sample.count, 1)),
+        )
+    }
+
+    fn sum<K: Hash + Eq>(&self, parts: impl Iterator<Item = (K, EventId, u64, u64)>) -> FxHashMap<K, Tally> {
         let mut tallies = FxHashMap::default();
-        for (sample, leaf) in self.selection.event_samples() {
-            let Some(key) = key(sample, leaf) else { continue };
+        for (key, event, count, samples) in parts {
             let tally = tallies.entry(key).or_insert_with(|| vec![(0u64, 0); self.events.len()]);
-            let (count, samples) = &mut tally[self.column_of[sample.event as usize]];
-            (*count, *samples) = (count.saturating_add(sample.count), *samples + 1);
+            let sums = &mut tally[self.column_of[event as usize]];
+            *sums = (sums.0.saturating_add(count), sums.1 + samples);
         }
         tallies
     }
@@ -217,11 +233,11 @@ impl<'s, 'a> Columns<'s, 'a> {
         };
         let mut rows: Vec<_> = self.events.iter().map(row).collect();
         let mut skids = vec![[0u64; Skid::ALL.len()]; rows.len()];
-        for (sample, _) in selection.event_samples() {
-            let column = self.column_of[sample.event as usize];
-            skids[column][sample.skid as usize] += 1;
-            rows[column].has_accesses |= sample.access().is_some();
-            rows[column].has_branches |= !sample.branches().is_empty();
+        for pool in selection.pools() {
+            let column = self.column_of[pool.event as usize];
+            skids[column][pool.skid as usize] += pool.samples;
+            rows[column].has_accesses |= pool.has_accesses;
+            rows[column].has_branches |= pool.has_branches;
         }
         for (row, skids) in rows.iter_mut().zip(skids) {
             row.skid =

@@ -8,6 +8,7 @@ mod kept_code;
 mod memory;
 mod notes;
 mod paths;
+mod pool;
 mod top_down;
 
 pub use annotation::SampledInstruction;
@@ -19,6 +20,7 @@ pub use counts::{EventCount, EventFigures, EventRatio, EventRow, Events};
 pub use memory::{LatencyBand, LevelShare, SampledAccess, SampledMemory, Service};
 pub(crate) use notes::{skid_notes, warnings};
 pub use paths::RecordedPath;
+pub(crate) use pool::Pool;
 use whyslow_profile::{Event, EventId, EventRole, EventSample, LocationId, Profile};
 
 use crate::{Error, FEW_SAMPLES, Filter, Place, Ratio, Selection, Site, TraceKind, functions};
@@ -71,21 +73,16 @@ pub(crate) fn tells_time(event: &Event) -> bool {
 }
 
 /// The event that shares are of: the one asked for, else the timer (`None`), else the first that is like time,
-/// else the first with enough samples.
-pub(crate) fn lead<'a>(profile: &'a Profile, filter: &Filter) -> Option<&'a Event> {
+/// else the first with enough `samples`, which are by event.
+pub(crate) fn lead<'a>(profile: &'a Profile, filter: &Filter, samples: &[u64]) -> Option<&'a Event> {
     if let Some(event) = filter.event {
         return profile.events.get(event as usize);
     } else if profile.samples.iter().any(|sample| !sample.inferred) {
         return None;
     }
-    let mut samples = vec![0; profile.events.len()];
-    profile.event_samples.iter().for_each(|sample| samples[sample.event as usize] += 1);
     let named = || profile.events.iter().filter(|event| !event.is_automatic);
     let most = named().map(|event| samples[event.id as usize]).max()?;
-    let has = |least: u64| {
-        let samples = &samples;
-        move |event: &&Event| samples[event.id as usize] >= least
-    };
+    let has = |least: u64| move |event: &&Event| samples[event.id as usize] >= least;
     named()
         .filter(|event| tells_time(event))
         .find(has(1))

@@ -71,8 +71,8 @@ fn idle_share(selection: &Selection) -> Option<String> {
 /// How far the samples of one function may lie from their causes.
 pub(crate) fn skid_notes(selection: &Selection, function: FunctionId) -> Vec<String> {
     let Some(columns) = Columns::new(selection) else { return Vec::new() };
-    let by_skid = columns
-        .tally(|sample, leaf| (selection.function_at(leaf) == function).then_some(sample.skid as usize));
+    let by_skid =
+        columns.tally(|pool| (selection.function_at(pool.leaf) == function).then_some(pool.skid as usize));
     let by_skid = Skid::ALL.map(|skid| columns.figures(by_skid.get(&(skid as usize))).counts);
     let note = |(column, count): (usize, &super::EventCount)| {
         let samples = |skid: Skid| by_skid[skid as usize][column].samples;

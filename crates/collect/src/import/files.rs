@@ -26,11 +26,14 @@ use crate::stacks::{Backing, Interner, VDSO, add_binary, module_at, own_vdso};
 const ANONYMOUS: [&str; 8] =
     ["//anon", "/dev/zero", "/anon_hugepage", "/SYSV", "/memfd:", "[anon", "[heap]", "[stack"];
 
+/// Without tables, the file was not found.
+type Loaded = (ModuleId, Option<Rc<UnwindTables>>);
+
 pub(super) struct Files<'a> {
     options: &'a ImportOptions,
     own_host: [String; 2],
-    /// By path, build id and inode. Without tables, the file was not found.
-    modules: FxHashMap<(PathBuf, Vec<u8>, u64), (ModuleId, Option<Rc<UnwindTables>>)>,
+    /// By path, build id and inode.
+    modules: FxHashMap<(PathBuf, Vec<u8>, u64), Loaded>,
 }
 
 /// Older files pad a short build id with zeros.

@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use super::attr::{branch, field, read};
 use super::*;
 
-const ALL_FIELDS: u64 = (1 << 14) - 1 | field::DATA_SRC | field::IDENTIFIER | field::WEIGHT_STRUCT;
+const ALL_FIELDS: u64 = (field::WEIGHT - 1) | field::DATA_SRC | field::IDENTIFIER | field::WEIGHT_STRUCT;
 const TRAILERS: u64 = 1 << 18;
 
 fn bytes(words: &[u64]) -> Vec<u8> {

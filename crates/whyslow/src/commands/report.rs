@@ -111,6 +111,8 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         ..args.filter.for_profile(&profile)?
     };
     args.view.show(&profile, &filter, &path, Stream::Out)?;
+    // Freeing a large profile piece by piece would only delay the exit.
+    std::mem::forget(profile);
     Ok(ExitCode::SUCCESS)
 }
 

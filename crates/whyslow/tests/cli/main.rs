@@ -10,6 +10,7 @@ mod perf_data;
 mod recording;
 mod reports;
 mod stacks;
+mod stat;
 mod symbols;
 mod toolchains;
 

@@ -52,9 +52,14 @@ pub(super) fn open_best<T>(
     may_sample_kernel: bool,
     open: impl Fn(&SampledEvent) -> io::Result<T>,
 ) -> io::Result<(SampledEvent, T)> {
-    let attempt = |form: SampledEvent| open(&form).map(|event| (form, event));
-    let forms = forms(request, all, may_sample_kernel).into_iter();
-    forms.fold(Err(io::ErrorKind::Unsupported.into()), |result, form| result.or_else(|_| attempt(form)))
+    let mut refusal = io::ErrorKind::Unsupported.into();
+    for form in forms(request, all, may_sample_kernel) {
+        match open(&form) {
+            Ok(event) => return Ok((form, event)),
+            Err(error) => refusal = error,
+        }
+    }
+    Err(refusal)
 }
 
 /// The cause and the fix.
