@@ -92,6 +92,8 @@ impl Workshop {
             .current_dir(&self.folder)
             .stdin(Stdio::null())
             .env("DEBUGINFOD_CACHE_PATH", self.path("cache"));
+        // What is tested and measured here must not depend on whether the machine has a PMU.
+        command.env("WHYSLOW_COUNTERS", "off");
         for name in ["DEBUGINFOD_URLS", "COLUMNS", "NO_COLOR", "CLICOLOR_FORCE"] {
             command.env_remove(name);
         }

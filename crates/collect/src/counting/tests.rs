@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
-use whyslow_pmu::{Catalog, Encoder, Label, Machine, Request, Run, Times};
+use whyslow_pmu::{Catalog, Encoder, Files, Label, Machine, Request, Run, Times, Vendor};
 use whyslow_sys::counting::{Descriptor, Kernel, Place, RawAttr};
 use whyslow_testkit::sysfs;
 
@@ -161,8 +161,16 @@ fn unit(general: usize, rates: &[(u64, f64)]) -> Unit {
 
 fn on<T>(cpu_id: &str, smt: bool, units: &[Unit], work: impl FnOnce(&Access) -> T) -> T {
     let pmus: &[&str] = if units.len() > 1 { &["cpu_core", "cpu_atom"] } else { &["cpu"] };
-    let machine = Machine::read(&sysfs(cpu_id, pmus, smt));
-    let kernel = Simulated { units: units.to_vec(), is_intel: cpu_id.contains("Intel"), open: Rc::default() };
+    with_files(&sysfs(cpu_id, pmus, smt), units, work)
+}
+
+fn with_files<T>(files: &dyn Files, units: &[Unit], work: impl FnOnce(&Access) -> T) -> T {
+    let machine = Machine::read(files);
+    let kernel = Simulated {
+        units: units.to_vec(),
+        is_intel: machine.cpu_id.vendor() == Vendor::Intel,
+        open: Rc::default(),
+    };
     let catalog = Catalog::builtin(&machine);
     work(&Access {
         kernel: &kernel,
@@ -294,6 +302,39 @@ fn a_hypervisor_that_counts_only_the_basics_gives_no_tree() {
             .all(|figure| figure.value.as_ref().is_err_and(|why| why.contains("read 0")))
     );
     assert_eq!(run.figures.iter().filter(|figure| figure.level > 0).count(), 5);
+}
+
+#[test]
+fn memory_bandwidth_is_summed_over_every_controller_and_socket() {
+    let mut files = sysfs("GenuineIntel-6-8F-8", &["cpu"], false);
+    let controller =
+        |number: u32| {
+            let described = [
+                ("type", format!("2{number}")),
+                ("cpumask", "0,2".into()),
+                ("format/event", "config:0-7".into()),
+                ("events/cas_count_read", "event=0x05".into()),
+                ("events/cas_count_read.scale", "6.103515625e-5".into()),
+            ];
+            files.extend(described.map(|(file, text)| {
+                (format!("/sys/bus/event_source/devices/uncore_imc_{number}/{file}"), text)
+            }));
+            Unit { kind: 20 + number, ..unit(4, &[(0x05, 0.01)]) }
+        };
+    let units: Vec<_> = (0..3).map(controller).chain([golden_cove()]).collect();
+    let run = with_files(&files, &units, |access| {
+        let request = Request { metrics: vec!["Memory".into()], ..Request::default() };
+        let plan = access.plan(&request, &Job::new(Target::Command, Vec::new())).unwrap();
+        Totals::start(access, &plan, 7).finish(
+            &plan,
+            Label::default(),
+            Times { elapsed_s: Some(1.0), ..Times::default() },
+            None,
+        )
+    });
+    // Six times 10 million lines of 64 bytes.
+    assert!((run.figures[0].value.clone().unwrap() - 3.84).abs() < 1e-6, "{:?}", run.figures);
+    assert!(run.figures[1].value.as_ref().is_err_and(|why| why.contains("does not have")));
 }
 
 #[test]

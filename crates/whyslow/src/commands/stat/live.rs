@@ -122,6 +122,10 @@ fn planned(args: &Args, access: &Access, request: &Request, job: &Job) -> Result
             .err()
             .unwrap_or("this processor has no events for it, or the kernel does not offer them".into());
         plan.warnings.push(format!("The counters give no top-down tree: {why}."));
+    } else if args.is_plain() && !plan.has_tree() && access.counts_instructions().is_ok() {
+        plan.warnings.push(
+            "This processor's counters give no top-down tree; on x86-64, `--topdown` models one.".into(),
+        );
     } else if (request.level > 2 || args.drilldown) && !has_all {
         plan.warnings.push(
             "The built-in tree ends at level 2; `whyslow events fetch` brings what more the vendor has."
