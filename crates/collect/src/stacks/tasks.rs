@@ -183,7 +183,7 @@ impl Tasks {
             self.exits.push_back((time_ns, tid));
         }
         while let Some((_, tid)) =
-            self.exits.pop_front_if(|(exit_ns, _)| *exit_ns + REMEMBER_EXITED_NS < time_ns)
+            self.exits.pop_front_if(|(exit_ns, _)| exit_ns.saturating_add(REMEMBER_EXITED_NS) < time_ns)
         {
             if self.tasks.get(&tid).is_some_and(|task| task.exited) {
                 self.remove_task(tid);

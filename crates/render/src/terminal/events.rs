@@ -15,6 +15,7 @@ const LONGEST_TITLE: usize = 22;
 const NARROWEST_COLUMN: usize = 6;
 const SECTION_ROWS: usize = 5;
 const TOP_DOWN_ROWS: usize = 3;
+const NOTABLE_SHARE: f64 = 0.005;
 const FUNCTION_WIDTH: usize = 20;
 const INSTRUCTION_COLUMNS: usize = 4;
 const INSTRUCTION_CELL: usize = 7;
@@ -147,7 +148,7 @@ pub(super) fn function_section(overview: &Overview, limit: Option<usize>, style:
     }
     let top_share =
         |figures: &EventFigures| figures.counts.iter().map(|count| count.share).fold(0.0, f64::max);
-    let mut rows: Vec<_> = overview.functions.iter().filter(|row| top_share(&row.events) > 0.0).collect();
+    let mut rows: Vec<_> = overview.functions.iter().filter(|row| top_share(&row.events) >= NOTABLE_SHARE).collect();
     rows.sort_by(|a, b| top_share(&b.events).total_cmp(&top_share(&a.events)));
     rows.truncate(limit.unwrap_or(SECTION_ROWS));
     let columns = EventColumns::fitting(
