@@ -80,8 +80,8 @@ impl Run {
 
     /// The types of core that have a top-down tree. `None` stands for the only type.
     pub fn trees(&self) -> Vec<Option<&str>> {
-        let roots = self.figures.iter().filter(|figure| figure.level == 1);
-        let mut pmus: Vec<_> = roots.map(|figure| figure.pmu.as_deref()).collect();
+        let nodes = self.figures.iter().filter(|figure| figure.level > 0);
+        let mut pmus: Vec<_> = nodes.map(|figure| figure.pmu.as_deref()).collect();
         pmus.dedup();
         pmus
     }

@@ -41,13 +41,16 @@ impl Stream {
         }
     }
 
-    /// A reader that has gone, as `head` does, is no failure.
-    pub fn write(self, text: &str) -> Result<(), Failure> {
-        let result = match self {
+    pub fn try_write(self, text: &str) -> io::Result<()> {
+        match self {
             Self::Out => io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()),
             Self::Err => io::stderr().write_all(text.as_bytes()),
-        };
-        match result {
+        }
+    }
+
+    /// A reader that has gone, as `head` does, is no failure.
+    pub fn write(self, text: &str) -> Result<(), Failure> {
+        match self.try_write(text) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 Err(Failure::new(format!("cannot write the report: {error}")))
             }

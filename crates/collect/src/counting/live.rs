@@ -36,11 +36,12 @@ struct Pass {
     was_cut_short: bool,
 }
 
+/// Counting ends early if `on_interval` returns false.
 pub fn count(
     access: &Access,
     plan: &Plan,
     job: &Job,
-    on_interval: &mut dyn FnMut(Vec<Run>),
+    on_interval: &mut dyn FnMut(Vec<Run>) -> bool,
 ) -> Result<Outcome, Error> {
     let label = Label { title: title(job), ..Label::default() };
     let mut vetter = Vetter::default();
@@ -55,7 +56,7 @@ pub fn count(
                 scopes,
                 &Label { time_s: Some(time_s), ..label.clone() },
                 times,
-            ));
+            ))
         })
     };
     let mut whole = run_pass(passes.next().unwrap_or_default())?;
@@ -112,7 +113,7 @@ fn threads_under(roots: &[Pid]) -> Vec<(Pid, Pid)> {
     threads
 }
 
-type OnInterval<'a> = &'a mut dyn FnMut(Vec<(Option<String>, Vec<Count>)>, f64, Times);
+type OnInterval<'a> = &'a mut dyn FnMut(Vec<(Option<String>, Vec<Count>)>, f64, Times) -> bool;
 
 struct Driver<'a> {
     access: &'a Access<'a>,
@@ -153,12 +154,14 @@ impl Driver<'_> {
                     .map_or(u64::MAX, |length| start_ns + ((from_ns - start_ns) / length + 1) * length)
             };
             if now_ns >= next_interval_ns(interval_start_ns) {
-                self.hand_over(
+                if !self.hand_over(
                     start_ns,
                     std::mem::replace(&mut interval_start_ns, now_ns),
                     now_ns,
                     on_interval,
-                );
+                ) {
+                    break (now_ns, None);
+                }
             } else if self.counters.has_shares_of_slots() && now_ns >= read_ns + SHARE_READ_NS {
                 read_ns = now_ns;
                 self.counters.refresh();
@@ -193,9 +196,9 @@ impl Driver<'_> {
         Ok(Pass { scopes, times, command: pid.map(|pid| RunningCommand::new(pid, exit)), was_cut_short })
     }
 
-    fn hand_over(&mut self, origin_ns: u64, from_ns: u64, to_ns: u64, on_interval: OnInterval) {
+    fn hand_over(&mut self, origin_ns: u64, from_ns: u64, to_ns: u64, on_interval: OnInterval) -> bool {
         let times = Times { elapsed_s: Some((to_ns - from_ns) as f64 / 1e9), ..Times::default() };
-        on_interval(self.take(), (to_ns - origin_ns) as f64 / 1e9, times);
+        on_interval(self.take(), (to_ns - origin_ns) as f64 / 1e9, times)
     }
 
     fn take(&mut self) -> Vec<(Option<String>, Vec<Count>)> {

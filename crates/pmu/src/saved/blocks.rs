@@ -21,6 +21,21 @@ pub(super) struct Block {
     pub lines: Vec<Line>,
 }
 
+impl Block {
+    /// Whether it is of whatever ran on some CPUs, rather than of a program.
+    pub fn is_on_cpus(&self) -> bool {
+        let is_cpu = |scope: &str| {
+            ["CPU", "S", "N"]
+                .iter()
+                .filter_map(|kind| scope.strip_prefix(kind))
+                .any(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
+        };
+        self.label.title == "system wide"
+            || self.label.title.starts_with("CPU(s)")
+            || self.label.scope.as_deref().is_some_and(is_cpu)
+    }
+}
+
 #[derive(Default)]
 struct Reader {
     blocks: Vec<Block>,

@@ -73,9 +73,7 @@ fn readings(blocks: &[Block], context: &Context) -> Result<(Vec<Reading>, Vec<us
     };
     for block in blocks {
         let names: Vec<_> = block.lines.iter().map(|line| &line.name).collect();
-        let position = *positions
-            .entry((names, &block.label.title, block.label.scope.is_some()))
-            .or_insert(examples.len());
+        let position = *positions.entry((names, block.is_on_cpus())).or_insert(examples.len());
         match examples.get_mut(position) {
             Some(example) if values(block) > values(example) => *example = block,
             Some(_) => {}

@@ -25,15 +25,7 @@ impl Reading {
         let smt = whole_cores
             || has_named("CPU_CLK_UNHALTED.ONE_THREAD_ACTIVE")
             || has_named("CPU_CLK_UNHALTED.DISTRIBUTED");
-        let is_cpu = |scope: &str| {
-            scope
-                .trim_start_matches(['C', 'P', 'U', 'S', 'N'])
-                .starts_with(|first: char| first.is_ascii_digit())
-        };
-        let is_on_cpus = block.label.title == "system wide"
-            || block.label.title.starts_with("CPU(s)")
-            || block.label.scope.as_deref().is_some_and(is_cpu);
-        let setting = Setting { per_task: !is_on_cpus, whole_cores, smt, user_only: false };
+        let setting = Setting { per_task: !block.is_on_cpus(), whole_cores, smt, user_only: false };
         let available = |event: &Event| if has(event) { Ok(()) } else { Err(ABSENT.into()) };
         let mut studies = Study::all(encoder, request, setting, &available);
         studies.iter_mut().for_each(|study| drop(study.divide(&|_| true)));

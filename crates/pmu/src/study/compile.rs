@@ -19,7 +19,7 @@ pub(super) struct Compiler<'a> {
     setting: Setting,
     available: Availability<'a>,
     pub terms: Vec<Vec<Event>>,
-    /// Whether a count of both threads of a core was replaced by an estimate from one.
+    /// Whether, in the latest metric, a count of both threads of a core was replaced by an estimate from one.
     pub has_stand_in: bool,
     term_of: HashMap<String, Result<usize, String>>,
     /// The metrics being expanded, with their layers.
@@ -53,7 +53,7 @@ impl<'a> Compiler<'a> {
     }
 
     pub fn metric(&mut self, metric: &Metric) -> Step {
-        self.steps = 0;
+        (self.steps, self.has_stand_in) = (0, false);
         self.expand(metric, metric.layer)
     }
 

@@ -85,6 +85,7 @@ impl Request {
             0 if metric.layer == 0 || is_saved && self.metrics.is_empty() => Some(Want::IfFree),
             0 => None,
             level if level <= self.level || is_expanded => Some(Want::IfAvailable),
+            1 => Some(Want::IfFree),
             _ => None,
         }
     }
@@ -133,9 +134,11 @@ impl Study {
     ) -> Self {
         let mut compiler = compile::Compiler::new(encoder, core, pmu, setting, available);
         let metrics = core.metrics();
+        let mut has_stand_in = false;
         let recipe = |metric: &Metric| {
             let want = request.want(metric, encoder.machine.is_elsewhere())?;
             let step = compiler.metric(metric);
+            has_stand_in |= compiler.has_stand_in && want != Want::IfFree;
             let has_children = metrics.iter().any(|other| other.place == Place::Under(metric.name.clone()));
             let sample_events =
                 metric.sample_events.iter().filter_map(|name| compiler.sample_event(name)).collect();
@@ -154,7 +157,7 @@ impl Study {
         let roots = metrics.iter().filter(|metric| metric.level == 1).count();
         Self {
             roots,
-            has_stand_in: compiler.has_stand_in,
+            has_stand_in,
             pmu: encoder.machine.is_hybrid().then(|| pmu.name.clone()),
             terms: compiler.terms,
             recipes,

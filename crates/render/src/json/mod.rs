@@ -1,5 +1,6 @@
 //! The JSON that scripts read. Keys are added, and never renamed or dropped; `docs/json.md` lists them.
 
+mod counted;
 mod traces;
 
 use serde_json::{Map, Value as Json, json};
@@ -61,10 +62,12 @@ traces::with_throughput(fields, thread.throughput)
         "instructions": traces::estimate(throughput.map(|known| known.instructions)),
         "ipc": traces::estimate(throughput.and_then(|known| known.ipc)),
         "clock_hz": traces::estimate(overview.clock_hz),
+        "counters": null,
         "lookahead": overview.bursts.as_ref().map(traces::statistics),
         "topdown": null, "findings": null, "calls": null,
         "warnings": warnings,
     });
+    overview.counts.iter().for_each(|counts| counted::prefer(counts, &mut report));
     if let Some(table) = table {
         report["by"] = table.keys.iter().map(|key| key.name()).collect();
         report["rows"] = table.rows.iter().map(|row| table_row(table, row)).collect();

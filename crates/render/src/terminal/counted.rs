@@ -17,7 +17,8 @@ const LEVEL_2: [&[(&str, &str)]; 4] = [
 pub(super) fn instructions(overview: &Overview) -> Option<String> {
     let (counts, paused_ns) = (overview.counts?, overview.summary.paused_ns);
     let ipc = counts.ipc().map(|ipc| format!(", IPC {ipc:.2}")).unwrap_or_default();
-    let pause = if paused_ns > 0 { format!("; {} of pauses left out", duration(paused_ns)) } else { String::new() };
+    let pause =
+        if paused_ns > 0 { format!("; {} of pauses left out", duration(paused_ns)) } else { String::new() };
     Some(format!("{} instructions{ipc}, counted{pause}", amount(counts.instructions()?)))
 }
 
@@ -27,8 +28,14 @@ pub(super) fn topdown(counts: &Counts) -> Option<String> {
     nodes.extend(counts.share("smt_contention").map(|share| (share, ("other thread", &[][..]))));
     nodes.sort_by(|(one, _), (other, _)| other.total_cmp(one));
     let part = |(rank, (share, (name, children))): (usize, &(f64, (&str, &[(&str, &str)])))| {
-        let main = children.iter().find(|(child, _)| rank == 0 && counts.share(child).is_some_and(|own| own > 0.6 * share));
-        format!("{:.0}% {name}{}", share * 100.0, main.map(|(_, name)| format!(" ({name})")).unwrap_or_default())
+        let main = children
+            .iter()
+            .find(|(child, _)| rank == 0 && counts.share(child).is_some_and(|own| own > 0.6 * share));
+        format!(
+            "{:.0}% {name}{}",
+            share * 100.0,
+            main.map(|(_, name)| format!(" ({name})")).unwrap_or_default()
+        )
     };
     let parts: Vec<_> = nodes.iter().filter(|(share, _)| *share >= 0.005).enumerate().map(part).collect();
     Some(format!("counters: {}", parts.join(", ")))

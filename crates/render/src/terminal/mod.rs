@@ -1,6 +1,7 @@
 //! Reports as text. Every string that comes from a profile passes through `text::printable`.
 
 mod annotation;
+mod counted;
 mod grid;
 mod names;
 mod overview;

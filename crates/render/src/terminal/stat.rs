@@ -152,7 +152,9 @@ impl StatView {
                 .strip_prefix("it needs ")
                 .and_then(|rest| rest.split_once(": "))
                 .map(|(_, cause)| cause)
-                .filter(|cause| by_reason.iter().any(|(known, _)| known == cause))
+                .filter(|cause| {
+                    !cause.starts_with("it ") || by_reason.iter().any(|(known, _)| known == cause)
+                })
                 .unwrap_or(why);
             match by_reason.iter_mut().find(|(known, _)| *known == why) {
                 Some((_, names)) if names.contains(&name) => {}

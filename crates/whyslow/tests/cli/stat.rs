@@ -87,7 +87,6 @@ fn the_command_keeps_its_output_and_status() {
         ("stat -p 999999999", 1, "no running process"),
         ("stat --from plain", 1, "perf stat -o"),
         ("stat --from absent", 1, "cannot read absent"),
-        ("stat --from plain -o plain", 1, "plain"),
         ("stat --from plain --cpuid zen4", 2, "AuthenticAMD-25-61-2"),
         ("stat --metrics-file three ./three", 125, "line 2"),
         ("events import .", 1, "holds no catalog"),
@@ -133,11 +132,49 @@ fn users_define_their_own_metrics() {
     let shop = workshop();
     shop.shell(r"printf '  6,000  cycles\n  3,000  instructions\n  30  page-faults\n' > saved; mkdir -p config/whyslow
         printf '[Mine]\n_k = instructions / 1000\nfaulty = page\\-faults / _k + cpi ; per k\nloop = loop + 1\n' > config/whyslow/metrics");
+    assert!(stderr(&run(&shop, "", "stat --from saved -o ./saved")).contains("would overwrite"));
     let metrics = &stat(&shop, "", "--from saved -M Mine")[0]["metrics"];
     assert_eq!(
         (&metrics["faulty"]["value"], &metrics["faulty"]["unit"], &metrics["loop"]["value"]),
         (&12.0.into(), &"per k".into(), &Value::Null)
     );
+}
+
+#[test]
+fn the_tree_is_shown_down_to_its_bottleneck() {
+    let shop = workshop();
+    let shares = [
+        ("retiring", 200),
+        ("bad-spec", 50),
+        ("fe-bound", 100),
+        ("be-bound", 650),
+        ("mem-bound", 500),
+        ("fetch-lat", 60),
+    ];
+    std::fs::write(
+        shop.path("saved"),
+        shares.map(|(name, slots)| format!("{slots} topdown-{name}\n")).concat(),
+    )
+    .unwrap();
+    let text =
+        |args: &str| String::from_utf8(run(&shop, "", &format!("stat --from saved {args}")).stdout).unwrap();
+    let usual = text("--show-sample");
+    assert!(
+        usual.lines().any(|line| line.split_whitespace().eq(["50.0%", "memory_bound", "<==", "bottleneck"])),
+        "{usual}"
+    );
+    assert!(
+        usual.contains("whyslow record -e ")
+            && usual.contains("Waiting for loads")
+            && !usual.contains("fetch_latency"),
+        "{usual}"
+    );
+    assert!(
+        text("-v").contains("fetch_latency")
+            && !text("--no-desc").contains("Waiting")
+            && !text("-l1").contains("memory_bound")
+    );
+    assert!(text("-M tma_core_bound").contains("15.0%"));
 }
 
 const CATALOG: [(&str, &str); 3] = [

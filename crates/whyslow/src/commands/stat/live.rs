@@ -48,8 +48,11 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         let (command, shown) = estimate::run(&access, &plan, &job, percent, output).map_err(run_failure)?;
         return end(command, shown.map_err(own));
     }
-    let mut outcome =
-        counting::count(&access, &plan, &job, &mut |runs| output.add(runs, None)).map_err(run_failure)?;
+    let mut outcome = counting::count(&access, &plan, &job, &mut |runs| {
+        output.add(runs, None);
+        output.is_open()
+    })
+    .map_err(run_failure)?;
     while args.drilldown
         && !outcome.was_cut_short
         && let Some(nodes) = unexplored(&outcome.runs, &request)
@@ -59,7 +62,7 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         }
         request.expanded.extend(nodes);
         let plan = planned(args, &access, &request, &job).map_err(own)?;
-        outcome = counting::count(&access, &plan, &job, &mut drop).map_err(run_failure)?;
+        outcome = counting::count(&access, &plan, &job, &mut |_| true).map_err(run_failure)?;
     }
     let Outcome { runs, command, .. } = outcome;
     output.add(runs, None);
@@ -146,6 +149,12 @@ fn planned(args: &Args, access: &Access, request: &Request, job: &Job) -> Result
         plan.warnings.extend((!lacking.is_empty()).then(|| {
             format!("No counters here give {}; `-M Flops,Memory,Cache,TLB` says why.", lacking.join(", "))
         }));
+    }
+    if access.user_only {
+        plan.warnings.push(
+            "Events in the kernel are left out; `sudo sysctl kernel.perf_event_paranoid=1` allows them."
+                .into(),
+        );
     }
     if job.split == Split::Thread {
         plan.warnings.push(

@@ -160,7 +160,11 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         request: &args.request(),
         extend: &|machine, catalog| args.catalogs.extend(machine, catalog),
     };
-    let runs = saved::analyse(&text, &context).map_err(failure)?;
+    let mut runs = saved::analyse(&text, &context).map_err(failure)?;
+    if args.asks_for_tree() && runs.iter().all(|run| run.trees().is_empty()) {
+        let advice = "These counts give no top-down tree; count with `perf stat -M TopdownL1` (on AMD, PipelineL1), or give --cpuid.";
+        runs[0].warnings.push(advice.into());
+    }
     let mut output = Output::open(args, "-- CMD".into())?;
     output.add(runs, None);
     output.finish(None).map(|()| ExitCode::SUCCESS)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use whyslow_analysis::Overview;
@@ -56,20 +56,15 @@ pub struct Output {
     stream: Stream,
     file: Option<(File, PathBuf)>,
     has_written: bool,
-    failure: Option<Failure>,
+    error: Option<io::Error>,
 }
 
 impl Output {
     /// `target` is how `whyslow record` would be told to run the same thing.
     pub fn open(all: &super::Args, target: String) -> Result<Self, Failure> {
         let args = &all.output;
-        if args.output.is_some()
-            && args
-                .output
-                .as_ref()
-                .and_then(|path| path.canonicalize().ok())
-                .is_some_and(|path| Some(path) == all.from.as_ref().and_then(|from| from.canonicalize().ok()))
-        {
+        let real = |path: &Option<PathBuf>| path.as_ref().and_then(|path| path.canonicalize().ok());
+        if real(&args.output).is_some_and(|path| Some(path) == real(&all.from)) {
             return Err(Failure::usage("-o would overwrite the file that --from reads; choose another"));
         }
         let create = |path: &PathBuf| {
@@ -93,7 +88,7 @@ impl Output {
             stream,
             file: args.output.as_ref().map(create).transpose()?,
             has_written: false,
-            failure: None,
+            error: None,
         })
     }
 
@@ -130,17 +125,22 @@ impl Output {
                 &warnings.iter().map(|warning| format!("# {}\n", printable(warning))).collect::<String>(),
             )?;
         }
-        self.failure.map_or(Ok(()), Err)
+        let place = self.file.map_or("the results".into(), |(_, path)| path.display().to_string());
+        let error = self.error.filter(|error| error.kind() != io::ErrorKind::BrokenPipe);
+        error.map_or(Ok(()), |error| Err(Failure::new(format!("cannot write {place}: {error}"))))
     }
 
-    /// A failure waits for the end, so that the command is not left half-way.
+    /// Whether there is any point in counting on.
+    pub fn is_open(&self) -> bool {
+        self.error.is_none()
+    }
+
+    /// An error waits for the end, so that the command is not left half-way.
     fn write(&mut self, text: &str) {
         let result = match &mut self.file {
-            Some((file, path)) => file
-                .write_all(text.as_bytes())
-                .map_err(|error| Failure::new(format!("cannot write {}: {error}", path.display()))),
-            None => self.stream.write(text),
+            Some((file, _)) => file.write_all(text.as_bytes()),
+            None => self.stream.try_write(text),
         };
-        self.failure = self.failure.take().or(result.err());
+        self.error = self.error.take().or(result.err());
     }
 }
