@@ -29,9 +29,11 @@ struct Unit {
 struct Simulated {
     units: Vec<Unit>,
     is_intel: bool,
-    /// The attributes of each open event, with its leader's position and its place.
-    open: Rc<RefCell<Vec<Option<(RawAttr, usize, Place)>>>>,
+    open: Rc<RefCell<Vec<Option<Opened>>>>,
 }
+
+/// With its leader's position.
+type Opened = (RawAttr, usize, Place);
 
 struct Handle(Simulated, usize);
 
@@ -181,8 +183,11 @@ fn with_files<T>(files: &dyn Files, units: &[Unit], work: impl FnOnce(&Access) -
 }
 
 fn tree(access: &Access, level: u8) -> Run {
-    let request = Request { level, usual_events: vec!["instructions".into()], ..Request::default() };
-    let plan = access.plan(&request, &Job::new(Target::Command, Vec::new())).unwrap();
+    counted(access, &Request { level, usual_events: vec!["instructions".into()], ..Request::default() })
+}
+
+fn counted(access: &Access, request: &Request) -> Run {
+    let plan = access.plan(request, &Job::new(Target::Command, Vec::new())).unwrap();
     Totals::start(access, &plan, 7).finish(&plan, Label::default(), Times::default(), None)
 }
 
@@ -222,6 +227,23 @@ fn the_bytes_of_perf_metrics_become_the_tree() {
         [40.0, 13.0, 7.0, 3.0]
     );
     assert!(run.figures.iter().all(|figure| figure.is_bottleneck == (figure.name == "memory_bound")));
+}
+
+#[test]
+fn drilling_down_adds_only_the_bottlenecks_children() {
+    on("GenuineIntel-6-8F-8", true, &[golden_cove()], |access| {
+        let mut request = Request { level: 1, ..Request::default() };
+        assert_eq!(request.deepen(&[counted(access, &request)]), ["backend_bound"]);
+        let run = counted(access, &request);
+        let below: Vec<_> = run
+            .figures
+            .iter()
+            .filter(|figure| figure.level == 2)
+            .map(|figure| figure.name.as_str())
+            .collect();
+        assert_eq!(below, ["memory_bound", "core_bound"]);
+        assert!(request.deepen(&[run]).is_empty());
+    });
 }
 
 #[test]
@@ -339,12 +361,12 @@ fn memory_bandwidth_is_summed_over_every_controller_and_socket() {
 
 #[test]
 fn a_recording_gets_exact_instructions_and_both_levels() {
-    let counted = |unit| {
+    let recorded = |unit| {
         on("AuthenticAMD-25-61-2", true, &[unit], |access| {
             Companion::with(access, &[7, 8], false).map(Companion::finish)
         })
     };
-    let core = counted(zen_4(6)).unwrap().cores.remove(0);
+    let core = recorded(zen_4(6)).unwrap().cores.remove(0);
     assert_eq!((core.instructions, core.nodes.len(), core.name.as_str()), (Some(3.4e9), 13, "Zen 4"));
-    assert!(counted(unit(6, &[])).is_none());
+    assert!(recorded(unit(6, &[])).is_none());
 }

@@ -11,7 +11,7 @@ use step::Step;
 
 use crate::catalog::{Core, Metric, Place, plain_name};
 use crate::device::Pmu;
-use crate::{Counter, Encoder, Error, Event, similar};
+use crate::{Counter, Encoder, Error, Event, Run, similar};
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
@@ -72,6 +72,16 @@ enum Want {
 }
 
 impl Request {
+    /// Adds the children of each bottleneck in `runs` that has some unmeasured, and returns those bottlenecks.
+    pub fn deepen(&mut self, runs: &[Run]) -> Vec<String> {
+        let nodes =
+            runs.iter().flat_map(|run| &run.figures).filter(|node| node.is_bottleneck && node.has_children);
+        let open = nodes.filter(|node| node.level >= self.level && !self.expanded.contains(&node.name));
+        let names: Vec<_> = open.map(|node| node.name.clone()).collect();
+        self.expanded.extend(names.iter().cloned());
+        names
+    }
+
     fn names(&self, metric: &Metric) -> bool {
         self.metrics.iter().any(|name| is_called(metric, name))
     }

@@ -1,13 +1,16 @@
 //! The vendors' catalogs, and the built-in tables against them.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde_json::Value;
 use whyslow_pmu::catalog::plain_name;
-use whyslow_pmu::{Capacity, Catalog, Encoder, Machine, Plan, Request, Setting, formula};
+use whyslow_pmu::{
+    Capacity, Catalog, Count, Encoder, Event, Figure, Machine, Plan, Request, Setting, Times, formula,
+};
 use whyslow_testkit::{CATALOGUED_CPUS, shared_data, sysfs};
 
-use crate::{Disk, read, sources, typical};
+use crate::{Disk, sources, typical};
 
 /// As `whyslow stat` would find it.
 fn machine(cpu_id: &str, smt: bool) -> Machine {
@@ -206,6 +209,67 @@ fn plausible(name: &str, width: f64) -> f64 {
     }
 }
 
+fn on_the_same_counts(machine: &Machine, catalogs: &[Catalog; 2], level: u8, width: u8) -> [Vec<Figure>; 2] {
+    let mut values = BTreeMap::new();
+    catalogs.each_ref().map(|catalog| {
+        let capacities = vec![Capacity { general: 32, reserved: Vec::new() }; catalog.cores.len()];
+        let request = Request { level, usual_groups: vec!["Bottlenecks".into()], ..Request::default() };
+        let plan =
+            Plan::new(Encoder::new(machine, catalog), &request, Setting::default(), capacities, &|_| Ok(()))
+                .unwrap();
+        let count = |event: &Event| {
+            let name = match event.generic_name {
+                Some("cycles") => "cpu_cycles",
+                Some("instructions") => "inst_retired",
+                _ => &event.name,
+            };
+            let value = *values.entry(event.identity.clone()).or_insert(1e9 * plausible(name, width.into()));
+            Count {
+                event: event.clone(),
+                value: Ok(value),
+                coverage: None,
+                seconds: None,
+                group: None,
+                is_asked: false,
+            }
+        };
+        let counts: Vec<_> = plan.groups.iter().flat_map(|group| group.events()).map(count).collect();
+        plan.figures(&counts, Times { elapsed_s: Some(1.0), ..Times::default() })
+    })
+}
+
+/// Intel publishes each tree twice, in two dialects that share no code here past the parser.
+#[test]
+fn intels_two_editions_of_a_tree_give_the_same_figures() {
+    let Some(folder) = shared_data("catalogs") else { return };
+    let (mut same, mut all) = (0, 0);
+    for (model, width) in [("5E-3", 4), ("55-4", 4), ("7E-5", 5), ("6A-6", 5), ("8F-8", 6)] {
+        let machine = machine(&format!("GenuineIntel-6-{model}"), false);
+        let catalogs = ["intel-perfmon", "linux-pmu-events"]
+            .map(|name| Catalog::load(&machine, &Disk, &sources(&folder.join(name))));
+        let [intels, linuxs] = on_the_same_counts(&machine, &catalogs, u8::MAX, width);
+        for one in intels.iter().filter(|figure| figure.value.is_ok() && figure.unit == "%") {
+            let Some(other) = linuxs.iter().find(|other| plain_name(&other.name) == one.name) else {
+                continue;
+            };
+            let is_close =
+                matches!((&one.value, &other.value), (Ok(one), Ok(other)) if (one - other).abs() < 0.1);
+            if is_close && (one.level, one.is_notable) == (other.level, other.is_notable) {
+                same += 1;
+            } else {
+                println!(
+                    "{model} {}: {:?} {}, and {:?} {}",
+                    one.name, one.value, one.is_notable, other.value, other.is_notable
+                );
+            }
+            all += 1;
+        }
+    }
+    println!("{same} of {all} nodes are the same in both editions");
+    // The editions are of different dates, and Intel revises some formulas.
+    assert!(all > 400 && same * 100 > all * 95);
+}
+
 #[test]
 fn the_built_in_formulas_give_the_vendors_figures() {
     let Some(folder) = shared_data("catalogs") else { return };
@@ -234,37 +298,8 @@ fn the_built_in_formulas_give_the_vendors_figures() {
     ];
     for (cpu_id, width) in intel.into_iter().chain(others.map(|(cpu_id, width)| (cpu_id.into(), width))) {
         let machine = machine(&cpu_id, false);
-        let mut lines = std::collections::BTreeMap::new();
-        // The events that either tree needs.
-        for catalog in [Catalog::builtin(&machine), Catalog::load(&machine, &Disk, &sources)] {
-            let capacities = vec![Capacity { general: 32, reserved: Vec::new() }; catalog.cores.len()];
-            let request = Request { level: 2, ..Request::default() };
-            let plan = Plan::new(
-                Encoder::new(&machine, &catalog),
-                &request,
-                Setting::default(),
-                capacities,
-                &|_| Ok(()),
-            )
-            .unwrap();
-            for event in plan.groups.iter().flat_map(|group| group.events()) {
-                let name = if event.generic_name == Some("cycles") {
-                    "cpu_cycles"
-                } else if event.generic_name == Some("instructions") {
-                    "inst_retired"
-                } else {
-                    &event.name
-                };
-                lines.entry(event.identity.clone()).or_insert(format!(
-                    "  {:.0}  {}\n",
-                    1e9 * plausible(name, width.into()),
-                    event.name
-                ));
-            }
-        }
-        let text: String = lines.into_values().collect();
-        let [ours, theirs] =
-            [&[][..], &sources].map(|sources| read(&text, &cpu_id, sources).unwrap().remove(0).figures);
+        let catalogs = [Catalog::builtin(&machine), Catalog::load(&machine, &Disk, &sources)];
+        let [ours, theirs] = on_the_same_counts(&machine, &catalogs, 2, width);
         let nodes = ours.iter().filter(|node| node.level > 0);
         let pairs: Vec<_> = nodes
             .filter_map(|node| {
@@ -279,6 +314,16 @@ fn the_built_in_formulas_give_the_vendors_figures() {
         assert!(pairs.len() >= 2, "{cpu_id}");
         for (ours, theirs) in pairs {
             compared += 1;
+            // Every vendor's thresholds, in whatever unit, flag a back end of over 20% and no node under 5%.
+            let percent = theirs.value.clone().unwrap_or_default();
+            assert!(
+                if theirs.is_notable {
+                    percent > 5.0
+                } else {
+                    ours.name != "backend_bound" || percent < 20.0
+                },
+                "{cpu_id} {theirs:?}"
+            );
             if !matches!((&ours.value, &theirs.value), (Ok(one), Ok(other)) if (one - other).abs() < 0.1) {
                 wrong.push(format!(
                     "{cpu_id} {:?} {}: {:?}, not {:?}",

@@ -27,16 +27,11 @@ pub(super) fn topdown(counts: &Counts) -> Option<String> {
     let mut nodes: Vec<_> = counts.level_1()?.into_iter().zip(LEVEL_1.into_iter().zip(LEVEL_2)).collect();
     nodes.extend(counts.share("smt_contention").map(|share| (share, ("other thread", &[][..]))));
     nodes.sort_by(|(one, _), (other, _)| other.total_cmp(one));
-    let part = |(rank, (share, (name, children))): (usize, &(f64, (&str, &[(&str, &str)])))| {
-        let main = children
-            .iter()
-            .find(|(child, _)| rank == 0 && counts.share(child).is_some_and(|own| own > 0.6 * share));
-        format!(
-            "{:.0}% {name}{}",
-            share * 100.0,
-            main.map(|(_, name)| format!(" ({name})")).unwrap_or_default()
-        )
-    };
-    let parts: Vec<_> = nodes.iter().filter(|(share, _)| *share >= 0.005).enumerate().map(part).collect();
-    Some(format!("counters: {}", parts.join(", ")))
+    nodes.retain(|(share, _)| *share >= 0.005);
+    let parts = nodes.into_iter().enumerate().map(|(rank, (share, (name, children)))| {
+        let is_most = |child: &str| rank == 0 && counts.share(child).is_some_and(|own| own > 0.6 * share);
+        let main = children.iter().find(|(child, _)| is_most(child)).map(|(_, name)| format!(" ({name})"));
+        format!("{:.0}% {name}{}", share * 100.0, main.unwrap_or_default())
+    });
+    Some(format!("counters: {}", parts.collect::<Vec<_>>().join(", ")))
 }

@@ -5,7 +5,7 @@ use whyslow_profile::Target;
 
 use super::grid::{Grid, Kind};
 use super::text::{self, Paint, cut_end, duration, percent, printable, width};
-use super::{Style, traces};
+use super::{Style, counted, traces};
 
 /// With the prompt below it, this fills the smallest usual terminal.
 const SCREEN_LINES: usize = 23;
@@ -84,7 +84,11 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
             duration(summary.wall_ns)
         ),
     };
-    [title + &style.paint(Paint::Faint, &about), time].into_iter().chain(traces::headline(overview)).collect()
+    [title + &style.paint(Paint::Faint, &about), time]
+        .into_iter()
+        .chain(counted::instructions(overview).or_else(|| traces::headline(overview)))
+        .chain(overview.counts.as_ref().and_then(counted::topdown))
+        .collect()
 }
 
 fn function_section(rows: &[&FunctionRow], style: &Style) -> Vec<String> {

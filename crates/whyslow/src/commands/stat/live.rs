@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use whyslow_collect::counting::host::Disk;
 use whyslow_collect::counting::{self, Access, Job, Outcome, Split, Target};
 use whyslow_collect::{Error, RunningCommand};
-use whyslow_pmu::{Encoder, Machine, Plan, Request, Run, number_list};
+use whyslow_pmu::{Encoder, Machine, Plan, Request, number_list};
 use whyslow_sys::procfs;
 
 use super::output::Output;
@@ -55,12 +55,11 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
     .map_err(run_failure)?;
     while args.drilldown
         && !outcome.was_cut_short
-        && let Some(nodes) = unexplored(&outcome.runs, &request)
+        && let nodes @ [_, ..] = &request.deepen(&outcome.runs)[..]
     {
         if output.is_text() {
             console::say(&format!("running the command again, to look into {}.", nodes.join(" and ")));
         }
-        request.expanded.extend(nodes);
         let plan = planned(args, &access, &request, &job).map_err(own)?;
         outcome = counting::count(&access, &plan, &job, &mut |_| true).map_err(run_failure)?;
     }
@@ -163,18 +162,6 @@ fn planned(args: &Args, access: &Access, request: &Request, job: &Job) -> Result
         );
     }
     Ok(plan)
-}
-
-/// The bottlenecks whose children have not been measured yet.
-fn unexplored(runs: &[Run], request: &Request) -> Option<Vec<String>> {
-    let figures = runs.iter().flat_map(|run| &run.figures);
-    let open = figures.filter(|node| {
-        node.is_bottleneck
-            && node.has_children
-            && node.level >= request.level
-            && !request.expanded.contains(&node.name)
-    });
-    Some(open.map(|node| node.name.clone()).collect::<Vec<_>>()).filter(|nodes| !nodes.is_empty())
 }
 
 fn record_target(job: &Job) -> String {
