@@ -82,6 +82,8 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     }
     let counted: Vec<_> = match &child {
         Some(child) if options.scope == Scope::Command => vec![child.pid()],
+        // A process that joins a cgroup later would be missed.
+        _ if cgroup_folder.is_some() => Vec::new(),
         _ => threads.iter().map(|(_, tid)| *tid).collect(),
     };
     let companion = Companion::open(&counted, options.scope == Scope::Command && options.delay_ns == 0);

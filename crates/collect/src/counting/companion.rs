@@ -10,6 +10,10 @@ use super::counters::Counters;
 use super::host::Disk;
 use super::{IDLE, Job, SHARE_READ_NS, Target, totals};
 
+/// Each event is a descriptor for each thread that is already running, and the recorder needs most of those.
+const MOST_THREADS_FOR_A_TREE: usize = 64;
+const MOST_THREADS: usize = 512;
+
 pub(crate) struct Companion {
     plan: Plan,
     counters: Counters,
@@ -24,7 +28,7 @@ impl Companion {
             return None;
         }
         let machine = Machine::read_cores(&Disk);
-        let first = *threads.first().filter(|_| machine.has_core_pmu)?;
+        let first = *threads.first().filter(|_| machine.has_core_pmu && threads.len() <= MOST_THREADS)?;
         let catalog = Catalog::builtin(&machine);
         let rights = Access::rights(&Target::Processes(vec![first])).map(|_| true);
         Self::with(&Access::new(Encoder::new(&machine, &catalog), &rights), threads, starts_at_exec)
@@ -34,7 +38,12 @@ impl Companion {
         access.counts_instructions().ok()?;
         // Pinned, the instructions are exact however many groups the tree takes.
         let events = vec!["instructions:uD".into()];
-        let request = Request { events, usual_events: vec!["cycles".into()], level: 2, ..Request::default() };
+        let request = Request {
+            events,
+            usual_events: vec!["cycles".into()],
+            level: if threads.len() <= MOST_THREADS_FOR_A_TREE { 2 } else { 0 },
+            ..Request::default()
+        };
         let plan = access.plan(&request, &Job::new(Target::Command, Vec::new())).ok()?;
         let mut counters = Counters::new(plan.groups.iter().cloned().enumerate());
         for tid in threads {

@@ -7,7 +7,7 @@ use crate::catalog::{Catalog, EventDefinition};
 use crate::device::{Alias, Pmu};
 use crate::files::{Files, integer};
 use crate::schedule::Needs;
-use crate::{Error, Machine, similar};
+use crate::{Error, Machine};
 
 #[derive(Clone, Copy)]
 pub struct Encoder<'a> {
@@ -54,41 +54,6 @@ impl<'a> Encoder<'a> {
     /// One event, on every PMU that has it. Of the core PMUs, only `core` is considered if it is given.
     pub fn event(&self, text: &str, core: Option<&str>) -> Result<Vec<Event>, Error> {
         self.encode(&syntax::parse(text)?, core)
-    }
-
-    /// Stands for an event of another machine that no catalog here knows, so that formulas can still name it.
-    pub(crate) fn by_name_alone(&self, text: &str, core: &str) -> Event {
-        let spec = syntax::parse(text).unwrap_or(Spec { head: text.into(), ..Spec::default() });
-        let head = spec.head.to_lowercase();
-        let names_core = spec.has_slashes && (head.starts_with("cpu") || head.starts_with("armv"));
-        let pmu = match head.strip_prefix("uncore_").unwrap_or(&head) {
-            "cpu_core" | "cpu_atom" | "cpu_lowpower" if core != "cpu" => &head,
-            other if spec.has_slashes && !names_core => other,
-            _ => core,
-        };
-        let terms = spec.terms.iter().map(|(term, value)| match value.as_deref().and_then(integer) {
-            Some(number) => format!("{term}={number}"),
-            None => term.to_lowercase(),
-        });
-        let parts: Vec<_> = (!spec.has_slashes).then(|| head.clone()).into_iter().chain(terms).collect();
-        let is_core = names_core || !spec.has_slashes && !head.contains(':') && !head.starts_with("unc_");
-        let mut event = Event {
-            name: text.into(),
-            identity: format!("{pmu}/{}", parts.join(",")),
-            pmu: pmu.into(),
-            counter: if is_core {
-                Counter::Core
-            } else if head.contains(':') {
-                Counter::Kernel
-            } else {
-                Counter::Other
-            },
-            scale: 1.0,
-            ..Event::default()
-        };
-        // A precise level that is too high is of no concern here.
-        let _ = modifiers::apply(&spec.modifiers, None, &mut event);
-        event
     }
 
     /// The kernel takes a group only from one PMU, and top-down shares only behind `slots`.
@@ -287,37 +252,5 @@ impl<'a> Encoder<'a> {
                 generic::with_code(pmu.cpu_id.vendor(), config[0]).map(|generic| generic.name.as_str());
             event.needs = Needs::of_code(pmu, &config, &alike, self.machine.smt);
         }
-    }
-
-    /// Bits of a unit mask that are each defined need not add up to anything when they are combined.
-    fn undefined_combination(&self, event: &Event) -> Option<String> {
-        let pmu = self.machine.cores().find(|pmu| pmu.name == event.pmu && pmu.kind == event.attr.kind)?;
-        let core = self.catalog.core(&pmu.name).filter(|core| core.is_complete)?;
-        let (code, umask) = (pmu.term("event", &event.attr.config), pmu.term("umask", &event.attr.config));
-        let family: Vec<_> = core.events.values().filter(|known| known.code().0 == code).collect();
-        let is_kernels = pmu
-            .aliases
-            .values()
-            .any(|alias| alias.terms.starts_with(&format!("event={code:#04x},umask={umask:#x}")));
-        if family.is_empty() || is_kernels || family.iter().any(|known| known.code().1 == umask) {
-            return None;
-        }
-        let parts = family.iter().filter(|known| known.code().1 & umask != 0 && known.code().1 & !umask == 0);
-        let parts: Vec<_> = parts.map(|known| known.name.as_str()).take(4).collect();
-        let advice =
-            if parts.is_empty() { String::new() } else { format!(" Count {} apart.", parts.join(", ")) };
-        Some(format!(
-            "{}: the vendor defines no sub-event {umask:#x} of event {code:#x}, so the count may mean nothing.{advice}",
-            event.name
-        ))
-    }
-
-    fn with_suggestions(&self, mut error: Error) -> Error {
-        if let Error::UnknownEvent { name, close, is_pmu, .. } = &mut error {
-            let listed = self.listing();
-            let pmus = self.machine.pmus.iter().filter(|_| *is_pmu).map(Pmu::family);
-            *close = similar(name, listed.iter().map(|event| event.name.as_str()).chain(pmus));
-        }
-        error
     }
 }

@@ -1,6 +1,8 @@
 //! From perf's syntax to the fields of `perf_event_attr`.
 
+mod advice;
 mod encoder;
+mod foreign;
 pub(crate) mod generic;
 mod listing;
 mod modifiers;
