@@ -13,7 +13,7 @@ use step::Step;
 
 use crate::catalog::{Core, Metric, Place, plain_name};
 use crate::device::Pmu;
-use crate::{Counter, Encoder, Error, Event, similar};
+use crate::{Counter, Encoder, Error, Event, Run, similar};
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
@@ -74,6 +74,16 @@ enum Want {
 }
 
 impl Request {
+    /// Adds the children of each bottleneck in `runs` that has some unmeasured, and returns those bottlenecks.
+    pub fn deepen(&mut self, runs: &[Run]) -> Vec<String> {
+        let nodes =
+            runs.iter().flat_map(|run| &run.figures).filter(|node| node.is_bottleneck && node.has_children);
+        let open = nodes.filter(|node| node.level >= self.level && !self.expanded.contains(&node.name));
+        let names: Vec<_> = open.map(|node| node.name.clone()).collect();
+        self.expanded.extend(names.iter().cloned());
+        names
+    }
+
     fn names(&self, metric: &Metric) -> bool {
         self.metrics.iter().any(|name| is_called(metric, name))
     }
@@ -87,6 +97,7 @@ impl Request {
             0 if metric.layer == 0 || is_saved && self.metrics.is_empty() => Some(Want::IfFree),
             0 => None,
             level if level <= self.level || is_expanded => Some(Want::IfAvailable),
+            1 => Some(Want::IfFree),
             _ => None,
         }
     }
@@ -135,9 +146,11 @@ impl Study {
     ) -> Self {
         let mut compiler = compile::Compiler::new(encoder, core, pmu, setting, available);
         let metrics = core.metrics();
+        let mut has_stand_in = false;
         let recipe = |metric: &Metric| {
             let want = request.want(metric, encoder.machine.is_elsewhere())?;
             let step = compiler.metric(metric);
+            has_stand_in |= compiler.has_stand_in && want != Want::IfFree;
             let has_children = metrics.iter().any(|other| other.place == Place::Under(metric.name.clone()));
             let sample_events =
                 metric.sample_events.iter().filter_map(|name| compiler.sample_event(name)).collect();
@@ -156,7 +169,7 @@ impl Study {
         let roots = metrics.iter().filter(|metric| metric.level == 1).count();
         Self {
             roots,
-            has_stand_in: compiler.has_stand_in,
+            has_stand_in,
             pmu: encoder.machine.is_hybrid().then(|| pmu.name.clone()),
             terms: compiler.terms,
             recipes,

@@ -148,7 +148,8 @@ pub(super) fn function_section(overview: &Overview, limit: Option<usize>, style:
     }
     let top_share =
         |figures: &EventFigures| figures.counts.iter().map(|count| count.share).fold(0.0, f64::max);
-    let mut rows: Vec<_> = overview.functions.iter().filter(|row| top_share(&row.events) >= NOTABLE_SHARE).collect();
+    let mut rows: Vec<_> =
+        overview.functions.iter().filter(|row| top_share(&row.events) >= NOTABLE_SHARE).collect();
     rows.sort_by(|a, b| top_share(&b.events).total_cmp(&top_share(&a.events)));
     rows.truncate(limit.unwrap_or(SECTION_ROWS));
     let columns = EventColumns::fitting(

@@ -5,7 +5,7 @@ use whyslow_profile::Target;
 
 use super::grid::{Grid, Kind};
 use super::text::{self, Paint, cut_end, duration, percent, printable, width};
-use super::{Style, events, traces};
+use super::{Style, counted, events, traces};
 
 /// With the prompt below it, this fills the smallest usual terminal.
 const SCREEN_LINES: usize = 23;
@@ -89,8 +89,9 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
     };
     [title + &style.paint(Paint::Faint, &about), time]
         .into_iter()
-        .chain(traces::headline(overview))
+        .chain(counted::instructions(overview).or_else(|| traces::headline(overview)))
         .chain(events::headline(overview, style))
+        .chain(overview.counts.as_ref().and_then(counted::topdown))
         .collect()
 }
 
