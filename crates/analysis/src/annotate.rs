@@ -8,8 +8,8 @@ use crate::loops::{Loop, loops};
 use crate::topdown::{Breakdown, HotLoop};
 use crate::traces::{MissCounts, Modelling, Spot, Traces};
 use crate::{
-    AccessRow, BranchRow, Error, Estimate, Mix, Selection, Site, SourcePosition, Throughput, heaviest_first,
-    share,
+    AccessRow, BranchRow, Error, Estimate, EventFigures, Mix, SampledInstruction, Selection, Site,
+    SourcePosition, Throughput, heaviest_first, sampled, share,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +25,9 @@ pub struct Annotation<'a> {
     pub mix: Option<Mix>,
     pub topdown: Option<Breakdown>,
     pub hot_loops: Vec<HotLoop<'a>>,
+    /// The event that shares are of, unless they are of CPU time.
+    pub lead: Option<&'a whyslow_profile::Event>,
+    pub events: EventFigures<'a>,
     pub notes: Vec<String>,
 }
 
@@ -49,6 +52,7 @@ pub struct AnnotatedInstruction<'a> {
     pub branch: Option<BranchRow<'a>>,
     pub accesses: Vec<AccessRow<'a>>,
     pub modelled: Option<ModelledEvents<'a>>,
+    pub sampled: SampledInstruction<'a>,
 }
 
 /// What the model has one execution of an instruction do, on average.
@@ -110,6 +114,10 @@ pub fn annotate<'a>(selection: &Selection<'a>, name: &str) -> Result<Annotation<
     add_line_shares(&mut listings);
     let traces = Traces::new(selection);
     traces.iter().for_each(|traces| add_traces(&mut listings, traces, function));
+    let (events, mut sampled) = sampled::by_instruction(selection, function).unwrap_or_default();
+    for instruction in listings.iter_mut().flat_map(|listing| &mut listing.instructions) {
+        instruction.sampled = sampled.remove(&instruction.address).unwrap_or_default();
+    }
 
     let modelling = traces.as_ref().and_then(Modelling::new);
     let topdown = modelling.as_ref().and_then(|known| Some(known.divisions.get(&Some(function))?.breakdown));
@@ -128,7 +136,7 @@ pub fn annotate<'a>(selection: &Selection<'a>, name: &str) -> Result<Annotation<
     }
 
     let own_name = &selection.function(function).name;
-    let mut notes = Vec::new();
+    let mut notes = sampled::skid_notes(selection, function);
     if wanted.binary_search(&function).is_err() {
         notes.push(format!("{name} was inlined into {own_name}, which is shown."));
     }
@@ -157,6 +165,8 @@ pub fn annotate<'a>(selection: &Selection<'a>, name: &str) -> Result<Annotation<
         topdown,
         hot_loops,
         mix: traces.as_ref().map(|traces| traces.mix_of(Some(function), usize::MAX)),
+        lead: selection.lead,
+        events,
         notes,
     })
 }
@@ -190,6 +200,7 @@ fn listing<'a>(selection: &Selection<'a>, code: &'a Code, share_at: impl Fn(u64)
             branch: None,
             accesses: Vec::new(),
             modelled: None,
+            sampled: SampledInstruction::default(),
         }
     };
     Listing { instructions: decoded.into_iter().zip(shares).map(annotate).collect(), loops }

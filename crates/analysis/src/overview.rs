@@ -19,11 +19,14 @@ pub struct Overview<'a> {
     pub waits: Result<Vec<WaitRow<'a>>, &'static str>,
     /// Of the selected threads and times, or why it is not known.
     pub throughput: Result<Throughput, String>,
+    /// From hardware counters, which take precedence over estimates.
+    pub counts: Option<crate::Counts<'a>>,
     pub clock_hz: Option<Estimate>,
     pub bursts: Option<BurstStatistics<'a>>,
     /// Or why there is none.
     pub topdown: Result<TopDown<'a>, String>,
     pub findings: Findings<'a>,
+    pub events: Option<crate::Events<'a>>,
     pub warnings: Vec<String>,
 }
 
@@ -31,6 +34,9 @@ pub struct Overview<'a> {
 pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<'a> {
     let summary = summary::summary(selection);
     let waits = match (summary.totals.waits_measured, selection.has_all_code()) {
+        (false, _) if summary.run.sampler() == whyslow_profile::Sampler::PerfData => {
+            Err("A perf.data file does not show waiting.")
+        }
         (false, _) => Err("Waiting is not measured system-wide; record a command, -p or --cgroup for it."),
         (_, false) => Err("Waiting is left out when filtering by module or name."),
         _ => Ok(waits::waits(selection)),
@@ -65,8 +71,10 @@ pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<
         kernel: kernel::kernel_time(selection),
         waits,
         throughput,
+        counts: crate::counted::counts(selection),
         clock_hz: traces.as_ref().and_then(|traces| traces.clock_hz),
         bursts: traces.as_ref().map(Traces::statistics),
+        events: crate::sampled::Columns::new(selection).map(|columns| columns.overview()),
         warnings,
         summary,
     }

@@ -1,7 +1,7 @@
 //! The figures for the whole run, and for each thread.
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Run, SampleMode, Totals, WaitKind};
+use whyslow_profile::{Event, Run, SampleMode, Totals, WaitKind};
 
 use crate::{Selection, Throughput, share};
 
@@ -12,6 +12,10 @@ const OVERLAP_BIN_NS: u64 = 10_000_000;
 pub struct Summary<'a> {
     pub run: &'a Run,
     pub totals: &'a Totals,
+    /// The event that shares and `samples` are of, unless they are the timer's.
+    pub lead: Option<&'a Event>,
+    /// Whether the samples tell CPU time. If not, the times below are the kernel's count of it, or 0.
+    pub weighs_time: bool,
     /// Without the pauses.
     pub wall_ns: u64,
     /// By how much lookahead delayed the program.
@@ -59,17 +63,21 @@ pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
     let paused_ns =
         profile.delays.iter().filter(|delay| range.contains(&delay.time_ns)).map(|delay| delay.lost_ns).sum();
     let wall_ns = range.end.min(totals.wall_ns).saturating_sub(range.start).saturating_sub(paused_ns);
-    let kernel_ns: u64 = selection
-        .samples
-        .iter()
-        .filter(|sample| sample.mode == SampleMode::Kernel)
-        .map(|sample| sample.weight_ns)
-        .sum();
+    let [user_ns, kernel_ns] = [SampleMode::User, SampleMode::Kernel].map(|mode| {
+        let busy =
+            selection.samples.iter().filter(|sample| sample.mode == mode && !selection.is_idle(sample));
+        busy.map(|sample| sample.weight_ns).sum::<u64>()
+    });
+    let weighs_time = selection.weighs_time();
     // The kernel's count is exact, but misses processes that nobody waited for.
     let counted = totals.user_ns.zip(totals.system_ns).filter(|(user_ns, system_ns)| {
-        selection.is_everything() && (user_ns + system_ns) as f64 >= selection.total_ns as f64 * 0.95
+        selection.is_everything()
+            && (!weighs_time || (user_ns + system_ns) as f64 >= selection.total_ns as f64 * 0.95)
     });
-    let (user_ns, system_ns) = counted.unwrap_or((selection.total_ns - kernel_ns, kernel_ns));
+    let sampled = weighs_time.then_some((user_ns, kernel_ns));
+    let (user_ns, system_ns) = counted.or(sampled).unwrap_or_default();
+    let sees_all_time =
+        |lead: &Event| weighs_time && !lead.excludes_kernel && !lead.excludes_user && profile.run.cpus > 0;
     let busy_ns = (user_ns + system_ns) as f64;
     let observed = || selection.samples.iter().filter(|sample| !sample.inferred);
     let (sum, squares) = observed()
@@ -78,11 +86,13 @@ pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
     Summary {
         run: &profile.run,
         totals,
+        lead: selection.lead,
+        weighs_time,
         wall_ns,
         paused_ns,
         user_ns,
         system_ns,
-        idle_ns: selection.has_all_code().then(|| {
+        idle_ns: (selection.has_all_code() && selection.lead.is_none_or(sees_all_time)).then(|| {
             wall_ns.saturating_sub(
                 (busy_ns * serial_share(selection).max(share(1, profile.run.cpus.into()))) as u64,
             )
@@ -97,7 +107,7 @@ pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
 /// The wall time in which some thread ran, as a share of the CPU time: 1 for a single thread.
 fn serial_share(selection: &Selection) -> f64 {
     let mut by_thread = FxHashMap::<_, u64>::default();
-    for sample in selection.samples.iter().filter(|sample| !sample.inferred) {
+    for sample in selection.samples.iter().filter(|sample| !sample.inferred && !selection.is_idle(sample)) {
         *by_thread.entry((sample.time_ns / OVERLAP_BIN_NS, sample.thread)).or_default() += sample.weight_ns;
     }
     let mut bins = FxHashMap::<u64, (u64, u64)>::default();

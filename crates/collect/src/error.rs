@@ -30,8 +30,23 @@ pub enum Error {
     BothRefused { perf: Obstacle, ptrace: Obstacle },
     #[error("cannot use the core parameters in {path}: {1}. Correct the file, or unset WHYSLOW_CORE", path = .0.display())]
     CoreParameters(PathBuf, String),
+    #[error("cannot sample that: {0}")]
+    BadEvent(whyslow_pmu::Error),
+    #[error("cannot sample `{event}`: {why}")]
+    EventRefused { event: String, why: String },
     #[error("cannot start recording: {0}")]
     System(#[from] io::Error),
+}
+
+impl Error {
+    pub(crate) fn exec(command: &[std::ffi::OsString], error: io::Error) -> Self {
+        let name = command[0].to_string_lossy().into_owned();
+        if error.kind() == io::ErrorKind::NotFound {
+            Self::CommandNotFound(name)
+        } else {
+            Self::NotExecutable(name, error)
+        }
+    }
 }
 
 fn not_found_hint(command: &str) -> String {

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use whyslow_sys::Pid;
 
+use crate::EventChoice;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scope {
     /// The command, with its threads and descendants.
@@ -38,12 +40,15 @@ pub struct Options {
     pub lookahead_percent: f64,
     /// Further folders laid out like /usr/lib/debug.
     pub debug_folders: Vec<PathBuf>,
+    pub events: EventChoice,
 }
 
 /// Hears how a recording is going.
 pub trait Observer {
     /// Before anything is done to a process that we did not start.
     fn will_pause(&mut self, percent: f64);
+    /// When the command has its id, and has yet to call exec.
+    fn launching(&mut self, _pid: Pid) {}
     /// Several times a second while recording.
     fn recording(&mut self, elapsed_ns: u64, samples: u64);
     /// Several times a second afterwards, while `step` is holding things up.
@@ -56,6 +61,11 @@ impl Options {
     /// one that they inherited.
     pub(crate) fn period_ns(&self) -> u64 {
         detuned_period_ns(self.frequency_hz)
+    }
+
+    /// Events that the user names take the timer's place, as they do in perf.
+    pub(crate) fn has_timer(&self) -> bool {
+        !self.events.is_explicit()
     }
 }
 

@@ -13,18 +13,20 @@ use whyslow_sys::{Pid, cgroup, clock, own_process, perf, procfs};
 
 use crate::bursts::{self, Bursts};
 use crate::capabilities::{self, Allowed};
+use crate::counting::Companion;
 use crate::naming::NamingThread;
 use crate::output::Output;
 use crate::session::{Recording, Session};
 use crate::stacks::Recorder;
 use crate::store::{Store, WriterThread};
-use crate::timer::{Buffers, Timer};
+use crate::timer::{Buffers, EventsRequest, Timer};
 use crate::watch::{Discovery, Roots, Watcher};
 use crate::{Error, Observer, Options, SamplerChoice, Scope};
 
 /// Records until the command or the processes end, the duration is up, or we are asked to stop.
 pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recording, Error> {
     let roots = find_roots(&options.scope)?;
+    let events = EventsRequest::new(options)?;
     let output_error = |error: io::Error| Error::Output(options.output.clone(), error);
     let mut output = Output::create(&options.output).map_err(output_error)?;
     // First, so that it inherits nothing that we change below.
@@ -58,17 +60,19 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     };
     let core = match &may_stop {
         _ if options.scope == Scope::System => Err("lookahead is off for the whole system".into()),
+        _ if !options.has_timer() => Err("lookahead is off when events are chosen with -e".into()),
         _ if options.lookahead_percent == 0.0 => Err("lookahead was turned off".into()),
         _ if !cfg!(target_arch = "x86_64") => Err("lookahead is unavailable on this processor".into()),
         Err(obstacle) => Err(format!("lookahead needs ptrace, and {obstacle}")),
         Ok(()) => Ok(bursts::core()?),
     };
     let store = Store::default();
-    let (sampler, mut timer) = choose_sampler(options, &perf_scopes, &may_stop, &store)?;
+    let (sampler, mut timer) = choose_sampler(options, &events, &perf_scopes, &may_stop, &store)?;
 
     store.pending().facts.run = Some(describe(options, sampler));
     let writer = WriterThread::start(output.file().try_clone()?, store.clone()).map_err(output_error)?;
     let mut recorder = Recorder::new(store.clone(), NamingThread::start(store.clone())?, options);
+    recorder.tasks.keeps_data = timer.as_ref().is_some_and(Timer::samples_data_addresses);
     if options.scope == Scope::Command {
         own_process::adopt_orphans();
     } else {
@@ -86,16 +90,31 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     if bursts.is_ok() && options.scope != Scope::Command {
         observer.will_pause(options.lookahead_percent);
     }
+    let counted: Vec<_> = match &child {
+        Some(child) if options.scope == Scope::Command => vec![child.pid()],
+        // A process that joins a cgroup later would be missed.
+        _ if cgroup_folder.is_some() => Vec::new(),
+        _ => threads.iter().map(|(_, tid)| *tid).collect(),
+    };
+    // Events that the user names get the counters to themselves.
+    let counts = options.events.is_automatic && options.has_timer();
+    let companion = counts
+        .then(|| Companion::open(&counted, options.scope == Scope::Command && options.delay_ns == 0))
+        .flatten();
+    child.iter().for_each(|child| observer.launching(child.pid()));
     own_process::wake_promptly();
     let start_ns = clock::now_ns();
-    let command = child.map(HeldChild::release).transpose().map_err(|error| exec_error(options, error))?;
+    let command =
+        child.map(HeldChild::release).transpose().map_err(|error| Error::exec(&options.command, error))?;
     let published = output.publish();
 
     recorder.origin_ns = start_ns + options.delay_ns;
+    // Kernel time is what the timer's samples leave over, so without them the watcher must not look for it.
+    let sampler = if options.has_timer() { sampler } else { Sampler::Perf };
     let watcher = discovery
         .map(|discovery| Watcher::new(discovery, sampler, options.period_ns(), may_stop.is_ok(), file_limit));
     let session = Session::new(options, recorder, timer, watcher, bursts, command);
-    let command = session.run(signals, || published.is_err() || writer.has_failed(), observer);
+    let command = session.run(signals, companion, || published.is_err() || writer.has_failed(), observer);
     let file = published.and_then(|()| writer.finish()).and_then(|()| output.keep()).map_err(output_error);
     Ok(Recording { file, command })
 }
@@ -129,11 +148,12 @@ fn open_timer<'a>(
     options: &Options,
     scopes: &[perf::Scope<'a>],
 ) -> Result<(Buffers, perf::Scope<'a>, Allowed), Obstacle> {
+    let period_ns = if options.has_timer() { options.period_ns() } else { 0 };
     let open = |scope: &perf::Scope<'a>| {
         let in_kernel = capabilities::timer(*scope, true);
         in_kernel.clone().or_else(|_| capabilities::timer(*scope, false))?;
         Ok((
-            Buffers::open(options.period_ns(), in_kernel.is_ok(), options.scope == Scope::Command, *scope)?,
+            Buffers::open(period_ns, in_kernel.is_ok(), options.scope == Scope::Command, *scope)?,
             *scope,
             in_kernel,
         ))
@@ -145,11 +165,13 @@ fn open_timer<'a>(
 /// Also says, in the profile, what is lacking and how to get it.
 fn choose_sampler(
     options: &Options,
+    events: &EventsRequest,
     scopes: &[perf::Scope],
     may_stop: &Allowed,
     store: &Store,
 ) -> Result<(Sampler, Option<Timer>), Error> {
-    let can_use_stops = options.sampler != SamplerChoice::Perf && options.scope != Scope::System;
+    let can_use_stops =
+        options.sampler != SamplerChoice::Perf && options.scope != Scope::System && options.has_timer();
     if options.sampler == SamplerChoice::Ptrace && can_use_stops {
         return may_stop.clone().map(|()| (Sampler::Ptrace, None)).map_err(Error::PtraceRefused);
     }
@@ -167,10 +189,9 @@ fn choose_sampler(
                 store
                     .warn("Kernel functions have no names; run `sudo sysctl kernel.kptr_restrict=0`.".into());
             }
-            Ok((
-                if in_kernel.is_ok() { Sampler::Perf } else { Sampler::PerfUser },
-                Some(Timer::start(buffers, scope)?),
-            ))
+            let mut timer = Timer::start(buffers, scope)?;
+            timer.add_events(events, scope, store)?;
+            Ok((if in_kernel.is_ok() { Sampler::Perf } else { Sampler::PerfUser }, Some(timer)))
         }
         (Err(perf), _) if !can_use_stops => Err(Error::PerfRefused(perf)),
         (Err(perf), Err(ptrace)) if perf == *ptrace => Err(Error::PerfRefused(perf)),
@@ -204,15 +225,6 @@ fn attach(threads: &[(Pid, Pid)], mut timer: Option<&mut Timer>, recorder: &mut 
             refusals.len(),
             threads.len()
         ));
-    }
-}
-
-fn exec_error(options: &Options, error: io::Error) -> Error {
-    let name = options.command[0].to_string_lossy().into_owned();
-    if error.kind() == io::ErrorKind::NotFound {
-        Error::CommandNotFound(name)
-    } else {
-        Error::NotExecutable(name, error)
     }
 }
 

@@ -2,6 +2,9 @@
 #![forbid(unsafe_code)]
 
 mod chunk;
+mod counted;
+mod event_columns;
+mod events;
 mod facts;
 mod model;
 mod profile;
@@ -10,6 +13,8 @@ mod samples;
 mod traces;
 mod writer;
 
+pub use counted::{CoreCounts, Counted, CountedNode};
+pub use events::*;
 pub use facts::*;
 pub use model::*;
 pub use profile::{Batch, Profile};

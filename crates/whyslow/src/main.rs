@@ -1,6 +1,7 @@
 //! The command line.
 #![forbid(unsafe_code)]
 
+mod catalogs;
 mod commands;
 mod console;
 mod failure;
@@ -11,7 +12,7 @@ mod units;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{annotate, doctor, explain, record, report};
+use commands::{annotate, doctor, events, explain, record, report, stat};
 
 /// Says where a program's time goes, why, and what to change, down to the line.
 ///
@@ -43,12 +44,17 @@ enum Command {
     Annotate(annotate::Args),
     /// Teach a cause of slowness, with a before and an after
     Explain(explain::Args),
+    /// Count events, and work out ratios and the top-down tree
+    Stat(Box<stat::Args>),
+    /// List events and metrics, or install the vendors' catalogs
+    #[command(subcommand)]
+    Events(events::Command),
     /// Say what works on this machine, and how to enable the rest
     Doctor(doctor::Args),
 }
 
 /// These never run a program of that name, so that a script keeps its meaning when they become commands.
-const RESERVED: [&str; 6] = ["bench", "calls", "diff", "events", "export", "stat"];
+const RESERVED: [&str; 4] = ["bench", "calls", "diff", "export"];
 
 fn main() -> ExitCode {
     let result = match std::env::args_os()
@@ -70,6 +76,8 @@ fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {
         Some(Command::Report(args)) => report::run(args),
         Some(Command::Annotate(args)) => annotate::run(args),
         Some(Command::Explain(args)) => explain::run(&args),
+        Some(Command::Stat(args)) => stat::run(&args),
+        Some(Command::Events(command)) => events::run(&command),
         Some(Command::Doctor(args)) => doctor::run(&args),
     }
 }

@@ -5,8 +5,12 @@ mod accuracy;
 mod bench;
 mod compare;
 mod counts;
+mod encodings;
 mod findings;
+mod guest;
 mod latencies;
+mod perf_data;
+mod sampling;
 mod scoreboard;
 mod server;
 mod throughput;
@@ -31,6 +35,12 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   planted     a finding in a loaded server, with -p
   server      lookahead on a loaded server (needs Redis)
   bench       overhead, latency, size and memory beside perf (needs perf, python3, GNU time)
+  encodings   event encodings against perf's and libpfm4's (needs both, and the shared test data)
+  guest       counting on an emulated PMU (needs qemu-system-arm, gcc-aarch64-linux-gnu, Rust for AArch64)
+  guest-sh    runs a shell command in an emulated AArch64 guest: guest-sh COMMAND [TESTKIT_PROGRAM...]
+  perf-data   reading perf.data beside perf: shares, mispredicts and stacks (needs perf, python3)
+  perf-speed  reading a million samples beside perf (needs perf, python3, GNU time)
+  sampling    live sampling on cycles, in an emulated guest (needs QEMU and a cross compiler)
   toolchains  the tests that need g++, clang, lld, Go, binutils and xz";
 
 fn root() -> PathBuf {
@@ -88,6 +98,19 @@ fn main() -> ExitCode {
         Some("planted") => findings::server(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("server") => server::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("bench") => bench::run(&release_binary(), runs(11), &mut board),
+        Some("encodings") => encodings::run(&mut board),
+        Some("guest") => guest::counting::run(&mut board),
+        Some("guest-sh") if args.len() > 1 => {
+            guest::shell(&args[1], &args[2..]);
+            return ExitCode::SUCCESS;
+        }
+        Some("perf-data") => {
+            let workshop = Workshop::new(release_binary());
+            perf_data::real_files(&workshop, &mut board);
+            perf_data::stacks(&workshop, &mut board);
+        }
+        Some("perf-speed") => perf_data::speed(&release_binary(), runs(3), &mut board),
+        Some("sampling") => sampling::run(&mut board),
         Some("toolchains") => {
             let status =
                 cargo().args(["test", "--package", "whyslow", "--test", "cli", "--", "--ignored"]).status();

@@ -1,5 +1,8 @@
 //! The JSON that scripts read. Keys are added, and never renamed or dropped; `docs/json.md` lists them.
 
+mod counted;
+mod events;
+mod sampled;
 mod topdown;
 mod traces;
 
@@ -63,6 +66,7 @@ pub fn report(
                 Sampler::Perf => "perf",
                 Sampler::PerfUser => "perf-user",
                 Sampler::Ptrace => "ptrace",
+                Sampler::PerfData => "perf.data",
             },
         },
         "functions": Json::from_iter(overview.functions.iter().map(|row| topdown::with_function(function(row), overview.topdown_of(row)))),
@@ -72,6 +76,7 @@ pub fn report(
         "instructions": traces::estimate(throughput.map(|known| known.instructions)),
         "ipc": traces::estimate(throughput.and_then(|known| known.ipc)),
         "clock_hz": traces::estimate(overview.clock_hz),
+        "counters": null,
         "lookahead": overview.bursts.as_ref().map(traces::statistics),
         "topdown": overview.topdown.as_ref().ok().map(topdown::run),
         "findings": overview.findings.list.as_ref().map(|list| Json::from_iter(list.iter().map(finding))),
@@ -79,6 +84,8 @@ pub fn report(
         "calls": null,
         "warnings": warnings,
     });
+    events::amend_report(&mut report, overview);
+    overview.counts.iter().for_each(|counts| counted::prefer(counts, &mut report));
     if let Some(table) = table {
         report["by"] = table.keys.iter().map(|key| key.name()).collect();
         report["rows"] = table.rows.iter().map(|row| table_row(table, row)).collect();
@@ -95,10 +102,21 @@ pub fn report(
         });
         report[key] = nodes.collect();
     }
-    if let Some((key, value)) = view.map(traces::view) {
+    for (key, value) in view.into_iter().flat_map(traces::view) {
         report[key] = value;
     }
     report
+}
+
+/// The report's `instructions` and `topdown`, for `stat`.
+pub(crate) fn estimates(overview: &Overview, warnings: &mut Vec<String>) -> (Json, Json) {
+    let mut report = report(overview, None, None, None);
+    let is_about_them =
+        |warning: &&str| warning.starts_with("instructions") || warning.starts_with("topdown");
+    let own =
+        report["warnings"].as_array().into_iter().flatten().filter_map(Json::as_str).filter(is_about_them);
+    warnings.extend(own.map(str::to_owned));
+    (report["instructions"].take(), report["topdown"].take())
 }
 
 fn run(summary: &Summary) -> Json {
@@ -153,7 +171,7 @@ fn function(row: &FunctionRow) -> Json {
         "main_caller": row.main_caller,
         "inlined": Json::from_iter(row.inlined.iter().map(|(name, share)| json!({"name": name, "self_share": share}))),
     });
-    traces::with_throughput(fields, row.throughput)
+    events::with_figures(traces::with_throughput(fields, row.throughput), &row.events)
 }
 
 fn wait(row: &WaitRow) -> Json {
@@ -175,9 +193,13 @@ fn table_row(table: &Table, row: &TableRow) -> Json {
         Value::Unknown => Json::Null,
     };
     let keys = table.keys.iter().zip(&row.values).map(|(key, entry)| (key.name(), value(entry)));
-    let figures =
-        [("share", json!(row.share)), ("cpu_s", json!(seconds(row.cpu_ns))), ("samples", json!(row.samples))];
-    Json::Object(Map::from_iter(keys.chain(figures).map(|(key, value)| (key.to_owned(), value))))
+    let figures = [
+        ("share", json!(row.share)),
+        ("cpu_s", json!(row.cpu_ns.map(seconds))),
+        ("samples", json!(row.samples)),
+    ];
+    let fields = Map::from_iter(keys.chain(figures).map(|(key, value)| (key.to_owned(), value)));
+    events::with_figures(fields.into(), &row.events)
 }
 
 pub fn annotation(annotation: &Annotation) -> Json {
@@ -188,7 +210,7 @@ pub fn annotation(annotation: &Annotation) -> Json {
             "modelled": instruction.modelled.as_ref().map(topdown::events),
             "branch": instruction.branch.as_ref().map(traces::branch),
             "accesses": Json::from_iter(instruction.accesses.iter().map(traces::access))});
-        at(fields, instruction.position.as_ref())
+        at(sampled::with_instruction(fields, &instruction.sampled), instruction.position.as_ref())
     });
     let loops = |listing: &Listing| -> Vec<Json> {
         let address_of = |index: &usize| address(listing.instructions[*index].address);
@@ -196,7 +218,7 @@ pub fn annotation(annotation: &Annotation) -> Json {
     };
     json!({
         "schema": SCHEMA, "name": annotation.name, "module": annotation.module, "self_share": annotation.self_share,
-        "samples": annotation.samples, "totals": traces::with_throughput(json!({}), annotation.throughput),
+        "samples": annotation.samples, "totals": events::with_figures(traces::with_throughput(json!({}), annotation.throughput), &annotation.events),
         "mix": annotation.mix.as_ref().map(traces::mix), "instructions": Json::from_iter(instructions),
         "topdown": annotation.topdown.as_ref().map(topdown::breakdown),
         "hot_loops": Json::from_iter(annotation.hot_loops.iter().map(topdown::hot_loop)),

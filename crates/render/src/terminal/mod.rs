@@ -1,11 +1,15 @@
 //! Reports as text. Every string that comes from a profile passes through `text::printable`.
 
 mod annotation;
+mod counted;
+mod events;
 mod findings;
 mod grid;
 mod lessons;
 mod names;
 mod overview;
+mod sampled;
+mod stat;
 mod text;
 mod topdown;
 mod traces;
@@ -14,6 +18,7 @@ mod views;
 pub use annotation::annotation;
 pub use lessons::{causes, lesson};
 pub use overview::{all_findings, overview};
+pub use stat::StatView;
 pub use text::{Paint, printable};
 pub use topdown::topdown;
 pub use traces::traces;

@@ -5,7 +5,7 @@ use whyslow_profile::Target;
 
 use super::grid::{Grid, Kind};
 use super::text::{self, Paint, cut_end, duration, percent, printable, width};
-use super::{Style, findings, topdown, traces};
+use super::{Style, counted, events, findings, topdown, traces};
 
 /// With the prompt below it, this fills the smallest usual terminal.
 const SCREEN_LINES: usize = 23;
@@ -22,12 +22,13 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
     let kernel = if has_shares { kernel_section(&overview.kernel, style) } else { Vec::new() };
     let waits = wait_section(overview.waits.as_deref().unwrap_or_default(), summary, style);
     let findings = findings::findings(&overview.findings, SHOWN_FINDINGS, style);
+    let events = events::function_section(overview, limit, style);
     let mut footer = notes(&overview.warnings, style);
     footer.extend(has_shares.then(|| style.paint(Paint::Faint, &cut_end(&printable(hint), style.columns))));
 
     let wrapped_warnings: usize =
         overview.warnings.iter().map(|warning| (width(warning) + 5) / style.columns).sum();
-    let used = [&header(overview, style), &findings, &kernel, &waits, &footer]
+    let used = [&header(overview, style), &findings, &events, &kernel, &waits, &footer]
         .iter()
         .filter(|section| !section.is_empty())
         .map(|section| section.len() + 1)
@@ -39,7 +40,7 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
         &overview.functions.iter().take(count).filter(is_shown).collect::<Vec<_>>(),
         style,
     );
-    join([header(overview, style), findings, functions, kernel, waits, footer])
+    join([header(overview, style), findings, functions, events, kernel, waits, footer])
 }
 
 pub fn all_findings(overview: &Overview, style: &Style) -> String {
@@ -76,9 +77,10 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
     };
     let selected = summary
         .selected_share
-        .map(|share| format!(" selected ({} of CPU time)", percent(share)))
+        .map(|share| format!(" selected ({} of {})", percent(share), events::measure(summary.lead)))
         .unwrap_or_default();
-    let about = format!("  {} samples{selected}{ending}", summary.samples);
+    let about =
+        format!("  {} samples{}{selected}{ending}", summary.samples, events::samples_of(summary.lead));
     let title =
         style.paint(Paint::Strong, &cut_end(&subject, style.columns.saturating_sub(width(&about)).max(12)));
     let time = match summary.wall_split() {
@@ -91,20 +93,22 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
                 summary.run.cpus
             )
         }
+        None if !summary.weighs_time => events::time_line(summary),
         None => format!(
             "{} of CPU time in {} of wall time",
             duration(summary.user_ns + summary.system_ns),
             duration(summary.wall_ns)
         ),
     };
-    let modelled = overview
-        .topdown
-        .iter()
-        .map(|known| cut_end(&format!("model: {}", topdown::headline(&known.run)), style.columns));
+    let modelled = || {
+        let known = overview.topdown.as_ref().ok()?;
+        Some(cut_end(&format!("model: {}", topdown::headline(&known.run)), style.columns))
+    };
     [title + &style.paint(Paint::Faint, &about), time]
         .into_iter()
-        .chain(traces::headline(overview))
-        .chain(modelled)
+        .chain(counted::instructions(overview).or_else(|| traces::headline(overview)))
+        .chain(events::headline(overview, style))
+        .chain(overview.counts.as_ref().and_then(counted::topdown).or_else(modelled))
         .collect()
 }
 

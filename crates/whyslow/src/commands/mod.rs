@@ -2,6 +2,9 @@
 
 pub mod annotate;
 pub mod doctor;
+pub mod events;
 pub mod explain;
 pub mod record;
 pub mod report;
+pub mod stat;
+mod verify;

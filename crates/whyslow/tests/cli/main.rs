@@ -4,10 +4,13 @@
 
 mod access;
 mod bad_input;
+mod events;
 mod lookahead;
+mod perf_data;
 mod recording;
 mod reports;
 mod stacks;
+mod stat;
 mod symbols;
 mod toolchains;
 
