@@ -26,7 +26,7 @@ mod warnings;
 pub use annotate::{AnnotatedInstruction, Annotation, Listing, ModelledEvents, annotate};
 pub use counted::Counts;
 pub use estimate::Estimate;
-pub use findings::{Finding, Findings};
+pub use findings::{Finding, Findings, causes};
 pub use functions::{FunctionRow, HotLine};
 pub use kernel::KernelRow;
 pub use loops::Loop;

@@ -74,6 +74,11 @@ enum Gain {
 
 type Rule = for<'a> fn(&Evidence<'_, 'a>) -> Vec<Draft<'a>>;
 
+/// The ids of the causes that can be found.
+pub fn causes() -> impl Iterator<Item = &'static str> {
+    rules::ALL.iter().map(|(cause, _)| *cause)
+}
+
 pub(crate) fn findings<'a>(
     selection: &Selection<'a>,
     summary: &Summary<'a>,

@@ -13,6 +13,7 @@ mod stacks;
 mod stat;
 mod symbols;
 mod toolchains;
+mod why;
 
 use std::process::Output;
 

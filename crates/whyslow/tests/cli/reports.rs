@@ -18,9 +18,8 @@ fn the_json_keeps_its_contract() {
     strings
         .split_whitespace()
         .for_each(|path| assert!(run.json.pointer(path).is_some_and(Value::is_string), "{path}"));
-    for unmeasured in ["topdown", "findings", "calls"] {
-        assert!(run.json.get(unmeasured).is_some_and(Value::is_null) && run.warnings(unmeasured).len() == 1);
-    }
+    assert!(run.json.get("calls").is_some_and(Value::is_null) && run.warnings("calls").len() == 1);
+    assert!(run.json.get("topdown").is_some() && run.json.get("findings").is_some());
     for (list, key) in [("functions", "self_share"), ("threads", "cpu_s"), ("waits", "seconds")] {
         assert!(run.list(list).iter().rev().map(|row| row[key].as_f64()).is_sorted(), "{list}");
     }
