@@ -27,7 +27,8 @@ pub struct Counts<'a> {
 
 /// `None` if nothing was counted, or if only a part of the profile is selected: the counts cannot be divided.
 pub fn counts<'a>(selection: &Selection<'a>) -> Option<Counts<'a>> {
-    Counts::of(selection.profile).filter(|_| *selection.filter == crate::Filter::default())
+    Counts::of(selection.profile)
+        .filter(|_| *selection.filter == crate::Filter::default() && selection.profile.unrecorded.is_empty())
 }
 
 impl<'a> Counts<'a> {

@@ -2,8 +2,10 @@
 #![forbid(unsafe_code)]
 
 mod annotate;
+mod calls;
 mod counted;
 mod estimate;
+mod explanation;
 mod findings;
 mod functions;
 mod kernel;
@@ -11,9 +13,11 @@ mod loops;
 mod overview;
 mod pauses;
 mod places;
+mod regions;
 mod sampled;
 mod selection;
 mod summary;
+mod system;
 mod table;
 #[cfg(test)]
 mod test_profile;
@@ -22,23 +26,28 @@ mod traces;
 mod tree;
 mod waits;
 mod warnings;
+mod windows;
 
 pub use annotate::{AnnotatedInstruction, Annotation, Listing, ModelledEvents, annotate};
+pub use calls::{CallPair, CallRow, CallStep, Calls, FunctionTimes};
 pub use counted::Counts;
 pub use estimate::Estimate;
+pub use explanation::Explanation;
 pub use findings::{Finding, Findings, causes};
 pub use functions::{FunctionRow, HotLine};
 pub use kernel::KernelRow;
 pub use loops::Loop;
 pub use overview::{Overview, overview};
 pub use places::{Place, SourcePosition};
+pub use regions::{RegionCounts, RegionRow, Tail, TailRow, check_regions};
 pub use sampled::{
     ContendedLine, EventCount, EventFigures, EventRatio, EventRow, Events, LatencyBand, LevelShare, LineUser,
     RecordedBlock, RecordedBranch, RecordedPath, RecordedTotals, SampledAccess, SampledInstruction,
     SampledMemory, SampledView, Service, Sharing, find_event,
 };
-pub use selection::{Filter, Selection};
+pub use selection::{Filter, Selection, matches};
 pub use summary::{Summary, ThreadRow};
+pub use system::{Activity, OutsideLimit, Phase, Point, Series, System, Unit, series};
 pub use table::{Key, Table, TableRow, Value, table};
 pub use topdown::{Breakdown, FunctionTopDown, HotLoop, Node, TopDown};
 pub use traces::MissCounts;
@@ -66,6 +75,8 @@ pub enum Error {
     NoSuchKind(String, String),
     #[error("the profile has no event `{0}`; it has {1}")]
     NoSuchEvent(String, String),
+    #[error("no region is called `{0}`. `whyslow report --regions` lists them")]
+    NoSuchRegion(String),
 }
 
 /// `part / whole`, or 0 where there is no whole.

@@ -27,11 +27,26 @@ pub struct Overview<'a> {
     pub topdown: Result<TopDown<'a>, String>,
     pub findings: Findings<'a>,
     pub events: Option<crate::Events<'a>>,
+    pub system: crate::System<'a>,
+    pub regions: Vec<crate::RegionRow<'a>>,
+    /// Only in a profile from `whyslow calls`.
+    pub calls: Option<crate::Calls<'a>>,
     pub warnings: Vec<String>,
 }
 
 /// With `split_inlined`, inlined functions are ranked like any other.
 pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<'a> {
+    let whole = of_code(selection, split_inlined);
+    Overview {
+        system: crate::system::system(selection, &whole.summary),
+        regions: crate::regions::regions(selection),
+        calls: crate::calls::calls(selection),
+        ..whole
+    }
+}
+
+/// Without the parts that are made of further overviews.
+pub(crate) fn of_code<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<'a> {
     let summary = summary::summary(selection);
     let waits = match (summary.totals.waits_measured, selection.has_all_code()) {
         (false, _) if summary.run.sampler() == whyslow_profile::Sampler::PerfData => {
@@ -75,6 +90,9 @@ pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<
         clock_hz: traces.as_ref().and_then(|traces| traces.clock_hz),
         bursts: traces.as_ref().map(Traces::statistics),
         events: crate::sampled::Columns::new(selection).map(|columns| columns.overview()),
+        system: Default::default(),
+        regions: Vec::new(),
+        calls: None,
         warnings,
         summary,
     }

@@ -1,15 +1,17 @@
 //! The part of a profile that a report is about.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_profile::{
     Burst, Event, EventId, EventSample, Frame, Function, FunctionId, LocationId, Operation, OperationId,
     Profile, Sample, StackId, Thread, ThreadId, Wait,
 };
 
 use crate::Error;
+use crate::windows::Windows;
 use crate::{pauses, sampled};
 
 /// Each list that is not empty must have a match. Patterns may use `*`.
@@ -24,6 +26,8 @@ pub struct Filter {
     /// Any part of the name of the sampled function, or of one inlined there.
     pub names: Vec<String>,
     pub time_ns: Option<Range<u64>>,
+    /// Only the time that threads spend inside these marked regions.
+    pub regions: Vec<String>,
     /// As the module's own symbol table has them.
     pub code_addresses: Option<Range<u64>>,
     /// These three choose among traced instructions only.
@@ -38,7 +42,8 @@ pub struct Filter {
 
 pub struct Selection<'a> {
     pub(crate) profile: &'a Profile,
-    pub(crate) filter: &'a Filter,
+    pub(crate) filter: Cow<'a, Filter>,
+    pub(crate) windows: Windows,
     /// The event whose samples these are, unless they are the timer's. Every weight is then a count of that event,
     /// which is nanoseconds only for a clock.
     pub(crate) lead: Option<&'a Event>,
@@ -58,7 +63,8 @@ pub struct Selection<'a> {
     operations: Vec<bool>,
 }
 
-pub(crate) fn matches(pattern: &str, text: &str) -> bool {
+/// Whether all of `text` fits `pattern`, in which `*` stands for anything.
+pub fn matches(pattern: &str, text: &str) -> bool {
     let Some((prefix, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));
     let inner = text.strip_prefix(prefix).and_then(|text| text.strip_suffix(suffix));
@@ -73,6 +79,19 @@ fn any_or_all(patterns: &[String], test: impl Fn(&str) -> bool) -> bool {
 
 impl<'a> Selection<'a> {
     pub fn new(profile: &'a Profile, filter: &'a Filter) -> Self {
+        Self::build(profile, Cow::Borrowed(filter), Windows::new(profile, filter))
+    }
+
+    /// Another part of the same profile, within the same regions.
+    pub(crate) fn with(&self, filter: Filter) -> Self {
+        self.with_windows(filter, self.windows.clone())
+    }
+
+    pub(crate) fn with_windows(&self, filter: Filter, windows: Windows) -> Self {
+        Self::build(self.profile, Cow::Owned(filter), windows)
+    }
+
+    fn build(profile: &'a Profile, filter: Cow<'a, Filter>, windows: Windows) -> Self {
         let thread = |thread: &Thread| {
             any_or_all(&filter.threads, |pattern| {
                 pattern.parse() == Ok(thread.tid) || matches(pattern, &thread.name)
@@ -99,7 +118,7 @@ impl<'a> Selection<'a> {
         let operations = profile.operations.iter().map(operation).collect();
         let mut samples_by_event = vec![0; profile.events.len()];
         profile.event_samples.iter().for_each(|sample| samples_by_event[sample.event as usize] += 1);
-        let lead = sampled::lead(profile, filter, &samples_by_event);
+        let lead = sampled::lead(profile, &filter, &samples_by_event);
         let of_lead = |lead: &Event| {
             let mut samples = Vec::with_capacity(samples_by_event[lead.id as usize] as usize);
             samples.extend(
@@ -116,6 +135,7 @@ impl<'a> Selection<'a> {
         let mut selection = Self {
             profile,
             filter,
+            windows,
             lead,
             samples_by_event,
             pools: OnceCell::new(),
@@ -137,7 +157,7 @@ impl<'a> Selection<'a> {
             let has_time = !sample.inferred || selection.thread(sample.thread).tid != 0;
             selection.has_moment(sample.thread, sample.time_ns)
                 && profile.stack(sample.stack).next().is_some_and(|leaf| selection.has_location(leaf))
-                && (has_time || filter.time_ns.is_none())
+                && (has_time || selection.filter.time_ns.is_none() && profile.unrecorded.is_empty())
         });
         let mut stacks = FxHashMap::default();
         for sample in samples.iter().filter(|sample| sample.weight_ns > 0) {
@@ -160,6 +180,20 @@ impl<'a> Selection<'a> {
     pub(crate) fn has_moment(&self, thread: ThreadId, time_ns: u64) -> bool {
         self.threads[thread as usize]
             && self.filter.time_ns.as_ref().is_none_or(|range| range.contains(&time_ns))
+            && self.windows.has(self.thread(thread).tid, time_ns)
+    }
+
+    pub(crate) fn has_thread(&self, thread: ThreadId) -> bool {
+        self.threads[thread as usize]
+    }
+
+    /// Tells whether the thread with a kernel's id is selected, even if it has no samples.
+    pub(crate) fn tid_test(&self) -> impl Fn(i32) -> bool + use<> {
+        let has_all = self.filter.threads.is_empty() && self.filter.processes.is_empty();
+        let selected =
+            self.profile.threads.iter().zip(&self.threads).filter(|(_, is_selected)| **is_selected);
+        let tids: FxHashSet<_> = selected.map(|(thread, _)| thread.tid).collect();
+        move |tid| has_all || tids.contains(&tid)
     }
 
     /// The selected samples of every event, each with its instruction.
@@ -186,10 +220,7 @@ impl<'a> Selection<'a> {
 
     /// The bursts of the selected threads and times.
     pub(crate) fn bursts(&self) -> impl Iterator<Item = &'a Burst> {
-        let in_time = |burst: &Burst| {
-            self.filter.time_ns.as_ref().is_none_or(|range| range.contains(&burst.paused.end_ns))
-        };
-        self.profile.bursts.iter().filter(move |burst| self.threads[burst.thread as usize] && in_time(burst))
+        self.profile.bursts.iter().filter(move |burst| self.has_moment(burst.thread, burst.paused.end_ns))
     }
 
     pub(crate) fn is_everything(&self) -> bool {
@@ -212,7 +243,10 @@ impl<'a> Selection<'a> {
             None => wait.waited_ns,
         };
         let selected = self.profile.waits.iter().filter(|wait| self.threads[wait.thread as usize]);
-        selected.map(move |wait| (wait, inside(wait))).filter(|(_, waited_ns)| *waited_ns > 0)
+        let in_windows = |wait: &Wait| self.windows.share_of(self.thread(wait.thread).tid, wait);
+        selected
+            .map(move |wait| (wait, (inside(wait) as f64 * in_windows(wait)) as u64))
+            .filter(|(_, waited_ns)| *waited_ns > 0)
     }
 
     pub(crate) fn thread(&self, id: ThreadId) -> &'a Thread {

@@ -7,6 +7,7 @@ use crate::{Selection, Throughput, share};
 
 /// Threads that both ran within this span of time are taken to have run side by side.
 const OVERLAP_BIN_NS: u64 = 10_000_000;
+const PROBED_NS_A_SAMPLE: f64 = 1000.0;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Summary<'a> {
@@ -60,9 +61,8 @@ pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
     let profile = selection.profile;
     let totals = &profile.totals;
     let range = selection.filter.time_ns.clone().unwrap_or(0..u64::MAX);
-    let paused_ns =
-        profile.delays.iter().filter(|delay| range.contains(&delay.time_ns)).map(|delay| delay.lost_ns).sum();
-    let wall_ns = range.end.min(totals.wall_ns).saturating_sub(range.start).saturating_sub(paused_ns);
+    let (wall_ns, paused_ns) = selection.windows.wall_and_paused_ns(profile, &range, selection.tid_test());
+    let wall_ns = wall_ns.saturating_sub(paused_ns);
     let [user_ns, kernel_ns] = [SampleMode::User, SampleMode::Kernel].map(|mode| {
         let busy =
             selection.samples.iter().filter(|sample| sample.mode == mode && !selection.is_idle(sample));
@@ -72,6 +72,7 @@ pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
     // The kernel's count is exact, but misses processes that nobody waited for.
     let counted = totals.user_ns.zip(totals.system_ns).filter(|(user_ns, system_ns)| {
         selection.is_everything()
+            && profile.unrecorded.is_empty()
             && (!weighs_time || (user_ns + system_ns) as f64 >= selection.total_ns as f64 * 0.95)
     });
     let sampled = weighs_time.then_some((user_ns, kernel_ns));
@@ -99,7 +100,12 @@ pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
         }),
         samples: observed().count() as u64,
         truncated_stacks: observed().filter(|sample| sample.truncated).count() as u64,
-        effective_samples: if squares > 0.0 { sum * sum / squares } else { 0.0 },
+        effective_samples: match () {
+            // Probes miss nothing, so only the clock limits them.
+            () if profile.probes.is_some() => sum / PROBED_NS_A_SAMPLE,
+            () if squares > 0.0 => sum * sum / squares,
+            () => 0.0,
+        },
         selected_share: (!selection.is_everything()).then(|| share(selection.total_ns, selection.all_ns)),
     }
 }

@@ -14,6 +14,9 @@ const HOT_MODULE_SHARE: f64 = 0.10;
 
 pub(crate) fn warnings(selection: &Selection, summary: &Summary) -> Vec<String> {
     let mut warnings = selection.profile.warnings.clone();
+    if selection.profile.probes.is_some() {
+        return warnings;
+    }
     let percent = |part: u64, whole: u64| (share(part, whole) * 100.0).round();
     if summary.samples == 0 && !selection.is_everything() {
         warnings.push(
@@ -67,7 +70,9 @@ fn unseen_time(selection: &Selection) -> Vec<String> {
         *(if is_near_kernel { &mut near_kernel_ns } else { &mut other_ns }) += sample.weight_ns;
     }
     let fix = match selection.profile.run.sampler() {
-        Sampler::Perf | Sampler::PerfData => "recording with -a, or a higher -F, may show it",
+        Sampler::Perf | Sampler::PerfData | Sampler::Probes => {
+            "recording with -a, or a higher -F, may show it"
+        }
         Sampler::PerfUser => "`sudo whyslow -a`, or a higher -F, may show it",
         Sampler::Ptrace => "perf_event would show it",
     };

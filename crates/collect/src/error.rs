@@ -34,6 +34,8 @@ pub enum Error {
     BadEvent(whyslow_pmu::Error),
     #[error("cannot sample `{event}`: {why}")]
     EventRefused { event: String, why: String },
+    #[error("cannot count the calls of `{0}`: {1}. `whyslow {0}` samples it instead")]
+    CannotProbe(String, String),
     #[error("cannot start recording: {0}")]
     System(#[from] io::Error),
 }

@@ -7,14 +7,17 @@
 
 mod accounting;
 mod bursts;
+mod calls;
 pub mod capabilities;
 pub mod counting;
 mod error;
 mod events;
 mod import;
+mod monitor;
 mod naming;
 mod options;
 mod output;
+mod regions;
 mod session;
 mod stacks;
 mod start;
@@ -22,6 +25,7 @@ mod store;
 mod timer;
 mod watch;
 
+pub use calls::{CallOptions, count_calls};
 pub use error::Error;
 pub use import::{ImportOptions, import};
 pub use options::{Observer, Options, SamplerChoice, Scope};

@@ -10,6 +10,8 @@ use whyslow_sys::{Pid, clock, ptrace};
 use crate::accounting::Accounting;
 use crate::bursts::Bursts;
 use crate::counting::Companion;
+use crate::monitor::{self, Monitor};
+use crate::regions::Regions;
 use crate::stacks::Recorder;
 use crate::timer::Timer;
 use crate::watch::{Pauses, Watcher};
@@ -75,6 +77,8 @@ pub(crate) struct Session<'a> {
     bursts: Result<Bursts, String>,
     command: Option<RunningCommand>,
     accounting: Accounting,
+    monitor: Monitor,
+    regions: Option<Regions>,
     deadline_ns: u64,
     /// A signal to pass on to the command, and when.
     to_forward: Option<(i32, u64)>,
@@ -89,6 +93,7 @@ impl<'a> Session<'a> {
         timer: Option<Timer>,
         watcher: Option<Watcher>,
         bursts: Result<Bursts, String>,
+        monitor: Monitor,
         command: Option<Pid>,
     ) -> Self {
         Self {
@@ -101,11 +106,17 @@ impl<'a> Session<'a> {
             timer,
             watcher,
             bursts,
+            monitor,
+            regions: None,
             command: command.map(|pid| RunningCommand::new(pid, None)),
             accounting: Accounting::default(),
             to_forward: None,
             has_begun: false,
         }
+    }
+
+    pub fn with_regions(self, regions: Option<Regions>) -> Self {
+        Self { regions, ..self }
     }
 
     pub fn run(
@@ -156,6 +167,8 @@ impl<'a> Session<'a> {
                 self.asked_to_end(request);
             }
         };
+        self.read_monitor(Monitor::read);
+        self.regions.take().into_iter().for_each(|regions| regions.finish(&self.recorder.store, end_ns));
         let counted = companion.map(Companion::finish);
         self.recorder.store.pending().facts.counted = counted;
         self.update_accounting();
@@ -246,7 +259,9 @@ impl<'a> Session<'a> {
         let pauses = match &mut self.bursts {
             Ok(bursts) => bursts.held_up_ns().map(|total_ns| {
                 // First, or the sampler's own stop would always be in the way.
-                bursts.consider(watcher, &mut self.recorder);
+                if !self.regions.as_ref().is_some_and(Regions::is_paused) {
+                    bursts.consider(watcher, &mut self.recorder);
+                }
                 Pauses { total_ns, reserved: bursts.lent() }
             }),
             Err(_) => Some(Pauses::default()),
@@ -266,7 +281,16 @@ impl<'a> Session<'a> {
         interval_ns / 2 + self.random % interval_ns
     }
 
+    fn read_monitor(&mut self, read: monitor::Read) {
+        let processes =
+            || Vec::from_iter(self.watcher.iter().flat_map(|watcher| watcher.discovery.processes()));
+        let intervals = read(&mut self.monitor, self.recorder.origin_ns, &processes);
+        self.recorder.store.pending().facts.intervals.extend(intervals);
+    }
+
     fn do_chores(&mut self, now_ns: u64) {
+        self.read_monitor(Monitor::read_if_due);
+        self.regions.iter_mut().for_each(|regions| regions.gather(&self.recorder.store, now_ns));
         if let Some(timer) = &mut self.timer {
             timer.deep.resolve(&mut self.recorder, timer.handled_until_ns);
         }

@@ -14,8 +14,10 @@ use whyslow_sys::{Pid, cgroup, clock, own_process, perf, procfs};
 use crate::bursts::{self, Bursts};
 use crate::capabilities::{self, Allowed};
 use crate::counting::Companion;
+use crate::monitor::Monitor;
 use crate::naming::NamingThread;
 use crate::output::Output;
+use crate::regions::Regions;
 use crate::session::{Recording, Session};
 use crate::stacks::Recorder;
 use crate::store::{Store, WriterThread};
@@ -29,8 +31,12 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     let events = EventsRequest::new(options)?;
     let output_error = |error: io::Error| Error::Output(options.output.clone(), error);
     let mut output = Output::create(&options.output).map_err(output_error)?;
+    let mut regions = (options.scope == Scope::Command).then(Regions::new).flatten();
+    let variables = Vec::from_iter(regions.as_ref().map(Regions::variable));
     // First, so that it inherits nothing that we change below.
-    let child = (!options.command.is_empty()).then(|| HeldChild::fork(&options.command)).transpose()?;
+    let child = (!options.command.is_empty())
+        .then(|| HeldChild::fork_with(&options.command, &variables))
+        .transpose()?;
     let signals = Signals::watch()?;
     let file_limit = own_process::raise_file_limit();
 
@@ -101,9 +107,11 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     let companion = counts
         .then(|| Companion::open(&counted, options.scope == Scope::Command && options.delay_ns == 0))
         .flatten();
+    let monitor = Monitor::new(file_limit);
     child.iter().for_each(|child| observer.launching(child.pid()));
     own_process::wake_promptly();
     let start_ns = clock::now_ns();
+    regions.iter_mut().for_each(|regions| regions.start(start_ns + options.delay_ns, companion.is_some()));
     let command =
         child.map(HeldChild::release).transpose().map_err(|error| Error::exec(&options.command, error))?;
     let published = output.publish();
@@ -113,7 +121,8 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     let sampler = if options.has_timer() { sampler } else { Sampler::Perf };
     let watcher = discovery
         .map(|discovery| Watcher::new(discovery, sampler, options.period_ns(), may_stop.is_ok(), file_limit));
-    let session = Session::new(options, recorder, timer, watcher, bursts, command);
+    let session =
+        Session::new(options, recorder, timer, watcher, bursts, monitor, command).with_regions(regions);
     let command = session.run(signals, companion, || published.is_err() || writer.has_failed(), observer);
     let file = published.and_then(|()| writer.finish()).and_then(|()| output.keep()).map_err(output_error);
     Ok(Recording { file, command })
@@ -245,11 +254,19 @@ fn describe(options: &Options, sampler: Sampler) -> Run {
         target: target.into(),
         sampler: sampler.into(),
         period_ns: options.period_ns(),
+        ..describe_machine()
+    }
+}
+
+/// A run that starts here and now.
+pub(crate) fn describe_machine() -> Run {
+    Run {
         started_unix_s: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()),
         arch: if cfg!(target_arch = "aarch64") { Arch::Aarch64 } else { Arch::X86_64 }.into(),
         cpus: procfs::online_cpus().len() as u32,
         cpu_model: capabilities::cpu_model(),
         kernel: capabilities::kernel_release(),
         whyslow_version: env!("CARGO_PKG_VERSION").into(),
+        ..Run::default()
     }
 }

@@ -75,6 +75,22 @@ pub struct Facts {
     pub bursts: Vec<Burst>,
     #[prost(message, repeated, tag = "18")]
     pub delays: Vec<Delay>,
+    #[prost(message, repeated, tag = "60")]
+    pub intervals: Vec<crate::Interval>,
+    #[prost(message, optional, tag = "61")]
+    pub probes: Option<crate::Probes>,
+    #[prost(message, repeated, tag = "62")]
+    pub call_paths: Vec<crate::CallPath>,
+    /// The names of regions.
+    #[prost(string, repeated, tag = "63")]
+    pub regions: Vec<String>,
+    #[prost(message, repeated, tag = "64")]
+    pub instances: Vec<crate::RegionInstance>,
+    #[prost(message, repeated, tag = "65")]
+    pub region_totals: Vec<crate::RegionTotals>,
+    /// When the program had paused the recording.
+    #[prost(message, repeated, tag = "66")]
+    pub unrecorded: Vec<crate::TimeRange>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
@@ -100,6 +116,8 @@ pub enum Sampler {
     Ptrace = 2,
     /// Another program, which wrote a perf.data file.
     PerfData = 3,
+    /// `whyslow calls`: each sample is all the CPU time of one call path, and has no time of its own.
+    Probes = 4,
 }
 
 /// What was recorded, where and how.

@@ -1,6 +1,7 @@
 //! The facts that a recording holds, and the file that stores them. `docs/format.md` describes the layout.
 #![forbid(unsafe_code)]
 
+mod calls;
 mod chunk;
 mod counted;
 mod event_columns;
@@ -9,16 +10,21 @@ mod facts;
 mod model;
 mod profile;
 mod reader;
+mod regions;
 mod samples;
+mod system;
 mod traces;
 mod writer;
 
+pub use calls::{CallPath, CallTimes, LeftAlone, Probes};
 pub use counted::{CoreCounts, Counted, CountedNode};
 pub use events::*;
 pub use facts::*;
 pub use model::*;
 pub use profile::{Batch, Profile};
 pub use reader::{ReadError, read};
+pub use regions::{RegionId, RegionInstance, RegionTotals};
 pub use samples::{Sample, SampleMode};
+pub use system::{Counter, CpuUse, Interval};
 pub use traces::*;
 pub use writer::Writer;

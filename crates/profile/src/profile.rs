@@ -38,6 +38,13 @@ pub struct Profile {
     pub blocks: Vec<Block>,
     pub bursts: Vec<Burst>,
     pub delays: Vec<Delay>,
+    pub intervals: Vec<Interval>,
+    pub probes: Option<Probes>,
+    pub call_paths: Vec<CallPath>,
+    pub regions: Vec<String>,
+    pub instances: Vec<RegionInstance>,
+    pub region_totals: Vec<RegionTotals>,
+    pub unrecorded: Vec<TimeRange>,
     pub warnings: Vec<String>,
 }
 
@@ -96,6 +103,13 @@ impl Profile {
         self.blocks.extend(facts.blocks);
         self.bursts.extend(facts.bursts);
         self.delays.extend(facts.delays);
+        self.intervals.extend(facts.intervals);
+        self.probes = facts.probes.or(self.probes.take());
+        self.call_paths.extend(facts.call_paths);
+        self.regions.extend(facts.regions);
+        self.instances.extend(facts.instances);
+        self.region_totals.extend(facts.region_totals);
+        self.unrecorded.extend(facts.unrecorded);
         self.warnings.extend(facts.warnings);
         true
     }
@@ -197,7 +211,16 @@ impl Profile {
                 && burst.instructions_used().all(|(_, id)| operation(id))
                 && burst.blocks.iter().all(|count| block(count.block))
         };
+        let region = below(self.regions.len() + facts.regions.len());
+        let probes = |probes: &Probes| {
+            probes.times.iter().all(|times| location(times.location))
+                && probes.left_alone.iter().all(|left| module(left.module))
+        };
         facts.locations.iter().all(|location| module(location.module))
+            && facts.probes.iter().all(probes)
+            && facts.call_paths.iter().all(|path| thread(path.thread) && stack(path.stack))
+            && facts.instances.iter().all(|instance| region(instance.region))
+            && facts.region_totals.iter().all(|totals| region(totals.region))
             && facts
                 .blocks
                 .iter()

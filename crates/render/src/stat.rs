@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value as Json, json};
-use whyslow_analysis::Overview;
+use whyslow_analysis::{Overview, Series};
 use whyslow_pmu::{Count, Figure, Mode, Run};
 
 use crate::terminal::printable;
@@ -18,6 +18,13 @@ pub(crate) fn key(figure: &Figure) -> String {
 /// `estimate` is lookahead's, for what the counters could not give.
 pub fn json(runs: &[Run], estimate: Option<&Overview>) -> Json {
     json!({"schema": 1, "runs": Json::from_iter(runs.iter().map(|one| run(one, estimate)))})
+}
+
+/// The monitor's figures in one interval.
+pub fn system(time_s: Option<f64>, series: &[Series]) -> Json {
+    let mut object = crate::json::system::by_scope(series, |series| series.mean().into());
+    object["time_s"] = time_s.into();
+    object
 }
 
 fn run(run: &Run, estimate: Option<&Overview>) -> Json {

@@ -15,6 +15,7 @@ pub mod unwind;
 mod variables;
 
 pub use binary::{Arch, Binary};
+pub use names::outline::{FrameTables, Import, Outline, OutlinedFunction, ReturnSlot};
 pub use names::{FunctionName, Resolver, SearchPath, SourceFrame, Symbol};
 pub use variables::Variables;
 

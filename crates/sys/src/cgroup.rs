@@ -66,6 +66,29 @@ fn with_descendants(folder: &Path) -> Vec<PathBuf> {
     folders
 }
 
+/// The folders of the groups that can limit a process's CPU time: its own, and those above it.
+pub fn cpu_groups(pid: Pid) -> Vec<PathBuf> {
+    let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
+    let memberships = read(&format!("/proc/{pid}/cgroup"));
+    let path_under = |controller: &str| {
+        memberships.lines().find_map(|line| {
+            let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+            controllers.split(',').any(|own| own == controller).then_some(path.trim_start_matches('/'))
+        })
+    };
+    let groups = |line: &str| {
+        let (mount, path) = match line.split(' ').collect::<Vec<_>>()[..] {
+            [_, mount, "cgroup", options, ..] if options.split(',').any(|own| own == "cpu") => {
+                (mount, path_under("cpu")?)
+            }
+            [_, mount, "cgroup2", ..] => (mount, path_under("")?),
+            _ => return None,
+        };
+        Some(Path::new(path).ancestors().map(|group| Path::new(mount).join(group)).collect::<Vec<_>>())
+    };
+    read("/proc/self/mounts").lines().filter_map(groups).flatten().collect()
+}
+
 /// The processes in a group and in the groups below it.
 pub fn processes(folder: &Path) -> io::Result<Vec<Pid>> {
     let mut pids = procfs::read_pids(folder.join("cgroup.procs"))?;

@@ -10,11 +10,42 @@ pub fn own_cpu_ns() -> u64 {
     read(libc::CLOCK_THREAD_CPUTIME_ID)
 }
 
-fn read(clock: libc::clockid_t) -> u64 {
+pub(crate) fn read(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is a valid place to write to, and both clocks always exist.
+    // SAFETY: `time` is a valid place to write to, and the clocks that we ask for always exist.
     unsafe { libc::clock_gettime(clock, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The processor's own counter of time, read once the instructions before it are done.
+pub fn ticks() -> u64 {
+    // SAFETY: every x86-64 processor has both instructions, and they change no memory.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_lfence();
+        std::arch::x86_64::_rdtsc()
+    }
+    // SAFETY: Linux lets programs read this register.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        let ticks;
+        std::arch::asm!("isb", "mrs {}, cntvct_el0", out(reg) ticks, options(nostack));
+        ticks
+    }
+}
+
+/// The rate of `ticks`.
+pub fn ticks_hz() -> Option<f64> {
+    #[cfg(target_arch = "x86_64")]
+    let hz = crate::counting::tsc_hz()?;
+    // SAFETY: Linux lets programs read this register.
+    #[cfg(target_arch = "aarch64")]
+    let hz = unsafe {
+        let hz: u64;
+        std::arch::asm!("mrs {}, cntfrq_el0", out(reg) hz, options(nomem, nostack));
+        hz as f64
+    };
+    (hz > 0.0).then_some(hz)
 }
 
 /// The length of the ticks in which /proc counts user and system time.

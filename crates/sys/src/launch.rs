@@ -17,6 +17,17 @@ pub struct HeldChild {
 impl HeldChild {
     /// Forks. The child inherits our signal mask, limits and priority, so call this before changing them.
     pub fn fork(command: &[OsString]) -> io::Result<Self> {
+        Self::fork_with(command, &[])
+    }
+
+    /// As `fork`, with these variables set in the child's environment.
+    pub fn fork_with(command: &[OsString], variables: &[(&str, OsString)]) -> io::Result<Self> {
+        let inherited = std::env::vars_os().filter(|(name, _)| variables.iter().all(|(own, _)| name != own));
+        let all = inherited.chain(variables.iter().map(|(name, value)| (name.into(), value.clone())));
+        let entries =
+            all.map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()));
+        let entries = entries.collect::<Result<Vec<_>, _>>()?;
+        let envp: Vec<_> = entries.iter().map(|entry| entry.as_ptr()).chain([std::ptr::null()]).collect();
         let strings =
             command.iter().map(|arg| CString::new(arg.as_bytes())).collect::<Result<Vec<_>, _>>()?;
         let program = strings.first().ok_or(io::ErrorKind::NotFound)?;
@@ -33,7 +44,7 @@ impl HeldChild {
                 libc::signal(libc::SIGPIPE, libc::SIG_DFL);
                 let mut byte = 0u8;
                 if libc::read(gate_reader.as_raw_fd(), (&raw mut byte).cast(), 1) == 1 {
-                    libc::execvp(program.as_ptr(), argv.as_ptr());
+                    libc::execvpe(program.as_ptr(), argv.as_ptr(), envp.as_ptr());
                     libc::write(error_writer.as_raw_fd(), libc::__errno_location().cast(), size_of::<i32>());
                 }
                 libc::_exit(127);

@@ -12,11 +12,14 @@ pub mod launch;
 pub mod mapped_file;
 pub mod memory;
 pub mod own_process;
+pub mod peer;
 pub mod perf;
 pub mod procfs;
 pub mod ptrace;
 pub mod regs;
+pub mod shared_memory;
 pub mod signals;
+pub mod timers;
 pub mod wait;
 
 pub use syscalls::Sysno;

@@ -30,6 +30,22 @@ pub fn map(file: &File) -> io::Result<&'static [u8]> {
     Ok(unsafe { std::slice::from_raw_parts(start.cast(), length) })
 }
 
+/// Whether code in `file` may be run, which it may not on a `noexec` mount.
+pub fn can_execute(file: &File) -> bool {
+    // SAFETY: a new mapping at an address of the kernel's choice aliases nothing, and nothing reads it.
+    unsafe {
+        let start = libc::mmap(
+            std::ptr::null_mut(),
+            1,
+            libc::PROT_READ | libc::PROT_EXEC,
+            libc::MAP_PRIVATE,
+            file.as_raw_fd(),
+            0,
+        );
+        start != libc::MAP_FAILED && libc::munmap(start, 1) == 0
+    }
+}
+
 fn survive_truncation() {
     PAGE_SIZE.store(crate::memory::page_size(), Ordering::Relaxed);
     // SAFETY: all zeros is a valid sigaction, and the handler makes only async-signal-safe calls.

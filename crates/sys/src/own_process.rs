@@ -13,6 +13,11 @@ pub fn effective_uid() -> u32 {
     unsafe { libc::geteuid() }
 }
 
+pub fn effective_gid() -> u32 {
+    // SAFETY: getegid has no preconditions.
+    unsafe { libc::getegid() }
+}
+
 /// Adopts orphaned descendants, which keeps them findable, and traceable under Yama.
 pub fn adopt_orphans() {
     // SAFETY: this prctl takes a plain number. Where it fails, orphans are merely lost to the ptrace sampler.

@@ -1,7 +1,7 @@
 //! Receives signals as events in a loop, with no handlers.
 
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use crate::{Pid, check, clock};
 
@@ -47,14 +47,20 @@ impl Signals {
 
     /// Sleeps until a child or traced thread changes state, a request to end arrives, or the time is up.
     pub fn sleep(&self, timeout_ns: u64) -> Option<EndRequest> {
-        let mut watched = libc::pollfd { fd: self.fd.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        self.sleep_unless_readable(None, timeout_ns)
+    }
+
+    /// As `sleep`, and also wakes when `other` can be read.
+    pub fn sleep_unless_readable(&self, other: Option<BorrowedFd>, timeout_ns: u64) -> Option<EndRequest> {
+        let descriptors = [self.fd.as_raw_fd(), other.map_or(-1, |other| other.as_raw_fd())];
+        let mut watched = descriptors.map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
         // SAFETY: the pointers are to locals, all zeros is a valid signalfd_siginfo, and `read` is given its size.
         unsafe {
-            if libc::ppoll(&mut watched, 1, &clock::timespec(timeout_ns), std::ptr::null()) <= 0 {
+            if libc::ppoll(watched.as_mut_ptr(), 2, &clock::timespec(timeout_ns), std::ptr::null()) <= 0 {
                 return None;
             }
             let mut info: libc::signalfd_siginfo = std::mem::zeroed();
-            let read = libc::read(watched.fd, (&raw mut info).cast(), size_of_val(&info));
+            let read = libc::read(watched[0].fd, (&raw mut info).cast(), size_of_val(&info));
             let signal = info.ssi_signo as i32;
             (read > 0 && signal != libc::SIGCHLD)
                 .then_some(EndRequest { signal, from_terminal: info.ssi_code == libc::SI_KERNEL })

@@ -123,6 +123,9 @@ pub struct FilterArgs {
     /// Only this part of the run, in seconds from its start
     #[arg(long, value_name = "START,END", value_parser = units::time_range_ns)]
     time: Option<Range<u64>>,
+    /// Only the time that threads spend in these marked regions
+    #[arg(long, value_delimiter = ',')]
+    region: Vec<String>,
     /// Only code at these addresses of its module, as `annotate` shows them
     #[arg(long, value_name = "START,END", value_parser = units::address_range)]
     address: Option<Range<u64>>,
@@ -134,7 +137,14 @@ pub struct FilterArgs {
 impl FilterArgs {
     pub fn for_profile(self, profile: &Profile) -> Result<Filter, Failure> {
         let event = self.event.map(|name| whyslow_analysis::find_event(profile, &name));
+        whyslow_analysis::check_regions(profile, &self.region).map_err(Failure::new)?;
+        if self.time.is_some() && profile.probes.is_some() {
+            return Err(Failure::usage(
+                "`whyslow calls` keeps sums for the whole run, so --time cannot divide them",
+            ));
+        }
         Ok(Filter {
+            regions: self.region,
             threads: self.thread,
             processes: self.process,
             modules: self.module,

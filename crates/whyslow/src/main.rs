@@ -12,7 +12,7 @@ mod units;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{annotate, doctor, events, explain, record, report, stat};
+use commands::{annotate, calls, doctor, events, explain, record, report, stat};
 
 /// Says where a program's time goes, why, and what to change, down to the line.
 ///
@@ -46,6 +46,8 @@ enum Command {
     Explain(explain::Args),
     /// Count events, and work out ratios and the top-down tree
     Stat(Box<stat::Args>),
+    /// Count and time every call, in an unmodified program
+    Calls(calls::Args),
     /// List events and metrics, or install the vendors' catalogs
     #[command(subcommand)]
     Events(events::Command),
@@ -54,7 +56,7 @@ enum Command {
 }
 
 /// These never run a program of that name, so that a script keeps its meaning when they become commands.
-const RESERVED: [&str; 4] = ["bench", "calls", "diff", "export"];
+const RESERVED: [&str; 3] = ["bench", "diff", "export"];
 
 fn main() -> ExitCode {
     let result = match std::env::args_os()
@@ -77,6 +79,7 @@ fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {
         Some(Command::Annotate(args)) => annotate::run(args),
         Some(Command::Explain(args)) => explain::run(&args),
         Some(Command::Stat(args)) => stat::run(&args),
+        Some(Command::Calls(args)) => calls::run(args),
         Some(Command::Events(command)) => events::run(&command),
         Some(Command::Doctor(args)) => doctor::run(&args),
     }

@@ -9,9 +9,11 @@ mod evidence;
 mod libraries;
 mod misses;
 mod rules;
-mod words;
+pub(crate) mod words;
 
 use evidence::Evidence;
+pub(crate) use evidence::heaviest;
+pub(crate) use rules::is_disk;
 use rustc_hash::FxHashSet;
 use whyslow_profile::FunctionId;
 
@@ -86,7 +88,7 @@ pub(crate) fn findings<'a>(
     topdown: Result<&TopDown, &String>,
 ) -> Findings<'a> {
     let mut evidence = Evidence::new(selection, summary, modelling);
-    let has_samples = summary.samples >= FEW_SAMPLES / 2;
+    let has_samples = summary.samples >= FEW_SAMPLES / 2 && selection.profile.probes.is_none();
     let mut list = Vec::new();
     for (cause, rule) in rules::ALL {
         for draft in rule(&evidence) {

@@ -57,7 +57,7 @@ impl<'s, 'a> KeptCode<'s, 'a> {
 
     /// Whether the filters choose the instruction at `location`, which is of these `kinds`.
     pub fn is_selected(&self, location: LocationId, kinds: impl FnOnce() -> Vec<&'static str>) -> bool {
-        let filter = self.selection.filter;
+        let filter = &self.selection.filter;
         let is_opcode = |opcode: String| {
             filter.opcodes.iter().any(|pattern| crate::selection::matches(&pattern.to_lowercase(), &opcode))
         };

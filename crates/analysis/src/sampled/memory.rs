@@ -153,7 +153,7 @@ pub(crate) fn accesses<'a>(selection: &Selection<'a>) -> impl Iterator<Item = Se
 }
 
 fn selected<'a>(selection: &Selection<'a>, code: &KeptCode) -> Vec<Seen<'a>> {
-    let filter = selection.filter;
+    let filter = &selection.filter;
     let kinds = |access: &MemoryAccess| {
         let kind = access.kind.map(|_| if access.kind() == AccessKind::Store { "store" } else { "load" });
         kind.into_iter().chain(access.locked.then_some("atomic")).collect()

@@ -119,9 +119,8 @@ impl<'s, 'a> Traces<'s, 'a> {
         bursts.first()?;
         bursts.sort_by_key(|weighed| (weighed.burst.thread, weighed.burst.paused.end_ns));
 
-        let Filter { threads, processes, time_ns, .. } = selection.filter.clone();
-        let all_code = Filter { threads, processes, time_ns, ..Filter::default() };
-        let whole = Selection::new(profile, &all_code);
+        let Filter { threads, processes, time_ns, regions, .. } = Filter::clone(&selection.filter);
+        let whole = selection.with(Filter { threads, processes, time_ns, regions, ..Filter::default() });
         let in_user_code = whole
             .samples
             .iter()

@@ -31,7 +31,7 @@ pub fn trace_view<'a>(
     kind: TraceKind,
     limit: usize,
 ) -> Result<TraceView<'a>, Error> {
-    let filter = selection.filter;
+    let filter = &selection.filter;
     let asks_for_samples = filter.event.is_some() || filter.least_latency.is_some();
     let Some(traces) = Traces::new(selection).filter(|_| !asks_for_samples) else {
         return sampled_view(selection, kind, limit);

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use whyslow_pmu::{Count, Label, Plan, Run, Times, Vetter};
+use whyslow_profile::Interval;
 use whyslow_sys::counting::Place;
 use whyslow_sys::launch::HeldChild;
 use whyslow_sys::signals::{self, Signals};
@@ -12,6 +13,7 @@ use whyslow_sys::{Pid, clock, own_process, procfs};
 use super::access::{Access, Manner};
 use super::counters::Counters;
 use super::{Job, SHARE_READ_NS, Split, Target, totals};
+use crate::monitor::Monitor;
 use crate::{Error, MILLISECOND_NS, RunningCommand};
 
 /// How often we look for new threads, and for the end of processes that are not our children.
@@ -19,6 +21,8 @@ const THREAD_SEARCH_NS: u64 = 2 * MILLISECOND_NS;
 const LIFE_CHECK_NS: u64 = 10 * MILLISECOND_NS;
 /// How long a command may take to shut down after Ctrl-C, and still have that counted.
 const SHUTDOWN_NS: u64 = 2000 * MILLISECOND_NS;
+/// The usual limit on open files, of which the monitor takes a small part.
+const MONITOR_FILE_LIMIT: u64 = 1024;
 
 pub struct Outcome {
     /// Empty with intervals, which have been handed over as they ended.
@@ -43,21 +47,36 @@ pub fn count(
     job: &Job,
     on_interval: &mut dyn FnMut(Vec<Run>) -> bool,
 ) -> Result<Outcome, Error> {
+    count_and_monitor(access, plan, job, &mut |runs, _| on_interval(runs))
+}
+
+/// As `count`, with what the system monitor saw in each interval.
+pub fn count_and_monitor(
+    access: &Access,
+    plan: &Plan,
+    job: &Job,
+    on_interval: &mut dyn FnMut(Vec<Run>, Vec<Interval>) -> bool,
+) -> Result<Outcome, Error> {
     let label = Label { title: title(job), ..Label::default() };
     let mut vetter = Vetter::default();
     let mut passes =
         if job.reruns { plan.passes() } else { vec![(0..plan.groups.len()).collect()] }.into_iter();
     let mut run_pass = |groups: Vec<usize>| {
         let counters = Counters::new(groups.into_iter().map(|index| (index, plan.groups[index].clone())));
-        Driver { access, job, counters, covered: BTreeSet::new() }.run(&mut |scopes, time_s, times| {
-            on_interval(totals::runs(
-                plan,
-                &mut vetter,
-                scopes,
-                &Label { time_s: Some(time_s), ..label.clone() },
-                times,
-            ))
-        })
+        Driver { access, job, counters, covered: BTreeSet::new(), monitor: None }.run(
+            &mut |scopes, time_s, times, monitored| {
+                on_interval(
+                    totals::runs(
+                        plan,
+                        &mut vetter,
+                        scopes,
+                        &Label { time_s: Some(time_s), ..label.clone() },
+                        times,
+                    ),
+                    monitored,
+                )
+            },
+        )
     };
     let mut whole = run_pass(passes.next().unwrap_or_default())?;
     let mut elapsed_s = Vec::from_iter(whole.times.elapsed_s);
@@ -113,13 +132,15 @@ fn threads_under(roots: &[Pid]) -> Vec<(Pid, Pid)> {
     threads
 }
 
-type OnInterval<'a> = &'a mut dyn FnMut(Vec<(Option<String>, Vec<Count>)>, f64, Times) -> bool;
+type OnInterval<'a> = &'a mut dyn FnMut(Vec<(Option<String>, Vec<Count>)>, f64, Times, Vec<Interval>) -> bool;
 
 struct Driver<'a> {
     access: &'a Access<'a>,
     job: &'a Job,
     counters: Counters,
     covered: BTreeSet<Pid>,
+    /// With intervals. It has the processes that make the program, with their descendants.
+    monitor: Option<(Monitor, Vec<Pid>)>,
 }
 
 impl Driver<'_> {
@@ -132,6 +153,8 @@ impl Driver<'_> {
             own_process::raise_file_limit();
         }
         let roots = self.cover(child.as_ref().map(HeldChild::pid));
+        self.monitor = job.interval_ns.map(|_| (Monitor::new(MONITOR_FILE_LIMIT), roots.clone()));
+        self.read_monitor();
         let start_ns = clock::now_ns();
         let pid =
             child.map(HeldChild::release).transpose().map_err(|error| Error::exec(&job.command, error))?;
@@ -198,7 +221,19 @@ impl Driver<'_> {
 
     fn hand_over(&mut self, origin_ns: u64, from_ns: u64, to_ns: u64, on_interval: OnInterval) -> bool {
         let times = Times { elapsed_s: Some((to_ns - from_ns) as f64 / 1e9), ..Times::default() };
-        on_interval(self.take(), (to_ns - origin_ns) as f64 / 1e9, times)
+        on_interval(self.take(), (to_ns - origin_ns) as f64 / 1e9, times, self.read_monitor())
+    }
+
+    fn read_monitor(&mut self) -> Vec<Interval> {
+        let Some((monitor, roots)) = &mut self.monitor else { return Vec::new() };
+        monitor.read(0, &|| {
+            threads_under(roots)
+                .into_iter()
+                .map(|(pid, _)| pid)
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect()
+        })
     }
 
     fn take(&mut self) -> Vec<(Option<String>, Vec<Count>)> {

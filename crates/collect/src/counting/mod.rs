@@ -15,7 +15,7 @@ use std::ffi::OsString;
 
 pub use access::Access;
 pub(crate) use companion::Companion;
-pub use live::{Outcome, count};
+pub use live::{Outcome, count, count_and_monitor};
 pub use totals::Totals;
 use whyslow_sys::Pid;
 

@@ -30,7 +30,7 @@ enum Identity {
     Unreachable { inode: u64, path: PathBuf },
 }
 
-pub(super) struct Binaries {
+pub(crate) struct Binaries {
     loaded: FxHashMap<Identity, Loaded>,
     vdso: Loaded,
     debug_folders: Vec<PathBuf>,

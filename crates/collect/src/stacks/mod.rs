@@ -7,8 +7,7 @@ mod live_memory;
 mod space;
 mod tasks;
 
-use binaries::Binaries;
-pub(crate) use binaries::{VDSO, add_binary, module_at, own_vdso};
+pub(crate) use binaries::{Binaries, VDSO, add_binary, module_at, own_vdso};
 pub(crate) use interner::Interner;
 use jit_files::JitFiles;
 pub(crate) use live_memory::LiveMemory;

@@ -1,8 +1,10 @@
 //! The JSON that scripts read. Keys are added, and never renamed or dropped; `docs/json.md` lists them.
 
+mod calls;
 mod counted;
 mod events;
 mod sampled;
+pub(crate) mod system;
 mod topdown;
 mod traces;
 
@@ -54,7 +56,7 @@ pub fn report(
             .is_none()
             .then(|| "findings are not measured: there are too few samples.".into()),
     );
-    warnings.push("calls are not measured by this version.".into());
+    warnings.extend(overview.calls.is_none().then(|| "calls are measured only by `whyslow calls`.".into()));
     let throughput = overview.throughput.as_ref().ok();
     let mut report = json!({
         "schema": SCHEMA,
@@ -67,6 +69,7 @@ pub fn report(
                 Sampler::PerfUser => "perf-user",
                 Sampler::Ptrace => "ptrace",
                 Sampler::PerfData => "perf.data",
+                Sampler::Probes => "probes",
             },
         },
         "functions": Json::from_iter(overview.functions.iter().map(|row| topdown::with_function(function(row), overview.topdown_of(row)))),
@@ -81,7 +84,11 @@ pub fn report(
         "topdown": overview.topdown.as_ref().ok().map(topdown::run),
         "findings": overview.findings.list.as_ref().map(|list| Json::from_iter(list.iter().map(finding))),
         "verdict": overview.findings.verdict,
-        "calls": null,
+        "calls": overview.calls.as_ref().map(calls::functions),
+        "call_graph": overview.calls.as_ref().map(calls::graph),
+        "system": system::system(&overview.system, false),
+        "phases": Json::from_iter(overview.system.phases.iter().map(system::phase)),
+        "regions": Json::from_iter(overview.regions.iter().map(system::region)),
         "warnings": warnings,
     });
     events::amend_report(&mut report, overview);
@@ -105,6 +112,13 @@ pub fn report(
     for (key, value) in view.into_iter().flat_map(traces::view) {
         report[key] = value;
     }
+    report
+}
+
+/// The report, with every point of the monitor's series.
+pub fn report_over_time(overview: &Overview) -> Json {
+    let mut report = report(overview, None, None, None);
+    report["system"] = system::system(&overview.system, true);
     report
 }
 

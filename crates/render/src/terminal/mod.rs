@@ -1,6 +1,8 @@
 //! Reports as text. Every string that comes from a profile passes through `text::printable`.
 
+mod amounts;
 mod annotation;
+mod calls;
 mod counted;
 mod events;
 mod findings;
@@ -8,17 +10,22 @@ mod grid;
 mod lessons;
 mod names;
 mod overview;
+mod regions;
 mod sampled;
 mod stat;
+mod system;
 mod text;
 mod topdown;
 mod traces;
 mod views;
 
 pub use annotation::annotation;
+pub use calls::{call_pairs, calls, left_alone};
 pub use lessons::{causes, lesson};
 pub use overview::{all_findings, overview};
+pub use regions::regions;
 pub use stat::StatView;
+pub use system::{interval, system};
 pub use text::{Paint, printable};
 pub use topdown::topdown;
 pub use traces::traces;

@@ -5,7 +5,7 @@ use whyslow_profile::Target;
 
 use super::grid::{Grid, Kind};
 use super::text::{self, Paint, cut_end, duration, percent, printable, width};
-use super::{Style, counted, events, findings, topdown, traces};
+use super::{Style, calls, counted, events, findings, regions, system, topdown, traces};
 
 /// With the prompt below it, this fills the smallest usual terminal.
 const SCREEN_LINES: usize = 23;
@@ -23,16 +23,33 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
     let waits = wait_section(overview.waits.as_deref().unwrap_or_default(), summary, style);
     let findings = findings::findings(&overview.findings, SHOWN_FINDINGS, style);
     let events = events::function_section(overview, limit, style);
+    let outside = system::limit(&overview.system, style);
+    let phases =
+        [system::phases(&overview.system, style), system::running_threads(&overview.system, false, style)]
+            .concat();
+    let tail = overview.regions.first().map(|row| regions::tail(row, style)).unwrap_or_default();
+    let regions = regions::table(&overview.regions, SECTION_ROWS + 1, style);
     let mut footer = notes(&overview.warnings, style);
     footer.extend(has_shares.then(|| style.paint(Paint::Faint, &cut_end(&printable(hint), style.columns))));
 
     let wrapped_warnings: usize =
         overview.warnings.iter().map(|warning| (width(warning) + 5) / style.columns).sum();
-    let used = [&header(overview, style), &findings, &events, &kernel, &waits, &footer]
-        .iter()
-        .filter(|section| !section.is_empty())
-        .map(|section| section.len() + 1)
-        .sum::<usize>();
+    let used = [
+        &header(overview, style),
+        &outside,
+        &findings,
+        &phases,
+        &regions,
+        &tail,
+        &events,
+        &kernel,
+        &waits,
+        &footer,
+    ]
+    .iter()
+    .filter(|section| !section.is_empty())
+    .map(|section| section.len() + 1)
+    .sum::<usize>();
     let count = limit.unwrap_or(SCREEN_LINES.saturating_sub(used + 1 + wrapped_warnings).max(MIN_FUNCTIONS));
     let is_shown = |row: &&FunctionRow| has_shares && (limit.is_some() || row.self_share >= 0.002);
     let functions = function_section(
@@ -40,7 +57,19 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
         &overview.functions.iter().take(count).filter(is_shown).collect::<Vec<_>>(),
         style,
     );
-    join([header(overview, style), findings, functions, events, kernel, waits, footer])
+    join([
+        header(overview, style),
+        outside,
+        findings,
+        phases,
+        regions,
+        tail,
+        functions,
+        events,
+        kernel,
+        waits,
+        footer,
+    ])
 }
 
 pub fn all_findings(overview: &Overview, style: &Style) -> String {
@@ -75,6 +104,9 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
         (_, Some(signal)) => format!(", killed by signal {signal}"),
         _ => String::new(),
     };
+    if let Some(calls) = &overview.calls {
+        return calls::headline(overview, calls, &subject, &ending, style);
+    }
     let selected = summary
         .selected_share
         .map(|share| format!(" selected ({} of {})", percent(share), events::measure(summary.lead)))

@@ -3,6 +3,7 @@
 mod debug_files;
 mod demangle;
 mod dwarf;
+pub(crate) mod outline;
 mod plt;
 mod symtab;
 

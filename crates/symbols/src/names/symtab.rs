@@ -63,6 +63,11 @@ impl SymbolTable {
         Self { entries, code }
     }
 
+    /// The address, size and name of each.
+    pub fn entries(&self) -> impl Iterator<Item = (u64, u64, &'static str)> {
+        self.entries.iter().map(|entry| (entry.address, entry.size, entry.name))
+    }
+
     fn up_to(&self, address: u64) -> &[Entry] {
         &self.entries[..self.entries.partition_point(|entry| entry.address <= address)]
     }
@@ -78,6 +83,15 @@ impl SymbolTable {
             name: self.name(entry),
             range: entry.address..entry.address.saturating_add(entry.size),
         })
+    }
+
+    /// Whether a symbol starts at `address` or holds it.
+    pub fn covers(&self, address: u64) -> bool {
+        self.up_to(address)
+            .iter()
+            .rev()
+            .take(MAX_NESTING)
+            .any(|entry| address - entry.address < entry.size.max(1))
     }
 
     pub fn label_at(&self, address: u64) -> Option<FunctionName> {

@@ -12,7 +12,7 @@ use object::read::elf::ProgramHeader;
 
 use super::rule::{Cfa, Frame, Rule, Saved};
 use crate::binary::{Reader, reader};
-use crate::{Arch, Binary};
+use crate::{Arch, Binary, ReturnSlot};
 
 type Fde = gimli::FrameDescriptionEntry<Reader>;
 
@@ -72,6 +72,28 @@ impl Cfi {
         Some(entry.initial_address()..entry.end_address())
     }
 
+    /// The extents of all the functions, and pieces of them, in `.eh_frame`.
+    pub fn function_ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        self.eh_frame.index().iter().map(|entry| entry.initial_address()..entry.end_address())
+    }
+
+    /// From `.eh_frame`, for the function that holds `address`.
+    pub fn return_slots(&self, address: u64) -> Option<Vec<(u64, ReturnSlot)>> {
+        let (entry, mut context) = (self.eh_frame_entry(address)?, gimli::UnwindContext::new());
+        let mut rows = entry.rows(&self.eh_frame.section, &self.eh_frame.bases, &mut context).ok()?;
+        let mut slots = Vec::new();
+        while let Ok(Some(row)) = rows.next_row() {
+            let slot = match (row.cfa(), row.register(entry.cie().return_address_register())) {
+                (CfaRule::RegisterAndOffset { register, offset }, RegisterRule::Offset(saved)) => {
+                    ReturnSlot::At(register.0, offset.wrapping_add(saved))
+                }
+                _ => ReturnSlot::Elsewhere,
+            };
+            slots.push((row.start_address(), slot));
+        }
+        Some(slots)
+    }
+
     pub(super) fn rule(&self, binary: &Binary, address: u64) -> Option<(Rule, Range<u64>)> {
         let (rule, entry) = match self.eh_frame_entry(address) {
             Some(entry) => (self.eh_frame.rule(&entry, address, self.arch), entry),
@@ -90,8 +112,8 @@ fn vendor(arch: Arch) -> gimli::Vendor {
 }
 
 impl<S: UnwindSection<Reader>> Section<S> {
-    fn entry(&self, address: u64) -> Option<Fde> {
-        let index = self.index.get_or_init(|| {
+    fn index(&self) -> &[Fde] {
+        self.index.get_or_init(|| {
             let mut index = Vec::new();
             let mut entries = self.section.entries(&self.bases);
             while let Ok(Some(entry)) = entries.next() {
@@ -101,7 +123,11 @@ impl<S: UnwindSection<Reader>> Section<S> {
             }
             index.sort_by_key(Fde::initial_address);
             index
-        });
+        })
+    }
+
+    fn entry(&self, address: u64) -> Option<Fde> {
+        let index = self.index();
         let after = index.partition_point(|entry| entry.initial_address() <= address);
         index[..after].last().filter(|entry| entry.contains(address)).cloned()
     }

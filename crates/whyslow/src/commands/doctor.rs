@@ -9,6 +9,7 @@ use whyslow_collect::counting::{Access, Target};
 use whyslow_pmu::{Catalog, Encoder, Machine};
 use whyslow_render::terminal::{Paint, printable};
 
+use super::timers::Timers;
 use crate::console::Stream;
 use crate::failure::Failure;
 
@@ -144,6 +145,7 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
     ]);
 
     let (cpu, release) = (capabilities::cpu_model(), capabilities::kernel_release());
+    let timers = Timers::measure();
     if args.json {
         let check = |check: &Check| {
             let problem = check.problem.as_ref();
@@ -152,7 +154,8 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         };
         let checks: Vec<_> = checks.iter().map(check).collect();
         Stream::Out.write_json(
-            &json!({"schema": 1, "cpu": cpu, "kernel": release, "sampler": sampler, "checks": checks}),
+            &json!({"schema": 1, "cpu": cpu, "kernel": release, "sampler": sampler, "checks": checks,
+ "clock_source": timers.source, "timers": timers.json()}),
         )?;
     } else {
         let style = Stream::Out.style();
@@ -166,8 +169,9 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         };
         let lines: String = checks.iter().map(line).collect();
         Stream::Out.write(&format!(
-            "{}\n\n{lines}\n{}\n",
+            "{}\n\n{lines}\n{}\n{}\n",
             printable(&format!("{cpu}, Linux {release}")),
+            timers.text(&style),
             style.paint(Paint::Strong, verdict)
         ))?;
     }

@@ -1,10 +1,12 @@
 //! One file for each command.
 
 pub mod annotate;
+pub mod calls;
 pub mod doctor;
 pub mod events;
 pub mod explain;
 pub mod record;
 pub mod report;
 pub mod stat;
+mod timers;
 mod verify;

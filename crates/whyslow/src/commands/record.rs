@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use clap::ValueEnum;
 use whyslow_analysis::Filter;
-use whyslow_collect::{Error, EventChoice, Exit, Options, SamplerChoice, Scope};
+use whyslow_collect::{Error, EventChoice, Exit, Options, Recording, SamplerChoice, Scope};
 
 use super::report::View;
 use crate::console::{self, Stream};
@@ -150,14 +150,25 @@ fn options(args: Args) -> Result<Options, Failure> {
 pub fn run(args: Args, view: Option<&View>) -> Result<ExitCode, Failure> {
     let options = options(args)?;
     let launches = !options.command.is_empty();
+    let recording = whyslow_collect::record(&options, &mut Progress::new(!launches));
+    conclude(recording, &options.output, view, launches)
+}
+
+/// Reports on a recording, and waits for its command.
+pub fn conclude(
+    recording: Result<Recording, Error>,
+    path: &Path,
+    view: Option<&View>,
+    launches: bool,
+) -> Result<ExitCode, Failure> {
     let (stream, own_failure) = if launches { (Stream::Err, OWN_FAILURE) } else { (Stream::Out, 1) };
     let failure = |error: Error| match error {
         Error::CommandNotFound(_) => Failure::new(error).with_status(NOT_FOUND),
         Error::NotExecutable(..) => Failure::new(error).with_status(NOT_EXECUTABLE),
         _ => Failure::new(error).with_status(own_failure),
     };
-    let recording = whyslow_collect::record(&options, &mut Progress::new(!launches)).map_err(failure)?;
-    let shown = recording.file.map_err(failure).and_then(|file| show(file, &options.output, view, stream));
+    let recording = recording.map_err(failure)?;
+    let shown = recording.file.map_err(failure).and_then(|file| show(file, path, view, stream));
     let failed = shown.err().map(|failure| failure.with_status(own_failure).report());
     let Some(command) = recording.command else { return Ok(failed.unwrap_or_default()) };
     if !command.has_ended() && failed.is_none() {

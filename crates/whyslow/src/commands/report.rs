@@ -16,6 +16,7 @@ use crate::units;
 const TABLE_ROWS: usize = 250;
 const JSON_TRACE_ROWS: usize = 1000;
 const TOPDOWN_ROWS: usize = 8;
+const REGION_ROWS: usize = 12;
 const WAIT_ROWS: usize = 10;
 
 #[derive(clap::Args)]
@@ -78,6 +79,15 @@ pub struct View {
     /// Show what limits the core: for the run, each function, loop and thread, and over time
     #[arg(long, group = "kind")]
     topdown: bool,
+    /// Show the program's phases, and what it and the machine did over time
+    #[arg(long, group = "kind")]
+    system: bool,
+    /// Show the marked regions, with their causes and their slowest instances
+    #[arg(long, group = "kind")]
+    regions: bool,
+    /// List the functions that `whyslow calls` could not patch, and why
+    #[arg(long, group = "kind")]
+    left_alone: bool,
     /// Show the instruction mix, vector widths, GFLOP/s and bytes moved
     #[arg(long, groups = ["kind", "traced"])]
     mix: bool,
@@ -145,6 +155,11 @@ impl View {
     ) -> Result<(), Failure> {
         let selection = Selection::new(profile, filter);
         let overview = analysis::overview(&selection, self.inline);
+        if let Some(text) = self.of_calls(&selection, &overview, &stream.style())?.filter(|_| !self.json) {
+            return stream.write(&text);
+        } else if self.system && self.json {
+            return stream.write_json(&json::report_over_time(&overview));
+        }
         let table = (!self.by.is_empty()).then(|| analysis::table(&selection, &self.by, self.inline));
         let around =
             self.callers.clone().map(TreeKind::Callers).or(self.callees.clone().map(TreeKind::Callees));
@@ -183,7 +198,32 @@ impl View {
             }
             _ if self.findings => terminal::all_findings(&overview, &style),
             _ if self.waits => terminal::waits(&overview, self.limit.unwrap_or(WAIT_ROWS), &style),
-            _ => terminal::overview(&overview, self.limit, &hint(path), &style),
+            _ if self.system => terminal::system(&overview, &style),
+            _ if self.regions => terminal::regions(&overview, self.limit.unwrap_or(REGION_ROWS), &style),
+            _ => match &overview.calls {
+                Some(calls) => terminal::calls(&overview, calls, self.limit, &style),
+                None => terminal::overview(&overview, self.limit, &hint(path), &style),
+            },
+        })
+    }
+
+    /// The views that exact counts have a form of their own for.
+    fn of_calls(
+        &self,
+        selection: &Selection,
+        overview: &analysis::Overview,
+        style: &terminal::Style,
+    ) -> Result<Option<String>, Failure> {
+        Ok(match (&overview.calls, self.callers.as_ref().or(self.callees.as_ref())) {
+            (Some(calls), Some(name)) => {
+                let pairs = calls.pairs_of(selection, name, self.callers.is_some()).map_err(Failure::new)?;
+                Some(terminal::call_pairs(overview, &pairs, self.limit.unwrap_or(TABLE_ROWS), style))
+            }
+            (Some(calls), None) => self.left_alone.then(|| terminal::left_alone(overview, calls, style)),
+            (None, _) if self.left_alone => {
+                return Err(Failure::new("--left-alone is for a profile from `whyslow calls`"));
+            }
+            (None, _) => None,
         })
     }
 }

@@ -256,7 +256,7 @@ impl WatchedThread {
         self.settled_ns = now_ns;
         let observations = std::mem::take(&mut self.observations);
         let payment = match context.shared.sampler {
-            Sampler::Perf | Sampler::PerfData => Payment::default(),
+            Sampler::Perf | Sampler::PerfData | Sampler::Probes => Payment::default(),
             Sampler::PerfUser => {
                 self.kernel_ledger.settle(&observations, !is_last && context.shared.stops.is_allowed())
             }

@@ -48,8 +48,10 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         let (command, shown) = estimate::run(&access, &plan, &job, percent, output).map_err(run_failure)?;
         return end(command, shown.map_err(own));
     }
-    let mut outcome = counting::count(&access, &plan, &job, &mut |runs| {
+    let mut outcome = counting::count_and_monitor(&access, &plan, &job, &mut |runs, monitored| {
+        let time_s = runs.first().and_then(|run| run.label.time_s);
         output.add(runs, None);
+        output.add_system(time_s, whyslow_analysis::series(&monitored, &(0..u64::MAX)));
         output.is_open()
     })
     .map_err(run_failure)?;

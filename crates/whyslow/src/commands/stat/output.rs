@@ -5,10 +5,10 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use whyslow_analysis::Overview;
+use whyslow_analysis::{Overview, Series};
 use whyslow_pmu::Run;
 use whyslow_render::stat;
-use whyslow_render::terminal::{StatView, Style, printable};
+use whyslow_render::terminal::{self, StatView, Style, printable};
 
 use crate::console::Stream;
 use crate::failure::Failure;
@@ -56,6 +56,8 @@ pub struct Output {
     stream: Stream,
     file: Option<(File, PathBuf)>,
     has_written: bool,
+    /// For JSON: the monitor's figures in each interval.
+    system: Vec<serde_json::Value>,
     error: Option<io::Error>,
 }
 
@@ -88,6 +90,7 @@ impl Output {
             stream,
             file: args.output.as_ref().map(create).transpose()?,
             has_written: false,
+            system: Vec::new(),
             error: None,
         })
     }
@@ -115,9 +118,23 @@ impl Output {
         self.write(&text);
     }
 
+    /// What the monitor saw in the interval that ended at `time_s`. CSV has only perf's rows.
+    pub fn add_system(&mut self, time_s: Option<f64>, series: Vec<Series>) {
+        let style = if self.file.is_some() { FILE_STYLE } else { self.stream.style() };
+        match self.form {
+            Form::Text(_) => self.write(&terminal::interval(&series, &style)),
+            Form::Json(_) if !series.is_empty() => self.system.push(stat::system(time_s, &series)),
+            _ => {}
+        }
+    }
+
     pub fn finish(mut self, estimate: Option<&Overview>) -> Result<(), Failure> {
         if let Form::Json(runs) = &self.form {
-            self.write(&format!("{:#}\n", stat::json(runs, estimate)));
+            let mut document = stat::json(runs, estimate);
+            if !self.system.is_empty() {
+                document["system"] = std::mem::take(&mut self.system).into();
+            }
+            self.write(&format!("{document:#}\n"));
         }
         if let Form::Csv(_, warnings) = &self.form {
             // As comments, since the rows may be on stderr too.

@@ -1,0 +1,163 @@
+//! Says so if something other than the program's own work on a CPU sets its pace.
+
+use whyslow_profile::{Target, WaitKind};
+
+use super::Series;
+use crate::findings::words::{bytes, percent};
+use crate::findings::{heaviest, is_disk};
+use crate::{Selection, Summary, share};
+
+/// In a shorter run, starting up is most of the waiting, and the kernel's ticks are too coarse.
+const SHORTEST_NS: u64 = 300_000_000;
+/// Time that is taken away from the program counts from this share on; time that it chooses to wait, from the next.
+const TAKEN_SHARE: f64 = 0.2;
+const WAITING_SHARE: f64 = 0.5;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct OutsideLimit {
+    /// `swapping`, `throttling`, `steal`, `other-programs`, `disk` or `waiting`.
+    pub kind: &'static str,
+    /// Of the wall time.
+    pub time_share: f64,
+    pub text: String,
+}
+
+pub(super) fn outside_limit(
+    selection: &Selection,
+    summary: &Summary,
+    series: &[Series],
+) -> Option<OutsideLimit> {
+    let [_, kernel, waiting] = summary.wall_split().filter(|_| summary.wall_ns >= SHORTEST_NS)?;
+    let mean = |is_of_program: bool, key: &str| {
+        series
+            .iter()
+            .find(|own| own.is_of_program == is_of_program && own.key == key)
+            .map_or(0.0, Series::mean)
+    };
+    let (program, machine) = (|key| mean(true, key), |key| mean(false, key));
+    let waited = |test: &dyn Fn(&whyslow_profile::Wait) -> bool| {
+        share(selection.waits().filter(|(wait, _)| test(wait)).map(|(_, ns)| ns).sum(), summary.wall_ns)
+    };
+    let (used, cpus) = (summary.cores_used(), f64::from(summary.run.cpus.max(1)));
+    let queued = waited(&|wait| wait.kind() == WaitKind::Runnable);
+    let queued_share = queued / (queued + used).max(1.0);
+    let limit = |kind, time_share: f64, least: f64, text: String| {
+        (time_share >= least).then_some(OutsideLimit { kind, time_share, text })
+    };
+
+    let swapping = || {
+        let is_hit = program("major_faults") > 0.0 || summary.run.target() == Target::System;
+        // With swap in memory, the time goes to the kernel's work rather than to waiting.
+        let stalled = machine("memory_pressure")
+            .min(waiting + kernel)
+            .max(waited(&|wait| wait.reason.starts_with("a page")).min(waiting));
+        let text = format!(
+            "The limit is memory: the machine is swapping ({}/s in, {}/s out), which takes {} of the time. Use less memory, or give it more.",
+            bytes(machine("swap_in")),
+            bytes(machine("swap_out")),
+            percent(stalled)
+        );
+        limit("swapping", stalled, TAKEN_SHARE, text).filter(|_| is_hit && machine("swap_in") > 0.0)
+    };
+    let throttling = || {
+        let held = program("throttled").min(waiting.max(queued_share));
+        let text = format!(
+            "The limit is its cgroup's CPU quota, which holds it back for {} of the time. Raise cpu.max (docker --cpus, or the CPU limit in Kubernetes).",
+            percent(held)
+        );
+        limit("throttling", held, TAKEN_SHARE, text)
+    };
+    let steal = || {
+        let stolen = machine("steal") / (machine("steal") + machine("busy")).max(1.0);
+        let text = format!(
+            "The limit is the host: it gave {} of this virtual machine's CPU time to others. Timings here will vary; use dedicated CPUs.",
+            percent(stolen)
+        );
+        limit("steal", stolen, TAKEN_SHARE, text).filter(|_| used >= TAKEN_SHARE)
+    };
+    let other_programs = || {
+        let others = machine("busy") - program("user") - program("kernel");
+        let text = format!(
+            "The limit is a busy machine: other programs use {others:.1} of its {cpus} CPUs, and this one waits for a CPU {} of the time.",
+            percent(queued_share)
+        );
+        limit("other-programs", queued_share, TAKEN_SHARE, text).filter(|_| others >= 0.5 * queued.min(cpus))
+    };
+    let disk = || {
+        let blocked = waited(&|wait| is_disk(&wait.reason)).min(waiting);
+        let moved = machine("disk_read") + machine("disk_written");
+        let text = format!(
+            "The limit is the disk, not the CPU: the program waits for it {} of the time. The disk is {} busy, moving {}/s.",
+            percent(blocked),
+            percent(machine("disk_busy")),
+            bytes(moved)
+        );
+        limit("disk", blocked, WAITING_SHARE, text).filter(|_| moved > 0.0)
+    };
+    // A service that waits for requests has no limit.
+    let waits = || {
+        let blocked = || selection.waits().filter(|(wait, _)| wait.kind() == WaitKind::Blocked);
+        let is_for_itself = |reason: &str| ["a lock or", "a child"].iter().any(|own| reason.starts_with(own));
+        let outside = blocked().filter(|(wait, _)| !is_for_itself(&wait.reason));
+        let (reason, _) = heaviest(outside.map(|(wait, ns)| (wait.reason.as_str(), ns as f64)))?;
+        let idle = (waiting - queued)
+            .min(waited(&|wait| wait.kind() == WaitKind::Blocked && !is_for_itself(&wait.reason)));
+        let text = format!(
+            "The limit is not the CPU: for {} of the time no thread runs, and the longest wait is for {reason}.",
+            percent(idle)
+        );
+        limit("waiting", idle, WAITING_SHARE, text).filter(|_| summary.run.target() == Target::Command)
+    };
+    swapping().or_else(throttling).or_else(disk).or_else(waits).or_else(steal).or_else(other_programs)
+}
+
+#[cfg(test)]
+mod tests {
+    use whyslow_profile::{Counter, CpuUse, Interval, Wait};
+
+    use super::*;
+    use crate::Filter;
+
+    const SECOND: u64 = 1_000_000_000;
+
+    /// A second in which it runs for 0.3 s, and waits for the rest.
+    fn kind(reason: &str, counters: &[(Counter, u64)], [user, stolen]: [u32; 2]) -> Option<&'static str> {
+        let mut profile = crate::test_profile::profile(&[("main", 300)]);
+        (profile.totals.wall_ns, profile.run.cpus) = (SECOND, 1);
+        let kind = if reason == "a free CPU" { WaitKind::Runnable } else { WaitKind::Blocked }.into();
+        profile.waits = vec![Wait {
+            kind,
+            end_ns: SECOND,
+            waited_ns: SECOND * 7 / 10,
+            reason: reason.into(),
+            ..Wait::default()
+        }];
+        let (counters, values) = counters.iter().map(|(counter, value)| (*counter as i32, *value)).unzip();
+        let cpus = vec![CpuUse { user, stolen, idle: 100 - user - stolen, ..CpuUse::default() }];
+        profile.intervals = vec![Interval { end_ns: SECOND, counters, values, cpus, ..Interval::default() }];
+        crate::overview(&Selection::new(&profile, &Filter::default()), false)
+            .system
+            .limit
+            .map(|limit| limit.kind)
+    }
+
+    #[test]
+    fn each_limit_needs_its_own_evidence() {
+        use Counter::*;
+        let own = (ProgramUserNs, SECOND * 3 / 10);
+        assert_eq!(
+            kind("a page from disk or swap", &[(SwapInBytes, 1 << 28), (ProgramMajorFaults, 999)], [30, 0]),
+            Some("swapping")
+        );
+        assert_eq!(kind("a page from disk or swap", &[(ProgramMajorFaults, 999)], [30, 0]), Some("waiting"));
+        assert_eq!(kind("a free CPU", &[own, (ProgramThrottledNs, SECOND / 2)], [30, 0]), Some("throttling"));
+        assert_eq!(kind("a free CPU", &[own], [100, 0]), Some("other-programs"));
+        assert_eq!(kind("a free CPU", &[own], [30, 0]), None);
+        assert_eq!(kind("a lock or another thread", &[own], [30, 60]), Some("steal"));
+        assert_eq!(kind("the disk (/log)", &[(DiskWrittenBytes, 1 << 20)], [30, 0]), Some("disk"));
+        assert_eq!(
+            kind("a lock or another thread", &[(SwapInBytes, 1 << 28), (MemoryPressureNs, SECOND)], [30, 0]),
+            None
+        );
+    }
+}

@@ -1,0 +1,199 @@
+//! Runs a command with probes in its functions, and writes what they counted as a profile.
+//!
+//! Each program that the command runs preloads the runtime, which calls us. We tell it what to patch, and from then
+//! on it counts into shared memory with no help. We collect each thread's figures once it has ended.
+
+mod functions;
+mod lanes;
+mod patcher;
+mod program;
+mod sums;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
+use std::path::PathBuf;
+
+use lanes::Lanes;
+use patcher::Patcher;
+use program::{Preload, Strangers};
+use whyslow_probes::{Arena, CALLS_VARIABLE, Link};
+use whyslow_profile::{Delay, Run, Sampler, Totals};
+use whyslow_sys::launch::HeldChild;
+use whyslow_sys::signals::{self, Signals};
+use whyslow_sys::wait::{self, Change, Exit};
+use whyslow_sys::{Pid, clock, own_process, peer};
+
+use crate::monitor::{self, Monitor};
+use crate::naming::NamingThread;
+use crate::output::Output;
+use crate::stacks::Interner;
+use crate::store::{Store, WriterThread};
+use crate::watch::{Discovery, Roots};
+use crate::{Error, MILLISECOND_NS, Observer, Recording, RunningCommand};
+
+const LOOK_INTERVAL_NS: u64 = 20 * MILLISECOND_NS;
+/// Looking at the threads takes at most one part in this many of a CPU.
+const LOOK_COST_RATIO: u64 = 30;
+/// How long a command may take to shut down after Ctrl-C, and still have that counted.
+const SHUTDOWN_NS: u64 = 2000 * MILLISECOND_NS;
+
+type Chooser = Box<dyn Fn(&str) -> bool>;
+
+pub struct CallOptions {
+    pub command: Vec<OsString>,
+    pub output: PathBuf,
+    /// By the name of its file. With `None`, each process's executable is probed.
+    pub is_module_chosen: Option<Chooser>,
+    /// By the name that reports give it.
+    pub is_function_chosen: Chooser,
+    /// Further paths keep only their nearest caller.
+    pub most_paths: u32,
+    pub debug_folders: Vec<PathBuf>,
+}
+
+struct Session<'a> {
+    store: Store,
+    interner: Interner,
+    arena: Arena,
+    patcher: Patcher<'a>,
+    lanes: Lanes,
+    strangers: Strangers,
+    monitor: Monitor,
+    origin_ns: u64,
+    /// For how long the command's own process waited to be patched.
+    patching_ns: u64,
+}
+
+/// Counts until the command ends, or we are asked to stop.
+pub fn count_calls(options: &CallOptions, observer: &mut dyn Observer) -> Result<Recording, Error> {
+    let refusal =
+        |why: &str| Error::CannotProbe(options.command[0].to_string_lossy().into_owned(), why.into());
+    program::check(&options.command[0]).map_err(refusal)?;
+    let ticks_hz = clock::ticks_hz().ok_or_else(|| refusal("the time-stamp counter does not run"))?;
+    let output_error = |error: io::Error| Error::Output(options.output.clone(), error);
+    let mut output = Output::create(&options.output).map_err(output_error)?;
+    let (arena, preload) = (Arena::new(ticks_hz, options.most_paths)?, Preload::install()?);
+    let address = format!("whyslow-{}-{}", own_process::pid(), clock::now_ns());
+    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&address)?)?;
+    listener.set_nonblocking(true)?;
+    // First, so that it inherits nothing that we change below.
+    let child =
+        HeldChild::fork_with(&options.command, &[preload.variable(), (CALLS_VARIABLE, address.into())])?;
+    let signals = Signals::watch()?;
+    let monitor = Monitor::new(own_process::raise_file_limit());
+    own_process::adopt_orphans();
+
+    let store = Store::default();
+    let command = options.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    store.pending().facts.run =
+        Some(Run { command, sampler: Sampler::Probes.into(), ..crate::start::describe_machine() });
+    let writer = WriterThread::start(output.file().try_clone()?, store.clone()).map_err(output_error)?;
+    let mut interner = Interner::new(store.clone(), NamingThread::start(store.clone())?);
+    let (patcher, lanes) =
+        (Patcher::new(options, store.clone(), &mut interner), Lanes::new(store.clone(), ticks_hz));
+    let origin_ns = clock::now_ns();
+    let pid = child.release().map_err(|error| Error::exec(&options.command, error))?;
+    let published = output.publish();
+    let strangers = Strangers::default();
+    let mut session =
+        Session { store, interner, arena, patcher, lanes, strangers, monitor, origin_ns, patching_ns: 0 };
+    let exit = session.run(pid, &listener, &signals);
+    // A program that starts from now on must find nobody to wait for.
+    drop((listener, signals));
+    session.finish(exit, observer);
+    let file = published.and_then(|()| writer.finish()).and_then(|()| output.keep()).map_err(output_error);
+    Ok(Recording { file, command: Some(RunningCommand::new(pid, exit)) })
+}
+
+impl Session<'_> {
+    fn run(&mut self, command: Pid, listener: &UnixListener, signals: &Signals) -> Option<Exit> {
+        let (mut look_ns, mut deadline_ns) = (0, u64::MAX);
+        loop {
+            for (pid, change) in std::iter::from_fn(wait::poll_any) {
+                if let (true, Change::Exited { exit, .. }) = (pid == command, change) {
+                    return Some(exit);
+                }
+            }
+            if let Ok((stream, _)) = listener.accept() {
+                self.serve(stream, command);
+            }
+            let now_ns = clock::now_ns();
+            if now_ns >= deadline_ns {
+                return None;
+            } else if now_ns >= look_ns {
+                let cpu_before_ns = clock::own_cpu_ns();
+                self.lanes.look(&self.arena, &mut self.patcher.functions, &mut self.interner);
+                look_ns =
+                    now_ns + LOOK_INTERVAL_NS.max((clock::own_cpu_ns() - cpu_before_ns) * LOOK_COST_RATIO);
+                self.read_monitor(Monitor::read_if_due);
+            }
+            let rest_ns = look_ns.min(deadline_ns).saturating_sub(clock::now_ns());
+            if let Some(request) = signals.sleep_unless_readable(Some(listener.as_fd()), rest_ns) {
+                deadline_ns = deadline_ns.min(clock::now_ns() + SHUTDOWN_NS);
+                // It is our unreaped child, so the id is still its own.
+                let _ = (!request.from_terminal).then(|| signals::send(command, request.signal));
+            }
+        }
+    }
+
+    fn read_monitor(&mut self, read: monitor::Read) {
+        let found = std::cell::OnceCell::new();
+        let search = || {
+            let mut pids: Vec<_> =
+                Discovery::new(Roots::Launched).search().into_iter().map(|(pid, _)| pid).collect();
+            pids.dedup();
+            pids
+        };
+        let intervals = read(&mut self.monitor, self.origin_ns, &|| found.get_or_init(search).clone());
+        self.store.pending().facts.intervals.extend(intervals);
+        found.get().inspect(|pids| self.strangers.look(pids));
+    }
+
+    /// A process that dies meanwhile, or that is no business of ours, is just dropped.
+    fn serve(&mut self, stream: std::os::unix::net::UnixStream, command: Pid) {
+        let start_ns = clock::now_ns();
+        let peer =
+            peer::process_and_user(&stream).ok().filter(|(_, user)| *user == own_process::effective_uid());
+        let Some(((pid, _), (link, greeting))) = peer.and_then(|peer| Some((peer, Link::open(stream).ok()?)))
+        else {
+            return;
+        };
+        if greeting.is_new_program {
+            self.strangers.greeted(pid);
+            self.lanes.end_process(pid, &self.arena, &mut self.patcher.functions, &mut self.interner);
+        }
+        self.patcher.patch(pid, link, &greeting, &self.arena, &mut self.interner);
+        self.patching_ns +=
+            if pid == command && greeting.is_new_program { clock::now_ns() - start_ns } else { 0 };
+    }
+
+    fn finish(mut self, exit: Option<Exit>, observer: &mut dyn Observer) {
+        let wall_ns = clock::now_ns() - self.origin_ns;
+        self.read_monitor(Monitor::read);
+        let sums = self.lanes.finish(&self.arena, &mut self.patcher.functions, &mut self.interner);
+        let lost_ns = (self.patching_ns + sums.longest_delay_ns()).min(wall_ns);
+        sums.write(self.patcher.finish(), &self.arena, wall_ns, &self.store);
+        self.strangers.warn(&self.store);
+        self.interner.finish().finish(&self.store, observer);
+        let (exit_code, exit_signal) = match exit {
+            Some(Exit::Code(code)) => (Some(code), None),
+            Some(Exit::Signal(signal)) => (None, Some(signal)),
+            None => (None, None),
+        };
+        let facts = &mut self.store.pending().facts;
+        facts.delays.push(Delay { time_ns: 0, lost_ns });
+        let without_lookahead = "`whyslow calls` takes no bursts".into();
+        facts.totals = Some(Totals {
+            wall_ns,
+            exit_code,
+            exit_signal,
+            waits_measured: true,
+            finished: true,
+            without_lookahead,
+            ..Totals::default()
+        });
+    }
+}

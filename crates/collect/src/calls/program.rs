@@ -1,0 +1,170 @@
+//! Whether a program can be probed, and how the runtime gets into it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::hash::{BuildHasher, Hasher};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use whyslow_probes::CALLS_RUNTIME;
+use whyslow_symbols::{Arch, Binary};
+use whyslow_sys::{Pid, mapped_file, own_process, shared_memory};
+
+use crate::store::Store;
+
+/// As the kernel has them.
+const SCRIPT_LINE_BYTES: u64 = 256;
+const MOST_INTERPRETERS: usize = 5;
+const SET_USER: u32 = 0o4000;
+const SET_GROUP: u32 = 0o2000;
+
+/// Why no function of a binary may be patched.
+pub(super) fn unfitness(binary: &Binary) -> Option<&'static str> {
+    if binary.is_go() {
+        Some("it is written in Go, whose runtime moves stacks and must know every return address")
+    } else if binary.has_text_relocations() {
+        Some("the loader writes into its code; build it with -fPIC")
+    } else {
+        None
+    }
+}
+
+/// Says why a command cannot be probed at all. One that cannot be run passes, for exec to say what is wrong.
+pub(super) fn check(command: &OsStr) -> Result<(), &'static str> {
+    if CALLS_RUNTIME.is_empty() {
+        return Err("probes work only on x86-64");
+    }
+    let is_program =
+        |path: &PathBuf| fs::metadata(path).is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
+    let mut next = match command.as_bytes().contains(&b'/') {
+        true => Some(PathBuf::from(command)).filter(is_program),
+        false => {
+            let folders = std::env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
+            std::env::split_paths(&folders).map(|folder| folder.join(command)).find(is_program)
+        }
+    };
+    for _ in 0..MOST_INTERPRETERS {
+        let Some(file) = next.and_then(|path| File::open(path).ok()) else { break };
+        let mut start = Vec::new();
+        let _ = (&file).take(SCRIPT_LINE_BYTES).read_to_end(&mut start);
+        let Some(line) = start.strip_prefix(b"#!") else {
+            return if start.starts_with(b"\x7fELF") { check_executable(&file) } else { Ok(()) };
+        };
+        let interpreter = line.split(u8::is_ascii_whitespace).find(|word| !word.is_empty());
+        next = interpreter.map(|path| PathBuf::from(OsStr::from_bytes(path))).filter(is_program);
+    }
+    Ok(())
+}
+
+fn check_executable(file: &File) -> Result<(), &'static str> {
+    let binary = Binary::from_file(file)
+        .filter(|binary| binary.arch == Arch::X86_64)
+        .ok_or("it is not a 64-bit x86 program")?;
+    unfitness(&binary).map_or(Ok(()), Err)?;
+    let loader = binary
+        .interpreter()
+        .ok_or("it is linked statically, so nothing can be loaded into it; link it dynamically")?;
+    let changes_ids = |own: fs::Metadata| {
+        own.mode() & SET_USER != 0 && own.uid() != own_process::effective_uid()
+            || own.mode() & SET_GROUP != 0 && own.gid() != own_process::effective_gid()
+    };
+    if String::from_utf8_lossy(loader).contains("ld-musl") {
+        Err("it uses musl, and probes need glibc's loader")
+    } else if file.metadata().is_ok_and(changes_ids) {
+        Err("it is set-user-ID or set-group-ID, so the loader preloads nothing; run a plain copy")
+    } else if binary.imports().iter().any(|import| import.name == "__asan_init") {
+        Err("AddressSanitizer allows no library before its own; build it without")
+    } else {
+        Ok(())
+    }
+}
+
+/// A file that holds the runtime.
+pub(super) struct Preload {
+    path: PathBuf,
+    _held: Option<File>,
+}
+
+impl Preload {
+    /// A lasting file is best: a descendant may start programs long after we have exited, and still preload it.
+    pub fn install() -> io::Result<Self> {
+        let folder = std::env::temp_dir().join(format!("whyslow-{}", own_process::effective_uid()));
+        if let Some(path) = Self::install_in(&folder) {
+            return Ok(Self { path, _held: None });
+        }
+        let file = shared_memory::memory_file(c"whyslow-runtime", CALLS_RUNTIME.len() as u64)?;
+        file.write_all_at(CALLS_RUNTIME, 0)?;
+        Ok(Self { path: shared_memory::path_of(&file).into(), _held: Some(file) })
+    }
+
+    fn install_in(folder: &Path) -> Option<PathBuf> {
+        let _ = fs::DirBuilder::new().mode(0o755).create(folder);
+        let is_ours_alone = |own: &fs::Metadata| {
+            own.is_dir() && own.uid() == own_process::effective_uid() && own.mode() & 0o022 == 0
+        };
+        fs::symlink_metadata(folder).ok().filter(is_ours_alone)?;
+        let mut hasher = rustc_hash::FxBuildHasher.build_hasher();
+        hasher.write(CALLS_RUNTIME);
+        let path =
+            std::path::absolute(folder.join(format!("whyslow-runtime-{:016x}.so", hasher.finish()))).ok()?;
+        if !fs::read(&path).is_ok_and(|bytes| bytes == CALLS_RUNTIME) {
+            let temporary = path.with_extension(own_process::pid().to_string());
+            let written = fs::write(&temporary, CALLS_RUNTIME)
+                .and_then(|()| fs::set_permissions(&temporary, PermissionsExt::from_mode(0o644)));
+            written
+                .and_then(|()| fs::rename(&temporary, &path))
+                .inspect_err(|_| _ = fs::remove_file(&temporary))
+                .ok()?;
+        }
+        // The variable has no way to quote.
+        let can_be_named = !path.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte));
+        (can_be_named && mapped_file::can_execute(&File::open(&path).ok()?)).then_some(path)
+    }
+
+    pub fn variable(&self) -> (&'static str, OsString) {
+        let mut list = std::env::var_os("LD_PRELOAD").unwrap_or_default();
+        list.push(if list.is_empty() { "" } else { ":" });
+        list.push(&self.path);
+        ("LD_PRELOAD", list)
+    }
+}
+
+/// Notices the programs that run without the runtime.
+#[derive(Default)]
+pub(super) struct Strangers {
+    greeted: BTreeSet<PathBuf>,
+    /// How often each executable was seen running.
+    seen: BTreeMap<PathBuf, u32>,
+}
+
+fn executable(pid: Pid) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/exe")).ok()
+}
+
+impl Strangers {
+    pub fn greeted(&mut self, pid: Pid) {
+        self.greeted.extend(executable(pid));
+    }
+
+    pub fn look(&mut self, pids: &[Pid]) {
+        let running: BTreeSet<_> = pids.iter().filter_map(|pid| executable(*pid)).collect();
+        running.into_iter().for_each(|path| *self.seen.entry(path).or_default() += 1);
+    }
+
+    /// One that was seen only once may not have got as far as the runtime.
+    pub fn warn(&self, store: &Store) {
+        let strangers = self
+            .seen
+            .iter()
+            .filter(|(path, count)| **count > 1 && !self.greeted.contains(*path) && path.exists());
+        for (path, _) in strangers {
+            store.warn(format!(
+                "{} ran without probes: it is static, ran as another user, or was started without LD_PRELOAD and WHYSLOW_CALLS.",
+                path.display()
+            ));
+        }
+    }
+}

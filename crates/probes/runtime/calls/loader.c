@@ -1,0 +1,177 @@
+// Tells whyslow which modules are loaded, and makes the changes that it orders. src/link.rs is the other end.
+//
+// This happens before any constructor runs, and again whenever the loader has mapped or unmapped something, which is
+// before any of the new code can run. So no thread is ever inside an instruction that is being replaced.
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <link.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "runtime.h"
+
+#pragma weak _r_debug
+
+enum { MOST_MODULES = 4096 };
+enum order_kind { END, START, RESERVE, WRITE, PROTECT, PATCH };
+
+struct order {
+    uint64_t kind, address, bytes, value;
+};
+
+struct module {
+    uintptr_t bias, dynamic, stubs, stub_bytes;
+    bool is_loaded;
+};
+
+static struct module modules[MOST_MODULES];
+static size_t module_count;
+static struct sockaddr_un server = {.sun_family = AF_UNIX};
+static size_t server_bytes;
+
+static bool transfer(long call, long socket, void *start, size_t bytes) {
+    for (char *next = start; bytes > 0;) {
+        long done = SYSTEM(call, socket, next, bytes, MSG_NOSIGNAL);
+        if (done == -EINTR) continue;
+        if (done <= 0) return false;
+        next += done;
+        bytes -= (size_t)done;
+    }
+    return true;
+}
+
+static bool send_word(long socket, uint64_t word) { return transfer(SYS_sendto, socket, &word, sizeof word); }
+
+// Negative unless it is whyslow's. Once that has exited, anybody could take its address.
+static long connect_to_server(void) {
+    long socket = SYSTEM(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC), result;
+    if (socket < 0) return socket;
+    while ((result = SYSTEM(SYS_connect, socket, &server, server_bytes)) == -EINTR) {}
+    struct ucred peer = {0, 0, 0};
+    socklen_t size = sizeof peer;
+    bool is_known = result == 0 && SYSTEM(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
+    if (is_known && peer.uid == SYSTEM(SYS_geteuid)) return socket;
+    SYSTEM(SYS_close, socket);
+    return -1;
+}
+
+// Maps the arena, whose path follows.
+static bool start(long socket, const struct order *order) {
+    static char path[64];
+    if (order->value >= sizeof path || !transfer(SYS_recvfrom, socket, path, order->value)) return false;
+    long file = SYSTEM(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC);
+    if (file < 0) return false;
+    long mapped = SYSTEM(SYS_mmap, 0, order->bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, file);
+    SYSTEM(SYS_close, file);
+    if (mapped < 0) return false;
+    SYSTEM(SYS_madvise, mapped, order->bytes, MADV_DONTDUMP);
+    arena = (struct arena *)mapped;
+    if (!start_lanes() || !start_thunks()) return false;
+    calibrate();
+    return true;
+}
+
+// Memory within a gigabyte of the module at `address`, so that 32-bit jumps reach. Below it first: its heap is above.
+static uintptr_t reserve(const struct order *order) {
+    const uintptr_t reach = 1 << 30, step = 1 << 20;
+    for (uintptr_t distance = order->bytes; distance < 2 * reach; distance += step) {
+        uintptr_t hint = order->address - distance + (distance < reach ? 0 : 2 * reach);
+        if (distance < reach && distance + (64 << 10) > order->address) continue;
+        uintptr_t start = (uintptr_t)map_zeros(hint, order->bytes);
+        if (start && start - order->address + reach <= 2 * reach) {
+            for (struct module *module = modules; module < &modules[module_count]; module++) {
+                if (module->dynamic != order->value) continue;
+                module->stubs = start;
+                module->stub_bytes = order->bytes;
+            }
+            return start;
+        }
+        if (start) SYSTEM(SYS_munmap, start, order->bytes);
+    }
+    return 0;
+}
+
+// Returns false at the end. If whyslow dies half-way, the patches so far are whole and have their stubs.
+static bool obey(long socket) {
+    struct order order = {END, 0, 0, 0};
+    if (!transfer(SYS_recvfrom, socket, &order, sizeof order)) return false;
+    switch (order.kind) {
+    case START:
+        return send_word(socket, start(socket, &order));
+    case RESERVE:
+        return send_word(socket, reserve(&order));
+    case WRITE:
+        return transfer(SYS_recvfrom, socket, (void *)order.address, order.bytes);
+    case PROTECT:
+        return send_word(socket, SYSTEM(SYS_mprotect, order.address, order.bytes, order.value) == 0);
+    case PATCH:
+        for (uint64_t byte = 0; byte < order.bytes; byte++) {
+            ((volatile uint8_t *)order.address)[byte] = (uint8_t)(order.value >> 8 * byte);
+        }
+        return true;
+    default:
+        return false;
+    }
+}
+
+static struct module *find_module(const struct link_map *map) {
+    for (struct module *module = modules; module < &modules[module_count]; module++) {
+        if (module->bias == map->l_addr && module->dynamic == (uintptr_t)map->l_ld) return module;
+    }
+    return NULL;
+}
+
+static void forget_unloaded_modules(void) {
+    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
+        struct module *module = find_module(map);
+        if (module) module->is_loaded = true;
+    }
+    for (size_t index = module_count; index-- > 0;) {
+        struct module *module = &modules[index];
+        if (!module->is_loaded) {
+            if (module->stubs) SYSTEM(SYS_munmap, module->stubs, module->stub_bytes);
+            *module = modules[--module_count];
+        }
+        module->is_loaded = false;
+    }
+}
+
+// The loader's lock keeps two threads from doing this at once.
+void update_modules(void) {
+    if (_r_debug.r_state != RT_CONSISTENT) return;
+    forget_unloaded_modules();
+    size_t known = module_count;
+    for (const struct link_map *map = _r_debug.r_map; map && module_count < MOST_MODULES; map = map->l_next) {
+        if (!find_module(map)) modules[module_count++] = (struct module){.bias = map->l_addr, .dynamic = (uintptr_t)map->l_ld};
+    }
+    long socket = module_count > known ? connect_to_server() : -1;
+    if (socket < 0) return;
+    uint64_t greeting[] = {!arena, (uintptr_t)enter_hook, _r_debug.r_brk, module_count - known};
+    bool is_open = transfer(SYS_sendto, socket, greeting, sizeof greeting);
+    for (struct module *module = &modules[known]; is_open && module < &modules[module_count]; module++) {
+        is_open = send_word(socket, module->bias) && send_word(socket, module->dynamic);
+    }
+    while (is_open) is_open = obey(socket);
+    SYSTEM(SYS_close, socket);
+}
+
+static const char *after_prefix(const char *text, const char *prefix) {
+    while (*prefix && *text == *prefix) text++, prefix++;
+    return *prefix ? NULL : text;
+}
+
+// Only glibc has `_r_debug`, and passes these arguments.
+__attribute__((constructor)) static void begin(int count, char **arguments, char **environment) {
+    (void)count, (void)arguments;
+    if (!&_r_debug) return;
+    for (; *environment; environment++) {
+        const char *name = after_prefix(*environment, "WHYSLOW_CALLS=");
+        if (!name) continue;
+        // An abstract address starts with a zero.
+        size_t length = 1;
+        while (*name && length < sizeof server.sun_path) server.sun_path[length++] = *name++;
+        server_bytes = offsetof(struct sockaddr_un, sun_path) + length;
+        return update_modules();
+    }
+}

@@ -1,0 +1,43 @@
+//! The code that whyslow puts inside a program, and whyslow's side of it. The code itself is in `runtime/`.
+//!
+//! Call probes: a `Survey` finds what can be patched in a binary, `Stubs` makes the patches, a `Link` has the runtime
+//! apply them, and the `Arena` holds what they count. Region markers write to a `Board`.
+#![forbid(unsafe_code)]
+
+mod arena;
+mod displace;
+mod link;
+mod markers;
+mod return_address;
+mod stubs;
+mod survey;
+
+pub use arena::{Arena, Costs, Histogram, Lane, LaneId, LaneOwner, Path, Times};
+pub use displace::Displaced;
+pub use link::{Greeting, Link, LoadedModule};
+pub use markers::{Board, Note, RegionSums};
+pub use return_address::reads_return_address;
+pub use stubs::{Probe, Stubs};
+pub use survey::Survey;
+
+/// The library that a probed program preloads. Empty on other processors than x86-64.
+pub static CALLS_RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/calls.so"));
+/// The variable that gives that library the abstract address of whyslow's socket.
+pub const CALLS_VARIABLE: &str = "WHYSLOW_CALLS";
+
+/// The length of the jump that replaces the start of a function.
+const PATCH_BYTES: u64 = 5;
+
+/// The instructions of a stretch of a binary, read one after the other.
+fn decode(
+    binary: &whyslow_symbols::Binary,
+    range: std::ops::Range<u64>,
+) -> iced_x86::DecoderIntoIter<'static> {
+    let code = binary.bytes(range.clone()).unwrap_or_default();
+    iced_x86::Decoder::with_ip(64, code, range.start, iced_x86::DecoderOptions::NONE).into_iter()
+}
+
+/// Where a direct jump or call leads.
+fn branch_target(instruction: &iced_x86::Instruction) -> Option<u64> {
+    (instruction.op0_kind() == iced_x86::OpKind::NearBranch64).then(|| instruction.near_branch64())
+}

@@ -1,0 +1,159 @@
+//! The exact call graph.
+
+use whyslow_analysis::{CallPair, CallRow, Calls, FunctionTimes, Overview};
+
+use super::Style;
+use super::amounts::{count, time};
+use super::grid::{Grid, Kind};
+use super::overview::{header, join, notes};
+use super::text::{Paint, cut_end, duration, printable, wrap};
+
+const FUNCTION_ROWS: usize = 12;
+const MOST_CALLED_ROWS: usize = 3;
+/// A longer critical path shows only its two ends.
+const PATH_ROWS: usize = 10;
+
+pub(super) fn headline(
+    overview: &Overview,
+    calls: &Calls,
+    subject: &str,
+    ending: &str,
+    style: &Style,
+) -> Vec<String> {
+    let about = format!(
+        "  {} calls to {} functions{ending}",
+        count(calls.count),
+        count(calls.functions.len() as u64)
+    );
+    let title = cut_end(subject, style.columns.saturating_sub(about.len()).max(12));
+    let summary = &overview.summary;
+    vec![
+        style.paint(Paint::Strong, &title) + &style.paint(Paint::Faint, &about),
+        format!(
+            "{} wall time, less {} for the probes ({:.0} ns a call)",
+            duration(summary.wall_ns),
+            duration(summary.paused_ns),
+            calls.probes.cost_ns
+        ),
+    ]
+}
+
+fn functions(rows: &[&CallRow], all_ns: f64, style: &Style) -> Vec<String> {
+    let figures =
+        ["calls", "self", "total", "blocked", "typical", "slowest"].map(|title| (title, Kind::Number));
+    let mut grid = Grid::new(figures.into_iter().chain([("function", Kind::Function)]));
+    for row in rows {
+        let cell = |field: fn(FunctionTimes) -> Option<u64>| {
+            row.times.and_then(field).map(|ns| time(ns as f64)).unwrap_or_default()
+        };
+        let own = match row.times {
+            None => "untimed".into(),
+            Some(times) if times.is_too_short => format!("~{}", time(times.self_ns as f64)),
+            Some(times) => time(times.self_ns as f64),
+        };
+        let cells = [
+            format!("{}{}", if row.may_miss_calls { "≥" } else { "" }, count(row.count)),
+            own,
+            cell(|own| Some(own.total_ns)),
+            cell(|own| Some(own.total_wait_ns).filter(|ns| *ns >= (own.total_ns / 100).max(1))),
+            cell(|own| own.median_ns),
+            cell(|own| own.slowest_ns),
+            row.name.into(),
+        ];
+        grid.row(Paint::for_share(row.times.map_or(0.0, |times| times.self_ns as f64 / all_ns)), cells);
+    }
+    let legend = [
+        rows.iter()
+            .any(|row| row.times.is_some_and(|times| times.is_too_short))
+            .then_some("~ too short to time: the probes take longer."),
+        rows.iter().any(|row| row.may_miss_calls).then_some("≥ calls through a pointer are not counted."),
+    ];
+    let legend = wrap(&legend.into_iter().flatten().collect::<Vec<_>>().join(" "), style.columns);
+    grid.lines(style).into_iter().chain(legend.iter().map(|line| style.paint(Paint::Faint, line))).collect()
+}
+
+fn critical_path(calls: &Calls, style: &Style) -> Vec<String> {
+    let figures = ["calls", "self", "total"].map(|title| (title, Kind::Number));
+    let mut grid =
+        Grid::new(figures.into_iter().chain([("critical path: each calls the next", Kind::Function)]));
+    let steps = &calls.critical_path;
+    let hidden = if steps.len() > PATH_ROWS { 2..steps.len() + 3 - PATH_ROWS } else { 0..0 };
+    for (index, step) in steps.iter().enumerate() {
+        if !hidden.contains(&index) {
+            grid.row(
+                Paint::Plain,
+                [count(step.count), time(step.self_ns as f64), time(step.total_ns as f64), step.name.into()],
+            );
+        } else if index == hidden.start {
+            grid.row(
+                Paint::Plain,
+                [String::new(), String::new(), String::new(), format!("… {} more", hidden.len())],
+            );
+        }
+    }
+    grid.lines(style)
+}
+
+/// The functions with the most time of their own, and then the most called of the rest.
+pub fn calls(overview: &Overview, calls: &Calls, limit: Option<usize>, style: &Style) -> String {
+    let mut rows: Vec<_> = calls.functions.iter().collect();
+    let mut rest = rows.split_off(limit.unwrap_or(FUNCTION_ROWS).min(rows.len()));
+    rest.sort_by_key(|row| std::cmp::Reverse(row.count));
+    rows.extend(rest.iter().take(if limit.is_some() { 0 } else { MOST_CALLED_ROWS }));
+    let all_ns =
+        calls.functions.iter().filter_map(|row| Some(row.times?.self_ns as f64)).sum::<f64>().max(1.0);
+    let mut remarks = overview.warnings.clone();
+    remarks.extend(calls.left_alone.first().map(|_| {
+        format!("{} of the chosen functions could not be patched safely; `whyslow report --left-alone` lists them.", calls.left_alone.len())
+    }));
+    let mut footer = notes(&remarks, style);
+    footer.push(style.paint(
+        Paint::Faint,
+        &cut_end(
+            "More: whyslow report --callers FUNCTION, --callees FUNCTION, --tree, --limit ROWS",
+            style.columns,
+        ),
+    ));
+    let limit = super::system::limit(&overview.system, style);
+    join([
+        header(overview, style),
+        limit,
+        functions(&rows, all_ns, style),
+        critical_path(calls, style),
+        footer,
+    ])
+}
+
+pub fn call_pairs(overview: &Overview, pairs: &[&CallPair], limit: usize, style: &Style) -> String {
+    let mut grid = Grid::new([
+        ("calls", Kind::Number),
+        ("total", Kind::Number),
+        ("caller", Kind::Function),
+        ("callee", Kind::Function),
+    ]);
+    for pair in pairs.iter().take(limit) {
+        let caller = pair.caller.map_or("[no probed function]", |(_, name)| name);
+        let total = if pair.total_ns == 0 { String::new() } else { time(pair.total_ns as f64) };
+        grid.row(Paint::Plain, [count(pair.count), total, caller.into(), pair.callee.1.into()]);
+    }
+    let mut lines =
+        if pairs.is_empty() { vec!["No such call was counted.".into()] } else { grid.lines(style) };
+    lines.extend(
+        (pairs.len() > limit).then(|| format!("… and {} more; --limit shows them", pairs.len() - limit)),
+    );
+    join([header(overview, style), lines, notes(&overview.warnings, style)])
+}
+
+pub fn left_alone(overview: &Overview, calls: &Calls, style: &Style) -> String {
+    let mut sorted: Vec<_> = calls.left_alone.iter().collect();
+    sorted.sort_by_key(|[name, module, reason]| (*reason, *module, *name));
+    let group = |group: &[&[&str; 3]]| {
+        let names = group.iter().map(|[name, module, _]| printable(&format!("  {name} ({module})")));
+        [style.paint(Paint::Strong, &printable(&format!("Left alone, because {}:", group[0][2])))]
+            .into_iter()
+            .chain(names)
+            .collect()
+    };
+    let none = Vec::from_iter(sorted.is_empty().then(|| "Every chosen function was patched.".into()));
+    join([header(overview, style), none].into_iter().chain(sorted.chunk_by(|a, b| a[2] == b[2]).map(group)))
+}

@@ -1,0 +1,131 @@
+//! Marked regions, and what their slowest instances did.
+
+use whyslow_analysis::{Overview, RegionRow};
+
+use super::amounts::{count, time};
+use super::grid::{Grid, Kind};
+use super::overview::{header, join, notes};
+use super::text::{Paint, printable, wrap};
+use super::{Style, system, topdown};
+
+const TAIL_ROWS: usize = 4;
+/// A tail is worth showing unasked if it is this much slower than the typical instance.
+const NOTABLE_TAIL: f64 = 2.0;
+
+pub(super) fn table(rows: &[RegionRow], limit: usize, style: &Style) -> Vec<String> {
+    let figures = ["count", "total", "median", "p99", "max", "IPC"].map(|title| (title, Kind::Number));
+    let mut grid =
+        Grid::new([("region", Kind::Text)].into_iter().chain(figures).chain([("cause", Kind::Text)]));
+    for row in rows.iter().take(limit) {
+        let percentile =
+            |index: usize| row.percentiles_ns.map(|all| time(all[index] as f64)).unwrap_or_default();
+        let ipc = row
+            .counted
+            .filter(|counts| counts.cycles > 0.0)
+            .map(|counts| format!("{:.2}", counts.instructions / counts.cycles));
+        let cause = row.explanation.as_ref().map(system::cause).unwrap_or_default();
+        let cells = [
+            row.name.into(),
+            count(row.count),
+            time(row.total_ns as f64),
+            percentile(0),
+            percentile(2),
+            percentile(3),
+            ipc.unwrap_or_default(),
+            cause,
+        ];
+        grid.row(Paint::Strong, cells);
+    }
+    let more = (rows.len() > limit).then(|| {
+        format!("… and {} more: whyslow report --regions --limit {}", rows.len() - limit, rows.len())
+    });
+    grid.lines(style).into_iter().chain(more.map(|line| style.paint(Paint::Faint, &line))).collect()
+}
+
+pub(super) fn tail(row: &RegionRow, style: &Style) -> Vec<String> {
+    let Some(tail) = row.tail.as_ref().filter(|tail| tail.slow_ns >= NOTABLE_TAIL * tail.typical_ns) else {
+        return Vec::new();
+    };
+    let ending = if tail.rows.is_empty() {
+        ". Too few samples fell in them to say why: run for longer, or with -F 10000."
+    } else {
+        ":"
+    };
+    let headline = format!(
+        "The slowest 1% of {} ({} of them) take {}, against a typical {}{ending}",
+        row.name,
+        count(tail.instances),
+        time(tail.slow_ns),
+        time(tail.typical_ns)
+    );
+    let mut grid = Grid::new([
+        ("slowest", Kind::Number),
+        ("typical", Kind::Number),
+        ("function", Kind::Function),
+        ("doing", Kind::Text),
+    ]);
+    for row in tail.rows.iter().take(TAIL_ROWS) {
+        grid.row(
+            Paint::Warm,
+            [
+                time(row.slow_ns),
+                time(row.typical_ns),
+                row.function.unwrap_or_default().into(),
+                row.doing.clone(),
+            ],
+        );
+    }
+    [wrap(&printable(&headline), style.columns), grid.lines(style)].concat()
+}
+
+fn details(row: &RegionRow, style: &Style) -> Vec<String> {
+    let Some(explanation) = &row.explanation else { return Vec::new() };
+    let percent = |share: f64| format!("{:.0}%", share * 100.0);
+    let split = explanation.summary.wall_split().zip(explanation.function).map(|(split, function)| {
+        let [user, kernel, waiting] = split.map(percent);
+        format!("{user} user, {kernel} kernel, {waiting} waiting; mostly in {function}")
+    });
+    let counted = row.counted.and_then(|counts| counts.topdown).map(|shares| {
+        let [retiring, bad, frontend, backend] = shares.map(percent);
+        format!(
+            "counters: retiring {retiring}, bad speculation {bad}, front end {frontend}, back end {backend}"
+        )
+    });
+    let modelled =
+        explanation.topdown.as_ref().map(|breakdown| format!("model: {}", topdown::headline(breakdown)));
+    let findings = explanation.findings.iter().flatten().map(|finding| {
+        let subject = finding.place.as_ref().map_or("it", |place| place.function);
+        format!(
+            "{} of the time, {subject} {} ({}).",
+            percent(finding.time_share),
+            finding.what,
+            finding.cause
+        )
+    });
+    let untimed = (row.timed < row.count).then(|| {
+        format!(
+            "Percentiles are of {} instances; lookahead disturbed the others, or there were too many.",
+            count(row.timed)
+        )
+    });
+    let facts = split.into_iter().chain(counted.or(modelled)).chain(findings).chain(untimed);
+    let lines = facts.flat_map(|fact| wrap(&printable(&fact), style.columns));
+    [style.paint(Paint::Strong, &printable(row.name))]
+        .into_iter()
+        .chain(lines)
+        .chain(tail(row, style))
+        .collect()
+}
+
+pub fn regions(overview: &Overview, limit: usize, style: &Style) -> String {
+    let rows = &overview.regions;
+    let body = match rows.is_empty() {
+        true => wrap(
+            "No region was marked. whyslow.h and the whyslow-regions crate have the markers, which work in a command that whyslow launches.",
+            style.columns,
+        ),
+        false => table(rows, limit, style),
+    };
+    let each = rows.iter().take(limit).map(|row| details(row, style));
+    join([header(overview, style), body].into_iter().chain(each).chain([notes(&overview.warnings, style)]))
+}

@@ -1,0 +1,165 @@
+//! Phases, limits outside the CPU, and the monitor's figures over time.
+
+use whyslow_analysis::{Explanation, Overview, Series, System, Unit};
+
+use super::Style;
+use super::amounts::in_unit;
+use super::grid::{Grid, Kind};
+use super::overview::{header, join, notes};
+use super::text::{Paint, duration, printable, wrap};
+
+const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+/// What a table of series needs beside its chart.
+const FIGURES_WIDTH: usize = 58;
+const CHART_WIDTHS: std::ops::RangeInclusive<usize> = 8..=60;
+const NOTABLE_SHARE: f64 = 0.01;
+
+pub(super) fn limit(system: &System, style: &Style) -> Vec<String> {
+    let lines = system.limit.iter().flat_map(|limit| wrap(&printable(&limit.text), style.columns.min(110)));
+    lines.map(|line| style.paint(Paint::Hot, &line)).collect()
+}
+
+/// Its largest finding, or else what limits the core.
+pub(super) fn cause(explanation: &Explanation) -> String {
+    let is_computing = explanation.summary.wall_split().is_none_or(|[user, ..]| user >= 0.5);
+    let of_core = explanation.topdown.as_ref().filter(|_| is_computing).map(super::topdown::limit);
+    explanation
+        .findings
+        .iter()
+        .flatten()
+        .next()
+        .map(|finding| finding.cause)
+        .or(of_core)
+        .unwrap_or_default()
+        .into()
+}
+
+/// As `--time` takes it.
+fn range(start_ns: u64, end_ns: u64) -> String {
+    format!("{:.2},{:.2}", start_ns as f64 / 1e9, end_ns as f64 / 1e9)
+}
+
+pub(super) fn phases(system: &System, style: &Style) -> Vec<String> {
+    let mut grid = Grid::new([
+        ("phase", Kind::Number),
+        ("--time", Kind::Text),
+        ("takes", Kind::Number),
+        ("cores", Kind::Number),
+        ("mostly", Kind::Text),
+        ("in", Kind::Function),
+        ("cause", Kind::Text),
+    ]);
+    for (number, phase) in (1..).zip(&system.phases) {
+        let explanation = &phase.explanation;
+        let cells = [
+            format!("{number}"),
+            range(phase.time_ns.start, phase.time_ns.end),
+            duration(explanation.summary.wall_ns),
+            format!("{:.1}", explanation.summary.cores_used()),
+            phase.activity.name().into(),
+            explanation.function.unwrap_or_default().into(),
+            cause(explanation),
+        ];
+        grid.row(Paint::Plain, cells);
+    }
+    grid.lines(style)
+}
+
+/// Empty for a program that never runs two threads at once, unless `is_asked`.
+pub(super) fn running_threads(system: &System, is_asked: bool, style: &Style) -> Vec<String> {
+    let times = &system.running_threads_ns;
+    let all_ns = times.iter().map(|ns| *ns as f64).sum::<f64>().max(1.0);
+    let notable: Vec<_> =
+        times.iter().enumerate().filter(|(_, ns)| **ns as f64 / all_ns >= NOTABLE_SHARE).collect();
+    if !notable.iter().any(|(count, _)| is_asked || *count > 1) {
+        return Vec::new();
+    }
+    let parts: Vec<_> = notable.iter().map(|(count, ns)| format!("{count} for {}", duration(**ns))).collect();
+    wrap(&format!("threads running: {}", parts.join(", ")), style.columns)
+}
+
+fn chart(series: &Series, span: (u64, u64), width: usize) -> String {
+    let top = if series.unit == Unit::Share { 1.0 } else { series.peak().value };
+    let edge = |column: usize| span.0 + ((span.1 - span.0) as f64 * column as f64 / width as f64) as u64;
+    let bar = |column: usize| match series.mean_in(&(edge(column)..edge(column + 1))) {
+        None => ' ',
+        Some(value) if value <= top / 100.0 => '·',
+        Some(value) => BARS[((value / top * BARS.len() as f64) as usize).min(BARS.len() - 1)],
+    };
+    (0..width).map(bar).collect()
+}
+
+fn table(all: &[Series], is_of_program: bool, style: &Style) -> Vec<String> {
+    let points = || all.iter().flat_map(|series| &series.points);
+    let span = points()
+        .map(|point| point.start_ns)
+        .min()
+        .zip(points().map(|point| point.end_ns).max())
+        .unwrap_or_default();
+    let width = style.columns.saturating_sub(FIGURES_WIDTH).clamp(*CHART_WIDTHS.start(), *CHART_WIDTHS.end());
+    let title = format!("{:18}", if is_of_program { "program" } else { "machine" });
+    let ends = format!("{:.2} to {:.2} s", span.0 as f64 / 1e9, span.1 as f64 / 1e9);
+    let columns = [
+        (&*title, Kind::Text),
+        (&ends, Kind::Number),
+        ("      mean", Kind::Number),
+        ("      peak", Kind::Number),
+        ("--time", Kind::Text),
+    ];
+    let mut grid = Grid::new(columns);
+    let own = all.iter().filter(|series| series.is_of_program == is_of_program);
+    let (active, still): (Vec<_>, Vec<_>) = own.partition(|series| series.peak().value > 0.0);
+    for series in active {
+        let peak = series.peak();
+        let cells = [
+            series.title.clone(),
+            chart(series, span, width),
+            in_unit(series.mean(), series.unit),
+            in_unit(peak.value, series.unit),
+            range(peak.start_ns, peak.end_ns),
+        ];
+        grid.row(Paint::Plain, cells);
+    }
+    let names: Vec<_> = still.iter().map(|series| series.title.as_str()).collect();
+    let none = names
+        .first()
+        .map(|_| wrap(&format!("none: {}", names.join(", ")), style.columns))
+        .unwrap_or_default();
+    grid.lines(style).into_iter().chain(none.iter().map(|line| style.paint(Paint::Faint, line))).collect()
+}
+
+pub fn system(overview: &Overview, style: &Style) -> String {
+    let system = &overview.system;
+    let mut remarks = overview.warnings.clone();
+    remarks.extend(system.series.is_empty().then(|| "The system was not monitored during this time.".into()));
+    join([
+        header(overview, style),
+        limit(system, style),
+        phases(system, style),
+        running_threads(system, true, style),
+        table(&system.series, true, style),
+        table(&system.series, false, style),
+        notes(&remarks, style),
+    ])
+}
+
+/// The figures of one of `stat`'s intervals that are not zero.
+pub fn interval(series: &[Series], style: &Style) -> String {
+    const LABEL: usize = "program: ".len();
+    let scope = |(label, is_of_program): (&str, bool)| {
+        let own = series.iter().filter(|series| series.is_of_program == is_of_program && series.mean() > 0.0);
+        // Lines break only between figures.
+        let figures: Vec<_> = own
+            .map(|series| {
+                format!("{} {}", series.title, in_unit(series.mean(), series.unit)).replace(' ', "~")
+            })
+            .collect();
+        let lines = wrap(&figures.join(", "), style.columns.saturating_sub(LABEL));
+        let labels = std::iter::once(label).chain(std::iter::repeat(""));
+        let line = |(line, label): (&String, &str)| {
+            format!("{}{}\n", style.paint(Paint::Faint, &format!("{label:LABEL$}")), line.replace('~', " "))
+        };
+        lines.iter().zip(labels).map(line).collect::<String>()
+    };
+    [("program:", true), ("machine:", false)].map(scope).concat()
+}
