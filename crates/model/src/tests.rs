@@ -10,6 +10,9 @@ use crate::core::Table;
 
 type Code = fn(&mut CodeAssembler) -> Result<(), IcedError>;
 
+/// Its instruction, size and kind, and its address in each turn.
+type Site<'a> = (u8, u16, AccessKind, &'a dyn Fn(u64) -> u64);
+
 fn core(name: &str) -> Core {
     Core::new(&Table::built_in(name).unwrap()).unwrap()
 }
@@ -24,8 +27,8 @@ fn assemble(code: Code, closes_loop: bool) -> Vec<u8> {
     assembler.assemble(0x1000).unwrap()
 }
 
-/// Runs a loop around `code`. Each site has its instruction, size and kind, and its address in each turn.
-fn run(code: Code, sites: &[(u8, u16, AccessKind, &dyn Fn(u64) -> u64)], mapped_bytes: u64) -> Modelled {
+/// Runs a loop around `code`.
+fn run(code: Code, sites: &[Site], mapped_bytes: u64) -> Modelled {
     const TURNS: u64 = 40_000;
     let block = Block {
         instructions: Decoder::with_ip(64, &assemble(code, true), 0x1000, DecoderOptions::NONE)

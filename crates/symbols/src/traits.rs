@@ -11,8 +11,6 @@ pub enum Trait {
     Call,
     /// Loads or stores a variable in the stack frame.
     FrameAccess,
-    /// Uses r12 to r15, which a compiler reaches for only when it keeps variables in registers.
-    KeptRegister,
     /// A multiplication or division of floating-point numbers.
     FloatMultiply,
     VectorMove,
@@ -34,19 +32,30 @@ pub fn traits(address: u64, code: &[u8]) -> Vec<(u64, Trait)> {
     instructions.iter().map(|instruction| (instruction.ip(), trait_of(instruction, frame))).collect()
 }
 
+/// How many instructions use r12 to r15, or a vector register past the eighth. A compiler reaches for those only
+/// when it keeps variables in registers.
+pub fn late_register_uses(code: &[u8]) -> usize {
+    let is_late = |register: Register| match register.full_register() {
+        full if full.is_gpr() => full.number() >= 12,
+        full => full.is_vector_register() && full.number() >= 8,
+    };
+    Decoder::new(64, code, DecoderOptions::NONE).into_iter().filter(|own| registers(own).any(is_late)).count()
+}
+
+fn registers(instruction: &Instruction) -> impl Iterator<Item = Register> {
+    (0..instruction.op_count())
+        .map(|operand| instruction.op_register(operand))
+        .chain([instruction.memory_base()])
+}
+
 fn trait_of(instruction: &Instruction, frame: Register) -> Trait {
     let has_memory =
         instruction.op_kinds().any(|kind| kind == OpKind::Memory) && instruction.mnemonic() != Mnemonic::Lea;
-    let registers = || {
-        (0..instruction.op_count())
-            .map(|operand| instruction.op_register(operand))
-            .chain([instruction.memory_base()])
-    };
     let name_has = |parts: &[&str]| {
         let name = format!("{:?}", instruction.mnemonic()).to_ascii_lowercase();
         parts.iter().any(|part| name.trim_start_matches('v').starts_with(part))
     };
-    let is_vector = registers().any(Register::is_vector_register);
+    let is_vector = registers(instruction).any(Register::is_vector_register);
     match instruction.mnemonic() {
         Mnemonic::Pause => Trait::Pause,
         Mnemonic::Mfence => Trait::Atomic,
@@ -70,11 +79,6 @@ fn trait_of(instruction: &Instruction, frame: Register) -> Trait {
         }
         _ if is_vector && name_has(&["mov", "pbroadcast", "punpck", "pshuf", "palignr"]) => Trait::VectorMove,
         _ if is_vector => Trait::VectorWork,
-        _ if registers()
-            .any(|register| register.is_gpr() && register.number() >= 12 && !register.is_gpr8()) =>
-        {
-            Trait::KeptRegister
-        }
         _ => Trait::Other,
     }
 }
@@ -88,4 +92,11 @@ fn rbp_is_a_frame_only_once_it_is_set_up() {
         [Trait::Other, Trait::FrameAccess, Trait::Atomic, Trait::BlockMove]
     );
     assert_eq!(kinds(b"\x8b\x45\xfc"), [Trait::Other]);
+}
+
+#[test]
+fn a_spill_from_a_late_vector_register_shows_optimized_code() {
+    // vmovdqa [rsp], ymm9; vmovdqa [rsp], ymm1; mov r13b, al; mov r11b, al
+    let code = b"\xc5\x7d\x7f\x0c\x24\xc5\xfd\x7f\x0c\x24\x41\x88\xc5\x41\x88\xc3";
+    assert_eq!([&code[..5], &code[5..10], &code[10..13], &code[13..]].map(late_register_uses), [1, 0, 1, 0]);
 }

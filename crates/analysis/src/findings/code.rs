@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use whyslow_profile::{Arch, Code, Frame, FunctionId, Location, Profile};
-use whyslow_symbols::traits::{Trait, traits};
+use whyslow_symbols::traits::{Trait, late_register_uses, traits};
 
 #[derive(Default)]
 pub struct FunctionCode<'a> {
@@ -37,6 +37,11 @@ impl<'a> FunctionCode<'a> {
 
     pub fn share(&self, wanted: Trait) -> f64 {
         self.count(wanted) as f64 / self.instructions.len().max(1) as f64
+    }
+
+    pub fn keeps_variables_in_registers(&self) -> bool {
+        let uses: usize = self.pieces.iter().map(|piece| late_register_uses(&piece.bytes)).sum();
+        100 * uses >= self.instructions.len()
     }
 
     /// The instruction at `location`, and the one before: a slow one's samples land on the next.

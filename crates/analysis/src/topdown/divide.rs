@@ -212,7 +212,7 @@ mod tests {
 
     #[test]
     fn a_large_mismatch_is_unexplained_in_both_directions() {
-        assert_eq!(shares(0.25, 0, 1.0), [5.0, 22.0, 0.0, 73.0]);
+        assert_eq!(shares(0.2, 0, 1.0), [4.0, 18.0, 0.0, 78.0]);
         assert_eq!(shares(2.0, 0, 1.0), [40.0, 15.0, 0.0, 45.0]);
     }
 

@@ -9,7 +9,7 @@ use crate::window::{Access, LINE_BYTES, Level, PAGE_BYTES, Prefetch, Translation
 
 /// How many lines ahead of their use prefetchers ask for them.
 const PREFETCH_DISTANCE: Ticks = 16;
-/// With this much data, the page tables themselves miss the caches on half of the walks.
+/// Once they describe this much memory, the page tables themselves miss the caches on half of the walks.
 const FAR_WALK_BYTES: f64 = 256e6;
 /// Other programs and neighbours can make DRAM this much slower than it was measured to be.
 const BUSY_MEMORY: f64 = 1.6;
@@ -56,7 +56,7 @@ impl<'a> Memory<'a> {
             // The prefetcher has been there first.
             _ if outcome.prefetch == Prefetch::Stream => (start, 0),
             Translation::Walk if !is_unknown => {
-                let far = (access.extent_bytes / (access.extent_bytes + FAR_WALK_BYTES)
+                let far = (access.spanned_bytes / (access.spanned_bytes + FAR_WALK_BYTES)
                     * self.dram(delays.dram) as f64) as Ticks;
                 let done = self.walkers.serve(start, delays.walk + far);
                 (done, (done - start) * far / (delays.walk + far).max(1))

@@ -3,7 +3,7 @@
 //! A trace starts with nothing known of them, so the first touch of a line is neither a hit nor a miss.
 //! `first_touches` places those afterwards.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lru::{Lru, scramble};
 use super::{LINE_BYTES, PAGE_BYTES};
@@ -11,6 +11,7 @@ use crate::Region;
 use crate::core::Sizes;
 
 const LINES_PER_PAGE: u64 = PAGE_BYTES / LINE_BYTES;
+const PAGES_PER_TABLE_LINE: u64 = 8;
 const HUGE_PAGE_BYTES: u64 = 2 << 20;
 /// Stride prefetchers follow steps up to this size.
 const LONGEST_STRIDE: u64 = 2048;
@@ -53,6 +54,15 @@ pub struct Outcome {
     pub conflicts: bool,
 }
 
+/// How thinly the touched data lie.
+#[derive(Clone, Copy)]
+pub struct Spread {
+    /// The share of the touched pages' lines that were touched.
+    pub density: f64,
+    /// The pages that the touched lines of the page tables describe, for each touched page.
+    pub span_per_page: f64,
+}
+
 /// What the stride prefetcher knows of one operand.
 #[derive(Clone, Copy, Default)]
 pub struct Stride {
@@ -78,7 +88,7 @@ impl Stride {
         match self.step.unsigned_abs() {
             _ if self.repeats < 3 => Prefetch::None,
             1..=LONGEST_STREAM_STEP => Prefetch::Stream,
-            1..=LONGEST_STRIDE => Prefetch::Stride,
+            step if step > 0 && step <= LONGEST_STRIDE => Prefetch::Stride,
             _ => Prefetch::None,
         }
     }
@@ -134,9 +144,14 @@ impl<'a> DataCaches<'a> {
         self.pages.len()
     }
 
-    /// The share of the touched pages' lines that were touched.
-    pub fn density(&self) -> f64 {
-        f64::from(self.lines) / (self.pages.len().max(1) as u64 * LINES_PER_PAGE) as f64
+    pub fn spread(&self) -> Spread {
+        let pages = self.pages.len().max(1) as f64;
+        let table_lines: FxHashSet<_> =
+            self.page_indices.keys().map(|page| page / PAGES_PER_TABLE_LINE).collect();
+        Spread {
+            density: f64::from(self.lines) / (pages * LINES_PER_PAGE as f64),
+            span_per_page: (table_lines.len() as u64 * PAGES_PER_TABLE_LINE) as f64 / pages,
+        }
     }
 
     #[inline]
@@ -158,7 +173,7 @@ impl<'a> DataCaches<'a> {
     #[inline]
     fn translate(&mut self, address: u64) -> Translation {
         let is_huge = self.huge.iter().any(|region| region.addresses.contains(&address));
-        let page = if is_huge { address / HUGE_PAGE_BYTES | 1 << 62 } else { address / PAGE_BYTES };
+        let page = if is_huge { (address / HUGE_PAGE_BYTES) | (1 << 62) } else { address / PAGE_BYTES };
         match () {
             _ if self.l1_tlb.touch(scramble(page) >> 8, page) => Translation::Hit,
             _ if self.tlb.touch(scramble(page) >> 8, page) => Translation::SecondLevel,

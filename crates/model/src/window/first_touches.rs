@@ -8,7 +8,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::data::{Level, Prefetch, Translation, chance};
+use super::data::{Level, Prefetch, Spread, Translation, chance};
 use super::{Access, LINE_BYTES, PAGE_BYTES};
 use crate::Surroundings;
 use crate::core::Sizes;
@@ -24,12 +24,12 @@ struct Touches {
     returns: f64,
 }
 
-/// `is_growing`: the trace reached new pages up to its end. `density`: the share of its pages' lines that it touched.
+/// `is_growing`: the trace reached new pages up to its end.
 pub fn place(
     accesses: &mut [Access],
     surroundings: &Surroundings,
     is_growing: bool,
-    density: f64,
+    spread: Spread,
     sizes: &Sizes,
 ) {
     let mut by_site = FxHashMap::<u32, Touches>::default();
@@ -45,12 +45,16 @@ pub fn place(
     }
     let traced_bytes = surroundings.pages as f64 * PAGE_BYTES as f64;
     for access in accesses.iter_mut() {
-        access.extent_bytes = traced_bytes;
+        let mapped_bytes = match access.outcome.level {
+            Level::L1 => 0.0,
+            _ => surroundings.mapped_bytes(access.address).unwrap_or(0) as f64,
+        };
+        let spanned = |bytes: f64| (bytes * spread.span_per_page).min(mapped_bytes).max(bytes);
+        (access.extent_bytes, access.spanned_bytes) = (traced_bytes, spanned(traced_bytes));
         access.farthest = access.outcome.level;
         let Some(touches) = by_site.get(&access.site).filter(|_| access.outcome.is_new_line) else {
             continue;
         };
-        let mapped_bytes = surroundings.mapped_bytes(access.address).unwrap_or(0) as f64;
         let is_sparse = touches.returns >= FEWEST_RETURNS
             && touches.on_known_pages < touches.returns.min(touches.all) / 10.0;
         let estimate = match touches.prefetched > touches.all / 2.0 {
@@ -62,9 +66,9 @@ pub fn place(
         let most_bytes = traced_bytes + mapped_bytes;
         let bytes = estimate.clamp(traced_bytes, most_bytes);
         let draw = chance(access.address / LINE_BYTES);
-        let used_bytes = if is_sparse { bytes * density } else { bytes };
+        let used_bytes = if is_sparse { bytes * spread.density } else { bytes };
         let holds = |kib: usize, bytes: f64| draw * bytes <= (kib * 1024) as f64;
-        access.extent_bytes = bytes;
+        (access.extent_bytes, access.spanned_bytes) = (bytes, spanned(bytes));
         access.outcome.level = match () {
             _ if used_bytes <= (sizes.l2_kib * 1024) as f64 => Level::L2,
             _ if holds(sizes.l3_kib, used_bytes) => Level::L3,

@@ -67,6 +67,8 @@ pub struct Access {
     pub farthest: Level,
     /// How much data the program is thought to go through before it comes back to this.
     pub extent_bytes: f64,
+    /// How much memory the page tables for those data describe. It is more if their pages lie far apart.
+    pub spanned_bytes: f64,
     pub earlier: Earlier,
     /// The access that brought its line into L1, if that is in the window.
     pub filler: Option<u32>,
@@ -162,7 +164,7 @@ impl FrontEnd {
         let Pass { caches, events, mut accesses, .. } = pass;
         let at_this_pace = caches.pages() as f64 * surroundings.instructions as f64 / position.max(1) as f64;
         let is_growing = surroundings.pages as f64 > 0.6 * at_this_pace;
-        first_touches::place(&mut accesses, surroundings, is_growing, caches.density(), &core.sizes);
+        first_touches::place(&mut accesses, surroundings, is_growing, caches.spread(), &core.sizes);
         recent::relate(&mut accesses);
         Window { ops: &self.ops, events, accesses }
     }

@@ -159,6 +159,8 @@ impl Predictor {
 
 #[cfg(test)]
 mod tests {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
     use super::*;
     use crate::core::{Core, Table};
 
@@ -175,7 +177,7 @@ mod tests {
     }
 
     fn noise(turn: u64) -> u64 {
-        scramble(scramble(turn + 1) * (turn | 1)) >> 8
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(turn)
     }
 
     #[test]

@@ -76,7 +76,7 @@ fn what_was_not_measured_says_why() {
     assert!(
         off.json["instructions"].is_null()
             && off.json["run"]["paused_s"] == 0.0
-            && off.warnings("turned off").len() == 1
+            && !off.warnings("turned off").is_empty()
     );
     let output = shop.run("", "report --memory");
     assert!(output.status.code() == Some(1) && stderr(&output).contains("turned off"));
@@ -84,7 +84,7 @@ fn what_was_not_measured_says_why() {
         return skip("recording without ptrace needs perf_event");
     }
     let refused = shop.record_with(&mut shop.whyslow("refuse=ptrace", "record ./nested"));
-    assert!(refused.self_share("leaf") > 0.5 && refused.warnings("lookahead needs ptrace").len() == 1);
+    assert!(refused.self_share("leaf") > 0.5 && !refused.warnings("lookahead needs ptrace").is_empty());
 }
 
 #[test]

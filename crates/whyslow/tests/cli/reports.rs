@@ -63,8 +63,12 @@ fn the_report_fits_the_screen_and_colour_is_optional() {
             .unwrap()
     };
     let plain = report(&[("COLUMNS", "80")]);
+    // Which findings there are depends on the load, and they are never cut to fit.
+    let is_finding = |section: &&str| section.contains("Fix:");
+    let finding_lines: usize =
+        plain.split("\n\n").filter(is_finding).map(|own| own.lines().count() + 1).sum();
     assert!(
-        plain.lines().count() <= 24
+        plain.lines().count() <= 24 + finding_lines
             && plain.lines().all(|line| line.chars().count() <= 80 || line.starts_with("note:")),
         "{plain}"
     );

@@ -48,7 +48,7 @@ fn bad_core_parameters_are_refused_before_the_program_starts() {
         ("windows 64", "`windows` is not a parameter"),
         ("window many", "`window` is `many`"),
         ("width 0", "`width` is `0`"),
-        ("alu 1 @nowhere", "`alu`"),
+        ("alu 1 @nowhere", "`@nowhere`"),
         ("like pentium", "there are generic"),
     ] {
         fs::write(shop.path("core.txt"), text).unwrap();

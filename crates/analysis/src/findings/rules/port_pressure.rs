@@ -1,20 +1,26 @@
 //! One execution port is full while others idle.
 
-use whyslow_profile::Limit;
+use whyslow_profile::{AccessKind, Limit};
 
 use crate::findings::evidence::{Evidence, heaviest, heaviest_place};
 use crate::findings::{Draft, Gain, words};
-use crate::traces::{Cost, LoopEvidence};
+use crate::traces::{Cost, LoopEvidence, Spot};
 
 /// A port counts as full if it is busy for this much of an iteration.
 const FULL: f64 = 0.8;
 
 /// What the loop's busiest port costs, if that alone is full. A loop that fills a whole group of units, such as both
-/// multipliers, is running at the core's peak.
+/// multipliers, is running at the core's peak. So is one that stores as fast as the core can.
 pub fn cost(evidence: &Evidence, found: &LoopEvidence) -> Option<Cost> {
     let shown = &found.shown;
     let full = shown.ports.iter().filter(|(_, busy)| *busy >= FULL * shown.cycles).count();
-    let cost: Cost = evidence.spots_in(found).map(|spot| spot.cost(&[Limit::Ports])).sum();
+    let only_stores =
+        |spot: &Spot| evidence.access(spot.location).is_some_and(|access| access.kind() == AccessKind::Store);
+    let cost: Cost = evidence
+        .spots_in(found)
+        .filter(|spot| !only_stores(spot))
+        .map(|spot| spot.cost(&[Limit::Ports]))
+        .sum();
     (full == 1 && cost.saved_ns >= 0.35 * shown.breakdown.total_ns()).then_some(cost)
 }
 

@@ -3,33 +3,64 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use whyslow_profile::{Sample, ThreadId, Wait, WaitKind};
 
+use crate::Selection;
 use crate::findings::evidence::{Evidence, heaviest, heaviest_place};
 use crate::findings::libraries::Role;
 use crate::findings::{Draft, Gain, words};
 use crate::traces::Cost;
 
-const BIN_NS: u64 = 20_000_000;
-/// A bin is serial if one thread has this much of its samples.
+/// The length of a bin, in sampling periods: short, since serial and parallel steps may take turns quickly.
+const BIN_PERIODS: u64 = 4;
+/// A bin is serial if one thread has this much of its running and queueing.
 const ALONE: f64 = 0.85;
 /// The program is meant to be parallel if this much of its own code's time is.
 const LEAST_PARALLEL: f64 = 0.04;
+
+#[derive(Default)]
+struct Bin<'s> {
+    samples: Vec<&'s Sample>,
+    /// Time in the queue for a CPU: threads that take turns on one are not a serial section.
+    queued: Vec<(ThreadId, f64)>,
+}
+
+/// By process and time. Only bins with samples are there.
+fn bins<'s>(selection: &'s Selection) -> BTreeMap<(i32, u64), Bin<'s>> {
+    let samples = selection.samples.iter().filter(|sample| sample.weight_ns > 0 && !sample.inferred);
+    let period_ns =
+        samples.clone().map(|sample| sample.weight_ns).sum::<u64>() / samples.clone().count().max(1) as u64;
+    let bin_ns = BIN_PERIODS * period_ns.max(1);
+    let key = |thread: ThreadId, time_ns: u64| (selection.thread(thread).pid, time_ns / bin_ns);
+    let mut bins = BTreeMap::<_, Bin>::new();
+    samples
+        .for_each(|sample| bins.entry(key(sample.thread, sample.time_ns)).or_default().samples.push(sample));
+    let is_queued = |wait: &Wait| wait.kind() == WaitKind::Runnable && wait.start_ns < wait.end_ns;
+    for (wait, _) in selection.waits().filter(|(wait, _)| is_queued(wait)) {
+        let density = wait.waited_ns as f64 / (wait.end_ns - wait.start_ns) as f64;
+        for ((_, index), bin) in
+            bins.range_mut(key(wait.thread, wait.start_ns)..=key(wait.thread, wait.end_ns))
+        {
+            let start_ns = index * bin_ns;
+            let overlap_ns = wait.end_ns.min(start_ns.saturating_add(bin_ns)) - wait.start_ns.max(start_ns);
+            bin.queued.push((wait.thread, density * overlap_ns as f64));
+        }
+    }
+    bins
+}
 
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let selection = evidence.selection;
     let places: FxHashMap<_, _> =
         evidence.stacks.iter().filter_map(|stack| Some((stack.id, stack.place.as_ref()?))).collect();
-    let mut bins = BTreeMap::<_, Vec<_>>::new();
-    for sample in selection.samples.iter().filter(|sample| sample.weight_ns > 0 && !sample.inferred) {
-        bins.entry((selection.thread(sample.thread).pid, sample.time_ns / BIN_NS)).or_default().push(sample);
-    }
     let (mut serial, mut parallel_ns, mut most_threads) = (Vec::new(), 0.0, 0);
-    for samples in bins.values() {
+    for Bin { samples, queued } in bins(selection).values() {
+        let weighed = |sample: &&Sample| (sample.thread, sample.weight_ns as f64);
         // A runtime's own threads, such as a collector's, do not make a program parallel.
         let own = samples.iter().filter(|sample| {
             selection.locations(sample.stack).flatten().any(|frame| selection.has_own_source(frame))
         });
-        if heaviest(samples.iter().map(|sample| (sample.thread, 1.0)))
+        if heaviest(samples.iter().map(weighed).chain(queued.iter().copied()))
             .is_some_and(|(_, share)| share >= ALONE)
         {
             serial.extend(
@@ -37,9 +68,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
                     .iter()
                     .filter_map(|sample| Some((*places.get(&sample.stack)?, sample.weight_ns as f64))),
             );
-        } else if heaviest(own.clone().map(|sample| (sample.thread, 1.0)))
-            .is_some_and(|(_, share)| share < ALONE)
-        {
+        } else if heaviest(own.clone().map(weighed)).is_some_and(|(_, share)| share < ALONE) {
             parallel_ns += own.clone().map(|sample| sample.weight_ns as f64).sum::<f64>();
             most_threads = most_threads.max(own.map(|sample| sample.thread).collect::<FxHashSet<_>>().len());
         }

@@ -4,6 +4,7 @@ use whyslow_profile::Limit;
 
 use crate::findings::evidence::{Culprit, Evidence};
 use crate::findings::{Draft, Gain};
+use crate::traces::Spot;
 
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let draft = |culprit: Culprit<'_, 'a>| {
@@ -30,8 +31,10 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
             )
         })
     };
+    // A system call is microcoded too, but what it costs is the call.
+    let is_plain = |spot: &Spot| evidence.opcode(spot.location) != Some("syscall");
     evidence
-        .culprits(&[Limit::SlowDecode, Limit::TakenBranches], |_| true)
+        .culprits(&[Limit::SlowDecode, Limit::TakenBranches], is_plain)
         .into_iter()
         .filter_map(draft)
         .collect()

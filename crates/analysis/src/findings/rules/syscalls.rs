@@ -29,6 +29,8 @@ const NOT_OURS: [&str; 17] = [
 const ENTRY_AND_EXIT: &str = "system call entry and exit";
 /// A call that takes longer is doing real work.
 const SMALL_CALL_NS: f64 = 20_000.0;
+/// Getting into the kernel and out again takes at least this much of a small call.
+const LEAST_CROSSING: f64 = 0.01;
 /// The user time around even the barest call, and of each further instruction.
 const LEAST_USER_NS: f64 = 50.0;
 const NS_PER_INSTRUCTION: f64 = 0.3;
@@ -46,10 +48,16 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
                 wrappers.contains(&function) || evidence.selection.function(function).name == NEAR_KERNEL_NAME
             })
     };
-    let Some((draft, _)) = evidence.draft_for(calls.clone().chain(evidence.stacks.iter().filter(is_wrapper)))
-    else {
+    let all = calls.clone().chain(evidence.stacks.iter().filter(is_wrapper));
+    let Some((draft, _)) = evidence.draft_for(all.clone()) else { return Vec::new() };
+    let blamed = draft.place.as_ref().map(|place| place.function);
+    let own = all.filter(|stack| stack.place.as_ref().map(|place| place.function) == blamed);
+    let crossing = own.clone().filter(|stack| stack.entry.is_none_or(|entry| entry == ENTRY_AND_EXIT));
+    if crossing.map(|stack| stack.ns).sum::<f64>() < LEAST_CROSSING * own.map(|stack| stack.ns).sum::<f64>()
+        && !wrappers.is_empty()
+    {
         return Vec::new();
-    };
+    }
     let named = calls
         .clone()
         .filter_map(|stack| Some((stack.entry.filter(|entry| *entry != ENTRY_AND_EXIT)?, stack.ns)));
