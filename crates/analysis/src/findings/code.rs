@@ -4,6 +4,9 @@ use rustc_hash::FxHashMap;
 use whyslow_profile::{Arch, Code, Frame, FunctionId, Location, Profile};
 use whyslow_symbols::traits::{Trait, late_register_uses, traits};
 
+/// Instructions on either side: about a statement or two.
+const NEIGHBOURHOOD: usize = 16;
+
 #[derive(Default)]
 pub struct FunctionCode<'a> {
     pieces: Vec<&'a Code>,
@@ -37,6 +40,14 @@ impl<'a> FunctionCode<'a> {
 
     pub fn share(&self, wanted: Trait) -> f64 {
         self.count(wanted) as f64 / self.instructions.len().max(1) as f64
+    }
+
+    /// The same among the instructions around `location`.
+    pub fn share_around(&self, location: Location, wanted: Trait) -> f64 {
+        let middle = self.instructions.partition_point(|(address, _)| *address < location.address);
+        let around = &self.instructions
+            [middle.saturating_sub(NEIGHBOURHOOD)..(middle + NEIGHBOURHOOD).min(self.instructions.len())];
+        around.iter().filter(|(_, own)| *own == wanted).count() as f64 / around.len().max(1) as f64
     }
 
     pub fn keeps_variables_in_registers(&self) -> bool {

@@ -12,6 +12,7 @@ use crate::window::{Access, Earlier, Event, LINE_BYTES, Level, PAGE_BYTES, Windo
 
 /// A string instruction moves 32 bytes a cycle, and each line that it touches is an access.
 const STRING_LINE: Ticks = TICKS_PER_CYCLE;
+const RECENT_WALKS: usize = 32;
 
 /// The times of one access.
 #[derive(Clone, Copy, Default)]
@@ -25,6 +26,15 @@ struct Times {
     committed: Ticks,
 }
 
+/// A page's translation, which an event asked for. It is blamed on the TLB until `near`, and then on DRAM.
+#[derive(Clone, Copy, Default)]
+struct Walk {
+    page: u64,
+    near: Ticks,
+    done: Ticks,
+    event: u32,
+}
+
 pub struct BackEnd<'a> {
     window: &'a Window<'a>,
     core: &'a Core,
@@ -35,6 +45,7 @@ pub struct BackEnd<'a> {
     schedule: Schedule,
     memory: Memory<'a>,
     times: Vec<Times>,
+    walks: [Walk; RECENT_WALKS],
     /// For the integer unit and the vector unit.
     dividers: [Divider; 2],
     latest_commit: Ticks,
@@ -76,6 +87,7 @@ impl<'a> BackEnd<'a> {
             schedule: Schedule::new(),
             memory: Memory::new(core, scenario),
             times: vec![Times::default(); window.accesses.len()],
+            walks: Default::default(),
             dividers: Default::default(),
             latest_commit: 0,
             latest_lock: (0, 0),
@@ -216,10 +228,9 @@ impl<'a> BackEnd<'a> {
         }
         self.wait(&mut path, started, Limit::Ports, index);
         let level = self.memory.level(access);
-        let (translated, far) = self.memory.translate(access, path.time);
-        // Where the data are so many that even the page tables miss, that is one more wait for DRAM.
-        self.wait(&mut path, translated - if level == Level::Dram { far } else { 0 }, Limit::Tlb, index);
-        self.wait(&mut path, translated, Limit::Dram, index);
+        let Walk { near, done, event, .. } = self.translate(access, level, path.time, index);
+        self.wait(&mut path, near, Limit::Tlb, event);
+        self.wait(&mut path, done, Limit::Dram, event);
 
         let filled = self.memory.fill(access, level, path.time);
         self.times[id] = Times { event: index, filled, level, ..Times::default() };
@@ -268,6 +279,26 @@ impl<'a> BackEnd<'a> {
         let end = path.time + hit;
         self.wait(&mut path, end, Limit::L1, index);
         path
+    }
+
+    /// An access to a page whose translation is on its way waits for that.
+    #[inline]
+    fn translate(&mut self, access: &Access, level: Level, start: Ticks, event: u32) -> Walk {
+        let (page, (done, far)) = (access.address / PAGE_BYTES, self.memory.translate(access, start));
+        let latest = &mut self.walks[page as usize % RECENT_WALKS];
+        if done > start {
+            // Where the data are so many that even the page tables miss, that is one more wait for DRAM.
+            *latest = Walk { page, near: done - if level == Level::Dram { far } else { 0 }, done, event };
+        }
+        if latest.page == page { *latest } else { Walk::default() }
+    }
+
+    /// What keeps an instruction's store in the store queue.
+    #[inline]
+    pub fn store_limit(&self, event: u32) -> Limit {
+        let accesses = self.window.accesses_of(&self.window.events[event as usize]);
+        let only_splits = |access: &Access| self.memory.level(access) == Level::L1 && self.split(access) > 0;
+        if accesses.iter().any(only_splits) { Limit::Split } else { Limit::Stores }
     }
 
     /// A load that goes through the pipeline a second time.

@@ -156,8 +156,9 @@ impl Run {
             if reads {
                 wait_for(loads.oldest().0, Gate::Retired(loads.oldest().1, Limit::Width));
             }
-            if writes {
-                wait_for(stores.oldest().0, Gate::Retired(stores.oldest().1, Limit::Stores));
+            if writes && stores.oldest().0 > dispatched {
+                let (free_at, holder) = stores.oldest();
+                wait_for(free_at, Gate::Retired(holder, back.store_limit(holder)));
             }
             dispatched = start.0;
 

@@ -46,6 +46,8 @@ pub enum Translation {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Outcome {
     pub level: Level,
+    /// The line that missed, if one did. An access may straddle two.
+    pub line: u64,
     pub prefetch: Prefetch,
     pub translation: Translation,
     pub is_new_line: bool,
@@ -204,6 +206,7 @@ impl<'a> DataCaches<'a> {
                 false if chance(line) * distance as f64 <= lines_in(self.sizes.l3_kib) as f64 => Level::L3,
                 false => Level::Dram,
             },
+            line,
             prefetch: if page.run >= 2 && by_stride == Prefetch::None { Prefetch::Stream } else { by_stride },
             translation: Translation::Hit,
             is_new_line: filled_at == 0,

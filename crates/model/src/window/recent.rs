@@ -41,17 +41,33 @@ pub fn relate(accesses: &mut [Access]) {
             offsets().for_each(|offset| stores[offset] = index as u32 + 1);
         }
 
-        let line = address / LINE_BYTES;
-        let miss = &mut misses[super::lru::scramble(line) as usize % RECENT_LINES];
+        let slot = |line: u64| super::lru::scramble(line) as usize % RECENT_LINES;
         if outcome.level != Level::L1 {
-            *miss = index as u32 + 1;
+            misses[slot(outcome.line)] = index as u32 + 1;
         }
-        if let Some(filler) =
-            miss.checked_sub(1).filter(|miss| accesses[*miss as usize].address / LINE_BYTES == line)
-        {
-            let bytes = u64::MAX >> (LINE_BYTES - (end - address).max(1));
-            accesses[filler as usize].used_bytes |= bytes << (address % LINE_BYTES);
-            accesses[index].filler = Some(filler);
+        for line in address / LINE_BYTES..end.div_ceil(LINE_BYTES) {
+            let is_own = |miss: &u32| accesses[*miss as usize].outcome.line == line;
+            if let Some(filler) = misses[slot(line)].checked_sub(1).filter(is_own) {
+                let from = address.max(line * LINE_BYTES);
+                let bytes = u64::MAX >> (LINE_BYTES - (end - from).max(1));
+                accesses[filler as usize].used_bytes |= bytes << (from % LINE_BYTES);
+                accesses[index].filler = accesses[index].filler.max(Some(filler));
+            }
         }
     }
+}
+
+#[test]
+fn an_unaligned_stream_uses_all_of_each_line() {
+    let load = |step: u64| {
+        let (address, mut outcome) = (48 + 32 * step, super::Outcome::default());
+        if step.is_multiple_of(2) {
+            (outcome.level, outcome.line) = (Level::Dram, address / LINE_BYTES + 1);
+        }
+        Access { address, size: 32, loads: true, outcome, ..Access::default() }
+    };
+    let mut accesses: Vec<_> = (0..5).map(load).collect();
+    relate(&mut accesses);
+    assert_eq!([0, 2].map(|index| accesses[index].used_bytes), [u64::MAX; 2]);
+    assert_eq!(accesses[2].filler, Some(2));
 }
