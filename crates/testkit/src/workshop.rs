@@ -58,7 +58,9 @@ impl Workshop {
         let workshop = Self { folder, whyslow: whyslow.into() };
         // Copies, which an unprivileged user can read wherever the checkout is.
         let sources = fs::read_dir(PROGRAMS).expect("the programs").flatten().map(|entry| entry.path());
-        for source in sources.chain([Path::new(PROGRAMS).join("../../../examples/split.c")]) {
+        let others = ["../../../examples/split.c", "../../regions/include/whyslow.h"]
+            .map(|path| Path::new(PROGRAMS).join(path));
+        for source in sources.chain(others) {
             fs::copy(&source, workshop.path(source.file_name().unwrap_or_default()))
                 .expect("a readable program");
         }

@@ -112,6 +112,9 @@ pub fn run(whyslow: &Path, runs: usize, board: &mut Scoreboard) {
     }
     println!();
     time_taken_away(workshop, whyslow_path, runs);
+    if cfg!(target_arch = "x86_64") {
+        crate::calls::cost(workshop, runs, board);
+    }
     board.check("slowdown, %", &slowdown(whyslow), at_most(3.0));
     board.check("exit to printed report, s", &each(&|round| round[whyslow].report_s), at_most(0.3));
     board.check(

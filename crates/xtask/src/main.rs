@@ -3,6 +3,7 @@
 
 mod accuracy;
 mod bench;
+mod calls;
 mod compare;
 mod counts;
 mod encodings;
@@ -13,6 +14,7 @@ mod perf_data;
 mod sampling;
 mod scoreboard;
 mod server;
+mod system;
 mod throughput;
 mod topdown;
 
@@ -34,7 +36,10 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   realistic   findings on programs that were written with no sight of the rules (needs g++)
   planted     a finding in a loaded server, with -p
   server      lookahead on a loaded server (needs Redis)
-  bench       overhead, latency, size and memory beside perf (needs perf, python3, GNU time)
+  bench       overhead, latency, size and memory beside perf (needs perf, python3, GNU time, uftrace)
+  calls       call counts against Callgrind's (needs valgrind, g++, clang, libsqlite3-dev)
+  calls-cost  only the part of `bench` that sets `whyslow calls` beside uftrace
+  system      a program's three phases, and the cost of the monitor and of region markers
   encodings   event encodings against perf's and libpfm4's (needs both, and the shared test data)
   guest       counting on an emulated PMU (needs qemu-system-arm, gcc-aarch64-linux-gnu, Rust for AArch64)
   guest-sh    runs a shell command in an emulated AArch64 guest: guest-sh COMMAND [TESTKIT_PROGRAM...]
@@ -98,6 +103,9 @@ fn main() -> ExitCode {
         Some("planted") => findings::server(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("server") => server::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("bench") => bench::run(&release_binary(), runs(11), &mut board),
+        Some("calls") => calls::against_callgrind(&Workshop::new(release_binary()), &mut board),
+        Some("calls-cost") => calls::cost(&Workshop::new(release_binary()), runs(7), &mut board),
+        Some("system") => system::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("encodings") => encodings::run(&mut board),
         Some("guest") => guest::counting::run(&mut board),
         Some("guest-sh") if args.len() > 1 => {

@@ -4,14 +4,17 @@
 
 mod access;
 mod bad_input;
+mod calls;
 mod events;
 mod lookahead;
 mod perf_data;
 mod recording;
+mod regions;
 mod reports;
 mod stacks;
 mod stat;
 mod symbols;
+mod system;
 mod toolchains;
 mod why;
 

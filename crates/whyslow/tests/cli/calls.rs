@@ -1,0 +1,239 @@
+//! `whyslow calls`. Equality with Callgrind and the cost of a probe are in `cargo xtask calls`.
+#![cfg(target_arch = "x86_64")]
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use whyslow_sys::signals;
+use whyslow_testkit::{Recorded, Workshop, wait_until};
+
+use crate::{stderr, workshop};
+
+/// With no privileges, and neither perf_event nor ptrace.
+fn calls(shop: &Workshop, args: &str) -> Recorded {
+    shop.record_with(&mut shop.whyslow("nobody refuse=perf refuse=ptrace", &format!("calls {args}")))
+}
+
+fn row<'a>(run: &'a Recorded, name: &str) -> &'a Value {
+    run.list("calls").iter().find(|row| row["name"] == name).unwrap_or(&Value::Null)
+}
+
+fn callers<'a>(run: &'a Recorded, name: &str) -> Vec<(&'a str, u64)> {
+    let pairs =
+        run.json["call_graph"]["pairs"].as_array().unwrap().iter().filter(|pair| pair["callee"] == name);
+    let mut callers: Vec<_> =
+        pairs.map(|pair| (pair["caller"].as_str().unwrap_or(""), pair["count"].as_u64().unwrap())).collect();
+    callers.sort_unstable();
+    callers
+}
+
+/// `called.c` prints what it counted itself.
+fn check_own_counts(run: &Recorded, context: &str) {
+    let mut expected = BTreeMap::<_, u64>::new();
+    for (name, count) in run.stdout.lines().map(|line| line.split_once(' ').unwrap()) {
+        *expected.entry(name).or_default() += count.parse::<u64>().unwrap();
+    }
+    let counted: BTreeMap<_, _> =
+        expected.keys().map(|name| (*name, row(run, name)["count"].as_u64().unwrap_or(0))).collect();
+    assert!(!expected.is_empty());
+    assert_eq!(counted, expected, "{context}");
+}
+
+#[test]
+fn counts_and_callers_are_exact_however_it_is_built() {
+    let shop = workshop();
+    for flags in [
+        "-O0",
+        "-O1 -fno-pie -no-pie",
+        "-O2",
+        "-O3 -fno-plt -fcf-protection",
+        "-Os -fno-asynchronous-unwind-tables",
+    ] {
+        let run = calls(shop.build("called", flags), "./called plain jumps");
+        check_own_counts(&run, flags);
+        assert_eq!(callers(&run, "fibonacci"), [("fibonacci", 21890), ("plain", 1)], "{flags}");
+        assert_eq!(callers(&run, "is_even"), [("is_odd", 10_000), ("plain", 1)], "{flags}");
+        assert_eq!(callers(&run, "add_eight"), [("jumps", 100), ("plain", 1)], "{flags}");
+        assert_eq!(
+            (callers(&run, "compare")[0].0, &row(&run, "qsort")["module"]),
+            ("qsort", &"libc.so.6".into()),
+            "{flags}"
+        );
+        assert!(run.profile.call_paths.len() < 60, "{flags}: recursion makes no new paths");
+    }
+}
+
+#[test]
+fn threads_forks_and_exec() {
+    let shop = workshop();
+    let run = calls(shop.build("called", ""), "./called threads forks exec plain");
+    check_own_counts(&run, "");
+    assert_eq!(callers(&run, "leaf"), [("in_child", 20), ("plain", 500), ("worker", 120_000)]);
+    assert_eq!((callers(&run, "in_child"), callers(&run, "main")), (vec![("forks", 20)], vec![("", 2)]));
+    assert!(run.profile.threads.len() < 1010, "later threads are added up");
+}
+
+#[test]
+fn signals_and_coroutines() {
+    let shop = workshop();
+    let run = calls(shop.build("called", ""), "./called signals plain coroutines");
+    check_own_counts(&run, "");
+    for (callee, caller) in [("in_handler", "handler"), ("interrupted", "signals"), ("plain", "main")] {
+        assert_eq!(callers(&run, callee), [(caller, row(&run, callee)["count"].as_u64().unwrap())]);
+    }
+}
+
+#[test]
+fn modules_and_functions_are_chosen_by_pattern() {
+    let shop = workshop();
+    shop.build("called", "-ldl -Wl,--enable-new-dtags,-rpath,'$ORIGIN/lib'");
+    shop.shell("mkdir lib; cc -O2 -shared -fPIC called_library.c -o lib/libcalled.so");
+    let run = calls(&shop, "./called plugins");
+    assert_eq!((&row(&run, "dlopen")["count"], row(&run, "plugin_sum")), (&3.into(), &Value::Null));
+    let run = calls(&shop, "-m called,libcalled* ./called plugins");
+    assert_eq!(callers(&run, "plugin_add"), [("plugin_start", 3), ("plugin_sum", 30)]);
+    assert_eq!(callers(&run, "plugin_sum"), [("plugins", 3)]);
+    check_own_counts(&calls(&shop, "-m * ./called plain threads forks jumps plugins"), "with the C library");
+
+    let run = calls(&shop, "-f is_* -f main --skip is_odd ./called plain");
+    assert_eq!(
+        (run.list("calls").len(), callers(&run, "is_even")),
+        (2, vec![("is_even", 10_000), ("main", 1)])
+    );
+    assert_eq!(calls(&shop, "-f nothing ./called").warnings("No function matched").len(), 1);
+}
+
+#[test]
+fn what_cannot_be_patched_is_left_alone_and_listed() {
+    let shop = workshop();
+    let run = calls(shop.build("odd_starts", "-fno-toplevel-reorder"), "./odd_starts");
+    let list = run.json["call_graph"]["left_alone"].as_array().unwrap();
+    let left: Vec<_> = list.iter().map(|row| row["name"].as_str().unwrap()).collect();
+    assert_eq!(left, ["cramped", "loop_at_start", "returned_into", "shared_tail", "table_into_start"]);
+    for name in [
+        "padded",
+        "relative_load",
+        "early_branch",
+        "early_call",
+        "early_pointer_call",
+        "sets_carry",
+        "own_return_address",
+    ] {
+        assert_eq!(row(&run, name)["count"], 10, "{name}");
+        assert_eq!(row(&run, name)["self_s"].is_null(), name == "own_return_address", "{name}");
+    }
+    assert_eq!(callers(&run, "early_loop"), [("early_call", 10), ("main", 10)]);
+    assert!(shop.text("report --left-alone").contains("  loop_at_start (odd_starts)"));
+}
+
+#[test]
+fn rust_panics_and_backtraces() {
+    let shop = workshop();
+    shop.shell("rustc -O --edition 2024 panics.rs");
+    let run = calls(&shop, "./panics backtrace");
+    assert_eq!(
+        (&*run.stdout, callers(&run, "panics::checked")),
+        ("100 caught, 300 dropped\n", vec![("panics::outer", 300)])
+    );
+    assert_eq!(callers(&run, "panics::outer").len(), 1);
+}
+
+#[test]
+#[ignore = "needs g++ and clang++: run `cargo xtask toolchains`"]
+fn cpp_exceptions_and_cancellation() {
+    let shop = workshop();
+    for build in
+        ["g++ -O0", "g++ -O2", "g++ -O2 -static-libstdc++ -static-libgcc", "clang++ -O2 -fuse-ld=lld"]
+    {
+        let alone = shop.shell(&format!("{build} -pthread called.cpp -o called; ./called"));
+        let run = calls(&shop, "./called");
+        assert!(
+            run.stdout == alone && alone.starts_with("100 caught, 301 destroyed"),
+            "{build}: {}",
+            run.stdout
+        );
+        assert_eq!(
+            [callers(&run, "thrower"), callers(&run, "after_catch")],
+            [[("forwarder", 300)], [("main", 100)]],
+            "{build}"
+        );
+    }
+}
+
+#[test]
+fn time_is_split_into_running_and_blocked() {
+    let shop = workshop();
+    let run = calls(shop.build("called", ""), "--skip clock_gettime ./called times");
+    let seconds = |name: &str, key: &str| row(&run, name)[key].as_f64().unwrap();
+    assert!(
+        seconds("usleep", "wait_s") > 0.09
+            && seconds("sleeper", "total_wait_s") > 0.09
+            && seconds("sleeper", "self_s") < 0.05
+    );
+    assert!(seconds("burner", "total_s") > 0.08 && seconds("burner", "wait_s") < 0.05);
+    assert!(
+        seconds("sleeper", "median_s") > 0.015
+            && seconds("sleeper", "slowest_s") >= seconds("sleeper", "median_s")
+    );
+    assert!(seconds("main", "total_s") >= seconds("sleeper", "total_s") + seconds("burner", "total_s"));
+    let path = run.json["call_graph"]["critical_path"].as_array().unwrap();
+    assert_eq!([&path[0]["name"], &path[1]["name"]], ["main", "times"]);
+    // It is an ordinary profile too.
+    assert!(
+        run.function("burner")["total_share"].as_f64() > Some(0.5)
+            && run.waited("", &["usleep", "sleeper", "main"]) > 0.09
+    );
+    assert!(
+        shop.text("report --tree").contains("burner")
+            && shop.text("report --callers usleep").contains("sleeper")
+    );
+}
+
+#[test]
+fn too_many_paths_keep_their_pairs() {
+    let shop = workshop();
+    let run = calls(shop.build("called", ""), "--max-paths 2 ./called plain jumps");
+    check_own_counts(&run, "");
+    assert_eq!(
+        (callers(&run, "add_eight"), run.warnings("--max-paths").len()),
+        (vec![("jumps", 100), ("plain", 1)], 1)
+    );
+}
+
+#[test]
+fn a_killed_program_keeps_its_counts() {
+    let shop = workshop();
+    let mut whyslow =
+        shop.start(&mut shop.build("called", "").whyslow("", "calls --limit 0 ./called plain hang"));
+    signals::send(whyslow.0.id() as i32, 15).unwrap();
+    assert_eq!(whyslow.0.wait().unwrap().code(), Some(143));
+    let run = shop.recorded();
+    assert!(row(&run, "fibonacci")["count"] == 21891 && row(&run, "main")["total_s"].as_f64() > Some(0.0));
+}
+
+#[test]
+fn the_program_runs_on_if_whyslow_dies() {
+    let shop = workshop();
+    let script = "touch started; while [ ! -e go ]; do sleep 0.01; done; ./called plain forks > counts 2> errors && touch done";
+    std::fs::write(shop.build("called", "").path("script"), script).unwrap();
+    drop(shop.start(&mut shop.whyslow("", "calls sh script")));
+    shop.shell("touch go");
+    wait_until("the script is done", || shop.path("done").exists());
+    assert_eq!(shop.shell("cat errors"), "");
+}
+
+#[test]
+fn what_cannot_be_probed_is_refused_before_it_starts() {
+    let shop = workshop();
+    shop.build("called", "-static").shell("echo '#!./called plain' > script; chmod +x script");
+    for command in ["./called plain", "./script"] {
+        let output = shop.run("", &format!("calls {command}"));
+        assert!(
+            output.status.code() == Some(125)
+                && output.stdout.is_empty()
+                && stderr(&output).contains("linked statically")
+        );
+    }
+    assert_eq!(shop.run("", "calls ./absent").status.code(), Some(127));
+    assert!(!shop.path("whyslow.data").exists());
+}
