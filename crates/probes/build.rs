@@ -27,7 +27,14 @@ fn link(library: &str, flags: &str, sources: &[&str]) {
 fn main() {
     println!("cargo::rerun-if-changed=runtime");
     let is_x86 = env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "x86_64");
-    let sources = ["calls/hooks.S", "calls/probe.c", "calls/lanes.c", "calls/thunks.c", "calls/loader.c"];
+    let sources = [
+        "calls/hooks.S",
+        "calls/probe.c",
+        "calls/costs.c",
+        "calls/lanes.c",
+        "calls/thunks.c",
+        "calls/loader.c",
+    ];
     link("calls.so", PROBES, if is_x86 { &sources } else { &[] });
     link("markers.so", "-pthread", &["markers/markers.c"]);
 }

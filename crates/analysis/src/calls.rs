@@ -69,7 +69,9 @@ pub struct CallStep<'a> {
 }
 
 /// The probes' cost is known to about this part of itself, as it changes with the code around them.
-const PROBE_UNCERTAINTY: f64 = 0.5;
+const PROBE_UNCERTAINTY: f64 = 0.75;
+/// The critical path ends before a callee with less than one part in this many of the time that it starts with.
+const LEAST_STEP_RATIO: u64 = 20;
 
 fn add(sum: &mut CallPath, path: &CallPath) {
     for (sum, part) in [
@@ -177,13 +179,17 @@ fn critical_path<'a>(
             *callee != EMPTY_STACK && below[*callee as usize].0 * 4 >= own[*stack as usize].self_ns
         })
     };
+    let least_ns = below[below[EMPTY_STACK as usize].1 as usize].0 / LEAST_STEP_RATIO;
     let step = |stack: StackId| CallStep {
         name: &selection.function(selection.function_at(profile.stacks[stack as usize - 1].location)).name,
         count: own[stack as usize].count,
         self_ns: own[stack as usize].self_ns,
         total_ns: below[stack as usize].0,
     };
-    std::iter::successors(next(&EMPTY_STACK), next).map(step).collect()
+    std::iter::successors(next(&EMPTY_STACK), next)
+        .take_while(|stack| below[*stack as usize].0 >= least_ns)
+        .map(step)
+        .collect()
 }
 
 impl<'a> Calls<'a> {

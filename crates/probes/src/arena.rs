@@ -22,7 +22,10 @@ const INNER_TICKS: usize = 3;
 const OUTER_TICKS: usize = 4;
 const TROUBLE: usize = 5;
 const NEXT_CHUNK: usize = 8;
-const USES: usize = 9;
+const MEASUREMENTS: usize = 9;
+const INNER_SUM: usize = 10;
+const OUTER_SUM: usize = 11;
+const USES: usize = 12;
 
 const STARTS_LANE: u64 = 2;
 const CHUNK_HEADER_WORDS: usize = 2;
@@ -183,8 +186,13 @@ impl Arena {
         load(&self.memory.words()[index])
     }
 
+    /// On average, so far.
     pub fn costs(&self) -> Costs {
-        Costs { inner: self.word(INNER_TICKS) as i64, outer: self.word(OUTER_TICKS) as i64 }
+        let mean = |first: usize, sum: usize| {
+            (self.word(first).saturating_add(self.word(sum)) / self.word(MEASUREMENTS).saturating_add(1))
+                as i64
+        };
+        Costs { inner: mean(INNER_TICKS, INNER_SUM), outer: mean(OUTER_TICKS, OUTER_SUM) }
     }
 
     /// Whether some calls went uncounted for want of memory.

@@ -87,8 +87,14 @@ pub(crate) fn findings<'a>(
     modelling: Option<&Modelling<'_, '_, 'a>>,
     topdown: Result<&TopDown, &String>,
 ) -> Findings<'a> {
+    if selection.profile.probes.is_some() {
+        return Findings {
+            list: None,
+            verdict: Some("Causes are found by sampling: run `whyslow CMD`.".into()),
+        };
+    }
     let mut evidence = Evidence::new(selection, summary, modelling);
-    let has_samples = summary.samples >= FEW_SAMPLES / 2 && selection.profile.probes.is_none();
+    let has_samples = summary.samples >= FEW_SAMPLES / 2;
     let mut list = Vec::new();
     for (cause, rule) in rules::ALL {
         for draft in rule(&evidence) {

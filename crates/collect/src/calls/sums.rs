@@ -14,6 +14,7 @@ use crate::store::Store;
 
 /// Waiting for a CPU is worth a remark from this share of the time on.
 const NOTABLE_PREEMPTION: f64 = 0.1;
+const NOTABLE_PROBES_NS: u64 = 10_000_000;
 /// Probes do not see what a thread waits for.
 const WAIT_REASON: &str = "a call to return";
 
@@ -37,6 +38,7 @@ pub(super) struct Sums {
     longest_delay: f64,
     running: f64,
     preempted: f64,
+    probes: f64,
 }
 
 /// Calls that never returned end where their thread does.
@@ -60,6 +62,7 @@ impl Sums {
             longest_delay: 0.0,
             running: 0.0,
             preempted: 0.0,
+            probes: 0.0,
         }
     }
 
@@ -123,6 +126,7 @@ impl Sums {
         self.longest_delay = self
             .longest_delay
             .max(calls * (costs.inner as f64 + costs.outer as f64) + lane.housekeeping as f64);
+        self.probes += sums.iter().map(|sum| sum.probes).sum::<f64>();
         self.running += lane.clock as f64 - lane.blocked as f64;
         self.preempted += lane.preempted as f64;
     }
@@ -198,7 +202,9 @@ impl Sums {
         let preempted_ms = self.ns(self.preempted) / 1_000_000;
         let is_preempted = preempted_ms >= 10 && self.preempted > NOTABLE_PREEMPTION * self.running;
         let is_cut = self.paths.keys().any(|(_, _, is_cut)| *is_cut);
+        let is_swamped = self.ns(self.probes) >= NOTABLE_PROBES_NS && self.probes > self.running;
         [
+            is_swamped.then(|| "The probes took longer than the program, so totals can be several times too high or low. --skip the most called functions for better times; the counts are exact.".into()),
             arena.ran_out_of_memory().then(|| "The probes ran out of memory, so some calls are not counted. Choose fewer functions.".into()),
             arena.ran_out_of_thunks().then(|| "There were too many call sites, so some calls are timed until the next one. Choose fewer functions.".into()),
             is_cut.then(|| "There were more call paths than --max-paths, so later ones keep only their nearest caller. The counts of functions and pairs are still exact.".into()),

@@ -6,7 +6,7 @@
 
 #include "runtime.h"
 
-enum { BLOCK_BYTES = 64 << 10, FIRST_FRAMES = 128, FIRST_TABLE = 512, WIPE_ON_FORK = 18 };
+enum { BLOCK_BYTES = 64 << 10, ALIGNMENT = 64, FIRST_FRAMES = 128, FIRST_TABLE = 512, WIPE_ON_FORK = 18 };
 // How many lanes a new thread tries, for one whose thread has ended.
 enum { REUSE_TRIES = 4 };
 
@@ -39,6 +39,7 @@ __attribute__((visibility("hidden"))) void *memcpy(void *start, const void *from
 
 // Zeros, which last as long as the lane's thread.
 static void *allocate(struct lane *lane, size_t bytes) {
+    bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     if ((size_t)(lane->free_end - lane->free) < bytes) {
         size_t size = bytes + BLOCK_BYTES;
         struct block *block = map_zeros(0, size);
@@ -48,7 +49,7 @@ static void *allocate(struct lane *lane, size_t bytes) {
         }
         *block = (struct block){lane->blocks, size};
         lane->blocks = block;
-        lane->free = (char *)(block + 1);
+        lane->free = (char *)block + ALIGNMENT;
         lane->free_end = (char *)block + size;
     }
     lane->free += bytes;
@@ -161,10 +162,11 @@ static bool renew(struct lane *lane, bool is_shared) {
     size_t count = old ? (size_t)(lane->last_frame - old) + 1 : FIRST_FRAMES;
     struct frame *frames = allocate(lane, count * sizeof *frames);
     struct entry **table = allocate(lane, FIRST_TABLE * sizeof *table);
+    struct site *sites = allocate(lane, SITES * sizeof *sites);
     uint64_t index = 0;
-    lane->chunk = is_shared && frames && table ? take_chunk(&index) : NULL;
+    lane->chunk = is_shared && frames && table && sites ? take_chunk(&index) : NULL;
     struct lane_record *record = add_record(lane, sizeof *record);
-    if (!frames || !table || !record) return false;
+    if (!frames || !table || !sites || !record) return false;
     record->pid = (uint64_t)process_id;
     record->tid = (uint64_t)SYSTEM(SYS_gettid);
     record->process = lane->process = *own_process;
@@ -175,6 +177,9 @@ static bool renew(struct lane *lane, bool is_shared) {
     if (lane->chunk) __atomic_store_n(&arena->uses[index], STARTS_LANE, __ATOMIC_RELEASE);
 
     lane->record = record;
+    lane->sites = sites;
+    lane->inner_ticks = is_shared ? arena->inner_ticks : 0;
+    lane->outer_ticks = is_shared ? arena->outer_ticks : 0;
     lane->table = table;
     lane->table_mask = FIRST_TABLE - 1;
     lane->entries = lane->paths = 0;
@@ -183,14 +188,14 @@ static bool renew(struct lane *lane, bool is_shared) {
     lane->root_function.outermost = &lane->root;
     lane->frames = lane->top = frames;
     lane->last_frame = &frames[count - 1];
-    *frames = (struct frame){(uintptr_t *)UINTPTR_MAX, 0, &lane->root, 0};
+    *frames = (struct frame){.slot = (uintptr_t *)UINTPTR_MAX, .callee = callee_of(&lane->root)};
     while (old != old_top) {
         old++;
-        struct function *caller = lane->top->path->function;
-        uint32_t function = old->path->entry.function;
+        struct function *caller = lane->top->callee.function;
+        uint32_t function = old->callee.path->entry.function;
         struct path *path = find_entry(lane, caller->outermost, function);
         if (!path && !(path = add_path(lane, caller, function))) break;
-        open_frame(lane, (struct frame){old->slot, old->expected, path, 0});
+        open_frame(lane, old->slot, old->expected, path);
     }
     restart_clock(lane);
     return true;
@@ -246,9 +251,13 @@ bool start_lanes(void) {
     return true;
 }
 
-struct lane *new_private_lane(void) {
-    struct lane *lane = map_zeros(0, sizeof *lane);
-    return lane && renew(lane, false) ? lane : NULL;
+struct lane *new_test_lane(struct lane *owner) {
+    enum { TEST_LANE_BYTES = SITES * sizeof(struct site) + BLOCK_BYTES };
+    struct lane *lane = owner ? allocate(owner, TEST_LANE_BYTES) : map_zeros(0, TEST_LANE_BYTES);
+    if (!lane) return NULL;
+    lane->free = (char *)lane + PAGE_BYTES;
+    lane->free_end = (char *)lane + TEST_LANE_BYTES;
+    return renew(lane, false) ? lane : NULL;
 }
 
 bool is_on_signal_stack(uintptr_t *start, uintptr_t *bytes) {

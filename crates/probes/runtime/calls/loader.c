@@ -68,7 +68,8 @@ static bool start(long socket, const struct order *order) {
     SYSTEM(SYS_madvise, mapped, order->bytes, MADV_DONTDUMP);
     arena = (struct arena *)mapped;
     if (!start_lanes() || !start_thunks()) return false;
-    calibrate();
+    start_probes();
+    measure_first();
     return true;
 }
 

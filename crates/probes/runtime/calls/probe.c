@@ -20,9 +20,9 @@ enum { STUB_WORD = 1, STUB_SLOT = 2 + 128 / 8 };
 enum { STUB_PLAIN_OFFSET = 3, STUB_BODY_OFFSET = 11 };
 // A slot this close above a live one is on the same stack, and so can be read.
 enum { NEAR_BYTES = 2048 };
-enum { LONG_GAPS_IN_A_MS = 200, THREAD_USAGE = 1 };
+enum { CALLS_A_MEASUREMENT = 1 << 14, LONG_GAPS_IN_A_MS = 200, THREAD_USAGE = 1 };
 
-static int64_t long_gap, inner_ticks, outer_ticks;
+static int64_t long_gap;
 static __thread long voluntary_switches;
 
 static int64_t cpu_ns(void) {
@@ -56,7 +56,7 @@ RARE void restart_clock(struct lane *lane) {
 }
 
 // Returns the part of the gap that counts.
-RARE static int64_t explain_gap(struct lane *lane, int64_t gap) {
+RARE static int64_t explain_gap(struct lane *lane, struct path_record *path, int64_t gap) {
     struct lane_record *record = lane->record;
     int64_t now_ns = cpu_ns(), used_ns = now_ns - record->checked_cpu_ns, rate = arena->ticks_per_ms;
     int64_t away = record->last_tick - record->checked_tick - used_ns / 1000000 * rate - used_ns % 1000000 * rate / 1000000;
@@ -67,7 +67,7 @@ RARE static int64_t explain_gap(struct lane *lane, int64_t gap) {
     away = used_ns < 0 ? 0 : away > gap ? gap : away;
     if (away > long_gap / 2 && has_blocked()) {
         record->blocked += away;
-        lane->top->path->record->self_blocked += away;
+        path->self_blocked += away;
     } else if (away > long_gap / 2) {
         record->preempted += away;
         gap -= away;
@@ -76,71 +76,110 @@ RARE static int64_t explain_gap(struct lane *lane, int64_t gap) {
     return gap;
 }
 
-HOT void charge(struct lane *lane, int64_t cost) {
+// Returns the lane's clock.
+HOT int64_t add_time(struct lane_record *record, struct path_record *path, int64_t time) {
+    int64_t clock = record->clock += time;
+    path->self += time;
+    return clock;
+}
+
+HOT void charge(struct lane *lane, struct path_record *path, int64_t cost) {
     struct lane_record *record = lane->record;
     int64_t now = ticks(), gap = now - record->last_tick;
     record->last_tick = now;
-    if (UNLIKELY((uint64_t)gap > (uint64_t)long_gap)) gap = explain_gap(lane, gap);
-    record->clock += gap - cost;
-    lane->top->path->record->self += gap - cost;
+    if (UNLIKELY((uint64_t)gap > (uint64_t)long_gap)) gap = explain_gap(lane, path, gap);
+    add_time(record, path, gap - cost);
+}
+
+// Does nothing, and returns false, after a long gap.
+HOT bool charge_quickly(struct lane_record *record, struct path_record *path, int64_t cost, int64_t *clock) {
+    int64_t now = ticks(), gap = now - record->last_tick;
+    if (UNLIKELY((uint64_t)gap > (uint64_t)long_gap)) return false;
+    record->last_tick = now;
+    *clock = add_time(record, path, gap - cost);
+    return true;
+}
+
+HOT bool try_to_claim(struct lane *lane, uintptr_t *slot) {
+    if (UNLIKELY(!lane) || UNLIKELY(lane->busy_slot) || UNLIKELY(lane->process != *own_process)) return false;
+    lane->busy_slot = slot;
+    SIGNAL_FENCE();
+    return true;
 }
 
 HOT struct lane *claim_lane(uintptr_t *slot) {
     struct lane *lane = own_lane;
-    if (UNLIKELY(!lane || lane->busy_slot || lane->process != *own_process)) return claim_lane_slowly(slot);
-    lane->busy_slot = slot;
-    SIGNAL_FENCE();
-    return lane;
+    return try_to_claim(lane, slot) ? lane : claim_lane_slowly(slot);
 }
 
-HOT void release_lane(struct lane *lane) {
-    lane->record->current_path = lane->top->path->number;
+HOT void unlock(struct lane *lane) {
     SIGNAL_FENCE();
     lane->busy_slot = NULL;
 }
 
-HOT void push_frame(struct lane *lane, struct frame frame) {
-    struct function *function = frame.path->function;
-    if (function->depth == 0) {
-        function->outermost = frame.path;
-        function->record->open_clock = frame.clock;
-        function->record->open_blocked = lane->record->blocked;
-        function->record->open_path = frame.path->number;
+HOT void release_lane(struct lane *lane) {
+    lane->record->current_path = lane->top->number;
+    unlock(lane);
+}
+
+// Returns where else its time of entry goes.
+HOT int64_t *push_frame(struct lane *lane, uintptr_t *slot, uintptr_t expected, const struct callee *callee, uint32_t number) {
+    struct frame *frame = lane->top + 1;
+    struct function *function = callee->function;
+    int64_t *entry_clock = &frame->clock;
+    frame->slot = slot;
+    frame->expected = expected;
+    frame->callee = *callee;
+    frame->number = frame->owner_number = number;
+    if (LIKELY(function->depth == 0)) {
+        function->outermost = callee->path;
+        entry_clock = &callee->times->open_clock;
+        callee->times->open_blocked = lane->record->blocked;
+        callee->times->open_path = number;
+    } else {
+        frame->owner_number = (uint32_t)function->outermost->number;
     }
-    lane->top[1] = frame;
     // A handler that never returns may cut this short, and must find the frame whole.
     SIGNAL_FENCE();
     function->depth++;
-    lane->top++;
+    lane->top = frame;
+    return entry_clock;
 }
 
-void open_frame(struct lane *lane, struct frame frame) { push_frame(lane, frame); }
-
-HOT unsigned bucket_of(int64_t length) {
-    if (length < 4) return length < 0 ? 0 : (unsigned)length;
-    unsigned power = 63 - (unsigned)__builtin_clzll((uint64_t)length);
-    unsigned bucket = 4 * (power - 1) + (length >> (power - 2) & 3);
-    return bucket < BUCKETS ? bucket : BUCKETS - 1;
+void open_frame(struct lane *lane, uintptr_t *slot, uintptr_t expected, struct path *path) {
+    struct callee callee = callee_of(path);
+    int64_t *entry_clock = push_frame(lane, slot, expected, &callee, (uint32_t)path->number);
+    *entry_clock = lane->top->clock = lane->record->clock;
 }
 
-HOT void close_frame(struct lane *lane) {
+// With no branch, since the lengths of short calls are as good as random.
+HOT uint64_t bucket_of(int64_t length) {
+    uint64_t bounded = (uint64_t)(length & ~(length >> 63)) & ((1ull << (BUCKETS / 4 + 1)) - 1);
+    uint64_t shift = 61 - (uint64_t)__builtin_clzll(bounded | 4);
+    return 4 * shift + (bounded >> shift);
+}
+
+HOT void close_frame_at(struct lane *lane, int64_t clock) {
     struct frame *frame = lane->top--;
-    struct function *function = frame->path->function;
-    struct times_record *times = function->record;
-    int64_t length = lane->record->clock - frame->clock;
-    if (--function->depth == 0) {
-        frame->path->record->total += length;
-        frame->path->record->total_blocked += lane->record->blocked - times->open_blocked;
+    struct function *function = frame->callee.function;
+    struct times_record *times = frame->callee.times;
+    int64_t length = clock - frame->clock;
+    if (LIKELY(--function->depth == 0)) {
+        frame->callee.record->total += length;
+        frame->callee.record->total_blocked += lane->record->blocked - times->open_blocked;
         times->open_path = 0;
     }
     times->lengths[bucket_of(length)]++;
-    if (length > times->slowest) times->slowest = length;
+    if (UNLIKELY(length > times->slowest)) times->slowest = length;
 }
+
+HOT void close_frame(struct lane *lane) { close_frame_at(lane, lane->record->clock); }
 
 // The root frame's slot is above all others, so it never is.
 HOT bool is_stale(const struct frame *frame, const uintptr_t *slot, bool is_tail_call) {
-    if (frame->slot <= slot) return frame->slot < slot || !is_tail_call;
-    return (uintptr_t)frame->slot - (uintptr_t)slot < NEAR_BYTES && *frame->slot != frame->expected;
+    if (UNLIKELY(frame->slot <= slot)) return frame->slot < slot || !is_tail_call;
+    bool is_near = (uintptr_t)frame->slot - (uintptr_t)slot < NEAR_BYTES;
+    return *(is_near ? frame->slot : &frame->expected) != frame->expected;
 }
 
 static bool is_on_high_stack(const struct lane *lane, const uintptr_t *slot) {
@@ -162,7 +201,7 @@ __attribute__((noinline)) static void close_stale_frames(struct lane *lane, uint
 // Tail calls that go round in a circle use no stack, and so must use no more frames: the function gets its own back.
 static bool rejoin_tail_calls(struct lane *lane, const uintptr_t *slot, const struct function *function) {
     for (struct frame *frame = lane->top; frame->slot == slot; frame--) {
-        if (frame->path->function != function) continue;
+        if (frame->callee.function != function) continue;
         while (lane->top != frame) close_frame(lane);
         return true;
     }
@@ -181,15 +220,24 @@ HOT struct thunk *find_thunk(struct lane *lane, uintptr_t body, uintptr_t return
 
 RARE static void hear_of_modules(uintptr_t *slot) {
     struct lane *lane = claim_lane(slot);
-    if (lane) charge(lane, 0);
+    if (lane) charge(lane, lane->top->callee.record, 0);
     update_modules();
     if (!lane) return;
     restart_clock(lane);
     release_lane(lane);
 }
 
-// Replaces the stub's word with the address at which it goes on.
-void enter(uintptr_t *stub) {
+HOT struct site *site_of(const struct lane *lane, const uintptr_t *stub) {
+    return &lane->sites[(mix(stub[0], stub[STUB_SLOT]) + lane->top->owner_number) % SITES];
+}
+
+HOT void go_through(uintptr_t *stub, uintptr_t thunk) {
+    stub[STUB_WORD] = thunk;
+    // The thunk's call will write the same, but a signal may come first.
+    stub[STUB_SLOT] = thunk + THUNK_RETURN_OFFSET;
+}
+
+__attribute__((noinline)) static void enter_slowly(uintptr_t *stub) {
     uintptr_t *slot = &stub[STUB_SLOT], word = stub[STUB_WORD];
     stub[STUB_WORD] = stub[0] + STUB_PLAIN_OFFSET;
     if (UNLIKELY(word & LOADER)) return hear_of_modules(slot);
@@ -197,14 +245,14 @@ void enter(uintptr_t *stub) {
     bool is_tail_call = thunk_offset < sizeof thunks;
     struct lane *lane = claim_lane(slot);
     if (UNLIKELY(!lane)) return;
-    charge(lane, outer_ticks);
+    charge(lane, lane->top->callee.record, lane->outer_ticks);
     if (UNLIKELY(is_stale(lane->top, slot, is_tail_call) || lane->high_bytes)) {
         close_stale_frames(lane, slot, is_tail_call);
     }
-    struct function *caller = lane->top->path->function;
+    struct function *caller = lane->top->callee.function;
     struct path *path = find_entry(lane, caller->outermost, word & FUNCTION_MASK);
     if (UNLIKELY(!path) && !(path = add_path(lane, caller, word & FUNCTION_MASK))) return release_lane(lane);
-    path->record->count++;
+    if (UNLIKELY(++path->record->count % CALLS_A_MEASUREMENT == 0)) measure_again(lane);
     if (UNLIKELY(lane->top == lane->last_frame) && !grow_frames(lane)) return release_lane(lane);
 
     if (UNLIKELY(word & UNTIMED)) {
@@ -214,19 +262,61 @@ void enter(uintptr_t *stub) {
     } else {
         struct thunk *thunk = find_thunk(lane, stub[0] + STUB_BODY_OFFSET, *slot);
         if (LIKELY(thunk)) {
-            stub[STUB_WORD] = (uintptr_t)thunk;
-            // The thunk's call will write the same, but a signal may come first.
-            *slot = (uintptr_t)thunk + THUNK_RETURN_OFFSET;
+            struct site *site = site_of(lane, stub);
+            // A handler that never returns may cut this short too.
+            site->stub = 0;
+            SIGNAL_FENCE();
+            uint32_t offset = (uint32_t)((char *)thunk - (char *)thunks);
+            *site = (struct site){0, *slot, callee_of(path), lane->top->owner_number, (uint32_t)word, (uint32_t)path->number, offset};
+            SIGNAL_FENCE();
+            site->stub = stub[0];
+            go_through(stub, (uintptr_t)thunk);
         }
     }
-    push_frame(lane, (struct frame){slot, *slot, path, lane->record->clock});
+    open_frame(lane, slot, *slot, path);
     release_lane(lane);
 }
 
-void leave(uintptr_t *slot) {
+__attribute__((noinline)) static void enter_after_long_gap(struct lane *lane, int64_t *entry_clock) {
+    struct frame *frame = lane->top;
+    charge(lane, frame[-1].callee.record, lane->outer_ticks);
+    *entry_clock = frame->clock = lane->record->clock;
+    if (entry_clock != &frame->clock) frame->callee.times->open_blocked = lane->record->blocked;
+    unlock(lane);
+}
+
+// Replaces the stub's word with the address at which it goes on. The usual case takes no branch and makes no call,
+// and reads the counter last, since the processor overlaps that only with what comes before it.
+void enter(uintptr_t *stub) {
+    uintptr_t *slot = &stub[STUB_SLOT];
+    struct lane *lane = own_lane;
+    if (UNLIKELY(!try_to_claim(lane, slot))) return enter_slowly(stub);
+    struct frame *top = lane->top;
+    const struct site *site = site_of(lane, stub);
+    // Another library may since have been loaded at the same address, so the word is compared too.
+    if (UNLIKELY(site->stub != stub[0]) || UNLIKELY(site->return_address != *slot) ||
+        UNLIKELY(site->owner_number != top->owner_number) || UNLIKELY(site->word != stub[STUB_WORD]) ||
+        UNLIKELY(is_stale(top, slot, false)) || UNLIKELY(lane->high_bytes) || UNLIKELY(top == lane->last_frame) ||
+        UNLIKELY((site->callee.record->count + 1) % CALLS_A_MEASUREMENT == 0)) {
+        unlock(lane);
+        return enter_slowly(stub);
+    }
+    site->callee.record->count++;
+    go_through(stub, (uintptr_t)thunks + site->thunk_offset);
+    int64_t *entry_clock = push_frame(lane, slot, *slot, &site->callee, site->number), clock;
+    lane->record->current_path = site->number;
+    SIGNAL_FENCE();
+    if (UNLIKELY(!charge_quickly(lane->record, top->callee.record, lane->outer_ticks, &clock))) {
+        return enter_after_long_gap(lane, entry_clock);
+    }
+    *entry_clock = top[1].clock = clock;
+    unlock(lane);
+}
+
+__attribute__((noinline)) static void leave_slowly(uintptr_t *slot) {
     struct lane *lane = claim_lane(slot);
     if (UNLIKELY(!lane)) return;
-    charge(lane, inner_ticks);
+    charge(lane, lane->top->callee.record, lane->inner_ticks);
     struct frame *frame = lane->top;
     // There is none if the function returns a second time, or on another thread.
     while (UNLIKELY(frame->slot != slot) && frame != lane->frames) frame--;
@@ -237,36 +327,19 @@ void leave(uintptr_t *slot) {
     release_lane(lane);
 }
 
-static void insert_sorted(int64_t *sorted, int count, int64_t value) {
-    volatile int64_t *values = sorted;
-    for (; count > 0 && values[count - 1] > value; count--) values[count] = values[count - 1];
-    values[count] = value;
-}
-
-// Times an empty function, in a lane that nobody reads.
-static void measure_costs(void) {
-    enum { ROUNDS = 201, CALLS = 256 };
-    int64_t inner[ROUNDS], outer[ROUNDS];
-    struct lane *lane = own_lane = new_private_lane();
-    if (!lane) return;
-    probed_nothing();
-    struct path *path = find_entry(lane, &lane->root, 0);
-    for (int round = 0; path && round < ROUNDS; round++) {
-        probed_nothing();
-        path->record->self = lane->root_record.self = 0;
-        for (int call = 0; call < CALLS; call++) probed_nothing();
-        insert_sorted(inner, round, path->record->self / CALLS);
-        insert_sorted(outer, round, lane->root_record.self / CALLS);
+void leave(uintptr_t *slot) {
+    struct lane *lane = own_lane;
+    if (UNLIKELY(!try_to_claim(lane, slot))) return leave_slowly(slot);
+    const struct frame *top = lane->top;
+    int64_t clock;
+    bool is_simple = LIKELY(top->slot == slot) && LIKELY(top[-1].slot != slot);
+    if (is_simple) lane->record->current_path = top[-1].number;
+    if (!is_simple || UNLIKELY(!charge_quickly(lane->record, top->callee.record, lane->inner_ticks, &clock))) {
+        unlock(lane);
+        return leave_slowly(slot);
     }
-    own_lane = NULL;
-    if (!path) return;
-    arena->outer_ticks = outer[ROUNDS / 2];
-    __atomic_store_n(&arena->inner_ticks, inner[ROUNDS / 2], __ATOMIC_RELEASE);
+    close_frame_at(lane, clock);
+    unlock(lane);
 }
 
-void calibrate(void) {
-    long_gap = arena->ticks_per_ms / LONG_GAPS_IN_A_MS;
-    if (!__atomic_load_n(&arena->inner_ticks, __ATOMIC_ACQUIRE)) measure_costs();
-    inner_ticks = arena->inner_ticks;
-    outer_ticks = arena->outer_ticks;
-}
+void start_probes(void) { long_gap = arena->ticks_per_ms / LONG_GAPS_IN_A_MS; }

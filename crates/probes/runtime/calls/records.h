@@ -17,6 +17,8 @@ struct arena {
     uint64_t trouble;
     int64_t paths;
     uint64_t processes, next_chunk;
+    // The sums of the later measurements.
+    int64_t measurements, inner_sum, outer_sum;
     uint64_t uses[CHUNKS];
 };
 

@@ -32,12 +32,31 @@ struct path {
     struct path_record *record;
 };
 
+// A path, with what it leads to. A probe's time is mostly that of its longest chain of loads, which this cuts short.
+struct callee {
+    struct path *path;
+    struct path_record *record;
+    struct function *function;
+    struct times_record *times;
+};
+
 struct frame {
     // Where the return address is, and what is there for as long as the call lasts.
     uintptr_t *slot, expected;
-    struct path *path;
+    struct callee callee;
     int64_t clock;
+    // Of its path, and of the path that owns its callees' paths.
+    uint32_t number, owner_number;
 };
+
+// What a lane last found for a call, by where it came from and where it went.
+struct site {
+    uintptr_t stub, return_address;
+    struct callee callee;
+    uint32_t owner_number, word, number, thunk_offset;
+};
+
+enum { SITES = 4096 };
 
 // One thread's calls. A signal handler that interrupts a probe finds the lane busy, and uses the `inner` one.
 struct lane {
@@ -45,6 +64,9 @@ struct lane {
     uint64_t process;
     struct lane_record *record;
     struct frame *top, *frames, *last_frame;
+    struct site *sites;
+    // What a probe adds to the function that it times, and to its caller, as last measured.
+    int64_t inner_ticks, outer_ticks;
     struct entry **table;
     uint64_t table_mask, entries, paths;
     // A signal stack that lies above the thread's own, while a handler is on it.
@@ -53,6 +75,8 @@ struct lane {
     struct chunk *chunk;
     char *free, *free_end;
     struct block *blocks;
+    // Where this thread measures the probes.
+    struct lane *test_lane;
     struct lane *inner, *next;
     long tid;
     struct path root;
@@ -69,15 +93,20 @@ extern uint64_t *own_process;
 void enter_hook(void), leave_hook(void), probed_nothing(void);
 
 // probe.c
-void calibrate(void);
-void open_frame(struct lane *lane, struct frame frame);
+void start_probes(void);
+void open_frame(struct lane *lane, uintptr_t *slot, uintptr_t expected, struct path *path);
 // Leaves the time since the last event out.
 void restart_clock(struct lane *lane);
+
+// costs.c
+void measure_first(void);
+void measure_again(struct lane *lane);
 
 // lanes.c
 bool start_lanes(void);
 struct lane *claim_lane_slowly(uintptr_t *slot);
-struct lane *new_private_lane(void);
+// Its memory is part of `owner`'s, if there is one.
+struct lane *new_test_lane(struct lane *owner);
 struct path *add_path(struct lane *lane, struct function *caller, uint32_t function);
 bool grow_frames(struct lane *lane);
 bool is_on_signal_stack(uintptr_t *start, uintptr_t *bytes);
@@ -90,6 +119,10 @@ HOT void *find_entry(const struct lane *lane, const void *owner, uint32_t functi
     struct entry *entry = lane->table[mix((uintptr_t)owner, function) & lane->table_mask];
     while (entry && (entry->owner != owner || entry->function != function)) entry = entry->next;
     return entry;
+}
+
+HOT struct callee callee_of(struct path *path) {
+    return (struct callee){path, path->record, path->function, path->function->record};
 }
 
 // thunks.c. The unwind table in hooks.S must agree.

@@ -30,7 +30,7 @@ pub(super) fn headline(
     vec![
         style.paint(Paint::Strong, &title) + &style.paint(Paint::Faint, &about),
         format!(
-            "{} wall time, less {} for the probes ({:.0} ns a call)",
+            "{} wall time, and {} more in the probes ({:.0} ns a call)",
             duration(summary.wall_ns),
             duration(summary.paused_ns),
             calls.probes.cost_ns
