@@ -1,27 +1,34 @@
-// With -mlzcnt, __builtin_clzll becomes LZCNT, which is a single operation.
-// Build: cc -O2 -g -mlzcnt fixed.c -o fixed
+// Plain C loads the word and shifts it, which are simple operations.
+// Build: cc -O2 -g fixed.c -o fixed
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
-enum { COUNT = 2048, ROUNDS = 290000 };
+enum { PORTS = 65536, COUNT = 2048, ROUNDS = 250000 };
 
-static uint64_t values[COUNT];
+static uint64_t open_ports[PORTS / 64];
+static uint16_t packets[COUNT];
 
-// The bits needed to store every value as its difference from `base`.
-__attribute__((noinline)) uint64_t encoded_bits(const uint64_t *value, int count, uint64_t base) {
-    uint64_t bits = 0;
+static inline bool test_bit(const uint64_t *map, uint64_t bit) {
+    return map[bit / 64] >> bit % 64 & 1;
+}
+
+__attribute__((noinline)) long count_open(const uint16_t *port, int count) {
+    long open = 0;
     for (int i = 0; i < count; i++)
-        bits += 64 - __builtin_clzll((value[i] - base) | 1);
-    return bits;
+        open += test_bit(open_ports, port[i]);
+    return open;
 }
 
 int main(void) {
-    for (uint64_t i = 0; i < COUNT; i++)
-        values[i] = ROUNDS + i * i * i;
+    for (int i = 0; i < COUNT; i++)
+        packets[i] = i * 40503;
 
-    uint64_t total = 0;
-    for (int base = 0; base < ROUNDS; base++)
-        total += encoded_bits(values, COUNT, base);
-    printf("%llu\n", (unsigned long long)total);
+    long total = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        open_ports[round % (PORTS / 64)] += round;
+        total += count_open(packets, COUNT);
+    }
+    printf("%ld\n", total);
     return 0;
 }

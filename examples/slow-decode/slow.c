@@ -1,27 +1,36 @@
-// For a generic x86-64 CPU, __builtin_clzll becomes BSR, which AMD Zen 1 to 3 run from microcode.
+// A hand-written bit test uses BT on memory, which both Intel and AMD run from microcode.
 // Build: cc -O2 -g slow.c -o slow
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 
-enum { COUNT = 2048, ROUNDS = 290000 };
+enum { PORTS = 65536, COUNT = 2048, ROUNDS = 250000 };
 
-static uint64_t values[COUNT];
+static uint64_t open_ports[PORTS / 64];
+static uint16_t packets[COUNT];
 
-// The bits needed to store every value as its difference from `base`.
-__attribute__((noinline)) uint64_t encoded_bits(const uint64_t *value, int count, uint64_t base) {
-    uint64_t bits = 0;
+static inline bool test_bit(const uint64_t *map, uint64_t bit) {
+    bool is_set;
+    __asm__("btq %2, %1" : "=@ccc"(is_set) : "m"(*map), "r"(bit) : "memory"); // <- slow here
+    return is_set;
+}
+
+__attribute__((noinline)) long count_open(const uint16_t *port, int count) {
+    long open = 0;
     for (int i = 0; i < count; i++)
-        bits += 64 - __builtin_clzll((value[i] - base) | 1); // <- slow here
-    return bits;
+        open += test_bit(open_ports, port[i]);
+    return open;
 }
 
 int main(void) {
-    for (uint64_t i = 0; i < COUNT; i++)
-        values[i] = ROUNDS + i * i * i;
+    for (int i = 0; i < COUNT; i++)
+        packets[i] = i * 40503;
 
-    uint64_t total = 0;
-    for (int base = 0; base < ROUNDS; base++)
-        total += encoded_bits(values, COUNT, base);
-    printf("%llu\n", (unsigned long long)total);
+    long total = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        open_ports[round % (PORTS / 64)] += round;
+        total += count_open(packets, COUNT);
+    }
+    printf("%ld\n", total);
     return 0;
 }

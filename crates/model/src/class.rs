@@ -20,7 +20,7 @@ classes! {
     Nop "nop" Move "move" Zero "zero" Alu "alu" Shift "shift" ShiftByCl "shift-by-cl" RotateCarry "rotate-carry"
     DoubleShift "double-shift" Lea "lea" ComplexLea "complex-lea" Select "select" AddCarry "add-carry"
     Exchange "exchange" Multiply "multiply" WideMultiply "wide-multiply" Divide32 "divide32" Divide64 "divide64"
-    BitCount "bit-count" BitScan "bit-scan" Deposit "deposit" Crc "crc" Branch "branch"
+    BitCount "bit-count" BitScan "bit-scan" BitString "bit-string" Deposit "deposit" Crc "crc" Branch "branch"
     VectorMove "vector-move" VectorLogic "vector-logic" VectorAdd "vector-add" VectorShift "vector-shift"
     VectorMultiply "vector-multiply" VectorMultiply32 "vector-multiply32" Shuffle "shuffle"
     LaneShuffle "lane-shuffle" Permute "permute" Blend "blend" ToInteger "to-integer" FromInteger "from-integer"
@@ -103,6 +103,7 @@ fn integer(instruction: &Instruction) -> Class {
             let three_parts = has_base && has_index && instruction.memory_displacement64() != 0;
             if three_parts { Class::ComplexLea } else { Class::Lea }
         }
+        Bt | Bts | Btr | Btc if has_memory && copies_register => Class::BitString,
         Shl | Sal | Shr | Sar | Rol | Ror if copies_register => Class::ShiftByCl,
         Shl | Sal | Shr | Sar | Rol | Ror | Shlx | Shrx | Sarx | Rorx | Bt | Bts | Btr | Btc | Cdq | Cqo => {
             Class::Shift
@@ -203,6 +204,7 @@ fn instructions_fall_into_their_classes() {
     check(&[0x48, 0x8b, 0x00], Class::Nop); // mov rax, [rax]
     check(&[0x48, 0xf7, 0xf1], Class::Divide64); // div rcx
     check(&[0x48, 0x0f, 0x44, 0xc1], Class::Select); // cmove rax, rcx
+    check(&[0x48, 0x0f, 0xa3, 0x07], Class::BitString); // bt [rdi], rax
     check(&[0xf2, 0x0f, 0x5e, 0xc1], Class::DivideDouble); // divsd xmm0, xmm1
     check(&[0xf3, 0x0f, 0x2a, 0xc0], Class::ConvertFromInteger); // cvtsi2ss xmm0, eax
     check(&[0x66, 0x0f, 0x38, 0x3d, 0xc1], Class::VectorAdd); // pmaxsd xmm0, xmm1

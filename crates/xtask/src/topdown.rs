@@ -9,6 +9,7 @@ use crate::counts::{number, programs};
 use crate::scoreboard::{Scoreboard, at_least, at_most, median, spread};
 
 const LEVEL_1: [&str; 4] = ["frontend_bound", "bad_speculation", "backend_bound", "retiring"];
+const WRONG_PARAMETERS: [&str; 2] = ["alu 6 @alu", "mispredict-cycles 150"];
 
 fn repeat(workshop: &Workshop, runs: usize, command: &str) -> Vec<Recorded> {
     (0..runs).map(|_| workshop.record(Access::Own, command)).collect()
@@ -81,7 +82,6 @@ pub fn known(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
 }
 
 pub fn real(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
-    fs::write(workshop.path("wrong.txt"), "alu 6 @alu\n").expect("a writable folder");
     for (name, command) in programs(workshop).iter().take(4) {
         println!("\n{name}");
         let (mut all, mut ratios, mut megabytes) = (Vec::new(), Vec::new(), Vec::new());
@@ -107,15 +107,19 @@ pub fn real(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
                 .for_each(|(most, share)| *most = most.max((share - median(&shares)).abs()));
         }
         board.check("a run's largest distance from those medians, points", &deviations, at_most(5.0));
-        let wrong = workshop
-            .record_with(workshop.whyslow("", &format!("record {command}")).env("WHYSLOW_CORE", "wrong.txt"));
         let usual = percents(&all, "/topdown/unexplained");
         println!("     {:<58} {}", "unexplained", spread(&usual));
-        board.check(
-            "unexplained with six-cycle additions, %",
-            &percents(&[wrong], "/topdown/unexplained"),
-            at_least(median(&usual).ceil() + 5.0),
-        );
+        for parameter in WRONG_PARAMETERS {
+            fs::write(workshop.path("wrong.txt"), parameter).expect("a writable folder");
+            let wrong = workshop.record_with(
+                workshop.whyslow("", &format!("record {command}")).env("WHYSLOW_CORE", "wrong.txt"),
+            );
+            board.check(
+                &format!("unexplained with `{parameter}`, %"),
+                &percents(&[wrong], "/topdown/unexplained"),
+                at_least(median(&usual).ceil() + 5.0),
+            );
+        }
         board.check("whole command over the program alone", &ratios, at_most(2.0));
         board.check("memory, MB", &megabytes, at_most(500.0));
     }

@@ -101,7 +101,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
                 running_ns + disk_ns.min(summary.idle_ns.unwrap_or(0)) as f64
             }
             .max(1.0),
-            wall_per_cpu: running_ns / cpu_ns.max(1.0),
+            wall_per_cpu: (running_ns / cpu_ns.max(1.0)).min(1.0),
             stacks: Vec::new(),
             code: HotCode::new(profile),
             source: "model",

@@ -96,7 +96,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
         let range = self
             .access(spot.location)
             .and_then(|access| access.ranges.iter().max_by_key(|range| range.count));
-        let name = range.map(|range| format!(", in {}", range.name)).unwrap_or_default();
+        let name = range.map(|range| format!(" (the worst access is to {})", range.name)).unwrap_or_default();
         Some(format!(
             "The data come to about {extent}{name}; L2 holds {}, and L3 about {} here.",
             self.cache_words(1)?,

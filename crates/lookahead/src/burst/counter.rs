@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind};
+use rustc_hash::FxHashMap;
 use whyslow_sys::Pid;
 
 use super::events::Timer;
@@ -11,22 +12,17 @@ use crate::engine::Probe;
 use crate::{Rate, RateMethod};
 
 const FEWEST_STEPS: u64 = 200;
-const PERIOD: Duration = Duration::from_micros(700);
-const SAMPLES: u32 = 6;
+/// No core runs as many instructions in one period, so most periods of a counter hold no reset.
+const FEWEST_INSTRUCTIONS_PER_RESET: u64 = 4_000_000;
+const PERIOD: Duration = Duration::from_micros(300);
+const SAMPLES: u32 = 14;
 
-/// A register that nothing in the trace changes but one instruction, which adds a constant.
+/// A register to which one instruction adds a constant, and that the trace otherwise changes seldom or never.
 #[derive(Debug, PartialEq)]
 pub struct Counter {
     register: usize,
     step: i64,
     instructions_per_step: f64,
-}
-
-#[derive(Clone, Copy)]
-enum Writers {
-    None,
-    Stepper { address: u64, step: i64 },
-    Other,
 }
 
 fn constant_step(instruction: &Instruction) -> Option<i64> {
@@ -44,25 +40,28 @@ fn constant_step(instruction: &Instruction) -> Option<i64> {
 }
 
 pub fn choose(recurrence: &Recurrence) -> Option<Counter> {
-    let (mut writers, mut factory) = ([Writers::None; 16], InstructionInfoFactory::new());
-    for instruction in recurrence.blocks.iter().flat_map(|(block, _)| &block.instructions) {
-        let used = factory.info(instruction).used_registers().iter();
-        for written in used
-            .filter(|u| u.register().is_gpr() && !matches!(u.access(), OpAccess::Read | OpAccess::CondRead))
-        {
-            let writers = &mut writers[written.register().full_register().number()];
-            *writers = match (*writers, constant_step(instruction)) {
-                (Writers::None, Some(step)) => Writers::Stepper { address: instruction.ip(), step },
-                (Writers::Stepper { address, .. }, _) if address == instruction.ip() => *writers,
-                _ => Writers::Other,
-            };
+    // For each register, the executions and the step of each instruction that writes it.
+    let mut writers: [FxHashMap<u64, (u64, Option<i64>)>; 16] = Default::default();
+    let mut factory = InstructionInfoFactory::new();
+    for (block, visits) in &recurrence.blocks {
+        for instruction in &block.instructions {
+            let used = factory.info(instruction).used_registers().iter();
+            for written in used.filter(|u| {
+                u.register().is_gpr() && !matches!(u.access(), OpAccess::Read | OpAccess::CondRead)
+            }) {
+                let writer = writers[written.register().full_register().number()].entry(instruction.ip());
+                writer.or_insert((0, constant_step(instruction))).0 += u64::from(visits.count);
+            }
         }
     }
-    let counters = writers.into_iter().enumerate().filter_map(|(register, writers)| match writers {
-        Writers::Stepper { address, step } => Some((recurrence.executions(address), register, step)),
-        _ => None,
+    let counters = writers.iter().enumerate().filter_map(|(register, writers)| {
+        let (steps, step) = writers.values().copied().max()?;
+        let resets = writers.values().map(|(executions, _)| executions).sum::<u64>() - steps;
+        let is_steady =
+            resets == 0 || (resets + 1) * FEWEST_INSTRUCTIONS_PER_RESET <= recurrence.instructions.into();
+        is_steady.then_some((resets == 0, steps, register, step?))
     });
-    let (steps, register, step) = counters.max().filter(|&(steps, ..)| steps >= FEWEST_STEPS)?;
+    let (_, steps, register, step) = counters.filter(|&(_, steps, ..)| steps >= FEWEST_STEPS).max()?;
     Some(Counter { register, step, instructions_per_step: f64::from(recurrence.instructions) / steps as f64 })
 }
 
@@ -77,13 +76,14 @@ pub fn rate(tid: Pid, counter: &Counter, recurrence: &Recurrence, sample_ns: f64
     Some(Rate { per_ns, method: RateMethod::Counter })
 }
 
-/// `None` if the counter was reset or reused meanwhile, which shows as uneven progress.
+/// Periods in which it went back are left out. `None` if those are many, or if the register was put to another use,
+/// which shows as uneven progress.
 fn steps_per_period(values: &[u64], step: i64) -> Option<f64> {
-    let steps: Vec<f64> =
-        values.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]) as i64 as f64 / step as f64).collect();
+    let all = values.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]) as i64 as f64 / step as f64);
+    let steps: Vec<f64> = all.filter(|steps| *steps >= 0.0).collect();
     let mean = steps.iter().sum::<f64>() / steps.len() as f64;
-    let even = steps.iter().all(|&steps| steps > mean / 3.0 && steps < mean * 3.0);
-    (steps.len() >= 2 && mean > 0.0 && even).then_some(mean)
+    let even = steps.iter().all(|&steps| steps > mean / 5.0 && steps < mean * 3.0);
+    (steps.len() >= 3 && 3 * steps.len() >= 2 * (values.len() - 1) && mean > 0.0 && even).then_some(mean)
 }
 
 #[cfg(test)]
@@ -106,8 +106,10 @@ mod tests {
     }
 
     #[test]
-    fn a_reset_counter_gives_no_rate() {
-        assert_eq!(steps_per_period(&[900, 820, 700], -2), Some(50.0));
-        assert_eq!(steps_per_period(&[100, 200, 50, 150, 250], 1), None);
+    fn a_rare_reset_is_left_out() {
+        assert_eq!(steps_per_period(&[900, 820, 700, 600], -2), Some(50.0));
+        assert_eq!(steps_per_period(&[100, 200, 50, 150, 250], 1), Some(100.0));
+        assert_eq!(steps_per_period(&[100, 200, 50, 150, 20, 120, 30], 1), None);
+        assert_eq!(steps_per_period(&[100, 200, 300, 400, 90_000], 1), None);
     }
 }

@@ -78,6 +78,9 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let locked =
         selection.waits().filter(|(wait, _)| evidence.role_of(wait.stack, &mut roles) == Some(Role::Locks));
     let cpus = f64::from(evidence.summary.run.cpus).min(most_threads as f64);
+    // Around a pause, one thread's samples stand for others that were dropped. The CPU time tells what can be true.
+    let cpu_ns = (evidence.summary.user_ns + evidence.summary.system_ns) as f64;
+    let serial_ns = serial_ns.min((cpus * evidence.span_ns - cpu_ns) / (cpus - 1.0).max(1.0));
     let is_parallel = parallel_ns >= LEAST_PARALLEL * (serial_ns + parallel_ns) && cpus >= 2.0;
     if !is_parallel
         || locked.map(|(_, ns)| ns as f64).sum::<f64>() > serial_ns / 2.0
