@@ -6,12 +6,13 @@ mod commands;
 mod console;
 mod failure;
 mod input;
+mod manuals;
 mod progress;
 mod units;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use commands::{annotate, doctor, events, explain, record, report, stat};
 
 /// Says where a program's time goes, why, and what to change, down to the line.
@@ -32,6 +33,8 @@ struct Cli {
     record: record::Args,
     #[command(flatten)]
     view: report::View,
+    #[command(flatten)]
+    manuals: manuals::Args,
 }
 
 #[derive(Subcommand)]
@@ -71,7 +74,8 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {
     match cli.subcommand {
-        None => record::run(cli.record, Some(&cli.view)),
+        None => manuals::run(cli.manuals, Cli::command)
+            .unwrap_or_else(|| record::run(cli.record, Some(&cli.view))),
         Some(Command::Record(args)) => record::run(args, None),
         Some(Command::Report(args)) => report::run(args),
         Some(Command::Annotate(args)) => annotate::run(args),

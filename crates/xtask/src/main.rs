@@ -5,6 +5,7 @@ mod accuracy;
 mod bench;
 mod compare;
 mod counts;
+mod deb;
 mod encodings;
 mod findings;
 mod guest;
@@ -41,6 +42,7 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   perf-data   reading perf.data beside perf: shares, mispredicts and stacks (needs perf, python3)
   perf-speed  reading a million samples beside perf (needs perf, python3, GNU time)
   sampling    live sampling on cycles, in an emulated guest (needs QEMU and a cross compiler)
+  deb         a Debian package, in target/release (needs dpkg-dev)
   toolchains  the tests that need g++, clang, lld, Go, binutils and xz";
 
 fn root() -> PathBuf {
@@ -65,6 +67,7 @@ fn release_binary() -> PathBuf {
         serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>().flatten();
     messages
         .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .filter(|path| path.ends_with("whyslow"))
         .last()
         .expect("whyslow builds")
 }
@@ -98,6 +101,10 @@ fn main() -> ExitCode {
         Some("planted") => findings::server(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("server") => server::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("bench") => bench::run(&release_binary(), runs(11), &mut board),
+        Some("deb") => {
+            deb::build(&release_binary());
+            return ExitCode::SUCCESS;
+        }
         Some("encodings") => encodings::run(&mut board),
         Some("guest") => guest::counting::run(&mut board),
         Some("guest-sh") if args.len() > 1 => {
