@@ -12,7 +12,7 @@ use super::code::HotCode;
 use super::libraries::{self, Role};
 use super::{Draft, Gain};
 use crate::traces::{Cost, LoopEvidence, Modelling, Spot};
-use crate::{Breakdown, Place, Selection, Summary, kernel};
+use crate::{Breakdown, Node, Place, Selection, Summary, kernel};
 
 /// The CPU time of one stack.
 pub struct Stack<'a> {
@@ -268,13 +268,20 @@ impl<'e, 'a> Evidence<'e, 'a> {
             let place = self.place(spot.location);
             by_function.entry(place.function).or_default().push((place, spot));
         }
+        // An instruction can hold up other functions, whose cycles stand for other amounts of time than its own do.
+        let most_saved_ns = match limits {
+            _ if self.whole.total_ns() == 0.0 => f64::INFINITY,
+            [Limit::Mispredict | Limit::IndirectMispredict] => self.whole.ns(Node::BadSpeculation),
+            _ => self.whole.total_ns() - self.whole.ns(Node::Retiring) / 2.0,
+        };
         let culprit = |mut spots: Vec<(Place<'a>, &'e Spot)>| {
             let (place, _) = heaviest_place(spots.iter().map(|(place, spot)| (place, spot.cost(limits).ns)))?;
             spots.sort_by(|a, b| {
                 (b.0 == place).cmp(&(a.0 == place)).then(b.1.cost(limits).ns.total_cmp(&a.1.cost(limits).ns))
             });
             let spots: Vec<_> = spots.into_iter().map(|(_, spot)| spot).collect();
-            Some(Culprit { place, cost: spots.iter().map(|spot| spot.cost(limits)).sum(), spots })
+            let cost: Cost = spots.iter().map(|spot| spot.cost(limits)).sum();
+            Some(Culprit { place, cost: Cost { saved_ns: cost.saved_ns.min(most_saved_ns), ..cost }, spots })
         };
         by_function.into_values().filter_map(culprit).collect()
     }
