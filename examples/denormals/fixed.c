@@ -3,7 +3,7 @@
 #include <pmmintrin.h>
 #include <stdio.h>
 
-enum { TAPS = 1024, ROUNDS = 3300000 };
+enum { TAPS = 1024, ROUNDS = 400000 };
 
 static float echo[TAPS];
 

@@ -2,7 +2,7 @@
 // Build: cc -O2 -g slow.c -o slow
 #include <stdio.h>
 
-enum { TAPS = 1024, ROUNDS = 3300000 };
+enum { TAPS = 1024, ROUNDS = 400000 };
 
 static float echo[TAPS];
 

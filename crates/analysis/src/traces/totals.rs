@@ -3,12 +3,14 @@
 use rustc_hash::FxHashMap;
 use whyslow_profile::{Burst, FunctionId, LocationId, ThreadId};
 
-use super::{Tally, Traces, covers, merged};
+use super::{Tally, Traces, Weighed, covers, merged};
 use crate::estimate::{self, Estimate, Observation};
 use crate::{heaviest_first, share};
 
 /// A function with less of the user time is seen by too few bursts to estimate.
 pub(super) const MIN_FUNCTION_SHARE: f64 = 0.01;
+/// The instructions that unremarkable code runs in a nanosecond.
+const ORDINARY_PER_NS: f64 = 2.0;
 
 /// Instructions, and instructions per cycle of user time.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,7 +47,22 @@ impl<'a> Traces<'_, 'a> {
 
     /// Of the selected threads and times, whatever code is selected.
     pub fn total(&self) -> Option<Throughput> {
-        Some(self.throughput(self.count(&self.all_instructions())?, self.user_ns))
+        let count = self.count(&self.all_instructions())?;
+        // Code that no timed trace met was given its neighbours' rate, and may have been far quicker.
+        let untimed_ns =
+            (1.0 - self.share_covered_by(self.timed().map(|(_, weighed, _)| weighed))) * self.user_ns;
+        let shortfall = untimed_ns * (ORDINARY_PER_NS - count.value / self.user_ns).max(0.0);
+        let high = count.value + (count.high - count.value).hypot(shortfall);
+        Some(self.throughput(Estimate { high, ..count }, self.user_ns))
+    }
+
+    /// Of the user samples.
+    fn share_covered_by<'w>(&self, bursts: impl Iterator<Item = &'w Weighed<'w>>) -> f64 {
+        let code = merged(bursts.flat_map(|weighed| weighed.code.iter().cloned()).collect());
+        let locations = &self.selection.profile.locations;
+        let covered =
+            self.user_samples.iter().filter(|(_, location)| covers(&code, locations[*location as usize]));
+        share(covered.count() as u64, self.user_samples.len() as u64)
     }
 
     /// By process and thread id, for those with enough bursts of their own.
@@ -132,11 +149,6 @@ impl<'a> Traces<'_, 'a> {
     }
 
     pub(crate) fn statistics(&self) -> BurstStatistics<'a> {
-        let code = merged(self.bursts.iter().flat_map(|weighed| weighed.code.iter().cloned()).collect());
-        let covered = self
-            .user_samples
-            .iter()
-            .filter(|(_, location)| covers(&code, self.selection.profile.locations[*location as usize]));
         let bursts = || self.each_burst().map(|(_, burst)| burst);
         let pauses = || bursts().map(|burst| burst.paused.end_ns.saturating_sub(burst.paused.start_ns));
         let mut ends = FxHashMap::default();
@@ -148,7 +160,7 @@ impl<'a> Traces<'_, 'a> {
             traced_instructions: bursts().map(|burst| burst.instructions).sum(),
             pause_ns: pauses().sum(),
             longest_pause_ns: pauses().max().unwrap_or(0),
-            covered_share: share(covered.count() as u64, self.user_samples.len() as u64),
+            covered_share: self.share_covered_by(self.bursts.iter()),
             ends: heaviest_first(ends),
         }
     }

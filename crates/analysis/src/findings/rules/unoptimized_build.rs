@@ -11,7 +11,7 @@ use crate::findings::{Draft, Gain, words};
 /// Optimized code uses the frame this much only when it has run out of registers.
 const LEAST_FRAME_SHARE: f64 = 0.25;
 /// Optimizing also takes away most of the address arithmetic, calls and moves around the frame's variables.
-const GOES_WITH_EACH: f64 = 1.6;
+const GOES_WITH_EACH: f64 = 2.3;
 
 fn is_written_in(place: Option<&Place>, extension: &str) -> bool {
     place.and_then(|place| place.position.as_ref()).is_some_and(|position| position.file.ends_with(extension))
@@ -53,7 +53,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let ns: f64 = stacks.clone().map(|stack| stack.ns).sum();
     let frame_share = stacks.clone().map(|stack| stack.ns * share_of(stack.function)).sum::<f64>() / ns;
     (draft.cost.saved_ns, draft.gain) =
-        (draft.cost.ns * (GOES_WITH_EACH * frame_share).min(0.8), Gain::About);
+        (draft.cost.ns * (GOES_WITH_EACH * frame_share).min(0.85), Gain::About);
     let facts = [format!(
         "{} of the hot code's instructions load or store a local variable, while registers go unused.",
         words::percent(frame_share)
