@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use whyslow_profile::{Sample, ThreadId, Wait, WaitKind};
+use whyslow_profile::{Sample, ThreadId, TimeRange, Wait, WaitKind};
 
 use crate::Selection;
 use crate::findings::evidence::{Evidence, heaviest, heaviest_place};
@@ -49,6 +49,25 @@ fn bins<'s>(selection: &'s Selection) -> BTreeMap<(i32, u64), Bin<'s>> {
     bins
 }
 
+/// A thread that was paused while others ran has that much left to do when they finish.
+fn imbalance_from_pauses_ns(selection: &Selection) -> f64 {
+    let samples = &selection.samples;
+    let mut lags = FxHashMap::<_, u64>::default();
+    for burst in selection.bursts() {
+        let TimeRange { start_ns, end_ns } = burst.paused;
+        let later = &samples[samples.partition_point(|sample| sample.time_ns < start_ns)..];
+        if later
+            .iter()
+            .take_while(|sample| sample.time_ns < end_ns)
+            .any(|sample| sample.thread != burst.thread)
+        {
+            *lags.entry(burst.thread).or_default() += end_ns.saturating_sub(start_ns);
+        }
+    }
+    let (most_ns, all_ns) = (lags.values().copied().max().unwrap_or(0), lags.values().sum::<u64>());
+    most_ns as f64 - (all_ns - most_ns) as f64 / (lags.len().max(2) - 1) as f64
+}
+
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let selection = evidence.selection;
     let places: FxHashMap<_, _> =
@@ -81,6 +100,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     // Around a pause, one thread's samples stand for others that were dropped. The CPU time tells what can be true.
     let cpu_ns = (evidence.summary.user_ns + evidence.summary.system_ns) as f64;
     let serial_ns = serial_ns.min((cpus * evidence.span_ns - cpu_ns) / (cpus - 1.0).max(1.0));
+    let serial_ns = serial_ns - imbalance_from_pauses_ns(selection);
     let is_parallel = parallel_ns >= LEAST_PARALLEL * (serial_ns + parallel_ns) && cpus >= 2.0;
     if !is_parallel
         || locked.map(|(_, ns)| ns as f64).sum::<f64>() > serial_ns / 2.0
