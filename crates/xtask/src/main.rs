@@ -6,6 +6,7 @@ mod bench;
 mod calls;
 mod compare;
 mod counts;
+mod deb;
 mod encodings;
 mod findings;
 mod guest;
@@ -46,6 +47,7 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   perf-data   reading perf.data beside perf: shares, mispredicts and stacks (needs perf, python3)
   perf-speed  reading a million samples beside perf (needs perf, python3, GNU time)
   sampling    live sampling on cycles, in an emulated guest (needs QEMU and a cross compiler)
+  deb         a Debian package, in target/release (needs dpkg-dev)
   toolchains  the tests that need g++, clang, lld, Go, binutils and xz";
 
 fn root() -> PathBuf {
@@ -70,6 +72,7 @@ fn release_binary() -> PathBuf {
         serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>().flatten();
     messages
         .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .filter(|path| path.ends_with("whyslow"))
         .last()
         .expect("whyslow builds")
 }
@@ -106,6 +109,10 @@ fn main() -> ExitCode {
         Some("calls") => calls::against_callgrind(&Workshop::new(release_binary()), &mut board),
         Some("calls-cost") => calls::cost(&Workshop::new(release_binary()), runs(7), &mut board),
         Some("system") => system::run(&Workshop::new(release_binary()), runs(3), &mut board),
+        Some("deb") => {
+            deb::build(&release_binary());
+            return ExitCode::SUCCESS;
+        }
         Some("encodings") => encodings::run(&mut board),
         Some("guest") => guest::counting::run(&mut board),
         Some("guest-sh") if args.len() > 1 => {
