@@ -1,6 +1,7 @@
 //! Builds the two libraries that run inside other programs, for the crate to carry as bytes.
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::{env, fs};
 
 const COMMON: &str = "-std=gnu11 -O2 -g0 -Wall -Wextra -shared -fPIC -fvisibility=hidden -fno-lto \
@@ -15,7 +16,10 @@ fn link(library: &str, flags: &str, sources: &[&str]) {
     if sources.is_empty() {
         return fs::write(output, []).expect("a writable folder");
     }
-    let mut compiler = cc::Build::new().get_compiler().to_command();
+    let tool = cc::Build::new().get_compiler().to_command();
+    let mut compiler = Command::new(tool.get_program());
+    // These are shared libraries even if whyslow itself is static.
+    compiler.args(tool.get_args().filter(|arg| *arg != "-static"));
     compiler.args(COMMON.split_whitespace()).args(flags.split_whitespace()).arg("-o").arg(output);
     let status = compiler.args(sources.iter().map(|source| format!("runtime/{source}"))).status();
     assert!(

@@ -49,13 +49,12 @@ pub fn report(
         overview.throughput.as_ref().err().map(|why| format!("instructions are not measured: {why}.")),
     );
     warnings.extend(overview.topdown.as_ref().err().map(|why| format!("topdown is not measured: {why}.")));
-    warnings.extend(
-        overview
-            .findings
-            .list
-            .is_none()
-            .then(|| "findings are not measured: there are too few samples.".into()),
-    );
+    let why = if overview.calls.is_some() {
+        "`whyslow calls` takes no samples"
+    } else {
+        "there are too few samples"
+    };
+    warnings.extend(overview.findings.list.is_none().then(|| format!("findings are not measured: {why}.")));
     warnings.extend(overview.calls.is_none().then(|| "calls are measured only by `whyslow calls`.".into()));
     let throughput = overview.throughput.as_ref().ok();
     let mut report = json!({
@@ -63,7 +62,7 @@ pub fn report(
         "run": run(summary),
         "samples": {
             "total": summary.samples, "lost": summary.totals.lost_samples, "truncated_stacks": summary.truncated_stacks,
-            "source": "timer", "period_s": seconds(summary.run.period_ns), "selected_share": summary.selected_share.unwrap_or(1.0),
+            "source": if overview.calls.is_some() { "instrumented" } else { "timer" }, "period_s": seconds(summary.run.period_ns), "selected_share": summary.selected_share.unwrap_or(1.0),
             "sampler": match summary.run.sampler() {
                 Sampler::Perf => "perf",
                 Sampler::PerfUser => "perf-user",

@@ -11,6 +11,8 @@ use super::{Style, system, topdown};
 const TAIL_ROWS: usize = 4;
 /// A tail is worth showing unasked if it is this much slower than the typical instance.
 const NOTABLE_TAIL: f64 = 2.0;
+/// An interrupt alone takes this long.
+const SHORTEST_TAIL_NS: f64 = 2000.0;
 
 pub(super) fn table(rows: &[RegionRow], limit: usize, style: &Style) -> Vec<String> {
     let figures = ["count", "total", "median", "p99", "max", "IPC"].map(|title| (title, Kind::Number));
@@ -43,7 +45,11 @@ pub(super) fn table(rows: &[RegionRow], limit: usize, style: &Style) -> Vec<Stri
 }
 
 pub(super) fn tail(row: &RegionRow, style: &Style) -> Vec<String> {
-    let Some(tail) = row.tail.as_ref().filter(|tail| tail.slow_ns >= NOTABLE_TAIL * tail.typical_ns) else {
+    let Some(tail) = row
+        .tail
+        .as_ref()
+        .filter(|tail| tail.slow_ns >= (NOTABLE_TAIL * tail.typical_ns).max(SHORTEST_TAIL_NS))
+    else {
         return Vec::new();
     };
     let ending = if tail.rows.is_empty() {
