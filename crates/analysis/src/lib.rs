@@ -24,7 +24,7 @@ mod waits;
 mod warnings;
 
 pub use annotate::{AnnotatedInstruction, Annotation, Listing, ModelledEvents, annotate};
-pub use counted::Counts;
+pub use counted::{CountedTree, Counts};
 pub use estimate::Estimate;
 pub use findings::{Finding, Findings, causes};
 pub use functions::{FunctionRow, HotLine};

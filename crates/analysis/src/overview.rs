@@ -23,7 +23,9 @@ pub struct Overview<'a> {
     pub counts: Option<crate::Counts<'a>>,
     pub clock_hz: Option<Estimate>,
     pub bursts: Option<BurstStatistics<'a>>,
-    /// Or why there is none.
+    /// From the counters' totals, or for a part of the profile from their samples. It comes before `topdown`.
+    pub counted_topdown: Option<crate::CountedTree>,
+    /// The model's, or why there is none.
     pub topdown: Result<TopDown<'a>, String>,
     pub findings: Findings<'a>,
     pub events: Option<crate::Events<'a>>,
@@ -62,19 +64,29 @@ pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<
         None => Err(traces::why_none(selection)),
     };
     let mut warnings = warnings::warnings(selection, &summary);
-    warnings.extend(topdown.iter().flat_map(warnings::of_model));
+    warnings.extend(topdown.iter().flat_map(TopDown::caveats));
+    let counts = crate::counted::counts(selection);
+    let events = crate::sampled::Columns::new(selection).map(|columns| columns.overview());
+    let counted_topdown = counts.and_then(|counts| counts.tree()).or_else(|| events.as_ref()?.totals.tree());
     Overview {
-        findings: findings(selection, &summary, modelling.as_ref(), topdown.as_ref()),
+        findings: findings(
+            selection,
+            &summary,
+            modelling.as_ref(),
+            topdown.as_ref(),
+            counted_topdown.as_ref(),
+        ),
+        counted_topdown,
         topdown,
         functions,
         threads,
         kernel: kernel::kernel_time(selection),
         waits,
         throughput,
-        counts: crate::counted::counts(selection),
+        counts,
         clock_hz: traces.as_ref().and_then(|traces| traces.clock_hz),
         bursts: traces.as_ref().map(Traces::statistics),
-        events: crate::sampled::Columns::new(selection).map(|columns| columns.overview()),
+        events,
         warnings,
         summary,
     }

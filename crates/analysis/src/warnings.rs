@@ -47,13 +47,15 @@ pub(crate) fn warnings(selection: &Selection, summary: &Summary) -> Vec<String> 
     warnings
 }
 
-pub(crate) fn of_model(topdown: &TopDown) -> Vec<String> {
-    let unchecked = (!topdown.machine.is_checked).then(|| {
-        format!("The model's timings for {} were never checked on such a core.", topdown.machine.core)
-    });
-    let untimed =
-        topdown.fit.is_none().then(|| "No trace could be timed, so the model's errors do not show.".into());
-    unchecked.into_iter().chain(untimed).collect()
+impl TopDown<'_> {
+    pub fn caveats(&self) -> Vec<String> {
+        let unchecked = (!self.machine.is_checked).then(|| {
+            format!("The model's timings for {} were never checked on such a core.", self.machine.core)
+        });
+        let untimed =
+            self.fit.is_none().then(|| "No trace could be timed, so the model's errors do not show.".into());
+        unchecked.into_iter().chain(untimed).collect()
+    }
 }
 
 /// One line for each kind of time that is known only from the kernel's accounting.

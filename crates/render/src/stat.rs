@@ -148,9 +148,12 @@ pub fn csv(run: &Run, estimate: Option<&Overview>, separator: &str) -> String {
         estimate.map(|overview| crate::json::estimates(overview, &mut Vec::new())).unwrap_or_default();
     let estimates = LEVEL_1
         .iter()
+        .chain(&["unexplained"])
+        .filter(|_| topdown["source"] == "model")
         .filter_map(|name| Some((topdown[name].as_f64()? * 100.0, format!("%  {name} (model)"))));
     let estimates = instructions["value"]
         .as_f64()
+        .filter(|_| instructions["source"] == "lookahead")
         .map(|value| (value, "instructions (lookahead)".into()))
         .into_iter()
         .chain(estimates);

@@ -11,6 +11,7 @@ use whyslow_symbols::traits::Trait;
 use super::code::HotCode;
 use super::libraries::{self, Role};
 use super::{Draft, Gain};
+use crate::sampled::{Seen, Timebase};
 use crate::traces::{Cost, LoopEvidence, Modelling, Spot};
 use crate::{Breakdown, Place, Selection, Summary, kernel};
 
@@ -48,6 +49,10 @@ pub struct Evidence<'e, 'a> {
     pub threads_with_denormals: FxHashSet<ThreadId>,
     /// Each sighting of a load or store of denormal numbers.
     pub denormals: Vec<LocationId>,
+    /// Sampled loads and their costs, while the spots are theirs.
+    pub loads: &'e [(Seen<'a>, f64)],
+    /// The functions whose time a finding has accounted for.
+    pub claimed: FxHashSet<FunctionId>,
     /// For each instruction, the sighting with the most accesses.
     accesses: FxHashMap<LocationId, &'a AccessCount>,
     /// For each function, the user's place from which it most often runs.
@@ -85,10 +90,13 @@ impl<'e, 'a> Evidence<'e, 'a> {
         selection: &'e Selection<'a>,
         summary: &'e Summary<'a>,
         modelling: Option<&'e Modelling<'_, '_, 'a>>,
+        timebase: Timebase,
     ) -> Self {
         let profile = selection.profile;
-        let cpu_ns = (summary.user_ns + summary.system_ns) as f64;
-        let running_ns = summary.idle_ns.map_or(cpu_ns, |idle_ns| (summary.wall_ns - idle_ns) as f64);
+        let Timebase { cpu_ns, ns_per_weight: scale, .. } = timebase;
+        let running_ns = summary
+            .idle_ns
+            .map_or(cpu_ns.min(summary.wall_ns as f64), |idle_ns| (summary.wall_ns - idle_ns) as f64);
         let is_launched = summary.run.target() == Target::Command && selection.has_all_code();
         let disk_ns: u64 =
             selection.waits().filter(|(wait, _)| super::rules::is_disk(&wait.reason)).map(|(_, ns)| ns).sum();
@@ -116,6 +124,8 @@ impl<'e, 'a> Evidence<'e, 'a> {
             whole: modelling.map(Modelling::whole).unwrap_or_default(),
             threads_with_denormals: modelling.map(Modelling::threads_with_denormals).unwrap_or_default(),
             denormals: modelling.map(Modelling::denormals).unwrap_or_default(),
+            loads: &[],
+            claimed: FxHashSet::default(),
             accesses: FxHashMap::default(),
             callers: FxHashMap::default(),
         };
@@ -124,10 +134,10 @@ impl<'e, 'a> Evidence<'e, 'a> {
             *known = if access.count > known.count { access } else { known };
         }
         let mut roles = FxHashMap::default();
-        let scale = cpu_ns / selection.total_ns.max(1) as f64;
         evidence.stacks = selection
             .stacks
             .iter()
+            .filter(|_| scale > 0.0)
             .map(|((id, _), ns)| evidence.stack(*id, *ns as f64 * scale, &mut roles))
             .collect();
         let mut by_function = FxHashMap::<_, Vec<_>>::default();
@@ -191,6 +201,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
 
     /// Takes out functions whose time a finding has accounted for.
     pub fn claim(&mut self, functions: &FxHashSet<FunctionId>) {
+        self.claimed.extend(functions);
         self.spots.retain(|spot| !functions.contains(&spot.function));
         let frames = &self.selection.profile.frames;
         self.loops.retain(|found| {
@@ -206,6 +217,9 @@ impl<'e, 'a> Evidence<'e, 'a> {
         let (selection, frames) = (self.selection, &self.selection.profile.frames[location as usize][..]);
         let own = selection.blamed_place([frames].into_iter());
         let function = self.function_at(location);
+        if selection.is_bare_address(function) && self.source == super::measured::SOURCE {
+            return Place { function: selection.module_name(function), position: None };
+        }
         let caller = self.callers.get(&function).cloned();
         match (own, caller) {
             (Some(own), Some(caller)) if frames.iter().any(|frame| selection.has_own_source(frame)) => {

@@ -7,6 +7,8 @@
 mod code;
 mod evidence;
 mod libraries;
+mod measured;
+mod measured_words;
 mod misses;
 mod rules;
 mod words;
@@ -15,8 +17,9 @@ use evidence::Evidence;
 use rustc_hash::FxHashSet;
 use whyslow_profile::FunctionId;
 
+use crate::sampled::{self, Timebase};
 use crate::traces::{Cost, Modelling};
-use crate::{FEW_SAMPLES, Node, Place, Selection, Summary, TopDown};
+use crate::{CountedTree, FEW_SAMPLES, Node, Place, Selection, Summary, TopDown};
 
 /// A smaller problem is within what the model and the samples can be wrong by.
 const LEAST_SHARE: f64 = 0.12;
@@ -31,8 +34,10 @@ pub struct Finding<'a> {
     /// `None` if no stack shows one.
     pub place: Option<Place<'a>>,
     pub source_text: Option<&'a str>,
-    /// Of the wall time.
+    /// Of the wall time, unless `share_of` says otherwise.
     pub time_share: f64,
+    /// Such as "the mispredicts", for a recording that does not tell what those cost in time.
+    pub share_of: Option<&'static str>,
     pub speedup: Option<f64>,
     /// The speed-up is only known to be no more than that.
     pub is_bound: bool,
@@ -76,7 +81,33 @@ type Rule = for<'a> fn(&Evidence<'_, 'a>) -> Vec<Draft<'a>>;
 
 /// The ids of the causes that can be found.
 pub fn causes() -> impl Iterator<Item = &'static str> {
-    rules::ALL.iter().map(|(cause, _)| *cause)
+    let all = rules::ALL.iter().chain(&rules::SAMPLED).map(|(cause, _)| *cause);
+    all.collect::<std::collections::BTreeSet<_>>().into_iter()
+}
+
+impl<'a> Draft<'a> {
+    /// `None` if it is too small to matter.
+    fn judge(self, cause: &'static str, evidence: &Evidence<'_, 'a>) -> Option<Finding<'a>> {
+        let [share, saved] = [self.cost.ns.max(self.cost.saved_ns), self.cost.saved_ns]
+            .map(|ns| (ns / evidence.span_ns).min(1.0));
+        let matters = if self.gain == Gain::Unknown { share } else { saved } >= LEAST_SHARE;
+        matters.then(|| Finding {
+            cause,
+            source_text: self
+                .place
+                .as_ref()
+                .and_then(|place| evidence.selection.text_at(place.position.as_ref()?)),
+            place: self.place,
+            time_share: share,
+            share_of: None,
+            speedup: (self.gain != Gain::Unknown).then(|| 1.0 / (1.0 - saved).max(1.0 / MOST_SPEEDUP)),
+            is_bound: self.gain == Gain::AtMost,
+            source: self.source,
+            what: self.what,
+            evidence: self.evidence,
+            advice: self.advice,
+        })
+    }
 }
 
 pub(crate) fn findings<'a>(
@@ -84,49 +115,60 @@ pub(crate) fn findings<'a>(
     summary: &Summary<'a>,
     modelling: Option<&Modelling<'_, '_, 'a>>,
     topdown: Result<&TopDown, &String>,
+    counted: Option<&CountedTree>,
 ) -> Findings<'a> {
-    let mut evidence = Evidence::new(selection, summary, modelling);
+    let timebase = Timebase::new(selection, summary);
+    let stalls = sampled::stalls(selection, timebase);
+    let has_time = timebase.cpu_ns > 0.0;
+    let mut evidence = Evidence::new(selection, summary, modelling.filter(|_| has_time), timebase);
     let has_samples = summary.samples >= FEW_SAMPLES / 2;
     let mut list = Vec::new();
-    for (cause, rule) in rules::ALL {
-        for draft in rule(&evidence) {
-            let [share, saved] = [draft.cost.ns.max(draft.cost.saved_ns), draft.cost.saved_ns]
-                .map(|ns| (ns / evidence.span_ns).min(1.0));
-            let matters = if draft.gain == Gain::Unknown { share } else { saved } >= LEAST_SHARE;
-            if !matters || !(has_samples || cause == "io-wait" && summary.wall_ns >= 100_000_000) {
-                continue;
+    // That one takes the weights of single samples for nanoseconds.
+    for (cause, rule) in
+        rules::ALL.into_iter().filter(|(cause, _)| summary.weighs_time || *cause != "serial-section")
+    {
+        for mut draft in rule(&evidence) {
+            let claims = std::mem::take(&mut draft.claims);
+            let is_founded = has_samples || cause == "io-wait" && summary.wall_ns >= 100_000_000;
+            if let Some(finding) = draft.judge(cause, &evidence).filter(|_| is_founded) {
+                evidence.claim(&claims);
+                list.push(finding);
             }
-            evidence.claim(&draft.claims);
-            list.push(Finding {
-                cause,
-                source_text: draft
-                    .place
-                    .as_ref()
-                    .and_then(|place| selection.text_at(place.position.as_ref()?)),
-                place: draft.place,
-                time_share: share,
-                speedup: (draft.gain != Gain::Unknown).then(|| 1.0 / (1.0 - saved).max(1.0 / MOST_SPEEDUP)),
-                is_bound: draft.gain == Gain::AtMost,
-                source: draft.source,
-                what: draft.what,
-                evidence: draft.evidence,
-                advice: draft.advice,
-            });
         }
     }
-    list.sort_by(|a, b| b.time_share.total_cmp(&a.time_share));
+    if has_samples || !has_time {
+        measured::add(evidence, &stalls, &mut list);
+    }
+    list.sort_by(|a, b| {
+        a.share_of.is_some().cmp(&b.share_of.is_some()).then(b.time_share.total_cmp(&a.time_share))
+    });
+    let measured = measured::verdict(counted, &stalls, topdown.is_ok());
     let verdict = match topdown {
         _ if !list.is_empty() => None,
         _ if !has_samples => Some("There is too little evidence to say why it is slow.".into()),
-        Err(why) => Some(format!("No cause shows outside the core, and the core was not examined: {why}.")),
-        Ok(topdown) => Some(verdict(topdown, summary)),
+        Ok(topdown) => Some(verdict(topdown, summary, measured)),
+        Err(why) => outside_user_code(summary).filter(|_| measured.is_some()).or(measured).or_else(|| {
+            Some(format!("No cause shows outside the core, and the core was not examined: {why}."))
+        }),
     };
     Findings { list: (has_samples || !list.is_empty()).then_some(list), verdict }
 }
 
-fn verdict(topdown: &TopDown, summary: &Summary) -> String {
+fn outside_user_code(summary: &Summary) -> Option<String> {
+    match summary.wall_split()? {
+        [user, kernel, waiting] if kernel > user.max(waiting) => {
+            Some("No one cause stands out: most of the time is the kernel's work.".into())
+        }
+        [user, _, waiting] if waiting > user => {
+            Some("No one cause stands out: it is idle for most of the time.".into())
+        }
+        _ => None,
+    }
+}
+
+/// `measured` is what the counters say of the user time.
+fn verdict(topdown: &TopDown, summary: &Summary, measured: Option<String>) -> String {
     let run = &topdown.run;
-    let [user, kernel, waiting] = summary.wall_split().unwrap_or([1.0, 0.0, 0.0]);
     let stalled = run.share(Node::Frontend) + run.share(Node::BadSpeculation) + run.share(Node::Memory)
         - run.share(Node::L1);
     let busiest = topdown
@@ -143,11 +185,7 @@ fn verdict(topdown: &TopDown, summary: &Summary) -> String {
             )
         },
     );
-    let opening = match () {
-        _ if kernel > user.max(waiting) => {
-            "No one cause stands out: most of the time is the kernel's work.".into()
-        }
-        _ if waiting > user => "No one cause stands out: it is idle for most of the time.".into(),
+    let modelled = match () {
         _ if run.share(Node::Unexplained) > MOST_UNEXPLAINED => {
             format!(
                 "No cause was found, but {} of the user time is unexplained, so there may be one.",
@@ -160,5 +198,5 @@ fn verdict(topdown: &TopDown, summary: &Summary) -> String {
         ),
         _ => "Nothing stalls: the core runs this code well, so only doing less work will help.".into(),
     };
-    opening + &work.unwrap_or_default()
+    outside_user_code(summary).or(measured).unwrap_or(modelled) + &work.unwrap_or_default()
 }

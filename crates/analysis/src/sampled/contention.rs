@@ -47,7 +47,7 @@ pub struct LineUser<'a> {
 }
 
 /// The kernel's addresses mean the same in every process.
-pub(super) fn line_of(selection: &Selection, seen: &Seen) -> Option<(i32, u64)> {
+pub(crate) fn line_of(selection: &Selection, seen: &Seen) -> Option<(i32, u64)> {
     let is_kernels = seen.sample.mode == SampleMode::Kernel && (seen.access.address as i64) < 0;
     let owner = if is_kernels { -1 } else { selection.thread(seen.sample.thread).pid };
     (seen.access.address != 0).then_some((owner, seen.access.address / LINE_BYTES * LINE_BYTES))
@@ -63,7 +63,7 @@ fn contended(seen: &[Seen]) -> u64 {
 
 /// `seen` are all the samples of one line. An address that one thread had to itself, over enough samples that another
 /// would have shown, was contended only because of its neighbours.
-pub(super) fn sharing(seen: &[Seen]) -> Sharing {
+pub(crate) fn sharing(seen: &[Seen]) -> Sharing {
     const FEWEST_TO_BE_ALONE: usize = 4;
     let by_address = grouped(seen, |seen| Some(seen.access.address));
     let among = |test: fn(&[Seen]) -> bool| {
@@ -79,7 +79,7 @@ pub(super) fn sharing(seen: &[Seen]) -> Sharing {
 }
 
 /// All the samples of each line on which one of `selected` met contention: the other side may be in any code.
-pub(super) fn samples_by_line<'a>(
+pub(crate) fn samples_by_line<'a>(
     selection: &Selection<'a>,
     selected: &[Seen<'a>],
 ) -> Vec<((i32, u64), Vec<Seen<'a>>)> {

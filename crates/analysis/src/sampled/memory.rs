@@ -114,7 +114,7 @@ pub(super) fn grouped<'a, K: Ord>(
 }
 
 impl Service {
-    pub(super) fn of(seen: &[Seen]) -> Self {
+    pub(crate) fn of(seen: &[Seen]) -> Self {
         let has_source = |access: &MemoryAccess| access.level() != MemoryLevel::Unknown;
         let share = |test: &dyn Fn(&MemoryAccess) -> Option<bool>| {
             let known = count(seen, |access| test(access).is_some());
@@ -147,9 +147,11 @@ impl Service {
 
 /// The sampled accesses of the selected threads and times, whatever their code.
 pub(crate) fn accesses<'a>(selection: &Selection<'a>) -> impl Iterator<Item = Seen<'a>> {
-    selection.detailed_samples().filter_map(|sample| {
-        Some(Seen { sample, access: sample.access()?, location: selection.leaf(sample)? })
-    })
+    selection.detailed_samples().filter_map(|sample| seen((sample, selection.leaf(sample)?)))
+}
+
+pub(super) fn seen((sample, location): (&EventSample, LocationId)) -> Option<Seen<'_>> {
+    Some(Seen { sample, access: sample.access()?, location })
 }
 
 fn selected<'a>(selection: &Selection<'a>, code: &KeptCode) -> Vec<Seen<'a>> {

@@ -9,18 +9,24 @@ mod memory;
 mod notes;
 mod paths;
 mod pool;
+mod stalls;
+mod timebase;
 mod top_down;
 
 pub use annotation::SampledInstruction;
 pub(crate) use annotation::by_instruction;
 pub use branch_records::{RecordedBlock, RecordedBranch, RecordedTotals};
 pub use contention::{ContendedLine, LineUser, Sharing};
+pub(crate) use contention::{line_of, samples_by_line, sharing};
 pub(crate) use counts::Columns;
 pub use counts::{EventCount, EventFigures, EventRatio, EventRow, Events};
+pub(crate) use memory::Seen;
 pub use memory::{LatencyBand, LevelShare, SampledAccess, SampledMemory, Service};
 pub(crate) use notes::{skid_notes, warnings};
 pub use paths::RecordedPath;
 pub(crate) use pool::Pool;
+pub(crate) use stalls::{Basis, MISPREDICT_CYCLES, Sighting, Stalls, Witness, stalls};
+pub(crate) use timebase::Timebase;
 use whyslow_profile::{Event, EventId, EventRole, EventSample, LocationId, Profile};
 
 use crate::{Error, FEW_SAMPLES, Filter, Place, Ratio, Selection, Site, TraceKind, functions};

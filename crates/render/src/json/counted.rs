@@ -1,28 +1,44 @@
 //! The parts of a report that hardware counters give better than lookahead does.
 
 use serde_json::{Map, Value as Json, json};
-use whyslow_analysis::Counts;
+use whyslow_analysis::{Breakdown, CountedTree, Counts, Node, Overview};
 
-const NODES: [&str; 13] = [
-    "frontend_bound",
-    "fetch_latency",
-    "fetch_bandwidth",
-    "bad_speculation",
-    "branch_mispredicts",
-    "machine_clears",
-    "backend_bound",
-    "memory_bound",
-    "core_bound",
-    "retiring",
-    "light_operations",
-    "heavy_operations",
-    "smt_contention",
-];
 /// Parts of the modelled top-down that the counters have nothing like.
 const ONLY_MODELLED: [&str; 3] = ["core", "loops", "timeline"];
 
 /// What they replace stays in the report, for comparison.
-pub(super) fn prefer(counts: &Counts, report: &mut Json) {
+pub(super) fn prefer(overview: &Overview, report: &mut Json) {
+    overview.counts.iter().for_each(|counts| prefer_totals(counts, report));
+    let run = overview.topdown.as_ref().ok().map(|known| &known.run);
+    report["topdown"] = topdown(overview.counted_topdown.as_ref(), run, report["topdown"].take());
+    if overview.counted_topdown.is_some() {
+        forget_warning(report, "topdown is not measured");
+    }
+    for (row, own) in overview.functions.iter().zip(report["functions"].as_array_mut().into_iter().flatten())
+    {
+        let modelled = overview.topdown_of(row).map(|own| &own.breakdown);
+        own["topdown"] = topdown(row.events.tree().as_ref(), modelled, own["topdown"].take());
+    }
+}
+
+/// The counted tree if there is one, with the same keys as `modelled`, which is `breakdown` as JSON, and that inside.
+pub(super) fn topdown(tree: Option<&CountedTree>, breakdown: Option<&Breakdown>, mut modelled: Json) -> Json {
+    let Some(tree) = tree else { return modelled };
+    let keys = Node::all().map(Node::key).chain(CountedTree::NODES);
+    let mut topdown: Json = Map::from_iter(keys.map(|key| (key.to_owned(), json!(tree.share(key))))).into();
+    let rest = tree.breakdown().share(Node::Unexplained) - tree.share("smt_contention").unwrap_or(0.0);
+    topdown["source"] = "counters".into();
+    topdown["unexplained"] = rest.max(0.0).into();
+    topdown["user_s"] = modelled["user_s"].clone();
+    topdown["bottleneck"] = tree.bottleneck(breakdown).into_iter().map(Node::key).collect();
+    for key in ONLY_MODELLED {
+        topdown[key] = modelled.as_object_mut().and_then(|all| all.remove(key)).into();
+    }
+    topdown["model"] = modelled;
+    topdown
+}
+
+fn prefer_totals(counts: &Counts, report: &mut Json) {
     let exact = |value: f64| json!({"value": value, "low": value, "high": value, "source": "counters"});
     if let Some(instructions) = counts.instructions() {
         let estimate = std::mem::replace(&mut report["instructions"], exact(instructions));
@@ -31,22 +47,6 @@ pub(super) fn prefer(counts: &Counts, report: &mut Json) {
             .map(|statistics| statistics.insert("instructions".into(), estimate));
         report["ipc"] = counts.ipc().map(exact).unwrap_or(report["ipc"].take());
         forget_warning(report, "instructions are not measured");
-    }
-    if let Some(level_1) = counts.level_1() {
-        let mut modelled = report["topdown"].take();
-        let mut topdown = Map::from_iter(NODES.map(|node| (node.to_owned(), json!(counts.share(node)))));
-        let explained = level_1.iter().sum::<f64>() + counts.share("smt_contention").unwrap_or(0.0);
-        topdown.extend([
-            ("source".into(), "counters".into()),
-            ("unexplained".into(), (1.0 - explained).max(0.0).into()),
-        ]);
-        topdown.extend(
-            ONLY_MODELLED
-                .map(|key| (key.into(), modelled.as_object_mut().and_then(|all| all.remove(key)).into())),
-        );
-        topdown.insert("model".into(), modelled);
-        report["topdown"] = topdown.into();
-        forget_warning(report, "topdown is not measured");
     }
     let core = |core: &whyslow_profile::CoreCounts| {
         let nodes = core
@@ -86,7 +86,9 @@ fn counts_replace_estimates_and_keep_them() {
     }];
     let mut report =
         json!({"instructions": {"value": 7}, "lookahead": {}, "topdown": {"source": "model", "loops": [1]}});
-    prefer(&Counts { cores: &cores }, &mut report);
+    let counts = Counts { cores: &cores };
+    prefer_totals(&counts, &mut report);
+    report["topdown"] = topdown(counts.tree().as_ref(), None, report["topdown"].take());
     let found = [
         "/instructions/value",
         "/ipc/value",

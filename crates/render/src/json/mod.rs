@@ -85,7 +85,7 @@ pub fn report(
         "warnings": warnings,
     });
     events::amend_report(&mut report, overview);
-    overview.counts.iter().for_each(|counts| counted::prefer(counts, &mut report));
+    counted::prefer(overview, &mut report);
     if let Some(table) = table {
         report["by"] = table.keys.iter().map(|key| key.name()).collect();
         report["rows"] = table.rows.iter().map(|row| table_row(table, row)).collect();
@@ -156,7 +156,9 @@ fn place(place: &Place) -> Json {
 
 fn finding(finding: &Finding) -> Json {
     let fields = json!({
-        "cause": finding.cause, "function": finding.place.as_ref().map(|place| place.function), "time_share": finding.time_share,
+        "cause": finding.cause, "function": finding.place.as_ref().map(|place| place.function),
+        "time_share": finding.share_of.is_none().then_some(finding.time_share),
+        "share": finding.time_share, "share_of": finding.share_of.unwrap_or("the time"),
         "speedup_if_fixed": finding.speedup, "speedup_is_bound": finding.is_bound, "source": finding.source,
         "summary": finding.what, "evidence": finding.evidence, "advice": finding.advice,
     });
@@ -220,7 +222,7 @@ pub fn annotation(annotation: &Annotation) -> Json {
         "schema": SCHEMA, "name": annotation.name, "module": annotation.module, "self_share": annotation.self_share,
         "samples": annotation.samples, "totals": events::with_figures(traces::with_throughput(json!({}), annotation.throughput), &annotation.events),
         "mix": annotation.mix.as_ref().map(traces::mix), "instructions": Json::from_iter(instructions),
-        "topdown": annotation.topdown.as_ref().map(topdown::breakdown),
+        "topdown": counted::topdown(annotation.events.tree().as_ref(), annotation.topdown.as_ref(), annotation.topdown.as_ref().map(topdown::breakdown).into()),
         "hot_loops": Json::from_iter(annotation.hot_loops.iter().map(topdown::hot_loop)),
         "loops": Json::from_iter(annotation.listings.iter().flat_map(loops)), "warnings": annotation.notes,
     })

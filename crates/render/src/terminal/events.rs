@@ -144,7 +144,7 @@ pub(super) fn function_section(overview: &Overview, limit: Option<usize>, style:
     let is_other =
         |count: &EventCount| !count.event.is_automatic && Some(count.event) != overview.summary.lead;
     if !overview.events.iter().flat_map(|events| &events.totals.counts).any(is_other) {
-        return top_down_section(overview, limit, style);
+        return super::counted::functions(overview, limit.unwrap_or(TOP_DOWN_ROWS), style);
     }
     let top_share =
         |figures: &EventFigures| figures.counts.iter().map(|count| count.share).fold(0.0, f64::max);
@@ -159,36 +159,6 @@ pub(super) fn function_section(overview: &Overview, limit: Option<usize>, style:
     let mut grid = Grid::new(columns.titles().chain([("function", Kind::Function)]));
     for row in rows.iter().filter(|row| columns.cells(&row.events).any(|cell| !cell.is_empty())) {
         grid.row(Paint::Plain, columns.cells(&row.events).chain([row.name.into()]));
-    }
-    grid.lines(style)
-}
-
-/// The hottest functions that have a top-down tree from counters.
-fn top_down_section(overview: &Overview, limit: Option<usize>, style: &Style) -> Vec<String> {
-    let rows: Vec<_> = overview
-        .functions
-        .iter()
-        .filter(|row| !row.events.top_down.is_empty())
-        .take(limit.unwrap_or(TOP_DOWN_ROWS))
-        .collect();
-    let titles: Vec<_> = rows
-        .iter()
-        .take(1)
-        .flat_map(|row| &row.events.top_down)
-        .map(|(node, _)| node.replace('_', " "))
-        .collect();
-    let mut grid = Grid::new(
-        titles.iter().map(|title| (title.as_str(), Kind::Number)).chain([("by counters", Kind::Function)]),
-    );
-    for row in rows {
-        grid.row(
-            Paint::Plain,
-            row.events
-                .top_down
-                .iter()
-                .map(|(_, share)| format!("{:.0}%", share * 100.0))
-                .chain([row.name.into()]),
-        );
     }
     grid.lines(style)
 }

@@ -32,7 +32,12 @@ fn finding(rank: usize, finding: &Finding, style: &Style) -> Vec<String> {
         let position = place.position.as_ref().map(|position| format!(" ({})", text::position(position)));
         shorten(place.function, columns / 2) + &position.unwrap_or_default()
     });
-    let headline = format!("{:.0}% of the time, {subject} {}.", finding.time_share * 100.0, finding.what);
+    let headline = match finding.share_of {
+        Some(whole) => {
+            format!("With {:.0}% of {whole}, {subject} {}.", finding.time_share * 100.0, finding.what)
+        }
+        None => format!("{:.0}% of the time, {subject} {}.", finding.time_share * 100.0, finding.what),
+    };
     let gain = finding.speedup.map(|speedup| {
         let figure = format!("{speedup:.*}×", usize::from(speedup < 10.0));
         format!(" {} {figure} faster.", if finding.is_bound { "At most" } else { "About" })

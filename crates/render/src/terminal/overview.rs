@@ -5,7 +5,7 @@ use whyslow_profile::Target;
 
 use super::grid::{Grid, Kind};
 use super::text::{self, Paint, cut_end, duration, percent, printable, width};
-use super::{Style, counted, events, findings, topdown, traces};
+use super::{Style, counted, events, findings, traces};
 
 /// With the prompt below it, this fills the smallest usual terminal.
 const SCREEN_LINES: usize = 23;
@@ -100,15 +100,13 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
             duration(summary.wall_ns)
         ),
     };
-    let modelled = || {
-        let known = overview.topdown.as_ref().ok()?;
-        Some(cut_end(&format!("model: {}", topdown::headline(&known.run)), style.columns))
-    };
+    let modelled = overview.topdown.as_ref().ok().map(|known| &known.run);
+    let topdown = counted::either_headline(overview.counted_topdown.as_ref(), modelled);
     [title + &style.paint(Paint::Faint, &about), time]
         .into_iter()
         .chain(counted::instructions(overview).or_else(|| traces::headline(overview)))
         .chain(events::headline(overview, style))
-        .chain(overview.counts.as_ref().and_then(counted::topdown).or_else(modelled))
+        .chain(topdown.map(|line| cut_end(&line, style.columns)))
         .collect()
 }
 
@@ -133,7 +131,7 @@ fn function_section(overview: &Overview, rows: &[&FunctionRow], style: &Style) -
             percent(row.total_share),
             traces::ipc(row.throughput),
             row.name.into(),
-            overview.topdown_of(row).map_or("", |own| topdown::limit(&own.breakdown)).into(),
+            counted::limit(overview, row).into(),
             module.into(),
             line,
             row.main_caller.unwrap_or_default().into(),

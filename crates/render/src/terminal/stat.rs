@@ -6,7 +6,7 @@ use whyslow_pmu::{Count, Counter, Figure, Mode, Run};
 use super::grid::{Grid, Kind};
 use super::overview::{join, notes};
 use super::text::{Paint, cut_end, percent, printable, width};
-use super::{Style, traces};
+use super::{Style, topdown, traces};
 
 const NOT_MEASURED: &str = "not measured";
 const NAMES_IN_A_NOTE: usize = 4;
@@ -30,7 +30,7 @@ impl StatView {
         let mut sections =
             vec![vec![title(run, style)], self.counts(run, style), metrics(run, describes, style)];
         sections.extend(run.trees().into_iter().map(|pmu| self.tree(run, pmu, describes, style)));
-        sections.extend(estimate.map(|overview| estimated(overview, style)));
+        sections.extend(estimate.into_iter().flat_map(|overview| estimated(run, overview, style)));
         let mut remarks = self.remarks(run);
         remarks.retain(|remark| is_whole || !self.said.contains(remark));
         sections.push(notes(&remarks, style));
@@ -227,13 +227,20 @@ fn metrics(run: &Run, describes: bool, style: &Style) -> Vec<String> {
     grid.lines(style)
 }
 
-fn estimated(overview: &Overview, style: &Style) -> Vec<String> {
-    let mut lines = vec![style.paint(Paint::Faint, "estimated by lookahead, not counted")];
-    lines.push(match &overview.throughput {
-        Ok(known) => traces::throughput(*known),
-        Err(why) => printable(&format!("no instruction count: {why}")),
-    });
-    lines
+/// Only what the counters did not give.
+fn estimated(run: &Run, overview: &Overview, style: &Style) -> [Vec<String>; 2] {
+    let count = match &overview.throughput {
+        _ if run.generic("instructions").any(|count| count.value.is_ok()) => None,
+        Ok(known) => Some(format!("{}: estimated by lookahead, not counted", traces::throughput(*known))),
+        Err(why) => Some(printable(&format!("no instruction count: {why}"))),
+    };
+    let tree = match &overview.topdown {
+        _ if run.share(None, "retiring").is_some() => Vec::new(),
+        Ok(known) => topdown::tree("modelled", &known.run, |_| true, style).lines(style),
+        Err(why) if overview.throughput.as_ref().err() == Some(why) && count.is_some() => Vec::new(),
+        Err(why) => vec![printable(&format!("no modelled top-down: {why}"))],
+    };
+    [Vec::from_iter(count), tree]
 }
 
 /// Nothing where it was counted all of the time.

@@ -2,11 +2,11 @@
 
 use whyslow_analysis::{Breakdown, HotLoop, ModelledEvents, Node, Overview, TopDown};
 
-use super::Style;
 use super::grid::{Grid, Kind};
 use super::overview::{header, join, notes};
 use super::text::{self, Paint, cut_end, duration, percent, printable, wrap};
 use super::traces::amount;
+use super::{Style, counted};
 
 const BAR_COLUMNS: f64 = 20.0;
 /// Below the top level, a smaller node is left out.
@@ -16,7 +16,7 @@ const SHOWN_LINKS: usize = 10;
 /// A rarer event is not worth a remark.
 const REMARKED_RATE: f64 = 0.01;
 
-fn whole_percent(share: f64) -> String {
+pub(super) fn whole_percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
 
@@ -42,11 +42,20 @@ pub(super) fn limit(breakdown: &Breakdown) -> &'static str {
     }
 }
 
-fn tree(breakdown: &Breakdown, style: &Style) -> Vec<String> {
+/// `source` says how it was found.
+pub(super) fn tree(
+    source: &str,
+    breakdown: &Breakdown,
+    is_known: impl Fn(Node) -> bool,
+    style: &Style,
+) -> Grid {
+    let title = format!("top-down, {source}");
     let mut grid =
-        Grid::new([("user", Kind::Number), ("top-down", Kind::Text), ("", Kind::Text), ("", Kind::Text)]);
+        Grid::new([("user", Kind::Number), (&*title, Kind::Text), ("", Kind::Text), ("", Kind::Text)]);
     let path = breakdown.bottleneck();
-    for node in Node::all().filter(|node| node.level() == 1 || breakdown.share(*node) >= SHOWN_SHARE) {
+    let is_shown =
+        |node: &Node| is_known(*node) && (node.level() == 1 || breakdown.share(*node) >= SHOWN_SHARE);
+    for node in Node::all().filter(is_shown) {
         let name = format!(
             "{}{}{}",
             "  ".repeat(node.level() - 1),
@@ -65,7 +74,7 @@ fn tree(breakdown: &Breakdown, style: &Style) -> Vec<String> {
         };
         grid.row(paint, [percent(breakdown.share(node)), name, bar, node.meaning().into()]);
     }
-    grid.lines(style)
+    grid
 }
 
 /// A table with a row of top-level shares for each entry, after the cells that name it.
@@ -86,8 +95,28 @@ fn table<'b, const N: usize>(
     grid.lines(style)
 }
 
-/// `limit` is the number of rows in each table.
-pub fn topdown(overview: &Overview, topdown: &TopDown, limit: usize, style: &Style) -> String {
+/// What was counted, and then what was modelled. `limit` is the number of rows in each table.
+pub fn topdown(overview: &Overview, limit: usize, style: &Style) -> String {
+    let counted = overview.counted_topdown.iter().map(|tree| counted::tree(tree, style));
+    let counted: Vec<_> = counted.chain([counted::functions(overview, limit, style)]).collect();
+    let (tables, mut about) = match &overview.topdown {
+        Ok(topdown) => modelled(overview, topdown, limit, style),
+        Err(why) => (Vec::new(), format!("There is no model of loops and deeper levels: {why}.")),
+    };
+    if overview.counted_topdown.is_some() && overview.topdown.is_ok() {
+        about += " Where the model and the counters differ, believe the counters.";
+    }
+    let footer = [wrap(&printable(&about), style.columns), notes(&overview.warnings, style)].concat();
+    join([vec![header(overview, style)], counted, tables, vec![footer]].concat())
+}
+
+/// The model's tables, and what to know about them.
+fn modelled(
+    overview: &Overview,
+    topdown: &TopDown,
+    limit: usize,
+    style: &Style,
+) -> (Vec<Vec<String>>, String) {
     let functions = topdown.functions.iter().take(limit).map(|row| ([row.name.to_owned()], &row.breakdown));
     let loops = topdown
         .loops
@@ -115,15 +144,14 @@ pub fn topdown(overview: &Overview, topdown: &TopDown, limit: usize, style: &Sty
         fit.unwrap_or_default(),
         sibling.unwrap_or_default()
     );
-    join([
-        header(overview, style),
-        tree(&topdown.run, style),
+    let tables = vec![
+        tree("modelled", &topdown.run, |_| true, style).lines(style),
         table([("function", Kind::Function)], functions, style),
         table([("loop in", Kind::Function), ("line", Kind::Path)], loops, style),
         table([("thread", Kind::Text)], threads, style),
         table([("from", Kind::Number)], slices, style),
-        [wrap(&printable(&about), style.columns), notes(&overview.warnings, style)].concat(),
-    ])
+    ];
+    (tables, about)
 }
 
 /// What bounds an iteration.

@@ -174,13 +174,10 @@ impl View {
             (Some(table), ..) => terminal::table(&overview, &table, self.limit.unwrap_or(TABLE_ROWS), &style),
             (.., Some(traced)) => terminal::traces(&overview, &traced, &style),
             (_, Some(tree), _) => terminal::tree(&overview, &tree, self.limit.unwrap_or(usize::MAX), &style),
-            _ if self.topdown => {
-                let topdown = overview
-                    .topdown
-                    .as_ref()
-                    .map_err(|why| Failure::new(analysis::Error::NoTopDown(why.clone())))?;
-                terminal::topdown(&overview, topdown, self.limit.unwrap_or(TOPDOWN_ROWS), &style)
-            }
+            _ if self.topdown => match (&overview.counted_topdown, &overview.topdown) {
+                (None, Err(why)) => return Err(Failure::new(analysis::Error::NoTopDown(why.clone()))),
+                _ => terminal::topdown(&overview, self.limit.unwrap_or(TOPDOWN_ROWS), &style),
+            },
             _ if self.findings => terminal::all_findings(&overview, &style),
             _ if self.waits => terminal::waits(&overview, self.limit.unwrap_or(WAIT_ROWS), &style),
             _ => terminal::overview(&overview, self.limit, &hint(path), &style),

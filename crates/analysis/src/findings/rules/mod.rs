@@ -5,6 +5,7 @@ mod allocator;
 mod branch_mispredict;
 mod cache_conflict;
 mod code_footprint;
+mod contended_lines;
 mod copying;
 mod cpu_contention;
 mod denormals;
@@ -20,6 +21,7 @@ mod memory_latency;
 mod page_faults;
 mod partial_register;
 mod port_pressure;
+mod remote_memory;
 mod scalar_loop;
 mod serial_section;
 mod slow_decode;
@@ -35,6 +37,10 @@ mod unoptimized_build;
 pub use io_wait::is_disk;
 
 use super::Rule;
+
+/// Those that read only sampled loads. They come before the others that do.
+pub const SAMPLED: [(&str, Rule); 2] =
+    [("false-sharing", contended_lines::find), ("remote-memory", remote_memory::find)];
 
 /// Each with the id of its cause, the most specific first.
 pub const ALL: [(&str, Rule); 31] = [

@@ -10,8 +10,14 @@ use crate::{Error, Options, SamplerChoice};
 /// Each of a dozen automatic events takes samples this much less often than the timer.
 const AUTOMATIC_RATE_DIVISOR: u32 = 3;
 /// With the timer, these say how well each function runs, and where its misses are.
-const AUTOMATIC_EVENTS: [&str; 4] =
-    ["{cycles,instructions}:u", "branch-misses:u", "cache-misses:u", "dTLB-load-misses:u"];
+const AUTOMATIC_EVENTS: [&str; 5] = [
+    "{cycles,instructions}:u",
+    "branch-misses:u",
+    // On Arm, `cache-misses` are those of L1.
+    if cfg!(target_arch = "aarch64") { "LLC-load-misses:u" } else { "cache-misses:u" },
+    "dTLB-load-misses:u",
+    "L1-icache-load-misses:u",
+];
 
 #[derive(Clone, Debug, Default)]
 pub struct EventChoice {

@@ -86,6 +86,9 @@ pub fn run(
         runs.iter_mut().for_each(|run| {
             run.warnings.push("whyslow's own stops of the program are among the context switches; `--lookahead off` avoids them.".into());
         });
+        if let Ok(topdown) = &overview.topdown {
+            runs.iter_mut().for_each(|run| run.warnings.extend(topdown.caveats()));
+        }
         output.add(runs, Some(&overview));
         output.finish(Some(&overview))
     });
