@@ -20,6 +20,11 @@ pub struct KernelRow<'a> {
     pub share: f64,
 }
 
+impl KernelRow<'_> {
+    /// The entry where no stack shows one.
+    pub const UNKNOWN: &'static str = "unknown work";
+}
+
 /// `frames` are kernel functions, outermost first.
 fn entry<'a>(frames: &[&'a str]) -> &'a str {
     let named = |frame: &&'a str| match FAULT_HANDLERS.contains(frame) {
@@ -36,7 +41,7 @@ fn entry<'a>(frames: &[&'a str]) -> &'a str {
         Err(Some(Some(handler))) => handler,
         Err(_) if is_syscall() => "system call entry and exit",
         // A recording without callers, or without names, does not show the way in.
-        Err(_) if frames.len() == 1 || frames[0].contains("+0x") => "unknown work",
+        Err(_) if frames.len() == 1 || frames[0].contains("+0x") => KernelRow::UNKNOWN,
         Err(_) => "interrupts and other work",
     }
 }

@@ -18,7 +18,9 @@ pub const SOURCE: &str = "counters";
 const FEWEST_SAMPLES: u64 = 5;
 /// With fewer, finding no mispredicts at a place does not show that there are none.
 const FEWEST_TO_REFUTE: u64 = 100;
-/// Without time to compare with, code whose taken branches are mispredicted less often is left alone.
+/// Where branch records have no cycles, a place needs so many mispredicts, and this part of all the records. At a
+/// usual few cycles for each taken branch, that is about the least share of the time that makes a finding.
+const FEWEST_RECORDS: f64 = 20.0;
 const LEAST_MISPREDICT_RATE: f64 = 0.025;
 /// With less of the slots stalled, the core runs the code well.
 const LEAST_STALLED: f64 = 0.3;
@@ -120,10 +122,11 @@ fn could_matter(
     waiting_ns: f64,
 ) -> bool {
     let samples: u64 = stalls.sightings.values().map(|own| own.samples).sum();
-    let sum = |part: fn(&Sighting) -> f64| sightings.iter().map(|(_, own)| part(own)).sum::<f64>();
+    let events: f64 = sightings.iter().map(|(_, own)| own.events).sum();
+    let records: f64 = stalls.sightings.values().map(|own| own.taken).sum();
     let summary = evidence.summary;
     let is_costly = match stalls.basis {
-        Basis::Proportion => sum(|own| own.events) >= LEAST_MISPREDICT_RATE * sum(|own| own.taken),
+        Basis::Proportion => events >= FEWEST_RECORDS.max(LEAST_MISPREDICT_RATE * records),
         // Nothing says how much of the time was spent on a CPU, or in the selected code.
         _ if summary.run.target() != Target::Command || !evidence.selection.is_everything() => true,
         _ => waiting_ns >= LEAST_SHARE * summary.wall_ns as f64,
@@ -171,13 +174,13 @@ fn merge<'a>(new: Finding<'a>, list: &mut Vec<Finding<'a>>) {
 /// What there is to say of the user time when no cause was found. `None` if the counters add nothing to the model.
 pub fn verdict(tree: Option<&CountedTree>, all: &[Stalls], has_model: bool) -> Option<String> {
     let Some(tree) = tree else {
-        let mut names: Vec<_> = all.iter().map(|stalls| stalls.event.name.as_str()).collect();
-        names.dedup();
+        let name = |stalls: &Stalls| match stalls.witness {
+            Witness::BranchRecords => "the branch records".into(),
+            _ => format!("the samples of {}", stalls.event.name),
+        };
+        let names: Vec<_> = all.iter().map(name).collect();
         return (!has_model && !names.is_empty()).then(|| {
-            format!(
-                "No one cause stands out in the samples of {}, which cannot show every kind.",
-                names.join(", ")
-            )
+            format!("No one cause stands out in {}, which cannot show every kind.", names.join(" or "))
         });
     };
     Some(match tree.stalled() {

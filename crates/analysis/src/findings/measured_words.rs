@@ -1,6 +1,6 @@
 //! What a finding says when it rests on samples: a rule's own words tell of things that only traces show.
 
-use whyslow_profile::{LocationId, MemoryLevel};
+use whyslow_profile::{LocationId, MemoryLevel, ModuleKind};
 
 use super::evidence::{Evidence, heaviest};
 use super::{Finding, words};
@@ -59,8 +59,12 @@ pub fn reword(
             selection.function(function).name,
             words::percent(own.events / events)
         ));
-        let option = if selection.is_kernel(function) { "--kallsyms FILE" } else { "--symfs DIR" };
-        finding.advice = format!("Supply its symbols with {option}, to see which function to change.");
+        finding.advice = match selection.profile.module_of(*location).kind() {
+            ModuleKind::Kernel => "Supply its symbols with --kallsyms FILE, to see which function this is.",
+            ModuleKind::Absent => "Supply the binary with --symfs DIR, to see which function to change.",
+            _ => "Have the runtime that made this code write a perf map, to see which function to change.",
+        }
+        .into();
     }
 }
 

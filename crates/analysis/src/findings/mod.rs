@@ -102,7 +102,7 @@ impl<'a> Draft<'a> {
             share_of: None,
             speedup: (self.gain != Gain::Unknown).then(|| 1.0 / (1.0 - saved).max(1.0 / MOST_SPEEDUP)),
             is_bound: self.gain == Gain::AtMost,
-            source: self.source,
+            source: if evidence.summary.weighs_time { self.source } else { measured::SOURCE },
             what: self.what,
             evidence: self.evidence,
             advice: self.advice,

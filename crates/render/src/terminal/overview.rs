@@ -147,7 +147,9 @@ fn caused_by(amount: &str, what: &str) -> Grid {
 
 fn kernel_section(rows: &[KernelRow], style: &Style) -> Vec<String> {
     let mut grid = caused_by("kernel", "doing");
-    let is_notable = rows.iter().map(|row| row.share).sum::<f64>() >= NOTABLE_SHARE;
+    let tells_something = |row: &KernelRow| row.entry != KernelRow::UNKNOWN || row.caller.is_some();
+    let is_notable =
+        rows.iter().map(|row| row.share).sum::<f64>() >= NOTABLE_SHARE && rows.iter().any(tells_something);
     for row in rows.iter().take(SECTION_ROWS).filter(|row| is_notable && row.share >= 0.01) {
         grid.row(
             Paint::for_share(row.share),

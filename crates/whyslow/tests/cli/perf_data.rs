@@ -7,32 +7,32 @@ use whyslow_testkit::{MadeSample, PerfData, Workshop, shared_data};
 
 use crate::{stderr, workshop};
 
-const BUILD_ID: [u8; 8] = [1, 2, 3, 4, 5, 6, 7, 8];
-const CYCLES: (u64, u64) = (0, 0);
-const INSTRUCTIONS: (u64, u64) = (0, 1);
-const CACHE_MISSES: (u64, u64) = (0, 3);
-const BRANCH_MISSES: (u64, u64) = (0, 5);
-const LOADS: (u64, u64) = (4, 0x1cd);
+pub const BUILD_ID: [u8; 8] = [1, 2, 3, 4, 5, 6, 7, 8];
+pub const CYCLES: (u64, u64) = (0, 0);
+pub const INSTRUCTIONS: (u64, u64) = (0, 1);
+pub const CACHE_MISSES: (u64, u64) = (0, 3);
+pub const BRANCH_MISSES: (u64, u64) = (0, 5);
+pub const LOADS: (u64, u64) = (4, 0x1cd);
 /// Data sources: a load, and the number of its level.
-const FROM_L1: u64 = 2 | 1 << 33;
-const FROM_MEMORY: u64 = 2 | 13 << 33;
-const FROM_REMOTE_MEMORY: u64 = FROM_MEMORY | 1 << 37;
-const FROM_WRITER: u64 = 2 | 3 << 33 | 0x10 << 19;
+pub const FROM_L1: u64 = 2 | 1 << 33;
+pub const FROM_MEMORY: u64 = 2 | 13 << 33;
+pub const FROM_REMOTE_MEMORY: u64 = FROM_MEMORY | 1 << 37;
+pub const FROM_WRITER: u64 = 2 | 3 << 33 | 0x10 << 19;
 
-fn json_of(shop: &Workshop, args: &str) -> Value {
+pub fn json_of(shop: &Workshop, args: &str) -> Value {
     serde_json::from_str(&shop.text(&format!("{args} --json"))).unwrap()
 }
 
-fn list(json: &Value) -> &[Value] {
+pub fn list(json: &Value) -> &[Value] {
     json.as_array().unwrap_or_else(|| panic!("no list: {json}"))
 }
 
-fn at(name: &str) -> MadeSample<'_> {
+pub fn at(name: &str) -> MadeSample<'_> {
     MadeSample { at: name, ..MadeSample::default() }
 }
 
 /// A link, since the words of a command are split at spaces.
-fn shop_with_real_files() -> Option<Workshop> {
+pub fn shop_with_real_files() -> Option<Workshop> {
     let (folder, shop) = (shared_data("perf-data")?.canonicalize().ok()?, workshop());
     std::os::unix::fs::symlink(folder, shop.path("real")).unwrap();
     Some(shop)
@@ -155,7 +155,7 @@ fn each_event_keeps_its_own_samples() {
 }
 
 /// Each pass through `scan` skips the count, or does not, as these say.
-fn passes(skips: &[bool]) -> Vec<(&'static str, &'static str, bool, u64)> {
+pub fn passes(skips: &[bool]) -> Vec<(&'static str, &'static str, bool, u64)> {
     let pass = |skips: &bool| {
         skips.then_some(("scan_skip", "scan_next", true, 20)).into_iter().chain([(
             "scan_loop",

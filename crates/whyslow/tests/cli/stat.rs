@@ -67,7 +67,15 @@ fn without_counters_lookahead_stands_in() {
             || run["warnings"].to_string().contains("instructions are not measured"),
         "{run}"
     );
-    assert!(run["counts"]["instructions"].is_null() && run["topdown"]["source"] != "counters");
+    assert!(run["counts"]["instructions"].is_null() && run["topdown"]["source"] == "model");
+    for (form, mark) in [("", "top-down, modelled"), ("--csv", "retiring (model)")] {
+        let text = stderr(&self::run(
+            &shop,
+            Access::NoPerf.limits(),
+            &format!("stat {form} ./counted_loop 3000000000"),
+        ));
+        assert!(text.contains(mark), "{text}");
+    }
 }
 
 #[test]
