@@ -39,13 +39,13 @@ impl Label {
     }
 }
 
-fn rows(path: &Path) -> Vec<Vec<String>> {
+pub fn rows(path: &Path) -> Vec<Vec<String>> {
     let text = fs::read_to_string(path).expect("a table of labels");
     text.lines().skip(1).map(|line| line.split('\t').map(String::from).collect()).collect()
 }
 
 /// Builds a program as its own `// Build:` line says, and returns its marked lines.
-fn build(workshop: &Workshop, source: &Path) -> Vec<u64> {
+pub fn build(workshop: &Workshop, source: &Path) -> Vec<u64> {
     let text = fs::read_to_string(source).expect("a readable program");
     fs::write(workshop.path(source.file_name().unwrap_or_default()), &text).expect("a writable folder");
     workshop.shell(text.lines().find_map(|line| line.strip_prefix("// Build:")).expect("a build line"));

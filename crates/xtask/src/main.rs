@@ -8,9 +8,9 @@ mod counts;
 mod encodings;
 mod findings;
 mod guest;
+mod hardware;
 mod latencies;
 mod perf_data;
-mod sampling;
 mod scoreboard;
 mod server;
 mod throughput;
@@ -36,11 +36,12 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   server      lookahead on a loaded server (needs Redis)
   bench       overhead, latency, size and memory beside perf (needs perf, python3, GNU time)
   encodings   event encodings against perf's and libpfm4's (needs both, and the shared test data)
-  guest       counting on an emulated PMU (needs qemu-system-arm, gcc-aarch64-linux-gnu, Rust for AArch64)
+  guest       counting and sampling on an emulated PMU (needs qemu-system-arm, gcc-aarch64-linux-gnu, Rust for AArch64)
   guest-sh    runs a shell command in an emulated AArch64 guest: guest-sh COMMAND [TESTKIT_PROGRAM...]
   perf-data   reading perf.data beside perf: shares, mispredicts and stacks (needs perf, python3)
   perf-speed  reading a million samples beside perf (needs perf, python3, GNU time)
-  sampling    live sampling on cycles, in an emulated guest (needs QEMU and a cross compiler)
+  sampling    only the sampling checks of `guest`
+  hardware    counts and top-down beside perf, and findings from counters alone (needs perf and a real PMU)
   toolchains  the tests that need g++, clang, lld, Go, binutils and xz";
 
 fn root() -> PathBuf {
@@ -99,7 +100,11 @@ fn main() -> ExitCode {
         Some("server") => server::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("bench") => bench::run(&release_binary(), runs(11), &mut board),
         Some("encodings") => encodings::run(&mut board),
-        Some("guest") => guest::counting::run(&mut board),
+        Some("guest") => {
+            guest::counting::run(&mut board);
+            guest::sampling::run(&mut board);
+        }
+        Some("hardware") => hardware::run(&Workshop::new(release_binary()), runs(5), &mut board),
         Some("guest-sh") if args.len() > 1 => {
             guest::shell(&args[1], &args[2..]);
             return ExitCode::SUCCESS;
@@ -110,7 +115,7 @@ fn main() -> ExitCode {
             perf_data::stacks(&workshop, &mut board);
         }
         Some("perf-speed") => perf_data::speed(&release_binary(), runs(3), &mut board),
-        Some("sampling") => sampling::run(&mut board),
+        Some("sampling") => guest::sampling::run(&mut board),
         Some("toolchains") => {
             let status =
                 cargo().args(["test", "--package", "whyslow", "--test", "cli", "--", "--ignored"]).status();

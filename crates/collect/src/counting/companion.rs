@@ -24,9 +24,6 @@ pub(crate) struct Companion {
 impl Companion {
     /// On `threads` and all that they start, in user mode. With `starts_at_exec` they have not called it yet.
     pub fn open(threads: &[Pid], starts_at_exec: bool) -> Option<Self> {
-        if std::env::var_os("WHYSLOW_COUNTERS").is_some_and(|value| value == "off") {
-            return None;
-        }
         let machine = Machine::read_cores(&Disk);
         let first = *threads.first().filter(|_| machine.has_core_pmu && threads.len() <= MOST_THREADS)?;
         let catalog = Catalog::builtin(&machine);

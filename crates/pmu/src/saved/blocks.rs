@@ -50,6 +50,8 @@ struct Reader {
     clock_s: (Option<f64>, f64),
     /// The next count belongs to another session.
     has_ended: bool,
+    /// Only comments have come since the latest count.
+    follows_count: bool,
     warnings: Vec<String>,
 }
 
@@ -134,6 +136,7 @@ impl Reader {
             // A count with several metrics has its coverage after the last of them.
             None if content.starts_with('#')
                 && !self.has_ended
+                && self.follows_count
                 && line::final_coverage(content).is_some() =>
             {
                 let last = self.blocks[self.first..].last_mut().and_then(|block| block.lines.last_mut());
@@ -141,6 +144,7 @@ impl Reader {
                     .for_each(|last| last.coverage = last.coverage.or(line::final_coverage(content)));
             }
             None => {
+                self.follows_count &= content.is_empty() || content.starts_with('#');
                 let is_prose =
                     content.starts_with(|first: char| first.is_alphabetic() || first == '$' || first == '`');
                 let is_interrupted = is_prose && !is_inside && self.clock_s.0.is_none();
@@ -195,6 +199,7 @@ impl Reader {
                 Times { elapsed_s: line.time_s.map(|time_s| time_s - self.clock_s.1), ..Times::default() };
             self.blocks.push(Block { session: self.first, label, times, lines: Vec::new() });
         }
+        self.follows_count = true;
         let block = &mut self.blocks[index];
         let seconds = line.value.as_ref().ok().map(|ns| ns / 1e9);
         match line.name.split(':').next() {

@@ -48,6 +48,15 @@ pub fn analyse(text: &str, context: &Context) -> Result<Vec<Run>, Error> {
     }
     drop_foreign_metrics(&mut runs);
     runs[0].warnings.extend(skipped);
+    // Since 6.5, plain `perf stat` prints the name of the group where its counts would be.
+    if text.contains("tma_retiring")
+        && text.contains("TopdownL1")
+        && !text.contains("topdown-retiring")
+        && runs.iter().all(|run| run.trees().is_empty())
+    {
+        let advice = "perf left out the counts behind its TopdownL1, so there is no tree here; `perf stat -M TopdownL1` prints them.";
+        runs[0].warnings.push(advice.into());
+    }
     Ok(runs)
 }
 

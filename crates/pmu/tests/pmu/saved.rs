@@ -169,6 +169,11 @@ fn what_cannot_be_read_is_said() {
     assert!(read("real 0m2.001s\n", "", &[]).unwrap_err().to_string().contains("perf stat -o"));
     let run = only(&TEXT.replace("1,234", "1,2,34"), "");
     assert!(run.warnings[0].starts_with("Line 7 was skipped"), "{:?}", run.warnings);
+    let hidden =
+        "   TopdownL1 (cpu_core)  #  60.0 %  tma_backend_bound\n    #  40.0 %  tma_retiring  (80.00%)\n";
+    let run = only(&TEXT.replace("   <not supported>      LLC-loads\n", hidden), "");
+    assert!(run.warnings[0].contains("-M TopdownL1"), "{:?}", run.warnings);
+    assert_eq!(run.counts[3].coverage, None, "that share is the tree's");
 }
 
 proptest! {

@@ -54,7 +54,7 @@ pub struct Args {
     /// With --mem, sample only loads that take at least this long, where the processor can choose
     #[arg(long, value_name = "CYCLES", default_value_t = 30, requires = "mem")]
     ldlat: u16,
-    /// Leave the hardware counters alone
+    /// Leave the hardware counters alone, as WHYSLOW_COUNTERS=off does
     #[arg(long, conflicts_with_all = ["events", "count", "branch_any", "mem"])]
     no_counters: bool,
     /// Stop recording after this time (10s, 500ms, 2m); a command runs on
@@ -103,7 +103,8 @@ fn options(args: Args) -> Result<Options, Failure> {
         with_branches: args.branch_any,
         with_memory: args.mem,
         least_latency: args.ldlat,
-        is_automatic: !args.no_counters,
+        is_automatic: !args.no_counters
+            && std::env::var_os("WHYSLOW_COUNTERS").is_none_or(|value| value != "off"),
     };
     let sampler = match args.sampler {
         Sampler::Auto => SamplerChoice::Auto,

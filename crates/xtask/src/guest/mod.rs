@@ -4,6 +4,7 @@
 //! open and read 0.
 
 pub mod counting;
+pub mod sampling;
 mod supplies;
 
 use std::fs;
@@ -59,7 +60,11 @@ impl Guest {
         let console = output_of(
             Command::new("timeout")
                 .args([TIME_LIMIT_S, "qemu-system-aarch64"])
-                .args("-M virt -cpu neoverse-n1 -icount shift=0 -m 1024 -nographic -nic none".split(' '))
+                // With `sleep=off` the guest's clock never follows the host's, so load here changes no result.
+                .args(
+                    "-M virt -cpu neoverse-n1 -icount shift=0,sleep=off -m 1024 -nographic -nic none"
+                        .split(' '),
+                )
                 .args(["-no-reboot", "-append", "quiet loglevel=0 panic=-1", "-kernel"])
                 .arg(&self.kernel)
                 .arg("-initrd")

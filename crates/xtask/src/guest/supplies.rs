@@ -46,9 +46,11 @@ pub fn cross_build(folder: &Path) -> PathBuf {
         cargo.env("RUSTC", Path::new(&prefix).join("bin/rustc"));
     }
     let status = cargo
-        .args(["build", "--package", "whyslow", "--target", TARGET, "--target-dir"])
+        .args(["build", "--locked", "--package", "whyslow", "--target", TARGET, "--target-dir"])
         .arg(folder)
         .env("CARGO_PROFILE_DEV_DEBUG", "false")
+        .env("CARGO_PROFILE_DEV_OPT_LEVEL", "0")
+        .env("CARGO_INCREMENTAL", "0")
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", CROSS_CC)
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUSTFLAGS", "-C target-feature=+crt-static")
         .status();

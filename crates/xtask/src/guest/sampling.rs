@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::guest::Guest;
+use super::{Guest, Outcome};
 use crate::scoreboard::{Scoreboard, at_most};
 
 /// Each is a name, how it is run, and the samples a second that it should take, if it is calibrated.
@@ -29,9 +29,8 @@ pub fn run(board: &mut Scoreboard) {
         CASES.iter().map(|(_, record, _)| format!("{setup}; {record}; {report}")).collect();
     commands.push(format!("whyslow record -e '{{cycles,instructions}},r3' three_to_one 1e8; {report}"));
     let outcomes = Guest::prepare().with_program("three_to_one").run(&commands);
-    let parse = |outcome: &crate::guest::Outcome| {
-        serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{outcome:?}"))
-    };
+    let parse =
+        |outcome: &Outcome| serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{outcome:?}"));
     let reports: Vec<Value> = outcomes.iter().map(parse).collect();
     for ((name, _, rate_hz), report) in CASES.iter().zip(&reports) {
         let share = |function: &str| {
