@@ -56,7 +56,7 @@ fn read_with(file: File, path: &Path, symbols: &SymbolArgs) -> Result<Profile, F
     let failure = |error: &dyn Display| Failure::new(format!("cannot read {}: {error}", path.display()));
     let metadata = file.metadata().map_err(|error| failure(&error))?;
     if metadata.is_dir() && path.join("data").is_file() {
-        return Err(failure(&perf::Error::SeveralFiles));
+        return read_folder(path, symbols.import_options(metadata.mtime())?).map_err(|error| failure(&error));
     }
     let mut progress = Progress::new(false);
     if metadata.len() > LARGE_FILE_BYTES {
@@ -71,6 +71,22 @@ fn read_with(file: File, path: &Path, symbols: &SymbolArgs) -> Result<Profile, F
     let imported = perf::File::open(&magic, file)
         .and_then(|file| whyslow_collect::import(file, &options, &mut progress));
     imported.map_err(|error| failure(&error))
+}
+
+/// What `perf record` writes with `--threads` or `--kcore`.
+fn read_folder(path: &Path, mut options: ImportOptions) -> Result<Profile, perf::Error> {
+    options.kallsyms = options.kallsyms.or(Some(path.join("kcore_dir/kallsyms")).filter(|own| own.is_file()));
+    let parts = (0..).map(|number| path.join(format!("data.{number}"))).take_while(|part| part.is_file());
+    let parts = parts.map(File::open).collect::<Result<_, _>>()?;
+    let (mut file, mut magic) = (File::open(path.join("data"))?, [0; 8]);
+    if file.read_exact(&mut magic).is_err() || !perf::is_perf_data(&magic) {
+        return Err(perf::Error::Damaged);
+    }
+    whyslow_collect::import(
+        perf::File::open(&magic, file)?.with_parts(parts),
+        &options,
+        &mut Progress::new(false),
+    )
 }
 
 #[derive(clap::Args, Default)]

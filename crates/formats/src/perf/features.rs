@@ -18,6 +18,7 @@ const CPU_ID: u64 = 9;
 const COMMAND_LINE: u64 = 11;
 const EVENT_NAMES: u64 = 12;
 const CLOCK: u64 = 29;
+pub(super) const ONLY_COUNTS: u64 = 19;
 pub(super) const IN_SEVERAL_FILES: u64 = 24;
 pub(super) const USED: [u64; 10] = [
     BUILD_IDS,

@@ -46,10 +46,10 @@ pub enum Error {
         "this perf.data has sections, so it cannot come through a pipe; name the file, or use `perf record -o -`"
     )]
     NotSeekable,
-    #[error(
-        "it is one part of a `perf record --threads` folder; join them with `perf inject -i FOLDER -o FILE`"
-    )]
+    #[error("it is only one part of a `perf record --threads` folder; name the folder")]
     SeveralFiles,
+    #[error("it holds counts, not samples; use `perf stat report -i FILE 2>&1 | whyslow stat --from -`")]
+    OnlyCounts,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -77,6 +77,8 @@ pub struct File<R> {
     source: Source,
     /// `None` if the records run to the end of the input.
     data_bytes: Option<u64>,
+    needs_parts: bool,
+    parts: Vec<R>,
 }
 
 pub fn is_perf_data(magic: &[u8]) -> bool {
@@ -95,11 +97,22 @@ impl<R: Read + Seek> File<R> {
             return Err(if magic == SWAPPED_MAGIC { Error::BigEndian } else { Error::TooOld });
         }
         let header_bytes = Input(&read_up_to(&mut input, 8)?).u64().ok_or(Error::Damaged)?;
-        let mut file = Self { input, source: Source::default(), data_bytes: None };
+        let mut file = Self {
+            input,
+            source: Source::default(),
+            data_bytes: None,
+            needs_parts: false,
+            parts: Vec::new(),
+        };
         if header_bytes != PIPE_HEADER_BYTES {
             file.read_sections(header_bytes)?;
         }
         Ok(file)
+    }
+
+    /// Adds the `data.N` files of a `perf record --threads` folder, which hold only records.
+    pub fn with_parts(self, parts: Vec<R>) -> Self {
+        Self { parts, ..self }
     }
 
     /// `place` is an offset and a size. `None` if the file does not have all of it.
@@ -139,9 +152,10 @@ impl<R: Read + Seek> File<R> {
             self.source.decoder.add_event(Attr::parse(attr), words(&ids));
         }
         let features = (0..64).filter(|bit| feature_bits.first().is_some_and(|bits| bits >> bit & 1 == 1));
-        if features.clone().any(|feature| feature == features::IN_SEVERAL_FILES) {
-            return Err(Error::SeveralFiles);
+        if features.clone().any(|feature| feature == features::ONLY_COUNTS) {
+            return Err(Error::OnlyCounts);
         }
+        self.needs_parts = features.clone().any(|feature| feature == features::IN_SEVERAL_FILES);
         // perf writes the size, and the sections after the data, only when it ends properly.
         self.data_bytes = Some(data_bytes).filter(|bytes| *bytes > 0);
         self.source.trouble.is_cut = data_bytes == 0;
@@ -163,16 +177,63 @@ impl<R: Read + Seek> File<R> {
 
     /// Gives `each` the kernel's records in order of time, as far as the file is whole.
     pub fn read(self, each: impl FnMut(&Source, Record)) -> Result<Source, Error> {
-        let mut input = self.input.take(self.data_bytes.unwrap_or(u64::MAX));
-        let mut walk = Walk { source: self.source, sorter: Sorter::default(), each };
-        let (mut buffer, mut decompressor) = (Buffer::new(), Decompressor::new()?);
+        if self.needs_parts && self.parts.is_empty() {
+            return Err(Error::SeveralFiles);
+        }
+        let has_rounds = self.parts.is_empty();
+        let others = self.parts.into_iter().map(|input| Part::new(input, None));
+        let mut parts = [Part::new(self.input, self.data_bytes)]
+            .into_iter()
+            .chain(others)
+            .collect::<Result<Vec<_>, _>>()?;
+        let mut walk =
+            Walk { source: self.source, sorter: Sorter::default(), has_rounds, latest_ns: 0, each };
+        // Reading on in the part that is furthest behind keeps them all within what the sorter holds.
+        while let Some(behind) = (0..parts.len()).min_by_key(|index| parts[*index].latest_ns) {
+            if !parts[behind].advance(&mut walk)? {
+                parts.remove(behind);
+            }
+        }
+        let Walk { mut source, mut sorter, mut each, .. } = walk;
+        sorter.finish(|record| source.deliver(record, &mut each));
+        if source.decoder.events.is_empty() { Err(Error::Damaged) } else { Ok(source) }
+    }
+}
+
+/// One run of records.
+struct Part<R> {
+    input: io::Take<R>,
+    has_known_length: bool,
+    buffer: Buffer,
+    decompressor: Decompressor,
+    latest_ns: u64,
+}
+
+impl<R: Read> Part<R> {
+    fn new(input: R, bytes: Option<u64>) -> io::Result<Self> {
+        Ok(Self {
+            input: input.take(bytes.unwrap_or(u64::MAX)),
+            has_known_length: bytes.is_some(),
+            buffer: Buffer::new(),
+            decompressor: Decompressor::new()?,
+            latest_ns: 0,
+        })
+    }
+
+    /// Goes through one more buffer of records. Returns false at the end, or at damage.
+    fn advance(&mut self, walk: &mut Walk<impl FnMut(&Source, Record)>) -> io::Result<bool> {
+        if !self.buffer.read_from(&mut self.input)? {
+            // A stream that shared its pipe with stderr ends with perf's own messages.
+            let rest = self.buffer.rest();
+            let is_at_end = rest.is_empty() || rest.starts_with(b"[ perf record");
+            walk.source.trouble.is_cut |= !is_at_end || (self.has_known_length && self.input.limit() > 0);
+            return Ok(false);
+        }
+        walk.latest_ns = self.latest_ns;
         let is_damaged = loop {
-            let record = match buffer.next_record() {
+            let record = match self.buffer.next_record() {
                 Ok(Some(record)) => record,
-                Ok(None) => match buffer.read_from(&mut input)? {
-                    true => continue,
-                    false => break false,
-                },
+                Ok(None) => break false,
                 Err(Damaged) => break true,
             };
             let (kind, mut body) = (Input(record).u32().unwrap_or_default(), Input(&record[HEADER_BYTES..]));
@@ -187,7 +248,7 @@ impl<R: Read + Seek> File<R> {
                         body.u64().and_then(|size| body.take(size as usize))
                     };
                     piece
-                        .and_then(|piece| decompressor.feed(piece, |record| walk.handle(record)).ok())
+                        .and_then(|piece| self.decompressor.feed(piece, |record| walk.handle(record)).ok())
                         .map(|()| 0)
                 }
                 IMPLAUSIBLE_KIND.. => None,
@@ -197,34 +258,36 @@ impl<R: Read + Seek> File<R> {
                 }
             };
             let Some(payload_bytes) = payload_bytes else { break true };
-            walk.source.trouble.is_cut |= !buffer.skip(payload_bytes, &mut input)?;
+            walk.source.trouble.is_cut |= !self.buffer.skip(payload_bytes, &mut self.input)?;
         };
-        let Walk { mut source, mut sorter, mut each } = walk;
-        sorter.finish(|record| source.deliver(record, &mut each));
-        // A stream that shared its pipe with stderr ends with perf's own messages.
-        let is_at_end = buffer.rest().is_empty() || buffer.rest().starts_with(b"[ perf record");
-        source.trouble.is_damaged = is_damaged;
-        source.trouble.is_cut |=
-            !is_damaged && (!is_at_end || (self.data_bytes.is_some() && input.limit() > 0));
-        if source.decoder.events.is_empty() { Err(Error::Damaged) } else { Ok(source) }
+        self.latest_ns = walk.latest_ns;
+        walk.source.trouble.is_damaged |= is_damaged;
+        Ok(!is_damaged)
     }
 }
 
 struct Walk<F> {
     source: Source,
     sorter: Sorter,
+    /// A round in one of several parts says nothing of the others.
+    has_rounds: bool,
+    /// In the part that is being read.
+    latest_ns: u64,
     each: F,
 }
 
 impl<F: FnMut(&Source, Record)> Walk<F> {
     fn handle(&mut self, record: &[u8]) {
-        let Self { source, sorter, each } = self;
+        let Self { source, sorter, has_rounds, latest_ns, each } = self;
         match Input(record).u32().unwrap_or_default() {
             ..ATTR => match source.decoder.time_of(record) {
-                Some(time_ns) => sorter.add(time_ns, record, |record| source.deliver(record, each)),
+                Some(time_ns) => {
+                    *latest_ns = time_ns.max(*latest_ns);
+                    sorter.add(time_ns, record, |record| source.deliver(record, each))
+                }
                 None => source.deliver(record, each),
             },
-            FINISHED_ROUND => sorter.end_round(|record| source.deliver(record, each)),
+            FINISHED_ROUND if *has_rounds => sorter.end_round(|record| source.deliver(record, each)),
             kind => {
                 source.learn(kind, record);
             }

@@ -56,6 +56,21 @@ fn sectioned(attr: &[u8], records: &[u8]) -> Vec<u8> {
     [b"PERFILE2", &header[..], attr, &[0; 16], records, &place, b"\x04\0\0\0box\0"].concat()
 }
 
+#[test]
+fn the_parts_of_a_folder_are_merged_by_time() {
+    let samples =
+        |times: std::ops::Range<u64>, step| times.step_by(step).flat_map(plain_sample).collect::<Vec<_>>();
+    let main = sectioned(&attr(128, PLAIN), &plain_sample(1));
+    // Each is several buffers long.
+    let parts = [samples(2..60_000, 2), samples(3..60_000, 2)];
+    let mut times = Vec::new();
+    let mut input = Cursor::new(&main);
+    input.set_position(8);
+    let file = File::open(&main[..8], input).unwrap().with_parts(parts.iter().map(Cursor::new).collect());
+    let source = file.read(|_, record| times.push(record.time_ns)).unwrap();
+    assert!(times.into_iter().eq(1..60_000) && source.trouble == Trouble::default());
+}
+
 fn read(file: &[u8]) -> Result<(Vec<Record<'static>>, Source), Error> {
     let (mut input, mut records) = (Cursor::new(file), Vec::new());
     input.set_position(8);

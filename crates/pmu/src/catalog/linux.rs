@@ -43,7 +43,9 @@ pub(super) fn read_model(files: &dyn Files, folder: &str, arch_folder: &str, pmu
 }
 
 pub(super) fn user_metrics(content: &str) -> Result<Vec<Metric>, String> {
-    let list: Value = serde_json::from_str(content).map_err(|error| error.to_string())?;
+    let list: Value =
+        serde_json::from_str(content).map_err(|error| format!("it is not valid JSON: {error}"))?;
+    let list = if list.is_object() { Value::Array(vec![list]) } else { list };
     items(&list).iter().map(|entry| metric(entry, items(&list))).collect()
 }
 

@@ -110,12 +110,15 @@ impl Catalog {
 
     /// Adds a file of `NAME = FORMULA` lines, or of perf's JSON.
     pub fn add_metrics(&mut self, path: &str, text: &str) -> Result<(), Error> {
-        let text = text.trim_start_matches('\u{feff}');
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        // A Markdown fence becomes an empty line, so that errors keep their line numbers.
+        let lines = text.split(['\n', '\r']).map(|line| if line.starts_with("```") { "" } else { line });
         let bad = |why| Error::BadFile { place: path.into(), why };
-        let is_json =
-            text.trim_start().strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with('{'));
-        let metrics =
-            if is_json { linux::user_metrics(text) } else { text::metrics(text.lines()) }.map_err(bad)?;
+        let metrics = match text.contains("\"MetricName\"") || text.contains("\"MetricExpr\"") {
+            true => linux::user_metrics(&lines.collect::<Vec<_>>().join("\n")),
+            false => text::metrics(lines.map(text::without_comment)),
+        };
+        let metrics = metrics.map_err(bad)?;
         if metrics.is_empty() {
             return Err(
                 bad("it defines no metric. Write lines such as `ipc = instructions / cycles`".into()),

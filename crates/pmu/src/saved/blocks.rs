@@ -66,7 +66,7 @@ pub(super) fn read(text: &str) -> (Vec<Block>, Vec<String>) {
         if opens_object || object.is_some() && content.starts_with(['"', '}']) {
             let whole = object.take().filter(|_| !opens_object).unwrap_or_default() + content;
             match whole.contains('}') {
-                true => whole.split_inclusive('}').filter_map(line::json).for_each(|line| reader.add(line)),
+                true => whole.split_inclusive('}').for_each(|object| reader.object(object, number)),
                 false => object = Some(whole),
             }
         } else {
@@ -118,20 +118,18 @@ impl Reader {
             false => is_in_columns && (is_inside || line.time_s.is_some()),
         };
         let is_row = |line: &Line| line.coverage.is_some() || line::is_event_name(&line.name);
-        // A row that begins with empty fields holds only a metric.
+        // A row that begins with three empty fields holds only a metric.
         let starts_as_count = content.starts_with(|first: char| first.is_ascii_digit() || first == '-')
             && !whole.starts_with("\t\t\t")
-            || content.contains(",,") && !content.starts_with(",,")
-            || content.contains(";;") && !content.starts_with(";;");
+            || content.contains(",,") && !content.starts_with(",,,")
+            || content.contains(";;") && !content.starts_with(";;;");
         match line::text(content).filter(is_count).or_else(|| line::csv(content).filter(is_row)) {
             Some(line) => self.add(line),
             None if starts_as_count
                 && (is_inside || !has_headers)
                 && content.split([' ', ',', ';', '\t']).take(12).any(line::is_event_name) =>
             {
-                self.warnings.push(format!(
-                    "Line {number} was skipped, since its count cannot be read: {content:.60}"
-                ));
+                self.skip(content, number);
             }
             // A count with several metrics has its coverage after the last of them.
             None if content.starts_with('#')
@@ -151,6 +149,20 @@ impl Reader {
                 self.has_ended |= content.starts_with("# started on") || is_interrupted;
             }
         }
+    }
+
+    fn object(&mut self, object: &str, number: usize) {
+        match line::json(object) {
+            Some(line) => self.add(line),
+            // One with no event holds only a metric.
+            None if object.contains("\"event\"") => self.skip(object, number),
+            None => {}
+        }
+    }
+
+    fn skip(&mut self, content: &str, number: usize) {
+        self.warnings
+            .push(format!("Line {number} was skipped, since its count cannot be read: {content:.60}"));
     }
 
     fn take_time(&mut self, line: &str) -> bool {

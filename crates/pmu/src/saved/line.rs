@@ -160,8 +160,9 @@ fn from_fields(fields: &[&str], separator: char) -> Option<Line> {
 
 /// Not by a JSON parser: in a locale with a decimal comma, what perf prints is not JSON.
 pub(super) fn json(object: &str) -> Option<Line> {
-    static FIELD: LazyLock<Regex> =
-        LazyLock::new(|| regex(r#""([\w-]+)"\s*:\s*(?:"((?:[^"\\]|\\.)*)"|(\d+(?:[.,]\d+)?))"#));
+    static FIELD: LazyLock<Regex> = LazyLock::new(|| {
+        regex(r#""([\w-]+)"\s*:\s*(?:"((?:[^"\\]|\\.)*)"|(\d+(?:[.,]\d+)?(?:[eE][+-]?\d+)?))"#)
+    });
     let fields: Vec<_> = FIELD.captures_iter(object).collect();
     let field = |key: &str| {
         fields

@@ -31,7 +31,9 @@ pub fn analyse(text: &str, context: &Context) -> Result<Vec<Run>, Error> {
     if blocks.is_empty() {
         let why = "it holds no counts from `perf stat`. perf prints them on stderr, so save them with \
             `perf stat -o FILE`, and without --metric-only";
-        return Err(Error::BadFile { place: context.place.into(), why: why.into() });
+        let why =
+            skipped.first().map_or(why.into(), |first| format!("none of its counts can be read. {first}"));
+        return Err(Error::BadFile { place: context.place.into(), why });
     }
     let (readings, reading_of) = readings(&blocks, context)?;
     let mut vetters: BTreeMap<usize, Vetter> = BTreeMap::new();

@@ -65,6 +65,7 @@ fn every_form_gives_the_same_counts() {
         csv.replace(',', "\t"),
         csv.lines().map(|line| format!("\"{}\"\r\n", line.replace(',', "\",\""))).collect(),
         json.replace('.', ","),
+        json.replace("75.00", "7.5e+01"),
         json.replace(", ", ",\n  ").replace('{', "{\n  ").replace('}', "\n}"),
         json,
     ];
@@ -169,6 +170,9 @@ fn what_cannot_be_read_is_said() {
     assert!(read("real 0m2.001s\n", "", &[]).unwrap_err().to_string().contains("perf stat -o"));
     let run = only(&TEXT.replace("1,234", "1,2,34"), "");
     assert!(run.warnings[0].starts_with("Line 7 was skipped"), "{:?}", run.warnings);
+    assert!(read(",,cycles,9,100.00,,\n", "", &[]).unwrap_err().to_string().contains("Line 1 was skipped"));
+    let object = |count: &str| format!("{{\"counter-value\" : {count}, \"event\" : \"cycles\"}}\n");
+    assert!(only(&(object("\"7\"") + &object("null")), "").warnings[0].starts_with("Line 2 was skipped"));
     let hidden =
         "   TopdownL1 (cpu_core)  #  60.0 %  tma_backend_bound\n    #  40.0 %  tma_retiring  (80.00%)\n";
     let run = only(&TEXT.replace("   <not supported>      LLC-loads\n", hidden), "");

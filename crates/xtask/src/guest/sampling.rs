@@ -7,15 +7,15 @@ use crate::scoreboard::{Scoreboard, at_most};
 
 /// Each is a name, how it is run, and the samples a second that it should take, if it is calibrated.
 const CASES: [(&str, &str, Option<f64>); 5] = [
-    ("calibrated", "whyslow record -e cycles three_to_one 1e8", Some(1000.0)),
-    ("calibrated to -F 200", "whyslow record -e cycles -F 200 three_to_one 2e8", Some(200.0)),
-    ("-c 1000000", "whyslow record -e cycles -c 1000000 three_to_one 1e8", None),
+    ("calibrated", "whyslow record -e cycles three_to_one 3e7", Some(1000.0)),
+    ("calibrated to -F 200", "whyslow record -e cycles -F 200 three_to_one 6e7", Some(200.0)),
+    ("-c 1000000", "whyslow record -e cycles -c 1000000 three_to_one 3e7", None),
     (
         "unprivileged, in a child",
-        "su nobody -c \"whyslow record -e cycles sh -c 'three_to_one 1e8; true'\"",
+        "su nobody -c \"whyslow record -e cycles sh -c 'three_to_one 3e7; true'\"",
         Some(1000.0),
     ),
-    ("with no options", "whyslow record three_to_one 2e8", None),
+    ("with no options", "whyslow record three_to_one 6e7", None),
 ];
 
 fn number(json: &Value) -> f64 {
@@ -27,7 +27,7 @@ pub fn run(board: &mut Scoreboard) {
     let setup = "chmod 777 /tmp; echo 2 > /proc/sys/kernel/perf_event_paranoid";
     let mut commands: Vec<_> =
         CASES.iter().map(|(_, record, _)| format!("{setup}; {record}; {report}")).collect();
-    commands.push(format!("whyslow record -e '{{cycles,instructions}},r3' three_to_one 1e8; {report}"));
+    commands.push(format!("whyslow record -e '{{cycles,instructions}},r3' three_to_one 3e7; {report}"));
     let outcomes = Guest::prepare().with_program("three_to_one").run(&commands);
     let parse =
         |outcome: &Outcome| serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{outcome:?}"));
