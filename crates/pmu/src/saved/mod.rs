@@ -50,7 +50,7 @@ pub fn analyse(text: &str, context: &Context) -> Result<Vec<Run>, Error> {
     }
     drop_foreign_metrics(&mut runs);
     runs[0].warnings.extend(skipped);
-    // Since 6.5, plain `perf stat` prints the name of the group where its counts would be.
+    // In newer versions, plain `perf stat` prints the name of the group where its counts would be.
     if text.contains("tma_retiring")
         && text.contains("TopdownL1")
         && !text.contains("topdown-retiring")
