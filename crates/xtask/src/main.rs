@@ -5,6 +5,7 @@ mod accuracy;
 mod bench;
 mod compare;
 mod counts;
+mod deb;
 mod encodings;
 mod findings;
 mod guest;
@@ -42,6 +43,7 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   perf-speed  reading a million samples beside perf (needs perf, python3, GNU time)
   sampling    only the sampling checks of `guest`
   hardware    counts and top-down beside perf, and findings from counters alone (needs perf and a real PMU)
+  deb         a Debian package, in target/release (needs dpkg-dev)
   toolchains  the tests that need g++, clang, lld, Go, binutils and xz";
 
 fn root() -> PathBuf {
@@ -66,6 +68,7 @@ fn release_binary() -> PathBuf {
         serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>().flatten();
     messages
         .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .filter(|path| path.ends_with("whyslow"))
         .last()
         .expect("whyslow builds")
 }
@@ -99,6 +102,10 @@ fn main() -> ExitCode {
         Some("planted") => findings::server(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("server") => server::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("bench") => bench::run(&release_binary(), runs(11), &mut board),
+        Some("deb") => {
+            deb::build(&release_binary());
+            return ExitCode::SUCCESS;
+        }
         Some("encodings") => encodings::run(&mut board),
         Some("guest") => {
             guest::counting::run(&mut board);

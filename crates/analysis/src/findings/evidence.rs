@@ -13,7 +13,7 @@ use super::libraries::{self, Role};
 use super::{Draft, Gain};
 use crate::sampled::{Seen, Timebase};
 use crate::traces::{Cost, LoopEvidence, Modelling, Spot};
-use crate::{Breakdown, Place, Selection, Summary, kernel};
+use crate::{Breakdown, Node, Place, Selection, Summary, kernel};
 
 /// The CPU time of one stack.
 pub struct Stack<'a> {
@@ -109,7 +109,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
                 running_ns + disk_ns.min(summary.idle_ns.unwrap_or(0)) as f64
             }
             .max(1.0),
-            wall_per_cpu: running_ns / cpu_ns.max(1.0),
+            wall_per_cpu: (running_ns / cpu_ns.max(1.0)).min(1.0),
             stacks: Vec::new(),
             code: HotCode::new(profile),
             source: "model",
@@ -282,13 +282,20 @@ impl<'e, 'a> Evidence<'e, 'a> {
             let place = self.place(spot.location);
             by_function.entry(place.function).or_default().push((place, spot));
         }
+        // An instruction can hold up other functions, whose cycles stand for other amounts of time than its own do.
+        let most_saved_ns = match limits {
+            _ if self.whole.total_ns() == 0.0 => f64::INFINITY,
+            [Limit::Mispredict | Limit::IndirectMispredict] => self.whole.ns(Node::BadSpeculation),
+            _ => self.whole.total_ns() - self.whole.ns(Node::Retiring) / 2.0,
+        };
         let culprit = |mut spots: Vec<(Place<'a>, &'e Spot)>| {
             let (place, _) = heaviest_place(spots.iter().map(|(place, spot)| (place, spot.cost(limits).ns)))?;
             spots.sort_by(|a, b| {
                 (b.0 == place).cmp(&(a.0 == place)).then(b.1.cost(limits).ns.total_cmp(&a.1.cost(limits).ns))
             });
             let spots: Vec<_> = spots.into_iter().map(|(_, spot)| spot).collect();
-            Some(Culprit { place, cost: spots.iter().map(|spot| spot.cost(limits)).sum(), spots })
+            let cost: Cost = spots.iter().map(|spot| spot.cost(limits)).sum();
+            Some(Culprit { place, cost: Cost { saved_ns: cost.saved_ns.min(most_saved_ns), ..cost }, spots })
         };
         by_function.into_values().filter_map(culprit).collect()
     }

@@ -6,6 +6,7 @@ mod access;
 mod bad_input;
 mod counters;
 mod events;
+mod installing;
 mod lookahead;
 mod perf_data;
 mod recording;
