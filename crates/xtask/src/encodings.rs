@@ -38,8 +38,7 @@ fn hex(text: &str) -> Option<u64> {
 
 pub fn run(board: &mut Scoreboard) {
     let Some(catalogs) = shared_data("catalogs") else { return };
-    assert!(crate::cargo().arg("build").status().is_ok_and(|status| status.success()), "whyslow builds");
-    let workshop = Workshop::new(std::env::current_exe().expect("our own path").with_file_name("whyslow"));
+    let workshop = Workshop::new(crate::release_binary());
     workshop.build("pfm_encode", "-l:libpfm.so.4");
     let (mut tallies, mut known, mut confirmed, mut outvoted) = ([(0, 0); 2], 0, 0, 0);
     // perf has only the tables of the architecture that it was built for.

@@ -123,9 +123,11 @@ pub(crate) fn findings<'a>(
     let mut evidence = Evidence::new(selection, summary, modelling.filter(|_| has_time), timebase);
     let has_samples = summary.samples >= FEW_SAMPLES / 2;
     let mut list = Vec::new();
-    // That one takes the weights of single samples for nanoseconds.
+    // That one takes the weights of single samples for nanoseconds, and is slow on millions of them.
+    let may_be_serial =
+        summary.weighs_time && selection.profile.threads.iter().any(|own| own.tid != own.pid && own.tid != 0);
     for (cause, rule) in
-        rules::ALL.into_iter().filter(|(cause, _)| summary.weighs_time || *cause != "serial-section")
+        rules::ALL.into_iter().filter(|(cause, _)| may_be_serial || *cause != "serial-section")
     {
         for mut draft in rule(&evidence) {
             let claims = std::mem::take(&mut draft.claims);
