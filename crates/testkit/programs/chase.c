@@ -28,6 +28,6 @@ NOINLINE struct node *follow(struct node *node, long steps) {
 }
 
 int main(int argc, char **argv) {
-    struct node *start = link_up((size_t)argument(argc, argv, 1, 256) * (1 << 20) / sizeof *start);
+    struct node *start = link_up((size_t)(argument(argc, argv, 1, 256) * (1 << 20)) / sizeof *start);
     return follow(start, (long)(argument(argc, argv, 2, 20) * 1e6)) == NULL;
 }
