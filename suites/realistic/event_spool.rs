@@ -3,7 +3,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
-use std::sync::mpsc::{channel, Receiver, TryRecvError};
+use std::sync::mpsc::{Receiver, TryRecvError, channel};
 use std::thread;
 use std::time::Duration;
 
