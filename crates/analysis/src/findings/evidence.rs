@@ -15,6 +15,9 @@ use crate::sampled::{Seen, Timebase};
 use crate::traces::{Cost, LoopEvidence, Modelling, Spot};
 use crate::{Breakdown, Node, Place, Selection, Summary, kernel};
 
+/// Below this, too little of the program ran to lower the bar any further.
+const LEAST_SERVED_SHARE: f64 = 0.25;
+
 /// The CPU time of one stack.
 pub struct Stack<'a> {
     pub id: StackId,
@@ -36,6 +39,8 @@ pub struct Evidence<'e, 'a> {
     pub span_ns: f64,
     /// The wall time that a nanosecond of CPU time stands for.
     pub wall_per_cpu: f64,
+    /// The part of the span that is left without the time in which it only queued for a CPU.
+    pub served_share: f64,
     pub stacks: Vec<Stack<'a>>,
     pub code: HotCode<'a>,
     /// Where `spots`, `loops` and `functions` come from.
@@ -110,6 +115,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
             }
             .max(1.0),
             wall_per_cpu: (running_ns / cpu_ns.max(1.0)).min(1.0),
+            served_share: 1.0,
             stacks: Vec::new(),
             code: HotCode::new(profile),
             source: "model",
@@ -129,6 +135,9 @@ impl<'e, 'a> Evidence<'e, 'a> {
             accesses: FxHashMap::default(),
             callers: FxHashMap::default(),
         };
+        let queued_ns: f64 = evidence.thread_times().iter().map(|(_, queued_ns)| queued_ns).sum();
+        let starved_ns = queued_ns.min(summary.idle_ns.filter(|_| is_launched).unwrap_or(0) as f64);
+        evidence.served_share = (1.0 - starved_ns / evidence.span_ns).max(LEAST_SERVED_SHARE);
         for access in selection.bursts().flat_map(|burst| &burst.accesses) {
             let known = evidence.accesses.entry(access.location).or_insert(access);
             *known = if access.count > known.count { access } else { known };
@@ -225,7 +234,9 @@ impl<'e, 'a> Evidence<'e, 'a> {
             (Some(own), Some(caller)) if frames.iter().any(|frame| selection.has_own_source(frame)) => {
                 Place { function: caller.function, ..own }
             }
+            // A caller with no line is no help, where the function that stalls has a name.
             (own, caller) => caller
+                .filter(|caller| caller.position.is_some() || selection.function(function).unnamed)
                 .or(own)
                 .unwrap_or(Place { function: &selection.function(function).name, position: None }),
         }
@@ -283,10 +294,11 @@ impl<'e, 'a> Evidence<'e, 'a> {
             by_function.entry(place.function).or_default().push((place, spot));
         }
         // An instruction can hold up other functions, whose cycles stand for other amounts of time than its own do.
+        let most_ns = Some(self.whole.total_ns()).filter(|ns| *ns > 0.0).unwrap_or(f64::INFINITY);
         let most_saved_ns = match limits {
-            _ if self.whole.total_ns() == 0.0 => f64::INFINITY,
+            _ if most_ns.is_infinite() => most_ns,
             [Limit::Mispredict | Limit::IndirectMispredict] => self.whole.ns(Node::BadSpeculation),
-            _ => self.whole.total_ns() - self.whole.ns(Node::Retiring) / 2.0,
+            _ => most_ns - self.whole.ns(Node::Retiring) / 2.0,
         };
         let culprit = |mut spots: Vec<(Place<'a>, &'e Spot)>| {
             let (place, _) = heaviest_place(spots.iter().map(|(place, spot)| (place, spot.cost(limits).ns)))?;
@@ -295,7 +307,8 @@ impl<'e, 'a> Evidence<'e, 'a> {
             });
             let spots: Vec<_> = spots.into_iter().map(|(_, spot)| spot).collect();
             let cost: Cost = spots.iter().map(|spot| spot.cost(limits)).sum();
-            Some(Culprit { place, cost: Cost { saved_ns: cost.saved_ns.min(most_saved_ns), ..cost }, spots })
+            let cost = Cost { ns: cost.ns.min(most_ns), saved_ns: cost.saved_ns.min(most_saved_ns) };
+            Some(Culprit { place, cost, spots })
         };
         by_function.into_values().filter_map(culprit).collect()
     }

@@ -90,7 +90,9 @@ impl<'a> Draft<'a> {
     fn judge(self, cause: &'static str, evidence: &Evidence<'_, 'a>) -> Option<Finding<'a>> {
         let [share, saved] = [self.cost.ns.max(self.cost.saved_ns), self.cost.saved_ns]
             .map(|ns| (ns / evidence.span_ns).min(1.0));
-        let matters = if self.gain == Gain::Unknown { share } else { saved } >= LEAST_SHARE;
+        // Time in the queue for a CPU must not hide what the program does once it has one.
+        let matters =
+            if self.gain == Gain::Unknown { share } else { saved } >= LEAST_SHARE * evidence.served_share;
         matters.then(|| Finding {
             cause,
             source_text: self
