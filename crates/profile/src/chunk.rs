@@ -19,6 +19,19 @@ pub const CHUNK_VERSION: u16 = 1;
 /// A recorder writes several times a second, so its chunks are far smaller.
 const MAX_PAYLOAD_BYTES: u64 = 256 << 20;
 
+/// Recordings unpack to a few times their size, and a file that is made to exhaust memory to a thousand times.
+const MAX_RATIO: u64 = 100;
+const FREE_BYTES: u64 = 4 << 20;
+
+/// The bytes that a file may still unpack to. Each chunk adds to it in proportion to its size.
+pub struct Allowance(u64);
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self(FREE_BYTES)
+    }
+}
+
 pub struct Chunk {
     pub kind: u16,
     pub version: u16,
@@ -29,6 +42,7 @@ pub struct Chunk {
 pub enum ChunkError {
     Cut,
     Damaged,
+    Inflated,
     Io(io::Error),
 }
 
@@ -70,12 +84,12 @@ impl Chunk {
         Ok(Some(Self { kind, version, compressed: covered[8..].to_vec() }))
     }
 
-    pub fn payload(&self) -> Option<Vec<u8>> {
-        let mut payload = Vec::new();
-        let length = DeflateDecoder::new(&self.compressed[..])
-            .take(MAX_PAYLOAD_BYTES)
-            .read_to_end(&mut payload)
-            .ok()?;
-        (length < MAX_PAYLOAD_BYTES as usize).then_some(payload)
+    pub fn payload(&self, allowance: &mut Allowance) -> Result<Vec<u8>, ChunkError> {
+        allowance.0 += MAX_RATIO * self.compressed.len() as u64;
+        let (most_bytes, mut payload) = (allowance.0.min(MAX_PAYLOAD_BYTES), Vec::new());
+        let mut decoder = DeflateDecoder::new(&self.compressed[..]).take(most_bytes);
+        let length = decoder.read_to_end(&mut payload).map_err(|_| ChunkError::Damaged)? as u64;
+        allowance.0 -= length;
+        if length < most_bytes { Ok(payload) } else { Err(ChunkError::Inflated) }
     }
 }

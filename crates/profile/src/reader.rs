@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use prost::Message;
 
-use crate::chunk::{self, Chunk, ChunkError};
+use crate::chunk::{self, Allowance, Chunk, ChunkError};
 use crate::event_columns::EventColumns;
 use crate::samples::SampleColumns;
 use crate::{Facts, Profile};
@@ -19,6 +19,8 @@ pub enum ReadError {
     Empty,
     #[error("it is damaged at its start; record it again")]
     Damaged,
+    #[error("it unpacks to over 100 times its size, which no recording does; record it again")]
+    Inflated,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -27,7 +29,7 @@ pub enum ReadError {
 pub fn read(mut input: impl Read) -> Result<Profile, ReadError> {
     read_header(&mut input)?;
     let mut profile = Profile::default();
-    let mut chunks = 0;
+    let (mut chunks, mut allowance) = (0, Allowance::default());
     let problem = loop {
         let chunk = match Chunk::read(&mut input) {
             Ok(Some(chunk)) => chunk,
@@ -40,15 +42,17 @@ pub fn read(mut input: impl Read) -> Result<Profile, ReadError> {
         if chunk.version > chunk::CHUNK_VERSION {
             return Err(ReadError::Newer);
         }
-        if !add_chunk(&mut profile, &chunk).unwrap_or(false) {
-            break Some(ChunkError::Damaged);
+        match chunk.payload(&mut allowance).map(|payload| add_chunk(&mut profile, chunk.kind, &payload)) {
+            Ok(Some(true)) => chunks += 1,
+            Ok(_) => break Some(ChunkError::Damaged),
+            Err(problem) => break Some(problem),
         }
-        chunks += 1;
     };
     profile.name_the_unnamed();
     let Some(problem) = problem else { return Ok(profile) };
     let state = match (problem, chunks) {
         (ChunkError::Io(error), _) => return Err(error.into()),
+        (ChunkError::Inflated, _) => return Err(ReadError::Inflated),
         (ChunkError::Cut, 0) => return Err(ReadError::Empty),
         (ChunkError::Damaged, 0) => return Err(ReadError::Damaged),
         (ChunkError::Cut, _) => {
@@ -81,12 +85,11 @@ fn read_header(input: &mut impl Read) -> Result<(), ReadError> {
     }
 }
 
-fn add_chunk(profile: &mut Profile, chunk: &Chunk) -> Option<bool> {
-    let payload = chunk.payload()?;
-    Some(match chunk.kind {
-        chunk::FACTS => profile.add_facts(Facts::decode(&payload[..]).ok()?),
-        chunk::EVENT_SAMPLES => profile.add_event_samples(EventColumns::decode(&payload[..]).ok()?.unpack()?),
-        _ => profile.add_samples(SampleColumns::decode(&payload[..]).ok()?.unpack()?),
+fn add_chunk(profile: &mut Profile, kind: u16, payload: &[u8]) -> Option<bool> {
+    Some(match kind {
+        chunk::FACTS => profile.add_facts(Facts::decode(payload).ok()?),
+        chunk::EVENT_SAMPLES => profile.add_event_samples(EventColumns::decode(payload).ok()?.unpack()?),
+        _ => profile.add_samples(SampleColumns::decode(payload).ok()?.unpack()?),
     })
 }
 
@@ -140,6 +143,16 @@ mod tests {
         assert_eq!(profile.samples, [sample(9), sample(4), sample(20)]);
         assert_eq!(profile.run.command, ["app"]);
         assert!(profile.warnings.is_empty());
+    }
+
+    #[test]
+    fn a_compression_bomb_is_refused_however_it_is_split() {
+        for (chunks, bytes) in [(1, 8 << 20), (64, 1 << 17)] {
+            let mut file = file(&batches());
+            let facts = Facts { warnings: vec!["a".repeat(bytes)], ..Facts::default() };
+            (0..chunks).for_each(|_| Chunk::encode(chunk::FACTS, &facts.encode_to_vec(), &mut file).unwrap());
+            assert!(matches!(read(&file[..]), Err(ReadError::Inflated)));
+        }
     }
 
     #[test]
