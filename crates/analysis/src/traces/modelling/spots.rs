@@ -29,33 +29,19 @@ impl MissCounts {
     }
 
     fn of(misses: &Misses) -> Self {
-        let Misses {
-            l2,
-            l3,
-            dram,
-            prefetched,
-            conflicts,
-            dependent,
-            stores,
-            used_bytes,
-            page_walks,
-            extent_bytes,
-        } = *misses;
-        let [l2, l3, dram, prefetched, conflicts, dependent, stores, used_bytes, page_walks] =
-            [l2, l3, dram, prefetched, conflicts, dependent, stores, used_bytes, page_walks].map(f64::from);
-        let extent_bytes = extent_bytes as f64 * (l2 + l3 + dram);
-        MissCounts {
-            l2,
-            l3,
-            dram,
-            prefetched,
-            conflicts,
-            dependent,
-            stores,
-            used_bytes,
-            page_walks,
-            extent_bytes,
-        }
+        let counts = MissCounts {
+            l2: misses.l2.into(),
+            l3: misses.l3.into(),
+            dram: misses.dram.into(),
+            prefetched: misses.prefetched.into(),
+            conflicts: misses.conflicts.into(),
+            dependent: misses.dependent.into(),
+            stores: misses.stores.into(),
+            used_bytes: misses.used_bytes.into(),
+            page_walks: misses.page_walks.into(),
+            extent_bytes: 0.0,
+        };
+        MissCounts { extent_bytes: misses.extent_bytes as f64 * counts.all(), ..counts }
     }
 
     fn fields(&mut self) -> [&mut f64; 10] {
