@@ -11,8 +11,12 @@ use whyslow_symbols::traits::Trait;
 use super::code::HotCode;
 use super::libraries::{self, Role};
 use super::{Draft, Gain};
+use crate::sampled::{Seen, Timebase};
 use crate::traces::{Cost, LoopEvidence, Modelling, Spot};
 use crate::{Breakdown, Node, Place, Selection, Summary, kernel};
+
+/// Below this, too little of the program ran to lower the bar any further.
+const LEAST_SERVED_SHARE: f64 = 0.25;
 
 /// The CPU time of one stack.
 pub struct Stack<'a> {
@@ -35,6 +39,8 @@ pub struct Evidence<'e, 'a> {
     pub span_ns: f64,
     /// The wall time that a nanosecond of CPU time stands for.
     pub wall_per_cpu: f64,
+    /// The part of the span that is left without the time in which it only queued for a CPU.
+    pub served_share: f64,
     pub stacks: Vec<Stack<'a>>,
     pub code: HotCode<'a>,
     /// Where `spots`, `loops` and `functions` come from.
@@ -48,6 +54,10 @@ pub struct Evidence<'e, 'a> {
     pub threads_with_denormals: FxHashSet<ThreadId>,
     /// Each sighting of a load or store of denormal numbers.
     pub denormals: Vec<LocationId>,
+    /// Sampled loads and their costs, while the spots are theirs.
+    pub loads: &'e [(Seen<'a>, f64)],
+    /// The functions whose time a finding has accounted for.
+    pub claimed: FxHashSet<FunctionId>,
     /// For each instruction, the sighting with the most accesses.
     accesses: FxHashMap<LocationId, &'a AccessCount>,
     /// For each function, the user's place from which it most often runs.
@@ -85,10 +95,13 @@ impl<'e, 'a> Evidence<'e, 'a> {
         selection: &'e Selection<'a>,
         summary: &'e Summary<'a>,
         modelling: Option<&'e Modelling<'_, '_, 'a>>,
+        timebase: Timebase,
     ) -> Self {
         let profile = selection.profile;
-        let cpu_ns = (summary.user_ns + summary.system_ns) as f64;
-        let running_ns = summary.idle_ns.map_or(cpu_ns, |idle_ns| (summary.wall_ns - idle_ns) as f64);
+        let Timebase { cpu_ns, ns_per_weight: scale, .. } = timebase;
+        let running_ns = summary
+            .idle_ns
+            .map_or(cpu_ns.min(summary.wall_ns as f64), |idle_ns| (summary.wall_ns - idle_ns) as f64);
         let is_launched = summary.run.target() == Target::Command && selection.has_all_code();
         let disk_ns: u64 =
             selection.waits().filter(|(wait, _)| super::rules::is_disk(&wait.reason)).map(|(_, ns)| ns).sum();
@@ -102,6 +115,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
             }
             .max(1.0),
             wall_per_cpu: (running_ns / cpu_ns.max(1.0)).min(1.0),
+            served_share: 1.0,
             stacks: Vec::new(),
             code: HotCode::new(profile),
             source: "model",
@@ -116,18 +130,23 @@ impl<'e, 'a> Evidence<'e, 'a> {
             whole: modelling.map(Modelling::whole).unwrap_or_default(),
             threads_with_denormals: modelling.map(Modelling::threads_with_denormals).unwrap_or_default(),
             denormals: modelling.map(Modelling::denormals).unwrap_or_default(),
+            loads: &[],
+            claimed: FxHashSet::default(),
             accesses: FxHashMap::default(),
             callers: FxHashMap::default(),
         };
+        let queued_ns: f64 = evidence.thread_times().iter().map(|(_, queued_ns)| queued_ns).sum();
+        let starved_ns = queued_ns.min(summary.idle_ns.filter(|_| is_launched).unwrap_or(0) as f64);
+        evidence.served_share = (1.0 - starved_ns / evidence.span_ns).max(LEAST_SERVED_SHARE);
         for access in selection.bursts().flat_map(|burst| &burst.accesses) {
             let known = evidence.accesses.entry(access.location).or_insert(access);
             *known = if access.count > known.count { access } else { known };
         }
         let mut roles = FxHashMap::default();
-        let scale = cpu_ns / selection.total_ns.max(1) as f64;
         evidence.stacks = selection
             .stacks
             .iter()
+            .filter(|_| scale > 0.0)
             .map(|((id, _), ns)| evidence.stack(*id, *ns as f64 * scale, &mut roles))
             .collect();
         let mut by_function = FxHashMap::<_, Vec<_>>::default();
@@ -191,6 +210,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
 
     /// Takes out functions whose time a finding has accounted for.
     pub fn claim(&mut self, functions: &FxHashSet<FunctionId>) {
+        self.claimed.extend(functions);
         self.spots.retain(|spot| !functions.contains(&spot.function));
         let frames = &self.selection.profile.frames;
         self.loops.retain(|found| {
@@ -206,12 +226,17 @@ impl<'e, 'a> Evidence<'e, 'a> {
         let (selection, frames) = (self.selection, &self.selection.profile.frames[location as usize][..]);
         let own = selection.blamed_place([frames].into_iter());
         let function = self.function_at(location);
+        if selection.is_bare_address(function) && self.source == super::measured::SOURCE {
+            return Place { function: selection.module_name(function), position: None };
+        }
         let caller = self.callers.get(&function).cloned();
         match (own, caller) {
             (Some(own), Some(caller)) if frames.iter().any(|frame| selection.has_own_source(frame)) => {
                 Place { function: caller.function, ..own }
             }
+            // A caller with no line is no help, where the function that stalls has a name.
             (own, caller) => caller
+                .filter(|caller| caller.position.is_some() || selection.function(function).unnamed)
                 .or(own)
                 .unwrap_or(Place { function: &selection.function(function).name, position: None }),
         }
@@ -269,10 +294,11 @@ impl<'e, 'a> Evidence<'e, 'a> {
             by_function.entry(place.function).or_default().push((place, spot));
         }
         // An instruction can hold up other functions, whose cycles stand for other amounts of time than its own do.
+        let most_ns = Some(self.whole.total_ns()).filter(|ns| *ns > 0.0).unwrap_or(f64::INFINITY);
         let most_saved_ns = match limits {
-            _ if self.whole.total_ns() == 0.0 => f64::INFINITY,
+            _ if most_ns.is_infinite() => most_ns,
             [Limit::Mispredict | Limit::IndirectMispredict] => self.whole.ns(Node::BadSpeculation),
-            _ => self.whole.total_ns() - self.whole.ns(Node::Retiring) / 2.0,
+            _ => most_ns - self.whole.ns(Node::Retiring) / 2.0,
         };
         let culprit = |mut spots: Vec<(Place<'a>, &'e Spot)>| {
             let (place, _) = heaviest_place(spots.iter().map(|(place, spot)| (place, spot.cost(limits).ns)))?;
@@ -281,7 +307,8 @@ impl<'e, 'a> Evidence<'e, 'a> {
             });
             let spots: Vec<_> = spots.into_iter().map(|(_, spot)| spot).collect();
             let cost: Cost = spots.iter().map(|spot| spot.cost(limits)).sum();
-            Some(Culprit { place, cost: Cost { saved_ns: cost.saved_ns.min(most_saved_ns), ..cost }, spots })
+            let cost = Cost { ns: cost.ns.min(most_ns), saved_ns: cost.saved_ns.min(most_saved_ns) };
+            Some(Culprit { place, cost, spots })
         };
         by_function.into_values().filter_map(culprit).collect()
     }
