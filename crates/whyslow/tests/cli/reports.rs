@@ -63,8 +63,9 @@ fn the_report_fits_the_screen_and_colour_is_optional() {
             .unwrap()
     };
     let plain = report(&[("COLUMNS", "80")]);
-    // Which findings there are depends on the load, and they are never cut to fit.
-    let is_finding = |section: &&str| section.contains("Fix:");
+    // Which findings, limits and phases there are depends on the load, and they are never cut to fit.
+    let is_finding =
+        |section: &&str| ["Fix:", "The limit is ", "phase  --time"].iter().any(|mark| section.contains(mark));
     let finding_lines: usize =
         plain.split("\n\n").filter(is_finding).map(|own| own.lines().count() + 1).sum();
     assert!(
