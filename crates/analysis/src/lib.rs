@@ -3,6 +3,7 @@
 
 mod annotate;
 mod counted;
+pub mod diff;
 mod estimate;
 mod findings;
 mod functions;
@@ -13,6 +14,7 @@ mod pauses;
 mod places;
 mod sampled;
 mod selection;
+mod stable_names;
 mod summary;
 mod table;
 #[cfg(test)]
@@ -58,6 +60,8 @@ pub enum Error {
         "the profile has no code for `{0}`: only user code that has samples of its own is kept. Try `whyslow report --callees`"
     )]
     NoCode(String),
+    #[error("a profile of `{0}` does not say where time goes. Record without -e, or add cpu-clock")]
+    NoTime(String),
     #[error("there are no traces to show: {0}")]
     NoTraces(String),
     #[error("there is no top-down analysis: {0}")]

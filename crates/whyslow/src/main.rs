@@ -44,6 +44,8 @@ enum Command {
     Annotate(annotate::Args),
     /// Teach a cause of slowness, with a before and an after
     Explain(explain::Args),
+    /// Say what changed between two profiles, and why
+    Diff(commands::diff::Args),
     /// Count events, and work out ratios and the top-down tree
     Stat(Box<stat::Args>),
     /// List events and metrics, or install the vendors' catalogs
@@ -54,7 +56,7 @@ enum Command {
 }
 
 /// These never run a program of that name, so that a script keeps its meaning when they become commands.
-const RESERVED: [&str; 4] = ["bench", "calls", "diff", "export"];
+const RESERVED: [&str; 3] = ["bench", "calls", "export"];
 
 fn main() -> ExitCode {
     let result = match std::env::args_os()
@@ -76,6 +78,7 @@ fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {
         Some(Command::Report(args)) => report::run(args),
         Some(Command::Annotate(args)) => annotate::run(args),
         Some(Command::Explain(args)) => explain::run(&args),
+        Some(Command::Diff(args)) => commands::diff::run(args),
         Some(Command::Stat(args)) => stat::run(&args),
         Some(Command::Events(command)) => events::run(&command),
         Some(Command::Doctor(args)) => doctor::run(&args),

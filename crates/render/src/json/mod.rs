@@ -1,11 +1,13 @@
 //! The JSON that scripts read. Keys are added, and never renamed or dropped; `docs/json.md` lists them.
 
 mod counted;
+mod diff;
 mod events;
 mod sampled;
 mod topdown;
 mod traces;
 
+pub use diff::diff;
 use serde_json::{Map, Value as Json, json};
 use whyslow_analysis::{
     Annotation, Finding, FunctionRow, Listing, Overview, Place, SourcePosition, Summary, Table, TableRow,

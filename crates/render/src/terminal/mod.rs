@@ -2,6 +2,7 @@
 
 mod annotation;
 mod counted;
+mod diff;
 mod events;
 mod findings;
 mod grid;
@@ -16,6 +17,7 @@ mod traces;
 mod views;
 
 pub use annotation::annotation;
+pub use diff::{diff, diff_headline, diff_reasons};
 pub use lessons::{causes, lesson};
 pub use overview::{all_findings, overview};
 pub use stat::StatView;

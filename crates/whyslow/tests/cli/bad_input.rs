@@ -33,7 +33,7 @@ fn a_failed_run_keeps_the_earlier_profiles() {
     check(&shop, "", "record -p 2147483646", 1, "no running process");
     check(&shop, "", "record --cgroup no-such-unit", 1, "no cgroup");
     check(&shop, "", "record", 2, "nothing to record");
-    check(&shop, "", "diff a b", 2, "whyslow -- diff");
+    check(&shop, "", "diff a b", 1, "cannot open a");
     check(&shop, "", "-o missing/out ./nested", 125, "cannot write missing/out");
     check(&shop, "", "-o . ./nested", 125, "cannot write .");
     check(&shop, "", "-o /dev/full ./nested", 125, "No space left");

@@ -4,6 +4,7 @@
 
 mod access;
 mod bad_input;
+mod diff;
 mod events;
 mod lookahead;
 mod perf_data;

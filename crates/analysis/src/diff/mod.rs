@@ -1,0 +1,195 @@
+//! What changed between two profiles, and why.
+
+mod functions;
+mod matching;
+mod split;
+mod stalls;
+#[cfg(test)]
+mod tests;
+
+pub use functions::FunctionChange;
+pub use matching::{StackChange, stack_changes};
+pub use split::{Factor, Part};
+pub use stalls::{NodeShift, TopDownShift, Trend};
+use whyslow_profile::Target;
+
+use crate::{Error, FEW_SAMPLES, Finding, Overview, Selection, Summary, overview, stable_names};
+
+/// Unchanged code moves by up to this share from one run to the next on a shared machine.
+pub const RUN_NOISE: f64 = 0.10;
+/// Starting a process varies by this much, however short the run.
+const START_NOISE_NS: f64 = 5e6;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Faster,
+    Slower,
+    NoDifference,
+}
+
+impl Verdict {
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Faster => "faster",
+            Self::Slower => "slower",
+            Self::NoDifference => "no-difference",
+        }
+    }
+}
+
+/// The time that the verdict is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basis {
+    /// Both commands ran to their end.
+    WallTime,
+    /// The recorder chose how long a profile lasted. Every time of the first is scaled to the length of the second.
+    CpuTime,
+}
+
+/// Pairs are before and after. Lists come largest change first.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Diff<'a> {
+    pub sides: [Overview<'a>; 2],
+    pub basis: Basis,
+    pub time_ns: [f64; 2],
+    pub verdict: Verdict,
+    /// These add up to the change in `time_ns`.
+    pub parts: Vec<Part>,
+    /// Every function with time of its own, changed or not.
+    pub functions: Vec<FunctionChange<'a>>,
+    /// Or why there is none.
+    pub topdown: Result<TopDownShift, String>,
+    /// `None` if a side has too little evidence for findings.
+    pub findings: Option<FindingChanges<'a>>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FindingChanges<'a> {
+    pub went: Vec<Finding<'a>>,
+    pub came: Vec<Finding<'a>>,
+    /// As they are afterwards.
+    pub stayed: Vec<Finding<'a>>,
+}
+
+impl<'a> Diff<'a> {
+    /// After over before. `None` if there was no time before.
+    pub fn ratio(&self) -> Option<f64> {
+        (self.time_ns[0] > 0.0).then(|| self.time_ns[1] / self.time_ns[0])
+    }
+
+    /// The functions whose own time changed beyond noise.
+    pub fn changed(&self) -> impl Iterator<Item = &FunctionChange<'a>> {
+        self.functions.iter().filter(|function| function.is_beyond_noise)
+    }
+}
+
+pub fn diff<'a>(before: &Selection<'a>, after: &Selection<'a>) -> Result<Diff<'a>, Error> {
+    let selections = [before, after];
+    if let Some(event) = selections.iter().filter(|side| !side.weighs_time()).find_map(|side| side.lead) {
+        return Err(Error::NoTime(event.name.clone()));
+    }
+    let sides = selections.map(|selection| overview(selection, false));
+    let (basis, scales) = scales(selections);
+    let time_ns = [0, 1].map(|side| {
+        let summary = &sides[side].summary;
+        let ns = if basis == Basis::WallTime { summary.wall_ns } else { summary.user_ns + summary.system_ns };
+        ns as f64 * scales[side]
+    });
+    let noise_ns = (time_ns[0].min(time_ns[1]) * RUN_NOISE).max(START_NOISE_NS);
+    let verdict = match time_ns[1] - time_ns[0] {
+        change if change.abs() <= noise_ns => Verdict::NoDifference,
+        ..0.0 => Verdict::Faster,
+        _ => Verdict::Slower,
+    };
+    Ok(Diff {
+        parts: split::parts(&sides, basis, scales, noise_ns),
+        functions: functions::changes(selections, scales),
+        topdown: stalls::shift(&sides, scales),
+        findings: finding_changes(&sides),
+        warnings: warnings(&sides, basis),
+        sides,
+        basis,
+        time_ns,
+        verdict,
+    })
+}
+
+/// The basis, and what each side's times are multiplied by.
+fn scales(selections: [&Selection; 2]) -> (Basis, [f64; 2]) {
+    let ran_to_its_end = |selection: &&Selection| {
+        let (run, totals) = (&selection.profile.run, &selection.profile.totals);
+        // A perf.data file has no exit status, and perf records a command to its end.
+        let has_ended = totals.exit_code.or(totals.exit_signal).is_some()
+            || run.sampler() == whyslow_profile::Sampler::PerfData;
+        run.target() == Target::Command && has_ended
+    };
+    if selections.iter().all(ran_to_its_end) {
+        return (Basis::WallTime, [1.0; 2]);
+    }
+    let [before_ns, after_ns] = selections.map(|selection| crate::summary::summary(selection).wall_ns.max(1));
+    (Basis::CpuTime, [after_ns as f64 / before_ns as f64, 1.0])
+}
+
+fn finding_changes<'a>(sides: &[Overview<'a>; 2]) -> Option<FindingChanges<'a>> {
+    let (before, after) = (sides[0].findings.list.as_ref()?, sides[1].findings.list.as_ref()?);
+    // Lines move with every edit.
+    let identity = |finding: &Finding<'a>| {
+        (finding.cause, finding.place.as_ref().map(|place| stable_names::function(place.function)))
+    };
+    let select = |list: &[Finding<'a>], other: &[Finding<'a>], is_shared: bool| {
+        let is_in_other =
+            |finding: &Finding<'a>| other.iter().any(|known| identity(known) == identity(finding));
+        // A side that did not examine the core cannot say that a finding about it is absent.
+        let can_tell = |finding: &Finding| {
+            is_shared || finding.source != "model" || sides.iter().all(|side| side.topdown.is_ok())
+        };
+        list.iter()
+            .filter(|finding| is_in_other(finding) == is_shared && can_tell(finding))
+            .cloned()
+            .collect()
+    };
+    Some(FindingChanges {
+        went: select(before, after, false),
+        came: select(after, before, false),
+        stayed: select(after, before, true),
+    })
+}
+
+fn warnings(sides: &[Overview; 2], basis: Basis) -> Vec<String> {
+    let [before, after] = [&sides[0].summary, &sides[1].summary];
+    let mut warnings = Vec::new();
+    let machine = |summary: &Summary| format!("{} × {}", summary.run.cpus, summary.run.cpu_model);
+    if machine(before) != machine(after) {
+        warnings.push(format!(
+            "The machines differ ({}, then {}), so not every change is the program's.",
+            machine(before),
+            machine(after)
+        ));
+    }
+    if before.run.sampler != after.run.sampler {
+        warnings.push("The samplers differ, so kernel time may have other names on each side.".into());
+    }
+    if basis == Basis::CpuTime {
+        warnings.push(
+            "Not both are whole runs, so this compares CPU time over equal spans. That is fair only under equal load."
+                .into(),
+        );
+    }
+    for (summary, name) in [(before, "first"), (after, "second")] {
+        let totals = summary.totals;
+        if totals.exit_code.is_some_and(|code| code != 0) || totals.exit_signal.is_some() {
+            warnings.push(format!("The {name} command failed, so it may have done less work."));
+        }
+        if !totals.finished {
+            warnings.push(format!("The {name} profile is cut short."));
+        }
+        if totals.lost_samples > 0 {
+            warnings.push(format!("The {name} profile lost {} samples.", totals.lost_samples));
+        }
+    }
+    if before.samples.max(after.samples) < FEW_SAMPLES {
+        warnings.push("There are too few samples to compare functions. Give the program more work.".into());
+    }
+    warnings
+}

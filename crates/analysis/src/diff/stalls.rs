@@ -1,0 +1,74 @@
+//! The shift in top-down, in time rather than in shares: a stall's share grows when other work goes.
+
+use crate::{Node, Overview};
+
+const NODES: [Node; 7] = {
+    use Node::*;
+    [Frontend, BadSpeculation, Backend, Memory, Core, Retiring, Unexplained]
+};
+/// A shift counts if it is this share of the longer side's user time, and this factor.
+const LEAST_SHARE: f64 = 0.12;
+const LEAST_FACTOR: f64 = 1.5;
+/// Beyond this factor, the node went or came.
+const WHOLE_FACTOR: f64 = 4.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trend {
+    Went,
+    Shrank,
+    Steady,
+    Grew,
+    Came,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeShift {
+    pub node: Node,
+    pub shares: [f64; 2],
+    /// Of user time.
+    pub ns: [f64; 2],
+    pub trend: Trend,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TopDownShift {
+    pub source: &'static str,
+    /// Level 1, and the back end's children, in the order of an outline.
+    pub nodes: Vec<NodeShift>,
+}
+
+impl Trend {
+    pub fn word(self) -> &'static str {
+        ["went", "shrank", "steady", "grew", "came"][self as usize]
+    }
+
+    fn of([before, after]: [f64; 2], whole_ns: f64) -> Self {
+        let factor = before.max(after) / before.min(after);
+        match (after > before, factor >= WHOLE_FACTOR) {
+            _ if (after - before).abs() <= LEAST_SHARE * whole_ns || factor < LEAST_FACTOR => Self::Steady,
+            (false, true) => Self::Went,
+            (false, false) => Self::Shrank,
+            (true, false) => Self::Grew,
+            (true, true) => Self::Came,
+        }
+    }
+}
+
+pub(super) fn shift(sides: &[Overview; 2], scales: [f64; 2]) -> Result<TopDownShift, String> {
+    let is_counted = sides.iter().all(|side| side.counts.is_some_and(|counts| counts.level_1().is_some()));
+    for (side, name) in sides.iter().zip(["first", "second"]).filter(|_| !is_counted) {
+        side.topdown.as_ref().map_err(|why| format!("in the {name} profile, {why}"))?;
+    }
+    let share = |side: &Overview, node: Node| match is_counted {
+        true => side.counts?.share(node.key()),
+        false => Some(side.topdown.as_ref().ok()?.run.share(node)),
+    };
+    let user_ns = [0, 1].map(|side| sides[side].summary.user_ns as f64 * scales[side]);
+    let shift = |node: Node| {
+        let shares = [share(&sides[0], node)?, share(&sides[1], node)?];
+        let ns = [0, 1].map(|side| shares[side] * user_ns[side]);
+        Some(NodeShift { node, shares, ns, trend: Trend::of(ns, user_ns[0].max(user_ns[1])) })
+    };
+    let source = if is_counted { "counters" } else { "model" };
+    Ok(TopDownShift { source, nodes: NODES.into_iter().filter_map(shift).collect() })
+}

@@ -1,0 +1,99 @@
+use whyslow_profile::{CoreCounts, Counted, CountedNode, Profile};
+
+use super::*;
+use crate::{Filter, Node};
+
+fn run(stacks: &[(&str, u64)]) -> Profile {
+    let mut profile = crate::test_profile::profile(stacks);
+    (profile.totals.exit_code, profile.totals.finished, profile.run.cpus) = (Some(0), true, 4);
+    profile
+}
+
+fn with_diff<T>(before: &Profile, after: &Profile, look: impl Fn(&Diff) -> T) -> T {
+    let filter = Filter::default();
+    look(&diff(&Selection::new(before, &filter), &Selection::new(after, &filter)).unwrap())
+}
+
+fn changed(before: &[(&str, u64)], after: &[(&str, u64)]) -> Vec<String> {
+    with_diff(&run(before), &run(after), |diff| diff.changed().map(|row| row.name.to_string()).collect())
+}
+
+#[test]
+fn only_the_doubled_function_is_named_though_every_share_moved() {
+    let before = [("main a", 500), ("main b.isra.0", 500), ("main c", 500), ("main rare", 2)];
+    assert_eq!(changed(&before, &[("c", 530), ("new:b.isra.7", 480), ("a", 1000), ("rare", 9)]), ["a"]);
+}
+
+#[test]
+fn a_slower_machine_changes_no_function_but_a_slower_build_changes_all() {
+    let all = |ms| [("a", ms), ("b", ms), ("c", ms)];
+    assert_eq!(changed(&all(2000), &all(2700)), [""; 0]);
+    assert_eq!(changed(&all(2000), &all(6000)), ["a", "b", "c"]);
+}
+
+#[test]
+fn code_without_names_is_not_matched_by_address() {
+    assert_eq!(changed(&[("app+0x10", 500)], &[("app+0x90", 500)]), [""; 0]);
+    assert_eq!(changed(&[("app+0x10", 500)], &[("app+0x90", 1500)]), ["[unnamed code in app]"]);
+}
+
+#[test]
+fn vectorizing_that_lowers_ipc_is_a_gain_and_the_parts_add_up() {
+    let counted = |ms: u64, instructions: f64, memory: f64| {
+        let shares = [
+            ("frontend_bound", 0.0),
+            ("bad_speculation", 0.0),
+            ("backend_bound", memory),
+            ("memory_bound", memory),
+            ("retiring", 1.0 - memory),
+        ];
+        let nodes =
+            shares.map(|(name, share)| CountedNode { name: name.into(), share, ..Default::default() });
+        let core = CoreCounts {
+            cpu_ns: ms * 1_000_000,
+            instructions: Some(instructions),
+            cycles: Some(ms as f64 * 3e6),
+            nodes: nodes.into(),
+            ..CoreCounts::default()
+        };
+        Profile { counted: Some(Counted { cores: vec![core] }), ..run(&[("sum", ms)]) }
+    };
+    let mut after = counted(500, 1.5e9, 0.5);
+    after.totals.wall_ns += 100_000_000;
+    with_diff(&counted(1000, 9e9, 0.25), &after, |diff| {
+        assert_eq!(diff.verdict, Verdict::Faster);
+        let part = |factor| diff.parts.iter().find(|part| part.factor == factor).unwrap().change_ns.round();
+        assert!(part(Factor::Instructions) < -1e9 && part(Factor::Ipc) > 5e8);
+        assert_eq!([part(Factor::Clock), part(Factor::Waiting)], [0.0, 1e8]);
+        assert!((diff.parts.iter().map(|part| part.change_ns).sum::<f64>() + 4e8).abs() < 1.0);
+        let nodes = &diff.topdown.as_ref().unwrap().nodes;
+        let trend = |node| nodes.iter().find(|shift| shift.node == node).unwrap().trend;
+        assert_eq!([trend(Node::Memory), trend(Node::Retiring)], [Trend::Steady, Trend::Shrank]);
+    });
+}
+
+#[test]
+fn a_longer_look_at_the_same_server_is_no_change() {
+    let attached = |ms| {
+        let mut profile = run(&[("serve", ms)]);
+        profile.run.set_target(Target::Processes);
+        profile
+    };
+    with_diff(&attached(1000), &attached(3000), |diff| {
+        assert_eq!(
+            (diff.basis, diff.verdict, diff.changed().count()),
+            (Basis::CpuTime, Verdict::NoDifference, 0)
+        );
+    });
+}
+
+#[test]
+fn stacks_have_a_weight_on_each_side() {
+    let (before, after) = (run(&[("main a", 3), ("main b", 1)]), run(&[("main c", 2), ("main a.part.0", 5)]));
+    let filter = Filter::default();
+    let stacks = stack_changes(&Selection::new(&before, &filter), &Selection::new(&after, &filter));
+    let line = |stack: &StackChange| {
+        format!("{} {} {}", stack.frames.join(";"), stack.before_ns / 1e6, stack.after_ns / 1e6)
+    };
+    assert_eq!(stacks.iter().map(line).collect::<Vec<_>>(), ["main;a 3 5", "main;b 1 0", "main;c 0 2"]);
+}
