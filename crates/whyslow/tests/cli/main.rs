@@ -14,6 +14,7 @@ mod stacks;
 mod stat;
 mod symbols;
 mod toolchains;
+mod why;
 
 use std::process::Output;
 
