@@ -19,6 +19,9 @@ use crate::{Error, FEW_SAMPLES, Finding, Overview, Selection, Summary, overview,
 pub const RUN_NOISE: f64 = 0.10;
 /// Starting a process varies by this much, however short the run.
 const START_NOISE_NS: f64 = 5e6;
+const CONTENTION: &str = "cpu-contention";
+/// Their place is only an example, which changes from run to run.
+const WHOLE_PROGRAM_CAUSES: [&str; 2] = [CONTENTION, "unoptimized-build"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -135,7 +138,8 @@ fn finding_changes<'a>(sides: &[Overview<'a>; 2]) -> Option<FindingChanges<'a>> 
     let (before, after) = (sides[0].findings.list.as_ref()?, sides[1].findings.list.as_ref()?);
     // Lines move with every edit.
     let identity = |finding: &Finding<'a>| {
-        (finding.cause, finding.place.as_ref().map(|place| stable_names::function(place.function)))
+        let place = finding.place.as_ref().filter(|_| !WHOLE_PROGRAM_CAUSES.contains(&finding.cause));
+        (finding.cause, place.map(|place| stable_names::function(place.function)))
     };
     let select = |list: &[Finding<'a>], other: &[Finding<'a>], is_shared: bool| {
         let is_in_other =
@@ -187,6 +191,14 @@ fn warnings(sides: &[Overview; 2], basis: Basis) -> Vec<String> {
         if totals.lost_samples > 0 {
             warnings.push(format!("The {name} profile lost {} samples.", totals.lost_samples));
         }
+    }
+    if sides
+        .iter()
+        .flat_map(|side| side.findings.list.iter().flatten())
+        .any(|finding| finding.cause == CONTENTION)
+    {
+        warnings
+            .push("Threads waited for a free CPU, so other load may account for a change in waiting.".into());
     }
     if before.samples.max(after.samples) < FEW_SAMPLES {
         warnings.push("There are too few samples to compare functions. Give the program more work.".into());

@@ -42,7 +42,12 @@ impl Trend {
         ["went", "shrank", "steady", "grew", "came"][self as usize]
     }
 
-    fn of([before, after]: [f64; 2], whole_ns: f64) -> Self {
+    /// Any of a side's `unexplained_ns` could be this node's, so the shift must hold even if all of it is.
+    fn of([before, after]: [f64; 2], unexplained_ns: [f64; 2], whole_ns: f64) -> Self {
+        let [before, after] = match after > before {
+            true => [after.min(before + unexplained_ns[0]), after],
+            false => [before, before.min(after + unexplained_ns[1])],
+        };
         let factor = before.max(after) / before.min(after);
         match (after > before, factor >= WHOLE_FACTOR) {
             _ if (after - before).abs() <= LEAST_SHARE * whole_ns || factor < LEAST_FACTOR => Self::Steady,
@@ -64,11 +69,21 @@ pub(super) fn shift(sides: &[Overview; 2], scales: [f64; 2]) -> Result<TopDownSh
         false => Some(side.topdown.as_ref().ok()?.run.share(node)),
     };
     let user_ns = [0, 1].map(|side| sides[side].summary.user_ns as f64 * scales[side]);
+    let unexplained_ns =
+        [0, 1].map(|side| share(&sides[side], Node::Unexplained).unwrap_or(0.0) * user_ns[side]);
     let shift = |node: Node| {
         let shares = [share(&sides[0], node)?, share(&sides[1], node)?];
         let ns = [0, 1].map(|side| shares[side] * user_ns[side]);
-        Some(NodeShift { node, shares, ns, trend: Trend::of(ns, user_ns[0].max(user_ns[1])) })
+        let doubt_ns = if node == Node::Unexplained { [0.0; 2] } else { unexplained_ns };
+        Some(NodeShift { node, shares, ns, trend: Trend::of(ns, doubt_ns, user_ns[0].max(user_ns[1])) })
     };
     let source = if is_counted { "counters" } else { "model" };
     Ok(TopDownShift { source, nodes: NODES.into_iter().filter_map(shift).collect() })
+}
+
+#[test]
+fn a_stall_that_may_have_been_unexplained_before_did_not_grow() {
+    assert_eq!(Trend::of([0.5, 1.5], [0.0, 0.0], 4.0), Trend::Grew);
+    assert_eq!(Trend::of([0.5, 1.5], [3.0, 0.0], 4.0), Trend::Steady);
+    assert_eq!(Trend::of([3.0, 0.2], [1.0, 0.0], 4.0), Trend::Went);
 }
