@@ -2,15 +2,18 @@
 #![forbid(unsafe_code)]
 
 mod annotate;
+mod call_tree;
 mod counted;
 mod estimate;
 mod findings;
 mod functions;
 mod kernel;
 mod loops;
+mod measures;
 mod overview;
 mod pauses;
 mod places;
+mod plumbing;
 mod sampled;
 mod selection;
 mod summary;
@@ -24,12 +27,14 @@ mod waits;
 mod warnings;
 
 pub use annotate::{AnnotatedInstruction, Annotation, Listing, ModelledEvents, annotate};
+pub use call_tree::{CallNode, CallTree, Origin, TreeFunction};
 pub use counted::Counts;
 pub use estimate::Estimate;
 pub use findings::{Finding, Findings, causes};
 pub use functions::{FunctionRow, HotLine};
 pub use kernel::KernelRow;
 pub use loops::Loop;
+pub use measures::{Measure, MeasureKind, Weight, measures};
 pub use overview::{Overview, overview};
 pub use places::{Place, SourcePosition};
 pub use sampled::{

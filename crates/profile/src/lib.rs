@@ -13,6 +13,7 @@ mod samples;
 mod traces;
 mod writer;
 
+pub use chunk::MAGIC;
 pub use counted::{CoreCounts, Counted, CountedNode};
 pub use events::*;
 pub use facts::*;

@@ -1,10 +1,13 @@
-//! Reports as terminal text and as JSON. Nothing here knows how a number was found.
+//! Reports as terminal text, as JSON, as a page, and in other viewers' formats. Nothing here knows how a number was found.
 #![forbid(unsafe_code)]
 
+pub mod export;
 pub mod json;
 mod lessons;
 pub mod stat;
 pub mod terminal;
+
+use std::io::Write;
 
 pub use lessons::LESSONS;
 use whyslow_analysis::Sharing;
@@ -38,4 +41,13 @@ fn access_kind(kind: AccessKind) -> &'static str {
         AccessKind::Store => "store",
         AccessKind::Modify => "modify",
     }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    encoder.write_all(bytes).and_then(|()| encoder.finish()).expect("writing to memory cannot fail")
 }

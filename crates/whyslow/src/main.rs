@@ -6,13 +6,14 @@ mod commands;
 mod console;
 mod failure;
 mod input;
+mod output;
 mod progress;
 mod units;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{annotate, doctor, events, explain, record, report, stat};
+use commands::{annotate, doctor, events, explain, export, record, report, stat};
 
 /// Says where a program's time goes, why, and what to change, down to the line.
 ///
@@ -44,6 +45,8 @@ enum Command {
     Annotate(annotate::Args),
     /// Teach a cause of slowness, with a before and an after
     Explain(explain::Args),
+    /// Write a profile in another viewer's format
+    Export(export::Args),
     /// Count events, and work out ratios and the top-down tree
     Stat(Box<stat::Args>),
     /// List events and metrics, or install the vendors' catalogs
@@ -54,7 +57,7 @@ enum Command {
 }
 
 /// These never run a program of that name, so that a script keeps its meaning when they become commands.
-const RESERVED: [&str; 4] = ["bench", "calls", "diff", "export"];
+const RESERVED: [&str; 3] = ["bench", "calls", "diff"];
 
 fn main() -> ExitCode {
     let result = match std::env::args_os()
@@ -76,6 +79,7 @@ fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {
         Some(Command::Report(args)) => report::run(args),
         Some(Command::Annotate(args)) => annotate::run(args),
         Some(Command::Explain(args)) => explain::run(&args),
+        Some(Command::Export(args)) => export::run(args),
         Some(Command::Stat(args)) => stat::run(&args),
         Some(Command::Events(command)) => events::run(&command),
         Some(Command::Doctor(args)) => doctor::run(&args),

@@ -15,7 +15,7 @@ pub use annotation::SampledInstruction;
 pub(crate) use annotation::by_instruction;
 pub use branch_records::{RecordedBlock, RecordedBranch, RecordedTotals};
 pub use contention::{ContendedLine, LineUser, Sharing};
-pub(crate) use counts::Columns;
+pub(crate) use counts::{Columns, scale_of};
 pub use counts::{EventCount, EventFigures, EventRatio, EventRow, Events};
 pub use memory::{LatencyBand, LevelShare, SampledAccess, SampledMemory, Service};
 pub(crate) use notes::{skid_notes, warnings};

@@ -4,6 +4,7 @@ pub mod annotate;
 pub mod doctor;
 pub mod events;
 pub mod explain;
+pub mod export;
 pub mod record;
 pub mod report;
 pub mod stat;

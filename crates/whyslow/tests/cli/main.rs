@@ -5,6 +5,7 @@
 mod access;
 mod bad_input;
 mod events;
+mod exports;
 mod lookahead;
 mod perf_data;
 mod recording;

@@ -1,0 +1,109 @@
+//! Everything that a stack can be weighed by, sample by sample, for viewers that do their own adding up.
+
+use whyslow_profile::{Event, EventRole, Profile, Sample, StackId, ThreadId, WaitKind};
+
+use crate::Selection;
+use crate::sampled::scale_of;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MeasureKind<'a> {
+    Cpu,
+    Waiting,
+    Event(&'a Event),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Measure<'a> {
+    pub kind: MeasureKind<'a>,
+    /// By thread, then by time. None is 0.
+    pub weights: Vec<Weight<'a>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Weight<'a> {
+    pub time_ns: u64,
+    /// Nanoseconds, or a count of events.
+    pub amount: u64,
+    pub thread: ThreadId,
+    pub stack: StackId,
+    pub truncated: bool,
+    /// A wait is spread from `time_ns` to its own end.
+    pub wait: Option<&'a whyslow_profile::Wait>,
+}
+
+impl<'a> Measure<'a> {
+    fn new(kind: MeasureKind<'a>, weights: impl Iterator<Item = Weight<'a>>) -> Self {
+        let mut weights: Vec<_> = weights.filter(|weight| weight.amount > 0).collect();
+        weights.sort_by_key(|weight| (weight.thread, weight.time_ns));
+        Self { kind, weights }
+    }
+
+    pub fn name(&self) -> &'a str {
+        match self.kind {
+            MeasureKind::Cpu => "cpu",
+            MeasureKind::Waiting => "waiting",
+            MeasureKind::Event(event) => &event.name,
+        }
+    }
+
+    pub fn is_time(&self) -> bool {
+        !matches!(self.kind, MeasureKind::Event(event) if event.role() != EventRole::Clock)
+    }
+
+    pub fn total(&self) -> u64 {
+        self.weights.iter().fold(0, |sum, weight| sum.saturating_add(weight.amount))
+    }
+
+    /// Each thread's weights.
+    pub fn by_thread(&self) -> impl Iterator<Item = (ThreadId, &[Weight<'a>])> {
+        self.weights.chunk_by(|a, b| a.thread == b.thread).map(|own| (own[0].thread, own))
+    }
+}
+
+impl<'a> Weight<'a> {
+    fn of(Sample { time_ns, weight_ns, thread, stack, truncated, .. }: Sample) -> Self {
+        Self { time_ns, amount: weight_ns, thread, stack, truncated, wait: None }
+    }
+
+    /// What stands as the innermost frame of a wait.
+    pub fn wait_label(&self) -> Option<String> {
+        self.wait.map(|wait| format!("[waiting for {}]", wait.reason))
+    }
+
+    pub fn is_runnable(&self) -> bool {
+        self.wait.is_some_and(|wait| wait.kind() == WaitKind::Runnable)
+    }
+}
+
+impl<'a> Selection<'a> {
+    pub fn profile(&self) -> &'a Profile {
+        self.profile
+    }
+}
+
+/// First what a report's shares are of, even if nothing of it is selected; then whatever else has any weight.
+pub fn measures<'a>(selection: &Selection<'a>) -> Vec<Measure<'a>> {
+    let of_event = |event: &'a Event| {
+        let own = selection.event_samples().filter(|(sample, _)| sample.event == event.id);
+        let scaled = own.map(|(sample, _)| Weight {
+            amount: (sample.count as f64 * scale_of(event)).round() as u64,
+            ..Weight::of(sample.weighed())
+        });
+        Measure::new(MeasureKind::Event(event), scaled)
+    };
+    let lead = selection.lead.map_or_else(
+        || Measure::new(MeasureKind::Cpu, selection.samples.iter().copied().map(Weight::of)),
+        of_event,
+    );
+    let waits = selection.waits().filter(|_| selection.has_all_code()).map(|(wait, amount)| Weight {
+        time_ns: wait.start_ns,
+        amount,
+        thread: wait.thread,
+        stack: wait.stack,
+        truncated: wait.truncated,
+        wait: Some(wait),
+    });
+    let others = selection.profile.events.iter().filter(|event| Some(*event) != selection.lead).map(of_event);
+    let rest = [Measure::new(MeasureKind::Waiting, waits)].into_iter().chain(others);
+    [lead].into_iter().chain(rest.filter(|measure| !measure.weights.is_empty())).collect()
+}

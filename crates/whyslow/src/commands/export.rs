@@ -1,0 +1,78 @@
+//! `whyslow export`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::ValueEnum;
+use whyslow_analysis::{Measure, MeasureKind, Selection, measures};
+use whyslow_render::export;
+
+use crate::console::{self, Stream};
+use crate::failure::Failure;
+use crate::input::{self, FilterArgs, SymbolArgs};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The profile or perf.data file, or - for standard input [default: whyslow.data]
+    #[arg(conflicts_with = "input")]
+    file: Option<PathBuf>,
+    /// The profile, as perf takes it
+    #[arg(short, long, value_name = "FILE")]
+    input: Option<PathBuf>,
+    /// The format to write
+    #[arg(long, value_enum)]
+    format: Format,
+    /// Where it goes, or - for standard output
+    #[arg(short, long, value_name = "OUT", default_value = output::STDOUT)]
+    output: PathBuf,
+    /// Weigh stacks by the time that they waited, rather than by CPU time
+    #[arg(long, conflicts_with = "event")]
+    waits: bool,
+    #[command(flatten)]
+    filter: FilterArgs,
+    #[command(flatten)]
+    symbols: SymbolArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    /// One line for each stack, for flamegraph.pl, inferno and speedscope
+    Folded,
+    /// For `go tool pprof`
+    Pprof,
+    /// For profiler.firefox.com
+    Firefox,
+}
+
+pub fn run(args: Args) -> Result<ExitCode, Failure> {
+    if args.format != Format::Folded && args.output == Path::new(output::STDOUT) && Stream::Out.is_terminal()
+    {
+        return Err(Failure::usage("that format is not for a terminal. Name a file with -o"));
+    }
+    let path = args.file.or(args.input).unwrap_or_else(input::default_path);
+    let profile = input::open(&path, &args.symbols)?;
+    let filter = args.filter.for_profile(&profile)?;
+    let selection = Selection::new(&profile, &filter);
+    let measures = measures(&selection);
+    let shown = chosen(&measures, args.waits)?;
+    let bytes = match args.format {
+        Format::Folded => export::folded(&selection, shown).into(),
+        Format::Pprof => export::pprof(&selection, &measures, shown),
+        Format::Firefox => export::firefox(&selection, &measures, shown),
+    };
+    output::write(&args.output, &bytes)?;
+    if shown.weights.is_empty() {
+        console::say("no sample is selected, so the export has none.");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn chosen<'m, 'a>(measures: &'m [Measure<'a>], waits: bool) -> Result<&'m Measure<'a>, Failure> {
+    measures.iter().find(|measure| !waits || measure.kind == MeasureKind::Waiting).ok_or_else(|| {
+        Failure::new(
+            "there is no waiting to export. A perf.data file and a system-wide recording have none, \
+            and --module, --name and --address leave it out",
+        )
+    })
+}
