@@ -6,13 +6,14 @@ mod commands;
 mod console;
 mod failure;
 mod input;
+mod output;
 mod progress;
 mod units;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{annotate, doctor, events, explain, record, report, stat};
+use commands::{annotate, doctor, events, explain, export, record, report, stat};
 
 /// Says where a program's time goes, why, and what to change, down to the line.
 ///
@@ -46,6 +47,8 @@ enum Command {
     Explain(explain::Args),
     /// Say what changed between two profiles, and why
     Diff(commands::diff::Args),
+    /// Write a profile in another viewer's format
+    Export(export::Args),
     /// Count events, and work out ratios and the top-down tree
     Stat(Box<stat::Args>),
     /// List events and metrics, or install the vendors' catalogs
@@ -56,7 +59,7 @@ enum Command {
 }
 
 /// These never run a program of that name, so that a script keeps its meaning when they become commands.
-const RESERVED: [&str; 3] = ["bench", "calls", "export"];
+const RESERVED: [&str; 2] = ["bench", "calls"];
 
 fn main() -> ExitCode {
     let result = match std::env::args_os()
@@ -79,6 +82,7 @@ fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {
         Some(Command::Annotate(args)) => annotate::run(args),
         Some(Command::Explain(args)) => explain::run(&args),
         Some(Command::Diff(args)) => commands::diff::run(args),
+        Some(Command::Export(args)) => export::run(args),
         Some(Command::Stat(args)) => stat::run(&args),
         Some(Command::Events(command)) => events::run(&command),
         Some(Command::Doctor(args)) => doctor::run(&args),

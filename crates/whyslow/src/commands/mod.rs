@@ -5,6 +5,7 @@ pub mod diff;
 pub mod doctor;
 pub mod events;
 pub mod explain;
+pub mod export;
 pub mod record;
 pub mod report;
 pub mod stat;

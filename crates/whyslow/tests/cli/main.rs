@@ -6,6 +6,7 @@ mod access;
 mod bad_input;
 mod diff;
 mod events;
+mod exports;
 mod lookahead;
 mod perf_data;
 mod recording;
