@@ -41,6 +41,7 @@ pub struct Options {
     /// Further folders laid out like /usr/lib/debug.
     pub debug_folders: Vec<PathBuf>,
     pub events: EventChoice,
+    pub labels: std::collections::BTreeMap<String, String>,
 }
 
 /// Hears how a recording is going.

@@ -250,6 +250,7 @@ fn describe(options: &Options, sampler: Sampler) -> Run {
         cpus: procfs::online_cpus().len() as u32,
         cpu_model: capabilities::cpu_model(),
         kernel: capabilities::kernel_release(),
+        labels: options.labels.clone(),
         whyslow_version: env!("CARGO_PKG_VERSION").into(),
     }
 }

@@ -125,6 +125,9 @@ pub struct Run {
     pub kernel: String,
     #[prost(string, tag = "10")]
     pub whyslow_version: String,
+    /// The user's, such as `host`, `service` and `version`.
+    #[prost(btree_map = "string, string", tag = "80")]
+    pub labels: std::collections::BTreeMap<String, String>,
 }
 
 /// The run so far. It is written as the run goes, so that a cut file has one too.

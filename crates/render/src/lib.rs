@@ -1,9 +1,12 @@
 //! Reports as terminal text, as JSON, as a page, and in other viewers' formats. Nothing here knows how a number was found.
 #![forbid(unsafe_code)]
 
+mod bench_words;
+pub mod calendar;
 pub mod export;
 pub mod json;
 mod lessons;
+pub mod markdown;
 pub mod stat;
 pub mod terminal;
 

@@ -17,6 +17,7 @@ pub mod procfs;
 pub mod ptrace;
 pub mod regs;
 pub mod signals;
+pub mod timed;
 pub mod wait;
 
 pub use syscalls::Sysno;

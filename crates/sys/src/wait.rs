@@ -36,6 +36,8 @@ pub struct Tallies {
     pub minor_faults: u64,
     pub major_faults: u64,
     pub context_switches: u64,
+    /// Of the largest one.
+    pub peak_memory_bytes: u64,
 }
 
 /// CPU time. On an exit it includes that of the children that were waited for.
@@ -104,6 +106,7 @@ fn wait(target: Pid, flags: i32) -> io::Result<Option<(Pid, Change)>> {
         minor_faults: rusage.ru_minflt as u64,
         major_faults: rusage.ru_majflt as u64,
         context_switches: (rusage.ru_nvcsw + rusage.ru_nivcsw) as u64,
+        peak_memory_bytes: rusage.ru_maxrss as u64 * 1024,
     };
     Ok((tid != 0).then(|| (tid, decode(status, usage, tallies))))
 }

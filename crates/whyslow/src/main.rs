@@ -45,6 +45,8 @@ enum Command {
     Annotate(annotate::Args),
     /// Teach a cause of slowness, with a before and an after
     Explain(explain::Args),
+    /// Time commands, and say whether one is really faster
+    Bench(Box<commands::bench::Args>),
     /// Say what changed between two profiles, and why
     Diff(commands::diff::Args),
     /// Write a profile in another viewer's format
@@ -58,8 +60,11 @@ enum Command {
     Doctor(doctor::Args),
 }
 
+/// For starting whyslow again. It stays this very program when an upgrade replaces the file.
+const OWN_PROGRAM: &str = "/proc/self/exe";
+
 /// These never run a program of that name, so that a script keeps its meaning when they become commands.
-const RESERVED: [&str; 2] = ["bench", "calls"];
+const RESERVED: [&str; 1] = ["calls"];
 
 fn main() -> ExitCode {
     let result = match std::env::args_os()
@@ -81,6 +86,7 @@ fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {
         Some(Command::Report(args)) => report::run(args),
         Some(Command::Annotate(args)) => annotate::run(args),
         Some(Command::Explain(args)) => explain::run(&args),
+        Some(Command::Bench(args)) => commands::bench::run(*args),
         Some(Command::Diff(args)) => commands::diff::run(args),
         Some(Command::Export(args)) => export::run(args),
         Some(Command::Stat(args)) => stat::run(&args),

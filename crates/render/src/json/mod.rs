@@ -1,5 +1,6 @@
 //! The JSON that scripts read. Keys are added, and never renamed or dropped; `docs/json.md` lists them.
 
+mod bench;
 mod counted;
 mod diff;
 mod events;
@@ -7,6 +8,7 @@ mod sampled;
 mod topdown;
 mod traces;
 
+pub use bench::{bench, history};
 pub use diff::diff;
 use serde_json::{Map, Value as Json, json};
 use whyslow_analysis::{
@@ -141,6 +143,7 @@ fn run(summary: &Summary) -> Json {
         },
         "complete": totals.finished,
         "started_unix_s": run.started_unix_s,
+        "labels": run.labels,
         "machine": {"cpu": run.cpu_model, "cpus": run.cpus, "kernel": run.kernel},
     })
 }

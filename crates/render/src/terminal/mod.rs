@@ -1,6 +1,7 @@
 //! Reports as text. Every string that comes from a profile passes through `text::printable`.
 
 mod annotation;
+mod bench;
 mod counted;
 mod diff;
 mod events;
@@ -17,6 +18,7 @@ mod traces;
 mod views;
 
 pub use annotation::annotation;
+pub use bench::{bench, history};
 pub use diff::{diff, diff_headline, diff_reasons};
 pub use lessons::{causes, lesson};
 pub use overview::{all_findings, overview};

@@ -93,6 +93,10 @@ pub fn descriptor_flags(tid: Pid, fd: u64) -> io::Result<i32> {
     i32::from_str_radix(&field(&format!("/proc/{tid}/fdinfo/{fd}"), "flags")?, 8).map_err(io::Error::other)
 }
 
+pub fn host_name() -> String {
+    kernel_setting("hostname").unwrap_or_default()
+}
+
 pub fn online_cpus() -> Vec<u32> {
     let listed =
         fs::read_to_string("/sys/devices/system/cpu/online").ok().and_then(|list| parse_cpu_list(&list));

@@ -1,6 +1,7 @@
 //! One file for each command.
 
 pub mod annotate;
+pub mod bench;
 pub mod diff;
 pub mod doctor;
 pub mod events;

@@ -143,6 +143,7 @@ fn options(args: Args) -> Result<Options, Failure> {
         sampler,
         debug_folders: args.debug_dir,
         events,
+        labels: Default::default(),
     })
 }
 

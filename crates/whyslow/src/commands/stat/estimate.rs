@@ -69,6 +69,7 @@ pub fn run(
         sampler: SamplerChoice::Auto,
         lookahead_percent: percent,
         debug_folders: Vec::new(),
+        labels: Default::default(),
     };
     let mut hook = Hook { access, plan, totals: None };
     let recording = whyslow_collect::record(&options, &mut hook)?;

@@ -1,0 +1,113 @@
+//! The file of saved steps.
+
+use std::fmt::Display;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::SystemTime;
+
+use tempfile::NamedTempFile;
+use whyslow_bench::{History, Machine, Outcome, Step};
+use whyslow_collect::capabilities;
+use whyslow_sys::procfs;
+
+use super::Args;
+use crate::console;
+use crate::failure::Failure;
+use crate::output::folder_of;
+
+pub fn this_machine() -> Machine {
+    Machine {
+        host: procfs::host_name(),
+        cpu: capabilities::cpu_model(),
+        cpus: procfs::online_cpus().len() as u32,
+        kernel: capabilities::kernel_release(),
+    }
+}
+
+/// A file that is not there, or is empty, has no steps.
+pub fn read(path: &Path) -> Result<History, Failure> {
+    let failure = |error: &dyn Display| Failure::new(format!("cannot read {}: {error}", path.display()));
+    match fs::read_to_string(path) {
+        Ok(text) if text.is_empty() => Ok(History::default()),
+        Ok(text) => History::parse(&text).map_err(|error| failure(&error)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(History::default()),
+        Err(error) => Err(failure(&error)),
+    }
+}
+
+pub fn none_saved(path: &Path) -> Failure {
+    Failure::new(format!(
+        "no step is saved in {}. Save one with `whyslow bench --save NAME 'CMD'`",
+        path.display()
+    ))
+}
+
+/// The step that `--baseline` names. The metric takes its unit.
+pub fn baseline(args: &mut Args) -> Result<Option<Step>, Failure> {
+    let Some(name) = &args.baseline else { return Ok(None) };
+    let history = read(&args.file)?;
+    let step = history.find(name).ok_or_else(|| match history.steps.last() {
+        Some(last) => Failure::new(format!(
+            "no saved step is called `{name}`; the latest is `{}`. `whyslow bench --history` lists them",
+            last.name
+        )),
+        None => none_saved(&args.file),
+    })?;
+    args.metric.iter_mut().zip(&step.metric).for_each(|(metric, saved)| metric.use_unit(&saved.unit));
+    if args.metric.as_ref().map(|metric| metric.measure(args.higher_is_better)) != step.metric {
+        let options = step.metric.as_ref().map_or("no --metric".into(), |saved| {
+            format!(
+                "--metric '{}'{}",
+                saved.pattern,
+                if saved.higher_is_better { " --higher-is-better" } else { "" }
+            )
+        });
+        return Err(Failure::usage(format!(
+            "the step `{name}` was measured with {options}; do the same now"
+        )));
+    }
+    Ok(Some(step.clone()))
+}
+
+fn cannot_write(path: &Path, error: io::Error) -> Failure {
+    Failure::new(format!(
+        "cannot write {}: {}. Name another place with --file; saved steps are intact",
+        path.display(),
+        error.kind()
+    ))
+}
+
+/// So that a long benchmark does not end in a failure to save it.
+pub fn check_writable(path: &Path) -> Result<(), Failure> {
+    if path.metadata().is_ok_and(|file| !file.is_file()) {
+        return Err(Failure::usage(format!("--file takes a file, and {} is none", path.display())));
+    }
+    read(path)?;
+    NamedTempFile::new_in(folder_of(path)).map(drop).map_err(|error| cannot_write(path, error))
+}
+
+/// Saves the last command's runs. The file is replaced whole, or not at all.
+pub fn add(named: &Path, name: &str, outcome: &Outcome) -> Result<(), Failure> {
+    let path = &named.canonicalize().unwrap_or_else(|_| named.into());
+    let failure = |error| cannot_write(named, error);
+    // Another benchmark may be saving too. Where folders cannot be locked, saving is still worth more than not.
+    let folder = File::open(folder_of(path)).map_err(failure)?;
+    let _ = folder.lock();
+    let mut history = read(path)?;
+    history.add(Step {
+        name: name.into(),
+        saved_unix_s: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs()),
+        machine: this_machine(),
+        metric: outcome.measure.clone(),
+        series: outcome.commands.last().cloned().unwrap_or_default(),
+    });
+    let permissions = path.metadata().map_or(Permissions::from_mode(0o666), |file| file.permissions());
+    let mut file =
+        tempfile::Builder::new().permissions(permissions).tempfile_in(folder_of(path)).map_err(failure)?;
+    file.write_all(history.to_text().as_bytes()).and_then(|()| file.as_file().sync_all()).map_err(failure)?;
+    file.persist(path).map_err(|error| failure(error.error))?;
+    console::say(&format!("saved `{name}` as step {} of {}.", history.steps.len(), named.display()));
+    Ok(())
+}
