@@ -7,6 +7,7 @@ mod counted;
 pub mod diff;
 mod estimate;
 mod findings;
+pub mod fleet;
 mod functions;
 mod kernel;
 mod loops;

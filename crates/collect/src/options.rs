@@ -41,7 +41,9 @@ pub struct Options {
     /// Further folders laid out like /usr/lib/debug.
     pub debug_folders: Vec<PathBuf>,
     pub events: EventChoice,
+    /// These two are only written down.
     pub labels: std::collections::BTreeMap<String, String>,
+    pub duty_share: Option<f64>,
 }
 
 /// Hears how a recording is going.

@@ -251,6 +251,7 @@ fn describe(options: &Options, sampler: Sampler) -> Run {
         cpu_model: capabilities::cpu_model(),
         kernel: capabilities::kernel_release(),
         labels: options.labels.clone(),
+        duty_share: options.duty_share,
         whyslow_version: env!("CARGO_PKG_VERSION").into(),
     }
 }

@@ -128,6 +128,9 @@ pub struct Run {
     /// The user's, such as `host`, `service` and `version`.
     #[prost(btree_map = "string, string", tag = "80")]
     pub labels: std::collections::BTreeMap<String, String>,
+    /// For a window of a continuous recording, the share of all time that such windows cover.
+    #[prost(double, optional, tag = "81")]
+    pub duty_share: Option<f64>,
 }
 
 /// The run so far. It is written as the run goes, so that a cut file has one too.

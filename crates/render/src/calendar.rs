@@ -1,5 +1,7 @@
 //! Dates and times, always in UTC.
 
+use whyslow_analysis::fleet::Group;
+
 /// `YYYY-MM-DD`.
 pub fn date(unix_s: u64) -> String {
     // Counted from 1 March of the year 0, a leap day is the last of its year, and 400 years are a whole cycle.
@@ -15,6 +17,21 @@ pub fn date(unix_s: u64) -> String {
 /// `HH:MM:SS`.
 pub fn time_of_day(unix_s: u64) -> String {
     format!("{:02}:{:02}:{:02}", unix_s / 3600 % 24, unix_s / 60 % 60, unix_s % 60)
+}
+
+/// `YYYY-MM-DD HH:MM`.
+pub(crate) fn minute(unix_s: u64) -> String {
+    format!("{} {}", date(unix_s), &time_of_day(unix_s)[..5])
+}
+
+/// The value of a key that many profiles are grouped by, which may be a day or an hour.
+pub(crate) fn group(group: &Group) -> Option<String> {
+    match group {
+        Group::Text(text) => Some(text.to_string()),
+        Group::Day(unix_s) => Some(date(*unix_s)),
+        Group::Hour(unix_s) => Some(minute(*unix_s)),
+        Group::Unknown => None,
+    }
 }
 
 #[test]

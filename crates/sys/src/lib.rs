@@ -7,6 +7,7 @@ pub mod access;
 pub mod cgroup;
 pub mod clock;
 pub mod counting;
+pub mod disk;
 pub mod known_work;
 pub mod launch;
 pub mod mapped_file;

@@ -48,6 +48,14 @@ impl Failure {
         Self { status, ..self }
     }
 
+    pub fn status(&self) -> u8 {
+        self.status
+    }
+
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
     pub fn report(self) -> ExitCode {
         console::say(&format!("{}.", self.message));
         ExitCode::from(self.status)

@@ -30,6 +30,11 @@ pub fn default_path() -> PathBuf {
     if is_perfs { PERF_PATH } else { DEFAULT_PATH }.into()
 }
 
+/// Those that were named, or else the default one.
+pub fn paths(files: Vec<PathBuf>, input: Option<PathBuf>) -> Vec<PathBuf> {
+    if files.is_empty() { vec![input.unwrap_or_else(default_path)] } else { files }
+}
+
 /// Opens a whyslow profile or a perf.data file.
 pub fn open(path: &Path, symbols: &SymbolArgs) -> Result<Profile, Failure> {
     let file = match path == Path::new(STDIN) {
@@ -105,7 +110,7 @@ impl SymbolArgs {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Filters (lists take commas, and patterns take *)")]
 pub struct FilterArgs {
     /// Only these threads, by id or name

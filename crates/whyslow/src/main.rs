@@ -6,13 +6,15 @@ mod commands;
 mod console;
 mod failure;
 mod input;
+mod many;
 mod output;
 mod progress;
 mod units;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::parser::ValueSource;
+use clap::{CommandFactory, Parser, Subcommand};
 use commands::{annotate, doctor, events, explain, export, record, report, stat};
 
 /// Says where a program's time goes, why, and what to change, down to the line.
@@ -77,6 +79,17 @@ fn main() -> ExitCode {
         None => run(Cli::parse()),
     };
     result.unwrap_or_else(failure::Failure::report)
+}
+
+/// The id and the flag of each of the command's options that was typed.
+fn given_options() -> Vec<(String, String)> {
+    let (program, matches) = (Cli::command(), Cli::command().get_matches());
+    let Some((name, matches)) = matches.subcommand() else { return Vec::new() };
+    let options = program.find_subcommand(name).into_iter().flat_map(clap::Command::get_arguments);
+    options
+        .filter(|option| matches.value_source(option.get_id().as_str()) == Some(ValueSource::CommandLine))
+        .map(|option| (option.get_id().to_string(), option.get_long().unwrap_or_default().into()))
+        .collect()
 }
 
 fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {

@@ -64,8 +64,39 @@ pub fn address_range(text: &str) -> Result<Range<u64>, String> {
         .ok_or_else(|| "write START,END in hexadecimal, as in 0x1200,0x1280".into())
 }
 
+/// From `2GB`, `500 MiB`, `1.5G` and the like. A unit is needed, since `--keep 100` might mean 100 profiles.
+pub fn bytes(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let scale =
+        (1..).zip(["k", "m", "g", "t"]).find_map(|(power, prefix)| match unit.strip_prefix(prefix)? {
+            "" | "b" => Some(1000f64.powi(power)),
+            "i" | "ib" => Some(1024f64.powi(power)),
+            _ => None,
+        });
+    let bytes = number.trim().parse::<f64>().ok().zip(scale).map(|(number, scale)| number * scale);
+    bytes
+        .filter(|bytes| (1.0..1e18).contains(bytes))
+        .map(|bytes| bytes as u64)
+        .ok_or_else(|| "write a size such as 500MB or 2GB".into())
+}
+
+pub fn label(text: &str) -> Result<(String, String), String> {
+    let is_plain = |own: char| own.is_ascii_lowercase() || own.is_ascii_digit() || "_-.".contains(own);
+    text.split_once('=')
+        .filter(|(name, value)| !name.is_empty() && name.chars().all(is_plain) && !value.is_empty())
+        .map(|(name, value)| (name.into(), value.into()))
+        .ok_or_else(|| "write NAME=VALUE, as in service=api. A name has small letters, digits and _-.".into())
+}
+
 fn split_range(text: &str) -> Option<(&str, &str)> {
     [",", "..", "-"].iter().find_map(|separator| text.split_once(separator))
+}
+
+#[test]
+fn sizes_have_units() {
+    assert_eq!(["2GB", "1.5 g", "2KiB"].map(bytes), [2_000_000_000, 1_500_000_000, 2048].map(Ok));
+    assert!(["100", "0GB", "-1MB", "1,5GB", "2 gigs", "inf"].iter().all(|text| bytes(text).is_err()));
 }
 
 #[test]

@@ -6,7 +6,7 @@
 
 mod code;
 mod evidence;
-mod libraries;
+pub(crate) mod libraries;
 mod misses;
 mod rules;
 mod words;

@@ -4,12 +4,14 @@ mod bench;
 mod counted;
 mod diff;
 mod events;
+mod fleet;
 mod sampled;
 mod topdown;
 mod traces;
 
 pub use bench::{bench, history};
 pub use diff::diff;
+pub use fleet::fleet;
 use serde_json::{Map, Value as Json, json};
 use whyslow_analysis::{
     Annotation, Finding, FunctionRow, Listing, Overview, Place, SourcePosition, Summary, Table, TableRow,
@@ -94,18 +96,7 @@ pub fn report(
         report["by"] = table.keys.iter().map(|key| key.name()).collect();
         report["rows"] = table.rows.iter().map(|row| table_row(table, row)).collect();
     }
-    if let Some(tree) = tree {
-        let key = match tree.kind {
-            TreeKind::Whole => "tree",
-            TreeKind::Callers(_) => "callers",
-            TreeKind::Callees(_) => "callees",
-        };
-        let nodes = tree.nodes.iter().map(|node| {
-            json!({"depth": node.depth, "name": node.name, "module": node.module, "inlined": node.inlined,
-                "recursive": node.recursive, "total_share": node.total_share, "self_share": node.self_share})
-        });
-        report[key] = nodes.collect();
-    }
+    tree.into_iter().for_each(|tree| add_tree(&mut report, tree));
     for (key, value) in view.into_iter().flat_map(traces::view) {
         report[key] = value;
     }
@@ -121,6 +112,19 @@ pub(crate) fn estimates(overview: &Overview, warnings: &mut Vec<String>) -> (Jso
         report["warnings"].as_array().into_iter().flatten().filter_map(Json::as_str).filter(is_about_them);
     warnings.extend(own.map(str::to_owned));
     (report["instructions"].take(), report["topdown"].take())
+}
+
+fn add_tree(report: &mut Json, tree: &Tree) {
+    let key = match tree.kind {
+        TreeKind::Whole => "tree",
+        TreeKind::Callers(_) => "callers",
+        TreeKind::Callees(_) => "callees",
+    };
+    let nodes = tree.nodes.iter().map(|node| {
+        json!({"depth": node.depth, "name": node.name, "module": node.module, "inlined": node.inlined,
+                "recursive": node.recursive, "total_share": node.total_share, "self_share": node.self_share})
+    });
+    report[key] = nodes.collect();
 }
 
 fn run(summary: &Summary) -> Json {

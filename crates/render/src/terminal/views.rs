@@ -87,6 +87,10 @@ fn branches(nodes: &[TreeNode]) -> Vec<String> {
 }
 
 pub fn tree(overview: &Overview, tree: &Tree, limit: usize, style: &Style) -> String {
+    page(overview, tree_lines(tree, limit, style), tree.nodes.len().saturating_sub(limit), style)
+}
+
+pub(super) fn tree_lines(tree: &Tree, limit: usize, style: &Style) -> Vec<String> {
     let title = match tree.kind {
         TreeKind::Callers(_) => " total    self  each function is called by the next below it",
         TreeKind::Whole | TreeKind::Callees(_) => " total    self  each function calls those below it",
@@ -108,12 +112,7 @@ pub fn tree(overview: &Overview, tree: &Tree, limit: usize, style: &Style) -> St
         )
     };
     let lines = tree.nodes.iter().zip(branches(&tree.nodes)).take(limit).map(line);
-    page(
-        overview,
-        [style.paint(Paint::Faint, title)].into_iter().chain(lines).collect(),
-        tree.nodes.len().saturating_sub(limit),
-        style,
-    )
+    [style.paint(Paint::Faint, title)].into_iter().chain(lines).collect()
 }
 
 pub fn waits(overview: &Overview, limit: usize, style: &Style) -> String {

@@ -24,6 +24,8 @@ pub struct Stat {
     /// Where the code ends and the stack starts. It changes at exec.
     pub layout: [u64; 2],
     pub cpu: u32,
+    /// Since the machine started.
+    pub start_ticks: u64,
 }
 
 impl Stat {
@@ -51,6 +53,7 @@ impl Stat {
             children: Usage { user_ns: number(16) * tick_ns, system_ns: number(17) * tick_ns },
             layout: [number(27), number(28)],
             cpu: number(39) as u32,
+            start_ticks: number(22),
         })
     }
 }

@@ -7,16 +7,18 @@ use clap::ValueEnum;
 use whyslow_analysis::{Measure, MeasureKind, Selection, measures};
 use whyslow_render::export;
 
+use super::merged;
 use crate::console::{self, Stream};
 use crate::failure::Failure;
 use crate::input::{self, FilterArgs, SymbolArgs};
+use crate::many::{ManyArgs, Sources};
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The profile or perf.data file, or - for standard input [default: whyslow.data]
-    #[arg(conflicts_with = "input")]
-    file: Option<PathBuf>,
+    /// A profile or perf.data file, or - for standard input. Several, or folders, are added up [default: whyslow.data]
+    #[arg(value_name = "FILE", conflicts_with = "input")]
+    files: Vec<PathBuf>,
     /// The profile, as perf takes it
     #[arg(short, long, value_name = "FILE")]
     input: Option<PathBuf>,
@@ -32,6 +34,8 @@ pub struct Args {
     #[command(flatten)]
     filter: FilterArgs,
     #[command(flatten)]
+    many: ManyArgs,
+    #[command(flatten)]
     symbols: SymbolArgs,
 }
 
@@ -43,22 +47,38 @@ enum Format {
     Pprof,
     /// For profiler.firefox.com
     Firefox,
+    /// A folder of tables, with SQL for DuckDB and Spark
+    Parquet,
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
+    let paths = input::paths(args.files, args.input);
+    let sources = Sources { paths: &paths, many: &args.many, filter: &args.filter, symbols: &args.symbols };
+    if args.format == Format::Parquet {
+        return merged::parquet(&sources, &args.output).map(|()| ExitCode::SUCCESS);
+    }
     if args.format != Format::Folded && args.output == Path::new(output::STDOUT) && Stream::Out.is_terminal()
     {
         return Err(Failure::usage("that format is not for a terminal. Name a file with -o"));
     }
-    let path = args.file.or(args.input).unwrap_or_else(input::default_path);
-    let profile = input::open(&path, &args.symbols)?;
-    let filter = args.filter.for_profile(&profile)?;
+    let (profile, filter) = match sources.are_many() {
+        true if args.format == Format::Firefox => {
+            return Err(Failure::usage("many profiles have no one timeline. Export them as folded or pprof"));
+        }
+        true => (merged::stacks(&sources)?, Default::default()),
+        false => {
+            let profile = input::open(&paths[0], &args.symbols)?;
+            let filter = args.filter.for_profile(&profile)?;
+            (profile, filter)
+        }
+    };
     let selection = Selection::new(&profile, &filter);
     let measures = measures(&selection);
     let shown = chosen(&measures, args.waits)?;
     let bytes = match args.format {
         Format::Folded => export::folded(&selection, shown).into(),
         Format::Pprof => export::pprof(&selection, &measures, shown),
+        Format::Parquet => unreachable!("it is a folder, and was written above"),
         Format::Firefox => export::firefox(&selection, &measures, shown),
     };
     output::write(&args.output, &bytes)?;

@@ -2,11 +2,13 @@
 
 pub mod annotate;
 pub mod bench;
+pub mod continuous;
 pub mod diff;
 pub mod doctor;
 pub mod events;
 pub mod explain;
 pub mod export;
+pub mod merged;
 pub mod record;
 pub mod report;
 pub mod stat;

@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::ValueEnum;
+use clap::builder::ArgPredicate;
 use whyslow_analysis::Filter;
 use whyslow_collect::{Error, EventChoice, Exit, Options, SamplerChoice, Scope};
 
+use super::continuous;
 use super::report::View;
 use crate::console::{self, Stream};
 use crate::failure::Failure;
@@ -37,7 +39,7 @@ pub struct Args {
     #[arg(short, long, group = "scope")]
     all_cpus: bool,
     /// Samples per second of CPU time, roughly
-    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=50_000))]
+    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 1000, default_value_if("every", ArgPredicate::IsPresent, continuous::FREQUENCY_HZ), value_parser = clap::value_parser!(u32).range(1..=50_000))]
     freq: u32,
     /// Sample these events instead of time, in perf's syntax: cycles,cache-misses or '{cycles,instructions}:u'
     #[arg(short, long = "event", value_name = "EVENTS")]
@@ -72,9 +74,14 @@ pub struct Args {
     /// How much longer lookahead's pauses may make the program take [default: 50 for a command, 5 with -p or --cgroup]
     #[arg(long, value_name = "off|PERCENT", value_parser = units::lookahead_percent)]
     lookahead: Option<f64>,
+    /// Say what this is a profile of, as in service=api or version=1.4. The label host is there by default
+    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = units::label)]
+    labels: Vec<(String, String)>,
     /// The program to run, and its arguments. With -p, --cgroup or -a, recording lasts while it runs
     #[arg(value_name = "CMD", trailing_var_arg = true, help_heading = "Arguments")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    continuous: continuous::Args,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -86,6 +93,9 @@ enum Sampler {
 }
 
 fn options(args: Args) -> Result<Options, Failure> {
+    let host = ("host".into(), whyslow_sys::procfs::host_name());
+    let service = args.cgroup.clone().map(|name| ("service".into(), name));
+    let labels = [host].into_iter().chain(service).chain(args.labels).collect();
     let scope = match args.cgroup {
         Some(name) => Scope::Cgroup(name),
         None if args.all_cpus => Scope::System,
@@ -129,8 +139,9 @@ fn options(args: Args) -> Result<Options, Failure> {
         }
         (Some(percent), _) => percent,
         (None, Scope::Command) => 50.0,
-        (None, Scope::Processes(_) | Scope::Cgroup(_)) => 5.0,
         (None, Scope::System) => 0.0,
+        (None, _) if args.continuous.every.is_some() => continuous::LOOKAHEAD_PERCENT,
+        (None, Scope::Processes(_) | Scope::Cgroup(_)) => 5.0,
     };
     Ok(Options {
         lookahead_percent,
@@ -143,12 +154,19 @@ fn options(args: Args) -> Result<Options, Failure> {
         sampler,
         debug_folders: args.debug_dir,
         events,
-        labels: Default::default(),
+        labels,
+        duty_share: None,
     })
 }
 
 /// Prints the report if there is a `view`.
 pub fn run(args: Args, view: Option<&View>) -> Result<ExitCode, Failure> {
+    if let Some(every_ns) = args.continuous.every {
+        return match view {
+            Some(_) => Err(Failure::usage("--every prints no report. Write `whyslow record --every …`")),
+            None => continuous::run(args.continuous.clone(), every_ns, options(args)?),
+        };
+    }
     let options = options(args)?;
     let launches = !options.command.is_empty();
     let (stream, own_failure) = if launches { (Stream::Err, OWN_FAILURE) } else { (Stream::Out, 1) };

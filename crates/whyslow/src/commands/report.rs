@@ -4,13 +4,16 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use whyslow_analysis::{self as analysis, Filter, Key, Selection, TraceKind, TreeKind};
+use whyslow_analysis::fleet::Dimension;
+use whyslow_analysis::{self as analysis, Filter, Selection, TraceKind, TreeKind};
 use whyslow_profile::Profile;
 use whyslow_render::{json, terminal};
 
+use super::merged;
 use crate::console::Stream;
 use crate::failure::Failure;
 use crate::input::{self, FilterArgs, SymbolArgs};
+use crate::many::{ManyArgs, Sources};
 use crate::units;
 
 const TABLE_ROWS: usize = 250;
@@ -21,9 +24,9 @@ const WAIT_ROWS: usize = 10;
 #[derive(clap::Args)]
 #[group(id = "report")]
 pub struct Args {
-    /// The profile or perf.data file, or - for standard input [default: whyslow.data]
-    #[arg(conflicts_with = "input")]
-    file: Option<PathBuf>,
+    /// A profile or perf.data file, or - for standard input. Several, or folders, are added up [default: whyslow.data]
+    #[arg(value_name = "FILE", conflicts_with = "input")]
+    files: Vec<PathBuf>,
     /// The profile, as perf takes it
     #[arg(short, long, value_name = "FILE")]
     input: Option<PathBuf>,
@@ -31,6 +34,8 @@ pub struct Args {
     view: View,
     #[command(flatten)]
     filter: FilterArgs,
+    #[command(flatten)]
+    many: ManyArgs,
     /// Only traced instructions of these kinds, which --mix lists
     #[arg(long = "kind", value_name = "KIND", value_delimiter = ',', requires = "traced")]
     kinds: Vec<String>,
@@ -50,7 +55,8 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Report")]
 pub struct View {
-    /// Group by any of process, thread, cpu, module, function, line, address
+    /// Group by any of process, thread, cpu, module, function, line, address; for many profiles also host, service, version,
+    /// label:NAME, cpu_model, day, hour, overhead
     #[arg(
         long,
         short_alias = 's',
@@ -59,7 +65,7 @@ pub struct View {
         value_delimiter = ',',
         group = "kind"
     )]
-    by: Vec<Key>,
+    by: Vec<Dimension>,
     /// Show the call tree
     #[arg(long, group = "kind")]
     tree: bool,
@@ -108,7 +114,12 @@ pub struct View {
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
-    let path = args.file.or(args.input).unwrap_or_else(input::default_path);
+    let mut paths = input::paths(args.files, args.input);
+    let sources = Sources { paths: &paths, many: &args.many, filter: &args.filter, symbols: &args.symbols };
+    if sources.are_many() || args.view.by.iter().any(|key| key.own().is_none()) {
+        return merged::report(&sources, args.view.of_many()).map(|()| ExitCode::SUCCESS);
+    }
+    let path = paths.remove(0);
     let profile = input::open(&path, &args.symbols)?;
     let filter = Filter {
         kinds: args.kinds,
@@ -124,6 +135,17 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
 }
 
 impl View {
+    fn tree_kind(&self) -> Option<TreeKind> {
+        let around =
+            self.callers.clone().map(TreeKind::Callers).or(self.callees.clone().map(TreeKind::Callees));
+        around.or(self.tree.then_some(TreeKind::Whole))
+    }
+
+    fn of_many(&self) -> merged::View<'_> {
+        let tree = self.tree_kind().map(|kind| (kind, self.percent_limit));
+        merged::View { keys: &self.by, tree, limit: self.limit, json: self.json }
+    }
+
     /// The view of the traces that was asked for, and its usual number of rows.
     fn trace_kind(&self) -> Option<(TraceKind, usize)> {
         let views = [
@@ -145,11 +167,11 @@ impl View {
     ) -> Result<(), Failure> {
         let selection = Selection::new(profile, filter);
         let overview = analysis::overview(&selection, self.inline);
-        let table = (!self.by.is_empty()).then(|| analysis::table(&selection, &self.by, self.inline));
-        let around =
-            self.callers.clone().map(TreeKind::Callers).or(self.callees.clone().map(TreeKind::Callees));
-        let kind = around.or(self.tree.then_some(TreeKind::Whole));
-        let tree = kind
+        let keys: Option<Vec<_>> = self.by.iter().map(Dimension::own).collect();
+        let keys = keys.ok_or_else(|| Failure::usage("that key of --by needs `whyslow report --by …`"))?;
+        let table = (!keys.is_empty()).then(|| analysis::table(&selection, &keys, self.inline));
+        let tree = self
+            .tree_kind()
             .map(|kind| analysis::tree(&selection, kind, self.percent_limit))
             .transpose()
             .map_err(Failure::new)?;

@@ -70,6 +70,7 @@ pub fn run(
         lookahead_percent: percent,
         debug_folders: Vec::new(),
         labels: Default::default(),
+        duty_share: None,
     };
     let mut hook = Hook { access, plan, totals: None };
     let recording = whyslow_collect::record(&options, &mut hook)?;
