@@ -3,10 +3,12 @@
 
 mod counters;
 mod perf_data;
+mod relabel;
 mod results;
 mod workshop;
 
 pub use counters::{CATALOGUED_CPUS, shared_data, sysfs};
 pub use perf_data::{MadeSample, PerfData};
+pub use relabel::relabelled;
 pub use results::{Recorded, Stack};
 pub use workshop::{Access, Guard, Workshop, is_root, skip, wait_until};

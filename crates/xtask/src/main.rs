@@ -5,8 +5,10 @@ mod accuracy;
 mod bench;
 mod compare;
 mod counts;
+mod diff;
 mod encodings;
 mod findings;
+mod fleet;
 mod guest;
 mod latencies;
 mod perf_data;
@@ -15,6 +17,7 @@ mod scoreboard;
 mod server;
 mod throughput;
 mod topdown;
+mod verdicts;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -35,6 +38,11 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   planted     a finding in a loaded server, with -p
   server      lookahead on a loaded server (needs Redis)
   bench       overhead, latency, size and memory beside perf (needs perf, python3, GNU time)
+  verdicts    false alarms and finds of `whyslow bench` under fitful load, beside hyperfine (needs hyperfine)
+  diff        `whyslow diff` on a doubled function, and on the matrix multiply
+  continuous  the cost of `record --every` (needs python3)
+  engines     the Parquet export's queries against `report DIR` (needs g++, Java, python3 with duckdb and pyspark)
+  fleet       the same on 1,000 profiles, and the cost of merging them (needs GNU time too)
   encodings   event encodings against perf's and libpfm4's (needs both, and the shared test data)
   guest       counting on an emulated PMU (needs qemu-system-arm, gcc-aarch64-linux-gnu, Rust for AArch64)
   guest-sh    runs a shell command in an emulated AArch64 guest: guest-sh COMMAND [TESTKIT_PROGRAM...]
@@ -98,6 +106,11 @@ fn main() -> ExitCode {
         Some("planted") => findings::server(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("server") => server::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("bench") => bench::run(&release_binary(), runs(11), &mut board),
+        Some("verdicts") => verdicts::run(&Workshop::new(release_binary()), runs(100), &mut board),
+        Some("diff") => diff::run(&Workshop::new(release_binary()), runs(5), &mut board),
+        Some("continuous") => fleet::continuous(&Workshop::new(release_binary()), runs(5), &mut board),
+        Some("engines") => fleet::engines(&Workshop::new(release_binary()), runs(120), &mut board),
+        Some("fleet") => fleet::merge(&Workshop::new(release_binary()), runs(1000), &mut board),
         Some("encodings") => encodings::run(&mut board),
         Some("guest") => guest::counting::run(&mut board),
         Some("guest-sh") if args.len() > 1 => {

@@ -30,7 +30,8 @@ impl Stalls {
             Self::from_shares(|node| Some(whole.share(node)), user_ns, false)
         };
         let counted = |counts: crate::Counts| {
-            let share = |node| if node == Node::Unexplained { Some(0.0) } else { counts.share(node.key()) };
+            let share =
+                |node: Node| if node == Node::Unexplained { Some(0.0) } else { counts.share(node.key()) };
             Self::from_shares(share, user_ns, true)
         };
         counted::counts(selection).and_then(counted).or_else(modelled).unwrap_or_default()

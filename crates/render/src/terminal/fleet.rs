@@ -108,7 +108,7 @@ fn functions(fleet: &Fleet, limit: usize, style: &Style) -> Vec<String> {
 fn groups(fleet: &Fleet, limit: usize, style: &Style) -> Vec<String> {
     let kind = |key: &Dimension| if key.own() == Some(Key::Function) { Kind::Function } else { Kind::Text };
     let keys = || fleet.keys.iter().map(|key| (key.name(), kind(key)));
-    let table = |titles: &[&str], figures: &dyn Fn(&GroupRow) -> Option<Vec<String>>| {
+    let table = |titles: &[&'static str], figures: &dyn Fn(&GroupRow) -> Option<Vec<String>>| {
         let mut grid = Grid::new(titles.iter().map(|title| (*title, Kind::Number)).chain(keys()));
         for (groups, row) in fleet.rows.iter().take(limit) {
             let Some(figures) = figures(row) else { continue };

@@ -4,9 +4,11 @@
 
 mod access;
 mod bad_input;
+mod bench;
 mod diff;
 mod events;
 mod exports;
+mod fleet;
 mod lookahead;
 mod perf_data;
 mod recording;
