@@ -50,7 +50,7 @@ impl Metric {
         Ok(Self {
             pattern: compile(pattern)?,
             token: compile(
-                r"([-−]?\.?\d+(?:[.,:'_’\x{a0}\x{202f}]\d+| \d{3}\b|[hm]\d+)*(?:[eE][-+]?\d+)?) ?([A-Za-zµμ]*)",
+                r"([-−]?(?:\d{1,3}(?: \d{3}\b)+|\.?\d+)(?:[.,:'_’\x{a0}\x{202f}]\d+|[hm]\d+)*(?:[eE][-+]?\d+)?) ?([A-Za-zµμ]*)",
             )?,
             number: compile(r"^-?(?:\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?(?:[eE][-+]?\d+)?$")?,
             colour: compile(r"\x1b\[[0-9;]*m")?,

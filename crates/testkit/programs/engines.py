@@ -34,9 +34,10 @@ def spark_engine(export: Path) -> Callable[[str], Rows]:
     from pyspark.sql import SparkSession
 
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_HOME": str(Path(pyspark.__file__).parent)}
-    os.environ["SPARK_WORKER_DIR"] = str(Path("spark-work").resolve())
+    # Three JVMs that live for a minute would spend most of it on optimizing.
+    os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
     builder = SparkSession.builder.master("local-cluster[2,1,1024]").config("spark.ui.enabled", "false")
-    spark = builder.config("spark.sql.shuffle.partitions", "4").getOrCreate()
+    spark = builder.config("spark.sql.shuffle.partitions", "2").getOrCreate()
     spark.conf.set("whyslow", str(export))
     # The driver is listed too.
     deadline = time.monotonic() + 180

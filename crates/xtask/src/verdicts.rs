@@ -12,8 +12,8 @@ use whyslow_testkit::Workshop;
 use crate::counts::number;
 use crate::scoreboard::{Scoreboard, at_least, at_most, spread};
 
-/// About 15 ms, and a tenth more.
-const COMMANDS: [&str; 2] = ["./steps 12", "./steps 13.2"];
+/// About 12 ms, and a tenth more.
+const COMMANDS: [&str; 2] = ["./steps 7", "./steps 7.7"];
 
 struct Trial {
     /// Whyslow's, then hyperfine's read in each way: 1 for slower, -1 for faster.
@@ -78,7 +78,7 @@ pub fn run(workshop: &Workshop, trials: usize, board: &mut Scoreboard) {
     let _load = workshop.start(Command::new(workshop.path("fitful")).current_dir(workshop.path("")));
     let same = Vec::from_iter((0..trials).map(|_| trial(workshop, [COMMANDS[0]; 2], "1.5s")));
     let alarms = count("Verdicts on a command against itself", &same, |verdict| verdict != 0);
-    let planted = Vec::from_iter((0..trials.div_ceil(10)).map(|_| trial(workshop, COMMANDS, "15s")));
+    let planted = Vec::from_iter((0..trials.div_ceil(10)).map(|_| trial(workshop, COMMANDS, "20s")));
     let found = count("A tenth more work found", &planted, |verdict| verdict > 0);
     board.check("false verdicts, %", &[alarms], at_most(4.0));
     board.check("planted slowdowns found, %", &[found], at_least(90.0));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Function, Run, Sample, StackId, ThreadId};
+use whyslow_profile::{Function, Run, StackId, ThreadId};
 
 use super::{Overhead, Stalls};
 use crate::{Error, Selection, stable_names};
@@ -155,8 +155,7 @@ fn name(selection: &Selection, function: &Function) -> Name {
 /// The time and the samples of each stack of each thread.
 fn sums(selection: &Selection) -> FxHashMap<(ThreadId, StackId, bool), (u64, u64)> {
     let mut sums = FxHashMap::<_, (u64, u64)>::default();
-    let counts = |sample: &&Sample| sample.weight_ns > 0 && !selection.is_idle(sample);
-    for sample in selection.samples.iter().filter(counts) {
+    for sample in selection.samples.iter().filter(|sample| !selection.is_idle(sample)) {
         let (cpu_ns, samples) = sums.entry((sample.thread, sample.stack, sample.truncated)).or_default();
         *cpu_ns += sample.weight_ns;
         *samples += u64::from(!sample.inferred);

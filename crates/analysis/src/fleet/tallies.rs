@@ -53,13 +53,15 @@ impl<K: Hash + Eq, V: Tally> Tallies<K, V> {
     }
 }
 
+#[cfg(test)]
+impl Tally for u64 {
+    fn weight_ns(&self) -> u64 {
+        *self
+    }
+}
+
 #[test]
 fn a_heavy_key_survives_a_flood_of_light_ones() {
-    impl Tally for u64 {
-        fn weight_ns(&self) -> u64 {
-            *self
-        }
-    }
     let mut tallies = Tallies::<u64, u64>::new(100 * ENTRY_BYTES);
     for key in 1..=10_000 {
         *tallies.of(key, 0) += 1 + key % 3;

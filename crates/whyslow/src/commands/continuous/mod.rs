@@ -70,9 +70,9 @@ pub fn run(args: Args, every_ns: u64, mut options: Options) -> Result<ExitCode, 
         return record_window(path, args.window_pid, options);
     }
     let pids = if let Scope::Processes(pids) = &options.scope { &pids[..] } else { &[] };
-    let process = |pid: &Pid| Ok((*pid, birth(*pid).ok_or(Failure::new(Error::NoSuchProcess(*pid)))?));
+    let process = |pid: &Pid| birth(*pid).map(|born| (*pid, born)).ok_or(Error::NoSuchProcess(*pid));
     let recorder = Recorder {
-        processes: pids.iter().map(process).collect::<Result<_, _>>()?,
+        processes: pids.iter().map(process).collect::<Result<_, _>>().map_err(Failure::new)?,
         shelf: Shelf::new(&options.output, &options.labels, args.keep),
         signals: Signals::watch().map_err(|error| Failure::new(Error::from(error)))?,
         options: &options,
