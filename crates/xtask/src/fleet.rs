@@ -1,19 +1,16 @@
-//! Many profiles: what recording and merging them costs, and whether DuckDB and Spark give the same answers.
+//! Many profiles: what merging them costs, and whether DuckDB and Spark give the same answers.
 
 use std::fs;
-use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use serde_json::{Value, json};
 use whyslow_profile::Run;
-use whyslow_sys::{Pid, procfs};
-use whyslow_testkit::{Access, Guard, Workshop, relabelled, wait_until};
+use whyslow_testkit::{Access, Workshop, relabelled};
 
 use crate::counts::number;
-use crate::scoreboard::{Scoreboard, at_most, spread};
+use crate::scoreboard::{Scoreboard, at_most};
 
 const WINDOW_S: f64 = 5.0;
-const PERIOD_S: f64 = 60.0;
 
 /// Fills `fleet` with copies of a few recordings of up to `seconds`, as if from many hosts over six days.
 fn make(workshop: &Workshop, count: usize, seconds: f64) {
@@ -140,50 +137,4 @@ pub fn merge(workshop: &Workshop, count: usize, board: &mut Scoreboard) {
     board.check(&format!("merging {count} profiles, s"), &[seconds], at_most(30.0));
     board.check("its memory, MB", &[megabytes], at_most(1000.0));
     compare_engines(workshop, board);
-}
-
-/// The recorder's CPU time for one window on `target`, in seconds.
-fn window_cost_s(workshop: &Workshop, target: &Guard) -> f64 {
-    workshop.shell("rm -rf shelf");
-    let args = format!("record --every {PERIOD_S} --duration {WINDOW_S} -p {} -o shelf", target.0.id());
-    let recorder = Guard(workshop.whyslow("", &args).stderr(Stdio::null()).spawn().expect("whyslow starts"));
-    let is_profile = |entry: fs::DirEntry| entry.path().extension().is_some_and(|own| own == "data");
-    let shelf = || fs::read_dir(workshop.path("shelf")).into_iter().flatten().flatten();
-    wait_until("a profile is written", || shelf().any(is_profile));
-    let stat = procfs::stat(recorder.0.id() as Pid).expect("our own child");
-    (stat.own.total_ns() + stat.children.total_ns()) as f64 / 1e9
-}
-
-/// Both parts are shares of one CPU over a period, so a machine with more CPUs than busy threads pays less.
-pub fn continuous(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
-    let python = crate::python(workshop);
-    workshop.build("gaps", "");
-    let start = |program: &str, args: &[&str]| {
-        let mut command = Command::new(program);
-        Guard(
-            command
-                .args(args)
-                .current_dir(workshop.path(""))
-                .stdout(Stdio::piped())
-                .spawn()
-                .expect("it starts"),
-        )
-    };
-    let lost_percent = |is_recorded: bool| {
-        let mut gaps = start(&workshop.path("gaps").to_string_lossy(), &[&WINDOW_S.to_string()]);
-        if is_recorded {
-            window_cost_s(workshop, &gaps);
-        }
-        let printed = std::io::read_to_string(gaps.0.stdout.take().expect("a pipe")).expect("its output");
-        printed.trim().parse::<f64>().expect("a number")
-    };
-    let (mut own, mut taken) = (Vec::new(), Vec::new());
-    for _ in 0..runs {
-        own.push(100.0 * window_cost_s(workshop, &start(&python, &["records.py", "1000000000"])) / PERIOD_S);
-        taken.push((lost_percent(true) - lost_percent(false)) * WINDOW_S / PERIOD_S);
-    }
-    println!("the recorder's own CPU time on CPython, % of one CPU: {}", spread(&own));
-    println!("time taken from a loop that watches the clock, %: {}", spread(&taken));
-    let both = Vec::from_iter(own.iter().zip(&taken).map(|(own, taken)| own + taken));
-    board.check("average cost, % of one CPU", &both, at_most(1.0));
 }

@@ -4,6 +4,7 @@
 mod accuracy;
 mod bench;
 mod compare;
+mod continuous;
 mod counts;
 mod diff;
 mod encodings;
@@ -40,7 +41,8 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   bench       overhead, latency, size and memory beside perf (needs perf, python3, GNU time)
   verdicts    false alarms and finds of `whyslow bench` under fitful load, beside hyperfine (needs hyperfine)
   diff        `whyslow diff` on a doubled function, and on the matrix multiply
-  continuous  the cost of `record --every` (needs python3)
+  continuous  the CPU time of `record --every`, a minute for each run (needs python3)
+  window      the time that it takes from a program
   engines     the Parquet export's queries against `report DIR` (needs g++, Java, python3 with duckdb and pyspark)
   fleet       the same on 1,000 profiles, and the cost of merging them (needs GNU time too)
   encodings   event encodings against perf's and libpfm4's (needs both, and the shared test data)
@@ -108,7 +110,8 @@ fn main() -> ExitCode {
         Some("bench") => bench::run(&release_binary(), runs(11), &mut board),
         Some("verdicts") => verdicts::run(&Workshop::new(release_binary()), runs(100), &mut board),
         Some("diff") => diff::run(&Workshop::new(release_binary()), runs(5), &mut board),
-        Some("continuous") => fleet::continuous(&Workshop::new(release_binary()), runs(5), &mut board),
+        Some("continuous") => continuous::own_time(&Workshop::new(release_binary()), runs(5), &mut board),
+        Some("window") => continuous::time_taken(&Workshop::new(release_binary()), runs(5), &mut board),
         Some("engines") => fleet::engines(&Workshop::new(release_binary()), runs(120), &mut board),
         Some("fleet") => fleet::merge(&Workshop::new(release_binary()), runs(1000), &mut board),
         Some("encodings") => encodings::run(&mut board),

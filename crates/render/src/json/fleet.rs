@@ -27,7 +27,7 @@ pub fn fleet(fleet: &Fleet, tree: Option<&Tree>, limit: usize) -> Json {
             .stalls
             .source()
             .is_none()
-            .then(|| "topdown is not measured: no profile has counters or lookahead's traces.".into()),
+            .then(|| "topdown is not measured: no profile has counters, or a trace that lookahead could time.".into()),
     );
     warnings
         .push("command, exit_code, threads, waits, instructions, findings and calls are not merged.".into());

@@ -3,12 +3,15 @@
 //! Each window is recorded by a process of its own. Between windows nothing holds memory, a mapped binary or a
 //! counter, and whatever goes wrong in one costs only that one.
 
+mod allowance;
 mod shelf;
 
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
+use allowance::Allowance;
 use shelf::Shelf;
 use whyslow_collect::{Error, Options, Scope};
 use whyslow_sys::signals::Signals;
@@ -20,8 +23,6 @@ use crate::failure::Failure;
 use crate::progress::Progress;
 use crate::{console, units};
 
-/// The share of the machine's CPU time that recording should stay under.
-const COST_LIMIT: f64 = 0.01;
 /// As in sysexits.h: a window failed for a reason that may pass.
 const TRY_AGAIN: u8 = 75;
 /// Defaults that cost less than those of a single recording.
@@ -45,12 +46,18 @@ pub struct Args {
     /// Those of the processes that are left
     #[arg(long, hide = true, requires = "window")]
     window_pid: Vec<Pid>,
+    /// Leave lookahead out of this window
+    #[arg(long, hide = true, requires = "window")]
+    window_plain: bool,
 }
 
 struct Recorder<'a> {
     options: &'a Options,
     every_ns: u64,
     shelf: Shelf,
+    allowance: Allowance,
+    /// It is on, and the user did not ask for it.
+    rations_lookahead: bool,
     signals: Signals,
     /// With the time at which each began, since an id is used again.
     processes: Vec<(Pid, u64)>,
@@ -60,13 +67,16 @@ struct Recorder<'a> {
     has_warned_of_cost: bool,
 }
 
-pub fn run(args: Args, every_ns: u64, mut options: Options) -> Result<ExitCode, Failure> {
+pub fn run(args: Args, every_ns: u64, chose_lookahead: bool, mut options: Options) -> Result<ExitCode, Failure> {
     let duration_ns = options.duration_ns.unwrap_or(every_ns);
     if duration_ns > every_ns {
         return Err(Failure::usage("--duration must fit in --every, as in --every 60s --duration 5s"));
     }
     options.duty_share = Some(duration_ns as f64 / every_ns as f64);
     if let Some(path) = args.window {
+        if args.window_plain {
+            options.lookahead_percent = 0.0;
+        }
         return record_window(path, args.window_pid, options);
     }
     let pids = if let Scope::Processes(pids) = &options.scope { &pids[..] } else { &[] };
@@ -75,6 +85,8 @@ pub fn run(args: Args, every_ns: u64, mut options: Options) -> Result<ExitCode, 
         processes: pids.iter().map(process).collect::<Result<_, _>>().map_err(Failure::new)?,
         shelf: Shelf::new(&options.output, &options.labels, args.keep),
         signals: Signals::watch().map_err(|error| Failure::new(Error::from(error)))?,
+        allowance: Allowance::new(every_ns, procfs::online_cpus().len()),
+        rations_lookahead: !chose_lookahead && options.lookahead_percent > 0.0,
         options: &options,
         every_ns,
         written: 0,
@@ -176,7 +188,9 @@ impl Recorder<'_> {
     fn take_window(&mut self, is_asked_to_end: &mut bool) -> Result<(), Failure> {
         let draft = self.shelf.begin(self.trouble.is_none())?;
         let cannot_start = |error: io::Error| Failure::new(Error::from(error)).with_status(TRY_AGAIN);
-        let (timed, said) = self.spawn(draft.path()).map_err(cannot_start)?;
+        let is_plain = self.rations_lookahead && !self.allowance.has_room_for_lookahead();
+        let (timed, said) = self.spawn(draft.path(), is_plain).map_err(cannot_start)?;
+        let excess = self.allowance.charge(timed.usage.total_ns());
         *is_asked_to_end = timed.end_request.is_some();
         let last_words =
             said.lines().last().unwrap_or_default().trim_start_matches("whyslow: ").trim_end_matches('.');
@@ -187,9 +201,10 @@ impl Recorder<'_> {
                 return Err(Failure::new(format!("signal {signal} ended a recording")).with_status(TRY_AGAIN));
             }
         }
-        let cost =
-            timed.usage.total_ns() as f64 / self.every_ns as f64 / procfs::online_cpus().len().max(1) as f64;
-        if cost > COST_LIMIT && !std::mem::replace(&mut self.has_warned_of_cost, true) {
+        // What goes on lookahead is made up for.
+        if let Some(cost) = excess.filter(|_| is_plain || !self.rations_lookahead)
+            && !std::mem::replace(&mut self.has_warned_of_cost, true)
+        {
             console::say(&format!(
                 "recording took {:.1}% of this machine's CPU time. Raise --every, or lower --duration or -F.",
                 cost * 100.0
@@ -200,12 +215,13 @@ impl Recorder<'_> {
 
     /// Runs our own command line again for one window. Also gives the little that it says, which a full disk could
     /// not hold.
-    fn spawn(&self, path: &std::path::Path) -> io::Result<(Timed, String)> {
+    fn spawn(&self, path: &Path, is_plain: bool) -> io::Result<(Timed, String)> {
         let (mut reader, writer) = io::pipe()?;
         let mut window = std::ffi::OsString::from("--window=");
         window.push(path);
         let mut command = Command::new(crate::OWN_PROGRAM);
-        command.arg("record").arg(window);
+        command.arg0("whyslow");
+        command.arg("record").arg(window).args(is_plain.then_some("--window-plain"));
         command.args(self.processes.iter().map(|(pid, _)| format!("--window-pid={pid}")));
         command.args(std::env::args_os().skip(2)).stdin(Stdio::null()).stdout(Stdio::null()).stderr(writer);
         let timed = timed::run(&mut command, &self.signals)?;
