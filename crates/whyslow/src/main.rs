@@ -6,6 +6,7 @@ mod commands;
 mod console;
 mod failure;
 mod input;
+mod manuals;
 mod many;
 mod output;
 mod progress;
@@ -35,6 +36,8 @@ struct Cli {
     record: record::Args,
     #[command(flatten)]
     view: report::View,
+    #[command(flatten)]
+    manuals: manuals::Args,
 }
 
 #[derive(Subcommand)]
@@ -94,7 +97,8 @@ fn given_options() -> Vec<(String, String)> {
 
 fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {
     match cli.subcommand {
-        None => record::run(cli.record, Some(&cli.view)),
+        None => manuals::run(cli.manuals, Cli::command)
+            .unwrap_or_else(|| record::run(cli.record, Some(&cli.view))),
         Some(Command::Record(args)) => record::run(args, None),
         Some(Command::Report(args)) => report::run(args),
         Some(Command::Annotate(args)) => annotate::run(args),

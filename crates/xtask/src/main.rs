@@ -6,6 +6,7 @@ mod bench;
 mod compare;
 mod continuous;
 mod counts;
+mod deb;
 mod diff;
 mod encodings;
 mod findings;
@@ -51,6 +52,7 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   perf-data   reading perf.data beside perf: shares, mispredicts and stacks (needs perf, python3)
   perf-speed  reading a million samples beside perf (needs perf, python3, GNU time)
   sampling    live sampling on cycles, in an emulated guest (needs QEMU and a cross compiler)
+  deb         a Debian package, in target/release (needs dpkg-dev)
   toolchains  the tests that need g++, clang, lld, Go, binutils and xz";
 
 fn root() -> PathBuf {
@@ -75,6 +77,7 @@ fn release_binary() -> PathBuf {
         serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>().flatten();
     messages
         .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .filter(|path| path.ends_with("whyslow"))
         .last()
         .expect("whyslow builds")
 }
@@ -108,6 +111,10 @@ fn main() -> ExitCode {
         Some("planted") => findings::server(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("server") => server::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("bench") => bench::run(&release_binary(), runs(11), &mut board),
+        Some("deb") => {
+            deb::build(&release_binary());
+            return ExitCode::SUCCESS;
+        }
         Some("verdicts") => verdicts::run(&Workshop::new(release_binary()), runs(100), &mut board),
         Some("diff") => diff::run(&Workshop::new(release_binary()), runs(5), &mut board),
         Some("continuous") => continuous::own_time(&Workshop::new(release_binary()), runs(5), &mut board),

@@ -7,6 +7,7 @@ mod bad_input;
 mod bench;
 mod diff;
 mod events;
+mod installing;
 mod exports;
 mod fleet;
 mod lookahead;
