@@ -14,7 +14,9 @@ const PERIOD_S: f64 = 60.0;
 
 fn start(workshop: &Workshop, program: &Path, args: &[&str]) -> Guard {
     let mut command = Command::new(program);
-    Guard(command.args(args).current_dir(workshop.path("")).stdout(Stdio::piped()).spawn().expect("it starts"))
+    Guard(
+        command.args(args).current_dir(workshop.path("")).stdout(Stdio::piped()).spawn().expect("it starts"),
+    )
 }
 
 /// The recorder's CPU time so far after each window, in seconds.
@@ -23,7 +25,8 @@ fn record(workshop: &Workshop, target: &Guard, windows: usize) -> Vec<f64> {
     let args = format!("record --every {PERIOD_S} --duration {WINDOW_S} -p {} -o shelf", target.0.id());
     let recorder = Guard(workshop.whyslow("", &args).stderr(Stdio::null()).spawn().expect("whyslow starts"));
     let is_profile = |entry: &fs::DirEntry| entry.path().extension().is_some_and(|own| own == "data");
-    let written = || fs::read_dir(workshop.path("shelf")).into_iter().flatten().flatten().filter(is_profile).count();
+    let written =
+        || fs::read_dir(workshop.path("shelf")).into_iter().flatten().flatten().filter(is_profile).count();
     let after = |count: usize| {
         wait_until("a profile is written", || written() >= count);
         let stat = procfs::stat(recorder.0.id() as Pid).expect("our own child");
@@ -38,7 +41,11 @@ pub fn own_time(workshop: &Workshop, periods: usize, board: &mut Scoreboard) {
     let sums_s = record(workshop, &target, periods);
     println!("CPU seconds so far, after each window: {sums_s:?}");
     let machine_s = periods as f64 * PERIOD_S * procfs::online_cpus().len() as f64;
-    board.check("the recorder's share of the machine, %", &[100.0 * sums_s[periods - 1] / machine_s], at_most(0.6));
+    board.check(
+        "the recorder's share of the machine, %",
+        &[100.0 * sums_s[periods - 1] / machine_s],
+        at_most(0.6),
+    );
 }
 
 /// In a first window, which always has lookahead.

@@ -16,6 +16,7 @@ bin/whyslow --completions bash > share/bash-completion/completions/whyslow
 bin/whyslow --completions zsh > share/zsh/vendor-completions/_whyslow
 bin/whyslow --completions fish > share/fish/vendor_completions.d/whyslow.fish
 install -Dm644 "$SOURCE/README.md" "$SOURCE/ARCHITECTURE.md" -t share/doc/whyslow
+install -Dm644 "$SOURCE/deploy/whyslow.service" -t lib/systemd/system
 cp -r "$SOURCE/docs" share/doc/whyslow
 cat "$SOURCE/LICENSE-MIT" "$SOURCE/LICENSE-APACHE" > share/doc/whyslow/copyright
 mkdir ../DEBIAN ../../debian

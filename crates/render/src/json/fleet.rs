@@ -22,13 +22,9 @@ pub fn fleet(fleet: &Fleet, tree: Option<&Tree>, limit: usize) -> Json {
         profiles[format!("{}s", key.name())] = values.iter().map(group).collect();
     }
     let mut warnings = fleet.warnings.clone();
-    warnings.extend(
-        whole
-            .stalls
-            .source()
-            .is_none()
-            .then(|| "topdown is not measured: no profile has counters, or a trace that lookahead could time.".into()),
-    );
+    warnings.extend(whole.stalls.source().is_none().then(|| {
+        "topdown is not measured: no profile has counters, or a trace that lookahead could time.".into()
+    }));
     warnings
         .push("command, exit_code, threads, waits, instructions, findings and calls are not merged.".into());
     let mut report = json!({

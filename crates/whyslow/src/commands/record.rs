@@ -164,7 +164,9 @@ pub fn run(args: Args, view: Option<&View>) -> Result<ExitCode, Failure> {
     if let Some(every_ns) = args.continuous.every {
         return match view {
             Some(_) => Err(Failure::usage("--every prints no report. Write `whyslow record --every …`")),
-            None => continuous::run(args.continuous.clone(), every_ns, args.lookahead.is_some(), options(args)?),
+            None => {
+                continuous::run(args.continuous.clone(), every_ns, args.lookahead.is_some(), options(args)?)
+            }
         };
     }
     let options = options(args)?;

@@ -67,7 +67,12 @@ struct Recorder<'a> {
     has_warned_of_cost: bool,
 }
 
-pub fn run(args: Args, every_ns: u64, chose_lookahead: bool, mut options: Options) -> Result<ExitCode, Failure> {
+pub fn run(
+    args: Args,
+    every_ns: u64,
+    chose_lookahead: bool,
+    mut options: Options,
+) -> Result<ExitCode, Failure> {
     let duration_ns = options.duration_ns.unwrap_or(every_ns);
     if duration_ns > every_ns {
         return Err(Failure::usage("--duration must fit in --every, as in --every 60s --duration 5s"));
