@@ -18,6 +18,8 @@ use crate::units;
 
 /// Each holds a whole profile.
 const MOST_READERS: usize = 8;
+/// For each reader, so that one large profile does not hold the others up.
+const WAITING_DIGESTS: usize = 4;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -101,7 +103,7 @@ impl Sources<'_> {
         let (mut progress, mut taken) = (Progress::new(false), 0);
         thread::scope(|scope| {
             let start = |first: usize| {
-                let (sender, receiver) = mpsc::sync_channel(1);
+                let (sender, receiver) = mpsc::sync_channel(WAITING_DIGESTS);
                 let mut own = found.iter().skip(first).step_by(readers);
                 scope.spawn(move || {
                     own.try_for_each(|file| sender.send(self.digest(&file.path)).map_err(drop))

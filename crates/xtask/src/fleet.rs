@@ -130,8 +130,6 @@ pub fn merge(workshop: &Workshop, count: usize, board: &mut Scoreboard) {
     };
     let [seconds, megabytes] = measure("report fleet");
     print!("{}", workshop.shell("head -4 printed"));
-    measure("report fleet --by host,function");
-    measure("report fleet --tree");
     measure("export fleet --format parquet -o tables");
     print!("{}", workshop.shell("du -sh fleet tables"));
     board.check(&format!("merging {count} profiles, s"), &[seconds], at_most(30.0));

@@ -12,7 +12,7 @@ use whyslow_testkit::Workshop;
 use crate::counts::number;
 use crate::scoreboard::{Scoreboard, at_least, at_most, spread};
 
-/// About 12 ms, and a tenth more.
+/// The second does a tenth more work. Each takes 10 to 15 ms.
 const COMMANDS: [&str; 2] = ["./steps 7", "./steps 7.7"];
 
 struct Trial {

@@ -27,7 +27,8 @@ impl Stalls {
     pub(super) fn new(selection: &Selection, user_ns: u64) -> Self {
         let modelled = || {
             // A trace that could not be timed is too short or too cold to speak for the whole profile.
-            let whole = Modelling::new(&Traces::new(selection)?).filter(Modelling::is_timed)?.whole();
+            let whole =
+                Modelling::of_time_alone(&Traces::new(selection)?).filter(Modelling::is_timed)?.whole();
             Self::from_shares(|node| Some(whole.share(node)), user_ns, false)
         };
         let counted = |counts: crate::Counts| {

@@ -32,7 +32,8 @@ pub(crate) struct Modelling<'t, 's, 'a> {
     traces: &'t Traces<'s, 'a>,
     pub machine: &'a Machine,
     bursts: Vec<ModelledBurst<'a>>,
-    hot: FxHashSet<FunctionId>,
+    /// For each location.
+    groups: Vec<Group>,
     /// By how much a group's own fit differs from that of the bursts that it ran in.
     corrections: FxHashMap<Group, f64>,
     /// The code at and just after each access that misses L2 or the TLB. Sorted and disjoint.
@@ -79,6 +80,14 @@ impl Seen {
 impl<'t, 's, 'a> Modelling<'t, 's, 'a> {
     /// `None` if no selected burst was modelled.
     pub fn new(traces: &'t Traces<'s, 'a>) -> Option<Self> {
+        let mut modelling = Self::of_time_alone(traces)?;
+        modelling.spots = modelling.pool_spots();
+        modelling.loops = modelling.pool_loops();
+        Some(modelling)
+    }
+
+    /// Without `spots` and `loops`, which are most of the work.
+    pub fn of_time_alone(traces: &'t Traces<'s, 'a>) -> Option<Self> {
         let profile = traces.selection.profile;
         let machine = profile.bursts.iter().find_map(|burst| burst.modelled.as_ref()?.machine.as_ref())?;
         let weight: f64 = traces.bursts.iter().map(|weighed| weighed.weight).sum();
@@ -102,11 +111,13 @@ impl<'t, 's, 'a> Modelling<'t, 's, 'a> {
         let bursts: Vec<_> = traces.bursts.iter().filter_map(modelled).collect();
         bursts.first()?;
         let times = traces.user_ns_by(|_, location| traces.function_at(location));
-        let hot = times
+        let hot: FxHashSet<_> = times
             .into_iter()
             .filter(|(_, ns)| *ns >= traces.user_ns * MIN_FUNCTION_SHARE)
             .map(|(id, _)| id)
             .collect();
+        let group = |location| Some(traces.function_at(location)).filter(|function| hot.contains(function));
+        let groups = (0..profile.locations.len() as LocationId).map(group).collect();
         let misses_far = |own: &&ModelledInstruction| {
             own.misses.is_some_and(|misses| misses.l3 + misses.dram + misses.page_walks > 0)
         };
@@ -122,7 +133,7 @@ impl<'t, 's, 'a> Modelling<'t, 's, 'a> {
             traces,
             machine,
             bursts,
-            hot,
+            groups,
             near_misses,
             corrections,
             everywhere,
@@ -131,13 +142,11 @@ impl<'t, 's, 'a> Modelling<'t, 's, 'a> {
             loops,
         };
         modelling.divide_groups();
-        modelling.spots = modelling.pool_spots();
-        modelling.loops = modelling.pool_loops();
         Some(modelling)
     }
 
     pub fn group_at(&self, location: LocationId) -> Group {
-        Some(self.traces.function_at(location)).filter(|function| self.hot.contains(function))
+        self.groups[location as usize]
     }
 
     pub fn is_timed(&self) -> bool {
