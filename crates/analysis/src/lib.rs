@@ -31,7 +31,7 @@ mod warnings;
 
 pub use annotate::{AnnotatedInstruction, Annotation, Listing, ModelledEvents, annotate};
 pub use call_tree::{CallNode, CallTree, Origin, TreeFunction};
-pub use counted::Counts;
+pub use counted::{CountedTree, Counts};
 pub use estimate::Estimate;
 pub use findings::{Finding, Findings, causes};
 pub use functions::{FunctionRow, HotLine};

@@ -60,10 +60,10 @@ fn magic(path: &Path) -> io::Result<Vec<u8>> {
     File::open(path)?.take(8).read_to_end(&mut magic).map(|_| magic)
 }
 
-/// `perf record --threads` writes one profile as a folder.
+/// With `--threads` or `--kcore`, perf writes one profile as a folder.
 fn is_folder_of_profiles(path: &Path) -> bool {
     let data = path.join("data");
-    path.is_dir() && !(data.is_file() && path.join("data.0").is_file())
+    path.is_dir() && !(data.is_file() && magic(&data).is_ok_and(|own| perf::is_perf_data(&own)))
 }
 
 /// Hidden files are left out, and links to folders are not followed.

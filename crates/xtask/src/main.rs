@@ -12,9 +12,9 @@ mod encodings;
 mod findings;
 mod fleet;
 mod guest;
+mod hardware;
 mod latencies;
 mod perf_data;
-mod sampling;
 mod scoreboard;
 mod server;
 mod throughput;
@@ -47,11 +47,12 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   engines     the Parquet export's queries against `report DIR` (needs g++, Java, python3 with duckdb and pyspark)
   fleet       the same on 1,000 profiles, and the cost of merging them (needs GNU time too)
   encodings   event encodings against perf's and libpfm4's (needs both, and the shared test data)
-  guest       counting on an emulated PMU (needs qemu-system-arm, gcc-aarch64-linux-gnu, Rust for AArch64)
+  guest       counting and sampling on an emulated PMU (needs qemu-system-arm, gcc-aarch64-linux-gnu, Rust for AArch64)
   guest-sh    runs a shell command in an emulated AArch64 guest: guest-sh COMMAND [TESTKIT_PROGRAM...]
   perf-data   reading perf.data beside perf: shares, mispredicts and stacks (needs perf, python3)
   perf-speed  reading a million samples beside perf (needs perf, python3, GNU time)
-  sampling    live sampling on cycles, in an emulated guest (needs QEMU and a cross compiler)
+  sampling    only the sampling checks of `guest`
+  hardware    counts and top-down beside perf, and findings from counters alone (needs perf and a real PMU)
   deb         a Debian package, in target/release (needs dpkg-dev)
   toolchains  the tests that need g++, clang, lld, Go, binutils and xz";
 
@@ -122,7 +123,11 @@ fn main() -> ExitCode {
         Some("engines") => fleet::engines(&Workshop::new(release_binary()), runs(120), &mut board),
         Some("fleet") => fleet::merge(&Workshop::new(release_binary()), runs(1000), &mut board),
         Some("encodings") => encodings::run(&mut board),
-        Some("guest") => guest::counting::run(&mut board),
+        Some("guest") => {
+            guest::counting::run(&mut board);
+            guest::sampling::run(&mut board);
+        }
+        Some("hardware") => hardware::run(&Workshop::new(release_binary()), runs(5), &mut board),
         Some("guest-sh") if args.len() > 1 => {
             guest::shell(&args[1], &args[2..]);
             return ExitCode::SUCCESS;
@@ -133,7 +138,7 @@ fn main() -> ExitCode {
             perf_data::stacks(&workshop, &mut board);
         }
         Some("perf-speed") => perf_data::speed(&release_binary(), runs(3), &mut board),
-        Some("sampling") => sampling::run(&mut board),
+        Some("sampling") => guest::sampling::run(&mut board),
         Some("toolchains") => {
             let status =
                 cargo().args(["test", "--package", "whyslow", "--test", "cli", "--", "--ignored"]).status();

@@ -31,7 +31,9 @@ pub fn analyse(text: &str, context: &Context) -> Result<Vec<Run>, Error> {
     if blocks.is_empty() {
         let why = "it holds no counts from `perf stat`. perf prints them on stderr, so save them with \
             `perf stat -o FILE`, and without --metric-only";
-        return Err(Error::BadFile { place: context.place.into(), why: why.into() });
+        let why =
+            skipped.first().map_or(why.into(), |first| format!("none of its counts can be read. {first}"));
+        return Err(Error::BadFile { place: context.place.into(), why });
     }
     let (readings, reading_of) = readings(&blocks, context)?;
     let mut vetters: BTreeMap<usize, Vetter> = BTreeMap::new();
@@ -48,6 +50,15 @@ pub fn analyse(text: &str, context: &Context) -> Result<Vec<Run>, Error> {
     }
     drop_foreign_metrics(&mut runs);
     runs[0].warnings.extend(skipped);
+    // In newer versions, plain `perf stat` prints the name of the group where its counts would be.
+    if text.contains("tma_retiring")
+        && text.contains("TopdownL1")
+        && !text.contains("topdown-retiring")
+        && runs.iter().all(|run| run.trees().is_empty())
+    {
+        let advice = "perf left out the counts behind its TopdownL1, so there is no tree here; `perf stat -M TopdownL1` prints them.";
+        runs[0].warnings.push(advice.into());
+    }
     Ok(runs)
 }
 

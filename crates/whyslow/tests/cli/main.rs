@@ -5,6 +5,7 @@
 mod access;
 mod bad_input;
 mod bench;
+mod counters;
 mod diff;
 mod events;
 mod exports;
