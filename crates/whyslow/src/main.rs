@@ -7,13 +7,16 @@ mod console;
 mod failure;
 mod input;
 mod manuals;
+mod many;
+mod output;
 mod progress;
 mod units;
 
 use std::process::ExitCode;
 
+use clap::parser::ValueSource;
 use clap::{CommandFactory, Parser, Subcommand};
-use commands::{annotate, calls, doctor, events, explain, record, report, stat};
+use commands::{annotate, calls, doctor, events, explain, export, record, report, stat};
 
 /// Says where a program's time goes, why, and what to change, down to the line.
 ///
@@ -47,6 +50,12 @@ enum Command {
     Annotate(annotate::Args),
     /// Teach a cause of slowness, with a before and an after
     Explain(explain::Args),
+    /// Time commands, and say whether one is really faster
+    Bench(Box<commands::bench::Args>),
+    /// Say what changed between two profiles, and why
+    Diff(commands::diff::Args),
+    /// Write a profile in another viewer's format
+    Export(export::Args),
     /// Count events, and work out ratios and the top-down tree
     Stat(Box<stat::Args>),
     /// Count and time every call, in an unmodified program
@@ -58,20 +67,22 @@ enum Command {
     Doctor(doctor::Args),
 }
 
-/// These never run a program of that name, so that a script keeps its meaning when they become commands.
-const RESERVED: [&str; 3] = ["bench", "diff", "export"];
+/// For starting whyslow again. It stays this very program when an upgrade replaces the file.
+const OWN_PROGRAM: &str = "/proc/self/exe";
 
 fn main() -> ExitCode {
-    let result = match std::env::args_os()
-        .nth(1)
-        .and_then(|first| RESERVED.into_iter().find(|name| first == *name))
-    {
-        Some(name) => Err(failure::Failure::usage(format!(
-            "this version has no `{name}` command. To profile a program called {name}, write `whyslow -- {name} …`"
-        ))),
-        None => run(Cli::parse()),
-    };
-    result.unwrap_or_else(failure::Failure::report)
+    run(Cli::parse()).unwrap_or_else(failure::Failure::report)
+}
+
+/// The id and the flag of each of the command's options that was typed.
+fn given_options() -> Vec<(String, String)> {
+    let (program, matches) = (Cli::command(), Cli::command().get_matches());
+    let Some((name, matches)) = matches.subcommand() else { return Vec::new() };
+    let options = program.find_subcommand(name).into_iter().flat_map(clap::Command::get_arguments);
+    options
+        .filter(|option| matches.value_source(option.get_id().as_str()) == Some(ValueSource::CommandLine))
+        .map(|option| (option.get_id().to_string(), option.get_long().unwrap_or_default().into()))
+        .collect()
 }
 
 fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {
@@ -82,6 +93,9 @@ fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {
         Some(Command::Report(args)) => report::run(args),
         Some(Command::Annotate(args)) => annotate::run(args),
         Some(Command::Explain(args)) => explain::run(&args),
+        Some(Command::Bench(args)) => commands::bench::run(*args),
+        Some(Command::Diff(args)) => commands::diff::run(args),
+        Some(Command::Export(args)) => export::run(args),
         Some(Command::Stat(args)) => stat::run(&args),
         Some(Command::Calls(args)) => calls::run(args),
         Some(Command::Events(command)) => events::run(&command),

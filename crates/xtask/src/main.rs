@@ -5,10 +5,13 @@ mod accuracy;
 mod bench;
 mod calls;
 mod compare;
+mod continuous;
 mod counts;
 mod deb;
+mod diff;
 mod encodings;
 mod findings;
+mod fleet;
 mod guest;
 mod hardware;
 mod latencies;
@@ -18,6 +21,7 @@ mod server;
 mod system;
 mod throughput;
 mod topdown;
+mod verdicts;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -41,6 +45,12 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   calls       call counts against Callgrind's (needs valgrind, g++, clang, libsqlite3-dev)
   calls-cost  only the part of `bench` that sets `whyslow calls` beside uftrace
   system      a program's three phases, and the cost of the monitor and of region markers
+  verdicts    false alarms and finds of `whyslow bench` under fitful load, beside hyperfine (needs hyperfine)
+  diff        `whyslow diff` on a doubled function, and on the matrix multiply
+  continuous  the CPU time of `record --every`, a minute for each run (needs python3)
+  window      the time that it takes from a program
+  engines     the Parquet export's queries against `report DIR` (needs g++, Java, python3 with duckdb and pyspark)
+  fleet       the same on 1,000 profiles, and the cost of merging them (needs GNU time too)
   encodings   event encodings against perf's and libpfm4's (needs both, and the shared test data)
   guest       counting and sampling on an emulated PMU (needs qemu-system-arm, gcc-aarch64-linux-gnu, Rust for AArch64)
   guest-sh    runs a shell command in an emulated AArch64 guest: guest-sh COMMAND [TESTKIT_PROGRAM...]
@@ -114,6 +124,12 @@ fn main() -> ExitCode {
             deb::build(&release_binary());
             return ExitCode::SUCCESS;
         }
+        Some("verdicts") => verdicts::run(&Workshop::new(release_binary()), runs(100), &mut board),
+        Some("diff") => diff::run(&Workshop::new(release_binary()), runs(5), &mut board),
+        Some("continuous") => continuous::own_time(&Workshop::new(release_binary()), runs(5), &mut board),
+        Some("window") => continuous::time_taken(&Workshop::new(release_binary()), runs(5), &mut board),
+        Some("engines") => fleet::engines(&Workshop::new(release_binary()), runs(120), &mut board),
+        Some("fleet") => fleet::merge(&Workshop::new(release_binary()), runs(1000), &mut board),
         Some("encodings") => encodings::run(&mut board),
         Some("guest") => {
             guest::counting::run(&mut board);

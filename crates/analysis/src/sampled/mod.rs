@@ -18,7 +18,7 @@ pub(crate) use annotation::by_instruction;
 pub use branch_records::{RecordedBlock, RecordedBranch, RecordedTotals};
 pub use contention::{ContendedLine, LineUser, Sharing};
 pub(crate) use contention::{line_of, samples_by_line, sharing};
-pub(crate) use counts::Columns;
+pub(crate) use counts::{Columns, scale_of};
 pub use counts::{EventCount, EventFigures, EventRatio, EventRow, Events};
 pub(crate) use memory::Seen;
 pub use memory::{LatencyBand, LevelShare, SampledAccess, SampledMemory, Service};

@@ -1,13 +1,19 @@
 //! The JSON that scripts read. Keys are added, and never renamed or dropped; `docs/json.md` lists them.
 
+mod bench;
 mod calls;
 mod counted;
+mod diff;
 mod events;
+mod fleet;
 mod sampled;
 pub(crate) mod system;
 mod topdown;
 mod traces;
 
+pub use bench::{bench, history};
+pub use diff::diff;
+pub use fleet::fleet;
 use serde_json::{Map, Value as Json, json};
 use whyslow_analysis::{
     Annotation, Finding, FunctionRow, Listing, Overview, Place, SourcePosition, Summary, Table, TableRow,
@@ -96,18 +102,7 @@ pub fn report(
         report["by"] = table.keys.iter().map(|key| key.name()).collect();
         report["rows"] = table.rows.iter().map(|row| table_row(table, row)).collect();
     }
-    if let Some(tree) = tree {
-        let key = match tree.kind {
-            TreeKind::Whole => "tree",
-            TreeKind::Callers(_) => "callers",
-            TreeKind::Callees(_) => "callees",
-        };
-        let nodes = tree.nodes.iter().map(|node| {
-            json!({"depth": node.depth, "name": node.name, "module": node.module, "inlined": node.inlined,
-                "recursive": node.recursive, "total_share": node.total_share, "self_share": node.self_share})
-        });
-        report[key] = nodes.collect();
-    }
+    tree.into_iter().for_each(|tree| add_tree(&mut report, tree));
     for (key, value) in view.into_iter().flat_map(traces::view) {
         report[key] = value;
     }
@@ -132,6 +127,19 @@ pub(crate) fn estimates(overview: &Overview, warnings: &mut Vec<String>) -> (Jso
     (report["instructions"].take(), report["topdown"].take())
 }
 
+fn add_tree(report: &mut Json, tree: &Tree) {
+    let key = match tree.kind {
+        TreeKind::Whole => "tree",
+        TreeKind::Callers(_) => "callers",
+        TreeKind::Callees(_) => "callees",
+    };
+    let nodes = tree.nodes.iter().map(|node| {
+        json!({"depth": node.depth, "name": node.name, "module": node.module, "inlined": node.inlined,
+                "recursive": node.recursive, "total_share": node.total_share, "self_share": node.self_share})
+    });
+    report[key] = nodes.collect();
+}
+
 fn run(summary: &Summary) -> Json {
     let (run, totals) = (summary.run, summary.totals);
     json!({
@@ -152,6 +160,7 @@ fn run(summary: &Summary) -> Json {
         },
         "complete": totals.finished,
         "started_unix_s": run.started_unix_s,
+        "labels": run.labels,
         "machine": {"cpu": run.cpu_model, "cpus": run.cpus, "kernel": run.kernel},
     })
 }

@@ -2,10 +2,13 @@
 
 mod amounts;
 mod annotation;
+mod bench;
 mod calls;
 mod counted;
+mod diff;
 mod events;
 mod findings;
+mod fleet;
 mod grid;
 mod lessons;
 mod names;
@@ -20,7 +23,10 @@ mod traces;
 mod views;
 
 pub use annotation::annotation;
+pub use bench::{bench, history};
 pub use calls::{call_pairs, calls, left_alone};
+pub use diff::{diff, diff_headline, diff_reasons};
+pub use fleet::fleet;
 pub use lessons::{causes, lesson};
 pub use overview::{all_findings, overview};
 pub use regions::regions;

@@ -4,9 +4,13 @@
 
 mod access;
 mod bad_input;
+mod bench;
 mod calls;
 mod counters;
+mod diff;
 mod events;
+mod exports;
+mod fleet;
 mod installing;
 mod lookahead;
 mod perf_data;
