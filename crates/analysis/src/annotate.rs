@@ -1,7 +1,7 @@
 //! One function's instructions, with their source lines, samples and loops.
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Arch, Code, FunctionId, Machine};
+use whyslow_profile::{Arch, Code, FunctionId};
 use whyslow_symbols::disassemble::{Instruction, disassemble};
 
 use crate::loops::{Loop, loops};
@@ -43,6 +43,8 @@ pub struct AnnotatedInstruction<'a> {
     pub text: String,
     /// The function that it calls or jumps to.
     pub target: Option<&'a str>,
+    /// The address that it calls or jumps to.
+    pub destination: Option<u64>,
     pub share: f64,
     pub position: Option<SourcePosition<'a>>,
     pub source: Option<&'a str>,
@@ -58,6 +60,8 @@ pub struct AnnotatedInstruction<'a> {
 /// What the model has one execution of an instruction do, on average.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ModelledEvents<'a> {
+    /// Those of the run that these averages are of. `None` if no burst could be timed.
+    pub executions: Option<f64>,
     pub mispredicts: f64,
     pub misses: MissCounts,
     /// The band in which most of its misses' latencies lie.
@@ -90,85 +94,132 @@ pub fn annotate<'a>(selection: &Selection<'a>, name: &str) -> Result<Annotation<
         .find(|host| pieces(*host).next().is_some())
         .ok_or_else(|| Error::NoCode(name.into()))?;
 
-    let (mut weights, mut samples) = (FxHashMap::<u64, u64>::default(), 0);
-    for sample in
-        selection.samples.iter().filter(|sample| selection.compiled(sample.stack).next() == Some(function))
-    {
-        let addresses = selection
-            .profile
-            .stack(sample.stack)
-            .take(1)
-            .map(|leaf| selection.profile.locations[leaf as usize].address);
-        addresses.for_each(|address| *weights.entry(address).or_default() += sample.weight_ns);
-        samples += 1;
-    }
-    let self_ns = weights.values().sum();
-    let mut pieces: Vec<_> = pieces(function).collect();
-    pieces.sort_by_key(|code| code.address);
-    let mut listings: Vec<_> = pieces
-        .iter()
-        .map(|code| {
-            listing(selection, code, |address| share(weights.get(&address).copied().unwrap_or(0), self_ns))
-        })
-        .collect();
-    add_line_shares(&mut listings);
     let traces = Traces::new(selection);
-    traces.iter().for_each(|traces| add_traces(&mut listings, traces, function));
-    let (events, mut sampled) = sampled::by_instruction(selection, function).unwrap_or_default();
-    for instruction in listings.iter_mut().flat_map(|listing| &mut listing.instructions) {
-        instruction.sampled = sampled.remove(&instruction.address).unwrap_or_default();
-    }
-
-    let modelling = traces.as_ref().and_then(Modelling::new);
-    let topdown = modelling.as_ref().and_then(|known| Some(known.divisions.get(&Some(function))?.breakdown));
-    let mut hot_loops = Vec::new();
-    if let Some((modelling, traces)) = modelling.as_ref().zip(traces.as_ref()) {
-        let spots = modelling.spots.iter().filter(|spot| spot.function == function);
-        let spots: FxHashMap<_, _> =
-            spots.map(|spot| (selection.profile.locations[spot.location as usize].address, spot)).collect();
-        for instruction in listings.iter_mut().flat_map(|listing| &mut listing.instructions) {
-            instruction.modelled = spots
-                .get(&instruction.address)
-                .map(|spot| modelled_events(spot, self_ns, modelling.machine, traces));
-        }
-        let own = modelling.loops.iter().filter(|found| traces.function_at(found.header) == function);
-        hot_loops.extend(own.map(|found| found.shown.clone()));
-    }
-
-    let own_name = &selection.function(function).name;
-    let mut notes = sampled::skid_notes(selection, function);
+    let mut annotation = Annotator::new(selection, traces.as_ref()).annotate(function);
     if wanted.binary_search(&function).is_err() {
-        notes.push(format!("{name} was inlined into {own_name}, which is shown."));
+        annotation.notes.push(format!("{name} was inlined into {}, which is shown.", annotation.name));
     }
     if let Some((other, _)) = hosts.iter().find(|(host, _)| *host != function) {
-        notes.push(format!(
+        annotation.notes.push(format!(
             "{} other functions match too, such as {}.",
             hosts.len() - 1,
             selection.function(*other).name
         ));
     }
-    let files =
-        pieces.iter().flat_map(|code| &code.spans).filter_map(|span| selection.own_frame(&span.frames)?.file);
-    if let Some(file) = files.into_iter().find(|file| selection.profile.edited_files.contains(file)) {
-        notes.push(format!(
-            "{} is newer than the binary, so its text may not match. Rebuild and record again.",
-            selection.profile.files[file as usize]
-        ));
+    Ok(annotation)
+}
+
+/// The hottest of the functions whose code was kept: at most `most_functions`, with about `most_bytes` of code.
+pub fn annotate_hottest<'a>(
+    selection: &Selection<'a>,
+    most_functions: usize,
+    most_bytes: usize,
+) -> Vec<Annotation<'a>> {
+    let traces = Traces::new(selection);
+    let annotator = Annotator::new(selection, traces.as_ref());
+    let mut sizes = FxHashMap::<FunctionId, usize>::default();
+    selection
+        .profile
+        .code
+        .iter()
+        .for_each(|code| *sizes.entry(code.function).or_default() += code.bytes.len());
+    let weights =
+        annotator.sampled.iter().map(|(function, (weights, _))| (*function, weights.values().sum()));
+    let kept = heaviest_first(weights)
+        .into_iter()
+        .filter_map(|(function, _)| Some((function, *sizes.get(&function)?)));
+    let mut used_bytes = 0;
+    let has_room = |(_, bytes): &(FunctionId, usize)| {
+        let before = used_bytes;
+        used_bytes += bytes;
+        before < most_bytes
+    };
+    kept.take(most_functions).take_while(has_room).map(|(function, _)| annotator.annotate(function)).collect()
+}
+
+/// What the annotations of all functions draw on.
+struct Annotator<'t, 's, 'a> {
+    selection: &'s Selection<'a>,
+    traces: Option<&'t Traces<'s, 'a>>,
+    modelling: Option<Modelling<'t, 's, 'a>>,
+    throughputs: FxHashMap<FunctionId, Throughput>,
+    /// Each function's weight by address, and its number of samples.
+    sampled: FxHashMap<FunctionId, (FxHashMap<u64, u64>, u64)>,
+}
+
+impl<'t, 's, 'a> Annotator<'t, 's, 'a> {
+    fn new(selection: &'s Selection<'a>, traces: Option<&'t Traces<'s, 'a>>) -> Self {
+        let mut sampled = FxHashMap::<_, (FxHashMap<u64, u64>, u64)>::default();
+        for sample in &selection.samples {
+            let Some(leaf) = selection.profile.stack(sample.stack).next() else { continue };
+            let (weights, samples) = sampled.entry(selection.function_at(leaf)).or_default();
+            *weights.entry(selection.profile.locations[leaf as usize].address).or_default() +=
+                sample.weight_ns;
+            *samples += 1;
+        }
+        let throughputs = traces.map(Traces::by_function).unwrap_or_default();
+        Self { selection, traces, modelling: traces.and_then(Modelling::new), throughputs, sampled }
     }
-    Ok(Annotation {
-        name: own_name,
-        module: selection.module_name(function),
-        self_share: share(self_ns, selection.total_ns),
-        samples,
-        listings,
-        throughput: traces.as_ref().and_then(|traces| traces.by_function().remove(&function)),
-        topdown,
-        hot_loops,
-        mix: traces.as_ref().map(|traces| traces.mix_of(Some(function), usize::MAX)),
-        lead: selection.lead,
-        events,
-        notes,
-    })
+
+    fn annotate(&self, function: FunctionId) -> Annotation<'a> {
+        let Self { selection, traces, ref modelling, .. } = *self;
+        let (weights, samples) = &self.sampled[&function];
+        let self_ns = weights.values().sum();
+        let mut pieces: Vec<_> =
+            selection.profile.code.iter().filter(|code| code.function == function).collect();
+        pieces.sort_by_key(|code| code.address);
+        let share_at = |address| share(weights.get(&address).copied().unwrap_or(0), self_ns);
+        let mut listings: Vec<_> = pieces.iter().map(|code| listing(selection, code, share_at)).collect();
+        add_line_shares(&mut listings);
+        traces.iter().for_each(|traces| add_traces(&mut listings, traces, function));
+        let (events, mut sampled) = sampled::by_instruction(selection, function).unwrap_or_default();
+        for instruction in listings.iter_mut().flat_map(|listing| &mut listing.instructions) {
+            instruction.sampled = sampled.remove(&instruction.address).unwrap_or_default();
+        }
+
+        let mut hot_loops = Vec::new();
+        if let Some((modelling, traces)) = modelling.as_ref().zip(traces) {
+            let spots = modelling.spots.iter().filter(|spot| spot.function == function);
+            let spots: FxHashMap<_, _> = spots
+                .map(|spot| (selection.profile.locations[spot.location as usize].address, spot))
+                .collect();
+            for instruction in listings.iter_mut().flat_map(|listing| &mut listing.instructions) {
+                instruction.modelled = spots
+                    .get(&instruction.address)
+                    .map(|spot| modelled_events(spot, self_ns, modelling, traces));
+            }
+            let own = modelling.loops.iter().filter(|found| traces.function_at(found.header) == function);
+            hot_loops.extend(own.map(|found| found.shown.clone()));
+        }
+
+        let mut notes = sampled::skid_notes(selection, function);
+        let files = pieces
+            .iter()
+            .flat_map(|code| &code.spans)
+            .filter_map(|span| selection.own_frame(&span.frames)?.file);
+        if let Some(file) = files.into_iter().find(|file| selection.profile.edited_files.contains(file)) {
+            notes.push(format!(
+                "{} is newer than the binary, so its text may not match. Rebuild and record again.",
+                selection.profile.files[file as usize]
+            ));
+        }
+        Annotation {
+            name: &selection.function(function).name,
+            module: selection.module_name(function),
+            self_share: share(self_ns, selection.total_ns),
+            samples: *samples,
+            listings,
+            throughput: self.throughputs.get(&function).copied(),
+            topdown: modelling
+                .as_ref()
+                .and_then(|known| Some(known.divisions.get(&Some(function))?.breakdown)),
+            hot_loops,
+            mix: traces.map(|traces| traces.mix_of(Some(function), usize::MAX)),
+            lead: selection.lead,
+            events,
+            notes,
+        }
+    }
 }
 
 fn listing<'a>(selection: &Selection<'a>, code: &'a Code, share_at: impl Fn(u64) -> f64) -> Listing<'a> {
@@ -192,6 +243,7 @@ fn listing<'a>(selection: &Selection<'a>, code: &'a Code, share_at: impl Fn(u64)
                 .iter()
                 .find(|label| Some(label.address) == flow.target())
                 .map(|label| label.name.as_str()),
+            destination: flow.target(),
             share,
             position: frame.and_then(|frame| selection.position(frame)),
             source: frame.and_then(|frame| selection.source_text(frame)),
@@ -231,16 +283,17 @@ fn add_traces<'a>(listings: &mut [Listing<'a>], traces: &Traces<'_, 'a>, functio
 fn modelled_events<'a>(
     spot: &Spot,
     function_ns: u64,
-    machine: &Machine,
+    modelling: &Modelling,
     traces: &Traces<'_, 'a>,
 ) -> ModelledEvents<'a> {
     let MissCounts { l2, l3, dram, .. } = spot.misses;
     let commonest = [l2, l3, dram]
         .into_iter()
-        .zip(machine.latency_cycles.iter().skip(1))
+        .zip(modelling.machine.latency_cycles.iter().skip(1))
         .max_by(|a, b| a.0.total_cmp(&b.0));
     let band = |cycles: f32| f64::from(cycles).log2().floor().exp2();
     ModelledEvents {
+        executions: modelling.is_timed().then_some(spot.executions),
         mispredicts: spot.mispredicts / spot.executions,
         misses: spot.misses.times(1.0 / spot.executions),
         latency_cycles: commonest

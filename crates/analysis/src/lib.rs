@@ -26,7 +26,7 @@ mod tree;
 mod waits;
 mod warnings;
 
-pub use annotate::{AnnotatedInstruction, Annotation, Listing, ModelledEvents, annotate};
+pub use annotate::{AnnotatedInstruction, Annotation, Listing, ModelledEvents, annotate, annotate_hottest};
 pub use call_tree::{CallNode, CallTree, Origin, TreeFunction};
 pub use counted::Counts;
 pub use estimate::Estimate;

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 pub mod export;
+pub mod html;
 pub mod json;
 mod lessons;
 pub mod stat;

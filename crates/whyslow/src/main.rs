@@ -7,6 +7,7 @@ mod console;
 mod failure;
 mod input;
 mod output;
+mod page;
 mod progress;
 mod units;
 

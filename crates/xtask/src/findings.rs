@@ -45,7 +45,7 @@ fn rows(path: &Path) -> Vec<Vec<String>> {
 }
 
 /// Builds a program as its own `// Build:` line says, and returns its marked lines.
-fn build(workshop: &Workshop, source: &Path) -> Vec<u64> {
+pub fn build(workshop: &Workshop, source: &Path) -> Vec<u64> {
     let text = fs::read_to_string(source).expect("a readable program");
     fs::write(workshop.path(source.file_name().unwrap_or_default()), &text).expect("a writable folder");
     workshop.shell(text.lines().find_map(|line| line.strip_prefix("// Build:")).expect("a build line"));

@@ -9,6 +9,7 @@ mod encodings;
 mod findings;
 mod guest;
 mod latencies;
+mod page;
 mod perf_data;
 mod sampling;
 mod scoreboard;
@@ -38,6 +39,8 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   encodings   event encodings against perf's and libpfm4's (needs both, and the shared test data)
   guest       counting on an emulated PMU (needs qemu-system-arm, gcc-aarch64-linux-gnu, Rust for AArch64)
   guest-sh    runs a shell command in an emulated AArch64 guest: guest-sh COMMAND [TESTKIT_PROGRAM...]
+  page        the HTML report in a browser, and the exports in their viewers (needs Chromium, Node.js, Go)
+  page-speed  the page of a million samples (needs Chromium, Node.js)
   perf-data   reading perf.data beside perf: shares, mispredicts and stacks (needs perf, python3)
   perf-speed  reading a million samples beside perf (needs perf, python3, GNU time)
   sampling    live sampling on cycles, in an emulated guest (needs QEMU and a cross compiler)
@@ -104,6 +107,8 @@ fn main() -> ExitCode {
             guest::shell(&args[1], &args[2..]);
             return ExitCode::SUCCESS;
         }
+        Some("page") => page::check(&Workshop::new(release_binary()), &mut board),
+        Some("page-speed") => page::speed(&Workshop::new(release_binary()), runs(5), &mut board),
         Some("perf-data") => {
             let workshop = Workshop::new(release_binary());
             perf_data::real_files(&workshop, &mut board);

@@ -13,6 +13,8 @@ use crate::store::Store;
 const MAX_FILE_BYTES: u64 = 32 << 20;
 const MAX_CACHED_BYTES: usize = 48 << 20;
 const MAX_LINE_CHARS: usize = 200;
+/// The comments, declarations and braces around a line have no code, and it is hard to read without them.
+const LINES_AROUND: u32 = 4;
 
 #[derive(Default)]
 pub(super) struct SourceText {
@@ -24,7 +26,9 @@ pub(super) struct SourceText {
 
 impl SourceText {
     pub fn keep(&mut self, file: FileId, path: &Path, line: u32, binary: &BinaryFile, store: &Store) {
-        if line == 0 || !self.kept.insert((file, line)) {
+        let around = line.saturating_sub(LINES_AROUND).max(1)..=line.saturating_add(LINES_AROUND);
+        let new: Vec<_> = around.filter(|near| line > 0 && self.kept.insert((file, *near))).collect();
+        if new.is_empty() {
             return;
         }
         if self.cached_bytes > MAX_CACHED_BYTES {
@@ -36,7 +40,7 @@ impl SourceText {
             self.cached_bytes += text.len();
             String::from_utf8_lossy(&text).lines().map(Box::from).collect()
         });
-        if let Some(text) = lines.get(line as usize - 1) {
+        for (line, text) in new.into_iter().filter_map(|line| Some((line, lines.get(line as usize - 1)?))) {
             let text = text.trim_end().chars().take(MAX_LINE_CHARS).collect();
             store.pending().facts.source.push(SourceLine { file, line, text });
         }

@@ -3,7 +3,7 @@
 mod counted;
 mod events;
 mod sampled;
-mod topdown;
+pub(crate) mod topdown;
 mod traces;
 
 use serde_json::{Map, Value as Json, json};

@@ -6,7 +6,7 @@ use whyslow_analysis::{Breakdown, FunctionTopDown, HotLoop, MissCounts, Modelled
 use super::seconds;
 use super::traces::at;
 
-pub(super) fn breakdown(breakdown: &Breakdown) -> Json {
+pub(crate) fn breakdown(breakdown: &Breakdown) -> Json {
     let mut fields =
         Json::Object(Node::all().map(|node| (node.key().to_owned(), json!(breakdown.share(node)))).collect());
     fields["source"] = "model".into();
@@ -30,7 +30,7 @@ pub(super) fn run(topdown: &TopDown) -> Json {
     fields
 }
 
-fn misses(misses: &MissCounts) -> Json {
+pub(crate) fn misses(misses: &MissCounts) -> Json {
     json!({"source": "model", "l1": misses.all(), "served_by_l2": misses.l2, "served_by_l3": misses.l3,
         "served_by_dram": misses.dram, "prefetched": misses.prefetched, "page_walks": misses.page_walks})
 }

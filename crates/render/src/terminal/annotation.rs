@@ -241,14 +241,17 @@ fn lines(
     lines
 }
 
-/// What the traces and the model say of a branch or an access.
-fn remarks(instruction: &AnnotatedInstruction) -> Vec<String> {
+/// What the processor's records or the traces say of a branch or an access.
+pub fn instruction_behaviour(instruction: &AnnotatedInstruction) -> Option<String> {
     let walks = instruction.accesses.iter().find(|access| access.stride != Some(0));
     let access = walks.map(|access| {
         format!("{} in {}", traces::pattern(access), access.data.first().map_or("?", |(name, _)| name))
     });
-    let traced = sampled::remark(&instruction.sampled)
-        .or(instruction.branch.as_ref().map(traces::behaviour))
-        .or(access);
+    sampled::remark(&instruction.sampled).or(instruction.branch.as_ref().map(traces::behaviour)).or(access)
+}
+
+/// That, and what the model says.
+fn remarks(instruction: &AnnotatedInstruction) -> Vec<String> {
+    let traced = instruction_behaviour(instruction);
     traced.into_iter().chain(instruction.modelled.iter().flat_map(topdown::remarks)).collect()
 }

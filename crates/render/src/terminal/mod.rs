@@ -16,6 +16,7 @@ mod traces;
 mod views;
 
 pub use annotation::annotation;
+pub(crate) use annotation::instruction_behaviour;
 pub use lessons::{causes, lesson};
 pub use overview::{all_findings, overview};
 pub use stat::StatView;

@@ -151,6 +151,7 @@ pub fn run(args: Args, view: Option<&View>) -> Result<ExitCode, Failure> {
     let options = options(args)?;
     let launches = !options.command.is_empty();
     let (stream, own_failure) = if launches { (Stream::Err, OWN_FAILURE) } else { (Stream::Out, 1) };
+    view.map_or(Ok(()), |view| view.page.check()).map_err(|failure| failure.with_status(own_failure))?;
     let failure = |error: Error| match error {
         Error::CommandNotFound(_) => Failure::new(error).with_status(NOT_FOUND),
         Error::NotExecutable(..) => Failure::new(error).with_status(NOT_EXECUTABLE),

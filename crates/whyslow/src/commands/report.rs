@@ -6,11 +6,12 @@ use std::process::ExitCode;
 
 use whyslow_analysis::{self as analysis, Filter, Key, Selection, TraceKind, TreeKind};
 use whyslow_profile::Profile;
-use whyslow_render::{json, terminal};
+use whyslow_render::{html, json, terminal};
 
 use crate::console::Stream;
 use crate::failure::Failure;
 use crate::input::{self, FilterArgs, SymbolArgs};
+use crate::page::PageArgs;
 use crate::units;
 
 const TABLE_ROWS: usize = 250;
@@ -105,9 +106,12 @@ pub struct View {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    pub page: PageArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
+    args.view.page.check()?;
     let path = args.file.or(args.input).unwrap_or_else(input::default_path);
     let profile = input::open(&path, &args.symbols)?;
     let filter = Filter {
@@ -136,6 +140,16 @@ impl View {
         views.into_iter().find(|(is_asked, ..)| *is_asked).map(|(_, kind, rows)| (kind, rows))
     }
 
+    fn is_other_view(&self) -> bool {
+        let is_tree = self.tree || self.callers.is_some() || self.callees.is_some();
+        is_tree
+            || self.waits
+            || self.findings
+            || self.topdown
+            || !self.by.is_empty()
+            || self.trace_kind().is_some()
+    }
+
     pub fn show(
         &self,
         profile: &Profile,
@@ -144,6 +158,13 @@ impl View {
         stream: Stream,
     ) -> Result<(), Failure> {
         let selection = Selection::new(profile, filter);
+        if self.page.is_wanted() {
+            self.page.write(&html::report(&selection, self.page.has_source()))?;
+            // The page stands in for the default report, and any other that was asked for is printed too.
+            if self.page.is_stdout() || !(self.json || self.is_other_view()) {
+                return Ok(());
+            }
+        }
         let overview = analysis::overview(&selection, self.inline);
         let table = (!self.by.is_empty()).then(|| analysis::table(&selection, &self.by, self.inline));
         let around =
@@ -194,5 +215,5 @@ fn hint(path: &Path) -> String {
     } else {
         format!(" (-i {})", path.display())
     };
-    format!("More: whyslow annotate FUNCTION; whyslow report --topdown, --tree, --waits, …{input}")
+    format!("More: whyslow annotate FUNCTION; whyslow report --open, --topdown, --tree, …{input}")
 }

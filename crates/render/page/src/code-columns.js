@@ -1,0 +1,112 @@
+// The figures that stand beside lines of source and instructions.
+
+import { h } from "./dom.js";
+import { amount, duration, measureName, percent, weighed } from "./format.js";
+import { byInstruction } from "./weights.js";
+import { meter } from "./widgets.js";
+
+/** @typedef {{title: string, about: string, width: string, values: ArrayLike<number>, cell(value: number): Child}} CodeColumn */
+
+const MOST_EVENTS = 3;
+
+/**
+ * The first is the function's share of `measure`. The others are left out where they have nothing to show.
+ * @param {Page} page
+ * @param {number} fn
+ * @param {Measure} measure
+ * @param {string} range
+ * @param {string} thread
+ */
+export function codeColumns(page, fn, measure, range, thread) {
+  const instructions = page.listing(fn)?.instructions ?? [];
+  const { weights, own, all } = byInstruction(page, measure, { range, thread }, fn);
+  /** @type {(title: string, about: string, values: ArrayLike<number>, text: (value: number) => string) => CodeColumn} */
+  const counts = (title, about, values, text) => ({
+    title,
+    about,
+    width: title.length > 9 ? "86px" : "68px",
+    values,
+    cell: (value) => h("span", "", text(value)),
+  });
+  const events = page.measures
+    .filter((other) => other !== measure && other.kind !== "waiting")
+    .slice(0, MOST_EVENTS)
+    .map((other) =>
+      counts(
+        measureName(other),
+        `${measureName(other)}, sampled`,
+        byInstruction(page, other, { range, thread }, fn).weights,
+        (value) => weighed(other, value),
+      ),
+    );
+  const modelled = (/** @type {(own: Instruction) => number | undefined} */ rate) =>
+    instructions.map((own) => ((rate(own) ?? 0) >= 0.005 ? (rate(own) ?? 0) * (own.modelledRuns ?? 0) : 0));
+  /** @type {CodeColumn} */
+  const share = {
+    title: measure.isTime ? "Time" : measure.name,
+    about: `Share of this function's own ${measureName(measure)}`,
+    width: "76px",
+    values: weights,
+    cell: (value) => meter(value / own),
+  };
+  const hasAny = (/** @type {CodeColumn} */ { values }) => Array.from(values).some((value) => value > 0);
+  const sampled = [share, ...events.filter(hasAny)];
+  const ofLines = [
+    counts(
+      "In calls",
+      "Share of all CPU time in what it calls, over the whole run",
+      instructions.map(({ called = 0 }) => (called >= 0.001 ? called : 0)),
+      (value) => percent(Math.min(1, value)),
+    ),
+    counts(
+      "Waiting",
+      "Waiting in what it calls, over the whole run",
+      instructions.map(({ waited = 0 }) => (waited >= 1e6 ? waited : 0)),
+      duration,
+    ),
+    counts(
+      "Misses",
+      "Misses of the L1 cache over the whole run, modelled",
+      modelled(({ misses }) => misses?.l1),
+      amount,
+    ),
+    counts(
+      "Mispredicts",
+      "Mispredicted branches over the whole run, modelled",
+      modelled(({ mispredicted }) => mispredicted),
+      amount,
+    ),
+  ];
+  const runs = counts(
+    "Runs",
+    "Executions over the whole run, estimated from traces",
+    instructions.map((own) => own.runs ?? 0),
+    amount,
+  );
+  return {
+    own,
+    all,
+    weights,
+    source: [...sampled, ...ofLines.filter(hasAny)],
+    assembly: [...sampled, ...[runs].filter(hasAny)],
+  };
+}
+
+/**
+ * @param {CodeColumn[]} columns
+ * @returns {[Child, string, string][]}
+ */
+export function codeHeadings(columns) {
+  return columns.map(({ title, about, width }) => [h("span", { title: about }, title), width, "number"]);
+}
+
+/**
+ * @param {CodeColumn[]} columns
+ * @param {number[]} instructions Those that the row stands for.
+ */
+export function codeCells(columns, instructions) {
+  return columns.map(({ values, cell }) => {
+    const sum = instructions.reduce((all, index) => all + values[index], 0);
+    return h("span", "number", sum > 0 && cell(sum));
+  });
+}

@@ -1,0 +1,157 @@
+// A finding: what is slow, the lines, the evidence, and the fix.
+
+import { h } from "./dom.js";
+import { capitalized, position, wholePercent } from "./format.js";
+import { highlighted } from "./highlight.js";
+import { link } from "./state.js";
+import { byInstruction } from "./weights.js";
+import { codeName, meter, towards } from "./widgets.js";
+
+const LINES_AROUND = 4;
+/** @type {Record<string, string>} */
+const SOURCES = {
+  model: "by the core model",
+  lookahead: "from traces",
+  counters: "from counters",
+  timer: "from samples",
+};
+
+/**
+ * @param {Page} page
+ * @param {Finding} finding
+ * @param {number} fn
+ */
+function excerpt(page, { file, line }, fn) {
+  const text = file ? page.sourceOf(file) : {};
+  if (!file || !line || !(line in text)) return null;
+  const listing = page.listing(fn);
+  const { weights, all } = byInstruction(page, page.measures[0], { range: "", thread: "" }, fn);
+  /** @type {Record<number, number>} */
+  const shares = {};
+  for (const [index, own] of listing?.instructions.entries() ?? []) {
+    if (!own.line || listing?.files[own.file ?? 0] !== file) continue;
+    shares[own.line] = (shares[own.line] ?? 0) + weights[index] / all + (own.called ?? 0);
+  }
+  const numbers = Array.from({ length: 2 * LINES_AROUND + 1 }, (_, index) => line - LINES_AROUND + index);
+  const known = numbers.filter((number) => number in text);
+  const indent = Math.min(
+    ...known.map((number) => text[number].search(/\S/)).filter((column) => column >= 0),
+  );
+  const rows = known.map((number) =>
+    h(
+      "div",
+      number === line ? "line blamed" : "line",
+      meter(shares[number] >= 0.001 ? Math.min(1, shares[number]) : 0),
+      h("span", "lineno", String(number)),
+      h("code", "", highlighted(text[number].slice(indent))),
+    ),
+  );
+  return h(
+    "figure",
+    "excerpt",
+    h("figcaption", { title: file }, position({ file, line })),
+    h("div", "scrolls", rows),
+  );
+}
+
+/** @param {string} text In the form of crates/render/lessons. */
+function lesson(text) {
+  const blocks = text
+    .split(/^# /m)
+    .slice(1)
+    .map((section) => {
+      const [title, ...lines] = section.trimEnd().split("\n");
+      const pieces = `${lines.join("\n")}\n`.split(/^((?: {4}.*\n+)+)/m).map((piece, index) => {
+        if (index % 2) {
+          const code = piece.trimEnd().split("\n");
+          return h(
+            "pre",
+            "",
+            code.map((line) => [highlighted(line.slice(4)), "\n"]),
+          );
+        }
+        const [prose, ...items] = piece.split(/^- /m);
+        return [
+          prose.trim() && h("p", "", prose),
+          items.length > 0 &&
+            h(
+              "ul",
+              "",
+              items.map((item) => h("li", "", item)),
+            ),
+        ];
+      });
+      return h("div", "", h("h4", "", title), pieces);
+    });
+  return h(
+    "details",
+    "lesson",
+    h("summary", "", "Learn about this cause, with a before and an after"),
+    h("div", "", blocks),
+  );
+}
+
+/** @param {Finding} finding */
+function gain({ speedup_if_fixed: speedup, speedup_is_bound: isBound }) {
+  return speedup ? `${isBound ? "at most" : "about"} ${speedup.toFixed(speedup < 10 ? 1 : 0)}× faster` : "";
+}
+
+/**
+ * @param {Page} page
+ * @param {Finding} finding
+ */
+export function findingCard(page, finding) {
+  const fn = page.find(finding.function);
+  const subject = finding.function ? codeName(finding.function, 48) : "The program";
+  const code = excerpt(page, finding, fn);
+  const whole = { range: "", thread: "", measure: "" };
+  const target = { ...towards(page, fn, finding), ...whole };
+  return h(
+    "article",
+    "card finding",
+    h(
+      "header",
+      "",
+      h("div", "cost", h("strong", "", wholePercent(finding.time_share)), h("span", "", "of the time")),
+      h(
+        "div",
+        "",
+        h(
+          "p",
+          "cause",
+          capitalized(finding.cause.replaceAll("-", " ")),
+          !code && finding.file && h("span", "where", position(finding)),
+        ),
+        h("h2", "", subject, ` ${finding.summary}`),
+      ),
+      fn >= 0 &&
+        link(target, "button primary", target.view === "source" ? "Show the code" : "Show its callers"),
+    ),
+    h(
+      "div",
+      code ? "parts with-code" : "parts",
+      code,
+      h(
+        "div",
+        "reasons",
+        h(
+          "div",
+          "fix",
+          h("h3", "", "Fix", gain(finding) && h("span", "tag", gain(finding))),
+          h("p", "", finding.advice),
+        ),
+        h(
+          "div",
+          "",
+          h("h3", "", "Evidence", h("span", "faint", SOURCES[finding.source] ?? `from ${finding.source}`)),
+          h(
+            "ul",
+            "",
+            finding.evidence.map((fact) => h("li", "", fact)),
+          ),
+        ),
+      ),
+    ),
+    finding.cause in page.lessons && lesson(page.lessons[finding.cause]),
+  );
+}

@@ -1,0 +1,145 @@
+// The flame graph with its controls.
+
+import { fill, h, remembered } from "./dom.js";
+import { byBottleneck, byModule } from "./flame-colours.js";
+import { flameGraph } from "./flame-graph.js";
+import { flameTree, lineage, matchedWeight } from "./flame-tree.js";
+import { measureName, percent, weighed } from "./format.js";
+import { go, link } from "./state.js";
+import { rangeStrip } from "./strip.js";
+import { topDownBar, topDownOf } from "./topdown.js";
+import { weightsOf } from "./weights.js";
+import {
+  codeName,
+  emptyState,
+  legend,
+  matching,
+  measureMenu,
+  menu,
+  searchBox,
+  toggle,
+  towards,
+} from "./widgets.js";
+
+/** @typedef {import("./flame-tree.js").Frame} Frame */
+
+/**
+ * @param {Page} page
+ * @returns {View}
+ */
+export function flameView(page) {
+  const { functions } = page;
+  /** @type {Weights} */
+  let weights;
+  const hasTopDown = [...page.figures.values()].some(topDownOf);
+  /** @type {[string, string][]} */
+  const colourings = [
+    ["", "Module"],
+    ["bottleneck", "Bottleneck"],
+  ];
+  const controls = [
+    measureMenu(page),
+    menu("Colour by", "colour", colourings.slice(0, hasTopDown ? 2 : 1)),
+    toggle("Invert", "Start from the functions that ran, and go down to their callers", "invert", {
+      zoom: "",
+    }),
+    toggle("Fold plumbing", "Hide iterator adapters, thread pools, executors and start-up code", "fold", {
+      zoom: "",
+    }),
+    searchBox(),
+  ];
+  const strip = rangeStrip(page);
+  const [found, key, empty] = [h("span", { class: "faint", role: "status" }), h("div"), h("div")];
+  const status = h("div", { class: "status", "aria-live": "polite" });
+
+  const nameOf = (/** @type {Frame} */ { fn }) =>
+    fn < 0 ? `All ${measureName(weights.measure).replace("W", "w")}` : functions.name[fn];
+  const figuresOf = (/** @type {Frame} */ frame) =>
+    `${weighed(weights.measure, frame.weight)} · ${percent(frame.weight / weights.sum)}`;
+  const originOf = (/** @type {Frame} */ { fn, host }) =>
+    [page.modules[functions.module[fn]], host !== fn && "inlined"].filter(Boolean).join(", ");
+
+  /** @param {Frame} frame */
+  function point(frame) {
+    const isCode = frame.host in page.listings;
+    fill(
+      status,
+      codeName(nameOf(frame), 70),
+      weights.sum > 0 && h("span", "faint", figuresOf(frame)),
+      isCode && link(towards(page, frame.host), "", "Source"),
+      frame.fn >= 0 &&
+        link(
+          { view: "functions", fn: String(frame.fn), search: "", inline: frame.fn === frame.host ? "" : "1" },
+          "",
+          "Callers",
+        ),
+      frame.fn >= 0
+        ? link({ zoom: "" }, "", "Zoom out")
+        : h("span", "faint", "Click to zoom, double-click for the source"),
+    );
+  }
+
+  const graph = flameGraph({
+    nameOf,
+    noteOf: (frame) => percent(frame.weight / weights.sum),
+    describe(frame) {
+      const topdown = topDownOf(page.figures.get(frame.host));
+      return [
+        h("code", "", nameOf(frame)),
+        h("strong", "", figuresOf(frame)),
+        h("span", "faint", originOf(frame)),
+        topdown && topDownBar(topdown),
+      ];
+    },
+    point,
+    zoom: (frame) =>
+      go({
+        zoom: lineage(frame)
+          .slice(1)
+          .map(({ fn }) => fn)
+          .join("."),
+      }),
+    open: ({ host }) => host >= 0 && go(towards(page, host)),
+  });
+  const treeOf = remembered(flameTree);
+  const matchesOf = remembered(matching);
+  const weightOfMatches = remembered(matchedWeight);
+  const colouringOf = remembered((/** @type {string} */ name) =>
+    (name === "bottleneck" && hasTopDown ? byBottleneck : byModule)(page),
+  );
+  return {
+    root: h(
+      "div",
+      "workspace",
+      h(
+        "div",
+        "toolbar",
+        controls.map(({ root }) => root),
+        found,
+      ),
+      strip.root,
+      h("div", "panel", empty, graph.root, h("footer", "", status, key)),
+    ),
+    update(state) {
+      for (const control of [...controls, strip]) control.update(state);
+      weights = weightsOf(page, state);
+      const tree = treeOf(page, weights, null, state.invert !== "", state.fold !== "");
+      const [focus, matches, colouring] = [
+        tree.follow(state.zoom),
+        matchesOf(page, state.search),
+        colouringOf(state.colour),
+      ];
+      fill(
+        found,
+        matches &&
+          weights.sum > 0 &&
+          `${percent(weightOfMatches(page.nodes, weights, matches) / weights.sum)} matches`,
+      );
+      fill(key, legend(colouring.legend));
+      fill(empty, !weights.sum && emptyState("No samples", "Nothing was recorded in this selection."));
+      graph.root.hidden = !weights.sum;
+      point(focus);
+      graph.show({ tree, focus, colouring, matches });
+    },
+  };
+}

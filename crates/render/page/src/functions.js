@@ -1,0 +1,226 @@
+// Every function in a table that sorts, with the chosen one beside it.
+
+import { button, fill, h, remembered } from "./dom.js";
+import { exact, margin, percent, position, weighed } from "./format.js";
+import { functionDetail } from "./function-detail.js";
+import { rowTable } from "./rows.js";
+import { amend, go } from "./state.js";
+import { rangeStrip } from "./strip.js";
+import { ipcOf, shareOf, TOP_DOWN_LEGEND, topDownBar, topDownOf } from "./topdown.js";
+import { byFunction, heaviest, weightsOf } from "./weights.js";
+import {
+  codeName,
+  emptyState,
+  legend,
+  matching,
+  measureMenu,
+  meter,
+  searchBox,
+  toggle,
+  towards,
+} from "./widgets.js";
+
+/**
+ * @typedef {object} Column
+ * @property {string} key
+ * @property {string} title
+ * @property {string} width
+ * @property {string} [kind] `number` to align it right.
+ * @property {(fn: number) => number | string | null | undefined} value Numbers sort down, texts up, and the unknown last.
+ * @property {(fn: number) => Child} cell
+ */
+
+/**
+ * @param {Page} page
+ * @param {Weights} weights
+ * @param {boolean} splitsInlined
+ * @returns {Column[]}
+ */
+function columnsOf(page, weights, splitsInlined) {
+  const { self, total } = byFunction(page, weights, splitsInlined);
+  const figures = (/** @type {number} */ fn) => (splitsInlined ? undefined : page.figures.get(fn));
+  const module = (/** @type {number} */ fn) => page.modules[page.functions.module[fn]];
+  /** @type {Column[]} */
+  const always = [
+    {
+      key: "self",
+      title: "Self",
+      width: "104px",
+      kind: "number",
+      value: (fn) => self[fn],
+      cell: (fn) => meter(self[fn] / weights.sum),
+    },
+    {
+      key: "amount",
+      title: weights.measure.isTime ? "Time" : "Count",
+      width: "80px",
+      kind: "number",
+      value: (fn) => self[fn],
+      cell: (fn) => self[fn] > 0 && h("span", "faint", weighed(weights.measure, self[fn])),
+    },
+    {
+      key: "total",
+      title: "Total",
+      width: "72px",
+      kind: "number",
+      value: (fn) => total[fn],
+      cell: (fn) => percent(total[fn] / weights.sum),
+    },
+    {
+      key: "name",
+      title: "Function",
+      width: "minmax(220px, 1fr)",
+      value: (fn) => page.functions.name[fn],
+      cell: (fn) => [
+        codeName(page.functions.name[fn]),
+        h("span", "where", position(figures(fn)?.hottest_line)),
+      ],
+    },
+    {
+      key: "module",
+      title: "Module",
+      width: "120px",
+      value: module,
+      cell: (fn) => h("span", { class: "faint", title: module(fn) }, module(fn)),
+    },
+  ];
+  /** @type {Column[]} */
+  const ifKnown = [
+    {
+      key: "ipc",
+      title: "IPC",
+      width: "56px",
+      kind: "number",
+      value: (fn) => ipcOf(figures(fn))?.value,
+      cell(fn) {
+        const ipc = ipcOf(figures(fn));
+        return ipc && h("span", { title: margin(ipc) }, ipc.value.toFixed(2));
+      },
+    },
+    {
+      key: "topdown",
+      title: "Top-down",
+      width: "150px",
+      value(fn) {
+        const topdown = topDownOf(figures(fn));
+        return topdown && 1 - (shareOf(topdown, "retiring") ?? 0);
+      },
+      cell(fn) {
+        const topdown = topDownOf(figures(fn));
+        return topdown && topDownBar(topdown);
+      },
+    },
+  ];
+  const known = [...page.figures.keys()];
+  return [...always, ...ifKnown.filter(({ value }) => known.some((fn) => typeof value(fn) === "number"))];
+}
+
+/**
+ * @param {Page} page
+ * @param {Weights} weights
+ * @param {boolean} splitsInlined
+ * @param {string} sort A column's key, after a dash for the reverse order.
+ * @param {string} search
+ */
+function arrange(page, weights, splitsInlined, sort, search) {
+  const columns = columnsOf(page, weights, splitsInlined);
+  const sorted = columns.find(({ key }) => key === sort.replace("-", "")) ?? columns[0];
+  const sign = sort.startsWith("-") ? -1 : 1;
+  const matches = matching(page, search);
+  const keyed = heaviest(byFunction(page, weights, splitsInlined).total)
+    .filter((fn) => !matches || matches[fn])
+    .map((fn) => ({ fn, value: sorted.value(fn) ?? null }));
+  keyed.sort(({ value: a }, { value: b }) => {
+    if (a === b || a === null || b === null) return Number(a === null) - Number(b === null);
+    return sign * (a < b === (typeof a === "string") ? -1 : 1);
+  });
+  return {
+    columns,
+    sorted,
+    isUp: sign > 0 === (typeof keyed[0]?.value === "string"),
+    order: keyed.map(({ fn }) => fn),
+  };
+}
+
+/**
+ * @param {Page} page
+ * @returns {View}
+ */
+export function functionsView(page) {
+  /** @type {number[]} */
+  let order = [];
+  const controls = [
+    measureMenu(page),
+    toggle("Inlined functions", "Give inlined functions rows of their own", "inline"),
+    searchBox(),
+  ];
+  const strip = rangeStrip(page);
+  const rows = rowTable({
+    label: "Functions",
+    height: 28,
+    choose: (index) => amend({ fn: String(order[index]) }),
+    open: (index) => go(towards(page, order[index])),
+  });
+  const [count, key, detail] = [
+    h("span", { class: "faint", role: "status" }),
+    h("div"),
+    h("aside", "panel detail"),
+  ];
+  const arranged = remembered(arrange);
+  let lastSort = "";
+  return {
+    root: h(
+      "div",
+      "workspace",
+      h(
+        "div",
+        "toolbar",
+        controls.map(({ root }) => root),
+      ),
+      strip.root,
+      h("div", "panes with-detail", h("div", "panel", rows.root, h("footer", "", count, key)), detail),
+    ),
+    update(state) {
+      for (const control of [...controls, strip]) control.update(state);
+      const weights = weightsOf(page, state);
+      const splitsInlined = state.inline !== "";
+      const { columns, sorted, isUp, ...rest } = arranged(
+        page,
+        weights,
+        splitsInlined,
+        state.sort,
+        state.search,
+      );
+      order = rest.order;
+      const chosen = Math.max(0, state.fn ? order.indexOf(Number(state.fn)) : 0);
+      const heading = (/** @type {Column} */ column) =>
+        button(
+          { class: column === sorted && (isUp ? "sorted up" : "sorted"), "data-focus": column.key },
+          () =>
+            amend({ sort: column === sorted && !state.sort.startsWith("-") ? `-${column.key}` : column.key }),
+          column.title,
+        );
+      rows.show({
+        columns: columns.map((column) => [heading(column), column.width, column.kind]),
+        count: order.length,
+        chosen,
+        reveal: lastSort === state.sort ? chosen : 0,
+        row: (index) =>
+          h(
+            "div",
+            "",
+            columns.map(({ kind, cell }) => h("span", kind ?? "", cell(order[index]))),
+          ),
+      });
+      lastSort = state.sort;
+      fill(count, `${exact(order.length)} function${order.length === 1 ? "" : "s"}`);
+      fill(key, columns.some((column) => column.key === "topdown") && legend(TOP_DOWN_LEGEND));
+      fill(
+        detail,
+        order.length
+          ? functionDetail(page, weights, order[chosen], splitsInlined)
+          : emptyState("No function", "Nothing matches in this selection."),
+      );
+    },
+  };
+}

@@ -1,0 +1,125 @@
+// The frame around the views: the title, the tabs, the selection and the theme.
+
+import { forgetColours } from "./canvas.js";
+import { button, fill, h, svg } from "./dom.js";
+import { flameView } from "./flame.js";
+import { functionsView } from "./functions.js";
+import { load } from "./load.js";
+import { memoryView } from "./memory.js";
+import { sourceView } from "./source.js";
+import { amend, currentState, go, indexIn, link, parseRange, watchState } from "./state.js";
+import { summaryView } from "./summary.js";
+import { timelineView } from "./timeline.js";
+import { emptyState } from "./widgets.js";
+
+/** @typedef {[key: string, title: string, build: (page: Page) => View]} Tab */
+
+/** @type {Tab[]} */
+const TABS = [
+  ["", "Summary", summaryView],
+  ["flame", "Flame graph", flameView],
+  ["functions", "Functions", functionsView],
+  ["source", "Source", sourceView],
+  ["timeline", "Timeline", timelineView],
+  ["memory", "Memory", memoryView],
+];
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+
+function themeButton() {
+  const icon = svg(
+    "svg",
+    { width: 16, height: 16, viewBox: "0 0 16 16", "aria-hidden": "true" },
+    svg("circle", { cx: 8, cy: 8, r: 6.5, fill: "none", stroke: "currentColor", "stroke-width": 1.5 }),
+    svg("path", { d: "M8 1.5a6.5 6.5 0 0 1 0 13z", fill: "currentColor" }),
+  );
+  const label = "Switch between light and dark";
+  const swap = () => amend({ theme: document.documentElement.dataset.theme === "dark" ? "light" : "dark" });
+  return button({ class: "icon", title: label, "aria-label": label }, swap, icon);
+}
+
+/**
+ * @param {Page} page
+ * @param {State} state
+ */
+function selectionChips(page, { range, thread }) {
+  /** @type {(text: string, changes: Partial<State>) => Child} */
+  const chip = (text, changes) =>
+    button({ class: "selection", "aria-label": `Clear the selection of ${text}` }, () => go(changes), text);
+  return [
+    range && chip(`${range.replace("-", " – ")} s`, { range: "" }),
+    thread &&
+      chip(`${page.threads[Number(thread)].name} (${page.threads[Number(thread)].tid})`, { thread: "" }),
+  ];
+}
+
+/**
+ * @param {KeyboardEvent} event
+ * @param {Tab[]} tabs
+ */
+function shortcut(event, tabs) {
+  const isTyping = event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
+  if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+  const search = document.querySelector("input");
+  const tab = tabs[Number(event.key) - 1];
+  if (tab) go({ view: tab[0] });
+  else if (event.key === "/" && search) search.focus();
+  else return;
+  event.preventDefault();
+}
+
+/** @param {Page} page */
+function start(page) {
+  const tabs = TABS;
+  const links = tabs.map(([view, title]) => link({ view }, "", title));
+  const [selection, main] = [h("div", "selections"), h("main", { tabindex: -1 })];
+  /** @type {Map<Tab, View>} */
+  const views = new Map();
+  document.title = `${page.title} · whyslow`;
+  fill(
+    document.body,
+    h(
+      "header",
+      "top",
+      h("span", "brand", "why", h("b", "", "slow")),
+      h("h1", { title: page.title }, page.title),
+      h("nav", { "aria-label": "Views" }, links),
+      selection,
+      themeButton(),
+    ),
+    main,
+  );
+
+  /** @param {State} given */
+  function show(given) {
+    const state = {
+      ...given,
+      range: parseRange(given.range) ? given.range : "",
+      thread: String(indexIn(given.thread, page.threads.length)).replace("-1", ""),
+    };
+    const theme =
+      ["light", "dark"].find((name) => name === state.theme) ?? (prefersDark.matches ? "dark" : "light");
+    if (document.documentElement.dataset.theme !== theme) forgetColours();
+    document.documentElement.dataset.theme = theme;
+    const tab = tabs.find(([key]) => key === state.view) ?? tabs[0];
+    for (const [index, own] of links.entries()) own.ariaCurrent = tabs[index] === tab ? "page" : null;
+    fill(selection, selectionChips(page, state));
+    const view = views.get(tab) ?? tab[2](page);
+    views.set(tab, view);
+    const hadFocus = main.contains(document.activeElement);
+    if (main.firstChild !== view.root) {
+      fill(main, view.root);
+      main.scrollTop = 0;
+    }
+    view.update(state);
+    if (hadFocus && !main.contains(document.activeElement)) main.focus({ preventScroll: true });
+  }
+
+  addEventListener("keydown", (event) => shortcut(event, tabs));
+  prefersDark.addEventListener("change", () => show(currentState()));
+  watchState(show);
+}
+
+load(document.getElementById("profile")?.textContent ?? "").then(start, (error) => {
+  const advice = "The file may have been cut short, or this browser may be older than 2024.";
+  fill(document.body, emptyState("This report cannot be opened", `${advice} (${error})`));
+});

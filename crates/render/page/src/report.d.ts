@@ -1,0 +1,131 @@
+// The parts of `whyslow report --json` that the page reads. docs/json.md describes them.
+
+interface Estimate {
+  value: number;
+  low: number | null;
+  high: number | null;
+  source?: string;
+}
+
+interface Place {
+  function: string | null;
+  file: string | null;
+  line: number | null;
+}
+
+interface Site extends Place {
+  module: string;
+  address: string;
+}
+
+/** Each node's share is under its key. */
+interface TopDown {
+  source: string;
+  user_s?: number;
+  bottleneck?: string[];
+  [node: string]: unknown;
+}
+
+interface RunTopDown extends TopDown {
+  core: { name: string; checked: boolean; latency_cycles: number[] } | null;
+  modelled_over_measured?: number | null;
+  timeline: { start_s: number; topdown: TopDown }[] | null;
+}
+
+interface Finding extends Place {
+  cause: string;
+  time_share: number;
+  speedup_if_fixed: number | null;
+  speedup_is_bound: boolean;
+  source: string;
+  summary: string;
+  evidence: string[];
+  advice: string;
+}
+
+interface Misses {
+  l1: number;
+  served_by_l2: number;
+  served_by_l3: number;
+  served_by_dram: number;
+  prefetched: number;
+  page_walks: number;
+}
+
+interface FunctionFigures {
+  name: string;
+  module: string;
+  hottest_line: { file: string; line: number } | null;
+  instructions: Estimate | null;
+  ipc: Estimate | null;
+  topdown: TopDown | null;
+  sampled_topdown?: TopDown;
+  ratios?: Record<string, Estimate | null>;
+  misses: Misses | null;
+  mispredicts: number | null;
+}
+
+interface Service {
+  samples: number;
+  mean_latency_cycles: number | null;
+  levels: { level: string; remote: boolean; share: number }[];
+  tlb_misses: number | null;
+}
+
+interface Access extends Site {
+  opcode: string | null;
+  kind: string | null;
+  size: number | null;
+  count: Estimate | null;
+  pattern: string | null;
+  stride: number | null;
+  min_footprint_bytes: number | null;
+  line_use: Estimate | null;
+  data: { name: string }[];
+  /** These two are of sampled accesses. */
+  share?: number;
+  served?: Service;
+}
+
+interface SharedLine {
+  address: string;
+  data: string;
+  contended_samples: number;
+  threads: number;
+  mean_latency_cycles: number | null;
+  sharing: "true" | "false" | null;
+  users: (Site & { offset: number; kind: string | null; samples: number; threads: number })[];
+}
+
+interface RunReport {
+  run: {
+    command: string[];
+    target: string;
+    exit_code: number | null;
+    wall_s: number;
+    paused_s: number;
+    user_s: number | null;
+    system_s: number | null;
+    waiting_s: number | null;
+    cores_used: number | null;
+    started_unix_s: number | null;
+    machine: { cpu: string; cpus: number; kernel: string };
+  };
+  samples: { total: number; lost: number; sampler: string; period_s: number | null; selected_share: number };
+  functions: FunctionFigures[];
+  kernel: { entry: string; caller: Place | null; share: number }[];
+  waits: { reason: string; seconds: number; caller: Place | null }[] | null;
+  instructions: Estimate | null;
+  ipc: Estimate | null;
+  clock_hz: Estimate | null;
+  lookahead: { bursts: number; timed: number; traced_instructions: number } | null;
+  events?: { name: string; count: number; samples: number }[];
+  topdown: RunTopDown | null;
+  findings: Finding[] | null;
+  verdict: string | null;
+  warnings: string[];
+  memory?: Access[];
+  served?: Service;
+  latency_bands?: { least_cycles: number; below_cycles: number | null; samples: number }[];
+  contended_lines?: SharedLine[];
+}

@@ -1,0 +1,141 @@
+// The top-down tree as a picture: each node's bar lies under its parent's, and opens to show its children.
+
+import { button, h } from "./dom.js";
+import { duration, wholePercent } from "./format.js";
+import { amend, link, parseRange } from "./state.js";
+import { childrenOf, NODES, shareOf, topDownOf } from "./topdown.js";
+import { card, codeName, patch, towards } from "./widgets.js";
+
+const SHOWN_FUNCTIONS = 4;
+
+/** @param {string} key */
+function pathTo(key) {
+  const path = [];
+  for (
+    let node = NODES.find((own) => own.key === key);
+    node;
+    node = NODES.find((own) => own.key === node?.parent)
+  ) {
+    path.push(node.key);
+  }
+  return path;
+}
+
+/**
+ * The slices of the run, each with its start and end in nanoseconds.
+ * @param {Page} page
+ */
+export function slicesOf(page) {
+  const slices = page.report.topdown?.timeline ?? [];
+  const length =
+    Math.min(...slices.slice(1).map((slice, index) => slice.start_s - slices[index].start_s)) * 1e9;
+  return slices.map(({ start_s, topdown }) => {
+    return { start: start_s * 1e9, end: Math.min(page.durationNs, start_s * 1e9 + length), topdown };
+  });
+}
+
+/**
+ * The slices that a range touches, weighted by their time in it.
+ * @param {Page} page
+ * @param {[number, number]} range
+ */
+function within(page, [from, to]) {
+  /** @type {TopDown} */
+  const sum = { source: "model" };
+  const parts = slicesOf(page).map(({ start, end, topdown }) => {
+    const inside = Math.max(0, Math.min(to, end) - Math.max(from, start)) / (end - start);
+    return { topdown, seconds: inside * (topdown.user_s ?? 0) || 0 };
+  });
+  const seconds = parts.reduce((all, part) => all + part.seconds, 0);
+  for (const { key } of NODES.filter((node) => parts.some((part) => node.key in part.topdown))) {
+    sum[key] =
+      parts.reduce((all, part) => all + part.seconds * (shareOf(part.topdown, key) ?? 0), 0) / seconds;
+  }
+  return seconds > 0 ? sum : null;
+}
+
+/**
+ * @param {Page} page
+ * @param {import("./topdown.js").TopDownNode} node
+ * @param {number} share
+ */
+function explanation(page, node, share) {
+  const timeIn = (/** @type {TopDown | null} */ own) =>
+    (own?.user_s ?? 0) * (own ? (shareOf(own, node.key) ?? 0) : 0);
+  const functions = [...page.figures]
+    .map(([fn, figures]) => ({ fn, figures, seconds: timeIn(topDownOf(figures)) }))
+    .filter(({ fn, seconds }) => fn >= 0 && seconds >= 0.001)
+    .sort((a, b) => b.seconds - a.seconds)
+    .slice(0, SHOWN_FUNCTIONS)
+    .map(({ fn, figures, seconds }) =>
+      h(
+        "li",
+        "",
+        link(towards(page, fn), "", codeName(figures.name, 32)),
+        h("span", "faint", duration(seconds * 1e9)),
+      ),
+    );
+  return h(
+    "aside",
+    { class: "explanation", "aria-live": "polite" },
+    h("h3", "", patch(node.tone), `${node.name}: ${wholePercent(share)}`),
+    h("p", "", node.help),
+    functions.length > 0 && [h("h4", "", "Most of it is in"), h("ul", "pairs", functions)],
+  );
+}
+
+/**
+ * @param {Page} page
+ * @param {State} state
+ */
+export function topDownCard(page, state) {
+  const whole = page.report.topdown;
+  if (!whole) return null;
+  const range = parseRange(state.range);
+  const inRange = range && within(page, range);
+  const topdown = inRange || whole;
+  const bottleneck = topdown.bottleneck?.at(-1);
+  const largest = childrenOf(topdown, "").sort((a, b) => Number(topdown[b.key]) - Number(topdown[a.key]))[0];
+  const wanted = state.node.replace("-", "");
+  const chosen = NODES.find(({ key }) => key === wanted && shareOf(topdown, key) !== null);
+  const current = chosen ?? NODES.find(({ key }) => key === bottleneck) ?? largest;
+  if (!current) return null;
+  // A dash marks a node that is chosen and closed.
+  const open = pathTo(current.key).slice(state.node.startsWith("-") ? 1 : 0);
+
+  /** @type {(parent: string, depth: number, offset: number) => HTMLElement[]} */
+  const rows = (parent, depth, offset) =>
+    childrenOf(topdown, parent).flatMap((node) => {
+      const share = shareOf(topdown, node.key) ?? 0;
+      const start = offset;
+      offset += share;
+      const hasChildren = childrenOf(topdown, node.key).length > 0;
+      const isOpen = hasChildren && open.includes(node.key);
+      const row = button(
+        {
+          class: `node${share < 0.005 ? " slight" : ""}`,
+          style: `--depth: ${depth}`,
+          "data-focus": node.key,
+          "aria-expanded": hasChildren && String(isOpen),
+          "aria-current": node === current && "true",
+        },
+        () => amend({ node: isOpen ? `-${node.key}` : node.key }),
+        h("span", "label", node.name, node.key === bottleneck && h("span", "tag", "bottleneck")),
+        h("span", "number", wholePercent(share)),
+        h("span", "lane", patch(node.tone, `left: ${start * 100}%; width: ${share * 100}%`)),
+        h("span", "faint meaning", node.meaning),
+      );
+      return [row, ...(isOpen ? rows(node.key, depth + 1, start) : [])];
+    });
+  const source = topdown.source === "counters" ? "measured by counters" : "modelled";
+  return card(
+    "What limits the core",
+    `Shares of user time${inRange ? " in the selected range" : ""}, ${source}`,
+    h(
+      "div",
+      "topdown",
+      h("div", "tree", rows("", 0, 0)),
+      explanation(page, current, shareOf(topdown, current.key) ?? 0),
+    ),
+  );
+}

@@ -1,0 +1,278 @@
+// Uses the page as a person would, and holds what it shows against `whyslow report --json`.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { after, test } from "node:test";
+import { gunzipSync } from "node:zlib";
+import { kept, launch, open, reportOf, WHYSLOW } from "./browser.js";
+
+/** @typedef {import("playwright-core").Page} Tab */
+
+const EXAMPLES = ["memory-latency", "branch-mispredict", "lock-wait"];
+const browser = await launch();
+after(() => browser.close());
+
+/**
+ * @param {string} name
+ * @param {string} fragment
+ * @param {(page: Tab) => Promise<void>} use
+ * @param {import("playwright-core").BrowserContextOptions} options
+ */
+async function using(name, fragment, use, options = {}) {
+  const { page, trouble } = await open(browser, name, fragment, options);
+  try {
+    await use(page);
+  } finally {
+    await page.close();
+    assert.deepEqual(trouble, []);
+  }
+}
+
+/** @type {(page: Tab, key: string) => string} */
+const stateOf = (page, key) => new URLSearchParams(page.url().split("#")[1]).get(key) ?? "";
+/** @type {(page: Tab, title: string) => Promise<void>} */
+const visit = (page, title) => page.locator("nav").getByRole("link", { name: title }).click();
+/** @type {(page: Tab, grid: string) => import("playwright-core").Locator} */
+const rowsOf = (page, grid) => page.getByRole("grid", { name: grid }).locator(".body > .row");
+/** @type {(page: Tab, grid: string) => import("playwright-core").Locator} */
+const chosenRow = (page, grid) => page.getByRole("grid", { name: grid }).locator('[aria-selected="true"]');
+
+/** @type {(shown: string, share: number) => void} */
+const assertShare = (shown, share) => assert.ok(Math.abs(Number.parseFloat(shown) - share * 100) < 0.11, `${shown} for ${share}`);
+
+/**
+ * @param {Tab} page
+ * @param {number} from
+ * @param {number} to
+ */
+async function drag(page, from, to) {
+  const { x, y, width } = (await page.locator(".brush").boundingBox()) ?? assert.fail();
+  await page.mouse.move(x + width * from, y + 10);
+  await page.mouse.down();
+  await page.mouse.move(x + width * to, y + 10, { steps: 3 });
+  await page.mouse.up();
+}
+
+for (const name of [...EXAMPLES, "workers", "counters", "instant", "hostile"]) {
+  test(`every view of ${name}, light and dark`, () =>
+    using(name, "", async (page) => {
+      for (const title of await page.locator("nav a").allInnerTexts()) {
+        await visit(page, title);
+        const text = await page.locator("main").innerText();
+        assert.ok(text.length > 20 && !/NaN|undefined|Infinity|\[object/.test(text), `${title}: ${text}`);
+        assert.equal(await page.locator("img").count(), 0);
+        for (const _ of ["light", "dark"]) {
+          const theme = await page.locator("html").getAttribute("data-theme");
+          await page.screenshot({ path: kept(`${name}-${title.split(" ")[0].toLowerCase()}-${theme}.png`) });
+          await page.getByRole("button", { name: "light and dark" }).click();
+          assert.notEqual(await page.locator("html").getAttribute("data-theme"), theme);
+        }
+      }
+    }));
+}
+
+test("one click leads from a finding to its line, with the fix beside it", async () => {
+  const found = EXAMPLES.map((name) => ({ name, findings: reportOf(name).findings })).filter(({ findings }) =>
+    findings.some((/** @type {any} */ { line, source }) => line && source === "model"),
+  );
+  assert.ok(found.length > 0, "no example has a finding");
+  for (const { name, findings } of found) {
+    const index = findings.findIndex((/** @type {any} */ { line, source }) => line && source === "model");
+    const { line, advice } = findings[index];
+    await using(name, "", async (page) => {
+      const card = page.locator(".finding").nth(index);
+      assert.equal(await card.locator(".blamed .lineno").innerText(), String(line));
+      await card.locator("summary").click();
+      assert.ok((await card.locator(".lesson pre").count()) >= 2);
+      await card.getByRole("link", { name: "Show the code" }).click();
+      assert.equal(await chosenRow(page, "Source").locator(".lineno").innerText(), String(line));
+      assert.ok((await page.locator(".notes").innerText()).includes(advice));
+      await page.goBack();
+      await page.waitForSelector(".finding");
+    });
+  }
+});
+
+test("the top-down tree opens level by level, and has every node of the JSON", () =>
+  using("memory-latency", "node=retiring", async (page) => {
+    const { topdown } = reportOf("memory-latency");
+    const seen = new Set();
+    assert.equal(await page.locator(".node").count(), 5);
+    for (const key of ["frontend_bound", "backend_bound", "memory_bound", "core_bound"]) {
+      await page.locator(`[data-focus="${key}"]`).click();
+      assert.ok((await page.locator(".explanation h3").innerText()).includes(`${Math.round(topdown[key] * 100) || ""}%`));
+      for (const node of await page.locator(".node").all()) seen.add(await node.getAttribute("data-focus"));
+    }
+    const others = ["user_s", "modelled_over_measured", "sibling_share"];
+    const nodes = Object.keys(topdown).filter((key) => typeof topdown[key] === "number" && !others.includes(key));
+    assert.deepEqual([...seen].sort(), nodes.sort());
+  }));
+
+test("the table has the report's shares, sorts, and leads to callers", () =>
+  using("workers", "view=functions", async (page) => {
+    const [hottest] = reportOf("workers").functions;
+    const cells = await rowsOf(page, "Functions").first().getByRole("gridcell").allInnerTexts();
+    assertShare(cells[0], hottest.self_share);
+    assertShare(cells[2], hottest.total_share);
+    await page.getByRole("list", { name: "Called by" }).getByRole("link").first().click();
+    assert.equal(await page.locator(".detail h2").innerText(), hottest.main_caller);
+    await page.getByRole("button", { name: "Function", exact: true }).click();
+    const names = await rowsOf(page, "Functions").locator("code").evaluateAll((all) => all.map((own) => own.getAttribute("title")));
+    assert.deepEqual(names, names.toSorted());
+    await page.getByRole("searchbox").fill("scramble");
+    assert.equal(await rowsOf(page, "Functions").count(), 0);
+    await page.getByRole("button", { name: "Inlined functions" }).click();
+    assert.ok((await rowsOf(page, "Functions").count()) > 0);
+  }));
+
+test("the flame graph zooms, searches, inverts and folds, and the URL keeps it", () =>
+  using("workers", "view=flame", async (page) => {
+    const { functions } = reportOf("workers");
+    const status = () => page.locator(".status code").getAttribute("title");
+    const clickRow = (/** @type {number} */ row) => page.locator(".flame canvas").click({ position: { x: 20, y: row * 22 + 10 } });
+    await clickRow(2);
+    const zoomed = await status();
+    assert.equal(stateOf(page, "zoom").split(".").length, 2);
+    assert.doesNotMatch(zoomed ?? "", /^workers::/);
+    await page.reload();
+    assert.equal(await status(), zoomed);
+
+    await page.getByRole("button", { name: "Fold plumbing" }).click();
+    await clickRow(1);
+    assert.match((await status()) ?? "", /^workers::/);
+
+    await page.getByRole("button", { name: "Fold plumbing" }).click();
+    await page.getByRole("button", { name: "Invert" }).click();
+    await clickRow(1);
+    const [innermost] = JSON.parse(execFileSync(WHYSLOW, ["report", kept("workers.data"), "--inline", "--json"], { encoding: "utf8" })).functions;
+    assert.equal(await status(), innermost.name);
+    assertShare((await page.locator(".status").innerText()).split("·")[1], innermost.self_share);
+
+    await page.getByRole("searchbox").fill("workers::generate");
+    const generate = functions.find((/** @type {any} */ { name }) => name === "workers::generate");
+    assertShare(await page.getByRole("status").innerText(), generate.total_share);
+    await page.getByLabel("Colour by").selectOption("bottleneck");
+    assert.match(await page.locator("footer .legend").innerText(), /Retiring/);
+  }));
+
+test("the flame graph shows waiting, and any event", async () => {
+  await using("lock-wait", "view=flame&invert=1", async (page) => {
+    await page.getByLabel("Show").selectOption("Waiting");
+    await page.getByRole("searchbox").fill("[waiting for a lock");
+    const { waits } = reportOf("lock-wait");
+    const sum = (/** @type {string} */ reason) => waits.reduce((/** @type {number} */ all, /** @type {any} */ own) => all + (own.reason.includes(reason) ? own.seconds : 0), 0);
+    assertShare(await page.getByRole("status").innerText(), sum("a lock") / sum(""));
+  });
+  await using("counters", "view=flame&measure=1", async (page) => assert.match(await page.locator(".status").innerText(), /140 · 100/));
+});
+
+test("a range dragged on the timeline filters the other views as --time does", () =>
+  using("memory-latency", "view=timeline", async (page) => {
+    await drag(page, 0.01, 0.3);
+    const time = stateOf(page, "range").replace("-", ",");
+    const { functions } = JSON.parse(execFileSync(WHYSLOW, ["report", kept("memory-latency.data"), "--time", time, "--json"], { encoding: "utf8" }));
+    await page.getByRole("link", { name: "Zoom in" }).click();
+    await page.screenshot({ path: kept("range.png") });
+    await visit(page, "Functions");
+    assertShare(await rowsOf(page, "Functions").first().locator(".meter").innerText(), functions[0].self_share);
+    await visit(page, "Summary");
+    assert.ok((await page.locator(".notice:visible").innerText()).includes(`--time ${time}`));
+    await page.getByRole("button", { name: "Clear the selection" }).click();
+    assert.equal(stateOf(page, "range"), "");
+  }));
+
+test("source and assembly are linked, with annotate's shares", () =>
+  using("branch-mispredict", "view=source", async (page) => {
+    const name = reportOf("branch-mispredict").functions[0].name;
+    const { instructions } = JSON.parse(execFileSync(WHYSLOW, ["annotate", name, "-i", kept("branch-mispredict.data"), "--json"], { encoding: "utf8" }));
+    const hottest = instructions.toSorted((/** @type {any} */ a, /** @type {any} */ b) => b.share - a.share)[0];
+    assertShare(await chosenRow(page, "Assembly").locator(".meter").innerText(), hottest.share);
+    await rowsOf(page, "Assembly").first().click();
+    assert.equal(await chosenRow(page, "Source").locator(".lineno").innerText(), String(instructions[0].line));
+    await rowsOf(page, "Source").filter({ has: page.locator(".lineno", { hasText: new RegExp(`^${hottest.line}$`) }) }).click();
+    assert.equal(`0x${await chosenRow(page, "Assembly").locator(".lineno").innerText()}`, hottest.address);
+    assert.ok((await page.locator(".arrows path").count()) > 4);
+    assert.match(await page.locator("main").innerText(), /taken.*mispredicted.*Busiest ports.*Critical chain/s);
+  }));
+
+test("memory shows patterns, levels, latencies and shared lines", async () => {
+  await using("memory-latency", "view=memory", async (page) => {
+    assert.match(await page.locator("tbody").innerText(), /scattered/);
+    await page.locator("tbody a").first().click();
+    assert.match(await chosenRow(page, "Assembly").innerText(), /\[/);
+  });
+  await using("counters", "view=memory", async (page) => {
+    assert.match(await page.locator(".histogram").innerText(), /43%\s+0–7.*29%\s+256–511/s);
+    assert.match(await page.locator(".shared").innerText(), /tallies.*False sharing.*add_left.*add_right/s);
+  });
+});
+
+test("the keyboard alone reaches a function's code", () =>
+  using("memory-latency", "", async (page) => {
+    const tabTo = async (/** @type {string} */ selector) => {
+      for (let presses = 0; !(await page.locator(`${selector}:focus`).count()); presses++) {
+        assert.ok(presses < 40, `Tab never reaches ${selector}`);
+        await page.keyboard.press("Tab");
+      }
+    };
+    await page.keyboard.press("2");
+    await tabTo(".brush");
+    for (const key of ["ArrowRight", "ArrowRight", "Shift+ArrowRight"]) await page.keyboard.press(key);
+    assert.match(stateOf(page, "range"), /^0\.0*[1-9].*-/);
+    await page.keyboard.press("Escape");
+    await tabTo(".flame");
+    for (const key of ["ArrowDown", "ArrowDown", "Enter"]) await page.keyboard.press(key);
+    assert.equal(stateOf(page, "zoom").split(".").length, 2);
+    await page.keyboard.press("3");
+    await tabTo(".rows");
+    for (const key of ["ArrowDown", "ArrowUp", "Enter"]) await page.keyboard.press(key);
+    assert.equal(stateOf(page, "view"), "source");
+    await tabTo(".rows");
+    const before = await chosenRow(page, "Source").innerText();
+    await page.keyboard.press("ArrowUp");
+    assert.notEqual(await chosenRow(page, "Source").innerText(), before);
+  }));
+
+test("markup in names, paths, commands and source stays text", () =>
+  using("hostile", "view=source", async (page) => {
+    assert.match(await page.title(), /^\.\/<img src=x> 0.3 <img src=x>/);
+    assert.match(await page.locator("main").innerText(), /<\/script><img src=x onerror=alert\(1\)>/);
+  }));
+
+test("a URL of nonsense still shows a view", async () => {
+  const keys = ["theme", "measure", "range", "thread", "window", "zoom", "colour", "fn", "sort", "file", "line", "at", "node"];
+  await using("lock-wait", "", async (page) => {
+    for (const value of ["constructor", "99999", "-1", "5-1e999", "900-901"]) {
+      for (const view of ["", "flame", "functions", "source", "timeline", "memory", "toString"]) {
+        await page.goto(`${page.url().split("#")[0]}#view=${view}&${keys.map((key) => `${key}=${value}`).join("&")}`);
+        assert.doesNotMatch(await page.locator("main").innerText(), /NaN|undefined|^$/);
+      }
+    }
+  });
+});
+
+test("no view is wider than a phone", () =>
+  using(
+    "memory-latency",
+    "",
+    async (page) => {
+      for (const title of await page.locator("nav a").allInnerTexts()) {
+        await visit(page, title);
+        await page.screenshot({ path: kept(`phone-${title.split(" ")[0].toLowerCase()}.png`) });
+        assert.ok(await page.locator("main").evaluate((main) => main.scrollWidth <= innerWidth), title);
+      }
+    },
+    { viewport: { width: 400, height: 800 } },
+  ));
+
+test("--no-source leaves every line out of the file", async () => {
+  execFileSync(WHYSLOW, ["report", kept("hostile.data"), "--html", kept("no-source.html"), "--no-source"], { stdio: "ignore" });
+  const contents = (/** @type {string} */ name) => {
+    const [, payload] = /id="profile"[^>]*>([^<]*)/.exec(readFileSync(kept(`${name}.html`), "utf8")) ?? assert.fail();
+    return gunzipSync(Buffer.from(payload, "base64")).toString("latin1");
+  };
+  // Every line of that program ends in this comment.
+  assert.deepEqual(["hostile", "no-source"].map((name) => contents(name).includes("// </script>")), [true, false]);
+  await using("no-source", "view=source", async (page) => assert.ok((await rowsOf(page, "Source").count()) > 1));
+});
