@@ -46,6 +46,8 @@ enum Command {
     Annotate(annotate::Args),
     /// Teach a cause of slowness, with a before and an after
     Explain(explain::Args),
+    /// Say what changed between two profiles, and why
+    Diff(commands::diff::Args),
     /// Write a profile in another viewer's format
     Export(export::Args),
     /// Count events, and work out ratios and the top-down tree
@@ -58,7 +60,7 @@ enum Command {
 }
 
 /// These never run a program of that name, so that a script keeps its meaning when they become commands.
-const RESERVED: [&str; 3] = ["bench", "calls", "diff"];
+const RESERVED: [&str; 2] = ["bench", "calls"];
 
 fn main() -> ExitCode {
     let result = match std::env::args_os()
@@ -80,6 +82,7 @@ fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {
         Some(Command::Report(args)) => report::run(args),
         Some(Command::Annotate(args)) => annotate::run(args),
         Some(Command::Explain(args)) => explain::run(&args),
+        Some(Command::Diff(args)) => commands::diff::run(args),
         Some(Command::Export(args)) => export::run(args),
         Some(Command::Stat(args)) => stat::run(&args),
         Some(Command::Events(command)) => events::run(&command),

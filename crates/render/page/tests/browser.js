@@ -16,10 +16,16 @@ export const kept = (name) => join(WHYSLOW_PAGES, name);
 export const reportOf = (name) => JSON.parse(readFileSync(kept(`${name}.json`), "utf8"));
 
 export function launch() {
-  const found = ["chromium", "chromium-browser", "google-chrome"].flatMap((name) => PATH.split(delimiter).map((folder) => join(folder, name)));
+  const found = ["chromium", "chromium-browser", "google-chrome"].flatMap((name) =>
+    PATH.split(delimiter).map((folder) => join(folder, name)),
+  );
   const executablePath = CHROMIUM ?? found.find(existsSync);
-  if (!executablePath) throw new Error("there is no Chromium on the PATH; install it, or name it in CHROMIUM");
-  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic", "--disable-background-networking"] });
+  if (!executablePath)
+    throw new Error("there is no Chromium on the PATH; install it, or name it in CHROMIUM");
+  return chromium.launch({
+    executablePath,
+    args: ["--disable-gpu", "--disable-quic", "--disable-background-networking"],
+  });
 }
 
 /**
@@ -37,7 +43,10 @@ export async function open(browser, name, fragment = "", options = {}) {
   page.setDefaultTimeout(60_000);
   page.on("console", (message) => trouble.push(`console: ${message.text()}`));
   page.on("pageerror", (error) => trouble.push(`error: ${error.stack}`));
-  page.on("request", (request) => request.url().split("#")[0] !== url && trouble.push(`request: ${request.url()}`));
+  page.on(
+    "request",
+    (request) => request.url().split("#")[0] !== url && trouble.push(`request: ${request.url()}`),
+  );
   page.on("dialog", (dialog) => {
     trouble.push(`dialog: ${dialog.message()}`);
     return dialog.dismiss();

@@ -12,7 +12,8 @@ import { kept, launch, reportOf, WHYSLOW } from "./browser.js";
 
 const PROFILES = ["workers", "lock-wait", "hostile"];
 /** @type {(program: string, args: string[]) => string} */
-const run = (program, args) => execFileSync(program, args, { encoding: "utf8", stdio: "pipe", maxBuffer: 1 << 28 });
+const run = (program, args) =>
+  execFileSync(program, args, { encoding: "utf8", stdio: "pipe", maxBuffer: 1 << 28 });
 
 /** @type {(name: string, format: string) => string} */
 function exported(name, format) {
@@ -27,10 +28,15 @@ function exported(name, format) {
  * @param {Map<string, number>} self The same for each innermost function.
  */
 function assertTotals(name, total, self) {
-  const { rows } = JSON.parse(run(WHYSLOW, ["report", kept(`${name}.data`), "--by", "function", "--inline", "--json"]));
+  const { rows } = JSON.parse(
+    run(WHYSLOW, ["report", kept(`${name}.data`), "--by", "function", "--inline", "--json"]),
+  );
   const expected = new Map();
   for (const row of rows) expected.set(row.function, (expected.get(row.function) ?? 0) + row.cpu_s * 1e9);
-  assert.ok(expected.size > 0 && Math.abs([...expected.values()].reduce((sum, ns) => sum + ns) - total) < 10, `total ${total}`);
+  assert.ok(
+    expected.size > 0 && Math.abs([...expected.values()].reduce((sum, ns) => sum + ns) - total) < 10,
+    `total ${total}`,
+  );
   for (const [fn, ns] of expected) {
     const theirs = self.get(fn) ?? self.get(fn.replaceAll(";", ":"));
     assert.ok(Math.abs((theirs ?? 0) - ns) < 10, `${fn}: ${theirs} for ${ns}`);
@@ -43,12 +49,25 @@ const add = (sums, key, amount) => sums.set(key, (sums.get(key) ?? 0) + amount);
 for (const name of PROFILES) {
   test(`go tool pprof reads ${name}`, () => {
     const top = (/** @type {string} */ type) =>
-      run("go", ["tool", "pprof", "-top", "-unit=ns", "-nodefraction=0", "-symbolize=none", `-sample_index=${type}`, exported(name, "pprof")]);
+      run("go", [
+        "tool",
+        "pprof",
+        "-top",
+        "-unit=ns",
+        "-nodefraction=0",
+        "-symbolize=none",
+        `-sample_index=${type}`,
+        exported(name, "pprof"),
+      ]);
     const totalOf = (/** @type {string} */ text) => Number(/of (\d+)ns total/.exec(text)?.[1]);
     const [text, self] = [top("cpu"), new Map()];
-    for (const [, ns, fn] of text.matchAll(/^ *(\d+)ns(?: +\S+){4} +(.*?)(?: \((?:partial-)?inline\))?$/gm)) add(self, fn, Number(ns));
+    for (const [, ns, fn] of text.matchAll(/^ *(\d+)ns(?: +\S+){4} +(.*?)(?: \((?:partial-)?inline\))?$/gm))
+      add(self, fn, Number(ns));
     assertTotals(name, totalOf(text), self);
-    const waited = reportOf(name).waits.reduce((/** @type {number} */ sum, /** @type {any} */ own) => sum + own.seconds * 1e9, 0);
+    const waited = reportOf(name).waits.reduce(
+      (/** @type {number} */ sum, /** @type {any} */ own) => sum + own.seconds * 1e9,
+      0,
+    );
     if (waited > 0) assert.ok(Math.abs(totalOf(top("waiting")) - waited) < 10);
   });
 
@@ -75,7 +94,11 @@ for (const name of PROFILES) {
     const sessions = mkdtempSync(join(tmpdir(), "whyslow-"));
     const env = { ...process.env, PROFILER_CLI_SESSION_DIR: sessions };
     const cli = (/** @type {string[]} */ ...args) =>
-      spawnSync("node_modules/.bin/profiler-cli", [...args, "--session", "own"], { env, encoding: "utf8", maxBuffer: 1 << 28 });
+      spawnSync("node_modules/.bin/profiler-cli", [...args, "--session", "own"], {
+        env,
+        encoding: "utf8",
+        maxBuffer: 1 << 28,
+      });
     context.after(() => {
       cli("stop");
       rmSync(sessions, { recursive: true });
@@ -89,10 +112,22 @@ for (const name of PROFILES) {
     }
     const self = new Map();
     for (const index of JSON.parse(readFileSync(path, "utf8")).threads.keys()) {
-      const { stdout, stderr } = cli("thread", "functions", "--thread", `t-${index}`, "--limit", "100000", "--json");
+      const { stdout, stderr } = cli(
+        "thread",
+        "functions",
+        "--thread",
+        `t-${index}`,
+        "--limit",
+        "100000",
+        "--json",
+      );
       assert.ok(stdout, stderr);
       for (const own of JSON.parse(stdout).functions) add(self, own.name, own.selfSamples * 1e6);
     }
-    assertTotals(name, [...self.values()].reduce((sum, ns) => sum + ns), self);
+    assertTotals(
+      name,
+      [...self.values()].reduce((sum, ns) => sum + ns),
+      self,
+    );
   });
 }

@@ -18,7 +18,10 @@ const note = (key, ms) => {
  * @param {Tab} page
  * @returns {Promise<number>}
  */
-const drawn = (page) => page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => setTimeout(() => resolve(performance.now())))));
+const drawn = (page) =>
+  page.evaluate(
+    () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(() => resolve(performance.now())))),
+  );
 
 /**
  * From the last real input event of an action.
@@ -29,7 +32,11 @@ async function timed(page, action) {
   const before = page.url();
   await page.evaluate(() => {
     for (const name of ["pointerup", "input"]) {
-      addEventListener(name, ({ timeStamp }) => document.body.setAttribute("data-input", String(timeStamp)), true);
+      addEventListener(
+        name,
+        ({ timeStamp }) => document.body.setAttribute("data-input", String(timeStamp)),
+        true,
+      );
     }
   });
   await action();
@@ -44,8 +51,16 @@ async function timed(page, action) {
  */
 async function slowestZoom(page) {
   const times = [];
-  for (const [x, row] of [[5, 1], [5, 2], [5, 4], [900, 2], [900, 1], [5, 7]]) {
-    const click = (/** @type {number} */ own) => page.locator(".flame canvas").click({ position: { x, y: own * ROW + 10 } });
+  for (const [x, row] of [
+    [5, 1],
+    [5, 2],
+    [5, 4],
+    [900, 2],
+    [900, 1],
+    [5, 7],
+  ]) {
+    const click = (/** @type {number} */ own) =>
+      page.locator(".flame canvas").click({ position: { x, y: own * ROW + 10 } });
     await page.locator(".flame canvas").hover({ position: { x, y: row * ROW + 10 } });
     if (await page.locator(".tip").isHidden()) continue;
     times.push(await timed(page, () => click(row)), await timed(page, () => click(0)));
@@ -60,7 +75,8 @@ for (let run = 0; run < Number(process.argv[2]); run++) {
   note("summary", await drawn(first.page));
   await first.page.close();
   const { page, trouble } = await open(browser, "large", "view=flame");
-  const press = (/** @type {"link" | "button"} */ role, /** @type {string} */ name) => timed(page, () => page.getByRole(role, { name, exact: true }).first().click());
+  const press = (/** @type {"link" | "button"} */ role, /** @type {string} */ name) =>
+    timed(page, () => page.getByRole(role, { name, exact: true }).first().click());
   note("flame", await drawn(page));
   await page.screenshot({ path: kept("large.png") });
   note("zoom", await slowestZoom(page));
@@ -70,7 +86,12 @@ for (let run = 0; run < Number(process.argv[2]); run++) {
   note("search", await timed(page, () => page.getByRole("searchbox").fill("row12")));
   await page.getByRole("searchbox").fill("");
   const brush = page.locator(".brush");
-  note("range", await timed(page, () => brush.dragTo(brush, { sourcePosition: { x: 100, y: 9 }, targetPosition: { x: 900, y: 9 } })));
+  note(
+    "range",
+    await timed(page, () =>
+      brush.dragTo(brush, { sourcePosition: { x: 100, y: 9 }, targetPosition: { x: 900, y: 9 } }),
+    ),
+  );
   note("functions", await press("link", "Functions"));
   note("sort", await press("button", "Function"));
   note("source", await press("link", "Source"));

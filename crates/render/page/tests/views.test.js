@@ -39,7 +39,8 @@ const rowsOf = (page, grid) => page.getByRole("grid", { name: grid }).locator(".
 const chosenRow = (page, grid) => page.getByRole("grid", { name: grid }).locator('[aria-selected="true"]');
 
 /** @type {(shown: string, share: number) => void} */
-const assertShare = (shown, share) => assert.ok(Math.abs(Number.parseFloat(shown) - share * 100) < 0.11, `${shown} for ${share}`);
+const assertShare = (shown, share) =>
+  assert.ok(Math.abs(Number.parseFloat(shown) - share * 100) < 0.11, `${shown} for ${share}`);
 
 /**
  * @param {Tab} page
@@ -101,11 +102,17 @@ test("the top-down tree opens level by level, and has every node of the JSON", (
     assert.equal(await page.locator(".node").count(), 5);
     for (const key of ["frontend_bound", "backend_bound", "memory_bound", "core_bound"]) {
       await page.locator(`[data-focus="${key}"]`).click();
-      assert.ok((await page.locator(".explanation h3").innerText()).includes(`${Math.round(topdown[key] * 100) || ""}%`));
+      assert.ok(
+        (await page.locator(".explanation h3").innerText()).includes(
+          `${Math.round(topdown[key] * 100) || ""}%`,
+        ),
+      );
       for (const node of await page.locator(".node").all()) seen.add(await node.getAttribute("data-focus"));
     }
     const others = ["user_s", "modelled_over_measured", "sibling_share"];
-    const nodes = Object.keys(topdown).filter((key) => typeof topdown[key] === "number" && !others.includes(key));
+    const nodes = Object.keys(topdown).filter(
+      (key) => typeof topdown[key] === "number" && !others.includes(key),
+    );
     assert.deepEqual([...seen].sort(), nodes.sort());
   }));
 
@@ -118,7 +125,9 @@ test("the table has the report's shares, sorts, and leads to callers", () =>
     await page.getByRole("list", { name: "Called by" }).getByRole("link").first().click();
     assert.equal(await page.locator(".detail h2").innerText(), hottest.main_caller);
     await page.getByRole("button", { name: "Function", exact: true }).click();
-    const names = await rowsOf(page, "Functions").locator("code").evaluateAll((all) => all.map((own) => own.getAttribute("title")));
+    const names = await rowsOf(page, "Functions")
+      .locator("code")
+      .evaluateAll((all) => all.map((own) => own.getAttribute("title")));
     assert.deepEqual(names, names.toSorted());
     await page.getByRole("searchbox").fill("scramble");
     assert.equal(await rowsOf(page, "Functions").count(), 0);
@@ -130,7 +139,8 @@ test("the flame graph zooms, searches, inverts and folds, and the URL keeps it",
   using("workers", "view=flame", async (page) => {
     const { functions } = reportOf("workers");
     const status = () => page.locator(".status code").getAttribute("title");
-    const clickRow = (/** @type {number} */ row) => page.locator(".flame canvas").click({ position: { x: 20, y: row * 22 + 10 } });
+    const clickRow = (/** @type {number} */ row) =>
+      page.locator(".flame canvas").click({ position: { x: 20, y: row * 22 + 10 } });
     await clickRow(2);
     const zoomed = await status();
     assert.equal(stateOf(page, "zoom").split(".").length, 2);
@@ -145,7 +155,9 @@ test("the flame graph zooms, searches, inverts and folds, and the URL keeps it",
     await page.getByRole("button", { name: "Fold plumbing" }).click();
     await page.getByRole("button", { name: "Invert" }).click();
     await clickRow(1);
-    const [innermost] = JSON.parse(execFileSync(WHYSLOW, ["report", kept("workers.data"), "--inline", "--json"], { encoding: "utf8" })).functions;
+    const [innermost] = JSON.parse(
+      execFileSync(WHYSLOW, ["report", kept("workers.data"), "--inline", "--json"], { encoding: "utf8" }),
+    ).functions;
     assert.equal(await status(), innermost.name);
     assertShare((await page.locator(".status").innerText()).split("·")[1], innermost.self_share);
 
@@ -161,21 +173,35 @@ test("the flame graph shows waiting, and any event", async () => {
     await page.getByLabel("Show").selectOption("Waiting");
     await page.getByRole("searchbox").fill("[waiting for a lock");
     const { waits } = reportOf("lock-wait");
-    const sum = (/** @type {string} */ reason) => waits.reduce((/** @type {number} */ all, /** @type {any} */ own) => all + (own.reason.includes(reason) ? own.seconds : 0), 0);
+    const sum = (/** @type {string} */ reason) =>
+      waits.reduce(
+        (/** @type {number} */ all, /** @type {any} */ own) =>
+          all + (own.reason.includes(reason) ? own.seconds : 0),
+        0,
+      );
     assertShare(await page.getByRole("status").innerText(), sum("a lock") / sum(""));
   });
-  await using("counters", "view=flame&measure=1", async (page) => assert.match(await page.locator(".status").innerText(), /140 · 100/));
+  await using("counters", "view=flame&measure=1", async (page) =>
+    assert.match(await page.locator(".status").innerText(), /140 · 100/),
+  );
 });
 
 test("a range dragged on the timeline filters the other views as --time does", () =>
   using("memory-latency", "view=timeline", async (page) => {
     await drag(page, 0.01, 0.3);
     const time = stateOf(page, "range").replace("-", ",");
-    const { functions } = JSON.parse(execFileSync(WHYSLOW, ["report", kept("memory-latency.data"), "--time", time, "--json"], { encoding: "utf8" }));
+    const { functions } = JSON.parse(
+      execFileSync(WHYSLOW, ["report", kept("memory-latency.data"), "--time", time, "--json"], {
+        encoding: "utf8",
+      }),
+    );
     await page.getByRole("link", { name: "Zoom in" }).click();
     await page.screenshot({ path: kept("range.png") });
     await visit(page, "Functions");
-    assertShare(await rowsOf(page, "Functions").first().locator(".meter").innerText(), functions[0].self_share);
+    assertShare(
+      await rowsOf(page, "Functions").first().locator(".meter").innerText(),
+      functions[0].self_share,
+    );
     await visit(page, "Summary");
     assert.ok((await page.locator(".notice:visible").innerText()).includes(`--time ${time}`));
     await page.getByRole("button", { name: "Clear the selection" }).click();
@@ -185,15 +211,29 @@ test("a range dragged on the timeline filters the other views as --time does", (
 test("source and assembly are linked, with annotate's shares", () =>
   using("branch-mispredict", "view=source", async (page) => {
     const name = reportOf("branch-mispredict").functions[0].name;
-    const { instructions } = JSON.parse(execFileSync(WHYSLOW, ["annotate", name, "-i", kept("branch-mispredict.data"), "--json"], { encoding: "utf8" }));
-    const hottest = instructions.toSorted((/** @type {any} */ a, /** @type {any} */ b) => b.share - a.share)[0];
+    const { instructions } = JSON.parse(
+      execFileSync(WHYSLOW, ["annotate", name, "-i", kept("branch-mispredict.data"), "--json"], {
+        encoding: "utf8",
+      }),
+    );
+    const hottest = instructions.toSorted(
+      (/** @type {any} */ a, /** @type {any} */ b) => b.share - a.share,
+    )[0];
     assertShare(await chosenRow(page, "Assembly").locator(".meter").innerText(), hottest.share);
     await rowsOf(page, "Assembly").first().click();
-    assert.equal(await chosenRow(page, "Source").locator(".lineno").innerText(), String(instructions[0].line));
-    await rowsOf(page, "Source").filter({ has: page.locator(".lineno", { hasText: new RegExp(`^${hottest.line}$`) }) }).click();
+    assert.equal(
+      await chosenRow(page, "Source").locator(".lineno").innerText(),
+      String(instructions[0].line),
+    );
+    await rowsOf(page, "Source")
+      .filter({ has: page.locator(".lineno", { hasText: new RegExp(`^${hottest.line}$`) }) })
+      .click();
     assert.equal(`0x${await chosenRow(page, "Assembly").locator(".lineno").innerText()}`, hottest.address);
     assert.ok((await page.locator(".arrows path").count()) > 4);
-    assert.match(await page.locator("main").innerText(), /taken.*mispredicted.*Busiest ports.*Critical chain/s);
+    assert.match(
+      await page.locator("main").innerText(),
+      /taken.*mispredicted.*Busiest ports.*Critical chain/s,
+    );
   }));
 
 test("memory shows patterns, levels, latencies and shared lines", async () => {
@@ -241,11 +281,27 @@ test("markup in names, paths, commands and source stays text", () =>
   }));
 
 test("a URL of nonsense still shows a view", async () => {
-  const keys = ["theme", "measure", "range", "thread", "window", "zoom", "colour", "fn", "sort", "file", "line", "at", "node"];
+  const keys = [
+    "theme",
+    "measure",
+    "range",
+    "thread",
+    "window",
+    "zoom",
+    "colour",
+    "fn",
+    "sort",
+    "file",
+    "line",
+    "at",
+    "node",
+  ];
   await using("lock-wait", "", async (page) => {
     for (const value of ["constructor", "99999", "-1", "5-1e999", "900-901"]) {
       for (const view of ["", "flame", "functions", "source", "timeline", "memory", "toString"]) {
-        await page.goto(`${page.url().split("#")[0]}#view=${view}&${keys.map((key) => `${key}=${value}`).join("&")}`);
+        await page.goto(
+          `${page.url().split("#")[0]}#view=${view}&${keys.map((key) => `${key}=${value}`).join("&")}`,
+        );
         assert.doesNotMatch(await page.locator("main").innerText(), /NaN|undefined|^$/);
       }
     }
@@ -267,12 +323,20 @@ test("no view is wider than a phone", () =>
   ));
 
 test("--no-source leaves every line out of the file", async () => {
-  execFileSync(WHYSLOW, ["report", kept("hostile.data"), "--html", kept("no-source.html"), "--no-source"], { stdio: "ignore" });
+  execFileSync(WHYSLOW, ["report", kept("hostile.data"), "--html", kept("no-source.html"), "--no-source"], {
+    stdio: "ignore",
+  });
   const contents = (/** @type {string} */ name) => {
-    const [, payload] = /id="profile"[^>]*>([^<]*)/.exec(readFileSync(kept(`${name}.html`), "utf8")) ?? assert.fail();
+    const [, payload] =
+      /id="profile"[^>]*>([^<]*)/.exec(readFileSync(kept(`${name}.html`), "utf8")) ?? assert.fail();
     return gunzipSync(Buffer.from(payload, "base64")).toString("latin1");
   };
   // Every line of that program ends in this comment.
-  assert.deepEqual(["hostile", "no-source"].map((name) => contents(name).includes("// </script>")), [true, false]);
-  await using("no-source", "view=source", async (page) => assert.ok((await rowsOf(page, "Source").count()) > 1));
+  assert.deepEqual(
+    ["hostile", "no-source"].map((name) => contents(name).includes("// </script>")),
+    [true, false],
+  );
+  await using("no-source", "view=source", async (page) =>
+    assert.ok((await rowsOf(page, "Source").count()) > 1),
+  );
 });

@@ -2,6 +2,7 @@
 
 mod annotation;
 mod counted;
+mod diff;
 mod events;
 mod findings;
 mod grid;
@@ -17,6 +18,7 @@ mod views;
 
 pub use annotation::annotation;
 pub(crate) use annotation::instruction_behaviour;
+pub use diff::{diff, diff_headline, diff_reasons};
 pub use lessons::{causes, lesson};
 pub use overview::{all_findings, overview};
 pub use stat::StatView;
