@@ -95,6 +95,23 @@ impl<'a> CallTree<'a> {
         weights.iter().map(&mut node_of).collect()
     }
 
+    /// The innermost node of a stack of which only modules and names are known, outermost first.
+    pub fn add_named(&mut self, frames: impl Iterator<Item = (&'a str, &'a str)>) -> u32 {
+        let innermost = frames.fold(None, |parent, (module, name)| {
+            let function = self.named(module, name);
+            Some(self.node(CallNode { parent, function, inline_depth: 0, line: 0 }))
+        });
+        innermost.unwrap_or_else(|| self.label(None, NO_STACK_NAME.into()))
+    }
+
+    /// The function of that name, which is added if no stack has had it.
+    pub fn named(&mut self, module: &'a str, name: &'a str) -> u32 {
+        self.find(module, name).unwrap_or_else(|| {
+            let is_plumbing = is_plumbing(name, None);
+            self.intern(TreeFunction { name: name.into(), module, file: None, origin: Origin::Own, is_plumbing })
+        })
+    }
+
     pub fn find(&self, module: &'a str, name: &'a str) -> Option<u32> {
         self.function_ids.get(&(module, name.into())).copied()
     }

@@ -38,7 +38,10 @@ export function byModule(page) {
   const legend = named.map((module, rank) => [`module-${rank}`, modules[module]]);
   legend.splice(1, 0, ["module-0-library", "library code in it"]);
   legend.push(["module-other", "other modules"], ["flame-kernel", "kernel"]);
-  return { toneOf: ({ fn }) => tones[fn], legend: legend.filter(([tone]) => tones.includes(tone)) };
+  return {
+    toneOf: ({ fn }) => tones[fn] ?? "plain",
+    legend: legend.filter(([tone]) => tones.includes(tone)),
+  };
 }
 
 /**

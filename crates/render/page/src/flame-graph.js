@@ -68,7 +68,7 @@ export function flameGraph({ nameOf, noteOf, describe, point, zoom, open }) {
         const { frame, x, width } = box;
         const isFaint = matches ? !matches[frame.fn] : row < focusRow;
         context.globalAlpha = isFaint ? 0.35 : 1;
-        context.fillStyle = colour(frame.fn < 0 ? "plain" : colouring.toneOf(frame));
+        context.fillStyle = colour(colouring.toneOf(frame));
         const left = Math.round(x);
         const size = Math.max(1, Math.round(x + width) - left - 1);
         context.fillRect(left, y, size, ROW - 1);

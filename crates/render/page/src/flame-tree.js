@@ -9,20 +9,20 @@
  * @property {number} host The function that it was compiled into.
  * @property {Frame | null} parent
  * @property {number} weight
- * @property {number} before Its weight in the profile that is compared with.
+ * @property {number} other Its second weight, where two profiles are compared.
  * @property {number[]} nodes
  * @property {number[]} leaves Upside down, the node at which each one's samples were taken.
  * @property {Frame[] | null} children
  */
 
 /**
- * @param {Page} page
- * @param {Weights} weights
- * @param {Weights | null} before
+ * @param {TreePage} page
+ * @param {Sums} weights
+ * @param {Sums | null} other
  * @param {boolean} isInverted
  * @param {boolean} isFolded
  */
-export function flameTree({ nodes, functions }, weights, before, isInverted, isFolded) {
+export function flameTree({ nodes, functions }, weights, other, isInverted, isFolded) {
   const isHidden = (/** @type {number} */ node) => isFolded && functions.isPlumbing[nodes.fn[node]] === 1;
   /** @type {(fn: number, host: number, parent: Frame | null) => Frame} */
   const newFrame = (fn, host, parent) => ({
@@ -30,13 +30,13 @@ export function flameTree({ nodes, functions }, weights, before, isInverted, isF
     host,
     parent,
     weight: 0,
-    before: 0,
+    other: 0,
     nodes: [],
     leaves: [],
     children: null,
   });
-  const root = { ...newFrame(-1, -1, null), weight: weights.sum, before: before?.sum ?? 0, nodes: [0] };
-  const [own, earlier] = isInverted ? [weights.self, before?.self] : [weights.total, before?.total];
+  const root = { ...newFrame(-1, -1, null), weight: weights.sum, other: other?.sum ?? 0, nodes: [0] };
+  const [own, second] = isInverted ? [weights.self, other?.self] : [weights.total, other?.total];
   /** @type {(Frame | undefined)[]} */
   const byFunction = new Array(functions.name.length).fill(undefined);
 
@@ -53,12 +53,12 @@ export function flameTree({ nodes, functions }, weights, before, isInverted, isF
         children.push(child);
       }
       child.weight += own[weighed];
-      if (earlier) child.before += earlier[weighed];
+      if (second) child.other += second[weighed];
       child.nodes.push(node);
       if (isInverted) child.leaves.push(weighed);
     };
     const hasWeight = (/** @type {number} */ node) =>
-      own[node] > 0 || (earlier !== undefined && earlier[node] > 0);
+      own[node] > 0 || (second !== undefined && second[node] > 0);
     const addShown = (/** @type {number} */ start, /** @type {number} */ leaf) => {
       let node = start;
       while (node > 0 && isHidden(node)) node = nodes.parent[node];
@@ -119,6 +119,17 @@ export function lineage(frame) {
   return frames.reverse();
 }
 
+/**
+ * What `follow` takes to find a frame again.
+ * @param {Frame} frame
+ */
+export function pathOf(frame) {
+  return lineage(frame)
+    .slice(1)
+    .map(({ fn }) => fn)
+    .join(".");
+}
+
 /** @typedef {{frame: Frame, x: number, width: number}} Box */
 
 /**
@@ -150,7 +161,7 @@ export function layOut(tree, focus, width) {
 /**
  * The weight of the stacks that have any of the functions.
  * @param {Nodes} nodes
- * @param {Weights} weights
+ * @param {Sums} weights
  * @param {boolean[]} matches
  */
 export function matchedWeight(nodes, weights, matches) {

@@ -3,7 +3,7 @@
 import { fill, h, remembered } from "./dom.js";
 import { byBottleneck, byModule } from "./flame-colours.js";
 import { flameGraph } from "./flame-graph.js";
-import { flameTree, lineage, matchedWeight } from "./flame-tree.js";
+import { flameTree, matchedWeight, pathOf } from "./flame-tree.js";
 import { measureName, percent, weighed } from "./format.js";
 import { go, link } from "./state.js";
 import { rangeStrip } from "./strip.js";
@@ -12,12 +12,12 @@ import { weightsOf } from "./weights.js";
 import {
   codeName,
   emptyState,
+  flameToggles,
   legend,
   matching,
   measureMenu,
   menu,
   searchBox,
-  toggle,
   towards,
 } from "./widgets.js";
 
@@ -40,12 +40,7 @@ export function flameView(page) {
   const controls = [
     measureMenu(page),
     menu("Colour by", "colour", colourings.slice(0, hasTopDown ? 2 : 1)),
-    toggle("Invert", "Start from the functions that ran, and go down to their callers", "invert", {
-      zoom: "",
-    }),
-    toggle("Fold plumbing", "Hide iterator adapters, thread pools, executors and start-up code", "fold", {
-      zoom: "",
-    }),
+    ...flameToggles(),
     searchBox(),
   ];
   const strip = rangeStrip(page);
@@ -92,13 +87,7 @@ export function flameView(page) {
       ];
     },
     point,
-    zoom: (frame) =>
-      go({
-        zoom: lineage(frame)
-          .slice(1)
-          .map(({ fn }) => fn)
-          .join("."),
-      }),
+    zoom: (frame) => go({ zoom: pathOf(frame) }),
     open: ({ host }) => host >= 0 && go(towards(page, host)),
   });
   const treeOf = remembered(flameTree);

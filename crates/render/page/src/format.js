@@ -23,6 +23,11 @@ export function duration(ns) {
   return ns > 0 ? `${Math.round(ns)} ns` : "0 s";
 }
 
+/** @param {number} ns */
+export function signedDuration(ns) {
+  return `${ns <= -1 ? "−" : ns >= 1 ? "+" : ""}${duration(Math.floor(Math.abs(ns)))}`;
+}
+
 /** @param {number} value */
 export function amount(value) {
   const power = Math.min(4, Math.floor(Math.log10(Math.max(1, value / 0.9995)) / 3));

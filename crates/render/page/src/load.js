@@ -1,5 +1,7 @@
 // Unpacks the profile that the page carries. crates/render/src/html/payload.rs describes the layout.
 
+import { summed } from "./weights.js";
+
 /**
  * @param {Uint8Array} bytes Unsigned LEB128.
  * @param {number} count
@@ -77,16 +79,21 @@ async function inflate(base64) {
 
 /**
  * @param {string} base64
- * @returns {Promise<Page>}
+ * @returns {Promise<Page | DiffPage>}
  */
 export async function load(base64) {
   const all = await inflate(base64);
   const headerEnd = 4 + new DataView(all.buffer).getUint32(0, true);
   const parse = (/** @type {Uint8Array} */ bytes) => JSON.parse(new TextDecoder().decode(bytes));
   const bytesOf = (/** @type {Section} */ [start, end]) => all.subarray(headerEnd + start, headerEnd + end);
-  /** @type {Header} */
+  /** @type {Header | DiffHeader} */
   const header = parse(all.subarray(4, headerEnd));
-  const { functions, listings, modules, nodeCount, source } = header;
+  const nodes = unpackNodes(numbers(bytesOf(header.nodes), 2 * (header.nodeCount - 1)), header.nodeCount);
+  if ("comparison" in header) {
+    const sides = header.weights.map((section) => summed(nodes, numbers(bytesOf(section), nodes.count)));
+    return { ...header, nodes, sides };
+  }
+  const { functions, listings, modules, source } = header;
 
   const parsed = new Map();
   const parseOnce = (/** @type {Section} */ section) => {
@@ -105,7 +112,7 @@ export async function load(base64) {
   };
   return {
     ...header,
-    nodes: unpackNodes(numbers(bytesOf(header.nodes), 2 * (nodeCount - 1)), nodeCount),
+    nodes,
     measures: header.measures.map((stored) => unpackMeasure(stored, bytesOf, header.tickNs)),
     figures: new Map(header.report.functions.map((row) => [find(row.name, row.module), row])),
     listing: (fn) => (fn in listings ? parseOnce(listings[fn]) : null),

@@ -1,6 +1,8 @@
 // The frame around the views: the title, the tabs, the selection and the theme.
 
 import { forgetColours } from "./canvas.js";
+import { diffFlameView } from "./diff-flame.js";
+import { diffSummaryView } from "./diff-summary.js";
 import { button, fill, h, svg } from "./dom.js";
 import { flameView } from "./flame.js";
 import { functionsView } from "./functions.js";
@@ -12,18 +14,30 @@ import { summaryView } from "./summary.js";
 import { timelineView } from "./timeline.js";
 import { emptyState } from "./widgets.js";
 
-/** @typedef {[key: string, title: string, build: (page: Page) => View]} Tab */
+/** @typedef {[key: string, title: string, build: () => View]} Tab */
 
-/** @type {Tab[]} */
-const TABS = [
-  ["", "Summary", summaryView],
-  ["flame", "Flame graph", flameView],
-  ["functions", "Functions", functionsView],
-  ["source", "Source", sourceView],
-  ["timeline", "Timeline", timelineView],
-  ["memory", "Memory", memoryView],
-];
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+
+/**
+ * @param {Page | DiffPage} page
+ * @returns {Tab[]}
+ */
+function tabsOf(page) {
+  if ("comparison" in page) {
+    return [
+      ["", "Summary", () => diffSummaryView(page)],
+      ["flame", "Flame graph", () => diffFlameView(page)],
+    ];
+  }
+  return [
+    ["", "Summary", () => summaryView(page)],
+    ["flame", "Flame graph", () => flameView(page)],
+    ["functions", "Functions", () => functionsView(page)],
+    ["source", "Source", () => sourceView(page)],
+    ["timeline", "Timeline", () => timelineView(page)],
+    ["memory", "Memory", () => memoryView(page)],
+  ];
+}
 
 function themeButton() {
   const icon = svg(
@@ -38,17 +52,16 @@ function themeButton() {
 }
 
 /**
- * @param {Page} page
+ * @param {Page["threads"]} threads
  * @param {State} state
  */
-function selectionChips(page, { range, thread }) {
+function selectionChips(threads, { range, thread }) {
   /** @type {(text: string, changes: Partial<State>) => Child} */
   const chip = (text, changes) =>
     button({ class: "selection", "aria-label": `Clear the selection of ${text}` }, () => go(changes), text);
   return [
     range && chip(`${range.replace("-", " – ")} s`, { range: "" }),
-    thread &&
-      chip(`${page.threads[Number(thread)].name} (${page.threads[Number(thread)].tid})`, { thread: "" }),
+    thread && chip(`${threads[Number(thread)].name} (${threads[Number(thread)].tid})`, { thread: "" }),
   ];
 }
 
@@ -67,9 +80,10 @@ function shortcut(event, tabs) {
   event.preventDefault();
 }
 
-/** @param {Page} page */
+/** @param {Page | DiffPage} page */
 function start(page) {
-  const tabs = TABS;
+  const tabs = tabsOf(page);
+  const threads = "threads" in page ? page.threads : [];
   const links = tabs.map(([view, title]) => link({ view }, "", title));
   const [selection, main] = [h("div", "selections"), h("main", { tabindex: -1 })];
   /** @type {Map<Tab, View>} */
@@ -93,8 +107,8 @@ function start(page) {
   function show(given) {
     const state = {
       ...given,
-      range: parseRange(given.range) ? given.range : "",
-      thread: String(indexIn(given.thread, page.threads.length)).replace("-1", ""),
+      range: threads.length && parseRange(given.range) ? given.range : "",
+      thread: String(indexIn(given.thread, threads.length)).replace("-1", ""),
     };
     const theme =
       ["light", "dark"].find((name) => name === state.theme) ?? (prefersDark.matches ? "dark" : "light");
@@ -102,8 +116,8 @@ function start(page) {
     document.documentElement.dataset.theme = theme;
     const tab = tabs.find(([key]) => key === state.view) ?? tabs[0];
     for (const [index, own] of links.entries()) own.ariaCurrent = tabs[index] === tab ? "page" : null;
-    fill(selection, selectionChips(page, state));
-    const view = views.get(tab) ?? tab[2](page);
+    fill(selection, selectionChips(threads, state));
+    const view = views.get(tab) ?? tab[2]();
     views.set(tab, view);
     const hadFocus = main.contains(document.activeElement);
     if (main.firstChild !== view.root) {

@@ -14,18 +14,38 @@ interface StoredMeasure {
   columns: Record<"time" | "weight" | "node" | "spot" | "span" | "runnable", Section>;
 }
 
-interface Header {
+/** What the page of a run and that of a comparison both have. */
+interface TreeHeader {
   title: string;
+  modules: string[];
+  functions: { name: string[]; module: number[]; origin: number[]; isPlumbing: number[] };
+  nodeCount: number;
+  nodes: Section;
+}
+
+interface Comparison {
+  report: DiffReport;
+  headline: string;
+  reasons: string[];
+  /** These two are before and after. */
+  commands: string[];
+  /** The time that one sample stands for. */
+  sampleNs: number[];
+}
+
+interface DiffHeader extends TreeHeader {
+  comparison: Comparison;
+  /** Each node's own nanoseconds, before and after. */
+  weights: Section[];
+}
+
+interface Header extends TreeHeader {
   report: RunReport;
   durationNs: number;
   tickNs: number;
   /** Whether only a part of the recording was put in the page. */
   isPart: boolean;
   threads: { name: string; pid: number; tid: number }[];
-  modules: string[];
-  functions: { name: string[]; module: number[]; origin: number[]; isPlumbing: number[] };
-  nodeCount: number;
-  nodes: Section;
   measures: StoredMeasure[];
   /** By function. */
   listings: Record<number, Section>;
@@ -35,8 +55,6 @@ interface Header {
   /** Each of lookahead's pauses: its thread, start and end. */
   pauses: [number, number, number][];
   withoutMemory: string | null;
-  /** Only on the page of `whyslow diff`, whose measures are the after and then the before. */
-  comparison?: Comparison;
 }
 
 /** Samples in columns, by thread and then by time. A column that does not apply is empty. */
@@ -102,6 +120,16 @@ interface Listing {
   notes: string[];
 }
 
+interface TreePage extends Omit<TreeHeader, "nodes"> {
+  nodes: Nodes;
+}
+
+interface DiffPage extends TreePage {
+  comparison: Comparison;
+  /** Before and after. */
+  sides: Sums[];
+}
+
 interface Page extends Omit<Header, "nodes" | "measures"> {
   nodes: Nodes;
   measures: Measure[];
@@ -114,13 +142,16 @@ interface Page extends Omit<Header, "nodes" | "measures"> {
   find(name: string | null, module?: string): number;
 }
 
-/** A measure's weights in the chosen thread and time. */
-interface Weights {
-  measure: Measure;
+interface Sums {
   /** By node. */
   self: Float64Array;
   total: Float64Array;
   sum: number;
+}
+
+/** A measure's weights in the chosen thread and time. */
+interface Weights extends Sums {
+  measure: Measure;
 }
 
 /** All that the URL keeps. An empty string is the default. */

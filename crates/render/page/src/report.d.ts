@@ -129,3 +129,15 @@ interface RunReport {
   latency_bands?: { least_cycles: number; below_cycles: number | null; samples: number }[];
   contended_lines?: SharedLine[];
 }
+
+/** Of `whyslow diff --json`. */
+interface DiffReport {
+  verdict: string;
+  before_s: number;
+  after_s: number;
+  split: Record<string, { before: number; after: number; change_s: number; beyond_noise: boolean }>;
+  changed: { name: string; module: string; before_s: number; after_s: number }[];
+  topdown: Record<string, { before_s: number; after_s: number; trend: string } | string> | null;
+  findings: Record<"came" | "went" | "stayed", Finding[]> | null;
+  warnings: string[];
+}

@@ -40,14 +40,23 @@ function eachSample({ runs, time, weight, span }, part, visit) {
  * @param {string} thread
  * @returns {Weights}
  */
-export function weigh({ count, parent }, measure, range, thread) {
-  const self = new Float64Array(count);
+export function weigh(nodes, measure, range, thread) {
+  const self = new Float64Array(nodes.count);
   eachSample(measure, { range, thread }, (sample, weight) => {
     self[measure.node[sample]] += weight;
   });
+  return { measure, ...summed(nodes, self) };
+}
+
+/**
+ * @param {Nodes} nodes
+ * @param {Float64Array} self
+ * @returns {Sums}
+ */
+export function summed({ count, parent }, self) {
   const total = self.slice();
   for (let node = count - 1; node > 0; node--) total[parent[node]] += total[node];
-  return { measure, self, total, sum: total[0] };
+  return { self, total, sum: total[0] };
 }
 
 const weighOnce = remembered(weigh);

@@ -175,6 +175,20 @@ export function toggle(label, title, key, also = {}) {
   };
 }
 
+/** Both change the tree, and so lose the zoom. */
+export function flameToggles() {
+  const also = { zoom: "" };
+  return [
+    toggle("Invert", "Start from the functions that ran, and go down to their callers", "invert", also),
+    toggle(
+      "Fold plumbing",
+      "Hide iterator adapters, thread pools, executors and start-up code",
+      "fold",
+      also,
+    ),
+  ];
+}
+
 /** @returns {Control} */
 export function searchBox() {
   const label = "Search functions";
@@ -195,7 +209,7 @@ export function searchBox() {
 
 /**
  * By function, whether its name or its module's has one of the texts that `|` separates.
- * @param {Page} page
+ * @param {TreePage} page
  * @param {string} search
  */
 export function matching({ functions, modules }, search) {

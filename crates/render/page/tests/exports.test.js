@@ -79,7 +79,9 @@ for (const name of PROFILES) {
     await page.setInputFiles("input[type=file]", exported(name, "folded"));
     const [download] = await Promise.all([page.waitForEvent("download"), page.getByText("Export").click()]);
     const { profiles, shared } = JSON.parse(readFileSync(await download.path(), "utf8"));
-    const [self, stack] = [new Map(), []];
+    const self = new Map();
+    /** @type {string[]} */
+    const stack = [];
     let last = 0;
     for (const { type, frame, at } of profiles[0].events) {
       if (stack.length) add(self, stack[stack.length - 1], at - last);

@@ -55,7 +55,16 @@ async function drag(page, from, to) {
   await page.mouse.up();
 }
 
-for (const name of [...EXAMPLES, "workers", "counters", "instant", "hostile"]) {
+for (const name of [
+  ...EXAMPLES,
+  "workers",
+  "counters",
+  "instant",
+  "hostile",
+  "diff",
+  "diff-unlike",
+  "diff-instant",
+]) {
   test(`every view of ${name}, light and dark`, () =>
     using(name, "", async (page) => {
       for (const title of await page.locator("nav a").allInnerTexts()) {
@@ -247,6 +256,34 @@ test("memory shows patterns, levels, latencies and shared lines", async () => {
     assert.match(await page.locator(".shared").innerText(), /tallies.*False sharing.*add_left.*add_right/s);
   });
 });
+
+test("the differential flame graph has the times of whyslow diff, whatever its widths are", () =>
+  using("diff-unlike", "", async (page) => {
+    const { changed } = reportOf("diff-unlike");
+    const gone = changed.find((/** @type {any} */ own) => own.after_s === 0);
+    await page.locator(`a:has([title="${gone.name}"])`).click();
+    await page.getByRole("button", { name: "Invert" }).click();
+    /** @param {string} width */
+    const firstFrames = async (width) => {
+      await page.getByLabel("Width by").selectOption(width);
+      const seen = new Map();
+      await page.locator(".flame").focus();
+      for (const key of ["ArrowDown", "ArrowRight", "ArrowRight", "ArrowRight"]) {
+        await page.keyboard.press(key);
+        seen.set(
+          await page.locator(".status code").getAttribute("title"),
+          await page.locator(".status .faint").innerText(),
+        );
+      }
+      return seen;
+    };
+    for (const width of ["Before", "Both runs"]) {
+      const [, number, unit] =
+        /^([\d.]+) (m?s) → 0 s · −/.exec((await firstFrames(width)).get(gone.name)) ?? assert.fail(width);
+      assert.ok(Math.abs(Number(number) / (unit === "s" ? 1 : 1000) / gone.before_s - 1) < 0.01);
+    }
+    assert.ok(!(await firstFrames("After")).has(gone.name));
+  }));
 
 test("the keyboard alone reaches a function's code", () =>
   using("memory-latency", "", async (page) => {

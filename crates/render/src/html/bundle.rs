@@ -10,12 +10,13 @@ macro_rules! files {
 }
 
 const MODULES: &[(&str, &str)] = files! { "src" ".js":
-    "arrows" "assembly-pane" "bins" "brush" "canvas" "code-columns" "dom" "findings" "flame-colours"
+    "arrows" "assembly-pane" "bins" "brush" "canvas" "code-columns" "diff-flame" "diff-summary" "dom"
+    "findings" "flame-colours"
     "flame-graph" "flame-tree" "flame" "format" "function-detail" "functions" "highlight" "load" "loops"
     "main" "memory" "provenance" "rows" "shared-lines" "source-pane" "source" "state" "strip" "summary"
     "timeline" "topdown-tree" "topdown" "tracks" "weights" "widgets"
 };
-const STYLES: &[(&str, &str)] = files! { "styles" ".css": "theme" "frame" "widgets" "summary" "views" };
+const STYLES: &[(&str, &str)] = files! { "styles" ".css": "theme" "frame" "widgets" "summary" "views" "diff" };
 
 /// Whatever the page's code did, the browser would let it load and send nothing.
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; form-action 'none'";

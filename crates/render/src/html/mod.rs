@@ -1,6 +1,7 @@
 //! The report as one HTML file: the page's own code from `page/`, and the profile packed into it.
 
 mod bundle;
+mod comparison;
 mod listings;
 mod payload;
 mod stacks;
@@ -11,6 +12,7 @@ use serde_json::{Value as Json, json};
 use whyslow_analysis::{self as analysis, Annotation, CallTree, Overview, Selection, TraceKind, WaitRow};
 use whyslow_profile::{Profile, Run, Target};
 
+pub use self::comparison::diff;
 use self::listings::Listings;
 use self::payload::Payload;
 use self::stacks::Stacks;

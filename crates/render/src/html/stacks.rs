@@ -44,6 +44,10 @@ impl<'t, 'a> Stacks<'t, 'a> {
         Self { tree, preorder, numbers, duration_ns, tick_ns: duration_ns.div_ceil(TICKS) }
     }
 
+    pub fn number(&self, node: u32) -> usize {
+        self.numbers[node as usize] as usize
+    }
+
     /// The header's fields about the tree.
     pub fn describe(&self, payload: &mut Payload) -> Json {
         let functions = &self.tree.functions;

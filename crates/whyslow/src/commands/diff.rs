@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use whyslow_analysis::{Filter, Selection, diff};
-use whyslow_render::{json, terminal};
+use whyslow_render::{html, json, terminal};
 
 use crate::console::Stream;
 use crate::failure::Failure;
 use crate::input::{self, SymbolArgs};
+use crate::page::PageArgs;
 
 pub const FUNCTION_ROWS: usize = 12;
 
@@ -26,10 +27,13 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    page: PageArgs,
+    #[command(flatten)]
     symbols: SymbolArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
+    args.page.check()?;
     let after_path = args.after.unwrap_or_else(input::default_path);
     let before_path = args.before.map_or_else(|| previous(&after_path), Ok)?;
     let (before, after) =
@@ -37,6 +41,12 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
     let filter = Filter::default();
     let (before, after) = (Selection::new(&before, &filter), Selection::new(&after, &filter));
     let diff = diff::diff(&before, &after).map_err(Failure::new)?;
+    if args.page.is_wanted() {
+        args.page.write(&html::diff(&diff, &diff::stack_changes(&before, &after)))?;
+        if args.page.is_stdout() || !args.json {
+            return Ok(ExitCode::SUCCESS);
+        }
+    }
     match args.json {
         true => Stream::Out.write_json(&json::diff(&diff))?,
         false => Stream::Out.write(&terminal::diff(&diff, args.limit, &Stream::Out.style()))?,

@@ -7,7 +7,7 @@ use whyslow_testkit::{Access, Workshop};
 
 use crate::{stderr, workshop};
 
-fn with_stored_profile() -> Workshop {
+pub fn with_stored_profile() -> Workshop {
     let shop = workshop();
     fs::write(shop.path("whyslow.data"), include_bytes!("../profiles/format-1.data")).unwrap();
     shop

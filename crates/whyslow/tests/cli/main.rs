@@ -7,6 +7,7 @@ mod bad_input;
 mod diff;
 mod events;
 mod exports;
+mod page;
 mod lookahead;
 mod perf_data;
 mod recording;

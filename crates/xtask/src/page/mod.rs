@@ -77,6 +77,25 @@ fn with_counters(workshop: &Workshop) {
     keep(workshop, "perf.data", "counters", "--symfs .");
 }
 
+/// Two builds of one program, in the second of which `mix` does twice the work.
+fn compare(workshop: &Workshop) {
+    workshop.shell("cc -O2 -g stages.c -o stages; cc -O2 -g -DMOVED -DDOUBLED=1 stages.c -o doubled");
+    for command in ["./stages 150", "./doubled 150"] {
+        workshop.record(Access::Own, command);
+    }
+    let kept = kept_folder();
+    let pages = [
+        ("diff", String::new()),
+        ("diff-unlike", format!("{0}/memory-latency.data {0}/hostile.data", kept.display())),
+        ("diff-instant", format!("{0}/instant.data {0}/instant.data", kept.display())),
+    ];
+    for (name, profiles) in pages {
+        let json = workshop.text(&format!("diff {profiles} --json --html page.html"));
+        fs::write(kept.join(format!("{name}.json")), json).expect("a writable folder");
+        fs::copy(workshop.path("page.html"), kept.join(format!("{name}.html"))).expect("a writable folder");
+    }
+}
+
 fn make_pages(workshop: &Workshop) {
     let record = |name: &str, command: &str| {
         workshop.record(Access::Own, command);
@@ -93,6 +112,7 @@ fn make_pages(workshop: &Workshop) {
     workshop.record_with(workshop.whyslow("", "record").args(["./<img src=x>", "0.3", "<img src=x>"]));
     keep(workshop, "whyslow.data", "hostile", "");
     with_counters(workshop);
+    compare(workshop);
 }
 
 pub fn check(workshop: &Workshop, board: &mut Scoreboard) {
