@@ -108,7 +108,13 @@ impl<'a> CallTree<'a> {
     pub fn named(&mut self, module: &'a str, name: &'a str) -> u32 {
         self.find(module, name).unwrap_or_else(|| {
             let is_plumbing = is_plumbing(name, None);
-            self.intern(TreeFunction { name: name.into(), module, file: None, origin: Origin::Own, is_plumbing })
+            self.intern(TreeFunction {
+                name: name.into(),
+                module,
+                file: None,
+                origin: Origin::Own,
+                is_plumbing,
+            })
         })
     }
 

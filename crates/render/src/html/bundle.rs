@@ -16,7 +16,8 @@ const MODULES: &[(&str, &str)] = files! { "src" ".js":
     "main" "memory" "provenance" "rows" "shared-lines" "source-pane" "source" "state" "strip" "summary"
     "timeline" "topdown-tree" "topdown" "tracks" "weights" "widgets"
 };
-const STYLES: &[(&str, &str)] = files! { "styles" ".css": "theme" "frame" "widgets" "summary" "views" "diff" };
+const STYLES: &[(&str, &str)] =
+    files! { "styles" ".css": "theme" "frame" "widgets" "summary" "views" "diff" };
 
 /// Whatever the page's code did, the browser would let it load and send nothing.
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; form-action 'none'";

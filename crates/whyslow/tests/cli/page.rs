@@ -43,5 +43,7 @@ fn open_hands_the_page_to_the_browser_and_survives_having_none() {
     shop.shell("mkdir opened");
     assert!(open("/bin/cp -t opened %s").status.success());
     // whyslow does not wait for a browser to end.
-    shop.shell("for try in $(seq 600); do cmp -s whyslow.html opened/whyslow.html && exit; sleep 0.1; done; false");
+    shop.shell(
+        "for try in $(seq 600); do cmp -s whyslow.html opened/whyslow.html && exit; sleep 0.1; done; false",
+    );
 }

@@ -40,24 +40,48 @@ fn frame(function: u32, instruction: u64) -> Frame {
 
 fn program() -> Facts {
     let mut facts = Facts::default();
-    let module = |id| Module { name: format!("libpart{id}.so"), path: format!("/srv/libpart{id}.so"), ..Module::default() };
-    let thread = |id: u32| Thread { id, pid: 100, tid: 100 + id as i32, name: format!("worker-{id}"), process_name: "large".into() };
+    let module = |id| Module {
+        name: format!("libpart{id}.so"),
+        path: format!("/srv/libpart{id}.so"),
+        ..Module::default()
+    };
+    let thread = |id: u32| Thread {
+        id,
+        pid: 100,
+        tid: 100 + id as i32,
+        name: format!("worker-{id}"),
+        process_name: "large".into(),
+    };
     facts.modules.extend((0..MODULES).map(module));
     facts.threads.extend((0..THREADS).map(thread));
     facts.files.extend((0..FUNCTIONS / 20).map(|file| format!("/src/large/unit{file}.cpp")));
     for id in 0..FUNCTIONS {
         let [scope, class, verb] = [1, 2, 3].map(|part| mix(u64::from(id) * 4 + part) % 0xf_ffff);
-        let name = format!("large::area_{:x}::Table{class:x}<std::vector<Row{id}>, std::less<Key>>::visit_{verb:x}", scope % 64);
+        let name = format!(
+            "large::area_{:x}::Table{class:x}<std::vector<Row{id}>, std::less<Key>>::visit_{verb:x}",
+            scope % 64
+        );
         facts.functions.push(Function { module: id % MODULES, name, unnamed: false });
     }
     for function in 0..FUNCTIONS_WITH_CODE {
         let firsts = (0..INSTRUCTIONS).step_by((INSTRUCTIONS / u64::from(LINES)) as usize);
-        let spans = firsts.map(|first| CodeSpan { offset: first as u32 * 3, frames: vec![frame(function, first)] });
+        let spans =
+            firsts.map(|first| CodeSpan { offset: first as u32 * 3, frames: vec![frame(function, first)] });
         let bytes = INSTRUCTION.repeat(INSTRUCTIONS as usize);
-        let code = Code { function, address: start_of(function), bytes, spans: spans.collect(), targets: Vec::new() };
+        let code = Code {
+            function,
+            address: start_of(function),
+            bytes,
+            spans: spans.collect(),
+            targets: Vec::new(),
+        };
         facts.source.extend(code.spans.iter().map(|span| {
             let (file, line) = (function / 20, span.frames[0].line);
-            SourceLine { file, line, text: format!("    total += rows[{}].weight;", mix((file * 1000 + line).into()) % 100_000) }
+            SourceLine {
+                file,
+                line,
+                text: format!("    total += rows[{}].weight;", mix((file * 1000 + line).into()) % 100_000),
+            }
         }));
         facts.code.push(code);
     }
@@ -70,7 +94,9 @@ pub fn write(path: &Path) {
     let mut push = |caller: StackId, function: u32, instruction: u64| {
         let location = *locations.entry((function, instruction)).or_insert_with(|| {
             let location = facts.locations.len() as u32;
-            facts.locations.push(Location { module: function % MODULES, address: start_of(function) + instruction * 3 });
+            facts
+                .locations
+                .push(Location { module: function % MODULES, address: start_of(function) + instruction * 3 });
             facts.symbols.push(Symbol { location, frames: vec![frame(function, instruction)] });
             location
         });
@@ -113,8 +139,16 @@ pub fn write(path: &Path) {
     }
     let distinct: std::collections::HashSet<_> = samples.iter().map(|sample| sample.stack).collect();
     println!("     {} distinct stacks, made of {} nodes", distinct.len(), facts.stacks.len());
-    facts.run = Some(Run { command: vec!["./large".into()], period_ns: 1_000_000, cpus: THREADS, ..Run::default() });
-    facts.totals = Some(Totals { wall_ns: SAMPLES * 1_000_000 / u64::from(THREADS), finished: true, ..Totals::default() });
+    facts.run =
+        Some(Run { command: vec!["./large".into()], period_ns: 1_000_000, cpus: THREADS, ..Run::default() });
+    facts.totals = Some(Totals {
+        wall_ns: SAMPLES * 1_000_000 / u64::from(THREADS),
+        finished: true,
+        ..Totals::default()
+    });
     let batch = Batch { facts, samples, event_samples: Vec::new() };
-    File::create(path).and_then(Writer::new).and_then(|mut writer| writer.append(batch)).expect("a writable folder");
+    File::create(path)
+        .and_then(Writer::new)
+        .and_then(|mut writer| writer.append(batch))
+        .expect("a writable folder");
 }

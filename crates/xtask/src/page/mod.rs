@@ -32,7 +32,11 @@ fn tools() -> PathBuf {
 /// `kept` gets the pages and the screenshots, to be looked at afterwards.
 fn node(args: &[&str], workshop: &Workshop, kept: &Path, stdout: Stdio) -> Output {
     let mut command = Command::new("node");
-    command.args(args).current_dir(tools()).env("WHYSLOW_BINARY", workshop.binary()).env("WHYSLOW_PAGES", kept);
+    command
+        .args(args)
+        .current_dir(tools())
+        .env("WHYSLOW_BINARY", workshop.binary())
+        .env("WHYSLOW_PAGES", kept);
     command.stdout(stdout).stderr(Stdio::inherit()).output().expect("Node.js runs")
 }
 
@@ -45,7 +49,8 @@ fn kept_folder() -> PathBuf {
 /// Keeps `profile` as `NAME.data`, with its page and its JSON.
 fn keep(workshop: &Workshop, profile: &str, name: &str, options: &str) {
     let kept = |ending: &str| kept_folder().join(format!("{name}.{ending}"));
-    fs::write(kept("json"), workshop.text(&format!("report {profile} {options} --json"))).expect("a writable folder");
+    fs::write(kept("json"), workshop.text(&format!("report {profile} {options} --json")))
+        .expect("a writable folder");
     workshop.text(&format!("report {profile} {options} --html page.html"));
     for (made, ending) in [("page.html", "html"), (profile, "data")] {
         fs::copy(workshop.path(made), kept(ending)).expect("a writable folder");
@@ -117,7 +122,13 @@ fn make_pages(workshop: &Workshop) {
 
 pub fn check(workshop: &Workshop, board: &mut Scoreboard) {
     make_pages(workshop);
-    let tests = ["--test", "--test-concurrency=1", "--test-reporter=spec", "tests/views.test.js", "tests/exports.test.js"];
+    let tests = [
+        "--test",
+        "--test-concurrency=1",
+        "--test-reporter=spec",
+        "tests/views.test.js",
+        "tests/exports.test.js",
+    ];
     let status = node(&tests, workshop, &kept_folder(), Stdio::inherit()).status;
     println!("The pages and their screenshots are in target/page.");
     board.check("suites that failed", &[f64::from(!status.success())], at_most(0.0));
@@ -126,7 +137,8 @@ pub fn check(workshop: &Workshop, board: &mut Scoreboard) {
 pub fn speed(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
     large::write(&workshop.path("whyslow.data"));
     let report: Value = serde_json::from_str(&workshop.text("report --json")).expect("JSON");
-    let (samples, functions) = (report["samples"]["total"].as_f64(), report["functions"].as_array().map(Vec::len));
+    let (samples, functions) =
+        (report["samples"]["total"].as_f64(), report["functions"].as_array().map(Vec::len));
     board.check("samples", &[samples.unwrap_or(0.0)], at_least(1e6));
     board.check("functions", &[functions.unwrap_or(0) as f64], at_least(20_000.0));
     let started = Instant::now();
@@ -137,7 +149,8 @@ pub fn speed(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
 
     let output = node(&["tests/speed.js", &runs.to_string()], workshop, &kept_folder(), Stdio::piped());
     let figures: Value = serde_json::from_slice(&output.stdout).expect("the browser's figures");
-    let of = |key: &str| Vec::from_iter(figures[key].as_array().into_iter().flatten().filter_map(Value::as_f64));
+    let of =
+        |key: &str| Vec::from_iter(figures[key].as_array().into_iter().flatten().filter_map(Value::as_f64));
     board.check("opened at the summary, ms", &of("summary"), at_most(2000.0));
     board.check("opened at the flame graph, ms", &of("flame"), at_most(2000.0));
     board.check("a run's slowest zoom, ms", &of("zoom"), at_most(100.0));
