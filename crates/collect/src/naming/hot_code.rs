@@ -3,12 +3,13 @@
 use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use whyslow_profile::{Code, CodeSpan, Label, ModuleId};
-use whyslow_symbols::{Resolver, Symbol, disassemble};
+use whyslow_profile::{Code, CodeSpan, Frame, Label, ModuleId};
+use whyslow_symbols::{Resolver, SourceFrame, Symbol, disassemble};
 
 use super::source_text::SourceText;
 use super::tables::NameTables;
-use super::{NameSource, NamedModule};
+use super::{BinaryFile, NameSource, NamedModule};
+use crate::store::Store;
 
 /// A function is kept during the run once it has this many samples,
 const EARLY_HITS: u64 = 4;
@@ -16,6 +17,8 @@ const EARLY_HITS: u64 = 4;
 const EARLY_BYTES: u64 = 2 << 20;
 const FINAL_FUNCTIONS: usize = 60;
 const MAX_FUNCTION_BYTES: u64 = 1 << 20;
+/// The allowance for source outside the functions that are kept.
+const PASSING_LINES: usize = 4000;
 
 #[derive(Default)]
 pub(super) struct HotCode {
@@ -24,6 +27,7 @@ pub(super) struct HotCode {
     kept: FxHashSet<(ModuleId, u64)>,
     kept_bytes: u64,
     source: SourceText,
+    passing_lines: usize,
 }
 
 impl HotCode {
@@ -44,6 +48,30 @@ impl HotCode {
         rest
     }
 
+    /// A finding can blame a line that only calls a lock or the kernel, in a function with no samples of its own.
+    /// The places that stacks pass through most are mostly seen first.
+    pub fn keep_passing(
+        &mut self,
+        frames: &[Frame],
+        sources: &[SourceFrame],
+        file: &BinaryFile,
+        store: &Store,
+    ) {
+        if self.passing_lines < PASSING_LINES {
+            let before = self.source.copied_lines;
+            self.keep_source(frames, sources, file, store);
+            self.passing_lines += self.source.copied_lines - before;
+        }
+    }
+
+    fn keep_source(&mut self, frames: &[Frame], sources: &[SourceFrame], file: &BinaryFile, store: &Store) {
+        for (frame, source) in frames.iter().zip(sources) {
+            if let (Some(file_id), Some(path)) = (frame.file, &source.file) {
+                self.source.keep(file_id, path.as_ref(), frame.line, file, store);
+            }
+        }
+    }
+
     pub fn keep(&mut self, id: ModuleId, module: &NamedModule, symbol: &Symbol, tables: &mut NameTables) {
         let (Some(resolver), NameSource::Binary(file)) = (&module.resolver, &module.source) else { return };
         let range = symbol.range.clone();
@@ -62,11 +90,7 @@ impl HotCode {
             let source_frames = resolver.frames_in(symbol.name.clone(), address);
             if source_frames != previous {
                 let frames = tables.frames(id, &module.name, &source_frames);
-                for (frame, source) in frames.iter().zip(&source_frames) {
-                    if let (Some(file_id), Some(path)) = (frame.file, &source.file) {
-                        self.source.keep(file_id, path.as_ref(), frame.line, file, &tables.store);
-                    }
-                }
+                self.keep_source(&frames, &source_frames, file, &tables.store);
                 code.spans.push(CodeSpan { offset: (address - range.start) as u32, frames });
                 previous = source_frames;
             }

@@ -186,8 +186,11 @@ impl Namer {
         self.add_symbol(location, id, &frames);
     }
 
-    fn add_symbol(&mut self, location: LocationId, module: ModuleId, frames: &[SourceFrame]) {
-        let frames = self.tables.frames(module, &self.modules[module as usize].name, frames);
+    fn add_symbol(&mut self, location: LocationId, module: ModuleId, sources: &[SourceFrame]) {
+        let frames = self.tables.frames(module, &self.modules[module as usize].name, sources);
+        if let NameSource::Binary(file) = &self.modules[module as usize].source {
+            self.hot_code.keep_passing(&frames, sources, file, &self.tables.store);
+        }
         self.tables.store.pending().facts.symbols.push(Symbol { location, frames });
     }
 

@@ -22,6 +22,7 @@ pub(super) struct SourceText {
     files: FxHashMap<FileId, Vec<Box<str>>>,
     cached_bytes: usize,
     kept: FxHashSet<(FileId, u32)>,
+    pub copied_lines: usize,
 }
 
 impl SourceText {
@@ -42,6 +43,7 @@ impl SourceText {
         });
         for (line, text) in new.into_iter().filter_map(|line| Some((line, lines.get(line as usize - 1)?))) {
             let text = text.trim_end().chars().take(MAX_LINE_CHARS).collect();
+            self.copied_lines += 1;
             store.pending().facts.source.push(SourceLine { file, line, text });
         }
     }
