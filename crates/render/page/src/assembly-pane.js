@@ -30,8 +30,16 @@ function remarks({ behaviour, mispredicted = 0, misses }) {
     .map(([tone, rate, what]) => [tone, `${wholePercent(Math.min(1, rate))} ${what}`]);
   if (misses && misses.l1 >= REMARKED_RATE && misses.prefetched > misses.l1 / 2)
     found.push(["", "prefetched"]);
-  return behaviour ? [["", behaviour], ...found] : found;
+  return behaviour ? [...found, ["", behaviour.replace(/\.0%( ±0\b)?/, "%")]] : found;
 }
+
+/** In pixels, with its remarks, so that none is out of scrolling's reach. */
+const widestOf = remembered((/** @type {Instruction[]} */ instructions) =>
+  instructions.reduce((most, own) => {
+    const chips = remarks(own).reduce((sum, [, text]) => sum + text.length * 6.4 + 18, 0);
+    return Math.max(most, Math.round(own.text.length * 7.6 + chips) + 24);
+  }, 0),
+);
 
 /**
  * @param {Listing} listing
@@ -48,7 +56,7 @@ export function assemblyContent({ instructions, hotLoops }, columns, chosen, lin
     ...codeHeadings(columns),
     ["Address", `${addressWidth}px`, "number"],
     ["", `${arrows.width}px`],
-    ["Instruction", "minmax(320px, 1fr)"],
+    ["Instruction", `minmax(${widestOf(instructions)}px, 1fr)`],
   ];
   return {
     columns: headings,

@@ -15,14 +15,15 @@ export function ticks([from, to]) {
   const rough = (to - from) / 8;
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * ([1, 2, 5].find((factor) => factor * power >= rough) ?? 10);
-  const digits = Math.min(9, Math.max(0, -Math.floor(Math.log10(step / 1e9) + 1e-9)));
+  const [unit, unitNs] = to < 1e8 ? ["ms", 1e6] : ["s", 1e9];
+  const digits = Math.min(9, Math.max(0, -Math.floor(Math.log10(step / unitNs) + 1e-9)));
   const labels = [];
   for (let time = Math.ceil(from / step) * step; time < to - step / 2; time += step) {
     labels.push(
       h(
         "span",
         { style: `left: ${((time - from) / (to - from)) * 100}%` },
-        `${(time / 1e9).toFixed(digits)} s`,
+        `${(time / unitNs).toFixed(digits)} ${unit}`,
       ),
     );
   }

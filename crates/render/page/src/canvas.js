@@ -46,6 +46,21 @@ export function canvas(className, paint) {
 }
 
 /**
+ * Says in a chart's corner what its top edge stands for.
+ * @param {CanvasRenderingContext2D} context
+ * @param {number} width
+ * @param {string} text
+ */
+export function paintScale(context, width, text) {
+  Object.assign(context, { font: `11px ${getComputedStyle(document.body).fontFamily}`, textAlign: "right" });
+  const room = context.measureText(text).width + 8;
+  Object.assign(context, { fillStyle: colour("sunken"), globalAlpha: 0.9 });
+  context.fillRect(width - room, 0, room, 15);
+  Object.assign(context, { fillStyle: colour("faint"), globalAlpha: 1 });
+  context.fillText(text, width - 4, 11);
+}
+
+/**
  * Layers of columns, each on top of the one before.
  * @param {CanvasRenderingContext2D} context
  * @param {number} width

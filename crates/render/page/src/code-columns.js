@@ -8,6 +8,13 @@ import { meter } from "./widgets.js";
 /** @typedef {{title: string, about: string, width: string, values: ArrayLike<number>, cell(value: number): Child}} CodeColumn */
 
 const MOST_EVENTS = 3;
+/** Interrupts put a little time under any instruction. More than this share is a fault's, and worth seeing. */
+const INTERRUPTS = 0.02;
+
+/** @param {Instruction} instruction */
+export function isCall({ text, called = 0 }) {
+  return called >= (/^(call|syscall|bl|svc)/.test(text) ? 0.001 : INTERRUPTS);
+}
 
 /**
  * The first is the function's share of `measure`. The others are left out where they have nothing to show.
@@ -24,7 +31,7 @@ export function codeColumns(page, fn, measure, range, thread) {
   const counts = (title, about, values, text) => ({
     title,
     about,
-    width: title.length > 9 ? "86px" : "68px",
+    width: title.length > 9 ? "82px" : "62px",
     values,
     cell: (value) => h("span", "", text(value)),
   });
@@ -44,8 +51,8 @@ export function codeColumns(page, fn, measure, range, thread) {
   /** @type {CodeColumn} */
   const share = {
     title: measure.isTime ? "Time" : measure.name,
-    about: `Share of this function's own ${measureName(measure)}`,
-    width: "76px",
+    about: `Share of this function's own ${measureName(measure)}. A sample often lands just after the slow instruction`,
+    width: "68px",
     values: weights,
     cell: (value) => meter(value / own),
   };
@@ -55,7 +62,7 @@ export function codeColumns(page, fn, measure, range, thread) {
     counts(
       "In calls",
       "Share of all CPU time in what it calls, over the whole run",
-      instructions.map(({ called = 0 }) => (called >= 0.001 ? called : 0)),
+      instructions.map((own) => (isCall(own) ? (own.called ?? 0) : 0)),
       (value) => percent(Math.min(1, value)),
     ),
     counts(

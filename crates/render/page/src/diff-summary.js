@@ -1,10 +1,18 @@
 // What changed between two runs, and why.
 
 import { h } from "./dom.js";
-import { amount, capitalized, duration, position, signedDuration, wholePercent } from "./format.js";
+import {
+  amount,
+  capitalized,
+  duration,
+  position,
+  signedDuration,
+  warningText,
+  wholePercent,
+} from "./format.js";
 import { link } from "./state.js";
 import { NODES } from "./topdown.js";
-import { card, codeName, patch, table } from "./widgets.js";
+import { card, codeName, patch, prose, table } from "./widgets.js";
 
 const SHOWN_FUNCTIONS = 30;
 const seconds = (/** @type {number} */ value) => duration(value * 1e9);
@@ -50,12 +58,12 @@ function verdictCard({ report, headline, reasons, commands }) {
       patch(side ? tone : "unknown", `width: ${(time / Math.max(...times)) * 100 || 0}%`),
     ),
   );
-  const [verdict, ...rest] = headline.replaceAll("`", "").split(": ");
+  const [verdict, ...rest] = headline.split(": ");
   return h(
     "section",
     "card outcome",
     h("h2", "", verdict),
-    h("p", "", [capitalized(rest.join(": ")), ...reasons].join(" ")),
+    h("p", "", prose([rest.join(": "), ...reasons].join(" "))),
     h("ul", "runs", runs),
     link({ view: "flame", search: "", zoom: "" }, "button primary", "See it as a flame graph"),
   );
@@ -85,7 +93,7 @@ function stallsCard({ topdown }, scale) {
   if (!topdown) return null;
   const rows = NODES.flatMap(({ key, parent, name }) => {
     const shift = topdown[key];
-    if (typeof shift !== "object") return [];
+    if (typeof shift !== "object" || shift.before_s + shift.after_s === 0) return [];
     const isClear = shift.trend !== "steady";
     const title = h("span", parent && "nested", name, isClear && h("span", "where", shift.trend));
     return [
@@ -105,11 +113,9 @@ function stallsCard({ topdown }, scale) {
   );
 }
 
-/**
- * @param {DiffReport} report
- * @param {number} scale
- */
-function functionsCard({ changed }, scale) {
+/** @param {DiffReport} report */
+function functionsCard({ changed }) {
+  const scale = Math.abs(changed[0]?.after_s - changed[0]?.before_s);
   const rows = changed
     .slice(0, SHOWN_FUNCTIONS)
     .map(({ name, module, before_s, after_s }) => [
@@ -151,7 +157,7 @@ function findingsCard({ findings }) {
                 .join(" · "),
             ),
           ),
-          fate !== "went" && h("p", "faint", finding.advice),
+          fate !== "went" && h("p", "faint", prose(finding.advice)),
         ),
       ),
     ),
@@ -165,21 +171,20 @@ function findingsCard({ findings }) {
  */
 export function diffSummaryView({ comparison }) {
   const { report } = comparison;
-  // One scale for all the bars, on which noise looks as small as it is.
+  // One scale for both tables, on which noise looks as small as it is.
   const scale = Math.max(
     report.before_s / 2,
     report.after_s / 2,
     ...Object.values(report.split).map(({ change_s }) => Math.abs(change_s)),
-    ...report.changed.slice(0, 1).map(({ before_s, after_s }) => Math.abs(after_s - before_s)),
   );
   const root = h(
     "div",
     "document",
     verdictCard(comparison),
-    functionsCard(report, scale),
+    report.warnings.map((warning) => h("p", "notice", prose(warningText(warning)))),
+    functionsCard(report),
     findingsCard(report),
     h("div", "side-by-side", factorsCard(report, scale), stallsCard(report, scale)),
-    report.warnings.map((warning) => h("p", "notice", capitalized(warning))),
   );
   return { root, update() {} };
 }

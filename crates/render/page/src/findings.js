@@ -1,11 +1,12 @@
 // A finding: what is slow, the lines, the evidence, and the fix.
 
+import { isCall } from "./code-columns.js";
 import { h } from "./dom.js";
-import { capitalized, position, wholePercent } from "./format.js";
+import { causeTitle, position, wholePercent } from "./format.js";
 import { highlighted } from "./highlight.js";
 import { link } from "./state.js";
 import { byInstruction } from "./weights.js";
-import { codeName, meter, towards } from "./widgets.js";
+import { codeName, meter, prose, towards } from "./widgets.js";
 
 const LINES_AROUND = 4;
 /** @type {Record<string, string>} */
@@ -17,11 +18,19 @@ const SOURCES = {
 };
 
 /**
+ * Where a thread happened to be when it lost its CPU is only an example, and no place to edit.
+ * @param {Finding} finding
+ */
+export function blamesCode({ cause }) {
+  return cause !== "cpu-contention";
+}
+
+/**
  * @param {Page} page
  * @param {Finding} finding
  * @param {number} fn
  */
-function excerpt(page, { file, line }, fn) {
+function excerpt(page, { file, line, source }, fn) {
   const text = file ? page.sourceOf(file) : {};
   if (!file || !line || !(line in text)) return null;
   const listing = page.listing(fn);
@@ -30,10 +39,13 @@ function excerpt(page, { file, line }, fn) {
   const shares = {};
   for (const [index, own] of listing?.instructions.entries() ?? []) {
     if (!own.line || listing?.files[own.file ?? 0] !== file) continue;
-    shares[own.line] = (shares[own.line] ?? 0) + weights[index] / all + (own.called ?? 0);
+    shares[own.line] = (shares[own.line] ?? 0) + weights[index] / all + (isCall(own) ? (own.called ?? 0) : 0);
   }
   const numbers = Array.from({ length: 2 * LINES_AROUND + 1 }, (_, index) => line - LINES_AROUND + index);
-  const known = numbers.filter((number) => number in text);
+  const written = numbers.filter((number) => number === line || text[number]?.trim());
+  const known = numbers.filter(
+    (number) => number in text && number >= written[0] && number <= written[written.length - 1],
+  );
   const indent = Math.min(
     ...known.map((number) => text[number].search(/\S/)).filter((column) => column >= 0),
   );
@@ -46,11 +58,19 @@ function excerpt(page, { file, line }, fn) {
       h("code", "", highlighted(text[number].slice(indent))),
     ),
   );
+  const isSkewed =
+    source === "model" &&
+    known.some((number) => Math.abs(number - line) < 3 && shares[number] > 0.1 + 3 * (shares[line] ?? 0));
   return h(
     "figure",
     "excerpt",
-    h("figcaption", { title: file }, position({ file, line })),
-    h("div", "scrolls", rows),
+    h(
+      "figcaption",
+      "",
+      h("code", { title: file }, position({ file, line })),
+      isSkewed && "Samples land on the instruction after the slow one",
+    ),
+    h("div", "lines", rows),
   );
 }
 
@@ -70,14 +90,14 @@ function lesson(text) {
             code.map((line) => [highlighted(line.slice(4)), "\n"]),
           );
         }
-        const [prose, ...items] = piece.split(/^- /m);
+        const [opening, ...items] = piece.split(/^- /m);
         return [
-          prose.trim() && h("p", "", prose),
+          opening.trim() && h("p", "", prose(opening)),
           items.length > 0 &&
             h(
               "ul",
               "",
-              items.map((item) => h("li", "", item)),
+              items.map((item) => h("li", "", prose(item))),
             ),
         ];
       });
@@ -103,7 +123,7 @@ function gain({ speedup_if_fixed: speedup, speedup_is_bound: isBound }) {
 export function findingCard(page, finding) {
   const fn = page.find(finding.function);
   const subject = finding.function ? codeName(finding.function, 48) : "The program";
-  const code = excerpt(page, finding, fn);
+  const code = blamesCode(finding) && excerpt(page, finding, fn);
   const whole = { range: "", thread: "", measure: "" };
   const target = { ...towards(page, fn, finding), ...whole };
   return h(
@@ -119,12 +139,13 @@ export function findingCard(page, finding) {
         h(
           "p",
           "cause",
-          capitalized(finding.cause.replaceAll("-", " ")),
+          causeTitle(finding.cause),
           !code && finding.file && h("span", "where", position(finding)),
         ),
         h("h2", "", subject, ` ${finding.summary}`),
       ),
       fn >= 0 &&
+        blamesCode(finding) &&
         link(target, "button primary", target.view === "source" ? "Show the code" : "Show its callers"),
     ),
     h(
@@ -138,7 +159,7 @@ export function findingCard(page, finding) {
           "div",
           "fix",
           h("h3", "", "Fix", gain(finding) && h("span", "tag", gain(finding))),
-          h("p", "", finding.advice),
+          h("p", "", prose(finding.advice)),
         ),
         h(
           "div",
@@ -147,7 +168,7 @@ export function findingCard(page, finding) {
           h(
             "ul",
             "",
-            finding.evidence.map((fact) => h("li", "", fact)),
+            finding.evidence.map((fact) => h("li", "", prose(fact))),
           ),
         ),
       ),

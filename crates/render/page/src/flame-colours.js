@@ -10,7 +10,7 @@ import { byFunction, heaviest, weigh } from "./weights.js";
 const LIBRARY = 1;
 const KERNEL = 2;
 const LABEL = 3;
-const MODULE_TONES = 5;
+const MODULE_TONES = 4;
 
 /**
  * The busiest modules have a tone each.
@@ -53,12 +53,13 @@ export function byBottleneck(page) {
   const tones = new Map();
   for (const [fn, figures] of page.figures) {
     const topdown = topDownOf(figures);
-    if (topdown) tones.set(fn, `flame-${largestPart(topdown).tone}`);
+    const tone = topdown && largestPart(topdown).tone;
+    if (tone && tone !== "unknown") tones.set(fn, `flame-${tone}`);
   }
   /** @type {[string, string][]} */
-  const legend = TOP_DOWN_LEGEND.map(([tone, name]) => [`flame-${tone}`, name]);
+  const legend = TOP_DOWN_LEGEND.slice(0, -1).map(([tone, name]) => [`flame-${tone}`, name]);
   return {
     toneOf: ({ host }) => tones.get(host) ?? "plain",
-    legend: [...legend, ["plain", "Too little time of its own"]],
+    legend: [...legend, ["plain", "Unexplained, or too little time"]],
   };
 }

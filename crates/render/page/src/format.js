@@ -75,6 +75,23 @@ export function capitalized(text) {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
+/** @param {string} cause As `whyslow explain` takes it. */
+export function causeTitle(cause) {
+  return capitalized(
+    cause
+      .replaceAll("-", " ")
+      .replace(/\b(cpu|tlb|4k)\b/, (word) => word.toUpperCase())
+      .replace(/^io\b/, "I/O"),
+  );
+}
+
+/** @param {string} warning It may start with a JSON key, or with a user's name for something, which must stay. */
+export function warningText(warning) {
+  return warning.replace(/^(instructions|topdown|findings|calls|waits)(?= (is|are) not )/, (key) =>
+    key === "topdown" ? "Top-down" : capitalized(key),
+  );
+}
+
 /**
  * A long name without its template arguments, and then without its outer namespaces.
  * @param {string} name

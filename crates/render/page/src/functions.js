@@ -40,6 +40,8 @@ function columnsOf(page, weights, splitsInlined) {
   const { self, total } = byFunction(page, weights, splitsInlined);
   const figures = (/** @type {number} */ fn) => (splitsInlined ? undefined : page.figures.get(fn));
   const module = (/** @type {number} */ fn) => page.modules[page.functions.module[fn]];
+  // The end of a name says most, so it is shortened from the front to about the column's width.
+  const nameRoom = Math.max(28, Math.floor((innerWidth - 1040) / 7.6));
   /** @type {Column[]} */
   const always = [
     {
@@ -72,7 +74,7 @@ function columnsOf(page, weights, splitsInlined) {
       width: "minmax(220px, 1fr)",
       value: (fn) => page.functions.name[fn],
       cell: (fn) => [
-        codeName(page.functions.name[fn]),
+        codeName(page.functions.name[fn], nameRoom),
         h("span", "where", position(figures(fn)?.hottest_line)),
       ],
     },

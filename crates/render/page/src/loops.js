@@ -37,7 +37,7 @@ export function loopPanel({ instructions, files, hotLoops }, loop) {
       h(
         "li",
         "",
-        h("code", "", name),
+        h("span", "faint", /^\d+$/.test(name) ? `Port ${name}` : name),
         meter(cycles / loop.cycles, wholePercent(cycles / loop.cycles), "core"),
       ),
     );

@@ -6,7 +6,7 @@ import { sharedLinesCard } from "./shared-lines.js";
 import { byFunction, weightsOf } from "./weights.js";
 import { card, emptyState, legend, meter, patch, placeLink, stackedBar, table } from "./widgets.js";
 
-const SHOWN_ROWS = 30;
+const SHOWN_ROWS = 20;
 const LEVELS = ["L1", "L2", "L3", "DRAM"];
 /** @type {Record<string, number>} The nearest of `LEVELS` to each that the processor names. */
 const SAMPLED_LEVELS = {
@@ -129,20 +129,33 @@ function accessTable(page, rows) {
 }
 
 /**
+ * With the empty bands put back, so that the axis is even. Each band ends at twice its start.
+ * @param {NonNullable<RunReport["latency_bands"]>} bands
+ */
+function withGaps(bands) {
+  return bands.flatMap((band, index) => {
+    const all = [band];
+    for (let least = band.below_cycles; least && least < bands[index + 1]?.least_cycles; least *= 2)
+      all.push({ least_cycles: least, below_cycles: least * 2, samples: 0 });
+    return all;
+  });
+}
+
+/**
  * @param {Page} page
  * @param {AccessRow[]} rows
  */
 function latencyCard({ report }, rows) {
   const cycles = report.topdown?.core?.latency_cycles ?? [];
   const bars = report.latency_bands
-    ? report.latency_bands.map(({ least_cycles: least, below_cycles: below, samples }) => ({
+    ? withGaps(report.latency_bands).map(({ least_cycles: least, below_cycles: below, samples }) => ({
         label: below ? `${least}–${below - 1}` : `${least}+`,
         note: "",
         count: samples,
         tone: "level-2",
       }))
     : cycles.map((latency, level) => ({
-        label: `about ${Math.round(latency)}`,
+        label: `≈ ${Math.round(latency)}`,
         note: LEVELS[level],
         count: rows.reduce(
           (sum, { access, levels }) => sum + (access.count?.value ?? 0) * (levels[level]?.share ?? 0),
@@ -161,7 +174,7 @@ function latencyCard({ report }, rows) {
       h("span", "faint", note && h("b", "", `${note} `), label),
     ),
   );
-  const about = report.latency_bands ? "Sampled accesses, measured" : "Accesses that stall, modelled";
+  const about = report.latency_bands ? "Sampled accesses, measured" : "Of the accesses below, modelled";
   return card(
     "Latency in cycles",
     about,

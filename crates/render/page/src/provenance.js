@@ -1,8 +1,8 @@
 // What the report measured, what it modelled, and what it lacks.
 
 import { h } from "./dom.js";
-import { amount, capitalized, duration, exact, wholePercent } from "./format.js";
-import { card } from "./widgets.js";
+import { amount, duration, exact, warningText, wholePercent } from "./format.js";
+import { card, prose } from "./widgets.js";
 
 /** @type {Record<string, string>} */
 const SAMPLERS = {
@@ -52,7 +52,7 @@ export function provenanceCard({ report, source }) {
     ["Modelled or estimated", modelled(report)],
     [
       "Missing, and caveats",
-      [...report.warnings.map(capitalized), !source && "Source text was left out of this page."],
+      [...report.warnings.map(warningText), !source && "Source text was left out of this page."],
     ],
   ];
   const column = (/** @type {[string, unknown[]]} */ [title, items]) => {
@@ -61,7 +61,7 @@ export function provenanceCard({ report, source }) {
       ? h(
           "ul",
           "",
-          known.map((item) => h("li", "", item)),
+          known.map((item) => h("li", "", prose(item))),
         )
       : h("p", "faint", "Nothing.");
     return h("div", "", h("h3", "", title), list);

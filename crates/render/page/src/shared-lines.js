@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { exact } from "./format.js";
-import { card, placeLink, table } from "./widgets.js";
+import { card, placeLink, prose, table } from "./widgets.js";
 
 const LINE_BYTES = 64;
 const SHOWN_LINES = 8;
@@ -61,7 +61,7 @@ export function sharedLinesCard(page) {
   const found = (findings ?? []).filter(({ cause }) => cause === "false-sharing");
   const none = lines
     ? "No sampled access took its line from another core."
-    : "The traces show no costly false sharing. To see every contended line, record with --mem on a machine that has counters.";
+    : "The traces show no costly false sharing. To see every contended line, record with `--mem` on a machine that has counters.";
   return card(
     "Shared cache lines",
     lines ? "Measured" : "From traces",
@@ -75,6 +75,6 @@ export function sharedLinesCard(page) {
           finding.evidence.map((fact) => h("p", "", fact)),
         ),
       ),
-    !lines?.length && !found.length && h("p", "faint padded", none),
+    !lines?.length && !found.length && h("p", "faint padded", prose(none)),
   );
 }

@@ -47,7 +47,7 @@ export function sourceContent(rows, columns, isBlamed) {
   /** @type {[Child, string, string?][]} */
   const headings = [
     ...codeHeadings(columns),
-    ["Line", "52px", "number"],
+    ["Line", "44px", "number"],
     ["Source", `minmax(${Math.round(longest * 7.6) + 20}px, 1fr)`],
   ];
   return {

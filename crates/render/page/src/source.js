@@ -3,6 +3,7 @@
 import { assemblyContent, CODE_ROW } from "./assembly-pane.js";
 import { codeColumns } from "./code-columns.js";
 import { fill, h, remembered } from "./dom.js";
+import { blamesCode } from "./findings.js";
 import { measureName, percent, shortName, weighed } from "./format.js";
 import { wholeRunFacts } from "./function-detail.js";
 import { loopPanel } from "./loops.js";
@@ -10,7 +11,7 @@ import { rowTable } from "./rows.js";
 import { sourceContent, sourceRows } from "./source-pane.js";
 import { amend } from "./state.js";
 import { byFunction, chosenMeasure, weigh } from "./weights.js";
-import { emptyState, menu } from "./widgets.js";
+import { emptyState, menu, prose } from "./widgets.js";
 
 /**
  * The row and the instruction that the state names, or else the hottest.
@@ -87,7 +88,7 @@ export function sourceView(page) {
     choose: (index) => amend({ ...reset, fn: String(fn), at: page.listing(fn)?.instructions[index].address }),
   });
   const [facts, notes, loop] = [h("div", "facts"), h("div", "notes"), h("div")];
-  const sourcePanel = h("div", "panel code", source.root);
+  const sourcePanel = h("div", "panel code source", source.root);
   const [rowsOf, columnsOf] = [remembered(sourceRows), remembered(codeColumns)];
   return {
     root: h(
@@ -107,6 +108,9 @@ export function sourceView(page) {
       measures.update(state);
       rows = rowsOf(page, listing);
       const columns = columnsOf(page, fn, measure, state.range, state.thread);
+      const findings = (page.report.findings ?? []).filter(
+        (own) => blamesCode(own) && page.find(own.function) === fn,
+      );
       const { row, instruction } = chosenPlace(state, listing, rows, columns.weights);
       chosenRow = row;
 
@@ -120,7 +124,6 @@ export function sourceView(page) {
           h("span", "", h("span", "faint", name), ` ${value}`),
         ),
       );
-      const findings = (page.report.findings ?? []).filter((finding) => page.find(finding.function) === fn);
       const hasText = rows.some(({ line, text }) => line > 0 && text);
       const lacks = !rows.length
         ? "There are no source lines. Build with -g; in Cargo, set debug = true."
@@ -128,7 +131,12 @@ export function sourceView(page) {
       fill(
         notes,
         findings.map(({ line, summary, advice }) =>
-          h("p", "notice fix", h("strong", "", `${line ? `Line ${line}` : "It"} ${summary}. `), advice),
+          h(
+            "p",
+            "notice fix",
+            h("strong", "", `${line ? `Line ${line}` : "It"} ${summary}. `),
+            prose(advice),
+          ),
         ),
         [...listing.notes, lacks].map((note) => note && h("p", "notice", note)),
       );

@@ -98,10 +98,8 @@ export function timelineView(page) {
     "section",
     "card tracks",
     h("div", "track", h("span"), axis),
-    group("Program", page.report.topdown?.timeline ? TOP_DOWN_LEGEND : [], [
-      ...measureTracks(page),
-      ...topDownTracks(page),
-    ]),
+    group("Program", [], measureTracks(page)),
+    group("What limits the core", TOP_DOWN_LEGEND, topDownTracks(page)),
     group("Threads", threadKey, threads.slice(0, FIRST_THREADS)),
     threads.length > FIRST_THREADS && more,
     range.root,

@@ -1,7 +1,7 @@
 // The rows of the timeline.
 
 import { binCount, bins, levels } from "./bins.js";
-import { colour, paintColumns } from "./canvas.js";
+import { colour, paintColumns, paintScale } from "./canvas.js";
 import { duration, measureName, weighed, wholePercent } from "./format.js";
 import { mainParts } from "./topdown.js";
 import { slicesOf } from "./topdown-tree.js";
@@ -51,17 +51,12 @@ export function measureTracks(page) {
       height: index ? 36 : 56,
       paint(context, width, height, window) {
         const values = levels(measure, window, Math.min(160, binCount(page, window, width)), "");
-        paintColumns(
-          context,
-          width,
-          height,
-          [["running", values]],
-          Math.max(measure.isTime ? 1 : 0, ...values),
-        );
-        return (time) => {
-          const level = valueAt(values, window, time);
-          return measure.isTime ? `${level.toFixed(2)} cores` : `${weighed(measure, level * 1e9)} a second`;
-        };
+        const top = Math.max(measure.isTime ? 1 : 0, ...values);
+        const text = (/** @type {number} */ level) =>
+          measure.isTime ? `${level.toFixed(1)} cores` : `${weighed(measure, level * 1e9)} a second`;
+        paintColumns(context, width, height, [["running", values]], top);
+        paintScale(context, width, text(top));
+        return (time) => text(valueAt(values, window, time));
       },
     }));
 }

@@ -38,6 +38,14 @@ export function stackedBar(parts) {
   return h("span", { class: "stacked", role: "img", "aria-label": title, title }, pieces);
 }
 
+/**
+ * The report's own words, in which backticks mark a command.
+ * @param {string} text
+ */
+export function prose(text) {
+  return text.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? h("code", "", piece) : piece));
+}
+
 /** @param {[tone: string, label: string][]} entries */
 export function legend(entries) {
   return h(

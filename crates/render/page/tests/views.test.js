@@ -6,10 +6,14 @@ import { readFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { gunzipSync } from "node:zlib";
 import { kept, launch, open, reportOf, WHYSLOW } from "./browser.js";
+import { leastDistance } from "./vision.js";
 
 /** @typedef {import("playwright-core").Page} Tab */
 
 const EXAMPLES = ["memory-latency", "branch-mispredict", "lock-wait"];
+const lockFinding = reportOf("lock-wait").findings?.some(
+  (/** @type {any} */ { cause }) => cause === "lock-wait",
+);
 const browser = await launch();
 after(() => browser.close());
 
@@ -179,7 +183,7 @@ test("the flame graph zooms, searches, inverts and folds, and the URL keeps it",
 
 test("the flame graph shows waiting, and any event", async () => {
   await using("lock-wait", "view=flame&invert=1", async (page) => {
-    await page.getByLabel("Show").selectOption("Waiting");
+    await page.getByLabel("Show", { exact: true }).selectOption("Waiting");
     await page.getByRole("searchbox").fill("[waiting for a lock");
     const { waits } = reportOf("lock-wait");
     const sum = (/** @type {string} */ reason) =>
@@ -344,6 +348,44 @@ test("a URL of nonsense still shows a view", async () => {
     }
   });
 });
+
+test("the colours of each legend stay apart without red or green", () =>
+  using("instant", "", async (page) => {
+    const topdown = ["front", "speculation", "memory", "core", "retiring"];
+    const legends = [
+      [...topdown, "unknown"],
+      [...topdown.map((tone) => `flame-${tone}`), "plain"],
+      ["module-0", "module-0-library", "module-1", "module-2", "module-3", "module-other", "flame-kernel"],
+      ["running", "runnable", "blocked", "paused"],
+      ["less-2", "less-0", "plain", "more-0", "more-2"],
+    ];
+    for (const _ of ["light", "dark"]) {
+      for (const tones of legends) {
+        const colours = await page.evaluate((names) => {
+          const probe = document.body.appendChild(document.createElement("i"));
+          return names.map((name) => {
+            probe.style.color = `var(--${name})`;
+            return getComputedStyle(probe).color;
+          });
+        }, tones);
+        for (const [index, own] of colours.entries()) {
+          for (const [other, colour] of colours.slice(0, index).entries())
+            assert.ok(leastDistance(own, colour) > 0.05, `${tones[index]} is like ${tones[other]}: ${own}`);
+        }
+      }
+      await page.getByRole("button", { name: "light and dark" }).click();
+    }
+  }));
+
+test(
+  "a finding about a call shows its line",
+  { skip: !lockFinding && "the machine was too busy to find the lock" },
+  () =>
+    using("lock-wait", "", async (page) => {
+      const card = page.locator(".finding", { hasText: "Lock wait" });
+      assert.match(await card.locator(".excerpt").innerText(), /pthread_mutex_lock.*pthread_mutex_unlock/s);
+    }),
+);
 
 test("no view is wider than a phone", () =>
   using(
