@@ -1,5 +1,6 @@
 // One function beside the table: its figures, its callers and its callees.
 
+import { callFacts, callsOf, pairLists } from "./calls.js";
 import { h } from "./dom.js";
 import { amount, margin, percent, weighed, wholePercent } from "./format.js";
 import { link } from "./state.js";
@@ -41,10 +42,16 @@ export function functionDetail(page, weights, fn, splitsInlined) {
   const { self, total } = byFunction(page, weights, splitsInlined);
   const { callers, callees } = neighbours(page, weights, fn, splitsInlined);
   const figures = page.figures.get(fn);
+  const counted = callsOf(page).get(fn);
   const topdown = topDownOf(figures);
   const both = (/** @type {number} */ weight) =>
-    `${weighed(weights.measure, weight)} · ${percent(weight / weights.sum)}`;
-  const facts = [["Self", both(self[fn])], ["With callees", both(total[fn])], ...wholeRunFacts(figures)];
+    `${weighed(weights.measure, weight)} · ${percent(weight / weights.sum || 0)}`;
+  const facts = [
+    ["Self", both(self[fn])],
+    ["With callees", both(total[fn])],
+    ...wholeRunFacts(figures),
+    ...(counted ? callFacts(counted) : []),
+  ];
   /** @type {(title: string, sums: Float64Array, none: string) => Child} */
   const list = (title, sums, none) => {
     const others = heaviest(sums);
@@ -101,7 +108,11 @@ export function functionDetail(page, weights, fn, splitsInlined) {
           .map(({ tone, name, share }) => [tone, `${name} ${wholePercent(share)}`]),
       ),
     ],
-    list("Called by", callers, "It is the outermost function."),
-    list("Calls", callees, "No sample is in anything that it calls."),
+    counted
+      ? pairLists(page, counted)
+      : [
+          list("Called by", callers, "It is the outermost function."),
+          list("Calls", callees, "No sample is in anything that it calls."),
+        ],
   ];
 }

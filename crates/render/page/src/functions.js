@@ -1,5 +1,6 @@
 // Every function in a table that sorts, with the chosen one beside it.
 
+import { callsOf, countText, criticalPath, timeText } from "./calls.js";
 import { button, fill, h, remembered } from "./dom.js";
 import { exact, margin, percent, position, weighed } from "./format.js";
 import { functionDetail } from "./function-detail.js";
@@ -39,6 +40,7 @@ import {
 function columnsOf(page, weights, splitsInlined) {
   const { self, total } = byFunction(page, weights, splitsInlined);
   const figures = (/** @type {number} */ fn) => (splitsInlined ? undefined : page.figures.get(fn));
+  const calls = callsOf(page);
   const module = (/** @type {number} */ fn) => page.modules[page.functions.module[fn]];
   // The end of a name says most, so it is shortened from the front to about the column's width.
   const nameRoom = Math.max(28, Math.floor((innerWidth - 1040) / 7.6));
@@ -50,7 +52,7 @@ function columnsOf(page, weights, splitsInlined) {
       width: "104px",
       kind: "number",
       value: (fn) => self[fn],
-      cell: (fn) => meter(self[fn] / weights.sum),
+      cell: (fn) => meter(self[fn] / weights.sum || 0),
     },
     {
       key: "amount",
@@ -58,7 +60,9 @@ function columnsOf(page, weights, splitsInlined) {
       width: "80px",
       kind: "number",
       value: (fn) => self[fn],
-      cell: (fn) => self[fn] > 0 && h("span", "faint", weighed(weights.measure, self[fn])),
+      cell: (fn) =>
+        self[fn] > 0 &&
+        h("span", "faint", calls.get(fn)?.too_short && "~", weighed(weights.measure, self[fn])),
     },
     {
       key: "total",
@@ -66,7 +70,7 @@ function columnsOf(page, weights, splitsInlined) {
       width: "72px",
       kind: "number",
       value: (fn) => total[fn],
-      cell: (fn) => percent(total[fn] / weights.sum),
+      cell: (fn) => percent(total[fn] / weights.sum || 0),
     },
     {
       key: "name",
@@ -88,6 +92,30 @@ function columnsOf(page, weights, splitsInlined) {
   ];
   /** @type {Column[]} */
   const ifKnown = [
+    {
+      key: "calls",
+      title: "Calls",
+      width: "110px",
+      kind: "number",
+      value: (fn) => calls.get(fn)?.count,
+      cell: (fn) => countText(calls.get(fn)),
+    },
+    {
+      key: "typical",
+      title: "Typical",
+      width: "80px",
+      kind: "number",
+      value: (fn) => calls.get(fn)?.median_s,
+      cell: (fn) => timeText(calls.get(fn)?.median_s),
+    },
+    {
+      key: "slowest",
+      title: "Slowest",
+      width: "80px",
+      kind: "number",
+      value: (fn) => calls.get(fn)?.slowest_s,
+      cell: (fn) => timeText(calls.get(fn)?.slowest_s),
+    },
     {
       key: "ipc",
       title: "IPC",
@@ -113,7 +141,7 @@ function columnsOf(page, weights, splitsInlined) {
       },
     },
   ];
-  const known = [...page.figures.keys()];
+  const known = [...page.figures.keys(), ...calls.keys()];
   return [...always, ...ifKnown.filter(({ value }) => known.some((fn) => typeof value(fn) === "number"))];
 }
 
@@ -129,7 +157,9 @@ function arrange(page, weights, splitsInlined, sort, search) {
   const sorted = columns.find(({ key }) => key === sort.replace("-", "")) ?? columns[0];
   const sign = sort.startsWith("-") ? -1 : 1;
   const matches = matching(page, search);
-  const keyed = heaviest(byFunction(page, weights, splitsInlined).total)
+  const { total } = byFunction(page, weights, splitsInlined);
+  const untimed = [...callsOf(page).keys()].filter((fn) => !total[fn]);
+  const keyed = [...heaviest(total), ...untimed]
     .filter((fn) => !matches || matches[fn])
     .map((fn) => ({ fn, value: sorted.value(fn) ?? null }));
   keyed.sort(({ value: a }, { value: b }) => {
@@ -153,7 +183,9 @@ export function functionsView(page) {
   let order = [];
   const controls = [
     measureMenu(page),
-    toggle("Inlined functions", "Give inlined functions rows of their own", "inline"),
+    ...(page.report.calls
+      ? []
+      : [toggle("Inlined functions", "Give inlined functions rows of their own", "inline")]),
     searchBox(),
   ];
   const strip = rangeStrip(page);
@@ -180,6 +212,7 @@ export function functionsView(page) {
         controls.map(({ root }) => root),
       ),
       strip.root,
+      criticalPath(page),
       h("div", "panes with-detail", h("div", "panel", rows.root, h("footer", "", count, key)), detail),
     ),
     update(state) {

@@ -68,6 +68,19 @@ function unpackMeasure({ columns, threads, ...rest }, bytesOf, tickNs) {
   return { ...rest, runs, time, weight, node, spot, runnable, span: span.map((ticks) => ticks * tickNs) };
 }
 
+/**
+ * @param {Header["instances"][number]} stored
+ * @param {(section: Section) => Uint8Array} bytesOf
+ * @returns {Instances}
+ */
+function unpackInstances(stored, bytesOf) {
+  const [start, length, tid] = [stored.start, stored.length, stored.tid].map((own) =>
+    numbers(bytesOf(own), stored.count),
+  );
+  for (let index = 1; index < start.length; index++) start[index] += start[index - 1];
+  return { start, length, tid };
+}
+
 /** @param {string} base64 Of gzip. */
 async function inflate(base64) {
   const text = atob(base64);
@@ -115,6 +128,14 @@ export async function load(base64) {
     nodes,
     measures: header.measures.map((stored) => unpackMeasure(stored, bytesOf, header.tickNs)),
     figures: new Map(header.report.functions.map((row) => [find(row.name, row.module), row])),
+    hasTimes: header.report.samples.sampler !== "probes",
+    regionCount: header.instances.length,
+    instancesOf(region) {
+      const stored = header.instances[region];
+      if (!parsed.has(stored)) parsed.set(stored, unpackInstances(stored, bytesOf));
+      return parsed.get(stored);
+    },
+    pointsOf: ({ points }) => parseOnce(points),
     listing: (fn) => (fn in listings ? parseOnce(listings[fn]) : null),
     sourceOf: (file) => (source && Object.hasOwn(source, file) ? parseOnce(source[file]) : {}),
     find,

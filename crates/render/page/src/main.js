@@ -29,7 +29,8 @@ function tabsOf(page) {
       ["flame", "Flame graph", () => diffFlameView(page)],
     ];
   }
-  return [
+  /** @type {Tab[]} */
+  const tabs = [
     ["", "Summary", () => summaryView(page)],
     ["flame", "Flame graph", () => flameView(page)],
     ["functions", "Functions", () => functionsView(page)],
@@ -37,6 +38,9 @@ function tabsOf(page) {
     ["timeline", "Timeline", () => timelineView(page)],
     ["memory", "Memory", () => memoryView(page)],
   ];
+  // Probes see neither lines nor accesses, and keep no times of day.
+  const lacking = page.hasTimes ? [] : ["source", "memory", !page.series.length && "timeline"];
+  return tabs.filter(([key]) => !lacking.includes(key));
 }
 
 function themeButton() {
@@ -107,7 +111,7 @@ function start(page) {
   function show(given) {
     const state = {
       ...given,
-      range: threads.length && parseRange(given.range) ? given.range : "",
+      range: "hasTimes" in page && page.hasTimes && parseRange(given.range) ? given.range : "",
       thread: String(indexIn(given.thread, threads.length)).replace("-1", ""),
     };
     const theme =

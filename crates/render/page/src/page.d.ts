@@ -39,6 +39,19 @@ interface DiffHeader extends TreeHeader {
   weights: Section[];
 }
 
+/** One of the kernel's counters over time. */
+interface Series {
+  key: string;
+  title: string;
+  isOfProgram: boolean;
+  unit: string;
+  mean: number;
+  points: Section;
+}
+
+/** The passes through one region, by their start. */
+type Instances = Record<"start" | "length" | "tid", Float64Array>;
+
 interface Header extends TreeHeader {
   report: RunReport;
   durationNs: number;
@@ -55,6 +68,9 @@ interface Header extends TreeHeader {
   /** Each of lookahead's pauses: its thread, start and end. */
   pauses: [number, number, number][];
   withoutMemory: string | null;
+  series: Series[];
+  /** Of the report's first regions. Each start is from the one before. */
+  instances: (Record<keyof Instances, Section> & { count: number })[];
 }
 
 /** Samples in columns, by thread and then by time. A column that does not apply is empty. */
@@ -135,6 +151,11 @@ interface Page extends Omit<Header, "nodes" | "measures"> {
   measures: Measure[];
   /** By function. They are of the whole run. */
   figures: Map<number, FunctionFigures>;
+  /** Whether samples say when they were taken. Those of `whyslow calls` are sums over the run. */
+  hasTimes: boolean;
+  regionCount: number;
+  instancesOf(region: number): Instances;
+  pointsOf(series: Series): [start: number, end: number, value: number][];
   listing(fn: number): Listing | null;
   /** By line number. */
   sourceOf(file: string): Record<number, string>;

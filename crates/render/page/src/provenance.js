@@ -13,10 +13,12 @@ const SAMPLERS = {
 };
 
 /** @param {RunReport} report */
-function measured({ samples, waits, events, instructions, topdown, lookahead, latency_bands }) {
+function measured({ samples, waits, events, instructions, topdown, lookahead, latency_bands, call_graph }) {
   const rate = samples.period_s ? `, one every ${duration(samples.period_s * 1e9)}` : "";
   return [
-    `${exact(samples.total)} samples${rate}, ${SAMPLERS[samples.sampler] ?? samples.sampler}.`,
+    call_graph
+      ? `Every call to ${exact(call_graph.probed_functions)} functions, by probes. Their cost of ${duration(call_graph.probe_s * 1e9)} a call is taken out.`
+      : `${exact(samples.total)} samples${rate}, ${SAMPLERS[samples.sampler] ?? samples.sampler}.`,
     waits && "Where each thread waited, and for what.",
     events && `Events: ${events.map(({ name, count }) => `${amount(count)} ${name}`).join(", ")}.`,
     instructions?.source === "counters" && "Instructions and cycles, by hardware counters.",
@@ -46,13 +48,19 @@ function modelled({ instructions, lookahead, topdown, findings }) {
 /** @param {Page} page */
 export function provenanceCard({ report, source }) {
   const { machine, started_unix_s: started } = report.run;
+  const unprobed = report.call_graph?.left_alone.length ?? 0;
   /** @type {[string, unknown[]][]} */
   const columns = [
     ["Measured", measured(report)],
     ["Modelled or estimated", modelled(report)],
     [
       "Missing, and caveats",
-      [...report.warnings.map(warningText), !source && "Source text was left out of this page."],
+      [
+        ...report.warnings.map(warningText),
+        unprobed > 0 &&
+          `${unprobed} functions could not be patched safely. \`whyslow report --left-alone\` lists them.`,
+        !source && "Source text was left out of this page.",
+      ],
     ],
   ];
   const column = (/** @type {[string, unknown[]]} */ [title, items]) => {

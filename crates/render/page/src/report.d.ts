@@ -97,6 +97,48 @@ interface SharedLine {
   users: (Site & { offset: number; kind: string | null; samples: number; threads: number })[];
 }
 
+interface CallRow {
+  name: string;
+  module: string;
+  count: number;
+  self_s: number | null;
+  total_wait_s: number | null;
+  median_s: number | null;
+  slowest_s: number | null;
+  too_short: boolean | null;
+  may_miss_calls: boolean;
+}
+
+interface CallGraph {
+  count: number;
+  probe_s: number;
+  probed_functions: number;
+  pairs: { caller: string | null; callee: string; count: number; total_s: number }[];
+  critical_path: { name: string; count: number; total_s: number }[];
+  left_alone: unknown[];
+}
+
+interface Explained {
+  function: string | null;
+  topdown: TopDown | null;
+  findings: Finding[] | null;
+}
+
+interface Phase extends Explained {
+  start_s: number;
+  end_s: number;
+  activity: string;
+}
+
+interface Region extends Explained {
+  name: string;
+  count: number;
+  total_s: number;
+  p50_s: number | null;
+  p99_s: number | null;
+  max_s: number | null;
+}
+
 interface RunReport {
   run: {
     command: string[];
@@ -123,6 +165,11 @@ interface RunReport {
   topdown: RunTopDown | null;
   findings: Finding[] | null;
   verdict: string | null;
+  calls: CallRow[] | null;
+  call_graph: CallGraph | null;
+  system: { limit: { text: string } | null };
+  phases: Phase[];
+  regions: Region[];
   warnings: string[];
   memory?: Access[];
   served?: Service;

@@ -24,7 +24,7 @@ export function rangeStrip(page) {
   return {
     root: h(
       "div",
-      { class: "strip", title: "Drag to select a range of time" },
+      { class: "strip", hidden: !page.hasTimes, title: "Drag to select a range of time" },
       picture.root,
       h("div", "axis", ticks(window)),
       range.root,

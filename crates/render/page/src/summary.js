@@ -1,9 +1,11 @@
 // The first view: the run's figures, the findings, and where the time went.
 
+import { criticalPath } from "./calls.js";
 import { fill, h, remembered } from "./dom.js";
 import { findingCard } from "./findings.js";
 import { amount, duration, exact, margin, measureName, percent, position, wholePercent } from "./format.js";
 import { provenanceCard } from "./provenance.js";
+import { phasesCard, regionsCard } from "./regions.js";
 import { link } from "./state.js";
 import { topDownBar, topDownOf } from "./topdown.js";
 import { topDownCard } from "./topdown-tree.js";
@@ -15,6 +17,7 @@ import {
   legend,
   meter,
   placeLink,
+  prose,
   stackedBar,
   table,
   towards,
@@ -41,7 +44,7 @@ function tile(label, value, note, ...more) {
 }
 
 /** @param {RunReport} report */
-function tiles({ run, samples, instructions, ipc, clock_hz }) {
+function tiles({ run, samples, instructions, ipc, clock_hz, call_graph }) {
   const wall = run.wall_s - run.paused_s;
   const busy = (run.user_s ?? 0) + (run.system_s ?? 0);
   const waiting = (run.waiting_s ?? 0) / wall;
@@ -52,7 +55,8 @@ function tiles({ run, samples, instructions, ipc, clock_hz }) {
   ].map((part) => ({ ...part, title: `${wholePercent(part.share)} ${part.name}` }));
   const split =
     run.waiting_s === null ? [] : [stackedBar(parts), legend(parts.map(({ tone, title }) => [tone, title]))];
-  const paused = run.paused_s > 0 ? `${duration(run.paused_s * 1e9)} of pauses left out` : "";
+  const paused =
+    run.paused_s > 0 ? `${duration(run.paused_s * 1e9)} of ${call_graph ? "probes" : "pauses"} left out` : "";
   return h(
     "dl",
     "tiles",
@@ -66,7 +70,9 @@ function tiles({ run, samples, instructions, ipc, clock_hz }) {
         ipc.value.toFixed(2),
         [margin(ipc), clock_hz && `at ${(clock_hz.value / 1e9).toFixed(1)} GHz`].filter(Boolean).join(" "),
       ),
-    tile("Samples", exact(samples.total), samples.lost ? `${exact(samples.lost)} lost` : ""),
+    call_graph
+      ? tile("Calls", exact(call_graph.count), "counted exactly")
+      : tile("Samples", exact(samples.total), samples.lost ? `${exact(samples.lost)} lost` : ""),
     Boolean(run.exit_code) && tile("Exit status", String(run.exit_code), ""),
   );
 }
@@ -145,7 +151,7 @@ export function summaryView(page) {
   const [notice, topdown, hottest] = [h("p", "notice"), h("div"), h("div")];
   const findings = report.findings?.length
     ? report.findings.map((finding) => findingCard(page, finding))
-    : h("section", "card verdict", h("h2", "", "No finding"), h("p", "", report.verdict));
+    : !report.calls && h("section", "card verdict", h("h2", "", "No finding"), h("p", "", report.verdict));
   const part = `This page has a part of the recording: ${percent(report.samples.selected_share)} of it.`;
   const showHottest = remembered((/** @type {Weights} */ weights) =>
     fill(hottest, hottestCard(page, weights, "Where the time goes")),
@@ -157,7 +163,11 @@ export function summaryView(page) {
       page.isPart && h("p", "notice", part),
       notice,
       tiles(report),
+      report.system.limit && h("p", "notice fix", prose(report.system.limit.text)),
       findings,
+      criticalPath(page),
+      phasesCard(page),
+      regionsCard(page),
       topdown,
       hottest,
       outsideCards(page),

@@ -3,14 +3,16 @@
 import { brush, ticks } from "./brush.js";
 import { canvas } from "./canvas.js";
 import { button, fill, h, remembered } from "./dom.js";
+import { regionsCard } from "./regions.js";
 import { currentState, go, link, parseRange } from "./state.js";
 import { hottestCard } from "./summary.js";
+import { phaseTracks, regionTracks, seriesTracks } from "./system-tracks.js";
 import { TOP_DOWN_LEGEND } from "./topdown.js";
 import { measureTracks, THREAD_LEGEND, threadTracks, topDownTracks } from "./tracks.js";
 import { weightsOf } from "./weights.js";
 import { legend } from "./widgets.js";
 
-const FIRST_THREADS = 16;
+const FIRST_THREADS = 8;
 
 /**
  * @param {import("./tracks.js").Track} track
@@ -54,16 +56,19 @@ export function timelineView(page) {
       rows.push(trackRow(track, () => window));
       return rows[rows.length - 1].root;
     });
-  /** @type {(title: string, key: [string, string][], tracks: import("./tracks.js").Track[]) => Child} */
-  const group = (title, key, tracks) =>
-    tracks.length > 0 && [h("div", "group", h("h2", "", title), legend(key)), rowsOf(tracks)];
+  /**
+   * @param {string} title
+   * @param {[string, string][]} key
+   * @param {import("./tracks.js").Track[][]} tracks Those that are shown, and those that a click adds.
+   */
+  function group(title, key, [first, rest = []]) {
+    const more = button("more", () => more.replaceWith(...rowsOf(rest)), `${rest.length} more`);
+    more.ariaLabel = `Show ${rest.length} more under ${title}`;
+    const heading = h("div", "group", h("h2", "", title), legend(key));
+    return first.length + rest.length > 0 && [heading, rowsOf(first), rest.length > 0 && more];
+  }
 
   const threads = threadTracks(page);
-  const more = button(
-    "more",
-    () => more.replaceWith(...rowsOf(threads.slice(FIRST_THREADS))),
-    `Show ${threads.length - FIRST_THREADS} more threads`,
-  );
   const hasWaits = page.measures.some(({ kind }) => kind === "waiting");
   const threadKey = THREAD_LEGEND.filter(([tone]) =>
     tone === "paused" ? page.pauses.length : tone === "running" || hasWaits,
@@ -98,18 +103,22 @@ export function timelineView(page) {
     "section",
     "card tracks",
     h("div", "track", h("span"), axis),
-    group("Program", [], measureTracks(page)),
-    group("What limits the core", TOP_DOWN_LEGEND, topDownTracks(page)),
-    group("Threads", threadKey, threads.slice(0, FIRST_THREADS)),
-    threads.length > FIRST_THREADS && more,
-    range.root,
+    page.hasTimes && [
+      group("Program", [], [[...phaseTracks(page), ...measureTracks(page)]]),
+      group("What limits the core", TOP_DOWN_LEGEND, [topDownTracks(page)]),
+      group("Threads", threadKey, [threads.slice(0, FIRST_THREADS), threads.slice(FIRST_THREADS)]),
+    ],
+    group("Regions", [], [regionTracks(page)]),
+    group("The program's counters", [], seriesTracks(page, true)),
+    group("The machine's counters", [], seriesTracks(page, false)),
+    page.hasTimes && range.root,
   );
   const redraw = remembered((/** @type {string[]} */ ..._) => {
     fill(axis, ticks(window));
     for (const { picture } of rows) picture.draw();
   });
   return {
-    root: h("div", "document wide", actions, tracks, hottest, tip),
+    root: h("div", "document wide", actions, tracks, hottest, regionsCard(page), tip),
     update(state) {
       window = parseRange(state.window) ?? [0, page.durationNs];
       redraw(state.window, document.documentElement.dataset.theme ?? "");
@@ -121,7 +130,9 @@ export function timelineView(page) {
         h(
           "span",
           "faint grows",
-          "Drag across the tracks to select a range. The other views then show only that.",
+          page.hasTimes
+            ? "Drag across the tracks to select a range. The other views then show only that."
+            : "Calls are summed over the whole run, so no range can be selected.",
         ),
         state.window && link({ window: "" }, "button", "Zoom out"),
         state.range && state.range !== state.window && link({ window: state.range }, "button", "Zoom in"),

@@ -22,6 +22,16 @@ function pathTo(key) {
 }
 
 /**
+ * The back end has the colour of its larger half.
+ * @param {TopDown} topdown
+ * @param {import("./topdown.js").TopDownNode} node
+ */
+function toneOf(topdown, { key, tone }) {
+  const isCore = (shareOf(topdown, "core_bound") ?? 0) > (shareOf(topdown, "memory_bound") ?? 0);
+  return key === "backend_bound" && isCore ? "core" : tone;
+}
+
+/**
  * The slices of the run, each with its start and end in nanoseconds.
  * @param {Page} page
  */
@@ -122,7 +132,7 @@ export function topDownCard(page, state) {
         () => amend({ node: isOpen ? `-${node.key}` : node.key }),
         h("span", "label", node.name, node.key === bottleneck && h("span", "tag", "bottleneck")),
         h("span", "number", wholePercent(share)),
-        h("span", "lane", patch(node.tone, `left: ${start * 100}%; width: ${share * 100}%`)),
+        h("span", "lane", patch(toneOf(topdown, node), `left: ${start * 100}%; width: ${share * 100}%`)),
         h("span", "faint meaning", node.meaning),
       );
       return [row, ...(isOpen ? rows(node.key, depth + 1, start) : [])];

@@ -63,6 +63,9 @@ for (const name of [
   ...EXAMPLES,
   "workers",
   "counters",
+  "regions",
+  "phases",
+  "calls",
   "instant",
   "hostile",
   "diff",
@@ -287,6 +290,41 @@ test("the differential flame graph has the times of whyslow diff, whatever its w
       assert.ok(Math.abs(Number(number) / (unit === "s" ? 1 : 1000) / gone.before_s - 1) < 0.01);
     }
     assert.ok(!(await firstFrames("After")).has(gone.name));
+  }));
+
+test("exact calls have their counts, their callers and the critical path", () =>
+  using("calls", "view=functions", async (page) => {
+    const { calls, call_graph } = reportOf("calls");
+    assert.equal(await page.getByRole("status").innerText(), `${calls.length} functions`);
+    const steps = await page.getByLabel("Critical path").locator("code").allInnerTexts();
+    assert.equal(steps.at(-1), call_graph.critical_path.at(-1).name);
+    await page.getByRole("searchbox").fill("fibonacci");
+    assert.match(await rowsOf(page, "Functions").first().innerText(), /\s21,891\s/);
+    assert.match(await page.getByRole("list", { name: "Called by" }).innerText(), /21,890×\s+fibonacci/);
+    await page.getByRole("list", { name: "Called by" }).getByRole("link", { name: "plain" }).click();
+    assert.equal(await page.locator(".detail h2").innerText(), "plain");
+  }));
+
+test("a region's slowest instance leads to its own flame graph", () =>
+  using("regions", "view=timeline", async (page) => {
+    const query = reportOf("regions").regions.find((/** @type {any} */ { name }) => name === "query");
+    assert.match(await page.locator(".track", { hasText: "query" }).innerText(), /500×/);
+    await page.getByRole("row", { name: "query" }).getByRole("link").first().click();
+    const [start, end] = stateOf(page, "range").split("-").map(Number);
+    assert.ok(Math.abs((end - start) / query.max_s - 1) < 0.5, `${end - start} s for ${query.max_s}`);
+    assert.deepEqual([stateOf(page, "view"), await page.locator(".selection").count()], ["flame", 2]);
+  }));
+
+test("the timeline has every counter that moved", () =>
+  using("phases", "view=timeline", async (page) => {
+    const { program, machine } = reportOf("phases").system;
+    const moved = [program, machine].flatMap(Object.values).filter(({ mean }) => mean > 0);
+    while (await page.locator(".more").count()) await page.locator(".more").first().click();
+    assert.equal(await page.locator(".group:has-text('counters') ~ .track").count(), moved.length);
+    const { x, y, width } =
+      (await page.locator(".track", { hasText: "In memory" }).boundingBox()) ?? assert.fail();
+    await page.mouse.move(x + width / 2, y + 10);
+    assert.match(await page.locator(".tip").innerText(), /^In memory at .*(B|Not measured)$/s);
   }));
 
 test("the keyboard alone reaches a function's code", () =>

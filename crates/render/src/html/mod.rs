@@ -3,6 +3,7 @@
 mod bundle;
 mod comparison;
 mod listings;
+mod over_time;
 mod payload;
 mod stacks;
 
@@ -34,6 +35,11 @@ pub fn report(selection: &Selection, has_source: bool) -> String {
     let listings = Listings::new(profile, &annotations, &measures);
     let mut tree = CallTree::default();
     let leaves: Vec<_> = measures.iter().map(|measure| tree.add(selection, &measure.weights)).collect();
+    let overview = abridged(analysis::overview(selection, false));
+    // A function whose calls were counted has a row even if they took no time.
+    for row in overview.calls.iter().flat_map(|calls| &calls.functions) {
+        tree.named(row.module, row.name);
+    }
     let stacks = Stacks::new(&tree, profile.totals.wall_ns, &measures);
 
     let mut header = stacks.describe(&mut payload);
@@ -54,7 +60,8 @@ pub fn report(selection: &Selection, has_source: bool) -> String {
         .map(|own| json!([own.thread, own.paused.start_ns, own.paused.end_ns]))
         .collect();
 
-    let overview = abridged(analysis::overview(selection, false));
+    header["series"] = over_time::series(&overview.system.series, &mut payload);
+    header["instances"] = over_time::instances(selection, &overview.regions, &mut payload);
     let memory = analysis::trace_view(selection, TraceKind::Memory, MEMORY_ROWS);
     header["report"] = json::report(&overview, None, None, memory.as_ref().ok());
     header["withoutMemory"] = memory.err().map(|why| format!("{why}.")).into();

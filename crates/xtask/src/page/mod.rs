@@ -85,7 +85,7 @@ fn with_counters(workshop: &Workshop) {
 /// Two builds of one program, in the second of which `mix` does twice the work.
 fn compare(workshop: &Workshop) {
     workshop.shell("cc -O2 -g stages.c -o stages; cc -O2 -g -DMOVED -DDOUBLED=1 stages.c -o doubled");
-    for command in ["./stages 150", "./doubled 150"] {
+    for command in ["./stages 60", "./doubled 60"] {
         workshop.record(Access::Own, command);
     }
     let kept = kept_folder();
@@ -112,6 +112,11 @@ fn make_pages(workshop: &Workshop) {
     }
     workshop.shell("rustc -O -g workers.rs");
     record("workers", "./workers 40");
+    workshop.build("marked", "-ldl").build("phases", "").build("called", "-O2");
+    record("regions", "./marked");
+    record("phases", "./phases 0.8");
+    workshop.text("calls -- ./called plain jumps");
+    keep(workshop, "whyslow.data", "calls", "");
     record("instant", "true");
     workshop.shell(HOSTILE);
     workshop.record_with(workshop.whyslow("", "record").args(["./<img src=x>", "0.3", "<img src=x>"]));
