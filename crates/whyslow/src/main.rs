@@ -8,13 +8,14 @@ mod failure;
 mod input;
 mod output;
 mod page;
+mod manuals;
 mod progress;
 mod units;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
 use commands::{annotate, doctor, events, explain, export, record, report, stat};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Says where a program's time goes, why, and what to change, down to the line.
 ///
@@ -34,6 +35,8 @@ struct Cli {
     record: record::Args,
     #[command(flatten)]
     view: report::View,
+    #[command(flatten)]
+    manuals: manuals::Args,
 }
 
 #[derive(Subcommand)]
@@ -77,7 +80,8 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {
     match cli.subcommand {
-        None => record::run(cli.record, Some(&cli.view)),
+        None => manuals::run(cli.manuals, Cli::command)
+            .unwrap_or_else(|| record::run(cli.record, Some(&cli.view))),
         Some(Command::Record(args)) => record::run(args, None),
         Some(Command::Report(args)) => report::run(args),
         Some(Command::Annotate(args)) => annotate::run(args),

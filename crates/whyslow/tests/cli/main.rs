@@ -7,6 +7,7 @@ mod bad_input;
 mod diff;
 mod events;
 mod exports;
+mod installing;
 mod lookahead;
 mod page;
 mod perf_data;
