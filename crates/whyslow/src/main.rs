@@ -6,16 +6,16 @@ mod commands;
 mod console;
 mod failure;
 mod input;
+mod manuals;
 mod output;
 mod page;
-mod manuals;
 mod progress;
 mod units;
 
 use std::process::ExitCode;
 
-use commands::{annotate, doctor, events, explain, export, record, report, stat};
 use clap::{CommandFactory, Parser, Subcommand};
+use commands::{annotate, calls, doctor, events, explain, export, record, report, stat};
 
 /// Says where a program's time goes, why, and what to change, down to the line.
 ///
@@ -55,6 +55,8 @@ enum Command {
     Export(export::Args),
     /// Count events, and work out ratios and the top-down tree
     Stat(Box<stat::Args>),
+    /// Count and time every call, in an unmodified program
+    Calls(calls::Args),
     /// List events and metrics, or install the vendors' catalogs
     #[command(subcommand)]
     Events(events::Command),
@@ -63,7 +65,7 @@ enum Command {
 }
 
 /// These never run a program of that name, so that a script keeps its meaning when they become commands.
-const RESERVED: [&str; 2] = ["bench", "calls"];
+const RESERVED: [&str; 1] = ["bench"];
 
 fn main() -> ExitCode {
     let result = match std::env::args_os()
@@ -89,6 +91,7 @@ fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {
         Some(Command::Diff(args)) => commands::diff::run(args),
         Some(Command::Export(args)) => export::run(args),
         Some(Command::Stat(args)) => stat::run(&args),
+        Some(Command::Calls(args)) => calls::run(args),
         Some(Command::Events(command)) => events::run(&command),
         Some(Command::Doctor(args)) => doctor::run(&args),
     }

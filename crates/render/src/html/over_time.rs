@@ -32,7 +32,8 @@ pub(super) fn instances(selection: &Selection, regions: &[RegionRow], payload: &
     let pack = |row: &RegionRow| {
         let mut own = Vec::from_iter(selection.instances_of(row.id));
         own.sort_unstable_by_key(|instance| instance.start_ns);
-        let steps = own.iter().scan(0, |before, own| Some(own.start_ns - std::mem::replace(before, own.start_ns)));
+        let steps =
+            own.iter().scan(0, |before, own| Some(own.start_ns - std::mem::replace(before, own.start_ns)));
         json!({
             "count": own.len(), "start": payload.numbers(steps),
             "length": payload.numbers(own.iter().map(|instance| instance.length_ns)),

@@ -1,6 +1,7 @@
 //! One file for each command.
 
 pub mod annotate;
+pub mod calls;
 pub mod diff;
 pub mod doctor;
 pub mod events;
@@ -9,4 +10,5 @@ pub mod export;
 pub mod record;
 pub mod report;
 pub mod stat;
+mod timers;
 mod verify;

@@ -4,6 +4,7 @@
 
 mod access;
 mod bad_input;
+mod calls;
 mod diff;
 mod events;
 mod exports;
@@ -12,10 +13,12 @@ mod lookahead;
 mod page;
 mod perf_data;
 mod recording;
+mod regions;
 mod reports;
 mod stacks;
 mod stat;
 mod symbols;
+mod system;
 mod toolchains;
 mod why;
 
