@@ -49,18 +49,22 @@ pub fn check_regions(profile: &Profile, patterns: &[String]) -> Result<(), Error
     patterns.iter().find(is_unknown).map_or(Ok(()), |pattern| Err(Error::NoSuchRegion(pattern.clone())))
 }
 
+impl<'a> Selection<'a> {
+    /// Those of any region that start in the selected threads and time.
+    pub fn instances(&self) -> impl Iterator<Item = &'a RegionInstance> {
+        let is_selected = self.tid_test();
+        self.profile.instances.iter().filter(move |instance| {
+            is_selected(instance.tid)
+                && self.filter.time_ns.as_ref().is_none_or(|range| range.contains(&instance.start_ns))
+        })
+    }
+}
+
 /// The selected regions, largest first.
 pub(crate) fn regions<'a>(selection: &Selection<'a>) -> Vec<RegionRow<'a>> {
     let (profile, filter) = (selection.profile, &selection.filter);
-    let is_selected = selection.tid_test();
     let mut by_region = vec![Vec::new(); profile.regions.len()];
-    for instance in &profile.instances {
-        if is_selected(instance.tid)
-            && filter.time_ns.as_ref().is_none_or(|range| range.contains(&instance.start_ns))
-        {
-            by_region[instance.region as usize].push(instance);
-        }
-    }
+    selection.instances().for_each(|instance| by_region[instance.region as usize].push(instance));
     let mut totals = vec![Vec::new(); profile.regions.len()];
     let is_whole = filter.time_ns.is_none() && filter.threads.is_empty() && filter.processes.is_empty();
     profile.region_totals.iter().filter(|_| is_whole).for_each(|own| totals[own.region as usize].push(own));

@@ -30,7 +30,7 @@ fn merged(points: &[Point]) -> Json {
 /// In the order of `regions`.
 pub(super) fn instances(selection: &Selection, regions: &[RegionRow], payload: &mut Payload) -> Json {
     let pack = |row: &RegionRow| {
-        let mut own = Vec::from_iter(selection.instances_of(row.id));
+        let mut own = Vec::from_iter(selection.instances().filter(|instance| instance.region == row.id));
         own.sort_unstable_by_key(|instance| instance.start_ns);
         let steps =
             own.iter().scan(0, |before, own| Some(own.start_ns - std::mem::replace(before, own.start_ns)));

@@ -5,7 +5,7 @@ use whyslow_analysis::{Explanation, Phase, RegionRow, Series, System, Tail, Unit
 
 use super::{finding, seconds, topdown};
 
-fn unit(unit: Unit) -> &'static str {
+pub(crate) fn unit(unit: Unit) -> &'static str {
     match unit {
         Unit::Cpus => "CPUs",
         Unit::Share => "share",

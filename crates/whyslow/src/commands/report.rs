@@ -156,6 +156,9 @@ impl View {
             || self.waits
             || self.findings
             || self.topdown
+            || self.system
+            || self.regions
+            || self.left_alone
             || !self.by.is_empty()
             || self.trace_kind().is_some()
     }
