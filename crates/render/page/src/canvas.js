@@ -53,10 +53,13 @@ export function canvas(className, paint) {
  */
 export function paintScale(context, width, text) {
   Object.assign(context, { font: `11px ${getComputedStyle(document.body).fontFamily}`, textAlign: "right" });
-  const room = context.measureText(text).width + 8;
-  Object.assign(context, { fillStyle: colour("sunken"), globalAlpha: 0.9 });
-  context.fillRect(width - room, 0, room, 15);
-  Object.assign(context, { fillStyle: colour("faint"), globalAlpha: 1 });
+  Object.assign(context, {
+    fillStyle: colour("text"),
+    strokeStyle: colour("sunken"),
+    lineWidth: 3,
+    lineJoin: "round",
+  });
+  context.strokeText(text, width - 4, 11);
   context.fillText(text, width - 4, 11);
 }
 

@@ -57,12 +57,12 @@ function columnsOf(page, weights, splitsInlined) {
     {
       key: "amount",
       title: weights.measure.isTime ? "Time" : "Count",
-      width: "80px",
+      width: "88px",
       kind: "number",
       value: (fn) => self[fn],
       cell: (fn) =>
         self[fn] > 0 &&
-        h("span", "faint", calls.get(fn)?.too_short && "~", weighed(weights.measure, self[fn])),
+        h("span", "faint", calls.get(fn)?.too_short && "≈ ", weighed(weights.measure, self[fn])),
     },
     {
       key: "total",

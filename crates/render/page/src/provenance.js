@@ -19,7 +19,7 @@ function measured({ samples, waits, events, instructions, topdown, lookahead, la
     call_graph
       ? `Every call to ${exact(call_graph.probed_functions)} functions, by probes. Their cost of ${duration(call_graph.probe_s * 1e9)} a call is taken out.`
       : `${exact(samples.total)} samples${rate}, ${SAMPLERS[samples.sampler] ?? samples.sampler}.`,
-    waits && "Where each thread waited, and for what.",
+    waits && (call_graph ? "How long each function was blocked." : "Where each thread waited, and for what."),
     events && `Events: ${events.map(({ name, count }) => `${amount(count)} ${name}`).join(", ")}.`,
     instructions?.source === "counters" && "Instructions and cycles, by hardware counters.",
     topdown?.source === "counters" && "The top-down tree, by hardware counters.",

@@ -78,7 +78,7 @@ export function regionTracks(page) {
     height: 24,
     paint(context, width, height, window) {
       const { start, length } = page.instancesOf(region);
-      const inside = bins(window, Math.ceil(width));
+      const inside = bins(window, Math.ceil(width / 2));
       const longest = new Float64Array(inside.values.length);
       const x = scale(longest.length, window);
       for (let index = 0; index < start.length; index++) {
@@ -89,7 +89,7 @@ export function regionTracks(page) {
       }
       const top = Math.max(1, ...inside.values);
       // Even the briefest instance leaves a mark.
-      const marks = inside.values.map((level, column) => (longest[column] ? Math.max(level, top / 8) : 0));
+      const marks = inside.values.map((level, column) => (longest[column] ? Math.max(level, top / 4) : 0));
       paintColumns(context, width, height, [["region", marks]], top);
       return (time) => {
         const ns = valueAt(longest, window, time);
@@ -109,7 +109,7 @@ export function seriesTracks(page, isOfProgram) {
   /** @type {(series: Series) => Track} */
   const track = (series) => ({
     name: series.title.includes("()") ? series.title : capitalized(series.title),
-    note: UNITS[series.unit](series.mean),
+    note: `mean ${UNITS[series.unit](series.mean)}`,
     height: 24,
     paint(context, width, height, window) {
       const points = page.pointsOf(series);
@@ -121,7 +121,7 @@ export function seriesTracks(page, isOfProgram) {
       context.fillStyle = colour("counter");
       for (const [start, end, value] of points)
         context.fillRect(x(start), height, Math.max(1, x(end) - x(start)), (-value / top) * height);
-      paintScale(context, width, UNITS[series.unit](top));
+      paintScale(context, width, `scale to ${UNITS[series.unit](top)}`);
       return (time) => {
         const point = points.find(([start, end]) => time >= start && time < end);
         return point ? UNITS[series.unit](point[2]) : "Not measured";

@@ -118,7 +118,7 @@ export function timelineView(page) {
     for (const { picture } of rows) picture.draw();
   });
   return {
-    root: h("div", "document wide", actions, tracks, hottest, regionsCard(page), tip),
+    root: h("div", "document wide", actions, tracks, regionsCard(page), hottest, tip),
     update(state) {
       window = parseRange(state.window) ?? [0, page.durationNs];
       redraw(state.window, document.documentElement.dataset.theme ?? "");

@@ -55,7 +55,7 @@ export function measureTracks(page) {
         const text = (/** @type {number} */ level) =>
           measure.isTime ? `${level.toFixed(1)} cores` : `${weighed(measure, level * 1e9)} a second`;
         paintColumns(context, width, height, [["running", values]], top);
-        paintScale(context, width, text(top));
+        paintScale(context, width, `scale to ${text(top)}`);
         return (time) => text(valueAt(values, window, time));
       },
     }));

@@ -11,9 +11,11 @@ import { leastDistance } from "./vision.js";
 /** @typedef {import("playwright-core").Page} Tab */
 
 const EXAMPLES = ["memory-latency", "branch-mispredict", "lock-wait"];
-const lockFinding = reportOf("lock-wait").findings?.some(
-  (/** @type {any} */ { cause }) => cause === "lock-wait",
-);
+const TOO_BUSY = "SKIPPED: on this busy machine, the examples mostly waited for a CPU";
+/** @type {(name: string, cause: string) => boolean} */
+const hasFinding = (name, cause) =>
+  reportOf(name).findings?.some((/** @type {any} */ own) => own.cause === cause);
+const wasStarved = (/** @type {string} */ name) => hasFinding(name, "cpu-contention");
 const browser = await launch();
 after(() => browser.close());
 
@@ -89,10 +91,11 @@ for (const name of [
     }));
 }
 
-test("one click leads from a finding to its line, with the fix beside it", async () => {
+test("one click leads from a finding to its line, with the fix beside it", async (context) => {
   const found = EXAMPLES.map((name) => ({ name, findings: reportOf(name).findings })).filter(({ findings }) =>
     findings.some((/** @type {any} */ { line, source }) => line && source === "model"),
   );
+  if (!found.length && EXAMPLES.every(wasStarved)) return context.skip(TOO_BUSY);
   assert.ok(found.length > 0, "no example has a finding");
   for (const { name, findings } of found) {
     const index = findings.findIndex((/** @type {any} */ { line, source }) => line && source === "model");
@@ -219,7 +222,7 @@ test("a range dragged on the timeline filters the other views as --time does", (
       functions[0].self_share,
     );
     await visit(page, "Summary");
-    assert.ok((await page.locator(".notice:visible").innerText()).includes(`--time ${time}`));
+    assert.ok((await page.locator(".notice:visible").first().innerText()).includes(`--time ${time}`));
     await page.getByRole("button", { name: "Clear the selection" }).click();
     assert.equal(stateOf(page, "range"), "");
   }));
@@ -417,7 +420,7 @@ test("the colours of each legend stay apart without red or green", () =>
 
 test(
   "a finding about a call shows its line",
-  { skip: !lockFinding && "the machine was too busy to find the lock" },
+  { skip: !hasFinding("lock-wait", "lock-wait") && wasStarved("lock-wait") && TOO_BUSY },
   () =>
     using("lock-wait", "", async (page) => {
       const card = page.locator(".finding", { hasText: "Lock wait" });

@@ -46,6 +46,7 @@ fn matches_any(patterns: &[String], name: &str) -> bool {
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
+    record::check(&args.view, true)?;
     let Args { module, function, skip, .. } = args;
     let options = CallOptions {
         command: args.command,

@@ -150,8 +150,14 @@ fn options(args: Args) -> Result<Options, Failure> {
 pub fn run(args: Args, view: Option<&View>) -> Result<ExitCode, Failure> {
     let options = options(args)?;
     let launches = !options.command.is_empty();
+    view.map_or(Ok(()), |view| check(view, launches))?;
     let recording = whyslow_collect::record(&options, &mut Progress::new(!launches));
     conclude(recording, &options.output, view, launches)
+}
+
+/// Fails now if `view` would fail once the recording is over.
+pub fn check(view: &View, launches: bool) -> Result<(), Failure> {
+    view.page.check().map_err(|failure| if launches { failure.with_status(OWN_FAILURE) } else { failure })
 }
 
 /// Reports on a recording, and waits for its command.
@@ -162,7 +168,6 @@ pub fn conclude(
     launches: bool,
 ) -> Result<ExitCode, Failure> {
     let (stream, own_failure) = if launches { (Stream::Err, OWN_FAILURE) } else { (Stream::Out, 1) };
-    view.map_or(Ok(()), |view| view.page.check()).map_err(|failure| failure.with_status(own_failure))?;
     let failure = |error: Error| match error {
         Error::CommandNotFound(_) => Failure::new(error).with_status(NOT_FOUND),
         Error::NotExecutable(..) => Failure::new(error).with_status(NOT_EXECUTABLE),

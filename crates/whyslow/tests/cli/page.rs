@@ -24,9 +24,11 @@ fn a_page_stands_in_for_the_report_and_the_diff() {
 #[test]
 fn a_page_that_cannot_be_written_stops_the_run_before_it_starts() {
     let shop = workshop();
-    let output = shop.run("", "--html no/out.html touch ran");
-    assert!(output.status.code() == Some(125) && stderr(&output).contains("does not exist"));
-    assert!(!shop.path("ran").exists());
+    for command in ["", "calls"] {
+        let output = shop.run("", &format!("{command} --html no/out.html -- touch ran"));
+        assert!(output.status.code() == Some(125) && stderr(&output).contains("does not exist"));
+        assert!(!shop.path("ran").exists());
+    }
     assert_eq!(shop.run("", "report --no-source").status.code(), Some(2));
 }
 

@@ -141,6 +141,7 @@ pub fn check(workshop: &Workshop, board: &mut Scoreboard) {
 
 pub fn speed(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
     large::write(&workshop.path("whyslow.data"));
+    fs::copy(workshop.path("whyslow.data"), kept_folder().join("large.data")).expect("a writable folder");
     let report: Value = serde_json::from_str(&workshop.text("report --json")).expect("JSON");
     let (samples, functions) =
         (report["samples"]["total"].as_f64(), report["functions"].as_array().map(Vec::len));
