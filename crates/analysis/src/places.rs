@@ -46,8 +46,9 @@ impl<'a> Selection<'a> {
     }
 
     fn is_in_library_source(&self, frame: &Frame) -> Option<bool> {
-        self.position(frame)
-            .map(|position| LIBRARY_SOURCE.iter().any(|folder| position.file.contains(folder)))
+        let is_library = |path: &String| LIBRARY_SOURCE.iter().any(|folder| path.contains(folder));
+        let by_file = self.library_files.get_or_init(|| self.profile.files.iter().map(is_library).collect());
+        frame.file.filter(|_| frame.line != 0).map(|file| by_file[file as usize])
     }
 
     /// The line to blame for one location: the innermost of the user's own, or else the function's own.

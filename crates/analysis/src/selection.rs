@@ -50,6 +50,8 @@ pub struct Selection<'a> {
     /// In the whole profile.
     pub(crate) samples_by_event: Vec<u64>,
     pub(crate) pools: OnceCell<Vec<sampled::Pool>>,
+    /// By file: whether it belongs to a toolchain or a package. Every frame of every stack asks.
+    pub(crate) library_files: OnceCell<Vec<bool>>,
     /// Those that a pause made untrue weigh nothing.
     pub(crate) samples: Vec<Sample>,
     /// The weight of the selected samples and the others.
@@ -139,6 +141,7 @@ impl<'a> Selection<'a> {
             lead,
             samples_by_event,
             pools: OnceCell::new(),
+            library_files: OnceCell::new(),
             samples: Vec::new(),
             all_ns,
             stacks: Vec::new(),
