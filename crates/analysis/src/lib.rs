@@ -36,7 +36,7 @@ mod windows;
 pub use annotate::{AnnotatedInstruction, Annotation, Listing, ModelledEvents, annotate, annotate_hottest};
 pub use call_tree::{CallNode, CallTree, Origin, TreeFunction};
 pub use calls::{CallPair, CallRow, CallStep, Calls, FunctionTimes};
-pub use counted::Counts;
+pub use counted::{CountedTree, Counts};
 pub use estimate::Estimate;
 pub use explanation::Explanation;
 pub use findings::{Finding, Findings, causes};

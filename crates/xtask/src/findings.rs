@@ -39,7 +39,7 @@ impl Label {
     }
 }
 
-fn rows(path: &Path) -> Vec<Vec<String>> {
+pub fn rows(path: &Path) -> Vec<Vec<String>> {
     let text = fs::read_to_string(path).expect("a table of labels");
     text.lines().skip(1).map(|line| line.split('\t').map(String::from).collect()).collect()
 }

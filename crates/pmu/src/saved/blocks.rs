@@ -50,6 +50,8 @@ struct Reader {
     clock_s: (Option<f64>, f64),
     /// The next count belongs to another session.
     has_ended: bool,
+    /// Only comments have come since the latest count.
+    follows_count: bool,
     warnings: Vec<String>,
 }
 
@@ -64,7 +66,7 @@ pub(super) fn read(text: &str) -> (Vec<Block>, Vec<String>) {
         if opens_object || object.is_some() && content.starts_with(['"', '}']) {
             let whole = object.take().filter(|_| !opens_object).unwrap_or_default() + content;
             match whole.contains('}') {
-                true => whole.split_inclusive('}').filter_map(line::json).for_each(|line| reader.add(line)),
+                true => whole.split_inclusive('}').for_each(|object| reader.object(object, number)),
                 false => object = Some(whole),
             }
         } else {
@@ -116,24 +118,23 @@ impl Reader {
             false => is_in_columns && (is_inside || line.time_s.is_some()),
         };
         let is_row = |line: &Line| line.coverage.is_some() || line::is_event_name(&line.name);
-        // A row that begins with empty fields holds only a metric.
+        // A row that begins with three empty fields holds only a metric.
         let starts_as_count = content.starts_with(|first: char| first.is_ascii_digit() || first == '-')
             && !whole.starts_with("\t\t\t")
-            || content.contains(",,") && !content.starts_with(",,")
-            || content.contains(";;") && !content.starts_with(";;");
+            || content.contains(",,") && !content.starts_with(",,,")
+            || content.contains(";;") && !content.starts_with(";;;");
         match line::text(content).filter(is_count).or_else(|| line::csv(content).filter(is_row)) {
             Some(line) => self.add(line),
             None if starts_as_count
                 && (is_inside || !has_headers)
                 && content.split([' ', ',', ';', '\t']).take(12).any(line::is_event_name) =>
             {
-                self.warnings.push(format!(
-                    "Line {number} was skipped, since its count cannot be read: {content:.60}"
-                ));
+                self.skip(content, number);
             }
             // A count with several metrics has its coverage after the last of them.
             None if content.starts_with('#')
                 && !self.has_ended
+                && self.follows_count
                 && line::final_coverage(content).is_some() =>
             {
                 let last = self.blocks[self.first..].last_mut().and_then(|block| block.lines.last_mut());
@@ -141,12 +142,27 @@ impl Reader {
                     .for_each(|last| last.coverage = last.coverage.or(line::final_coverage(content)));
             }
             None => {
+                self.follows_count &= content.is_empty() || content.starts_with('#');
                 let is_prose =
                     content.starts_with(|first: char| first.is_alphabetic() || first == '$' || first == '`');
                 let is_interrupted = is_prose && !is_inside && self.clock_s.0.is_none();
                 self.has_ended |= content.starts_with("# started on") || is_interrupted;
             }
         }
+    }
+
+    fn object(&mut self, object: &str, number: usize) {
+        match line::json(object) {
+            Some(line) => self.add(line),
+            // One with no event holds only a metric.
+            None if object.contains("\"event\"") => self.skip(object, number),
+            None => {}
+        }
+    }
+
+    fn skip(&mut self, content: &str, number: usize) {
+        self.warnings
+            .push(format!("Line {number} was skipped, since its count cannot be read: {content:.60}"));
     }
 
     fn take_time(&mut self, line: &str) -> bool {
@@ -195,6 +211,7 @@ impl Reader {
                 Times { elapsed_s: line.time_s.map(|time_s| time_s - self.clock_s.1), ..Times::default() };
             self.blocks.push(Block { session: self.first, label, times, lines: Vec::new() });
         }
+        self.follows_count = true;
         let block = &mut self.blocks[index];
         let seconds = line.value.as_ref().ok().map(|ns| ns / 1e9);
         match line.name.split(':').next() {
