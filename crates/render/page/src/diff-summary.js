@@ -152,7 +152,7 @@ function findingsCard({ findings }) {
             h(
               "span",
               "where",
-              [position(finding), `${wholePercent(finding.time_share)} of the time`]
+              [position(finding), `${wholePercent(finding.share)} of ${finding.share_of}`]
                 .filter(Boolean)
                 .join(" · "),
             ),

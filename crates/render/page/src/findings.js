@@ -132,7 +132,7 @@ export function findingCard(page, finding) {
     h(
       "header",
       "",
-      h("div", "cost", h("strong", "", wholePercent(finding.time_share)), h("span", "", "of the time")),
+      h("div", "cost", h("strong", "", wholePercent(finding.share)), h("span", "", `of ${finding.share_of}`)),
       h(
         "div",
         "",

@@ -34,7 +34,9 @@ interface RunTopDown extends TopDown {
 
 interface Finding extends Place {
   cause: string;
-  time_share: number;
+  share: number;
+  /** "the time", or else some sampled events. */
+  share_of: string;
   speedup_if_fixed: number | null;
   speedup_is_bound: boolean;
   source: string;
@@ -59,7 +61,6 @@ interface FunctionFigures {
   instructions: Estimate | null;
   ipc: Estimate | null;
   topdown: TopDown | null;
-  sampled_topdown?: TopDown;
   ratios?: Record<string, Estimate | null>;
   misses: Misses | null;
   mispredicts: number | null;

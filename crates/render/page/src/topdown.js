@@ -99,7 +99,7 @@ export const TOP_DOWN_LEGEND = [
  * @param {FunctionFigures | undefined} figures
  */
 export function topDownOf(figures) {
-  return figures?.sampled_topdown ?? figures?.topdown ?? null;
+  return figures?.topdown ?? null;
 }
 
 /** @param {FunctionFigures | undefined} figures */
