@@ -60,7 +60,7 @@ impl Trend {
 }
 
 pub(super) fn shift(sides: &[Overview; 2], scales: [f64; 2]) -> Result<TopDownShift, String> {
-    let is_counted = sides.iter().all(|side| side.counts.is_some_and(|counts| counts.level_1().is_some()));
+    let is_counted = sides.iter().all(|side| side.counts.is_some_and(|counts| counts.tree().is_some()));
     for (side, name) in sides.iter().zip(["first", "second"]).filter(|_| !is_counted) {
         side.topdown.as_ref().map_err(|why| format!("in the {name} profile, {why}"))?;
     }
