@@ -34,7 +34,7 @@ mod waits;
 mod warnings;
 mod windows;
 
-pub use annotate::{AnnotatedInstruction, Annotation, Listing, ModelledEvents, annotate};
+pub use annotate::{AnnotatedInstruction, Annotation, Listing, ModelledEvents, annotate, annotate_hottest};
 pub use call_tree::{CallNode, CallTree, Origin, TreeFunction};
 pub use calls::{CallPair, CallRow, CallStep, Calls, FunctionTimes};
 pub use counted::{CountedTree, Counts};

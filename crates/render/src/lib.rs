@@ -4,6 +4,7 @@
 mod bench_words;
 pub mod calendar;
 pub mod export;
+pub mod html;
 pub mod json;
 mod lessons;
 pub mod markdown;

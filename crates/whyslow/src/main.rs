@@ -9,6 +9,7 @@ mod input;
 mod manuals;
 mod many;
 mod output;
+mod page;
 mod progress;
 mod units;
 

@@ -8,7 +8,7 @@ mod events;
 mod fleet;
 mod sampled;
 pub(crate) mod system;
-mod topdown;
+pub(crate) mod topdown;
 mod traces;
 
 pub use bench::{bench, history};

@@ -23,6 +23,7 @@ mod traces;
 mod views;
 
 pub use annotation::annotation;
+pub(crate) use annotation::instruction_behaviour;
 pub use bench::{bench, history};
 pub use calls::{call_pairs, calls, left_alone};
 pub use diff::{diff, diff_headline, diff_reasons};

@@ -172,8 +172,14 @@ pub fn run(args: Args, view: Option<&View>) -> Result<ExitCode, Failure> {
     }
     let options = options(args)?;
     let launches = !options.command.is_empty();
+    view.map_or(Ok(()), |view| check(view, launches))?;
     let recording = whyslow_collect::record(&options, &mut Progress::new(!launches));
     conclude(recording, &options.output, view, launches)
+}
+
+/// Fails now if `view` would fail once the recording is over.
+pub fn check(view: &View, launches: bool) -> Result<(), Failure> {
+    view.page.check().map_err(|failure| if launches { failure.with_status(OWN_FAILURE) } else { failure })
 }
 
 /// Reports on a recording, and waits for its command.

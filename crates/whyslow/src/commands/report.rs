@@ -7,13 +7,14 @@ use std::process::ExitCode;
 use whyslow_analysis::fleet::Dimension;
 use whyslow_analysis::{self as analysis, Filter, Selection, TraceKind, TreeKind};
 use whyslow_profile::Profile;
-use whyslow_render::{json, terminal};
+use whyslow_render::{html, json, terminal};
 
 use super::merged;
 use crate::console::Stream;
 use crate::failure::Failure;
 use crate::input::{self, FilterArgs, SymbolArgs};
 use crate::many::{ManyArgs, Sources};
+use crate::page::PageArgs;
 use crate::units;
 
 const TABLE_ROWS: usize = 250;
@@ -121,9 +122,12 @@ pub struct View {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    pub page: PageArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
+    args.view.page.check()?;
     let mut paths = input::paths(args.files, args.input);
     let sources = Sources { paths: &paths, many: &args.many, filter: &args.filter, symbols: &args.symbols };
     if sources.are_many() || args.view.by.iter().any(|key| key.own().is_none()) {
@@ -168,6 +172,19 @@ impl View {
         views.into_iter().find(|(is_asked, ..)| *is_asked).map(|(_, kind, rows)| (kind, rows))
     }
 
+    fn is_other_view(&self) -> bool {
+        let is_tree = self.tree || self.callers.is_some() || self.callees.is_some();
+        is_tree
+            || self.waits
+            || self.findings
+            || self.topdown
+            || self.system
+            || self.regions
+            || self.left_alone
+            || !self.by.is_empty()
+            || self.trace_kind().is_some()
+    }
+
     pub fn show(
         &self,
         profile: &Profile,
@@ -176,6 +193,13 @@ impl View {
         stream: Stream,
     ) -> Result<(), Failure> {
         let selection = Selection::new(profile, filter);
+        if self.page.is_wanted() {
+            self.page.write(&html::report(&selection, self.page.has_source()))?;
+            // The page stands in for the default report, and any other that was asked for is printed too.
+            if self.page.is_stdout() || !(self.json || self.is_other_view()) {
+                return Ok(());
+            }
+        }
         let overview = analysis::overview(&selection, self.inline);
         if let Some(text) = self.of_calls(&selection, &overview, &stream.style())?.filter(|_| !self.json) {
             return stream.write(&text);
@@ -253,5 +277,5 @@ fn hint(path: &Path) -> String {
     } else {
         format!(" (-i {})", path.display())
     };
-    format!("More: whyslow annotate FUNCTION; whyslow report --topdown, --tree, --waits, …{input}")
+    format!("More: whyslow annotate FUNCTION; whyslow report --open, --topdown, --tree, …{input}")
 }

@@ -13,6 +13,7 @@ mod exports;
 mod fleet;
 mod installing;
 mod lookahead;
+mod page;
 mod perf_data;
 mod readme;
 mod recording;
