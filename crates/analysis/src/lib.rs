@@ -3,9 +3,11 @@
 
 mod annotate;
 mod call_tree;
+mod calls;
 mod counted;
 pub mod diff;
 mod estimate;
+mod explanation;
 mod findings;
 pub mod fleet;
 mod functions;
@@ -16,10 +18,12 @@ mod overview;
 mod pauses;
 mod places;
 mod plumbing;
+mod regions;
 mod sampled;
 mod selection;
 mod stable_names;
 mod summary;
+mod system;
 mod table;
 #[cfg(test)]
 mod test_profile;
@@ -28,11 +32,14 @@ mod traces;
 mod tree;
 mod waits;
 mod warnings;
+mod windows;
 
-pub use annotate::{AnnotatedInstruction, Annotation, Listing, ModelledEvents, annotate};
+pub use annotate::{AnnotatedInstruction, Annotation, Listing, ModelledEvents, annotate, annotate_hottest};
 pub use call_tree::{CallNode, CallTree, Origin, TreeFunction};
+pub use calls::{CallPair, CallRow, CallStep, Calls, FunctionTimes};
 pub use counted::{CountedTree, Counts};
 pub use estimate::Estimate;
+pub use explanation::Explanation;
 pub use findings::{Finding, Findings, causes};
 pub use functions::{FunctionRow, HotLine};
 pub use kernel::KernelRow;
@@ -40,13 +47,15 @@ pub use loops::Loop;
 pub use measures::{Measure, MeasureKind, Weight, measures};
 pub use overview::{Overview, overview};
 pub use places::{Place, SourcePosition};
+pub use regions::{RegionCounts, RegionRow, Tail, TailRow, check_regions};
 pub use sampled::{
     ContendedLine, EventCount, EventFigures, EventRatio, EventRow, Events, LatencyBand, LevelShare, LineUser,
     RecordedBlock, RecordedBranch, RecordedPath, RecordedTotals, SampledAccess, SampledInstruction,
     SampledMemory, SampledView, Service, Sharing, find_event,
 };
-pub use selection::{Filter, Selection};
+pub use selection::{Filter, Selection, matches};
 pub use summary::{Summary, ThreadRow};
+pub use system::{Activity, OutsideLimit, Phase, Point, Series, System, Unit, series};
 pub use table::{Key, Table, TableRow, Value, table};
 pub use topdown::{Breakdown, FunctionTopDown, HotLoop, Node, TopDown};
 pub use traces::MissCounts;
@@ -76,6 +85,8 @@ pub enum Error {
     NoSuchKind(String, String),
     #[error("the profile has no event `{0}`; it has {1}")]
     NoSuchEvent(String, String),
+    #[error("no region is called `{0}`. `whyslow report --regions` lists them")]
+    NoSuchRegion(String),
 }
 
 /// `part / whole`, or 0 where there is no whole.

@@ -9,6 +9,7 @@ mod input;
 mod manuals;
 mod many;
 mod output;
+mod page;
 mod progress;
 mod units;
 
@@ -16,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::parser::ValueSource;
 use clap::{CommandFactory, Parser, Subcommand};
-use commands::{annotate, doctor, events, explain, export, record, report, stat};
+use commands::{annotate, calls, doctor, events, explain, export, record, report, stat};
 
 /// Says where a program's time goes, why, and what to change, down to the line.
 ///
@@ -58,6 +59,8 @@ enum Command {
     Export(export::Args),
     /// Count events, and work out ratios and the top-down tree
     Stat(Box<stat::Args>),
+    /// Count and time every call, in an unmodified program
+    Calls(calls::Args),
     /// List events and metrics, or install the vendors' catalogs
     #[command(subcommand)]
     Events(events::Command),
@@ -68,20 +71,8 @@ enum Command {
 /// For starting whyslow again. It stays this very program when an upgrade replaces the file.
 const OWN_PROGRAM: &str = "/proc/self/exe";
 
-/// These never run a program of that name, so that a script keeps its meaning when they become commands.
-const RESERVED: [&str; 1] = ["calls"];
-
 fn main() -> ExitCode {
-    let result = match std::env::args_os()
-        .nth(1)
-        .and_then(|first| RESERVED.into_iter().find(|name| first == *name))
-    {
-        Some(name) => Err(failure::Failure::usage(format!(
-            "this version has no `{name}` command. To profile a program called {name}, write `whyslow -- {name} …`"
-        ))),
-        None => run(Cli::parse()),
-    };
-    result.unwrap_or_else(failure::Failure::report)
+    run(Cli::parse()).unwrap_or_else(failure::Failure::report)
 }
 
 /// The id and the flag of each of the command's options that was typed.
@@ -107,6 +98,7 @@ fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {
         Some(Command::Diff(args)) => commands::diff::run(args),
         Some(Command::Export(args)) => export::run(args),
         Some(Command::Stat(args)) => stat::run(&args),
+        Some(Command::Calls(args)) => calls::run(args),
         Some(Command::Events(command)) => events::run(&command),
         Some(Command::Doctor(args)) => doctor::run(&args),
     }

@@ -3,6 +3,7 @@
 
 mod accuracy;
 mod bench;
+mod calls;
 mod compare;
 mod continuous;
 mod counts;
@@ -14,9 +15,11 @@ mod fleet;
 mod guest;
 mod hardware;
 mod latencies;
+mod page;
 mod perf_data;
 mod scoreboard;
 mod server;
+mod system;
 mod throughput;
 mod topdown;
 mod verdicts;
@@ -39,7 +42,10 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   realistic   findings on programs that were written with no sight of the rules (needs g++)
   planted     a finding in a loaded server, with -p
   server      lookahead on a loaded server (needs Redis)
-  bench       overhead, latency, size and memory beside perf (needs perf, python3, GNU time)
+  bench       overhead, latency, size and memory beside perf (needs perf, python3, GNU time, uftrace)
+  calls       call counts against Callgrind's (needs valgrind, g++, clang, libsqlite3-dev)
+  calls-cost  only the part of `bench` that sets `whyslow calls` beside uftrace
+  system      a program's three phases, and the cost of the monitor and of region markers
   verdicts    false alarms and finds of `whyslow bench` under fitful load, beside hyperfine (needs hyperfine)
   diff        `whyslow diff` on a doubled function, and on the matrix multiply
   continuous  the CPU time of `record --every`, a minute for each run (needs python3)
@@ -49,6 +55,8 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   encodings   event encodings against perf's and libpfm4's (needs both, and the shared test data)
   guest       counting and sampling on an emulated PMU (needs qemu-system-arm, gcc-aarch64-linux-gnu, Rust for AArch64)
   guest-sh    runs a shell command in an emulated AArch64 guest: guest-sh COMMAND [TESTKIT_PROGRAM...]
+  page        the HTML report in a browser, and the exports in their viewers (needs Chromium, Node.js, Go)
+  page-speed  the page of a million samples (needs Chromium, Node.js)
   perf-data   reading perf.data beside perf: shares, mispredicts and stacks (needs perf, python3)
   perf-speed  reading a million samples beside perf (needs perf, python3, GNU time)
   sampling    only the sampling checks of `guest`
@@ -112,6 +120,9 @@ fn main() -> ExitCode {
         Some("planted") => findings::server(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("server") => server::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("bench") => bench::run(&release_binary(), runs(11), &mut board),
+        Some("calls") => calls::against_callgrind(&Workshop::new(release_binary()), &mut board),
+        Some("calls-cost") => calls::cost(&Workshop::new(release_binary()), runs(7), &mut board),
+        Some("system") => system::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("deb") => {
             deb::build(&release_binary());
             return ExitCode::SUCCESS;
@@ -132,6 +143,8 @@ fn main() -> ExitCode {
             guest::shell(&args[1], &args[2..]);
             return ExitCode::SUCCESS;
         }
+        Some("page") => page::check(&Workshop::new(release_binary()), &mut board),
+        Some("page-speed") => page::speed(&Workshop::new(release_binary()), runs(5), &mut board),
         Some("perf-data") => {
             let workshop = Workshop::new(release_binary());
             perf_data::real_files(&workshop, &mut board);

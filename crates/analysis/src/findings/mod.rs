@@ -11,9 +11,11 @@ mod measured;
 mod measured_words;
 mod misses;
 mod rules;
-mod words;
+pub(crate) mod words;
 
 use evidence::Evidence;
+pub(crate) use evidence::heaviest;
+pub(crate) use rules::is_disk;
 use rustc_hash::FxHashSet;
 use whyslow_profile::FunctionId;
 
@@ -119,6 +121,12 @@ pub(crate) fn findings<'a>(
     topdown: Result<&TopDown, &String>,
     counted: Option<&CountedTree>,
 ) -> Findings<'a> {
+    if selection.profile.probes.is_some() {
+        return Findings {
+            list: None,
+            verdict: Some("Causes are found by sampling: run `whyslow CMD`.".into()),
+        };
+    }
     let timebase = Timebase::new(selection, summary);
     let stalls = sampled::stalls(selection, timebase);
     let has_time = timebase.cpu_ns > 0.0;

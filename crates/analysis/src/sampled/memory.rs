@@ -155,7 +155,7 @@ pub(super) fn seen((sample, location): (&EventSample, LocationId)) -> Option<See
 }
 
 fn selected<'a>(selection: &Selection<'a>, code: &KeptCode) -> Vec<Seen<'a>> {
-    let filter = selection.filter;
+    let filter = &selection.filter;
     let kinds = |access: &MemoryAccess| {
         let kind = access.kind.map(|_| if access.kind() == AccessKind::Store { "store" } else { "load" });
         kind.into_iter().chain(access.locked.then_some("atomic")).collect()

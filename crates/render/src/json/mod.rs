@@ -1,12 +1,14 @@
 //! The JSON that scripts read. Keys are added, and never renamed or dropped; `docs/json.md` lists them.
 
 mod bench;
+mod calls;
 mod counted;
 mod diff;
 mod events;
 mod fleet;
 mod sampled;
-mod topdown;
+pub(crate) mod system;
+pub(crate) mod topdown;
 mod traces;
 
 pub use bench::{bench, history};
@@ -53,26 +55,26 @@ pub fn report(
         overview.throughput.as_ref().err().map(|why| format!("instructions are not measured: {why}.")),
     );
     warnings.extend(overview.topdown.as_ref().err().map(|why| format!("topdown is not measured: {why}.")));
-    warnings.extend(
-        overview
-            .findings
-            .list
-            .is_none()
-            .then(|| "findings are not measured: there are too few samples.".into()),
-    );
-    warnings.push("calls are not measured by this version.".into());
+    let why = if overview.calls.is_some() {
+        "`whyslow calls` takes no samples"
+    } else {
+        "there are too few samples"
+    };
+    warnings.extend(overview.findings.list.is_none().then(|| format!("findings are not measured: {why}.")));
+    warnings.extend(overview.calls.is_none().then(|| "calls are measured only by `whyslow calls`.".into()));
     let throughput = overview.throughput.as_ref().ok();
     let mut report = json!({
         "schema": SCHEMA,
         "run": run(summary),
         "samples": {
             "total": summary.samples, "lost": summary.totals.lost_samples, "truncated_stacks": summary.truncated_stacks,
-            "source": "timer", "period_s": seconds(summary.run.period_ns), "selected_share": summary.selected_share.unwrap_or(1.0),
+            "source": if overview.calls.is_some() { "instrumented" } else { "timer" }, "period_s": seconds(summary.run.period_ns), "selected_share": summary.selected_share.unwrap_or(1.0),
             "sampler": match summary.run.sampler() {
                 Sampler::Perf => "perf",
                 Sampler::PerfUser => "perf-user",
                 Sampler::Ptrace => "ptrace",
                 Sampler::PerfData => "perf.data",
+                Sampler::Probes => "probes",
             },
         },
         "functions": Json::from_iter(overview.functions.iter().map(|row| topdown::with_function(function(row), overview.topdown_of(row)))),
@@ -87,7 +89,11 @@ pub fn report(
         "topdown": overview.topdown.as_ref().ok().map(topdown::run),
         "findings": overview.findings.list.as_ref().map(|list| Json::from_iter(list.iter().map(finding))),
         "verdict": overview.findings.verdict,
-        "calls": null,
+        "calls": overview.calls.as_ref().map(calls::functions),
+        "call_graph": overview.calls.as_ref().map(calls::graph),
+        "system": system::system(&overview.system, false),
+        "phases": Json::from_iter(overview.system.phases.iter().map(system::phase)),
+        "regions": Json::from_iter(overview.regions.iter().map(system::region)),
         "warnings": warnings,
     });
     events::amend_report(&mut report, overview);
@@ -100,6 +106,13 @@ pub fn report(
     for (key, value) in view.into_iter().flat_map(traces::view) {
         report[key] = value;
     }
+    report
+}
+
+/// The report, with every point of the monitor's series.
+pub fn report_over_time(overview: &Overview) -> Json {
+    let mut report = report(overview, None, None, None);
+    report["system"] = system::system(&overview.system, true);
     report
 }
 

@@ -1,7 +1,9 @@
 //! Reports as text. Every string that comes from a profile passes through `text::printable`.
 
+mod amounts;
 mod annotation;
 mod bench;
+mod calls;
 mod counted;
 mod diff;
 mod events;
@@ -11,20 +13,26 @@ mod grid;
 mod lessons;
 mod names;
 mod overview;
+mod regions;
 mod sampled;
 mod stat;
+mod system;
 mod text;
 mod topdown;
 mod traces;
 mod views;
 
 pub use annotation::annotation;
+pub(crate) use annotation::instruction_behaviour;
 pub use bench::{bench, history};
+pub use calls::{call_pairs, calls, left_alone};
 pub use diff::{diff, diff_headline, diff_reasons};
 pub use fleet::fleet;
 pub use lessons::{causes, lesson};
 pub use overview::{all_findings, overview};
+pub use regions::regions;
 pub use stat::StatView;
+pub use system::{interval, system};
 pub use text::{Paint, printable};
 pub use topdown::topdown;
 pub use traces::traces;

@@ -2,6 +2,7 @@
 
 pub mod annotate;
 pub mod bench;
+pub mod calls;
 pub mod continuous;
 pub mod diff;
 pub mod doctor;
@@ -12,4 +13,5 @@ pub mod merged;
 pub mod record;
 pub mod report;
 pub mod stat;
+mod timers;
 mod verify;

@@ -7,18 +7,20 @@ use std::process::ExitCode;
 use whyslow_analysis::fleet::Dimension;
 use whyslow_analysis::{self as analysis, Filter, Selection, TraceKind, TreeKind};
 use whyslow_profile::Profile;
-use whyslow_render::{json, terminal};
+use whyslow_render::{html, json, terminal};
 
 use super::merged;
 use crate::console::Stream;
 use crate::failure::Failure;
 use crate::input::{self, FilterArgs, SymbolArgs};
 use crate::many::{ManyArgs, Sources};
+use crate::page::PageArgs;
 use crate::units;
 
 const TABLE_ROWS: usize = 250;
 const JSON_TRACE_ROWS: usize = 1000;
 const TOPDOWN_ROWS: usize = 8;
+const REGION_ROWS: usize = 12;
 const WAIT_ROWS: usize = 10;
 
 #[derive(clap::Args)]
@@ -84,6 +86,15 @@ pub struct View {
     /// Show what limits the core: for the run, each function, loop and thread, and over time
     #[arg(long, group = "kind")]
     topdown: bool,
+    /// Show the program's phases, and what it and the machine did over time
+    #[arg(long, group = "kind")]
+    system: bool,
+    /// Show the marked regions, with their causes and their slowest instances
+    #[arg(long, group = "kind")]
+    regions: bool,
+    /// List the functions that `whyslow calls` could not patch, and why
+    #[arg(long, group = "kind")]
+    left_alone: bool,
     /// Show the instruction mix, vector widths, GFLOP/s and bytes moved
     #[arg(long, groups = ["kind", "traced"])]
     mix: bool,
@@ -111,9 +122,12 @@ pub struct View {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    pub page: PageArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
+    args.view.page.check()?;
     let mut paths = input::paths(args.files, args.input);
     let sources = Sources { paths: &paths, many: &args.many, filter: &args.filter, symbols: &args.symbols };
     if sources.are_many() || args.view.by.iter().any(|key| key.own().is_none()) {
@@ -158,6 +172,19 @@ impl View {
         views.into_iter().find(|(is_asked, ..)| *is_asked).map(|(_, kind, rows)| (kind, rows))
     }
 
+    fn is_other_view(&self) -> bool {
+        let is_tree = self.tree || self.callers.is_some() || self.callees.is_some();
+        is_tree
+            || self.waits
+            || self.findings
+            || self.topdown
+            || self.system
+            || self.regions
+            || self.left_alone
+            || !self.by.is_empty()
+            || self.trace_kind().is_some()
+    }
+
     pub fn show(
         &self,
         profile: &Profile,
@@ -166,7 +193,19 @@ impl View {
         stream: Stream,
     ) -> Result<(), Failure> {
         let selection = Selection::new(profile, filter);
+        if self.page.is_wanted() {
+            self.page.write(&html::report(&selection, self.page.has_source()))?;
+            // The page stands in for the default report, and any other that was asked for is printed too.
+            if self.page.is_stdout() || !(self.json || self.is_other_view()) {
+                return Ok(());
+            }
+        }
         let overview = analysis::overview(&selection, self.inline);
+        if let Some(text) = self.of_calls(&selection, &overview, &stream.style())?.filter(|_| !self.json) {
+            return stream.write(&text);
+        } else if self.system && self.json {
+            return stream.write_json(&json::report_over_time(&overview));
+        }
         let keys: Option<Vec<_>> = self.by.iter().map(Dimension::own).collect();
         let keys = keys.ok_or_else(|| Failure::usage("that key of --by needs `whyslow report --by …`"))?;
         let table = (!keys.is_empty()).then(|| analysis::table(&selection, &keys, self.inline));
@@ -202,7 +241,32 @@ impl View {
             },
             _ if self.findings => terminal::all_findings(&overview, &style),
             _ if self.waits => terminal::waits(&overview, self.limit.unwrap_or(WAIT_ROWS), &style),
-            _ => terminal::overview(&overview, self.limit, &hint(path), &style),
+            _ if self.system => terminal::system(&overview, &style),
+            _ if self.regions => terminal::regions(&overview, self.limit.unwrap_or(REGION_ROWS), &style),
+            _ => match &overview.calls {
+                Some(calls) => terminal::calls(&overview, calls, self.limit, &style),
+                None => terminal::overview(&overview, self.limit, &hint(path), &style),
+            },
+        })
+    }
+
+    /// The views that exact counts have a form of their own for.
+    fn of_calls(
+        &self,
+        selection: &Selection,
+        overview: &analysis::Overview,
+        style: &terminal::Style,
+    ) -> Result<Option<String>, Failure> {
+        Ok(match (&overview.calls, self.callers.as_ref().or(self.callees.as_ref())) {
+            (Some(calls), Some(name)) => {
+                let pairs = calls.pairs_of(selection, name, self.callers.is_some()).map_err(Failure::new)?;
+                Some(terminal::call_pairs(overview, &pairs, self.limit.unwrap_or(TABLE_ROWS), style))
+            }
+            (Some(calls), None) => self.left_alone.then(|| terminal::left_alone(overview, calls, style)),
+            (None, _) if self.left_alone => {
+                return Err(Failure::new("--left-alone is for a profile from `whyslow calls`"));
+            }
+            (None, _) => None,
         })
     }
 }
@@ -213,5 +277,5 @@ fn hint(path: &Path) -> String {
     } else {
         format!(" (-i {})", path.display())
     };
-    format!("More: whyslow annotate FUNCTION; whyslow report --topdown, --tree, --waits, …{input}")
+    format!("More: whyslow annotate FUNCTION; whyslow report --open, --topdown, --tree, …{input}")
 }

@@ -5,6 +5,7 @@
 mod access;
 mod bad_input;
 mod bench;
+mod calls;
 mod counters;
 mod diff;
 mod events;
@@ -12,14 +13,17 @@ mod exports;
 mod fleet;
 mod installing;
 mod lookahead;
+mod page;
 mod perf_data;
 mod readme;
 mod recording;
+mod regions;
 mod reports;
 mod stacks;
 mod stat;
 mod strain;
 mod symbols;
+mod system;
 mod toolchains;
 mod why;
 
