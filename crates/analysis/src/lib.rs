@@ -2,20 +2,26 @@
 #![forbid(unsafe_code)]
 
 mod annotate;
+mod call_tree;
 mod calls;
 mod counted;
+pub mod diff;
 mod estimate;
 mod explanation;
 mod findings;
+pub mod fleet;
 mod functions;
 mod kernel;
 mod loops;
+mod measures;
 mod overview;
 mod pauses;
 mod places;
+mod plumbing;
 mod regions;
 mod sampled;
 mod selection;
+mod stable_names;
 mod summary;
 mod system;
 mod table;
@@ -28,7 +34,8 @@ mod waits;
 mod warnings;
 mod windows;
 
-pub use annotate::{AnnotatedInstruction, Annotation, Listing, ModelledEvents, annotate};
+pub use annotate::{AnnotatedInstruction, Annotation, Listing, ModelledEvents, annotate, annotate_hottest};
+pub use call_tree::{CallNode, CallTree, Origin, TreeFunction};
 pub use calls::{CallPair, CallRow, CallStep, Calls, FunctionTimes};
 pub use counted::{CountedTree, Counts};
 pub use estimate::Estimate;
@@ -37,6 +44,7 @@ pub use findings::{Finding, Findings, causes};
 pub use functions::{FunctionRow, HotLine};
 pub use kernel::KernelRow;
 pub use loops::Loop;
+pub use measures::{Measure, MeasureKind, Weight, measures};
 pub use overview::{Overview, overview};
 pub use places::{Place, SourcePosition};
 pub use regions::{RegionCounts, RegionRow, Tail, TailRow, check_regions};
@@ -67,6 +75,8 @@ pub enum Error {
         "the profile has no code for `{0}`: only user code that has samples of its own is kept. Try `whyslow report --callees`"
     )]
     NoCode(String),
+    #[error("a profile of `{0}` does not say where time goes. Record without -e, or add cpu-clock")]
+    NoTime(String),
     #[error("there are no traces to show: {0}")]
     NoTraces(String),
     #[error("there is no top-down analysis: {0}")]

@@ -17,6 +17,7 @@ mod traces;
 mod writer;
 
 pub use calls::{CallPath, CallTimes, LeftAlone, Probes};
+pub use chunk::MAGIC;
 pub use counted::{CoreCounts, Counted, CountedNode};
 pub use events::*;
 pub use facts::*;

@@ -7,6 +7,7 @@ pub mod access;
 pub mod cgroup;
 pub mod clock;
 pub mod counting;
+pub mod disk;
 pub mod known_work;
 pub mod launch;
 pub mod mapped_file;
@@ -19,6 +20,7 @@ pub mod ptrace;
 pub mod regs;
 pub mod shared_memory;
 pub mod signals;
+pub mod timed;
 pub mod timers;
 pub mod wait;
 

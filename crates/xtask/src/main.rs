@@ -5,19 +5,24 @@ mod accuracy;
 mod bench;
 mod calls;
 mod compare;
+mod continuous;
 mod counts;
 mod deb;
+mod diff;
 mod encodings;
 mod findings;
+mod fleet;
 mod guest;
 mod hardware;
 mod latencies;
+mod page;
 mod perf_data;
 mod scoreboard;
 mod server;
 mod system;
 mod throughput;
 mod topdown;
+mod verdicts;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -41,9 +46,17 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   calls       call counts against Callgrind's (needs valgrind, g++, clang, libsqlite3-dev)
   calls-cost  only the part of `bench` that sets `whyslow calls` beside uftrace
   system      a program's three phases, and the cost of the monitor and of region markers
+  verdicts    false alarms and finds of `whyslow bench` under fitful load, beside hyperfine (needs hyperfine)
+  diff        `whyslow diff` on a doubled function, and on the matrix multiply
+  continuous  the CPU time of `record --every`, a minute for each run (needs python3)
+  window      the time that it takes from a program
+  engines     the Parquet export's queries against `report DIR` (needs g++, Java, python3 with duckdb and pyspark)
+  fleet       the same on 1,000 profiles, and the cost of merging them (needs GNU time too)
   encodings   event encodings against perf's and libpfm4's (needs both, and the shared test data)
   guest       counting and sampling on an emulated PMU (needs qemu-system-arm, gcc-aarch64-linux-gnu, Rust for AArch64)
   guest-sh    runs a shell command in an emulated AArch64 guest: guest-sh COMMAND [TESTKIT_PROGRAM...]
+  page        the HTML report in a browser, and the exports in their viewers (needs Chromium, Node.js, Go)
+  page-speed  the page of a million samples (needs Chromium, Node.js)
   perf-data   reading perf.data beside perf: shares, mispredicts and stacks (needs perf, python3)
   perf-speed  reading a million samples beside perf (needs perf, python3, GNU time)
   sampling    only the sampling checks of `guest`
@@ -114,6 +127,12 @@ fn main() -> ExitCode {
             deb::build(&release_binary());
             return ExitCode::SUCCESS;
         }
+        Some("verdicts") => verdicts::run(&Workshop::new(release_binary()), runs(100), &mut board),
+        Some("diff") => diff::run(&Workshop::new(release_binary()), runs(5), &mut board),
+        Some("continuous") => continuous::own_time(&Workshop::new(release_binary()), runs(5), &mut board),
+        Some("window") => continuous::time_taken(&Workshop::new(release_binary()), runs(5), &mut board),
+        Some("engines") => fleet::engines(&Workshop::new(release_binary()), runs(120), &mut board),
+        Some("fleet") => fleet::merge(&Workshop::new(release_binary()), runs(1000), &mut board),
         Some("encodings") => encodings::run(&mut board),
         Some("guest") => {
             guest::counting::run(&mut board);
@@ -124,6 +143,8 @@ fn main() -> ExitCode {
             guest::shell(&args[1], &args[2..]);
             return ExitCode::SUCCESS;
         }
+        Some("page") => page::check(&Workshop::new(release_binary()), &mut board),
+        Some("page-speed") => page::speed(&Workshop::new(release_binary()), runs(5), &mut board),
         Some("perf-data") => {
             let workshop = Workshop::new(release_binary());
             perf_data::real_files(&workshop, &mut board);

@@ -6,7 +6,7 @@
 
 mod code;
 mod evidence;
-mod libraries;
+pub(crate) mod libraries;
 mod measured;
 mod measured_words;
 mod misses;

@@ -4,11 +4,16 @@
 
 mod access;
 mod bad_input;
+mod bench;
 mod calls;
 mod counters;
+mod diff;
 mod events;
+mod exports;
+mod fleet;
 mod installing;
 mod lookahead;
+mod page;
 mod perf_data;
 mod readme;
 mod recording;
