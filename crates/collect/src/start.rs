@@ -254,6 +254,8 @@ fn describe(options: &Options, sampler: Sampler) -> Run {
         target: target.into(),
         sampler: sampler.into(),
         period_ns: options.period_ns(),
+        labels: options.labels.clone(),
+        duty_share: options.duty_share,
         ..describe_machine()
     }
 }
@@ -266,8 +268,6 @@ pub(crate) fn describe_machine() -> Run {
         cpus: procfs::online_cpus().len() as u32,
         cpu_model: capabilities::cpu_model(),
         kernel: capabilities::kernel_release(),
-        labels: options.labels.clone(),
-        duty_share: options.duty_share,
         whyslow_version: env!("CARGO_PKG_VERSION").into(),
         ..Run::default()
     }
