@@ -204,8 +204,8 @@ fn too_many_paths_keep_their_pairs() {
 #[test]
 fn a_killed_program_keeps_its_counts() {
     let shop = workshop();
-    let mut whyslow = shop
-        .start(&mut shop.build("called", "").whyslow("", "calls ./called plain hang").stderr(Stdio::null()));
+    let mut whyslow =
+        shop.start(shop.build("called", "").whyslow("", "calls ./called plain hang").stderr(Stdio::null()));
     signals::send(whyslow.0.id() as i32, 15).unwrap();
     assert_eq!(whyslow.0.wait().unwrap().code(), Some(143));
     let run = shop.recorded();
