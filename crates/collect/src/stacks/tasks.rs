@@ -104,7 +104,9 @@ impl Tasks {
 
     /// Reads the address space again, unless that was done in the last `max_age_ns`. Returns whether it was read.
     pub fn refresh_maps(&mut self, pid: Pid, tid: Pid, max_age_ns: u64, interner: &mut Interner) -> bool {
-        let is_stale = clock::now_ns() - self.process(pid, interner).maps_read_ns > max_age_ns;
+        // First, since meeting a new process reads its maps.
+        let read_ns = self.process(pid, interner).maps_read_ns;
+        let is_stale = clock::now_ns() - read_ns > max_age_ns;
         if is_stale {
             self.read_maps(pid, tid, interner);
         }

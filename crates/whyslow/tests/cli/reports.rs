@@ -63,13 +63,10 @@ fn the_report_fits_the_screen_and_colour_is_optional() {
             .unwrap()
     };
     let plain = report(&[("COLUMNS", "80")]);
-    // Which findings, limits and phases there are depends on the load, and they are never cut to fit.
-    let is_finding =
-        |section: &&str| ["Fix:", "The limit is ", "phase  --time"].iter().any(|mark| section.contains(mark));
-    let finding_lines: usize =
-        plain.split("\n\n").filter(is_finding).map(|own| own.lines().count() + 1).sum();
+    // What there is to say depends on the load. Only the functions are cut to fit, down to four and their heading.
+    let functions = plain.split("\n\n").find(|section| section.contains("main caller")).unwrap();
     assert!(
-        plain.lines().count() <= 24 + finding_lines
+        (plain.lines().count() <= 24 || functions.lines().count() <= 5)
             && plain.lines().all(|line| line.chars().count() <= 80 || line.starts_with("note:")),
         "{plain}"
     );

@@ -50,8 +50,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     };
     let all = calls.clone().chain(evidence.stacks.iter().filter(is_wrapper));
     let Some((draft, _)) = evidence.draft_for(all.clone()) else { return Vec::new() };
-    let blamed = draft.place.as_ref().map(|place| place.function);
-    let own = all.filter(|stack| stack.place.as_ref().map(|place| place.function) == blamed);
+    let own = all.filter(|stack| stack.place == draft.place);
     let crossing = own.clone().filter(|stack| stack.entry.is_none_or(|entry| entry == ENTRY_AND_EXIT));
     if crossing.map(|stack| stack.ns).sum::<f64>() < LEAST_CROSSING * own.map(|stack| stack.ns).sum::<f64>()
         && !wrappers.is_empty()
