@@ -20,6 +20,8 @@ use crate::trace::End;
 use crate::{Burst, Handback, Rate, RateMethod, Timing};
 
 const SAMPLES: u32 = 48;
+/// Fetching this much again, one miss after another, can outlast the landmarks. A counter disturbs nothing.
+const MEDIUM_WORKING_SET_PAGES: usize = 48;
 /// About a megabyte: more than a core's own caches hold.
 const LARGE_WORKING_SET_PAGES: usize = 256;
 /// A thread that reaches a new page more often than this is much disturbed by the copying.
@@ -75,7 +77,14 @@ impl Stopwatch {
         let samples = self.release_and_sample(engine, tid, &stretch, burst, release);
         burst.disturbed.push(burst.paused.end..now_ns());
         let large = burst.pages_copied >= LARGE_WORKING_SET_PAGES;
-        let later = if large { self.rate_later(engine, tid, burst, stretch.guess_ns()) } else { None };
+        let later = match burst.pages_copied {
+            ..MEDIUM_WORKING_SET_PAGES => None,
+            _ if large => self.rate_later(engine, tid, burst, stretch.guess_ns()),
+            _ => self.sample_ns.and_then(|sample_ns| {
+                let recurrence = Recurrence::of(engine.trace());
+                counter::rate(tid, &counter::choose(&recurrence)?, &recurrence, sample_ns)
+            }),
+        };
 
         let time_allowed = 4 * Duration::from_nanos(burst.paused.end - burst.paused.start);
         let landmarks = self.find_landmarks(engine, &stretch, &samples, time_allowed, burst);
