@@ -9,19 +9,14 @@ use std::process::ExitCode;
 use clap::ValueEnum;
 use clap::builder::ArgPredicate;
 use whyslow_analysis::Filter;
-use whyslow_collect::{Error, EventChoice, Exit, Options, Recording, SamplerChoice, Scope};
+use whyslow_collect::{Error, EventChoice, Options, Recording, SamplerChoice, Scope};
 
 use super::continuous;
 use super::report::View;
 use crate::console::{self, Stream};
-use crate::failure::Failure;
+use crate::failure::{Failure, OWN_FAILURE, exit_code};
 use crate::progress::Progress;
 use crate::{input, units};
-
-/// As `env` has them.
-const OWN_FAILURE: u8 = 125;
-const NOT_EXECUTABLE: u8 = 126;
-const NOT_FOUND: u8 = 127;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Recording")]
@@ -190,11 +185,7 @@ pub fn conclude(
     launches: bool,
 ) -> Result<ExitCode, Failure> {
     let (stream, own_failure) = if launches { (Stream::Err, OWN_FAILURE) } else { (Stream::Out, 1) };
-    let failure = |error: Error| match error {
-        Error::CommandNotFound(_) => Failure::new(error).with_status(NOT_FOUND),
-        Error::NotExecutable(..) => Failure::new(error).with_status(NOT_EXECUTABLE),
-        _ => Failure::new(error).with_status(own_failure),
-    };
+    let failure = |error: Error| Failure::of_run(error, launches);
     let recording = recording.map_err(failure)?;
     let shown = recording.file.map_err(failure).and_then(|file| show(file, path, view, stream));
     let failed = shown.err().map(|failure| failure.with_status(own_failure).report());
@@ -202,11 +193,8 @@ pub fn conclude(
     if !command.has_ended() && failed.is_none() {
         console::say("recording has ended; waiting for the command, which runs on.");
     }
-    let status = match command.wait().map_err(|error| failure(error.into()))? {
-        Exit::Code(code) => code,
-        Exit::Signal(signal) => 128 + signal,
-    };
-    Ok(failed.unwrap_or(ExitCode::from(status as u8)))
+    let exit = command.wait().map_err(|error| failure(error.into()))?;
+    Ok(failed.unwrap_or(exit_code(exit)))
 }
 
 fn show(mut file: File, path: &Path, view: Option<&View>, stream: Stream) -> Result<(), Failure> {
