@@ -5,7 +5,7 @@ import { flameGraph } from "./flame-graph.js";
 import { flameTree, matchedWeight, pathOf } from "./flame-tree.js";
 import { duration, signedDuration } from "./format.js";
 import { go, link } from "./state.js";
-import { codeName, emptyState, flameToggles, legend, matching, menu, searchBox } from "./widgets.js";
+import { codeName, emptyState, flameToggles, legend, matching, menu, searchBox, toolbar } from "./widgets.js";
 
 /** @typedef {import("./flame-tree.js").Frame} Frame */
 
@@ -109,12 +109,7 @@ export function diffFlameView(page) {
     root: h(
       "div",
       "workspace",
-      h(
-        "div",
-        "toolbar",
-        controls.map(({ root }) => root),
-        found,
-      ),
+      toolbar(controls, found),
       h("div", "panel", empty, graph.root, h("footer", "", status, legend(LEGEND))),
     ),
     update(state) {

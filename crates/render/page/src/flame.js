@@ -18,6 +18,7 @@ import {
   measureMenu,
   menu,
   searchBox,
+  toolbar,
   towards,
 } from "./widgets.js";
 
@@ -100,12 +101,7 @@ export function flameView(page) {
     root: h(
       "div",
       "workspace",
-      h(
-        "div",
-        "toolbar",
-        controls.map(({ root }) => root),
-        found,
-      ),
+      toolbar(controls, found),
       strip.root,
       h("div", "panel", empty, graph.root, h("footer", "", status, key)),
     ),

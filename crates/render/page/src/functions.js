@@ -18,6 +18,7 @@ import {
   meter,
   searchBox,
   toggle,
+  toolbar,
   towards,
 } from "./widgets.js";
 
@@ -206,11 +207,7 @@ export function functionsView(page) {
     root: h(
       "div",
       "workspace",
-      h(
-        "div",
-        "toolbar",
-        controls.map(({ root }) => root),
-      ),
+      toolbar(controls),
       strip.root,
       criticalPath(page),
       h("div", "panes with-detail", h("div", "panel", rows.root, h("footer", "", count, key)), detail),

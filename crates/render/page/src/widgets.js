@@ -230,3 +230,11 @@ export function matching({ functions, modules }, search) {
   const isModule = modules.map((name) => texts.includes(name.toLowerCase()));
   return texts.length ? functions.name.map((name, fn) => fits(name) || isModule[functions.module[fn]]) : null;
 }
+
+/**
+ * @param {{ root: HTMLElement }[]} controls
+ * @param {HTMLElement[]} after
+ */
+export function toolbar(controls, ...after) {
+  return h("div", "toolbar", ...controls.map(({ root }) => root), ...after);
+}
