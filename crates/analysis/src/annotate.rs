@@ -150,7 +150,7 @@ struct Annotator<'t, 's, 'a> {
 impl<'t, 's, 'a> Annotator<'t, 's, 'a> {
     fn new(selection: &'s Selection<'a>, traces: Option<&'t Traces<'s, 'a>>) -> Self {
         let mut sampled = FxHashMap::<_, (FxHashMap<u64, u64>, u64)>::default();
-        for sample in &selection.samples {
+        for sample in selection.samples.iter() {
             let Some(leaf) = selection.profile.stack(sample.stack).next() else { continue };
             let (weights, samples) = sampled.entry(selection.function_at(leaf)).or_default();
             *weights.entry(selection.profile.locations[leaf as usize].address).or_default() +=

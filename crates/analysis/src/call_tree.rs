@@ -154,7 +154,7 @@ impl<'a> CallTree<'a> {
         let origin = match () {
             _ if selection.is_kernel(frame.function) => Origin::Kernel,
             _ if selection.is_system(frame.function) => Origin::Library,
-            _ if file.is_some() && !selection.has_own_source(frame) => Origin::Library,
+            _ if file.is_some() && !selection.is_own(frame) => Origin::Library,
             _ => Origin::Own,
         };
         self.intern(TreeFunction {

@@ -1,7 +1,8 @@
 //! The gist of a report, for one phase or region.
 
-use whyslow_profile::WaitKind;
+use whyslow_profile::Wait;
 
+use crate::awaited::Awaited;
 use crate::findings::heaviest;
 use crate::{Breakdown, Finding, Overview, Selection, Summary, overview};
 
@@ -17,11 +18,15 @@ pub struct Explanation<'a> {
 
 pub(crate) fn explain<'a>(selection: &Selection<'a>) -> Explanation<'a> {
     let Overview { summary, topdown, findings, .. } = overview::of_code(selection, false);
-    let blocked = || selection.waits().filter(|(wait, _)| wait.kind() == WaitKind::Blocked);
+    // A wait for another thread is explained by what that thread waits for, if there is such a thing.
+    let waited_ns = |waits: &[(&Wait, u64)]| waits.iter().map(|(_, ns)| ns).sum::<u64>();
+    let blocked = Some(selection.holding_waits(|wait| !Awaited::of(wait).is_in_program()))
+        .filter(|outside| waited_ns(outside) >= summary.blocked_ns() / 2)
+        .unwrap_or_else(|| selection.holding_waits(|_| true));
     // Threads that wait side by side, or while another runs, hold the program up only so long.
-    let scale = crate::share(summary.idle_ns.unwrap_or(0), blocked().map(|(_, ns)| ns).sum()).min(1.0);
+    let scale = crate::share(summary.blocked_ns(), waited_ns(&blocked)).min(1.0);
     let running = selection.stacks.iter().map(|((stack, _), ns)| (*stack, *ns as f64));
-    let all = running.chain(blocked().map(|(wait, ns)| (wait.stack, ns as f64 * scale)));
+    let all = running.chain(blocked.iter().map(|(wait, ns)| (wait.stack, *ns as f64 * scale)));
     let functions = all
         .filter_map(|(stack, ns)| Some((selection.blamed_place(selection.locations(stack))?.function, ns)));
     Explanation {

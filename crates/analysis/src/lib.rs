@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod annotate;
+mod awaited;
 mod call_tree;
 mod calls;
 mod counted;
@@ -12,9 +13,11 @@ mod findings;
 pub mod fleet;
 mod functions;
 mod kernel;
+mod library_calls;
 mod loops;
 mod measures;
 mod overview;
+mod ownership;
 mod pauses;
 mod places;
 mod plumbing;
@@ -43,6 +46,7 @@ pub use explanation::Explanation;
 pub use findings::{Finding, Findings, causes};
 pub use functions::{FunctionRow, HotLine};
 pub use kernel::KernelRow;
+pub use library_calls::LibraryCall;
 pub use loops::Loop;
 pub use measures::{Measure, MeasureKind, Weight, measures};
 pub use overview::{Overview, overview};
@@ -54,7 +58,7 @@ pub use sampled::{
     SampledMemory, SampledView, Service, Sharing, find_event,
 };
 pub use selection::{Filter, Selection, matches};
-pub use summary::{Summary, ThreadRow};
+pub use summary::{ProgramRow, Summary, ThreadRow};
 pub use system::{Activity, OutsideLimit, Phase, Point, Series, System, Unit, series};
 pub use table::{Key, Table, TableRow, Value, table};
 pub use topdown::{Breakdown, FunctionTopDown, HotLoop, Node, TopDown};

@@ -14,6 +14,8 @@ pub struct Overview<'a> {
     pub summary: Summary<'a>,
     pub functions: Vec<FunctionRow<'a>>,
     pub threads: Vec<ThreadRow<'a>>,
+    pub programs: Vec<crate::ProgramRow<'a>>,
+    pub library_calls: Vec<crate::LibraryCall<'a>>,
     pub kernel: Vec<KernelRow<'a>>,
     /// Or why there are none.
     pub waits: Result<Vec<WaitRow<'a>>, &'static str>,
@@ -41,13 +43,15 @@ pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<
     let whole = of_code(selection, split_inlined);
     Overview {
         system: crate::system::system(selection, &whole.summary),
+        programs: summary::programs(selection),
+        library_calls: crate::library_calls::library_calls(selection),
         regions: crate::regions::regions(selection),
         calls: crate::calls::calls(selection),
         ..whole
     }
 }
 
-/// Without the parts that are made of further overviews.
+/// Without the parts that a phase or a region has no use for.
 pub(crate) fn of_code<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<'a> {
     let summary = summary::summary(selection);
     let waits = match (summary.totals.waits_measured, selection.has_all_code()) {
@@ -102,6 +106,8 @@ pub(crate) fn of_code<'a>(selection: &Selection<'a>, split_inlined: bool) -> Ove
         clock_hz: traces.as_ref().and_then(|traces| traces.clock_hz),
         bursts: traces.as_ref().map(Traces::statistics),
         system: Default::default(),
+        programs: Vec::new(),
+        library_calls: Vec::new(),
         regions: Vec::new(),
         calls: None,
         events,

@@ -7,6 +7,8 @@
 use rustc_hash::FxHashMap;
 use whyslow_profile::{Profile, Sample, SampleMode, ThreadId, TimeRange};
 
+use crate::Selection;
+
 /// No sample stands for more than this many, which keeps a phase's time in that phase.
 const MAX_WEIGHT_RATIO: usize = 4;
 
@@ -62,6 +64,25 @@ pub(crate) fn discount(profile: &Profile) -> Vec<Sample> {
     }
     // A sample that nothing followed keeps its own weight.
     samples
+}
+
+/// A thread that was paused while others ran has that much left to do when they finish.
+pub(crate) fn imbalance_ns(selection: &Selection) -> f64 {
+    let samples = &selection.samples;
+    let mut lags = FxHashMap::<_, u64>::default();
+    for burst in selection.bursts() {
+        let TimeRange { start_ns, end_ns } = burst.paused;
+        let later = &samples[samples.partition_point(|sample| sample.time_ns < start_ns)..];
+        if later
+            .iter()
+            .take_while(|sample| sample.time_ns < end_ns)
+            .any(|sample| sample.thread != burst.thread)
+        {
+            *lags.entry(burst.thread).or_default() += end_ns.saturating_sub(start_ns);
+        }
+    }
+    let (most_ns, all_ns) = (lags.values().copied().max().unwrap_or(0), lags.values().sum::<u64>());
+    most_ns as f64 - (all_ns - most_ns) as f64 / (lags.len().max(2) - 1) as f64
 }
 
 #[test]

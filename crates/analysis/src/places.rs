@@ -3,22 +3,10 @@
 use whyslow_profile::{Frame, FunctionId, LocationId, StackId};
 
 use crate::Selection;
+use crate::ownership::Owner;
 
-/// Where toolchains and package managers keep source.
-const LIBRARY_SOURCE: [&str; 11] = [
-    "/usr/include/",
-    "/usr/lib/",
-    "/rustc/",
-    "/rust/deps/",
-    "/rustlib/",
-    "/.cargo/registry/",
-    "/include/c++/",
-    "/usr/local/go/",
-    "/go/src/runtime/",
-    "/pkg/mod/",
-    "/sysdeps/",
-];
-const SYSTEM_LIBRARIES: [&str; 4] = ["/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/"];
+/// What a place calls generated code that has no name.
+const GENERATED_CODE: &str = "generated code";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SourcePosition<'a> {
@@ -46,9 +34,7 @@ impl<'a> Selection<'a> {
     }
 
     fn is_in_library_source(&self, frame: &Frame) -> Option<bool> {
-        let is_library = |path: &String| LIBRARY_SOURCE.iter().any(|folder| path.contains(folder));
-        let by_file = self.library_files.get_or_init(|| self.profile.files.iter().map(is_library).collect());
-        frame.file.filter(|_| frame.line != 0).map(|file| by_file[file as usize])
+        frame.file.filter(|_| frame.line != 0).map(|file| self.ownership.is_library_file(file))
     }
 
     /// The line to blame for one location: the innermost of the user's own, or else the function's own.
@@ -62,14 +48,18 @@ impl<'a> Selection<'a> {
         self.profile.source.get(&(file as u32, position.line)).map(String::as_str)
     }
 
-    /// Whether it is in the kernel, a system library, or code that has no file.
+    /// Whether it is in the kernel, a system library or a runtime's own generated code, or has no known module.
     pub(crate) fn is_system(&self, function: FunctionId) -> bool {
-        let path = &self.profile.modules[self.function(function).module as usize].path;
-        !path.starts_with('/') || SYSTEM_LIBRARIES.iter().any(|folder| path.starts_with(folder))
+        self.ownership.of(function) == Owner::System
     }
 
-    pub(crate) fn has_own_source(&self, frame: &Frame) -> bool {
-        !self.is_system(frame.function) && self.is_in_library_source(frame) == Some(false)
+    /// Whether it is known that the user wrote it.
+    pub(crate) fn is_own(&self, frame: &Frame) -> bool {
+        match (self.ownership.of(frame.function), self.is_in_library_source(frame)) {
+            (Owner::System, _) => false,
+            (_, Some(is_library)) => !is_library,
+            (owner, None) => owner == Owner::Script,
+        }
     }
 
     /// Whether it is known that no part of the instruction comes from the user's source.
@@ -79,35 +69,57 @@ impl<'a> Selection<'a> {
         self.profile.frames[location as usize].iter().all(is_library)
     }
 
+    /// For a stack with nothing that is known to be the user's. The runtime that generated some code is further from
+    /// the user than that code is.
+    fn likeliest_own<'f>(&self, frames: impl Iterator<Item = &'f Frame> + Clone) -> Option<&'f Frame> {
+        let mut user = frames.filter(|frame| !self.is_kernel(frame.function));
+        let of = |owner: Owner| {
+            user.clone()
+                .find(|frame| self.ownership.of(frame.function) == owner && self.position(frame).is_none())
+        };
+        of(Owner::Generated).or_else(|| of(Owner::Program)).or_else(|| user.next())
+    }
+
+    fn place(&self, function: &Frame, line: &Frame) -> Place<'a> {
+        let name = match self.ownership.of(function.function) {
+            Owner::Generated => GENERATED_CODE,
+            _ => &self.function(function.function).name,
+        };
+        Place { function: name, position: self.position(line) }
+    }
+
     /// The user's innermost line, and the user's innermost function as compiled.
     pub(crate) fn blamed_place(
         &self,
         locations: impl Iterator<Item = &'a [Frame]> + Clone,
     ) -> Option<Place<'a>> {
-        let compiled =
-            || locations.clone().filter_map(<[Frame]>::last).filter(|frame| !self.is_kernel(frame.function));
-        let own = || locations.clone().flatten().filter(|frame| self.has_own_source(frame));
+        let compiled = locations.clone().filter_map(<[Frame]>::last);
+        let mut own = locations.flatten().filter(|frame| self.is_own(frame));
         // A thread's closure may be inlined into the library code that starts it.
-        let function = compiled().find(|frame| self.has_own_source(frame)).or_else(|| own().last());
-        let unknown = || {
-            compiled()
-                .find(|frame| !self.is_system(frame.function) && self.is_in_library_source(frame).is_none())
-        };
-        let frame = function.or_else(unknown).or_else(|| compiled().next())?;
-        Some(Place {
-            function: &self.function(frame.function).name,
-            position: self.position(own().next().unwrap_or(frame)),
-        })
+        let function = compiled.clone().find(|frame| self.is_own(frame)).or_else(|| own.clone().last());
+        let function = function.or_else(|| self.likeliest_own(compiled))?;
+        Some(self.place(function, own.next().unwrap_or(function)))
     }
 
-    /// The innermost frame of a stack that the user is likely to have written.
+    /// The same line, with the function that it is written in, even if that was inlined.
     pub(crate) fn own_place(&self, stack: StackId) -> Option<Place<'a>> {
-        let user = || self.locations(stack).flatten().filter(|frame| !self.is_kernel(frame.function));
-        let is_outside_system = |frame: &&Frame| !self.is_system(frame.function);
-        let with_source = |wanted: Option<bool>| {
-            user().filter(is_outside_system).find(|frame| self.is_in_library_source(frame) == wanted)
-        };
-        let frame = with_source(Some(false)).or_else(|| with_source(None)).or_else(|| user().next())?;
-        Some(Place { function: &self.function(frame.function).name, position: self.position(frame) })
+        let frames = self.locations(stack).flatten();
+        let frame = frames.clone().find(|frame| self.is_own(frame)).or_else(|| self.likeliest_own(frames))?;
+        Some(self.place(frame, frame))
     }
+}
+
+#[test]
+fn the_blame_passes_over_libraries_and_runtimes() {
+    let check = |stack: &str, expected: &str| {
+        let (profile, filter) = (crate::test_profile::profile(&[(stack, 1)]), crate::Filter::default());
+        let selection = Selection::new(&profile, &filter);
+        let place = selection.blamed_place(selection.locations(profile.samples[0].stack));
+        assert_eq!(place.unwrap().function, expected);
+    };
+    check("main sync_log libc.so.6:fdatasync [kernel]:sys_fdatasync", "sync_log");
+    check("libexec:main libexec:sync_log libc.so.6:fdatasync", "sync_log");
+    check("main enter [jit]:Orders.lookup() [jit]:java.util.List.get() flatten", "Orders.lookup()");
+    check("main enter [jit]:code+0 flatten", GENERATED_CODE);
+    check("libc.so.6:start libc.so.6:futex", "futex");
 }

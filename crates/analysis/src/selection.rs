@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::ops::Range;
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_profile::{
@@ -11,6 +12,8 @@ use whyslow_profile::{
 };
 
 use crate::Error;
+use crate::ownership::Ownership;
+use crate::waits::ThreadTimes;
 use crate::windows::Windows;
 use crate::{pauses, sampled};
 
@@ -50,10 +53,12 @@ pub struct Selection<'a> {
     /// In the whole profile.
     pub(crate) samples_by_event: Vec<u64>,
     pub(crate) pools: OnceCell<Vec<sampled::Pool>>,
-    /// By file: whether it belongs to a toolchain or a package. Every frame of every stack asks.
-    pub(crate) library_files: OnceCell<Vec<bool>>,
+    pub(crate) thread_times: OnceCell<Vec<ThreadTimes>>,
+    pub(crate) ownership: Arc<Ownership>,
     /// Those that a pause made untrue weigh nothing.
-    pub(crate) samples: Vec<Sample>,
+    pub(crate) samples: Arc<Vec<Sample>>,
+    /// With those that are not selected. Each phase and region draws on them again.
+    all_samples: Arc<Vec<Sample>>,
     /// The weight of the selected samples and the others.
     pub(crate) all_ns: u64,
     /// The weight of each stack, and whether it is cut.
@@ -81,7 +86,7 @@ fn any_or_all(patterns: &[String], test: impl Fn(&str) -> bool) -> bool {
 
 impl<'a> Selection<'a> {
     pub fn new(profile: &'a Profile, filter: &'a Filter) -> Self {
-        Self::build(profile, Cow::Borrowed(filter), Windows::new(profile, filter))
+        Self::build(profile, Cow::Borrowed(filter), Windows::new(profile, filter), None)
     }
 
     /// Another part of the same profile, within the same regions.
@@ -90,10 +95,10 @@ impl<'a> Selection<'a> {
     }
 
     pub(crate) fn with_windows(&self, filter: Filter, windows: Windows) -> Self {
-        Self::build(self.profile, Cow::Owned(filter), windows)
+        Self::build(self.profile, Cow::Owned(filter), windows, Some(self))
     }
 
-    fn build(profile: &'a Profile, filter: Cow<'a, Filter>, windows: Windows) -> Self {
+    fn build(profile: &'a Profile, filter: Cow<'a, Filter>, windows: Windows, other: Option<&Self>) -> Self {
         let thread = |thread: &Thread| {
             any_or_all(&filter.threads, |pattern| {
                 pattern.parse() == Ok(thread.tid) || matches(pattern, &thread.name)
@@ -132,8 +137,12 @@ impl<'a> Selection<'a> {
             );
             samples
         };
-        let mut samples: Vec<_> = lead.map_or_else(|| pauses::discount(profile), of_lead);
-        let all_ns = samples.iter().map(|sample| sample.weight_ns).sum();
+        let id = |lead: Option<&Event>| lead.map(|lead| lead.id);
+        let all_samples = match other.filter(|other| id(other.lead) == id(lead)) {
+            Some(other) => other.all_samples.clone(),
+            None => Arc::new(lead.map_or_else(|| pauses::discount(profile), of_lead)),
+        };
+        let all_ns = all_samples.iter().map(|sample| sample.weight_ns).sum();
         let mut selection = Self {
             profile,
             filter,
@@ -141,8 +150,11 @@ impl<'a> Selection<'a> {
             lead,
             samples_by_event,
             pools: OnceCell::new(),
-            library_files: OnceCell::new(),
-            samples: Vec::new(),
+            thread_times: OnceCell::new(),
+            ownership: other
+                .map_or_else(|| Arc::new(Ownership::new(profile)), |other| other.ownership.clone()),
+            samples: all_samples.clone(),
+            all_samples,
             all_ns,
             stacks: Vec::new(),
             total_ns: 0,
@@ -155,19 +167,22 @@ impl<'a> Selection<'a> {
             selection.has_code(id, location.address)
         };
         selection.locations = (0..).zip(&profile.locations).map(has_location).collect();
-        samples.retain(|sample| {
+        let is_selected = |sample: &Sample| {
             // Time whose thread is unknown has no time of day either.
             let has_time = !sample.inferred || selection.thread(sample.thread).tid != 0;
             selection.has_moment(sample.thread, sample.time_ns)
                 && profile.stack(sample.stack).next().is_some_and(|leaf| selection.has_location(leaf))
                 && (has_time || selection.filter.time_ns.is_none() && profile.unrecorded.is_empty())
-        });
+        };
+        if !selection.all_samples.iter().all(is_selected) {
+            selection.samples = Arc::new(selection.all_samples.iter().copied().filter(is_selected).collect());
+        }
         let mut stacks = FxHashMap::default();
-        for sample in samples.iter().filter(|sample| sample.weight_ns > 0) {
+        for sample in selection.samples.iter().filter(|sample| sample.weight_ns > 0) {
             *stacks.entry((sample.stack, sample.truncated)).or_default() += sample.weight_ns;
         }
         selection.total_ns = stacks.values().sum();
-        Self { samples, stacks: stacks.into_iter().collect(), ..selection }
+        Self { stacks: stacks.into_iter().collect(), ..selection }
     }
 
     /// Whether code at `address`, in the same function as `location`, is selected.
@@ -258,6 +273,11 @@ impl<'a> Selection<'a> {
 
     pub(crate) fn function(&self, id: FunctionId) -> &'a Function {
         &self.profile.functions[id as usize]
+    }
+
+    /// As it was compiled.
+    pub(crate) fn function_at(&self, location: LocationId) -> FunctionId {
+        self.profile.frames[location as usize].last().map_or(0, |frame| frame.function)
     }
 
     pub(crate) fn module_name(&self, function: FunctionId) -> &'a str {

@@ -1,12 +1,15 @@
 //! The figures for the whole run, and for each thread.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_profile::{Event, Run, SampleMode, Totals, WaitKind};
 
-use crate::{Selection, Throughput, share};
+use crate::waits::ThreadTimes;
+use crate::{Selection, Throughput, heaviest_first, share};
 
 /// Threads that both ran within this span of time are taken to have run side by side.
 const OVERLAP_BIN_NS: u64 = 10_000_000;
+const QUEUE_BIN_NS: u64 = 100_000_000;
+const MOST_QUEUE_BINS: u64 = 10_000;
 const PROBED_NS_A_SAMPLE: f64 = 1000.0;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +28,8 @@ pub struct Summary<'a> {
     pub system_ns: u64,
     /// The wall time in which no thread was on a CPU. `None` if only some code is selected.
     pub idle_ns: Option<u64>,
+    /// The part of that in which some thread was ready to run, and got no CPU.
+    pub starved_ns: u64,
     pub samples: u64,
     pub truncated_stacks: u64,
     /// The number of equal samples that would be as precise as these.
@@ -44,7 +49,20 @@ pub struct ThreadRow<'a> {
     pub throughput: Option<Throughput>,
 }
 
+/// The processes that have one name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProgramRow<'a> {
+    pub name: &'a str,
+    pub processes: usize,
+    pub share: f64,
+}
+
 impl Summary<'_> {
+    /// The wall time in which every thread chose to wait.
+    pub fn blocked_ns(&self) -> u64 {
+        self.idle_ns.unwrap_or(0) - self.starved_ns
+    }
+
     pub fn cores_used(&self) -> f64 {
         share(self.user_ns + self.system_ns, self.wall_ns).min(self.run.cpus.max(1).into())
     }
@@ -84,6 +102,10 @@ pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
     let (sum, squares) = observed()
         .map(|sample| sample.weight_ns as f64)
         .fold((0.0, 0.0), |(sum, squares), weight| (sum + weight, squares + weight * weight));
+    let idle_ns = (selection.has_all_code() && selection.lead.is_none_or(sees_all_time)).then(|| {
+        wall_ns
+            .saturating_sub((busy_ns * serial_share(selection).max(share(1, profile.run.cpus.into()))) as u64)
+    });
     Summary {
         run: &profile.run,
         totals,
@@ -93,11 +115,8 @@ pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
         paused_ns,
         user_ns,
         system_ns,
-        idle_ns: (selection.has_all_code() && selection.lead.is_none_or(sees_all_time)).then(|| {
-            wall_ns.saturating_sub(
-                (busy_ns * serial_share(selection).max(share(1, profile.run.cpus.into()))) as u64,
-            )
-        }),
+        idle_ns,
+        starved_ns: idle_ns.map_or(0, |idle_ns| starved_ns(selection).min(idle_ns)),
         samples: observed().count() as u64,
         truncated_stacks: observed().filter(|sample| sample.truncated).count() as u64,
         effective_samples: match () {
@@ -127,15 +146,46 @@ fn serial_share(selection: &Selection) -> f64 {
     if bins.is_empty() { 1.0 } else { share(running_ns, bins.values().map(|(all_ns, _)| all_ns).sum()) }
 }
 
+/// Time in the queue counts only where the program leaves gaps: its own threads also queue behind each other.
+fn starved_ns(selection: &Selection) -> u64 {
+    let wall_ns = selection.profile.totals.wall_ns;
+    let bin_ns = (wall_ns / MOST_QUEUE_BINS).max(QUEUE_BIN_NS);
+    let index = |time_ns: u64| (time_ns.min(wall_ns) / bin_ns) as usize;
+    // For each bin: the CPU time, and the change in the queued time from the bin before.
+    let mut bins = vec![(0.0, 0.0); index(wall_ns) + 2];
+    for (wait, ns) in selection.waits().filter(|(wait, _)| wait.kind() == WaitKind::Runnable) {
+        let (first, last) = (index(wait.start_ns.min(wait.end_ns)), index(wait.end_ns));
+        let each_ns = ns as f64 / (last - first + 1) as f64;
+        bins[first].1 += each_ns;
+        bins[last + 1].1 -= each_ns;
+    }
+    selection.samples.iter().for_each(|sample| bins[index(sample.time_ns)].0 += sample.weight_ns as f64);
+    let mut queued_ns = 0.0;
+    let starved = |(cpu_ns, change_ns): (f64, f64)| {
+        queued_ns += change_ns;
+        (bin_ns as f64 - cpu_ns).min(queued_ns).max(0.0)
+    };
+    bins.into_iter().map(starved).sum::<f64>() as u64
+}
+
+pub(crate) fn programs<'a>(selection: &Selection<'a>) -> Vec<ProgramRow<'a>> {
+    let (mut weights, mut pids) = (FxHashMap::<_, u64>::default(), FxHashMap::<_, FxHashSet<_>>::default());
+    for (thread, times) in selection.profile.threads.iter().zip(selection.thread_times()) {
+        if thread.tid != 0 && times.cpu_ns > 0 {
+            *weights.entry(thread.process_name.as_str()).or_default() += times.cpu_ns;
+            pids.entry(thread.process_name.as_str()).or_default().insert(thread.pid);
+        }
+    }
+    let row =
+        |(name, ns)| ProgramRow { name, processes: pids[name].len(), share: share(ns, selection.total_ns) };
+    heaviest_first(weights).into_iter().map(row).collect()
+}
+
 /// By CPU time. A thread that ran several programs has one row, with the name of the last.
 pub(crate) fn threads<'a>(selection: &Selection<'a>) -> Vec<ThreadRow<'a>> {
-    let mut times = vec![[0; 3]; selection.profile.threads.len()];
-    selection.samples.iter().for_each(|sample| times[sample.thread as usize][0] += sample.weight_ns);
-    selection.waits().for_each(|(wait, waited_ns)| {
-        times[wait.thread as usize][1 + usize::from(wait.kind() == WaitKind::Runnable)] += waited_ns
-    });
     let mut rows = FxHashMap::<_, ThreadRow>::default();
-    for (thread, [cpu_ns, blocked_ns, runnable_ns]) in selection.profile.threads.iter().zip(times) {
+    for (thread, times) in selection.profile.threads.iter().zip(selection.thread_times()) {
+        let ThreadTimes { cpu_ns, blocked_ns, runnable_ns } = *times;
         if thread.tid != 0 && cpu_ns + blocked_ns + runnable_ns > 0 {
             let row = rows.entry((thread.pid, thread.tid)).or_default();
             (row.pid, row.tid, row.name) = (thread.pid, thread.tid, &thread.name);
@@ -156,6 +206,41 @@ mod tests {
     use super::*;
     use crate::Filter;
     use crate::test_profile::profile;
+
+    #[test]
+    fn only_queueing_that_leaves_a_gap_is_starving() {
+        let check = |queued: std::ops::Range<u64>, expected_ms: [u64; 2]| {
+            let mut profile = profile(&[("main", 400)]);
+            profile.totals.wall_ns = 1_000_000_000;
+            profile.waits = vec![crate::test_profile::wait(0, "a free CPU", queued)];
+            let filter = Filter::default();
+            let summary = summary(&Selection::new(&profile, &filter));
+            assert_eq!(
+                [summary.starved_ns, summary.blocked_ns()].map(|ns| (ns + 500) / 1_000_000),
+                expected_ms
+            );
+        };
+        check(0..399, [0, 600]);
+        check(400..899, [499, 101]);
+    }
+
+    #[test]
+    fn processes_of_one_name_are_one_program() {
+        let mut profile = profile(&[("main", 100)]);
+        for (id, pid) in [(1, 8), (2, 9)] {
+            profile.threads.push(Thread {
+                id,
+                pid,
+                tid: pid,
+                process_name: "cc1".into(),
+                ..Thread::default()
+            });
+            profile.samples[40 * (id as usize - 1)..][..40].iter_mut().for_each(|sample| sample.thread = id);
+        }
+        let filter = Filter::default();
+        let row = |name, processes, share| ProgramRow { name, processes, share };
+        assert_eq!(programs(&Selection::new(&profile, &filter)), [row("cc1", 2, 0.8), row("app", 1, 0.2)]);
+    }
 
     #[test]
     fn waiting_is_the_time_in_which_no_thread_runs() {

@@ -3,7 +3,8 @@
 use whyslow_profile::*;
 
 /// Each stack is its functions from the outermost, as `name` or `module:name`, with its milliseconds. They run one
-/// after the other on thread 7, a sample every millisecond. A module in brackets is the kernel's.
+/// after the other on thread 7, a sample every millisecond. `[kernel]` and `[jit]` are modules too, and a name with a
+/// `+` stands for a function that has none.
 pub fn profile(stacks: &[(&str, u64)]) -> Profile {
     fn id<T: PartialEq>(table: &mut Vec<T>, entry: T) -> u32 {
         table.iter().position(|known| *known == entry).unwrap_or_else(|| {
@@ -18,9 +19,14 @@ pub fn profile(stacks: &[(&str, u64)]) -> Profile {
         for function in functions.split(' ') {
             let (module, name) =
                 function.split_once(':').filter(|_| !function.contains("::")).unwrap_or(("app", function));
-            let kind = if module.starts_with('[') { ModuleKind::Kernel } else { ModuleKind::File };
+            let kind = match module {
+                "[jit]" => ModuleKind::Generated,
+                "[kernel]" => ModuleKind::Kernel,
+                _ => ModuleKind::File,
+            };
             mode = if kind == ModuleKind::Kernel { SampleMode::Kernel } else { SampleMode::User };
             let path = format!("{}/{module}", if module.starts_with("lib") { "/usr/lib" } else { "/home" });
+            let path = if kind == ModuleKind::File { path } else { String::new() };
             let module = id(
                 &mut profile.modules,
                 Module { name: module.into(), path, kind: kind.into(), build_id: Vec::new() },
@@ -49,4 +55,19 @@ pub fn profile(stacks: &[(&str, u64)]) -> Profile {
         }
     }
     profile
+}
+
+/// A wait that fills a range of milliseconds, with no stack.
+pub fn wait(thread: ThreadId, reason: &str, time_ms: std::ops::Range<u64>) -> Wait {
+    let kind = if reason == "a free CPU" { WaitKind::Runnable } else { WaitKind::Blocked }.into();
+    let [start_ns, end_ns] = [time_ms.start, time_ms.end].map(|ms| ms * 1_000_000);
+    Wait {
+        thread,
+        kind,
+        start_ns,
+        end_ns,
+        waited_ns: end_ns - start_ns,
+        reason: reason.into(),
+        ..Wait::default()
+    }
 }

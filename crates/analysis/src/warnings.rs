@@ -1,8 +1,9 @@
 //! What a reader must know before trusting the figures.
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Module, ModuleKind, NEAR_KERNEL_NAME, Sampler};
+use whyslow_profile::{FunctionId, Module, ModuleKind, NEAR_KERNEL_NAME, Sampler};
 
+use crate::findings::heaviest;
 use crate::{Selection, Summary, TopDown, heaviest_first, share};
 
 /// With fewer samples, a share of a half could be off by ten points.
@@ -39,8 +40,10 @@ pub(crate) fn warnings(selection: &Selection, summary: &Summary) -> Vec<String> 
     }
     if summary.truncated_stacks >= 5 && share(summary.truncated_stacks, summary.samples) > NOTABLE_SHARE {
         let cut = percent(summary.truncated_stacks, summary.samples);
-        warnings
-            .push(format!("{cut}% of the stacks are cut short, so the totals of outer callers are too low."));
+        let why = why_cut(selection).unwrap_or_default();
+        warnings.push(format!(
+            "{cut}% of the stacks are cut short, so the totals of outer callers are too low.{why}"
+        ));
     }
     warnings.extend(crate::sampled::warnings(selection));
     warnings.extend(unseen_time(selection));
@@ -59,6 +62,21 @@ impl TopDown<'_> {
             self.fit.is_none().then(|| "No trace could be timed, so the model's errors do not show.".into());
         unchecked.into_iter().chain(untimed).collect()
     }
+}
+
+/// From where most of the cut stacks end.
+fn why_cut(selection: &Selection) -> Option<&'static str> {
+    let why = |function: FunctionId| match selection.function(function).name.as_str() {
+        "runtime.systemstack" | "runtime.mcall" | "runtime.morestack" => {
+            Some(" Go's collector and scheduler run on a stack of their own.")
+        }
+        _ => selection.profile.modules[selection.function(function).module as usize]
+            .is_compiled_at_run_time()
+            .then_some(" Generated code needs frame pointers (java -XX:+PreserveFramePointer)."),
+    };
+    let cut = selection.stacks.iter().filter(|((_, is_cut), _)| *is_cut);
+    let reasons = cut.map(|((stack, _), ns)| (selection.compiled(*stack).find_map(why), *ns as f64));
+    heaviest(reasons)?.0
 }
 
 /// One line for each kind of time that is known only from the kernel's accounting.
@@ -125,7 +143,7 @@ fn advice(module: &Module, lacks_names: bool) -> Option<String> {
         ModuleKind::File if is_packaged => Some(format!("{name} has no {lack}: install its debug package (-dbgsym, -debuginfo) or set DEBUGINFOD_URLS.")),
         ModuleKind::File if module.path.starts_with('/') => Some(format!("{name} has no {lack}: build it with -g (Rust: debug = true) and do not strip it.")),
         ModuleKind::Generated if lacks_names => {
-            Some("Generated code has no symbols: have its runtime write a perf map (node --perf-basic-prof, java -XX:+DumpPerfMapAtExit).".into())
+            Some("Generated code has no symbols: have its runtime write a perf map (node --perf-basic-prof, java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit).".into())
         }
         _ => None,
     }

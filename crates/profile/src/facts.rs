@@ -204,6 +204,13 @@ pub struct Module {
 }
 
 impl Module {
+    /// The name of the module that holds all code from just-in-time compilers.
+    pub const JIT_NAME: &str = "[jit]";
+
+    pub fn is_compiled_at_run_time(&self) -> bool {
+        self.kind() == ModuleKind::Generated && self.name == Self::JIT_NAME
+    }
+
     pub fn is_kernel(&self) -> bool {
         matches!(self.kind(), ModuleKind::Kernel | ModuleKind::KernelEntry)
     }

@@ -44,7 +44,7 @@ pub(super) fn changes<'a>(sides: [&Selection<'a>; 2], scales: [f64; 2]) -> Vec<F
     let matching = Matching::new(sides);
     let mut times = vec![[Time::default(); 2]; matching.functions.len()];
     for (side, selection) in sides.into_iter().enumerate() {
-        for sample in &selection.samples {
+        for sample in selection.samples.iter() {
             let Some(leaf) = selection.compiled(sample.stack).next() else { continue };
             let (time, ns) =
                 (&mut times[matching.position(side, leaf)][side], sample.weight_ns as f64 * scales[side]);

@@ -4,19 +4,20 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_profile::{
-    AccessCount, FunctionId, Limit, LocationId, Machine, StackId, Target, ThreadId, WaitKind,
+    AccessCount, AccessKind, BranchCount, FunctionId, Limit, LocationId, Machine, StackId, Target, ThreadId,
 };
 use whyslow_symbols::traits::Trait;
 
 use super::code::HotCode;
 use super::libraries::{self, Role};
 use super::{Draft, Gain};
+use crate::awaited::Awaited;
 use crate::sampled::{Seen, Timebase};
 use crate::traces::{Cost, LoopEvidence, Modelling, Spot};
 use crate::{Breakdown, Node, Place, Selection, Summary, kernel};
 
-/// Below this, too little of the program ran to lower the bar any further.
-const LEAST_SERVED_SHARE: f64 = 0.25;
+/// With this much of a cost under the user's code, that is where to look. The rest is a runtime's background work.
+const LEAST_OWN_SHARE: f64 = 0.25;
 
 /// The CPU time of one stack.
 pub struct Stack<'a> {
@@ -30,6 +31,8 @@ pub struct Stack<'a> {
     /// Of the outermost function with one that it went through since the user's code.
     pub role: Option<Role>,
     pub place: Option<Place<'a>>,
+    /// Whether that place is known to be the user's.
+    pub has_own_code: bool,
 }
 
 pub struct Evidence<'e, 'a> {
@@ -37,10 +40,8 @@ pub struct Evidence<'e, 'a> {
     pub summary: &'e Summary<'a>,
     /// The wall time that shares are of. A service's idle time is left out.
     pub span_ns: f64,
-    /// The wall time that a nanosecond of CPU time stands for.
+    /// The wall time that a nanosecond of CPU time stands for. On a busy machine that includes queueing for it.
     pub wall_per_cpu: f64,
-    /// The part of the span that is left without the time in which it only queued for a CPU.
-    pub served_share: f64,
     pub stacks: Vec<Stack<'a>>,
     pub code: HotCode<'a>,
     /// Where `spots`, `loops` and `functions` come from.
@@ -104,18 +105,18 @@ impl<'e, 'a> Evidence<'e, 'a> {
             .map_or(cpu_ns.min(summary.wall_ns as f64), |idle_ns| (summary.wall_ns - idle_ns) as f64);
         let is_launched = summary.run.target() == Target::Command && selection.has_all_code();
         let disk_ns: u64 =
-            selection.waits().filter(|(wait, _)| super::rules::is_disk(&wait.reason)).map(|(_, ns)| ns).sum();
+            selection.waits().filter(|(wait, _)| Awaited::of(wait).is_disk()).map(|(_, ns)| ns).sum();
+        let starved_ns = summary.starved_ns as f64;
         let mut evidence = Evidence {
             selection,
             summary,
             span_ns: if is_launched {
                 summary.wall_ns as f64
             } else {
-                running_ns + disk_ns.min(summary.idle_ns.unwrap_or(0)) as f64
+                running_ns + starved_ns + disk_ns.min(summary.blocked_ns()) as f64
             }
             .max(1.0),
-            wall_per_cpu: (running_ns / cpu_ns.max(1.0)).min(1.0),
-            served_share: 1.0,
+            wall_per_cpu: (running_ns.min(cpu_ns) + starved_ns) / cpu_ns.max(1.0),
             stacks: Vec::new(),
             code: HotCode::new(profile),
             source: "model",
@@ -135,9 +136,6 @@ impl<'e, 'a> Evidence<'e, 'a> {
             accesses: FxHashMap::default(),
             callers: FxHashMap::default(),
         };
-        let queued_ns: f64 = evidence.thread_times().iter().map(|(_, queued_ns)| queued_ns).sum();
-        let starved_ns = queued_ns.min(summary.idle_ns.filter(|_| is_launched).unwrap_or(0) as f64);
-        evidence.served_share = (1.0 - starved_ns / evidence.span_ns).max(LEAST_SERVED_SHARE);
         for access in selection.bursts().flat_map(|burst| &burst.accesses) {
             let known = evidence.accesses.entry(access.location).or_insert(access);
             *known = if access.count > known.count { access } else { known };
@@ -170,7 +168,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
         let entry = kernel::entry_of(selection, id);
         let slow_neighbour = location.filter(|_| entry.is_none()).and_then(|location| {
             self.code
-                .of(self.function_at(location))?
+                .of(selection.function_at(location))?
                 .frames_of_slow_neighbour(selection.profile.locations[location as usize])
         });
         let callers = selection.locations(id).skip(usize::from(slow_neighbour.is_some()));
@@ -178,10 +176,11 @@ impl<'e, 'a> Evidence<'e, 'a> {
             id,
             ns,
             location,
-            function: location.map(|location| self.function_at(location)),
+            function: location.map(|location| selection.function_at(location)),
             entry,
             role: self.role_of(id, roles),
             place: selection.blamed_place(slow_neighbour.into_iter().chain(callers)),
+            has_own_code: selection.locations(id).flatten().any(|frame| selection.is_own(frame)),
         }
     }
 
@@ -201,11 +200,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
                 libraries::role(&function.name).or_else(|| copies().then_some(Role::Copies))
             })
         };
-        frames.take_while(|frame| !selection.has_own_source(frame)).filter_map(role).last()
-    }
-
-    pub fn function_at(&self, location: LocationId) -> FunctionId {
-        self.selection.profile.frames[location as usize].last().map_or(0, |frame| frame.function)
+        frames.take_while(|frame| !selection.is_own(frame)).filter_map(role).last()
     }
 
     /// Takes out functions whose time a finding has accounted for.
@@ -225,13 +220,13 @@ impl<'e, 'a> Evidence<'e, 'a> {
     pub fn place(&self, location: LocationId) -> Place<'a> {
         let (selection, frames) = (self.selection, &self.selection.profile.frames[location as usize][..]);
         let own = selection.blamed_place([frames].into_iter());
-        let function = self.function_at(location);
+        let function = selection.function_at(location);
         if selection.is_bare_address(function) && self.source == super::measured::SOURCE {
             return Place { function: selection.module_name(function), position: None };
         }
         let caller = self.callers.get(&function).cloned();
         match (own, caller) {
-            (Some(own), Some(caller)) if frames.iter().any(|frame| selection.has_own_source(frame)) => {
+            (Some(own), Some(caller)) if frames.iter().any(|frame| selection.is_own(frame)) => {
                 Place { function: caller.function, ..own }
             }
             // A caller with no line is no help, where the function that stalls has a name.
@@ -286,6 +281,24 @@ impl<'e, 'a> Evidence<'e, 'a> {
         self.stacks.iter().filter(move |stack| stack.entry.is_none() && stack.location.is_some_and(is_inside))
     }
 
+    /// Whether each iteration loads the address that the next one starts from, as a walk along a list does.
+    pub fn follows_pointers(&self, found: &LoopEvidence) -> bool {
+        let accesses = || found.chain.iter().filter_map(|link| Some((link, self.access(link.location)?)));
+        accesses().all(|(_, access)| access.kind() == AccessKind::Load)
+            && accesses().any(|(link, access)| link.loads && access.stride != Some(0))
+    }
+
+    pub fn is_in_pointer_walk(&self, spot: &Spot) -> bool {
+        let location = self.selection.profile.locations[spot.location as usize];
+        self.loops.iter().any(|found| found.contains(location) && self.follows_pointers(found))
+    }
+
+    /// What the traces saw of one branch.
+    pub fn branch_counts(&self, spot: &Spot) -> impl Iterator<Item = &'a BranchCount> {
+        let all = self.selection.bursts().flat_map(|burst| &burst.branches);
+        all.filter(|branch| branch.location == spot.location)
+    }
+
     /// What the limits cost each of the user's functions at the spots that are `wanted`.
     pub fn culprits(&self, limits: &[Limit], wanted: impl Fn(&Spot) -> bool) -> Vec<Culprit<'e, 'a>> {
         let mut by_function = BTreeMap::<_, Vec<_>>::new();
@@ -336,26 +349,15 @@ impl<'e, 'a> Evidence<'e, 'a> {
     where
         'a: 's,
     {
+        let ns = stacks.clone().map(|stack| stack.ns).sum();
+        let own_ns: f64 = stacks.clone().filter(|stack| stack.has_own_code).map(|stack| stack.ns).sum();
+        let placed = stacks.filter(|stack| stack.has_own_code || own_ns < LEAST_OWN_SHARE * ns);
         let (place, share) =
-            heaviest_place(stacks.clone().filter_map(|stack| Some((stack.place.as_ref()?, stack.ns))))?;
-        let ns = stacks.map(|stack| stack.ns).sum();
+            heaviest_place(placed.filter_map(|stack| Some((stack.place.as_ref()?, stack.ns))))?;
         Some((
             Draft { source: "timer", ..self.draft(Some(place), Cost { ns, saved_ns: ns }, Gain::AtMost) },
             share,
         ))
-    }
-
-    /// Each thread's CPU time, and its time in the queue for a CPU.
-    pub fn thread_times(&self) -> Vec<(f64, f64)> {
-        let mut times = vec![(0.0, 0.0); self.selection.profile.threads.len()];
-        self.selection
-            .samples
-            .iter()
-            .for_each(|sample| times[sample.thread as usize].0 += sample.weight_ns as f64);
-        for (wait, ns) in self.selection.waits().filter(|(wait, _)| wait.kind() == WaitKind::Runnable) {
-            times[wait.thread as usize].1 += ns as f64;
-        }
-        times
     }
 }
 

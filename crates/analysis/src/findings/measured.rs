@@ -99,7 +99,7 @@ fn judge<'a>(
     let sightings = stalls.sightings.iter().map(|(location, own)| (*location, own));
     let sightings: Vec<_> = sightings.filter(|(at, _)| evidence.place(*at).function == function).collect();
     let (worst, _) = sightings.iter().max_by(|a, b| a.1.events.total_cmp(&b.1.events))?;
-    let is_claimed = is_shared && evidence.claimed.contains(&evidence.function_at(*worst));
+    let is_claimed = is_shared && evidence.claimed.contains(&evidence.selection.function_at(*worst));
     if is_claimed || sightings.iter().map(|(_, own)| own.samples).sum::<u64>() < FEWEST_SAMPLES {
         return None;
     }

@@ -52,7 +52,7 @@ pub fn reword(
     }
     let worst = sightings.iter().max_by(|a, b| a.1.events.total_cmp(&b.1.events));
     let Some((location, own)) = worst else { return };
-    let (selection, function) = (evidence.selection, evidence.function_at(*location));
+    let (selection, function) = (evidence.selection, evidence.selection.function_at(*location));
     if selection.is_bare_address(function) {
         finding.evidence.push(format!(
             "That is the whole module; its worst instruction, {}, has {} of them.",

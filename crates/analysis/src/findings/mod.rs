@@ -11,11 +11,12 @@ mod measured;
 mod measured_words;
 mod misses;
 mod rules;
+#[cfg(test)]
+mod tests;
 pub(crate) mod words;
 
 use evidence::Evidence;
 pub(crate) use evidence::heaviest;
-pub(crate) use rules::is_disk;
 use rustc_hash::FxHashSet;
 use whyslow_profile::FunctionId;
 
@@ -48,6 +49,13 @@ pub struct Finding<'a> {
     pub what: String,
     pub evidence: Vec<String>,
     pub advice: String,
+}
+
+impl Finding<'_> {
+    /// It is about what else runs beside the program, rather than about the program.
+    pub fn is_about_machine(&self) -> bool {
+        self.cause == "cpu-contention" && self.place.is_none()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -92,9 +100,7 @@ impl<'a> Draft<'a> {
     fn judge(self, cause: &'static str, evidence: &Evidence<'_, 'a>) -> Option<Finding<'a>> {
         let [share, saved] = [self.cost.ns.max(self.cost.saved_ns), self.cost.saved_ns]
             .map(|ns| (ns / evidence.span_ns).min(1.0));
-        // Time in the queue for a CPU must not hide what the program does once it has one.
-        let matters =
-            if self.gain == Gain::Unknown { share } else { saved } >= LEAST_SHARE * evidence.served_share;
+        let matters = if self.gain == Gain::Unknown { share } else { saved } >= LEAST_SHARE;
         matters.then(|| Finding {
             cause,
             source_text: self

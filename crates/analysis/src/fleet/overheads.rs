@@ -91,7 +91,7 @@ impl Overhead {
         };
         match libraries::role(function) {
             _ if module.is_kernel() => Some(Self::Kernel),
-            Some(Role::Allocates) => Some(Self::Allocation),
+            Some(Role::Allocates | Role::Frees) => Some(Self::Allocation),
             Some(Role::Copies) => Some(Self::Copying),
             _ => PATTERNS.iter().position(is_listed).map(|index| SIGNS[index].overhead),
         }

@@ -113,10 +113,6 @@ impl<'a> Selection<'a> {
         self.profile.stack(sample.stack).next()
     }
 
-    pub(crate) fn function_at(&self, location: LocationId) -> whyslow_profile::FunctionId {
-        self.profile.frames[location as usize].last().map_or(0, |frame| frame.function)
-    }
-
     pub(crate) fn site(&self, location: LocationId) -> Site<'a> {
         let function = self.function_at(location);
         let position =

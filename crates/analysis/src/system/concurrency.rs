@@ -10,7 +10,7 @@ use crate::{Selection, Summary};
 /// longer than a sampling period at a time. Threads that take quicker turns seem to overlap by chance.
 pub(super) fn running_threads_ns(selection: &Selection, summary: &Summary, range: &Range<u64>) -> Vec<u64> {
     // Before their weights are moved out of lookahead's pauses, which would move them in time.
-    let all = if selection.lead.is_some() { &selection.samples } else { &selection.profile.samples };
+    let all = if selection.lead.is_some() { &*selection.samples } else { &selection.profile.samples };
     let mut samples: Vec<_> = all
         .iter()
         .filter(|sample| {
@@ -26,9 +26,9 @@ pub(super) fn running_threads_ns(selection: &Selection, summary: &Summary, range
         *end_ns = start_ns.saturating_add(sample.weight_ns);
         changes.extend([(start_ns, 1, 0), (*end_ns, -1, 0)]);
     }
-    for pause in
-        selection.profile.bursts.iter().map(|burst| &burst.paused).chain(&selection.profile.unrecorded)
-    {
+    let bursts = selection.profile.bursts.iter();
+    let disturbed = bursts.flat_map(|burst| std::iter::once(&burst.paused).chain(&burst.competed));
+    for pause in disturbed.chain(&selection.profile.unrecorded) {
         changes.extend([(pause.start_ns, 0, 1), (pause.end_ns, 0, -1)]);
     }
     changes.sort_unstable();
@@ -42,8 +42,11 @@ pub(super) fn running_threads_ns(selection: &Selection, summary: &Summary, range
         }
         (since_ns, running, pauses) = (time_ns, running + threads, pauses + paused);
     }
-    let all_ns = times.iter().sum();
-    times.into_iter().map(|ns| (crate::share(ns, all_ns) * summary.wall_ns as f64).round() as u64).collect()
+    // Such threads leave gaps by chance too, so the time with none running is the summary's.
+    let (idle_ns, busy) = (summary.idle_ns.unwrap_or(0), times.get(1..).unwrap_or_default());
+    let (all_ns, running_ns) = (busy.iter().sum(), summary.wall_ns - idle_ns);
+    let scaled = busy.iter().map(|ns| (crate::share(*ns, all_ns) * running_ns as f64).round() as u64);
+    std::iter::once(idle_ns).chain(scaled).collect()
 }
 
 #[test]

@@ -3,8 +3,9 @@
 use whyslow_profile::{Target, WaitKind};
 
 use super::Series;
+use crate::awaited::Awaited;
+use crate::findings::heaviest;
 use crate::findings::words::{bytes, percent};
-use crate::findings::{heaviest, is_disk};
 use crate::{Selection, Summary, share};
 
 /// In a shorter run, starting up is most of the waiting, and the kernel's ticks are too coarse.
@@ -20,6 +21,12 @@ pub struct OutsideLimit {
     /// Of the wall time.
     pub time_share: f64,
     pub text: String,
+}
+
+impl OutsideLimit {
+    pub fn takes_cpus(&self) -> bool {
+        matches!(self.kind, "throttling" | "steal" | "other-programs")
+    }
 }
 
 pub(super) fn outside_limit(
@@ -50,7 +57,7 @@ pub(super) fn outside_limit(
         // With swap in memory, the time goes to the kernel's work rather than to waiting.
         let stalled = machine("memory_pressure")
             .min(waiting + kernel)
-            .max(waited(&|wait| wait.reason.starts_with("a page")).min(waiting));
+            .max(waited(&|wait| Awaited::of(wait) == Awaited::Page).min(waiting));
         let text = format!(
             "The limit is memory: the machine is swapping ({}/s in, {}/s out), which takes {} of the time. Use less memory, or give it more.",
             bytes(machine("swap_in")),
@@ -84,7 +91,7 @@ pub(super) fn outside_limit(
         limit("other-programs", queued_share, TAKEN_SHARE, text).filter(|_| others >= 0.5 * queued.min(cpus))
     };
     let disk = || {
-        let blocked = waited(&|wait| is_disk(&wait.reason)).min(waiting);
+        let blocked = waited(&|wait| Awaited::of(wait).is_disk()).min(waiting);
         let moved = machine("disk_read") + machine("disk_written");
         let text = format!(
             "The limit is the disk, not the CPU: the program waits for it {} of the time. The disk is {} busy, moving {}/s.",
@@ -96,12 +103,10 @@ pub(super) fn outside_limit(
     };
     // A service that waits for requests has no limit.
     let waits = || {
-        let blocked = || selection.waits().filter(|(wait, _)| wait.kind() == WaitKind::Blocked);
-        let is_for_itself = |reason: &str| ["a lock or", "a child"].iter().any(|own| reason.starts_with(own));
-        let outside = blocked().filter(|(wait, _)| !is_for_itself(&wait.reason));
-        let (reason, _) = heaviest(outside.map(|(wait, ns)| (wait.reason.as_str(), ns as f64)))?;
-        let idle = (waiting - queued)
-            .min(waited(&|wait| wait.kind() == WaitKind::Blocked && !is_for_itself(&wait.reason)));
+        let outside = selection.holding_waits(|wait| !Awaited::of(wait).is_in_program());
+        let (reason, _) = heaviest(outside.iter().map(|(wait, ns)| (wait.reason.as_str(), *ns as f64)))?;
+        let waited_ns = outside.iter().map(|(_, ns)| ns).sum::<u64>();
+        let idle = share(summary.blocked_ns().min(waited_ns), summary.wall_ns);
         let text = format!(
             "The limit is not the CPU: for {} of the time no thread runs, and the longest wait is for {reason}.",
             percent(idle)
@@ -113,7 +118,7 @@ pub(super) fn outside_limit(
 
 #[cfg(test)]
 mod tests {
-    use whyslow_profile::{Counter, CpuUse, Interval, Wait};
+    use whyslow_profile::{Counter, CpuUse, Interval};
 
     use super::*;
     use crate::Filter;
@@ -124,14 +129,7 @@ mod tests {
     fn kind(reason: &str, counters: &[(Counter, u64)], [user, stolen]: [u32; 2]) -> Option<&'static str> {
         let mut profile = crate::test_profile::profile(&[("main", 300)]);
         (profile.totals.wall_ns, profile.run.cpus) = (SECOND, 1);
-        let kind = if reason == "a free CPU" { WaitKind::Runnable } else { WaitKind::Blocked }.into();
-        profile.waits = vec![Wait {
-            kind,
-            end_ns: SECOND,
-            waited_ns: SECOND * 7 / 10,
-            reason: reason.into(),
-            ..Wait::default()
-        }];
+        profile.waits = vec![crate::test_profile::wait(0, reason, 300..1000)];
         let (counters, values) = counters.iter().map(|(counter, value)| (*counter as i32, *value)).unzip();
         let cpus = vec![CpuUse { user, stolen, idle: 100 - user - stolen, ..CpuUse::default() }];
         profile.intervals = vec![Interval { end_ns: SECOND, counters, values, cpus, ..Interval::default() }];

@@ -10,8 +10,9 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use whyslow_profile::{FunctionId, Sample, SampleMode, WaitKind};
 
+use crate::awaited::Awaited;
 use crate::explanation::explain;
-use crate::findings::{heaviest, is_disk};
+use crate::findings::heaviest;
 use crate::{Explanation, Filter, Selection, heaviest_first, kernel};
 
 const MOST_BINS: u64 = 160;
@@ -186,12 +187,12 @@ fn cuts(bins: &[(f64, Mix)]) -> Vec<usize> {
 fn activity(selection: &Selection, explanation: &Explanation) -> Activity {
     let summary = &explanation.summary;
     let blocked = || selection.waits().filter(|(wait, _)| wait.kind() == WaitKind::Blocked);
-    let waited = |test: fn(&str) -> bool| {
-        blocked().filter(|(wait, _)| test(&wait.reason)).map(|(_, ns)| ns as f64).sum::<f64>()
+    let waited = |test: fn(Awaited) -> bool| {
+        blocked().filter(|(wait, _)| test(Awaited::of(wait))).map(|(_, ns)| ns as f64).sum::<f64>()
     };
-    let idle_ns = (summary.idle_ns.unwrap_or(0) as f64).min(waited(|_| true));
-    let disk_ns = waited(is_disk).min(idle_ns);
-    let paging_ns = waited(|reason| reason.starts_with("a page")).min(idle_ns - disk_ns);
+    let idle_ns = (summary.blocked_ns() as f64).min(waited(|_| true));
+    let disk_ns = waited(Awaited::is_disk).min(idle_ns);
+    let paging_ns = waited(|awaited| awaited == Awaited::Page).min(idle_ns - disk_ns);
     let of_sample = |sample: &Sample| match kernel::entry_of(selection, sample.stack) {
         _ if sample.mode == SampleMode::User => Activity::Computing,
         Some("page fault") => Activity::PageFaults,

@@ -120,7 +120,9 @@ impl<'s, 'a> Traces<'s, 'a> {
         bursts.sort_by_key(|weighed| (weighed.burst.thread, weighed.burst.paused.end_ns));
 
         let Filter { threads, processes, time_ns, regions, .. } = Filter::clone(&selection.filter);
-        let whole = selection.with(Filter { threads, processes, time_ns, regions, ..Filter::default() });
+        let of_all_code = Filter { threads, processes, time_ns, regions, ..Filter::default() };
+        let wider = (of_all_code != *selection.filter).then(|| selection.with(of_all_code));
+        let whole = wider.as_ref().unwrap_or(selection);
         let in_user_code = whole
             .samples
             .iter()
@@ -139,7 +141,7 @@ impl<'s, 'a> Traces<'s, 'a> {
         let mut traces = Self {
             selection,
             bursts,
-            user_ns: summary::summary(&whole).user_ns as f64,
+            user_ns: summary::summary(whole).user_ns as f64,
             user_samples,
             clock_hz,
         };

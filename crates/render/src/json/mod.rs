@@ -79,6 +79,8 @@ pub fn report(
         },
         "functions": Json::from_iter(overview.functions.iter().map(|row| topdown::with_function(function(row), overview.topdown_of(row)))),
         "threads": Json::from_iter(threads),
+        "programs": Json::from_iter(overview.programs.iter().map(|row| json!({"name": row.name, "processes": row.processes, "share": row.share}))),
+        "library_calls": Json::from_iter(overview.library_calls.iter().map(|row| json!({"callee": row.callee, "caller": place(&row.caller), "share": row.share}))),
         "kernel": Json::from_iter(kernel),
         "waits": overview.waits.as_ref().ok().map(|waits| Json::from_iter(waits.iter().map(wait))),
         "instructions": traces::estimate(throughput.map(|known| known.instructions)),

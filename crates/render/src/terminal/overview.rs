@@ -1,6 +1,9 @@
 //! The default report, which fits one screen unless it has several findings.
 
-use whyslow_analysis::{FEW_SAMPLES, FunctionRow, KernelRow, Overview, Place, Summary, WaitRow};
+use whyslow_analysis::{
+    FEW_SAMPLES, Findings, FunctionRow, KernelRow, OutsideLimit, Overview, Place, ProgramRow, Summary,
+    WaitRow,
+};
 use whyslow_profile::Target;
 
 use super::grid::{Grid, Kind};
@@ -14,6 +17,7 @@ const SHOWN_FINDINGS: usize = 3;
 const SECTION_ROWS: usize = 3;
 /// A kind of kernel time or of waiting is shown if it has this share.
 const NOTABLE_SHARE: f64 = 0.04;
+const NOTABLE_CALL_SHARE: f64 = 0.1;
 
 /// `limit` is the number of functions, if not what fits. `hint` says where to go next.
 pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &Style) -> String {
@@ -21,12 +25,16 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
     let has_shares = summary.samples >= FEW_SAMPLES / 10;
     let kernel = if has_shares { kernel_section(&overview.kernel, style) } else { Vec::new() };
     let waits = wait_section(overview.waits.as_deref().unwrap_or_default(), summary, style);
-    let findings = findings::findings(&overview.findings, SHOWN_FINDINGS, style);
+    let findings = findings::findings(&without_repeat(overview), SHOWN_FINDINGS, style);
+    let libraries = if has_shares { library_section(overview, style) } else { Vec::new() };
     let events = events::function_section(overview, limit, style);
     let outside = system::limit(&overview.system, style);
-    let phases =
-        [system::phases(&overview.system, style), system::running_threads(&overview.system, false, style)]
-            .concat();
+    let phases = [
+        system::phases(&overview.system, style),
+        system::running_threads(&overview.system, false, style),
+        if has_shares { programs(&overview.programs, style) } else { Vec::new() },
+    ]
+    .concat();
     let tail = overview.regions.first().map(|row| regions::tail(row, style)).unwrap_or_default();
     let regions = regions::table(&overview.regions, SECTION_ROWS + 1, style);
     let mut footer = notes(&overview.warnings, style);
@@ -42,6 +50,7 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
         &regions,
         &tail,
         &events,
+        &libraries,
         &kernel,
         &waits,
         &footer,
@@ -66,10 +75,22 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
         tail,
         functions,
         events,
+        libraries,
         kernel,
         waits,
         footer,
     ])
+}
+
+/// Once the limit has said that it is kept from the CPUs, the room is better spent on the code.
+fn without_repeat<'a>(overview: &Overview<'a>) -> Findings<'a> {
+    let mut findings = overview.findings.clone();
+    if let Some(list) = findings.list.as_mut().filter(|list| list.len() > 1)
+        && overview.system.limit.as_ref().is_some_and(OutsideLimit::takes_cpus)
+    {
+        list.retain(|finding| !finding.is_about_machine());
+    }
+    findings
 }
 
 pub fn all_findings(overview: &Overview, style: &Style) -> String {
@@ -173,6 +194,34 @@ fn function_section(overview: &Overview, rows: &[&FunctionRow], style: &Style) -
     grid.lines(style)
 }
 
+/// One line, unless a single process does all the work.
+fn programs(rows: &[ProgramRow], style: &Style) -> Vec<String> {
+    let notable: Vec<_> = rows.iter().take_while(|row| row.share >= 0.01).collect();
+    let program = |row: &&ProgramRow| {
+        let count =
+            if row.processes > 1 { format!(" in {} processes", row.processes) } else { String::new() };
+        format!("{} {:.0}%{count}", printable(row.name), row.share * 100.0)
+    };
+    let line = || format!("programs: {}", Vec::from_iter(notable.iter().map(program)).join(", "));
+    let has_several = notable.iter().map(|row| row.processes).sum::<usize>() > 1;
+    Vec::from_iter(has_several.then(|| cut_end(&line(), style.columns)))
+}
+
+fn library_section(overview: &Overview, style: &Style) -> Vec<String> {
+    let mut grid = Grid::new([
+        ("library", Kind::Number),
+        ("call", Kind::Function),
+        ("from", Kind::Function),
+        ("line", Kind::Path),
+    ]);
+    for row in overview.library_calls.iter().take(SECTION_ROWS).filter(|row| row.share >= NOTABLE_CALL_SHARE)
+    {
+        let cells = [percent(row.share), row.callee.into()].into_iter().chain(text::place(Some(&row.caller)));
+        grid.row(Paint::for_share(row.share), cells);
+    }
+    grid.lines(style)
+}
+
 fn caused_by(amount: &str, what: &str) -> Grid {
     Grid::new([(amount, Kind::Number), (what, Kind::Text), ("from", Kind::Function), ("line", Kind::Path)])
 }
@@ -195,8 +244,8 @@ fn kernel_section(rows: &[KernelRow], style: &Style) -> Vec<String> {
 fn wait_section(rows: &[WaitRow], summary: &Summary, style: &Style) -> Vec<String> {
     let mut groups = std::collections::BTreeMap::<(&str, Option<&Place>), u64>::new();
     // While some thread is always at work, those that only ever wait are not what holds the program up.
-    let is_ever_idle = summary.wall_split().is_some_and(|[.., waiting]| waiting >= 2.0 * NOTABLE_SHARE);
-    for row in rows {
+    let is_ever_idle = summary.blocked_ns() as f64 >= 2.0 * NOTABLE_SHARE * summary.wall_ns as f64;
+    for row in rows.iter().filter(|row| !row.is_idling) {
         *groups.entry((row.reason, row.caller.as_ref())).or_default() +=
             if is_ever_idle { row.waited_ns } else { row.in_busy_threads_ns };
     }

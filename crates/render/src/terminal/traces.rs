@@ -71,11 +71,10 @@ pub(super) fn throughput(throughput: Throughput) -> String {
         .filter(|ipc| !ipc.is_empty())
         .map(|ipc| format!(", IPC {ipc}"))
         .unwrap_or_default();
-    format!(
-        "{} instructions {}{ipc}",
-        amount(throughput.instructions.value),
-        margin(&throughput.instructions)
-    )
+    match throughput.instructions {
+        count if count.low <= 0.0 => format!("under {} instructions{ipc}", amount(count.high)),
+        count => format!("{} instructions {}{ipc}", amount(count.value), margin(&count)),
+    }
 }
 
 /// The header's line about lookahead.

@@ -6,9 +6,16 @@ use crate::findings::{Draft, words};
 
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let stacks = evidence.stacks.iter().filter(|stack| {
-        stack.role == Some(Role::Allocates) && stack.entry.is_none_or(|entry| entry == "futex")
+        matches!(stack.role, Some(Role::Allocates | Role::Frees))
+            && stack.entry.is_none_or(|entry| entry == "futex")
     });
-    let Some((draft, share)) = evidence.draft_for(stacks.clone()) else { return Vec::new() };
+    let Some((mut draft, share)) = evidence.draft_for(stacks.clone()) else { return Vec::new() };
+    // Freeing often costs more, and happens at a closing brace. The line to change is the one that allocates.
+    let function = draft.place.as_ref().map(|place| place.function);
+    let allocating = stacks.clone().filter(|stack| {
+        stack.role == Some(Role::Allocates) && stack.place.as_ref().map(|place| place.function) == function
+    });
+    draft.place = evidence.draft_for(allocating).map_or(draft.place, |(own, _)| own.place);
     let ns: f64 = stacks.clone().map(|stack| stack.ns).sum();
     let facts = [format!(
         "The allocator took {} of CPU time; {} of that is from this function.",

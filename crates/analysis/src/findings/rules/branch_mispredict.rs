@@ -8,11 +8,7 @@ use crate::findings::{Draft, Gain, words};
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let draft = |culprit: Culprit<'_, 'a>| {
         let spot = culprit.spots[0];
-        let counts = evidence
-            .selection
-            .bursts()
-            .flat_map(|burst| &burst.branches)
-            .filter(|branch| branch.location == spot.location);
+        let counts = evidence.branch_counts(spot);
         let (taken, all, ends_loop) = counts.fold((0.0, 0.0, false), |sums, own| {
             (
                 sums.0 + own.taken as f64,
@@ -34,8 +30,13 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
             (others > 0.25)
                 .then(|| format!("Other branches here make up {} of the cost.", words::percent(others))),
         ];
+        let selection = evidence.selection;
+        let is_library = selection.is_library_code(spot.location);
         let advice = match () {
-            _ if evidence.selection.is_library_code(spot.location) => {
+            _ if is_library && culprit.place == selection.site(spot.location).place => {
+                "The branch is in a library. Call it less, or on data in a more regular order; `whyslow report --callers` shows from where."
+            }
+            _ if is_library => {
                 "The branch is in library code that this line calls. Call it less, or on data in a more regular order; for sorting, try a branchless or radix sort."
             }
             _ if ends_loop && taken > 0.6 * all => {

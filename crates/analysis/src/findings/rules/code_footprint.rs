@@ -8,6 +8,7 @@ use crate::findings::{Draft, Gain, words};
 use crate::traces::Cost;
 
 const LIMITS: [Limit; 2] = [Limit::CodeMiss, Limit::Decoder];
+const MOSTLY: f64 = 0.8;
 
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     // No one instruction is to blame, so most of this is at spots too small to be kept.
@@ -36,7 +37,15 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
         "It runs through {} of code or more within a few milliseconds; the core keeps about 16 KB decoded, and 32 KB at hand.",
         words::bytes(bytes as f64)
     )];
-    let advice = "Make the hot path smaller: unroll and inline less, replace generated code with a loop over a table, or build with profile-guided optimization.";
+    let in_libraries = evidence.spots.iter().filter(|spot| evidence.selection.is_library_code(spot.location));
+    let advice = match in_libraries.map(|spot| spot.cost(&LIMITS).ns).sum::<f64>() > MOSTLY * seen.ns {
+        true => {
+            "Nearly all of that code is in libraries. Call them less: keep a result rather than computing it again, or do more with each call."
+        }
+        false => {
+            "Make the hot path smaller: unroll and inline less, replace generated code with a loop over a table, or build with profile-guided optimization."
+        }
+    };
     let cost = Cost { ns, saved_ns: ns * (seen.saved_ns / seen.ns).min(1.0) };
     vec![evidence.draft(Some(place), cost, Gain::About).saying(
         "runs more code than the core's instruction caches hold",

@@ -48,7 +48,7 @@ fn draft<'a>(evidence: &Evidence<'_, 'a>) -> Option<Draft<'a>> {
     let advice = "Give each thread's data a 64-byte line of its own (alignas(64), #[repr(align(64))]), or work on a local and store it once at the end.";
     let ns = on_lines.iter().map(|(.., ns)| ns).sum();
     let claims: FxHashSet<_> =
-        on_lines.iter().map(|(_, _, seen, _)| evidence.function_at(seen.location)).collect();
+        on_lines.iter().map(|(_, _, seen, _)| evidence.selection.function_at(seen.location)).collect();
     let draft = evidence.draft(Some(place), Cost { ns, saved_ns: ns }, Gain::About);
     Some(Draft { claims, ..draft }.saying(
         "shares a cache line with another thread that writes other bytes of it",

@@ -12,9 +12,8 @@ const WHOLE_MACHINE: f64 = 0.8;
 const LEAST_QUEUED: f64 = 0.3;
 
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
-    let (times, summary) = (evidence.thread_times(), evidence.summary);
-    let (cpu_ns, queued_ns) =
-        times.iter().fold((0.0, 0.0), |sums, (cpu_ns, queued_ns)| (sums.0 + cpu_ns, sums.1 + queued_ns));
+    let (selection, summary) = (evidence.selection, evidence.summary);
+    let (cpu_ns, queued_ns) = (selection.total_ns as f64, selection.queued_ns());
     let Some((draft, _)) =
         evidence.draft_for(evidence.stacks.iter()).filter(|_| queued_ns > LEAST_QUEUED * cpu_ns)
     else {
@@ -37,7 +36,8 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     }
     let saved_ns = ns.min(evidence.span_ns * (1.0 - used / cpus));
     let advice = "Something else has the CPUs, or a limit keeps it from them. Look at `top`, the cgroup's cpu.max and `taskset -p`.";
-    let draft = Draft { cost: Cost { ns: saved_ns, saved_ns }, ..draft }.saying(
+    // No line of the program is to blame.
+    let draft = Draft { place: None, cost: Cost { ns: saved_ns, saved_ns }, ..draft }.saying(
         "is ready to run, but waits for a CPU",
         facts,
         advice,

@@ -35,7 +35,10 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
         let (draft, _) = evidence.draft_for(at_multiplies.clone())?;
         let (sampled_ns, extra_ns) =
             (at_multiplies.map(|stack| stack.ns).sum::<f64>(), breakdown.ns(Node::Unexplained));
-        let seen = evidence.denormals.iter().find(|location| evidence.function_at(**location) == *function);
+        let seen = evidence
+            .denormals
+            .iter()
+            .find(|location| evidence.selection.function_at(**location) == *function);
         let facts = [
             match seen {
                 Some(location) => format!(

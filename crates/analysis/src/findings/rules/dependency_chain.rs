@@ -47,6 +47,9 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
             _ if found.shown.shape == LoopShape::Reduction && !found.chain.iter().any(|link| link.loads) => {
                 "Use four or more accumulators and combine them after the loop; in C and C++, `#pragma omp simd reduction` or -ffast-math allows that."
             }
+            _ if evidence.follows_pointers(found) => {
+                "Each step loads the address of the next. Keep the items in an array, find them through an index, or walk several chains at once."
+            }
             _ if found.chain.iter().any(|link| link.loads) => {
                 "The chain runs through memory. Keep the value in a local variable, or interleave several independent chains."
             }

@@ -89,7 +89,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let functions: FxHashSet<_> = pairs
         .values()
         .flat_map(|(writer, other)| [writer, other])
-        .map(|touch| evidence.function_at(touch.access.location))
+        .map(|touch| evidence.selection.function_at(touch.access.location))
         .collect();
     let breakdowns = || functions.iter().filter_map(|function| evidence.functions.get(function));
     let (all_ns, extra_ns) = (

@@ -9,11 +9,7 @@ use crate::findings::{Draft, Gain, words};
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let draft = |culprit: Culprit<'_, 'a>| {
         let spot = culprit.spots[0];
-        let counts = evidence
-            .selection
-            .bursts()
-            .flat_map(|burst| &burst.branches)
-            .filter(|branch| branch.location == spot.location);
+        let counts = evidence.branch_counts(spot);
         let targets: FxHashSet<_> =
             counts.flat_map(|branch| &branch.targets).map(|target| target.location).collect();
         let rate = words::percent(spot.mispredicts / spot.executions);

@@ -1,62 +1,52 @@
 //! Blocked on a disk, the network or a timer.
 
-use whyslow_profile::{Target, Wait, WaitKind};
+use whyslow_profile::Target;
 
+use crate::awaited::Awaited;
 use crate::findings::evidence::{Evidence, heaviest, heaviest_place};
 use crate::findings::{Draft, Gain, words};
 use crate::traces::Cost;
 
-/// These waits are for the program itself, or belong to other causes.
-const NOT_OURS: [&str; 5] = ["a lock", "a child", "a signal", "a semaphore", "a page"];
-/// A thread with less of the busiest one's CPU time is idle, and holds nobody up.
-const BUSY_SHARE: f64 = 0.1;
-
-pub fn is_disk(reason: &str) -> bool {
-    reason.starts_with("the disk") || reason.starts_with("input from /") || reason.starts_with("output to /")
-}
-
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
-    let (selection, times) = (evidence.selection, evidence.thread_times());
-    // A service that waits for requests is not slow.
-    let is_ours = |wait: &Wait| match evidence.summary.run.target() {
-        Target::Command => {
-            wait.kind() == WaitKind::Blocked && !NOT_OURS.iter().any(|other| wait.reason.starts_with(other))
-        }
-        _ => is_disk(&wait.reason),
-    };
-    let all: Vec<_> = selection.waits().filter(|(wait, _)| is_ours(wait)).collect();
-    let busiest_ns = all.iter().map(|(wait, _)| times[wait.thread as usize].0).fold(0.0, f64::max);
-    let waits = all.iter().filter(|(wait, _)| times[wait.thread as usize].0 >= BUSY_SHARE * busiest_ns);
+    let (selection, is_launched) = (evidence.selection, evidence.summary.run.target() == Target::Command);
+    let all = selection.holding_waits(|wait| match Awaited::of(wait) {
+        Awaited::Sync | Awaited::File => true,
+        // A service that waits for requests is not slow.
+        Awaited::Timer | Awaited::Events | Awaited::Other => is_launched,
+        Awaited::Thread | Awaited::Child | Awaited::Process | Awaited::Page | Awaited::Cpu => false,
+    });
+    let waits = all.iter();
     let Some((reason, _)) = heaviest(waits.clone().map(|(wait, ns)| (wait.reason.as_str(), *ns as f64)))
     else {
         return Vec::new();
     };
-    let waits = waits.filter(|(wait, _)| wait.reason == reason || is_disk(reason) && is_disk(&wait.reason));
+    let awaited = Awaited::named(reason);
+    let waits =
+        waits.filter(|(wait, _)| wait.reason == reason || awaited.is_disk() && Awaited::of(wait).is_disk());
     let places: Vec<_> = waits
         .clone()
         .filter_map(|(wait, ns)| Some((selection.blamed_place(selection.locations(wait.stack))?, *ns as f64)))
         .collect();
     let place = heaviest_place(places.iter().map(|(place, ns)| (place, *ns))).map(|(place, _)| place);
     let (waited_ns, idle_ns) =
-        (waits.map(|(_, ns)| *ns as f64).sum::<f64>(), evidence.summary.idle_ns.unwrap_or(0) as f64);
+        (waits.map(|(_, ns)| *ns as f64).sum::<f64>(), evidence.summary.blocked_ns() as f64);
     let flushing = evidence
         .stacks
         .iter()
-        .filter(|stack| matches!(stack.entry, Some("fsync" | "fdatasync")) && is_disk(reason));
+        .filter(|stack| matches!(stack.entry, Some("fsync" | "fdatasync")) && awaited.is_disk());
     let ns = waited_ns.min(idle_ns) + flushing.map(|stack| stack.ns).sum::<f64>() * evidence.wall_per_cpu;
     let facts = [format!(
         "It waited {} for {reason}; for {} no thread ran at all.",
         words::seconds(waited_ns),
         words::seconds(idle_ns)
     )];
-    let advice = match reason {
-        _ if reason.starts_with("the disk") => "Sync less often: write a batch, then sync once.",
-        _ if reason.contains("timer") => {
-            "Do not sleep to wait: block on the event itself, or shorten the sleep."
+    let advice = match awaited {
+        Awaited::Sync => "Sync less often: write a batch, then sync once.",
+        Awaited::Timer => "Do not sleep to wait: block on the event itself, or shorten the sleep.",
+        Awaited::Events => {
+            "Its event loop has nothing to do until a reply or a timer comes. Shorten its sleeps, keep several requests under way, or profile the other end."
         }
-        _ if is_disk(reason) => {
-            "Use fewer and larger transfers, or overlap them with the work from another thread."
-        }
+        Awaited::File => "Use fewer and larger transfers, or overlap them with the work from another thread.",
         _ => {
             "The other end sets the pace. Make fewer round trips, keep several requests under way, or profile the other end."
         }

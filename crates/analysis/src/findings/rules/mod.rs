@@ -34,8 +34,6 @@ mod syscalls;
 mod tlb_miss;
 mod unoptimized_build;
 
-pub use io_wait::is_disk;
-
 use super::Rule;
 
 /// Those that read only sampled loads. They come before the others that do.

@@ -1,5 +1,6 @@
 //! Time goes to faulting memory in, and to giving it back.
 
+use crate::awaited::Awaited;
 use crate::findings::evidence::{Evidence, Stack};
 use crate::findings::{Draft, words};
 use crate::traces::Cost;
@@ -19,12 +20,12 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let blocked_ns: f64 = evidence
         .selection
         .waits()
-        .filter(|(wait, _)| wait.reason.starts_with("a page"))
+        .filter(|(wait, _)| Awaited::of(wait) == Awaited::Page)
         .map(|(_, ns)| ns as f64)
         .sum();
     let ns = draft.cost.ns
         + mapping_ns * evidence.wall_per_cpu
-        + blocked_ns.min(evidence.summary.idle_ns.unwrap_or(0) as f64);
+        + blocked_ns.min(evidence.summary.blocked_ns() as f64);
     draft.cost = Cost { ns, saved_ns: ns };
     // Memory that is given back only at the end takes a far smaller share.
     let returns =

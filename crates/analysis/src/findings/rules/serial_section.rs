@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use whyslow_profile::{Sample, ThreadId, TimeRange, Wait, WaitKind};
+use whyslow_profile::{Sample, ThreadId, Wait, WaitKind};
 
-use crate::Selection;
 use crate::findings::evidence::{Evidence, heaviest, heaviest_place};
 use crate::findings::libraries::Role;
 use crate::findings::{Draft, Gain, words};
 use crate::traces::Cost;
+use crate::{Selection, pauses};
 
 /// The length of a bin, in sampling periods: short, since serial and parallel steps may take turns quickly.
 const BIN_PERIODS: u64 = 4;
@@ -49,36 +49,18 @@ fn bins<'s>(selection: &'s Selection) -> BTreeMap<(i32, u64), Bin<'s>> {
     bins
 }
 
-/// A thread that was paused while others ran has that much left to do when they finish.
-fn imbalance_from_pauses_ns(selection: &Selection) -> f64 {
-    let samples = &selection.samples;
-    let mut lags = FxHashMap::<_, u64>::default();
-    for burst in selection.bursts() {
-        let TimeRange { start_ns, end_ns } = burst.paused;
-        let later = &samples[samples.partition_point(|sample| sample.time_ns < start_ns)..];
-        if later
-            .iter()
-            .take_while(|sample| sample.time_ns < end_ns)
-            .any(|sample| sample.thread != burst.thread)
-        {
-            *lags.entry(burst.thread).or_default() += end_ns.saturating_sub(start_ns);
-        }
-    }
-    let (most_ns, all_ns) = (lags.values().copied().max().unwrap_or(0), lags.values().sum::<u64>());
-    most_ns as f64 - (all_ns - most_ns) as f64 / (lags.len().max(2) - 1) as f64
-}
-
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let selection = evidence.selection;
     let places: FxHashMap<_, _> =
         evidence.stacks.iter().filter_map(|stack| Some((stack.id, stack.place.as_ref()?))).collect();
+    let is_own = |id| selection.locations(id).flatten().any(|frame| selection.is_own(frame));
+    let has_own_code: FxHashMap<_, _> =
+        selection.stacks.iter().map(|((id, _), _)| (*id, is_own(*id))).collect();
     let (mut serial, mut parallel_ns, mut most_threads) = (Vec::new(), 0.0, 0);
     for Bin { samples, queued } in bins(selection).values() {
         let weighed = |sample: &&Sample| (sample.thread, sample.weight_ns as f64);
         // A runtime's own threads, such as a collector's, do not make a program parallel.
-        let own = samples.iter().filter(|sample| {
-            selection.locations(sample.stack).flatten().any(|frame| selection.has_own_source(frame))
-        });
+        let own = samples.iter().filter(|sample| has_own_code[&sample.stack]);
         if heaviest(samples.iter().map(weighed).chain(queued.iter().copied()))
             .is_some_and(|(_, share)| share >= ALONE)
         {
@@ -100,7 +82,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     // Around a pause, one thread's samples stand for others that were dropped. The CPU time tells what can be true.
     let cpu_ns = (evidence.summary.user_ns + evidence.summary.system_ns) as f64;
     let serial_ns = serial_ns.min((cpus * evidence.span_ns - cpu_ns) / (cpus - 1.0).max(1.0));
-    let serial_ns = serial_ns - imbalance_from_pauses_ns(selection);
+    let serial_ns = serial_ns - pauses::imbalance_ns(selection);
     let is_parallel = parallel_ns >= LEAST_PARALLEL * (serial_ns + parallel_ns) && cpus >= 2.0;
     if !is_parallel
         || locked.map(|(_, ns)| ns as f64).sum::<f64>() > serial_ns / 2.0

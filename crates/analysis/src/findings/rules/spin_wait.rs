@@ -20,7 +20,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let stacks = evidence.stacks.iter().filter(spins);
     let Some((draft, _)) = evidence.draft_for(stacks.clone()) else { return Vec::new() };
     let ns: f64 = stacks.clone().map(|stack| stack.ns).sum();
-    let queued_ns: f64 = evidence.thread_times().iter().map(|(_, queued_ns)| queued_ns).sum();
+    let queued_ns = evidence.selection.queued_ns();
     // With a CPU to spare, spinning wastes it but holds nobody up.
     let holds_up = queued_ns > ns / 4.0;
     let yields = heaviest(stacks.clone().map(|stack| (stack.entry.is_some(), stack.ns)))

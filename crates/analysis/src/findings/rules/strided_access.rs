@@ -22,11 +22,14 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
                 evidence.level_words(evidence.serving_level(&culprit))
             ),
         ];
-        let advice = match evidence.returns_to_lines(spot) || stride > 1024 {
-            true => {
+        let advice = match () {
+            _ if evidence.is_in_pointer_walk(spot) => {
+                "It walks linked items. Keep the fields that it uses side by side in an array, or find the item through an index or a hash table."
+            }
+            _ if evidence.returns_to_lines(spot) || stride > 1024 => {
                 "Interchange the loops, so that the innermost one runs along a row; or transpose the matrix first, or work in tiles."
             }
-            false => {
+            _ => {
                 "Put the fields that this loop uses in arrays of their own (a struct of arrays), or split the hot fields from the cold."
             }
         };

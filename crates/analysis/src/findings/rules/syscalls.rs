@@ -82,10 +82,16 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
             .map(|between| format!("The traces met a call every {between:.0} instructions.")),
     ];
     let advice = match name {
-        _ if name.contains("write") || name.contains("send") => {
+        _ if name.contains("poll") || name.contains("select") => {
+            "It wakes up for each small piece of work. Handle more with each turn: batch or pipeline the requests."
+        }
+        _ if name.contains("send") || name.contains("recv") => {
+            "Move more with each call: buffer small messages, and where each request waits for its answer, batch or pipeline them."
+        }
+        _ if name.contains("write") => {
             "Gather the output and write it in large pieces (fwrite, BufWriter, bufio.Writer, writev), and do not flush after each line."
         }
-        _ if name.contains("read") || name.contains("recv") => {
+        _ if name.contains("read") => {
             "Read large pieces into a buffer (fread, BufReader, bufio.Reader), or map the file."
         }
         _ => "Make fewer calls: keep their results, keep files open, or do more with each.",

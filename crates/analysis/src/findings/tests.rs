@@ -1,0 +1,44 @@
+use whyslow_profile::{Profile, Thread};
+
+use crate::test_profile::{profile, wait};
+use crate::{Filter, Selection, overview};
+
+/// Each finding's cause, function and percentage.
+fn check(profile: &Profile, expected: &[(&str, Option<&str>, u32)]) {
+    let filter = Filter::default();
+    let list = overview(&Selection::new(profile, &filter), false).findings.list.unwrap();
+    let gist = list.iter().map(|own| {
+        (own.cause, own.place.as_ref().map(|place| place.function), (own.time_share * 100.0).round() as u32)
+    });
+    assert_eq!(Vec::from_iter(gist), expected);
+}
+
+/// 400 ms of work, and then 600 ms in which the working thread waits.
+fn working_then(reason: &str, stacks: &[(&str, u64)]) -> Profile {
+    let mut profile = profile(stacks);
+    (profile.totals.wall_ns, profile.run.cpus) = (1_000_000_000, 1);
+    profile.waits = vec![wait(0, reason, 400..999)];
+    profile
+}
+
+#[test]
+fn a_parked_thread_is_not_blamed_for_a_busy_machine() {
+    let with_helper = |reason: &str| {
+        let mut profile = working_then(reason, &[("main", 400)]);
+        profile.threads.push(Thread { id: 1, pid: 7, tid: 8, ..Thread::default() });
+        profile.waits.push(wait(1, "events on file descriptors", 0..1000));
+        profile
+    };
+    check(&with_helper("a free CPU"), &[("cpu-contention", None, 60)]);
+    check(&with_helper("a lock or another thread"), &[("io-wait", None, 60)]);
+}
+
+#[test]
+fn work_that_is_saved_saves_its_queueing_too() {
+    let stacks = [("main parse libc.so:malloc", 300), ("main", 100)];
+    check(
+        &working_then("a free CPU", &stacks),
+        &[("allocator", Some("parse"), 75), ("cpu-contention", None, 60)],
+    );
+    check(&working_then("a child process", &stacks), &[("allocator", Some("parse"), 30)]);
+}

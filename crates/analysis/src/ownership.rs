@@ -1,0 +1,145 @@
+//! Tells the user's code from that of toolchains, packages and runtimes. Every frame of every stack asks.
+
+use whyslow_profile::{FileId, Function, FunctionId, Profile};
+
+/// Where toolchains and package managers keep source.
+const LIBRARY_SOURCE: [&str; 16] = [
+    "/usr/include/",
+    "/usr/lib/",
+    "/rustc/",
+    "/rust/deps/",
+    "/rustlib/",
+    "/.cargo/registry/",
+    "/.cargo/git/",
+    "/include/c++/",
+    "/usr/local/go/",
+    "/pkg/mod/",
+    "/sysdeps/",
+    "/node_modules/",
+    "node:",
+    "/lib/python3",
+    "/.conan2/",
+    "/vcpkg_installed/",
+];
+/// Every Go stack starts in one of these files, which shows where its toolchain's source lies.
+const IN_GO_ROOT: [&str; 2] = ["runtime/proc.go", "runtime/asm_"];
+const MOST_GO_ROOTS: usize = 64;
+/// The standard packages, for a build with `-trimpath`, whose paths have no root.
+const GO_PACKAGES: &str = "archive bufio bytes cmp compress container context crypto database debug encoding errors \
+    fmt go hash html image index internal io iter log maps math mime net os path reflect regexp runtime slices sort \
+    strconv strings sync syscall testing text time unicode unique vendor";
+const SYSTEM_LIBRARIES: [&str; 4] = ["/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/"];
+/// How the names in perf maps begin, for the code that V8 and the JVM make for themselves.
+const RUNTIME_STUBS: [&str; 10] = [
+    "Builtin:",
+    "BytecodeHandler:",
+    "Stub:",
+    "Handler:",
+    "RegExp",
+    "Interpreter",
+    "StubRoutines",
+    "I2C/C2I",
+    "vtable ",
+    "MethodHandles ",
+];
+const JVM_PACKAGES: [&str; 7] = ["java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "scala."];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Owner {
+    System,
+    /// An executable, or a library that did not come with the system. Only its source files tell more.
+    Program,
+    /// The user's function in a language that is compiled as it runs.
+    Script,
+    /// Generated code with no name, which may be anyone's.
+    Generated,
+}
+
+pub(crate) struct Ownership {
+    functions: Vec<Owner>,
+    library_files: Vec<bool>,
+}
+
+fn is_library_path(path: &str) -> bool {
+    LIBRARY_SOURCE.iter().any(|folder| path.contains(folder))
+}
+
+/// A JVM writes `int java.util.List.size()`, and others put the source file in the name.
+fn belongs_to_runtime(name: &str) -> bool {
+    let method = name.split('(').next().and_then(|start| start.rsplit(' ').next()).unwrap_or_default();
+    RUNTIME_STUBS.iter().any(|start| name.starts_with(start))
+        || JVM_PACKAGES.iter().any(|package| method.starts_with(package))
+        || is_library_path(name)
+}
+
+fn owner(profile: &Profile, function: &Function) -> Owner {
+    let module = &profile.modules[function.module as usize];
+    // Servers and compilers are installed under /usr/lib too.
+    let is_system_library = || {
+        SYSTEM_LIBRARIES.iter().any(|folder| module.path.starts_with(folder)) && module.name.contains(".so")
+    };
+    match module.is_compiled_at_run_time() {
+        true if function.unnamed => Owner::Generated,
+        true if belongs_to_runtime(&function.name) => Owner::System,
+        true => Owner::Script,
+        false if module.is_kernel() || !module.path.starts_with('/') || is_system_library() => Owner::System,
+        false => Owner::Program,
+    }
+}
+
+fn is_go_standard(path: &str, roots: &[&str]) -> bool {
+    roots.iter().any(|root| match *root {
+        "" => path.split_once('/').is_some_and(|(first, _)| GO_PACKAGES.split(' ').any(|own| own == first)),
+        root => path.starts_with(root),
+    })
+}
+
+impl Ownership {
+    pub fn new(profile: &Profile) -> Self {
+        let go_root = |path| IN_GO_ROOT.iter().find_map(|file| Some(str::split_once(path, file)?.0));
+        let mut go_roots: Vec<_> = profile.files.iter().map(String::as_str).filter_map(go_root).collect();
+        go_roots.retain(|root| root.is_empty() || root.ends_with("/src/"));
+        go_roots.sort_unstable();
+        go_roots.dedup();
+        go_roots.truncate(MOST_GO_ROOTS);
+        let is_library = |path: &String| is_library_path(path) || is_go_standard(path, &go_roots);
+        Self {
+            functions: profile.functions.iter().map(|function| owner(profile, function)).collect(),
+            library_files: profile.files.iter().map(is_library).collect(),
+        }
+    }
+
+    pub fn of(&self, function: FunctionId) -> Owner {
+        self.functions[function as usize]
+    }
+
+    pub fn is_library_file(&self, file: FileId) -> bool {
+        self.library_files[file as usize]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gos_library_is_found_wherever_it_was_installed() {
+        let check = |files: [&str; 3]| {
+            let profile = Profile { files: files.map(String::from).into(), ..Profile::default() };
+            assert_eq!(Ownership::new(&profile).library_files, [true, true, false], "{files:?}");
+        };
+        check([
+            "/opt/1.22/x64/src/runtime/proc.go",
+            "/opt/1.22/x64/src/net/http/server.go",
+            "/src/net/main.go",
+        ]);
+        check(["runtime/asm_amd64.s", "net/http/server.go", "example.com/shop/net/main.go"]);
+    }
+
+    #[test]
+    fn a_runtimes_generated_code_is_not_the_users() {
+        let theirs = ["Interpreter", "int java.util.HashMap.hash(java.lang.Object)", "JS:~open node:fs:5:1"];
+        let ours = ["java.lang.String Orders.label(java.util.List)", "JS:*count /srv/app.js:2:19"];
+        assert!(theirs.into_iter().all(belongs_to_runtime) && !ours.into_iter().any(belongs_to_runtime));
+    }
+}
