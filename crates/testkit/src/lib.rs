@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod counters;
+pub mod mirror;
 mod perf_data;
 mod relabel;
 mod results;
@@ -11,4 +12,4 @@ pub use counters::{CATALOGUED_CPUS, shared_data, sysfs};
 pub use perf_data::{MadeSample, PerfData};
 pub use relabel::relabelled;
 pub use results::{Recorded, Stack};
-pub use workshop::{Access, Guard, Workshop, is_root, skip, wait_until};
+pub use workshop::{Access, Guard, Workshop, is_root, quoted, skip, wait_until};

@@ -1,6 +1,7 @@
 //! The command line.
 #![forbid(unsafe_code)]
 
+mod cargo_help;
 mod catalogs;
 mod commands;
 mod console;

@@ -31,6 +31,7 @@ pub fn run(args: Args, definition: fn() -> clap::Command) -> Option<Result<ExitC
         }
         (_, Some(folder)) => fs::create_dir_all(&folder)
             .and_then(|()| clap_mangen::generate_to(definition(), &folder))
+            .and_then(|()| clap_mangen::generate_to(crate::cargo_help::definition(), &folder))
             .map_err(|error| Failure::new(format!("cannot write into {}: {error}", folder.display()))),
         _ => return None,
     };

@@ -14,6 +14,7 @@ mod findings;
 mod fleet;
 mod guest;
 mod hardware;
+mod install;
 mod latencies;
 mod page;
 mod perf_data;
@@ -61,6 +62,7 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   perf-speed  reading a million samples beside perf (needs perf, python3, GNU time)
   sampling    only the sampling checks of `guest`
   hardware    counts and top-down beside perf, and findings from counters alone (needs perf and a real PMU)
+  install     every command, installed from `cargo package` and from git; `install dev` builds as the tests do
   deb         a Debian package, in target/release (needs dpkg-dev)
   toolchains  the tests that need g++, clang, lld, Go, binutils and xz";
 
@@ -77,7 +79,7 @@ fn cargo() -> Command {
 /// `WHYSLOW_BINARY` names one that is already built, such as an installed one.
 fn release_binary() -> PathBuf {
     if let Some(path) = std::env::var_os("WHYSLOW_BINARY") {
-        return path.into();
+        return std::path::absolute(path).expect("WHYSLOW_BINARY is a path");
     }
     let arguments =
         ["build", "--release", "--package", "whyslow", "--message-format", "json-render-diagnostics"];
@@ -125,6 +127,10 @@ fn main() -> ExitCode {
         Some("system") => system::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("deb") => {
             deb::build(&release_binary());
+            return ExitCode::SUCCESS;
+        }
+        Some("install") => {
+            install::run(args.get(1).map_or("release", String::as_str));
             return ExitCode::SUCCESS;
         }
         Some("verdicts") => verdicts::run(&Workshop::new(release_binary()), runs(100), &mut board),

@@ -4,25 +4,15 @@
 //! get from `cargo run`, `cargo test` or `cargo bench`.
 #![forbid(unsafe_code)]
 
+#[path = "../cargo_help.rs"]
+mod cargo_help;
+
 use std::env;
 use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
-
-const HELP: &str = "Build a Rust program optimized and with line tables, and say why it is slow
-
-Usage: cargo whyslow [CARGO OPTIONS] [--with 'WHYSLOW OPTIONS'] [-- ARGUMENTS]
-
-  --bin NAME, --example NAME   A program (the default is that of `cargo run`)
-  --test NAME, --lib           An integration test, or the library's unit tests
-  --bench NAME                 A benchmark
-  --with 'OPTIONS'             Options for whyslow, such as '--html report.html'
-
-Cargo's other options, such as -p and --features, are passed on. The build goes to target/whyslow, with the settings
-of your release profile. With --profile, that profile is used as it is.
-";
 
 #[derive(Debug, Default, PartialEq)]
 struct Request {
@@ -45,7 +35,7 @@ impl Request {
                     continue;
                 }
             };
-            request.for_whyslow.extend(options.split_whitespace().map(String::from));
+            request.for_whyslow.extend(shlex::split(&options).ok_or("--with has a quote that is not closed")?);
         }
         request.for_program = args.collect();
         Ok(request)
@@ -95,7 +85,10 @@ fn host_triple() -> Option<String> {
 /// Returns only if Cargo was not started.
 fn run(request: Request) -> Result<(), String> {
     if request.has(&["--help", "-h"]) {
-        let _ = std::io::stdout().write_all(HELP.as_bytes());
+        let _ = cargo_help::definition().print_help();
+        return Ok(());
+    } else if request.has(&["--version", "-V"]) {
+        let _ = std::io::stdout().write_all(cargo_help::definition().render_version().as_bytes());
         return Ok(());
     }
     let ([verb, profile, parent], runner, mut cargo) = (request.mode(), request.runner()?, cargo());

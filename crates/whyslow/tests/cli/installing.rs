@@ -22,6 +22,7 @@ fn every_command_has_a_manual_page_and_completions() {
         let page = fs::read_to_string(shop.path(format!("man/man1/whyslow-{command}.1"))).unwrap();
         assert!(page.contains(".SH SYNOPSIS") && scripts.iter().all(|script| script.contains(command)));
     }
+    assert!(shop.shell("cat man/man1/cargo-whyslow.1").contains(r"\-\-example"));
     fs::write(shop.path("complete.bash"), &scripts[0]).unwrap();
     let offered = shop.shell(
         "bash -c '. ./complete.bash; COMP_WORDS=(whyslow report --tr); COMP_CWORD=2; _whyslow whyslow --tr report; echo ${COMPREPLY[@]}'",
@@ -53,7 +54,7 @@ fn churn() {
         shop.shell("[ -e benches/b.rs ] || echo 'fn main() {}' > benches/b.rs; rm -f whyslow.data");
         fs::write(shop.path(file), format!("{WORK}{entry}")).unwrap();
         let output = Command::new(env!("CARGO_BIN_EXE_cargo-whyslow"))
-            .args(["whyslow", "--offline", "--with", "--lookahead off"])
+            .args(["whyslow", "--offline", "--with", "--lookahead off --label 'version=a b'"])
             .args(options.split(' '))
             .env("CARGO_TARGET_DIR", shop.path("target"))
             .env("WHYSLOW_COUNTERS", "off")
@@ -63,5 +64,6 @@ fn churn() {
         assert!(output.status.success(), "{options}: {}", stderr(&output));
         assert!(String::from_utf8_lossy(&output.stdout).contains(printed), "{options}");
         assert!(shop.text("annotate churn").contains(file), "{options}");
+        assert_eq!(shop.recorded().profile.run.labels["version"], "a b");
     }
 }
