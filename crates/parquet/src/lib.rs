@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use part::Part;
+pub use tables::started_unix_s;
 use whyslow_analysis::fleet::Digest;
 
 /// Each holds a row group in memory.

@@ -29,6 +29,11 @@ pub(crate) const TABLES: [Table; 3] = [
 /// The last second that the engines can show.
 const LATEST_UNIX_S: u64 = 253_402_300_799;
 
+/// When the recording began, if it says so and the engines can show that time.
+pub fn started_unix_s(digest: &Digest) -> Option<u64> {
+    Some(digest.run.started_unix_s).filter(|at| (1..=LATEST_UNIX_S).contains(at))
+}
+
 fn text(text: &str) -> Cell {
     Cell::Text((!text.is_empty()).then(|| text.into()))
 }
@@ -75,7 +80,6 @@ const PROFILES: &str = "message profile {
 
 fn profile(Source { id, digest, file }: &Source, part: &mut Part) -> io::Result<()> {
     let (run, stalls) = (&digest.run, &digest.stalls);
-    let started = Some(run.started_unix_s).filter(|at| (1..=LATEST_UNIX_S).contains(at));
     let mut cells = vec![Cell::Integer(Some(*id))];
     cells.extend(WELL_KNOWN_LABELS.map(|name| text(run.labels.get(name).map_or("", String::as_str))));
     cells.extend([
@@ -83,7 +87,7 @@ fn profile(Source { id, digest, file }: &Source, part: &mut Part) -> io::Result<
         list(run.labels.values()),
         text(&file.to_string_lossy()),
         list(&run.command),
-        Cell::Integer(started.map(|at| at as i64 * 1000)),
+        Cell::Integer(started_unix_s(digest).map(|at| at as i64 * 1000)),
         text(&run.cpu_model),
         Cell::Integer((run.cpus > 0).then_some(run.cpus.into())),
         text(&run.kernel),

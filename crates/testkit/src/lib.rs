@@ -4,12 +4,12 @@
 mod counters;
 pub mod mirror;
 mod perf_data;
-mod relabel;
 mod results;
+mod rewrite;
 mod workshop;
 
 pub use counters::{CATALOGUED_CPUS, shared_data, sysfs};
 pub use perf_data::{MadeSample, PerfData};
-pub use relabel::relabelled;
 pub use results::{Recorded, Stack};
+pub use rewrite::{relabelled, texts, written};
 pub use workshop::{Access, Guard, Workshop, is_root, quoted, skip, wait_until};

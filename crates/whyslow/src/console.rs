@@ -59,7 +59,7 @@ impl Stream {
     }
 
     pub fn write_json(self, json: &serde_json::Value) -> Result<(), Failure> {
-        self.write(&format!("{json:#}\n"))
+        self.write(&whyslow_render::json::text(json))
     }
 }
 

@@ -80,8 +80,12 @@ fn read_with(file: File, path: &Path, symbols: &SymbolArgs) -> Result<Profile, F
 
 /// What `perf record` writes with `--threads` or `--kcore`.
 fn read_folder(path: &Path, mut options: ImportOptions) -> Result<Profile, perf::Error> {
-    options.kallsyms = options.kallsyms.or(Some(path.join("kcore_dir/kallsyms")).filter(|own| own.is_file()));
-    let parts = (0..).map(|number| path.join(format!("data.{number}"))).take_while(|part| part.is_file());
+    // A link could name any local file.
+    let real = path.canonicalize()?;
+    let is_inside =
+        |file: &PathBuf| file.is_file() && file.canonicalize().is_ok_and(|own| own.starts_with(&real));
+    options.kallsyms = options.kallsyms.or(Some(path.join("kcore_dir/kallsyms")).filter(is_inside));
+    let parts = (0..).map(|number| path.join(format!("data.{number}"))).take_while(is_inside);
     let parts = parts.map(File::open).collect::<Result<_, _>>()?;
     let (mut file, mut magic) = (File::open(path.join("data"))?, [0; 8]);
     if file.read_exact(&mut magic).is_err() || !perf::is_perf_data(&magic) {

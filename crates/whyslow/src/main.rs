@@ -12,13 +12,14 @@ mod many;
 mod output;
 mod page;
 mod progress;
+mod typed;
 mod units;
 
 use std::process::ExitCode;
 
-use clap::parser::ValueSource;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use commands::{annotate, calls, doctor, events, explain, export, record, report, stat};
+use typed::Typed;
 
 /// Says where a program's time goes, why, and what to change, down to the line.
 ///
@@ -73,31 +74,23 @@ enum Command {
 const OWN_PROGRAM: &str = "/proc/self/exe";
 
 fn main() -> ExitCode {
-    run(Cli::parse()).unwrap_or_else(failure::Failure::report)
+    let mut definition = Cli::command();
+    let matches = definition.get_matches_mut();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.format(&mut definition).exit());
+    run(cli, &Typed::new(&definition, &matches)).unwrap_or_else(failure::Failure::report)
 }
 
-/// The id and the flag of each of the command's options that was typed.
-fn given_options() -> Vec<(String, String)> {
-    let (program, matches) = (Cli::command(), Cli::command().get_matches());
-    let Some((name, matches)) = matches.subcommand() else { return Vec::new() };
-    let options = program.find_subcommand(name).into_iter().flat_map(clap::Command::get_arguments);
-    options
-        .filter(|option| matches.value_source(option.get_id().as_str()) == Some(ValueSource::CommandLine))
-        .map(|option| (option.get_id().to_string(), option.get_long().unwrap_or_default().into()))
-        .collect()
-}
-
-fn run(cli: Cli) -> Result<ExitCode, failure::Failure> {
+fn run(cli: Cli, typed: &Typed) -> Result<ExitCode, failure::Failure> {
     match cli.subcommand {
         None => manuals::run(cli.manuals, Cli::command)
             .unwrap_or_else(|| record::run(cli.record, Some(&cli.view))),
         Some(Command::Record(args)) => record::run(args, None),
-        Some(Command::Report(args)) => report::run(args),
+        Some(Command::Report(args)) => report::run(args, typed),
         Some(Command::Annotate(args)) => annotate::run(args),
         Some(Command::Explain(args)) => explain::run(&args),
         Some(Command::Bench(args)) => commands::bench::run(*args),
         Some(Command::Diff(args)) => commands::diff::run(args),
-        Some(Command::Export(args)) => export::run(args),
+        Some(Command::Export(args)) => export::run(args, typed),
         Some(Command::Stat(args)) => stat::run(&args),
         Some(Command::Calls(args)) => calls::run(args),
         Some(Command::Events(command)) => events::run(&command),

@@ -97,14 +97,23 @@ fn from_packages(workshop: &Workshop, install: &mut Command) {
     let mut settings = manifest[manifest.find("[profile.dev]").unwrap_or(manifest.len())..].to_owned();
     settings += "\n[patch.crates-io]\n";
     for folder in workshop.shell("ls unpacked").lines() {
-        workshop.shell(&format!("cd unpacked/{folder}; grep -q Permission LICENSE-MIT; grep -q Apache LICENSE-APACHE"));
-        let (name, path) = (folder.trim_end_matches(&format!("-{VERSION}")), workshop.path("unpacked").join(folder));
+        workshop.shell(&format!(
+            "cd unpacked/{folder}; grep -q Permission LICENSE-MIT; grep -q Apache LICENSE-APACHE"
+        ));
+        let (name, path) =
+            (folder.trim_end_matches(&format!("-{VERSION}")), workshop.path("unpacked").join(folder));
         match name {
             "whyslow" => drop(install.arg("--path").arg(path)),
             // Programs use this one, and whyslow does not.
             "whyslow-regions" => {
                 assert!(path.join("include/whyslow.h").is_file(), "{folder} lacks its header");
-                succeed(cargo().current_dir(path).args(["check", "--quiet", "--all-targets", "--target-dir", "target"]));
+                succeed(cargo().current_dir(path).args([
+                    "check",
+                    "--quiet",
+                    "--all-targets",
+                    "--target-dir",
+                    "target",
+                ]));
             }
             _ => settings += &format!("{name}.path = {path:?}\n"),
         }
@@ -122,7 +131,8 @@ fn from_git(workshop: &Workshop, install: &mut Command) {
 /// Each command that `--help` lists, down to those such as `whyslow events list`.
 fn commands(shell: &dyn Fn(&str) -> String, parent: &str) -> Vec<String> {
     let help = shell(&format!("{parent} --help"));
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let listed =
+        help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
     let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let own = names.filter(|name| !["", "help"].contains(name)).map(|name| format!("{parent} {name}"));
     own.flat_map(|command| [commands(shell, &command), vec![command]].concat()).collect()
@@ -137,7 +147,9 @@ fn tour(workshop: &Workshop, prefix: &Path) {
         serve(&CATALOG, "404 Not Found")
     );
     let shell = |script: &str| {
-        workshop.shell(&format!("{setup}\n({script}) > ../said 2>&1 || {{ cat ../said >&2; false; }}; cat ../said"))
+        workshop.shell(&format!(
+            "{setup}\n({script}) > ../said 2>&1 || {{ cat ../said >&2; false; }}; cat ../said"
+        ))
     };
     let listed = commands(&shell, "whyslow");
     assert!(listed.iter().any(|command| command == "whyslow events list"), "--help lists only {listed:?}");

@@ -171,7 +171,13 @@ fn warnings(sides: &[Overview; 2], basis: Basis) -> Vec<String> {
             machine(after)
         ));
     }
-    if before.run.sampler != after.run.sampler {
+    let exact = sides.iter().filter(|side| side.calls.is_some()).count();
+    if exact == 1 {
+        warnings.push(
+            "Only one profile is from `whyslow calls`, where a function's own time includes the kernel and callees with no probe."
+                .into(),
+        );
+    } else if before.run.sampler != after.run.sampler {
         warnings.push("The samplers differ, so kernel time may have other names on each side.".into());
     }
     if basis == Basis::CpuTime {
@@ -200,7 +206,8 @@ fn warnings(sides: &[Overview; 2], basis: Basis) -> Vec<String> {
         warnings
             .push("Threads waited for a free CPU, so other load may account for a change in waiting.".into());
     }
-    if before.samples.max(after.samples) < FEW_SAMPLES {
+    let sampled = sides.iter().filter(|side| side.calls.is_none());
+    if sampled.map(|side| side.summary.samples).max().is_some_and(|most| most < FEW_SAMPLES) {
         warnings.push("There are too few samples to compare functions. Give the program more work.".into());
     }
     warnings

@@ -1,4 +1,4 @@
-use whyslow_profile::{CoreCounts, Counted, CountedNode, Profile};
+use whyslow_profile::{CallPath, CoreCounts, Counted, CountedNode, Probes, Profile};
 
 use super::*;
 use crate::{Filter, Node};
@@ -96,4 +96,23 @@ fn stacks_have_a_weight_on_each_side() {
         format!("{} {} {}", stack.frames.join(";"), stack.before_ns / 1e6, stack.after_ns / 1e6)
     };
     assert_eq!(stacks.iter().map(line).collect::<Vec<_>>(), ["main;a 3 5", "main;b 1 0", "main;c 0 2"]);
+}
+
+#[test]
+fn probes_have_no_sampling_noise_but_their_cost_is_uncertain() {
+    let probed = |ms: u64, count: u64| {
+        // The stacks are parse, and then tiny.
+        let mut profile = run(&[("parse", 1), ("tiny", 1)]);
+        profile.samples.iter_mut().for_each(|sample| sample.weight_ns = ms * 1_000_000);
+        let path = |(stack, probe_ns)| CallPath { stack, count, probe_ns, ..CallPath::default() };
+        profile.call_paths = [(1, 1000), (2, 500_000_000)].map(path).into();
+        Profile { probes: Some(Probes::default()), ..profile }
+    };
+    with_diff(&probed(100, 5), &probed(200, 10), |diff| {
+        assert_eq!(
+            Vec::from_iter(diff.changed().map(|row| (&*row.name, row.calls))),
+            [("parse", Some([5, 10]))]
+        );
+        assert_eq!(diff.warnings, [""; 0]);
+    });
 }

@@ -40,6 +40,10 @@ pub struct StackTime {
 pub struct Digest {
     pub run: Run,
     pub is_complete: bool,
+    /// What it holds that is not added up.
+    pub has_calls: bool,
+    pub has_regions: bool,
+    pub has_monitor: bool,
     pub lost_samples: u64,
     pub wall_ns: u64,
     pub paused_ns: u64,
@@ -62,6 +66,9 @@ impl Digest {
         let mut digest = Self {
             run: profile.run.clone(),
             is_complete: profile.totals.finished,
+            has_calls: profile.probes.is_some(),
+            has_regions: !profile.regions.is_empty(),
+            has_monitor: !profile.intervals.is_empty(),
             lost_samples: profile.totals.lost_samples,
             wall_ns: profile.totals.wall_ns,
             paused_ns: profile.delays.iter().fold(0, |sum, delay| delay.lost_ns.saturating_add(sum)),

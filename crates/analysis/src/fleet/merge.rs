@@ -56,6 +56,9 @@ pub struct Merge {
     rows: Tallies<Vec<Group>, GroupRow>,
     unnamed_ns: u64,
     cut_profiles: u64,
+    /// The profiles of `whyslow calls`, which do not sample.
+    exact_profiles: u64,
+    not_added: BTreeSet<&'static str>,
     /// The least and the most of the time that continuous recorders covered.
     duty: Option<(f64, f64)>,
 }
@@ -115,6 +118,8 @@ impl Merge {
             rows: Tallies::new(TABLE_BYTES),
             unnamed_ns: 0,
             cut_profiles: 0,
+            exact_profiles: 0,
+            not_added: BTreeSet::new(),
             duty: None,
         }
     }
@@ -137,6 +142,10 @@ impl Merge {
         }
         self.unnamed_ns += digest.unnamed_ns;
         self.cut_profiles += u64::from(!digest.is_complete);
+        self.exact_profiles += u64::from(digest.has_calls);
+        self.not_added.extend(digest.has_calls.then_some("call counts"));
+        self.not_added.extend(digest.has_regions.then_some("marked regions"));
+        self.not_added.extend(digest.has_monitor.then_some("the system monitor"));
         if let Some(duty) = run.duty_share {
             self.duty =
                 Some(self.duty.map_or((duty, duty), |(least, most)| (least.min(duty), most.max(duty))));
@@ -185,7 +194,10 @@ impl Merge {
         let (fleet, mut warnings) = (&self.fleet, Vec::new());
         let mut warn = |applies: bool, warning: String| warnings.extend(applies.then_some(warning));
         let samples = fleet.whole.samples;
-        warn(samples < FEW_SAMPLES, format!("Too few samples ({samples}) to say where CPU time goes."));
+        warn(
+            samples < FEW_SAMPLES && self.exact_profiles < fleet.whole.profiles,
+            format!("Too few samples ({samples}) to say where CPU time goes."),
+        );
         warn(self.cut_profiles > 0, format!("{} of the profiles are cut short.", self.cut_profiles));
         warn(fleet.lost_samples > 0, format!("{} samples were lost. Use a lower -F.", fleet.lost_samples));
         let cut = share(fleet.truncated_stacks, samples);
@@ -221,6 +233,8 @@ impl Merge {
                 error_ns as f64 / 1e9
             ),
         );
+        let not_added = Vec::from_iter(self.not_added.iter().copied()).join(", ");
+        warn(!not_added.is_empty(), format!("Left to each profile's own report: {not_added}."));
         warnings
     }
 }

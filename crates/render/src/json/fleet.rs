@@ -26,7 +26,7 @@ pub fn fleet(fleet: &Fleet, tree: Option<&Tree>, limit: usize) -> Json {
         "topdown is not measured: no profile has counters, or a trace that lookahead could time.".into()
     }));
     warnings
-        .push("command, exit_code, threads, waits, instructions, findings and calls are not merged.".into());
+        .push("command, exit_code, threads, waits, instructions, findings, calls, regions and system are not merged.".into());
     let mut report = json!({
         "schema": SCHEMA,
         "profiles": profiles,
@@ -37,7 +37,7 @@ pub fn fleet(fleet: &Fleet, tree: Option<&Tree>, limit: usize) -> Json {
         "overheads": overheads(whole),
         "topdown": topdown(&whole.stalls),
         "threads": null, "waits": null, "instructions": null, "findings": null, "calls": null,
-        "warnings": warnings,
+        "regions": null, "system": null, "warnings": warnings,
     });
     if !fleet.keys.is_empty() {
         report["by"] = fleet.keys.iter().map(|key| key.name()).collect();

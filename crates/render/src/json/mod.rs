@@ -251,3 +251,15 @@ pub fn annotation(annotation: &Annotation) -> Json {
         "loops": Json::from_iter(annotation.listings.iter().flat_map(loops)), "warnings": annotation.notes,
     })
 }
+
+/// A document as it is printed. JSON demands escapes for only some of the characters that steer a terminal.
+pub fn text(json: &Json) -> String {
+    let mut text = String::new();
+    for character in format!("{json:#}\n").chars() {
+        match character != '\n' && crate::terminal::steers(character) {
+            true => text += &format!("\\u{:04x}", u32::from(character)),
+            false => text.push(character),
+        }
+    }
+    text
+}

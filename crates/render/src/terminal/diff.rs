@@ -3,11 +3,11 @@
 use whyslow_analysis::diff::{Basis, Diff, Factor, NodeShift, Part, RUN_NOISE, Trend, Verdict};
 use whyslow_analysis::{Finding, Node};
 
-use super::Style;
 use super::grid::{Grid, Kind};
 use super::overview::{join, notes};
 use super::text::{self, Paint, cut_end, printable, wrap};
 use super::traces::amount;
+use super::{Style, amounts};
 
 /// A part that is within noise is shown if it is this share of the longer time.
 const NOTABLE_SHARE: f64 = 0.02;
@@ -165,10 +165,13 @@ fn parts(diff: &Diff, style: &Style) -> Vec<String> {
 }
 
 fn functions(diff: &Diff, limit: usize, style: &Style) -> Vec<String> {
-    let mut grid = grid(("function", Kind::Function), "module");
+    let numbers = ["change", "before", "after", "calls"].map(|title| (title, Kind::Number));
+    let mut grid =
+        Grid::new(numbers.into_iter().chain([("function", Kind::Function), ("module", Kind::Text)]));
     for row in diff.changed().take(limit) {
         let change_ns = row.after_ns - row.before_ns;
-        let times = [signed(change_ns), duration(row.before_ns), duration(row.after_ns)];
+        let calls = row.calls.map(|calls| calls.map(amounts::count).join(" → ")).unwrap_or_default();
+        let times = [signed(change_ns), duration(row.before_ns), duration(row.after_ns), calls];
         grid.row(paint(change_ns, true), times.into_iter().chain([row.name.to_string(), row.module.into()]));
     }
     let mut lines = grid.lines(style);

@@ -33,6 +33,7 @@ pub use overview::{all_findings, overview};
 pub use regions::regions;
 pub use stat::StatView;
 pub use system::{interval, system};
+pub(crate) use text::steers;
 pub use text::{Paint, printable};
 pub use topdown::topdown;
 pub use traces::traces;

@@ -34,12 +34,16 @@ impl Paint {
     }
 }
 
+/// Whether a terminal would act on it. The last two ranges reverse the direction of the text around them.
+pub(crate) fn steers(character: char) -> bool {
+    matches!(character, '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Names come from the profiled program, which must not be able to steer the terminal.
 pub fn printable(text: &str) -> String {
     let replace = |character: char| match character {
         '\t' => ' ',
-        // The others reverse the direction of the text around them.
-        '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => '\u{fffd}',
+        _ if steers(character) => '\u{fffd}',
         _ => character,
     };
     text.chars().map(replace).collect()

@@ -35,7 +35,9 @@ impl Request {
                     continue;
                 }
             };
-            request.for_whyslow.extend(shlex::split(&options).ok_or("--with has a quote that is not closed")?);
+            request
+                .for_whyslow
+                .extend(shlex::split(&options).ok_or("--with has a quote that is not closed")?);
         }
         request.for_program = args.collect();
         Ok(request)

@@ -13,6 +13,7 @@ use crate::failure::Failure;
 use crate::input::{self, FilterArgs, SymbolArgs};
 use crate::many::{ManyArgs, Sources};
 use crate::output;
+use crate::typed::Typed;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -51,10 +52,12 @@ enum Format {
     Parquet,
 }
 
-pub fn run(args: Args) -> Result<ExitCode, Failure> {
+pub fn run(args: Args, typed: &Typed) -> Result<ExitCode, Failure> {
     let paths = input::paths(args.files, args.input);
     let sources = Sources { paths: &paths, many: &args.many, filter: &args.filter, symbols: &args.symbols };
-    if args.format == Format::Parquet {
+    if args.format == Format::Parquet && args.waits {
+        return Err(Failure::usage("Parquet has CPU time only. Leave out --waits"));
+    } else if args.format == Format::Parquet {
         return merged::parquet(&sources, &args.output).map(|()| ExitCode::SUCCESS);
     }
     if args.format != Format::Folded && args.output == Path::new(output::STDOUT) && Stream::Out.is_terminal()
@@ -65,7 +68,7 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         true if args.format == Format::Firefox => {
             return Err(Failure::usage("many profiles have no one timeline. Export them as folded or pprof"));
         }
-        true => (merged::stacks(&sources)?, Default::default()),
+        true => (merged::stacks(&sources, typed)?, Default::default()),
         false => {
             let profile = input::open(&paths[0], &args.symbols)?;
             let filter = args.filter.for_profile(&profile)?;

@@ -12,11 +12,24 @@ use crate::console::{self, Stream};
 use crate::failure::Failure;
 use crate::many::Sources;
 use crate::output;
+use crate::typed::Typed;
 
 /// The options that say which samples count.
-const SELECTING: &str = "files input labels thread process module name time event symfs kallsyms debug_dir";
-const REPORTING: &str = "by tree callers callees topdown limit percent_limit json";
-const EXPORTING: &str = "format output";
+const SELECTING: &[&str] = &[
+    "input",
+    "label",
+    "thread",
+    "process",
+    "module",
+    "name",
+    "time",
+    "event",
+    "symfs",
+    "kallsyms",
+    "debug-dir",
+];
+const REPORTING: &[&str] = &["by", "tree", "callers", "callees", "topdown", "limit", "percent-limit", "json"];
+const EXPORTING: &[&str] = &["format", "output"];
 const JSON_ROWS: usize = 10_000;
 
 pub struct View<'a> {
@@ -28,18 +41,17 @@ pub struct View<'a> {
 }
 
 /// Any other option is refused, so that none is ignored.
-fn allow_only(own: &str) -> Result<(), Failure> {
-    let is_allowed = |id: &str| SELECTING.split(' ').chain(own.split(' ')).any(|allowed| allowed == id);
-    match crate::given_options().into_iter().find(|(id, _)| !is_allowed(id)) {
-        Some((_, flag)) => Err(Failure::usage(format!(
+fn allow_only(typed: &Typed, own: &[&str]) -> Result<(), Failure> {
+    match typed.other_than(&[SELECTING, own].concat()) {
+        Some(flag) => Err(Failure::usage(format!(
             "--{flag} works on one profile. Many have --by, --tree, --json, and `export` as folded, pprof or parquet"
         ))),
         None => Ok(()),
     }
 }
 
-pub fn report(sources: &Sources, view: View) -> Result<(), Failure> {
-    allow_only(REPORTING)?;
+pub fn report(sources: &Sources, view: View, typed: &Typed) -> Result<(), Failure> {
+    allow_only(typed, REPORTING)?;
     if let Some(key) = view.keys.iter().find(|key| !key.can_merge()) {
         return Err(Failure::usage(format!(
             "--by {} means something only within one profile. Group many by function, module or cpu_model",
@@ -66,8 +78,8 @@ pub fn report(sources: &Sources, view: View) -> Result<(), Failure> {
 }
 
 /// For the formats that need only stacks and their weights.
-pub fn stacks(sources: &Sources) -> Result<Profile, Failure> {
-    allow_only(EXPORTING)?;
+pub fn stacks(sources: &Sources, typed: &Typed) -> Result<Profile, Failure> {
+    allow_only(typed, EXPORTING)?;
     let mut stacks = MergedStacks::default();
     let warnings = sources.read(|_, digest| {
         stacks.add(&digest);
@@ -80,9 +92,6 @@ pub fn stacks(sources: &Sources) -> Result<Profile, Failure> {
 
 /// The folder appears whole, or not at all.
 pub fn parquet(sources: &Sources, folder: &Path) -> Result<(), Failure> {
-    if crate::given_options().iter().any(|(id, _)| id == "waits") {
-        return Err(Failure::usage("Parquet has CPU time only. Leave out --waits"));
-    }
     if folder == Path::new(output::STDOUT) {
         return Err(Failure::usage("Parquet is written as a folder. Name a new one with -o"));
     }
@@ -100,7 +109,8 @@ pub fn parquet(sources: &Sources, folder: &Path) -> Result<(), Failure> {
     let (mut dataset, mut count) = (Dataset::create(draft.path()).map_err(failure)?, 0);
     let warnings = sources.read(|path, digest| {
         count += 1;
-        dataset.add(&digest, path, &calendar::date(digest.run.started_unix_s)).map_err(failure)
+        let day = calendar::date(whyslow_parquet::started_unix_s(&digest).unwrap_or(0));
+        dataset.add(&digest, path, &day).map_err(failure)
     })?;
     dataset.finish().map_err(failure)?;
     let move_in = |entry: std::io::Result<std::fs::DirEntry>| {

@@ -15,6 +15,7 @@ use crate::failure::Failure;
 use crate::input::{self, FilterArgs, SymbolArgs};
 use crate::many::{ManyArgs, Sources};
 use crate::page::PageArgs;
+use crate::typed::Typed;
 use crate::units;
 
 const TABLE_ROWS: usize = 250;
@@ -126,12 +127,12 @@ pub struct View {
     pub page: PageArgs,
 }
 
-pub fn run(args: Args) -> Result<ExitCode, Failure> {
+pub fn run(args: Args, typed: &Typed) -> Result<ExitCode, Failure> {
     args.view.page.check()?;
     let mut paths = input::paths(args.files, args.input);
     let sources = Sources { paths: &paths, many: &args.many, filter: &args.filter, symbols: &args.symbols };
     if sources.are_many() || args.view.by.iter().any(|key| key.own().is_none()) {
-        return merged::report(&sources, args.view.of_many()).map(|()| ExitCode::SUCCESS);
+        return merged::report(&sources, args.view.of_many(), typed).map(|()| ExitCode::SUCCESS);
     }
     let path = paths.remove(0);
     let profile = input::open(&path, &args.symbols)?;
@@ -173,8 +174,7 @@ impl View {
     }
 
     fn is_other_view(&self) -> bool {
-        let is_tree = self.tree || self.callers.is_some() || self.callees.is_some();
-        is_tree
+        self.tree_kind().is_some()
             || self.waits
             || self.findings
             || self.topdown

@@ -14,9 +14,17 @@ pub fn with_stored_profile() -> Workshop {
 }
 
 /// In seconds, of the stacks that contain `part`.
-fn folded_sum(folded: &str, part: &str) -> f64 {
+pub fn folded_sum(folded: &str, part: &str) -> f64 {
     let weight = |line: &str| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap();
     folded.lines().filter(|line| line.contains(part)).map(weight).sum::<f64>() / 1e9
+}
+
+/// In seconds.
+pub fn firefox_sum(export: &str) -> f64 {
+    let export: Value = serde_json::from_str(export).unwrap();
+    let threads = export["threads"].as_array().unwrap();
+    let weights = threads.iter().flat_map(|thread| thread["samples"]["weight"].as_array().unwrap());
+    weights.filter_map(Value::as_f64).sum::<f64>() / 1e3
 }
 
 #[test]
@@ -32,10 +40,7 @@ fn exports_have_the_reports_totals() {
     assert!((folded_sum(&waits, "[waiting for a lock") - run.waited("lock", &[])).abs() < 1e-6, "{waits}");
     assert!(folded_sum(&shop.text("export --format folded --time 0,0.1"), "") < total / 2.0);
 
-    let firefox: Value = serde_json::from_str(&shop.text("export --format firefox")).unwrap();
-    let threads = firefox["threads"].as_array().unwrap();
-    let weights = threads.iter().flat_map(|thread| thread["samples"]["weight"].as_array().unwrap());
-    assert!((weights.filter_map(Value::as_f64).sum::<f64>() / 1e3 - total).abs() < 1e-6);
+    assert!((firefox_sum(&shop.text("export --format firefox")) - total).abs() < 1e-6);
 }
 
 #[test]

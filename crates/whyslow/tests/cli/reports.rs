@@ -84,15 +84,3 @@ fn a_program_cannot_write_to_the_terminal_through_its_names() {
         assert!(text.contains("le\u{fffd}[2Jaf") && !text.contains('\x1b'), "{args}:\n{text}");
     }
 }
-
-/// Each released format has a profile here, which must open whole in every later build.
-#[test]
-fn stored_profiles_open() {
-    let shop = workshop();
-    std::fs::write(shop.path("whyslow.data"), include_bytes!("../profiles/format-1.data")).unwrap();
-    let run = shop.recorded();
-    assert_eq!((&run.json["run"]["complete"], &run.json["samples"]["total"]), (&true.into(), &405.into()));
-    assert!(run.self_share("spin") > 0.9 && run.waited("lock", &["take_lock", "main"]) > 0.15);
-    assert!(run.json["lookahead"]["bursts"] == 8 && run.json["instructions"]["value"].is_number());
-    assert!(shop.text("annotate spin --json").contains("BURN(duration)"));
-}

@@ -134,7 +134,7 @@ impl Output {
             if !self.system.is_empty() {
                 document["system"] = std::mem::take(&mut self.system).into();
             }
-            self.write(&format!("{document:#}\n"));
+            self.write(&whyslow_render::json::text(&document));
         }
         if let Form::Csv(_, warnings) = &self.form {
             // As comments, since the rows may be on stderr too.

@@ -1,0 +1,69 @@
+//! Changes a recorded profile: to stand for those of many machines, or for one with any text in it.
+
+use whyslow_profile::{Batch, Facts, Profile, Run, SourceLine, Symbol, Writer};
+
+const HEADER_BYTES: usize = 12;
+
+/// `profile` with `run` as its description. A later one replaces the first, so it is only appended.
+pub fn relabelled(profile: &[u8], run: Run) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let batch = Batch { facts: Facts { run: Some(run), ..Facts::default() }, ..Batch::default() };
+    Writer::new(&mut bytes).and_then(|mut writer| writer.append(batch)).expect("writing to memory");
+    [profile, &bytes[HEADER_BYTES..]].concat()
+}
+
+/// The file that `profile` would be read from.
+pub fn written(profile: Profile) -> Vec<u8> {
+    macro_rules! facts {
+        ($($table:ident)*) => { Facts { $($table: profile.$table,)* ..Facts::default() } };
+    }
+    let source = profile.source.into_iter().map(|((file, line), text)| SourceLine { file, line, text });
+    let facts = Facts {
+        run: Some(profile.run),
+        totals: Some(profile.totals),
+        symbols: (0..).zip(profile.frames).map(|(location, frames)| Symbol { location, frames }).collect(),
+        source: source.collect(),
+        ..facts!(counted modules threads locations stacks files functions events data_names metrics waits code
+            edited_files operations blocks bursts delays intervals probes call_paths regions instances region_totals
+            unrecorded warnings)
+    };
+    let (mut bytes, batch) =
+        (Vec::new(), Batch { facts, samples: profile.samples, event_samples: profile.event_samples });
+    Writer::new(&mut bytes).and_then(|mut writer| writer.append(batch)).expect("writing to memory");
+    bytes
+}
+
+/// Every text in `profile`, but for the names of labels.
+pub fn texts(profile: &mut Profile) -> Vec<&mut String> {
+    let run = &mut profile.run;
+    let mut texts = vec![&mut run.cpu_model, &mut run.kernel, &mut run.whyslow_version];
+    texts.extend(run.command.iter_mut().chain(run.labels.values_mut()).chain(profile.source.values_mut()));
+    texts.push(&mut profile.totals.without_lookahead);
+    texts.extend(
+        [&mut profile.files, &mut profile.data_names, &mut profile.regions, &mut profile.warnings]
+            .into_iter()
+            .flatten(),
+    );
+    texts.extend(profile.modules.iter_mut().flat_map(|own| [&mut own.name, &mut own.path]));
+    texts.extend(profile.threads.iter_mut().flat_map(|own| [&mut own.name, &mut own.process_name]));
+    texts.extend(profile.functions.iter_mut().map(|own| &mut own.name));
+    texts.extend(profile.events.iter_mut().map(|own| &mut own.name));
+    texts.extend(profile.metrics.iter_mut().flat_map(|own| [&mut own.name, &mut own.formula]));
+    texts.extend(profile.waits.iter_mut().map(|own| &mut own.reason));
+    texts.extend(profile.code.iter_mut().flat_map(|own| &mut own.targets).map(|own| &mut own.name));
+    texts.extend(profile.operations.iter_mut().flat_map(|own| [&mut own.opcode, &mut own.kind]));
+    let left_alone = profile.probes.iter_mut().flat_map(|own| &mut own.left_alone);
+    texts.extend(left_alone.flat_map(|own| [&mut own.name, &mut own.reason]));
+    for core in profile.counted.iter_mut().flat_map(|own| &mut own.cores) {
+        texts.extend([&mut core.pmu, &mut core.name, &mut core.without_tree]);
+        texts.extend(core.nodes.iter_mut().flat_map(|own| [&mut own.name, &mut own.parent]));
+    }
+    for burst in &mut profile.bursts {
+        texts.push(&mut burst.end);
+        texts.extend(burst.accesses.iter_mut().flat_map(|own| &mut own.ranges).map(|own| &mut own.name));
+        let Some(modelled) = &mut burst.modelled else { continue };
+        texts.extend(modelled.machine.iter_mut().flat_map(|own| own.ports.iter_mut().chain([&mut own.core])));
+        texts.extend(modelled.loops.iter_mut().flat_map(|own| &mut own.chain).map(|own| &mut own.opcode));
+    }
+    texts
+}
