@@ -11,7 +11,8 @@ umask 022
 maintainer=$(git -C "$SOURCE" log -1 --format='%cn <%ce>')
 date=$(git -C "$SOURCE" log -1 --format=%cD)
 architecture=$(dpkg --print-architecture)
-install -Ds "$BUILT/whyslow" "$BUILT/cargo-whyslow" -t package/usr/bin
+install -D "$BUILT/whyslow" "$BUILT/cargo-whyslow" -t package/usr/bin
+strip --remove-section=.comment package/usr/bin/*
 install -Dm644 "$SOURCE/deploy/whyslow.service" -t package/lib/systemd/system
 cd package/usr
 

@@ -56,7 +56,7 @@ fn main() { churn() }
 END
 "#;
 
-/// `profile` is Cargo's. The build of the dependencies is shared with the checkout's.
+/// `profile` is Cargo's. The checkout's target folder is used, so that dependencies are built once.
 pub fn run(profile: &str) {
     let workshop = Workshop::new("");
     workshop.build("split", "").build("marked", "-ldl").shell(CRATE);
@@ -92,10 +92,7 @@ fn from_packages(workshop: &Workshop, install: &mut Command) {
     succeed(package.arg("--target-dir").arg(workshop.path("packed")));
     workshop.shell("mkdir unpacked; for file in packed/package/*.crate; do tar -xzf $file -C unpacked; done");
 
-    // A package has none of the workspace's profiles. With that of `dev`, the tests' dependencies can be used.
-    let manifest = fs::read_to_string(root().join("Cargo.toml")).expect("the workspace's manifest");
-    let mut settings = manifest[manifest.find("[profile.dev]").unwrap_or(manifest.len())..].to_owned();
-    settings += "\n[patch.crates-io]\n";
+    let mut settings = String::from("[patch.crates-io]\n");
     for folder in workshop.shell("ls unpacked").lines() {
         workshop.shell(&format!(
             "cd unpacked/{folder}; grep -q Permission LICENSE-MIT; grep -q Apache LICENSE-APACHE"

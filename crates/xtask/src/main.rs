@@ -62,7 +62,7 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   perf-speed  reading a million samples beside perf (needs perf, python3, GNU time)
   sampling    only the sampling checks of `guest`
   hardware    counts and top-down beside perf, and findings from counters alone (needs perf and a real PMU)
-  install     every command, installed from `cargo package` and from git; `install dev` builds as the tests do
+  install     every command, installed from `cargo package` and from git; `install dev` is quicker
   deb         a Debian package, in target/release (needs dpkg-dev)
   toolchains  the tests that need g++, clang, lld, Go, binutils and xz";
 

@@ -118,7 +118,7 @@ fn its_text_stays_text() {
     let mut faults = Vec::new();
     for (mut profile, function) in profiles() {
         texts(&mut profile).into_iter().for_each(|text| *text = format!("{STEERING}{text} {SYNTAX}"));
-        let described = format!("{profile:?}");
+        let described = format!("{profile:?}").replace("\\\"", "");
         let missed = described.split('"').skip(1).step_by(2).filter(|text| !text.contains("forged"));
         assert_eq!(
             Vec::from_iter(missed),
