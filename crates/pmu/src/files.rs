@@ -37,6 +37,15 @@ pub fn number_list(text: &str) -> Option<Vec<u32>> {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         let (first, last) = (first.trim().parse::<u16>().ok()?, last.trim().parse::<u16>().ok()?);
         numbers.extend((first <= last).then_some(u32::from(first)..=last.into())?);
+        if numbers.len() > 1 << u16::BITS {
+            return None;
+        }
     }
     Some(numbers)
+}
+
+#[test]
+fn a_list_is_no_longer_than_all_cpus() {
+    assert_eq!(number_list("0-2, 8\n"), Some(vec![0, 1, 2, 8]));
+    assert_eq!(["0-65535", "0-65535,0-65535"].map(|list| number_list(list).is_some()), [true, false]);
 }

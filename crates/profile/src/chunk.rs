@@ -6,6 +6,8 @@ use flate2::Compression;
 use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 
+use crate::footprint;
+
 pub const MAGIC: [u8; 8] = *b"WHYSLOW\0";
 /// The version of the framing. New kinds of chunk and new fields do not change it.
 pub const FORMAT_VERSION: u32 = 1;
@@ -22,13 +24,17 @@ const MAX_PAYLOAD_BYTES: u64 = 256 << 20;
 /// Recordings unpack to a few times their size, and a file that is made to exhaust memory to a thousand times.
 const MAX_RATIO: u64 = 100;
 const FREE_BYTES: u64 = 4 << 20;
+const FREE_BYTES_IN_MEMORY: u64 = 64 << 20;
 
-/// The bytes that a file may still unpack to. Each chunk adds to it in proportion to its size.
-pub struct Allowance(u64);
+/// The bytes that a file may still unpack to, and then take in memory. Each chunk adds in proportion to its size.
+pub struct Allowance {
+    unpacked: u64,
+    in_memory: u64,
+}
 
 impl Default for Allowance {
     fn default() -> Self {
-        Self(FREE_BYTES)
+        Self { unpacked: FREE_BYTES, in_memory: FREE_BYTES_IN_MEMORY }
     }
 }
 
@@ -85,11 +91,19 @@ impl Chunk {
     }
 
     pub fn payload(&self, allowance: &mut Allowance) -> Result<Vec<u8>, ChunkError> {
-        allowance.0 += MAX_RATIO * self.compressed.len() as u64;
-        let (most_bytes, mut payload) = (allowance.0.min(MAX_PAYLOAD_BYTES), Vec::new());
+        let earned = MAX_RATIO * self.compressed.len() as u64;
+        allowance.unpacked += earned;
+        allowance.in_memory += earned * footprint::BYTES_PER_STORED_BYTE;
+        let (most_bytes, mut payload) = (allowance.unpacked.min(MAX_PAYLOAD_BYTES), Vec::new());
         let mut decoder = DeflateDecoder::new(&self.compressed[..]).take(most_bytes);
         let length = decoder.read_to_end(&mut payload).map_err(|_| ChunkError::Damaged)? as u64;
-        allowance.0 -= length;
-        if length < most_bytes { Ok(payload) } else { Err(ChunkError::Inflated) }
+        if length == most_bytes {
+            return Err(ChunkError::Inflated);
+        }
+        let shape = if self.kind == FACTS { footprint::FACTS } else { footprint::COLUMNS };
+        let in_memory = shape.bytes_in_memory(&payload).ok_or(ChunkError::Damaged)?;
+        allowance.unpacked -= length;
+        allowance.in_memory = allowance.in_memory.checked_sub(in_memory).ok_or(ChunkError::Inflated)?;
+        Ok(payload)
     }
 }

@@ -1,12 +1,14 @@
 //! The facts that a recording holds, and the file that stores them. `docs/format.md` describes the layout.
 #![forbid(unsafe_code)]
 
+mod bounds;
 mod calls;
 mod chunk;
 mod counted;
 mod event_columns;
 mod events;
 mod facts;
+mod footprint;
 mod model;
 mod profile;
 mod reader;

@@ -1,8 +1,11 @@
-//! A whole profile in memory. Every id in it is known to be in range.
+//! A whole profile in memory. Every id in it is known to be in range, and every number within `bounds`.
 
 use std::collections::HashMap;
 
 use crate::*;
+
+/// In frames, the inlined ones too. The unwinder stops at 100,000 calls.
+pub(crate) const MAX_DEPTH: usize = 1 << 22;
 
 /// What a recorder gathers between two writes. Each id refers to this batch or an earlier one.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -59,12 +62,9 @@ impl Profile {
         &self.modules[self.locations[location as usize].module as usize]
     }
 
-    /// Adds `facts`, or returns false and changes nothing if they refer to something that does not exist.
-    #[must_use]
-    pub fn add_facts(&mut self, facts: Facts) -> bool {
-        if !self.accepts(&facts) {
-            return false;
-        }
+    /// Adds `facts`, or returns `None` and changes nothing if they refer to something that does not exist.
+    pub(crate) fn add_facts(&mut self, facts: Facts) -> Option<()> {
+        self.accepts(&facts).then_some(())?;
         if let Some(run) = facts.run {
             self.run = run;
         }
@@ -111,25 +111,19 @@ impl Profile {
         self.region_totals.extend(facts.region_totals);
         self.unrecorded.extend(facts.unrecorded);
         self.warnings.extend(facts.warnings);
-        true
+        Some(())
     }
 
     /// As `add_facts`.
-    #[must_use]
-    pub fn add_samples(&mut self, samples: Vec<Sample>) -> bool {
+    pub(crate) fn add_samples(&mut self, samples: Vec<Sample>) -> Option<()> {
         let known = |sample: &Sample| {
             (sample.thread as usize) < self.threads.len() && sample.stack as usize <= self.stacks.len()
         };
-        let accepted = samples.iter().all(known);
-        if accepted {
-            self.samples.extend(samples);
-        }
-        accepted
+        samples.iter().all(known).then(|| self.samples.extend(samples))
     }
 
     /// As `add_facts`.
-    #[must_use]
-    pub fn add_event_samples(&mut self, samples: Vec<EventSample>) -> bool {
+    pub(crate) fn add_event_samples(&mut self, samples: Vec<EventSample>) -> Option<()> {
         let known = |sample: &EventSample| {
             (sample.thread as usize) < self.threads.len()
                 && sample.stack as usize <= self.stacks.len()
@@ -140,27 +134,36 @@ impl Profile {
                     .iter()
                     .all(|branch| (branch.from.max(branch.to) as usize) < self.locations.len())
         };
-        let accepted = samples.iter().all(known);
-        if accepted && self.event_samples.is_empty() {
-            self.event_samples = samples;
-        } else if accepted {
-            self.event_samples.extend(samples);
-        }
-        accepted
+        samples.iter().all(known).then(|| match self.event_samples.is_empty() {
+            // An imported file comes in one piece, which is too large to copy.
+            true => self.event_samples = samples,
+            false => self.event_samples.extend(samples),
+        })
     }
 
     /// A profile that was gathered in memory. `None` if it refers to something that does not exist.
     pub fn from_batch(Batch { facts, samples, event_samples }: Batch) -> Option<Self> {
         let mut profile = Self::default();
-        let is_whole = profile.add_facts(facts)
-            && profile.add_samples(samples)
-            && profile.add_event_samples(event_samples);
-        profile.name_the_unnamed();
-        is_whole.then_some(profile)
+        profile.add_facts(facts)?;
+        profile.add_samples(samples)?;
+        profile.add_event_samples(event_samples)?;
+        profile.finish().map(|()| profile)
+    }
+
+    /// Once all is added. `None` if a stack is too deep.
+    pub(crate) fn finish(&mut self) -> Option<()> {
+        self.name_the_unnamed();
+        self.bound_numbers();
+        let mut depths = vec![0];
+        for node in &self.stacks {
+            let depth = depths[node.caller as usize] as usize + self.frames[node.location as usize].len();
+            depths.push((depth <= MAX_DEPTH).then_some(depth as u32)?);
+        }
+        Some(())
     }
 
     /// Gives a stand-in function to the locations whose names a cut took.
-    pub(crate) fn name_the_unnamed(&mut self) {
+    fn name_the_unnamed(&mut self) {
         let mut stand_ins = HashMap::new();
         for (frames, location) in
             self.frames.iter_mut().zip(&self.locations).filter(|(frames, _)| frames.is_empty())

@@ -21,6 +21,8 @@ pub enum ReadError {
     Damaged,
     #[error("it unpacks to over 100 times its size, which no recording does; record it again")]
     Inflated,
+    #[error("it has a stack of over four million frames, which no recording has; record it again")]
+    TooDeep,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -43,12 +45,12 @@ pub fn read(mut input: impl Read) -> Result<Profile, ReadError> {
             return Err(ReadError::Newer);
         }
         match chunk.payload(&mut allowance).map(|payload| add_chunk(&mut profile, chunk.kind, &payload)) {
-            Ok(Some(true)) => chunks += 1,
-            Ok(_) => break Some(ChunkError::Damaged),
+            Ok(Some(())) => chunks += 1,
+            Ok(None) => break Some(ChunkError::Damaged),
             Err(problem) => break Some(problem),
         }
     };
-    profile.name_the_unnamed();
+    profile.finish().ok_or(ReadError::TooDeep)?;
     let Some(problem) = problem else { return Ok(profile) };
     let state = match (problem, chunks) {
         (ChunkError::Io(error), _) => return Err(error.into()),
@@ -85,12 +87,12 @@ fn read_header(input: &mut impl Read) -> Result<(), ReadError> {
     }
 }
 
-fn add_chunk(profile: &mut Profile, kind: u16, payload: &[u8]) -> Option<bool> {
-    Some(match kind {
+fn add_chunk(profile: &mut Profile, kind: u16, payload: &[u8]) -> Option<()> {
+    match kind {
         chunk::FACTS => profile.add_facts(Facts::decode(payload).ok()?),
         chunk::EVENT_SAMPLES => profile.add_event_samples(EventColumns::decode(payload).ok()?.unpack()?),
         _ => profile.add_samples(SampleColumns::decode(payload).ok()?.unpack()?),
-    })
+    }
 }
 
 #[cfg(test)]
@@ -98,6 +100,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::profile::MAX_DEPTH;
     use crate::*;
 
     fn sample(time_ns: u64) -> Sample {
@@ -156,6 +159,37 @@ mod tests {
     }
 
     #[test]
+    fn empty_messages_that_would_fill_memory_are_refused() {
+        let within = |tag: &[u8], message: Vec<u8>| {
+            let mut field = tag.to_vec();
+            prost::encode_length_delimiter(message.len(), &mut field).unwrap();
+            [field, message].concat()
+        };
+        // Bursts, and the accesses of one. Either is within what a file may unpack to.
+        let (burst, access) = ([0x8a, 0x01], [0x72]);
+        let bursts = within(&burst, Vec::new()).repeat(1 << 20);
+        for payload in [bursts, within(&burst, within(&access, Vec::new()).repeat(3 << 19))] {
+            let mut file = file(&batches());
+            Chunk::encode(chunk::FACTS, &payload, &mut file).unwrap();
+            assert!(matches!(read(&file[..]), Err(ReadError::Inflated)));
+        }
+    }
+
+    #[test]
+    fn inlined_frames_count_towards_the_depth_of_a_stack() {
+        let deep = |inlined: usize| {
+            let mut batches = batches();
+            let facts = &mut batches[0].facts;
+            facts.stacks = (0..100_000).map(|caller| StackNode { caller, location: 0 }).collect();
+            facts.functions = vec![Function::default()];
+            facts.symbols = vec![Symbol { location: 0, frames: vec![Frame::default(); inlined] }];
+            read(&file(&batches)[..])
+        };
+        assert!(deep(MAX_DEPTH / 100_000).unwrap().warnings.is_empty());
+        assert!(matches!(deep(MAX_DEPTH / 100_000 + 1), Err(ReadError::TooDeep)));
+    }
+
+    #[test]
     fn every_cut_is_noticed() {
         let bytes = file(&batches());
         let first_batch = file(&batches()[..1]).len();
@@ -186,6 +220,7 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
         #[test]
         fn a_changed_byte_is_never_read_as_whole(position: prop::sample::Index, flip in 1..=255u8) {
             let mut bytes = file(&batches());

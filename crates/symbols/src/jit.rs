@@ -9,8 +9,9 @@ use rustc_hash::FxHashMap;
 
 use crate::{FunctionName, SourceFrame, c_string_at, u32_at, u64_at};
 
-const PAGE_BITS: u32 = 12;
-const MAX_CODE_BYTES: u64 = 256 << 20;
+/// Entries are found by the pages that they touch. A larger entry uses larger pages, so that it touches few.
+const PAGE_BITS: [u32; 4] = [12, 16, 20, 24];
+const PAGES_PER_ENTRY: u64 = 16;
 
 const DUMP_MAGIC: u32 = 0x4a69_5444;
 const DUMP_USES_CYCLE_COUNTER: u64 = 1;
@@ -21,32 +22,36 @@ const DEBUG_INFO: u32 = 2;
 
 pub type EntryId = u32;
 
+/// Offset, file and line.
+type Line = (u64, Arc<str>, u32);
+
 #[derive(Clone)]
 struct Entry {
     start: u64,
     size: u64,
     since_ns: u64,
     name: Arc<str>,
-    /// Offset, file and line, in order of offset.
-    lines: Vec<(u64, String, u32)>,
+    /// In order of offset.
+    lines: Option<Arc<[Line]>>,
 }
 
 #[derive(Default)]
 pub struct JitSymbols {
     entries: Vec<Entry>,
-    by_page: FxHashMap<u64, Vec<EntryId>>,
+    /// For each of `PAGE_BITS`.
+    by_page: [FxHashMap<u64, Vec<EntryId>>; PAGE_BITS.len()],
     /// `Some` once a jitdump's header is read: whether its times are on our clock.
     dump_has_times: Option<bool>,
-    lines_of_next_load: Vec<(u64, String, u32)>,
+    lines_of_next_load: Vec<Line>,
 }
 
 impl JitSymbols {
     fn add(&mut self, entry: Entry) {
-        let Some(end) = entry.start.checked_add(entry.size).filter(|_| entry.size <= MAX_CODE_BYTES) else {
-            return;
-        };
-        for page in entry.start >> PAGE_BITS..=end >> PAGE_BITS {
-            self.by_page.entry(page).or_default().push(self.entries.len() as EntryId);
+        let mut sizes = PAGE_BITS.iter().zip(&mut self.by_page);
+        let fitting = sizes.find(|(bits, _)| entry.size <= PAGES_PER_ENTRY << **bits);
+        let Some(((bits, by_page), end)) = fitting.zip(entry.start.checked_add(entry.size)) else { return };
+        for page in entry.start >> bits..=end >> bits {
+            by_page.entry(page).or_default().push(self.entries.len() as EntryId);
         }
         self.entries.push(entry);
     }
@@ -63,7 +68,7 @@ impl JitSymbols {
                 size: number(size)?,
                 since_ns,
                 name: name.trim().into(),
-                lines: Vec::new(),
+                lines: None,
             })
         };
         String::from_utf8_lossy(&text[..whole]).lines().filter_map(parse).for_each(|entry| self.add(entry));
@@ -105,7 +110,7 @@ impl JitSymbols {
                 lines.retain_mut(|(address, ..)| {
                     address.checked_sub(start).map(|offset| *address = offset).is_some()
                 });
-                self.add(Entry { start, size, since_ns, name: text(56)?.into(), lines });
+                self.add(Entry { start, size, since_ns, name: text(56)?.into(), lines: Some(lines.into()) });
             }
             CODE_MOVE => {
                 let moved = self.entries[self.entry_at(u64_at(record, 32)?, since_ns)? as usize].clone();
@@ -118,7 +123,7 @@ impl JitSymbols {
                     let name = c_string_at(record, offset + 16)?;
                     let file = match (name, self.lines_of_next_load.last()) {
                         (b"\xff", Some((_, same, _))) => same.clone(),
-                        _ => String::from_utf8_lossy(name).into_owned(),
+                        _ => String::from_utf8_lossy(name).into(),
                     };
                     self.lines_of_next_load.push((
                         u64_at(record, offset)?,
@@ -133,15 +138,19 @@ impl JitSymbols {
         Some(())
     }
 
-    /// Every entry that ever held `address`, latest first.
-    fn history(&self, address: u64) -> impl Iterator<Item = (EntryId, &Entry)> {
-        let ids = self.by_page.get(&(address >> PAGE_BITS)).into_iter().flatten().rev();
-        ids.map(|id| (*id, &self.entries[*id as usize]))
-            .filter(move |(_, entry)| address.wrapping_sub(entry.start) < entry.size)
+    /// For each size of page, the entries that ever held `address`, latest first.
+    fn histories(&self, address: u64) -> impl Iterator<Item = impl Iterator<Item = (EntryId, &Entry)>> {
+        let pages = PAGE_BITS.iter().zip(&self.by_page);
+        pages.filter_map(move |(bits, by_page)| by_page.get(&(address >> bits))).map(move |ids| {
+            let entries = ids.iter().rev().map(|id| (*id, &self.entries[*id as usize]));
+            entries.filter(move |(_, entry)| address.wrapping_sub(entry.start) < entry.size)
+        })
     }
 
     pub fn entry_at(&self, address: u64, time_ns: u64) -> Option<EntryId> {
-        self.history(address).find(|(_, entry)| entry.since_ns <= time_ns).map(|(id, _)| id)
+        let latest =
+            self.histories(address).filter_map(|mut all| all.find(|(_, own)| own.since_ns <= time_ns));
+        latest.map(|(id, _)| id).max()
     }
 
     /// What ran at `address` from `first_ns` to `last_ns`. Where that may have been several functions, as when the
@@ -149,17 +158,19 @@ impl JitSymbols {
     pub fn frame(&self, address: u64, first_ns: u64, last_ns: u64) -> Option<SourceFrame> {
         let at_first = self.entry_at(address, first_ns);
         let ran = |(id, entry): &(EntryId, &Entry)| Some(*id) >= at_first && entry.since_ns <= last_ns;
-        let mut candidates: Vec<_> = self.history(address).filter(ran).collect();
-        if candidates.is_empty() {
-            candidates = self.history(address).collect();
+        let mut candidates: Vec<_> = self.histories(address).flatten().collect();
+        if candidates.iter().any(ran) {
+            candidates.retain(ran);
         }
+        candidates.sort_by_key(|(id, _)| std::cmp::Reverse(*id));
         let (_, latest) = candidates.first()?;
         if let Some((_, other)) = candidates.iter().find(|(_, other)| other.name != latest.name) {
             let name = format!("{} or {} (address reused)", other.name, latest.name);
             return Some(SourceFrame::without_line(FunctionName::plain(&name)));
         }
-        let place = latest.lines.iter().take_while(|(offset, ..)| *offset <= address - latest.start).last();
-        let (file, line) = place.map_or((None, 0), |(_, file, line)| (Some(file.clone()), *line));
+        let lines = latest.lines.as_deref().unwrap_or_default();
+        let place = lines.iter().take_while(|(offset, ..)| *offset <= address - latest.start).last();
+        let (file, line) = place.map_or((None, 0), |(_, file, line)| (Some(file.to_string()), *line));
         Some(SourceFrame { function: FunctionName::plain(&latest.name), file, line })
     }
 }
@@ -183,6 +194,15 @@ mod tests {
         assert_eq!(name(&symbols, 0x3000, 0, 5), "new", "written late");
         assert_eq!(name(&symbols, 0x1018, 0, 5), "old one or new (address reused)");
         assert_eq!(name(&symbols, 0x3010, 60, 70), "-");
+    }
+
+    #[test]
+    fn a_huge_entry_takes_little_room_and_still_gives_way() {
+        let mut symbols = JitSymbols::default();
+        symbols.add_perf_map(b"5000 10 early\n1001 10000000 heap\n6000 10 late\n0 10000001 absurd\n", 0);
+        let names = [0x5000, 0x6000, 0x1000_1000, 0x1000].map(|address| name(&symbols, address, 1, 1));
+        assert_eq!(names, ["heap", "late", "heap", "-"]);
+        assert_eq!(symbols.by_page.iter().map(FxHashMap::len).sum::<usize>(), 2 + 17);
     }
 
     #[test]

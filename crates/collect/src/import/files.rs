@@ -36,8 +36,9 @@ pub(super) struct Files<'a> {
     modules: FxHashMap<(PathBuf, Vec<u8>, u64), Loaded>,
 }
 
-/// Older files pad a short build id with zeros.
+/// perf keeps the first 20 bytes of a long build id, and older files pad a short one with zeros.
 fn is_same_build(recorded: &[u8], own: &[u8]) -> bool {
+    let own = &own[..own.len().min(20)];
     !own.is_empty() && recorded.strip_prefix(own).is_some_and(|padding| padding.iter().all(|byte| *byte == 0))
 }
 
@@ -163,4 +164,15 @@ impl<'a> Files<'a> {
             .filter(|table| table.is_file());
         self.options.kallsyms.clone().or(cached).or(running)
     }
+}
+
+#[test]
+fn build_ids_of_any_length_match_as_perf_stores_them() {
+    let padded = [[7; 8].as_slice(), &[0; 12]].concat();
+    assert!(is_same_build(&padded, &[7; 8]) && is_same_build(&[7; 20], &[7; 32]));
+    assert!(
+        !is_same_build(&[7; 20], &[7; 8])
+            && !is_same_build(&[7; 8], &[7; 20])
+            && !is_same_build(&[0; 20], &[])
+    );
 }

@@ -34,12 +34,13 @@ fn level(old: u64, number: u64) -> MemoryLevel {
     match number {
         // The level named is then one that did not have it.
         _ if old & (HIT | MISS) == MISS => MemoryLevel::PastL1,
-        1 => MemoryLevel::L1,
-        2 | 5 => MemoryLevel::L2,
+        // 7 is the level 0 of Intel's newer cores, which the others call L1.
+        1 | 7 => MemoryLevel::L1,
+        2 => MemoryLevel::L2,
         3 => MemoryLevel::L3,
         4 | 6 | 11 => MemoryLevel::OtherCache,
         8 | 10 => MemoryLevel::Device,
-        12 => MemoryLevel::FillBuffer,
+        5 | 12 => MemoryLevel::FillBuffer,
         9 | 13 | 14 => MemoryLevel::Memory,
         _ => OLD_LEVELS
             .iter()
@@ -101,5 +102,7 @@ fn sources_of_each_vendor() {
     check(LOAD | 13 << 33 | 1 << 37 | 2 << 43, MemoryLevel::Memory, "remote");
     check(LOAD | 11 << 33 | 1 << 37 | 1 << 43 | SNOOPED_MODIFIED << 19, MemoryLevel::OtherCache, "contended");
     check(LOAD | (0x400 | HIT) << 5, MemoryLevel::OtherCache, "");
+    check(LOAD | 7 << 33, MemoryLevel::L1, "");
+    check(LOAD | 5 << 33, MemoryLevel::FillBuffer, "");
     assert_eq!(decode(LOAD | 1 << 26).tlb_miss, None);
 }

@@ -2,12 +2,13 @@
 
 use std::io::{self, Read, Seek, SeekFrom};
 
+use super::deferred::{Deferred, USER_FRAMES};
 use super::features::{self, Machine};
 use super::input::{Input, words};
 use super::order::Sorter;
 use super::record::SAMPLE;
 use super::stream::{Buffer, Damaged, Decompressor, HEADER_BYTES};
-use super::{Attr, Decoder, Record};
+use super::{Attr, Body, Decoder, Record};
 
 const MAGIC: &[u8; 8] = b"PERFILE2";
 const SWAPPED_MAGIC: &[u8; 8] = b"2ELIFREP";
@@ -18,6 +19,13 @@ const FILE_HEADER_BYTES: u64 = 104;
 const SMALLEST_ATTR_ENTRY: u64 = 64 + 16;
 const MAX_SECTION_BYTES: u64 = 64 << 20;
 const MAX_EVENTS: usize = 1 << 14;
+/// What compressed records may unpack to: this much, and `MAX_RATIO` times their size.
+const FREE_BYTES: usize = 64 << 20;
+const MAX_RATIO: usize = 1000;
+/// What even the shortest record takes in memory.
+const BYTES_PER_RECORD: usize = 64;
+/// Copies of stacks are mostly alike or empty, and none is kept, so they count for this much less.
+const STACK_DISCOUNT: usize = 16;
 
 /// The records that perf writes itself.
 const ATTR: u32 = 64;
@@ -26,6 +34,7 @@ const BUILD_ID: u32 = 67;
 const FINISHED_ROUND: u32 = 68;
 const TRACE_INFO: u32 = 70;
 const TRACE_DATA: u32 = 71;
+const COUNTS: u32 = 76;
 const EVENT_UPDATE: u32 = 78;
 const FEATURE: u32 = 80;
 const COMPRESSED: u32 = 81;
@@ -50,6 +59,8 @@ pub enum Error {
     SeveralFiles,
     #[error("it holds counts, not samples; use `perf stat report -i FILE 2>&1 | whyslow stat --from -`")]
     OnlyCounts,
+    #[error("it unpacks to over 1,000 times its size, which no recording does; record it again without -z")]
+    Inflated,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -186,16 +197,27 @@ impl<R: Read + Seek> File<R> {
             .into_iter()
             .chain(others)
             .collect::<Result<Vec<_>, _>>()?;
-        let mut walk =
-            Walk { source: self.source, sorter: Sorter::default(), has_rounds, latest_ns: 0, each };
+        let mut walk = Walk {
+            outlet: Outlet { source: self.source, deferred: Deferred::default(), each },
+            sorter: Sorter::default(),
+            has_rounds,
+            latest_ns: 0,
+            allowance: Some(FREE_BYTES),
+            has_counts: false,
+        };
         // Reading on in the part that is furthest behind keeps them all within what the sorter holds.
         while let Some(behind) = (0..parts.len()).min_by_key(|index| parts[*index].latest_ns) {
             if !parts[behind].advance(&mut walk)? {
                 parts.remove(behind);
             }
+            walk.allowance.ok_or(Error::Inflated)?;
+            if walk.has_counts {
+                return Err(Error::OnlyCounts);
+            }
         }
-        let Walk { mut source, mut sorter, mut each, .. } = walk;
-        sorter.finish(|record| source.deliver(record, &mut each));
+        walk.sorter.finish(|record| walk.outlet.deliver(record));
+        let Outlet { source, mut deferred, mut each } = walk.outlet;
+        deferred.finish(&mut |record| each(&source, record));
         if source.decoder.events.is_empty() { Err(Error::Damaged) } else { Ok(source) }
     }
 }
@@ -226,7 +248,8 @@ impl<R: Read> Part<R> {
             // A stream that shared its pipe with stderr ends with perf's own messages.
             let rest = self.buffer.rest();
             let is_at_end = rest.is_empty() || rest.starts_with(b"[ perf record");
-            walk.source.trouble.is_cut |= !is_at_end || (self.has_known_length && self.input.limit() > 0);
+            walk.outlet.source.trouble.is_cut |=
+                !is_at_end || (self.has_known_length && self.input.limit() > 0);
             return Ok(false);
         }
         walk.latest_ns = self.latest_ns;
@@ -247,9 +270,7 @@ impl<R: Read> Part<R> {
                     } else {
                         body.u64().and_then(|size| body.take(size as usize))
                     };
-                    piece
-                        .and_then(|piece| self.decompressor.feed(piece, |record| walk.handle(record)).ok())
-                        .map(|()| 0)
+                    piece.and_then(|piece| walk.unpack(piece, &mut self.decompressor).ok()).map(|()| 0)
                 }
                 IMPLAUSIBLE_KIND.. => None,
                 _ => {
@@ -258,51 +279,81 @@ impl<R: Read> Part<R> {
                 }
             };
             let Some(payload_bytes) = payload_bytes else { break true };
-            walk.source.trouble.is_cut |= !self.buffer.skip(payload_bytes, &mut self.input)?;
+            walk.outlet.source.trouble.is_cut |= !self.buffer.skip(payload_bytes, &mut self.input)?;
         };
         self.latest_ns = walk.latest_ns;
-        walk.source.trouble.is_damaged |= is_damaged;
+        walk.outlet.source.trouble.is_damaged |= is_damaged;
         Ok(!is_damaged)
     }
 }
 
 struct Walk<F> {
-    source: Source,
+    outlet: Outlet<F>,
     sorter: Sorter,
     /// A round in one of several parts says nothing of the others.
     has_rounds: bool,
     /// In the part that is being read.
     latest_ns: u64,
+    /// What compressed records may still unpack to. `None` once they have gone past it.
+    allowance: Option<usize>,
+    /// A stream of `perf stat record` has no header to say so.
+    has_counts: bool,
+}
+
+/// Takes the records that are in order.
+struct Outlet<F> {
+    source: Source,
+    deferred: Deferred,
     each: F,
 }
 
 impl<F: FnMut(&Source, Record)> Walk<F> {
+    fn unpack(&mut self, piece: &[u8], decompressor: &mut Decompressor) -> Result<(), Damaged> {
+        self.allowance = self.allowance.map(|bytes| bytes + MAX_RATIO * piece.len());
+        decompressor.feed(piece, |record| {
+            let stack_bytes = match self.outlet.source.decoder.decode(record) {
+                Some(Record { body: Body::Sample(sample), .. }) => sample.stack_room_bytes,
+                _ => 0,
+            };
+            let cost = BYTES_PER_RECORD + record.len() - stack_bytes + stack_bytes / STACK_DISCOUNT;
+            self.allowance = self.allowance.and_then(|bytes| bytes.checked_sub(cost));
+            self.allowance.map(|_| self.handle(record)).ok_or(Damaged)
+        })
+    }
+
     fn handle(&mut self, record: &[u8]) {
-        let Self { source, sorter, has_rounds, latest_ns, each } = self;
+        let Self { outlet, sorter, has_rounds, latest_ns, has_counts, .. } = self;
         match Input(record).u32().unwrap_or_default() {
-            ..ATTR => match source.decoder.time_of(record) {
+            ..ATTR => match outlet.source.decoder.time_of(record) {
                 Some(time_ns) => {
                     *latest_ns = time_ns.max(*latest_ns);
-                    sorter.add(time_ns, record, |record| source.deliver(record, each))
+                    sorter.add(time_ns, record, |record| outlet.deliver(record))
                 }
-                None => source.deliver(record, each),
+                None => outlet.deliver(record),
             },
-            FINISHED_ROUND if *has_rounds => sorter.end_round(|record| source.deliver(record, each)),
+            FINISHED_ROUND if *has_rounds => sorter.end_round(|record| outlet.deliver(record)),
+            COUNTS => *has_counts = true,
             kind => {
-                source.learn(kind, record);
+                outlet.source.learn(kind, record);
             }
         }
     }
 }
 
-impl Source {
-    fn deliver(&mut self, bytes: &[u8], each: &mut impl FnMut(&Source, Record)) {
-        match self.decoder.decode(bytes) {
-            Some(record) => each(self, record),
-            None => self.trouble.unreadable_samples += u64::from(Input(bytes).u32() == Some(SAMPLE)),
+impl<F: FnMut(&Source, Record)> Outlet<F> {
+    fn deliver(&mut self, bytes: &[u8]) {
+        let Self { source, deferred, each } = self;
+        match (source.decoder.decode(bytes), Input(bytes).u32()) {
+            (Some(record), _) => deferred.pass(record, bytes.len(), &mut |record| each(source, record)),
+            (None, Some(USER_FRAMES)) => {
+                deferred.complete(Input(&bytes[HEADER_BYTES..]), &mut |record| each(source, record));
+            }
+            (None, kind) => source.trouble.unreadable_samples += u64::from(kind == Some(SAMPLE)),
         }
     }
+}
 
+impl Source {
     fn learn(&mut self, kind: u32, record: &[u8]) -> Option<()> {
         let mut body = Input(&record[HEADER_BYTES..]);
         match kind {

@@ -5,6 +5,7 @@
 mod attr;
 mod data_source;
 mod decoder;
+mod deferred;
 mod features;
 mod file;
 mod input;

@@ -18,7 +18,7 @@ const HARDWARE: [(&str, EventRole); 10] = [
     ("stalled-cycles-backend", EventRole::Other),
     ("ref-cycles", EventRole::Other),
 ];
-const SOFTWARE: [&str; 10] = [
+const SOFTWARE: [&str; 12] = [
     "cpu-clock",
     "task-clock",
     "page-faults",
@@ -29,6 +29,8 @@ const SOFTWARE: [&str; 10] = [
     "alignment-faults",
     "emulation-faults",
     "dummy",
+    "bpf-output",
+    "cgroup-switches",
 ];
 const CACHES: [&str; 7] = ["L1-dcache", "L1-icache", "LLC", "dTLB", "iTLB", "branch", "node"];
 /// The name for accesses, and the start of that for misses.

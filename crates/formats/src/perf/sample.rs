@@ -11,6 +11,10 @@ use super::record::{Body, Record};
 const MISC_EXACT_IP: u16 = 1 << 14;
 /// The highest values in a call chain are markers of context, not addresses.
 const FIRST_MARKER: u64 = -4095i64 as u64;
+const KERNEL_MARKER: u64 = -128i64 as u64;
+const USER_MARKER: u64 = -512i64 as u64;
+/// A cookie follows it, in place of the user frames.
+const DEFERRED_MARKER: u64 = -640i64 as u64;
 const REGISTERS_OF_64_BITS: u64 = 2;
 const BRANCH_BYTES: usize = 24;
 
@@ -71,6 +75,8 @@ pub struct Sample<'a> {
     user_registers: Cow<'a, [u8]>,
     /// The memory from the user stack pointer up.
     pub user_stack: Cow<'a, [u8]>,
+    /// What the record sets aside for that, filled or not.
+    pub(super) stack_room_bytes: usize,
 }
 
 /// A word that the record may lack. The outer `None` is for one that ends too soon.
@@ -128,7 +134,9 @@ pub(super) fn parse<'a>(mut input: Input<'a>, misc: u16, attr: &Attr, event: usi
     let branches = if attr.has(field::BRANCH_STACK) { branch_stack(input, attr.branch_type)? } else { none };
     let abi = optional(input, attr, field::REGS_USER)?.unwrap_or(0);
     let registers = input.words(if abi == 0 { 0 } else { attr.user_register_mask.count_ones().into() })?;
+    let before_stack = input.0.len();
     let stack = if attr.has(field::STACK_USER) { user_stack(input)? } else { none };
+    let stack_room_bytes = before_stack - input.0.len();
     let weight = optional(input, attr, field::WEIGHT | field::WEIGHT_STRUCT)?.unwrap_or(0);
     let sample = Sample {
         event,
@@ -147,6 +155,7 @@ pub(super) fn parse<'a>(mut input: Input<'a>, misc: u16, attr: &Attr, event: usi
         branches: branches.into(),
         user_registers: if abi == REGISTERS_OF_64_BITS { registers } else { none }.into(),
         user_stack: stack.into(),
+        stack_room_bytes,
     };
     Some(Record { time_ns, pid: task as i32, tid: (task >> 32) as i32, body: Body::Sample(sample) })
 }
@@ -164,6 +173,18 @@ impl Sample<'_> {
         }
     }
 
+    /// The cookie of the later record that has its user frames, if it was taken without them.
+    pub(super) fn deferral(&self) -> Option<u64> {
+        let mut chain = words(&self.chain).rev();
+        chain.next().filter(|_| chain.next() == Some(DEFERRED_MARKER))
+    }
+
+    /// Puts `frames` in the place of its `deferral`.
+    pub(super) fn complete(&mut self, frames: &[u8]) {
+        self.chain =
+            [&self.chain[..self.chain.len() - 16], &USER_MARKER.to_le_bytes(), frames].concat().into();
+    }
+
     /// Innermost first.
     pub fn call_chain(&self) -> impl Iterator<Item = ChainEntry> {
         let (mut mode, mut is_return) = (self.mode, false);
@@ -176,9 +197,9 @@ impl Sample<'_> {
                 });
             }
             is_return = false;
-            mode = match address as i64 {
-                -128 => Mode::Kernel,
-                -512 => Mode::User,
+            mode = match address {
+                KERNEL_MARKER => Mode::Kernel,
+                USER_MARKER => Mode::User,
                 _ => Mode::Guest,
             };
             None

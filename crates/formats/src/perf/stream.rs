@@ -77,7 +77,12 @@ impl Decompressor {
         Ok(Self { zstd: Decoder::new()?, buffer: Buffer::new() })
     }
 
-    pub fn feed(&mut self, mut piece: &[u8], mut each: impl FnMut(&[u8])) -> Result<(), Damaged> {
+    /// `each` may end it early.
+    pub fn feed(
+        &mut self,
+        mut piece: &[u8],
+        mut each: impl FnMut(&[u8]) -> Result<(), Damaged>,
+    ) -> Result<(), Damaged> {
         loop {
             let before = piece.len();
             let run = |free: &mut [u8]| {
@@ -89,7 +94,7 @@ impl Decompressor {
                 return Ok(());
             }
             while let Some(record) = self.buffer.next_record()? {
-                each(record);
+                each(record)?;
             }
         }
     }

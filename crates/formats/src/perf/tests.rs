@@ -143,8 +143,12 @@ fn attributes_of_any_size_and_both_forms() {
 
 /// Of samples at times 1 to `count`, in pieces of both forms that end inside records.
 fn compressed(count: u64) -> Vec<u8> {
+    in_pieces((1..=count).map(plain_sample))
+}
+
+fn in_pieces(records: impl Iterator<Item = Vec<u8>>) -> Vec<u8> {
     let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
-    encoder.write_all(&(1..=count).flat_map(plain_sample).collect::<Vec<_>>()).unwrap();
+    records.for_each(|record| encoder.write_all(&record).unwrap());
     // perf never ends its frame.
     encoder.flush().unwrap();
     let piece = |(index, piece): (usize, &[u8])| match index % 2 {
@@ -158,6 +162,45 @@ fn compressed(count: u64) -> Vec<u8> {
 fn compressed_pieces_are_one_stream() {
     let (records, _) = read(&pipe(&attr(96, PLAIN), &compressed(40_000))).unwrap();
     assert!(times(&records).into_iter().eq(1..=40_000));
+}
+
+#[test]
+fn a_compression_bomb_is_refused_and_empty_stack_copies_are_none() {
+    let bomb = in_pieces(std::iter::repeat_n(plain_sample(1).repeat(1000), 2000));
+    assert!(matches!(read(&pipe(&attr(96, PLAIN), &bomb)), Err(Error::Inflated)));
+
+    let with_stack = |time_ns| {
+        record(9, 2, &[bytes(&[0x1000, 7, time_ns, 65_000]), vec![0; 65_000], bytes(&[8])].concat())
+    };
+    let file = pipe(&attr(96, PLAIN | field::STACK_USER), &in_pieces((1..=3000).map(with_stack)));
+    assert!(3000 * 65_000 > (64 << 20) + 1000 * file.len(), "it would be refused if stacks counted in full");
+    assert_eq!(read(&file).unwrap().0.len(), 3000);
+}
+
+#[test]
+fn deferred_user_frames_join_their_samples() {
+    let (kernel, deferred) = (-128i64 as u64, -640i64 as u64);
+    let sample = |tid: u64, time_ns, cookie| {
+        record(9, 1, &bytes(&[0xf000, tid << 32, time_ns, 4, kernel, 0xf000, deferred, cookie]))
+    };
+    // The cookie, two frames, then the thread and the time.
+    let frames = record(22, 2, &bytes(&[77, 2, 0x1000, 0x2000, 8 << 32, 5]));
+    let records = [sample(8, 1, 76), sample(8, 2, 77), sample(9, 3, 78), sample(8, 4, 77), frames].concat();
+    let (records, _) = read(&pipe(&attr(96, PLAIN | field::CALLCHAIN), &records)).unwrap();
+    let user_frames = |record: &Record| {
+        let Body::Sample(sample) = &record.body else { panic!("{record:?}") };
+        let entries = sample.call_chain().filter(|entry| entry.mode == Mode::User);
+        (record.time_ns, entries.map(|entry| (entry.address, entry.is_return)).collect())
+    };
+    let joined = vec![(0x1000, false), (0x2000, true)];
+    let expected = [(1, vec![]), (2, joined.clone()), (4, joined), (3, vec![])];
+    assert_eq!(records.iter().map(user_frames).collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn a_stream_of_counts_is_refused() {
+    let counts = record(76, 0, &bytes(&[41, 0, 500, 9, 9]));
+    assert!(matches!(read(&pipe(&attr(96, PLAIN), &counts)), Err(Error::OnlyCounts)));
 }
 
 #[test]
@@ -184,6 +227,7 @@ fn every_cut_is_noticed() {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
     #[test]
     fn damage_never_panics(is_pipe: bool, changes: Vec<(prop::sample::Index, u8)>) {
         let form = if is_pipe { pipe } else { sectioned };

@@ -27,9 +27,8 @@ pub(super) fn read(files: &dyn Files, paths: &[String], pmu: &Pmu) -> Definition
     let listed = items(&content["events"]).iter().filter_map(|entry| event(entry["name"].as_str()?, entry));
     found.events =
         listed.chain(members(&content["events"]).filter_map(|(name, entry)| event(name, entry))).collect();
-    for (name, entry) in members(&content["metrics"]) {
-        found.add_metric(path, metric(name, entry, content));
-    }
+    let metrics: Vec<_> = members(&content["metrics"]).collect();
+    found.add_metrics(path, &metrics, |(name, entry)| metric(name, entry, content));
     found
 }
 

@@ -5,6 +5,9 @@ use serde_json::Value;
 use super::{Definitions, EventDefinition};
 use crate::files::{Files, integer, number_list};
 
+/// With `TERMS`, the fields that say what is counted.
+const CODES: [&str; 8] =
+    ["EventCode", "ExtSel", "UMask", "UMaskExt", "UMask2", "MSRIndex", "MSRValue", "FILTER_VALUE"];
 const TERMS: [(&str, &str); 13] = [
     ("CounterMask", "cmask"),
     ("Invert", "inv"),
@@ -53,11 +56,34 @@ pub(super) fn description(entry: &Value) -> &str {
         .unwrap_or(text(entry, "PublicDescription"))
 }
 
-pub(super) fn event(entry: &Value) -> Option<EventDefinition> {
-    // Where there are two codes, the kernel moves to the second by itself.
-    let number =
-        |key: &str| entry[key].as_u64().or_else(|| integer(text(entry, key).split(',').next()?)).unwrap_or(0);
-    let name = entry["EventName"].as_str()?;
+/// 0 if it is absent. Where there are two codes, the kernel moves to the second by itself.
+fn number(entry: &Value, key: &str) -> Option<u64> {
+    match &entry[key] {
+        Value::Null => Some(0),
+        Value::String(text) if ["", "na", "null", "tbd"].contains(&text.trim()) => Some(0),
+        Value::String(text) => integer(text.split(',').next()?),
+        other => other.as_u64(),
+    }
+}
+
+/// `None` for an entry that is no event of a programmable or fixed counter.
+pub(super) fn event(entry: &Value) -> Result<Option<EventDefinition>, String> {
+    let name = text(entry, "EventName");
+    // Free-running counters have no code here. The kernel gives them PMUs and names of their own.
+    if name.is_empty() || text(entry, "CounterType") == "FREERUN" {
+        return Ok(None);
+    }
+    if let Some(key) =
+        CODES.into_iter().chain(TERMS.map(|(key, _)| key)).find(|key| number(entry, key).is_none())
+    {
+        return Err(format!("the {key} of {name}, {}, is not a number", entry[key]));
+    }
+    let number = |key: &str| number(entry, key).unwrap_or(0);
+    // The upper bits of an I/O unit's mask only repeat its other two masks. Intel is renaming the field for cores.
+    let upper_umask =
+        if number("PortMask") | number("FCMask") == 0 { number("UMaskExt") | number("UMask2") } else { 0 };
+    // Skylake's second filter register is the upper half of `config1`.
+    let filter = if text(entry, "Filter") == "Filter1" { number("FILTER_VALUE") << 32 } else { 0 };
     let unit = uncore_family(text(entry, "Unit"));
     let is_fixed = text(entry, "Counter").to_lowercase().starts_with("fixed");
     // Fixed counters have no codes of their own: the kernel knows them by these.
@@ -68,7 +94,7 @@ pub(super) fn event(entry: &Value) -> Option<EventDefinition> {
             (0x3c, 0)
         }
         "cpu_clk_unhalted.ref" if is_fixed => (0, 3),
-        _ => (number("EventCode") | number("ExtSel") << 8, number("UMask") | number("UMaskExt") << 8),
+        _ => (number("EventCode") | number("ExtSel") << 8, number("UMask") | upper_umask << 8),
     };
     let register = match number("MSRIndex") {
         0x3f6 => "ldlat",
@@ -83,7 +109,7 @@ pub(super) fn event(entry: &Value) -> Option<EventDefinition> {
         }
     };
     let terms =
-        [("event", code), ("umask", umask), (register, number("MSRValue"))]
+        [("event", code), ("umask", umask), (register, number("MSRValue")), ("config1", filter)]
             .into_iter()
             .chain(TERMS.map(|(key, term)| (rename(term), number(key))))
             .chain(text(entry, "Filter").split(',').filter_map(|term| {
@@ -98,7 +124,7 @@ pub(super) fn event(entry: &Value) -> Option<EventDefinition> {
         )
         .filter(|mask| *mask != 0)
     };
-    Some(EventDefinition {
+    Ok(Some(EventDefinition {
         name: name.into(),
         description: description(entry).into(),
         terms: terms.filter(|(_, value)| *value != 0).map(|(term, value)| (term.into(), value)).collect(),
@@ -106,10 +132,10 @@ pub(super) fn event(entry: &Value) -> Option<EventDefinition> {
         counters_without_smt: counters("CounterHTOff").or(counters("Counter")),
         usual_period: Some(number("SampleAfterValue")).filter(|period| *period > 0),
         retire_latency: entry["RetirementLatencyMean"].as_f64(),
-        is_precise: number("PEBS") + number("Precise") > 0,
+        is_precise: number("PEBS") | number("Precise") > 0,
         unit,
         ..EventDefinition::default()
-    })
+    }))
 }
 
 /// What Linux calls the PMUs of a catalog's `Unit`.
@@ -125,4 +151,29 @@ fn uncore_family(unit: &str) -> Option<String> {
         "iMPH-U" => "uncore_arb".into(),
         _ => format!("uncore_{}", unit.trim_end_matches(" LL").to_lowercase()),
     })
+}
+
+#[test]
+fn fields_become_terms_as_intel_describes_them() {
+    let terms = |fields: &str| {
+        let entry = serde_json::from_str(&format!(r#"{{"EventName": "E", "EventCode": "0x35", {fields}}}"#));
+        let terms = event(&entry.unwrap())?.into_iter().flat_map(|event| event.terms);
+        Ok::<_, String>(terms.map(|(term, value)| format!("{term}={value:x}")).collect::<Vec<_>>().join(","))
+    };
+    for (fields, expected) in [
+        (
+            r#""UMask": "0x01,0x02", "UMaskExt": "0x80", "PEBS": "18446744073709551615", "Precise": "1""#,
+            "event=35,umask=8001",
+        ),
+        (r#""UMask": "0x01", "UMask2": "0x80""#, "event=35,umask=8001"),
+        (
+            r#""UMask": "4", "UMaskExt": "0x70800", "PortMask": "0x80", "FCMask": "7""#,
+            "event=35,umask=4,ch_mask=80,fc_mask=7",
+        ),
+        (r#""Filter": "Filter1", "FILTER_VALUE": "0x40433""#, "event=35,config1=4043300000000"),
+        (r#""CounterType": "FREERUN""#, ""),
+    ] {
+        assert_eq!(terms(fields), Ok(expected.into()));
+    }
+    assert_eq!(terms(r#""UMask": "4F""#), Err(r#"the UMask of E, "4F", is not a number"#.into()));
 }

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::json::{self, items, text};
-use super::{Definitions, Metric, Place};
+use super::metric::check_count;
+use super::{Definitions, Metric, Place, mapfile};
 use crate::device::Pmu;
 use crate::formula::{self, Expr};
 use crate::{Files, Vendor};
@@ -12,10 +13,7 @@ use crate::{Files, Vendor};
 const ARM_STANDARD: [&str; 3] = ["common-and-microarch.json", "recommended.json", "sbsa.json"];
 
 pub(super) fn read(files: &dyn Files, folder: &str, pmu: &Pmu) -> Definitions {
-    let mapfile = files.read(&format!("{folder}/mapfile.csv")).unwrap_or_default();
-    let rows = mapfile.lines().map(|line| line.split(',').collect::<Vec<_>>());
-    let model =
-        rows.filter(|row| row.len() >= 4 && !row[2].contains("..")).find(|row| pmu.cpu_id.matches(row[0]));
+    let model = mapfile::rows(files, folder, &pmu.cpu_id).into_iter().next();
     model.map(|row| read_model(files, &format!("{folder}/{}", row[2]), folder, pmu)).unwrap_or_default()
 }
 
@@ -34,11 +32,10 @@ pub(super) fn read_model(files: &dyn Files, folder: &str, arch_folder: &str, pmu
     // A hybrid chip that shows only one PMU is running on its large cores.
     let own_unit = if pmu.name == "cpu" { "cpu_core" } else { &pmu.name };
     entries.retain(|entry| !text(entry, "Unit").starts_with("cpu_") || text(entry, "Unit") == own_unit);
-    found.events =
-        entries.iter().filter(|entry| entry.get("MetricExpr").is_none()).filter_map(json::event).collect();
-    for entry in entries.iter().filter(|entry| entry.get("MetricExpr").is_some()) {
-        found.add_metric(folder, metric(entry, &entries));
-    }
+    let (metrics, events): (Vec<_>, Vec<_>) =
+        entries.into_iter().partition(|entry| entry.get("MetricExpr").is_some());
+    found.add_events(folder, &events);
+    found.add_metrics(folder, &metrics, |entry| metric(entry, &metrics));
     found
 }
 
@@ -46,6 +43,7 @@ pub(super) fn user_metrics(content: &str) -> Result<Vec<Metric>, String> {
     let list: Value =
         serde_json::from_str(content).map_err(|error| format!("it is not valid JSON: {error}"))?;
     let list = if list.is_object() { Value::Array(vec![list]) } else { list };
+    check_count(items(&list).len())?;
     items(&list).iter().map(|entry| metric(entry, items(&list))).collect()
 }
 

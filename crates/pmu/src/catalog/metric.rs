@@ -3,6 +3,9 @@
 use super::Core;
 use crate::formula::Expr;
 
+/// In one file or catalog. The vendors have a few hundred, and they are searched one by one.
+const MOST_METRICS: usize = 4000;
+
 #[derive(Clone, Debug)]
 pub struct Metric {
     pub name: String,
@@ -33,6 +36,11 @@ pub enum Place {
     Under(String),
 }
 
+/// Refuses a list of metrics that is too long.
+pub(super) fn check_count(metrics: usize) -> Result<(), String> {
+    (metrics <= MOST_METRICS).then_some(()).ok_or_else(|| format!("it has over {MOST_METRICS} metrics"))
+}
+
 /// The same for `tma_frontend_bound` and `Frontend_Bound`.
 pub fn plain_name(name: &str) -> String {
     let name = name.to_lowercase();
@@ -45,7 +53,7 @@ impl Metric {
         let scale = (1..=scale_unit.len().min(32)).rev().find_map(|length| {
             let number =
                 scale_unit.get(..length).filter(|text| text.ends_with(|last: char| last.is_ascii_digit()))?;
-            Some((number.parse::<f64>().ok()?, &scale_unit[length..]))
+            Some((number.parse::<f64>().ok().filter(|scale| scale.is_finite())?, &scale_unit[length..]))
         });
         let (scale, unit) = scale.unwrap_or((1.0, scale_unit));
         let is_percent = unit.starts_with('%') || unit.starts_with("percent");

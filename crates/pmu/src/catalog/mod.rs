@@ -4,6 +4,7 @@ mod arm;
 pub(crate) mod builtin;
 mod json;
 mod linux;
+mod mapfile;
 mod metric;
 mod perfmon;
 mod source;

@@ -1,9 +1,11 @@
 //! Intel's perfmon: a mapfile that names each CPU's files, whose formulas are over one-letter aliases.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::json::{self, items, text};
-use super::{Definitions, Metric, Place};
+use super::{Definitions, Metric, Place, mapfile};
 use crate::Files;
 use crate::device::Pmu;
 use crate::formula::{self, Expr, Operator};
@@ -31,22 +33,21 @@ pub(super) fn read(files: &dyn Files, folder: &str, pmu: &Pmu) -> Definitions {
         "cpu_lowpower" => "LowPower_Atom",
         _ => "Core",
     };
-    let mapfile = files.read(&format!("{folder}/mapfile.csv")).unwrap_or_default();
+    let mut seen = HashSet::new();
     let (mut found, mut latencies) = (Definitions::default(), Value::Null);
-    for row in mapfile.lines().map(|line| line.trim().split(',').collect::<Vec<_>>()) {
-        let [pattern, _, file, kind, rest @ ..] = &row[..] else { continue };
+    for row in mapfile::rows(files, folder, &pmu.cpu_id) {
+        let [_, _, file, kind, rest @ ..] = &row[..] else { continue };
         let is_for_this_core = rest.get(2).is_none_or(|own| own.is_empty() || *own == role);
-        let is_used = ["core", "hybridcore", "uncore", "metrics", "retire latency"].contains(kind);
-        if !is_used || !is_for_this_core || file.contains("..") || !pmu.cpu_id.matches(pattern) {
+        let is_used = ["core", "hybridcore", "uncore", "metrics", "retire latency"].contains(&kind.as_str());
+        if !is_used || !is_for_this_core || !seen.insert(file.clone()) {
             continue;
         }
         let path = format!("{folder}/{}", file.trim_start_matches('/'));
         let content = json::read(files, &path, &mut found);
         let events = if content.is_array() { &content } else { &content["Events"] };
-        found.events.extend(items(events).iter().filter_map(json::event));
-        for entry in items(&content["Metrics"]) {
-            found.add_metric(&path, metric(entry, items(&content["Metrics"])));
-        }
+        found.add_events(&path, items(events));
+        let metrics = items(&content["Metrics"]);
+        found.add_metrics(&path, metrics, |entry| metric(entry, metrics));
         if *kind == "retire latency" {
             latencies = content;
         }

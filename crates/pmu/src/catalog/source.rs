@@ -1,6 +1,9 @@
 //! Recognizes the vendors' catalogs in a folder.
 
-use super::{EventDefinition, Metric, arm, linux, perfmon};
+use serde_json::Value;
+
+use super::metric::check_count;
+use super::{EventDefinition, Metric, arm, json, linux, perfmon};
 use crate::Files;
 use crate::device::Pmu;
 
@@ -30,10 +33,29 @@ pub struct Definitions {
 }
 
 impl Definitions {
-    pub(super) fn add_metric(&mut self, path: &str, metric: Result<Metric, String>) {
-        match metric {
-            Ok(metric) => self.metrics.push(metric),
-            Err(why) => self.warnings.push(format!("A metric in {path} was skipped: {why}.")),
+    pub(super) fn add_events<'a>(&mut self, path: &str, entries: impl IntoIterator<Item = &'a Value>) {
+        for entry in entries {
+            match json::event(entry) {
+                Ok(event) => self.events.extend(event),
+                Err(why) => self.warnings.push(format!("An event in {path} was skipped: {why}.")),
+            }
+        }
+    }
+
+    pub(super) fn add_metrics<T>(
+        &mut self,
+        path: &str,
+        entries: &[T],
+        read: impl Fn(&T) -> Result<Metric, String>,
+    ) {
+        if let Err(why) = check_count(self.metrics.len() + entries.len()) {
+            return self.warnings.push(format!("The metrics in {path} were skipped: {why}."));
+        }
+        for entry in entries {
+            match read(entry) {
+                Ok(metric) => self.metrics.push(metric),
+                Err(why) => self.warnings.push(format!("A metric in {path} was skipped: {why}.")),
+            }
         }
     }
 }

@@ -7,6 +7,7 @@
 //!
 //! A name that starts with `_` is only a part of other formulas. Lines that start with `#` are comments.
 
+use super::metric::check_count;
 use super::{Metric, Place};
 use crate::formula;
 
@@ -25,6 +26,7 @@ pub(super) fn metrics<'a>(lines: impl Iterator<Item = &'a str>) -> Result<Vec<Me
             Some(earlier) => *earlier = metric,
             None => metrics.push(metric),
         }
+        check_count(metrics.len())?;
     }
     Ok(metrics)
 }

@@ -151,7 +151,10 @@ mod tests {
     fn bad_formulas_say_why() {
         let deep = "(".repeat(5000) + "1" + &")".repeat(5000);
         let long = "1+".repeat(50_000) + "1";
-        for text in ["", "1 +", "(a", "a b", "foo(1)", "min(1)", "1 if a", "cpu@x", "a $ b", &deep, &long] {
+        let tall = "(".repeat(100) + "1" + &("+1".repeat(99) + ")").repeat(100);
+        for text in
+            ["", "1 +", "(a", "a b", "foo(1)", "min(1)", "1 if a", "cpu@x", "a $ b", &deep, &long, &tall]
+        {
             assert!(parse(text).is_err(), "{text:.20}");
         }
     }

@@ -7,9 +7,12 @@ use super::{Expr, Operator, Question};
 
 /// Keeps everything that walks a formula within the stack.
 const DEEPEST: usize = 200;
+/// An operator also pushes down all that came before it, so the tree can be deeper than the parser ever was.
+const TALLEST: usize = 600;
+const TOO_DEEP: &str = "it is too long or too deeply nested; split it into several metrics";
 
 pub fn parse(text: &str) -> Result<Expr, String> {
-    let mut parser = Parser { tokens: lexer::tokens(text)?.into_iter().peekable() };
+    let mut parser = Parser { tokens: lexer::tokens(text)?.into_iter().peekable(), height: 0 };
     let expr = parser.choice(0)?;
     match parser.tokens.next() {
         None => Ok(expr),
@@ -19,6 +22,8 @@ pub fn parse(text: &str) -> Result<Expr, String> {
 
 struct Parser {
     tokens: Peekable<std::vec::IntoIter<Token>>,
+    /// The depth of the lowest operand of the current operation.
+    height: usize,
 }
 
 impl Parser {
@@ -47,6 +52,7 @@ impl Parser {
     }
 
     fn operation(&mut self, weakest: u8, mut depth: usize) -> Result<Expr, String> {
+        let outer_height = std::mem::replace(&mut self.height, depth);
         let mut left = self.operand(depth)?;
         while let Some(Token::Symbol(symbol)) = self.tokens.peek()
             && let Some((operator, strength)) = binary(*symbol).filter(|(_, strength)| *strength >= weakest)
@@ -57,16 +63,21 @@ impl Parser {
                 Operator::Greater if self.takes('=') => Operator::AtLeast,
                 _ => operator,
             };
-            depth += 1;
+            (depth, self.height) = (depth + 1, self.height + 1);
+            if self.height > TALLEST {
+                return Err(TOO_DEEP.into());
+            }
             left = Expr::apply(operator, left, self.operation(strength + 1, depth)?);
         }
+        self.height = self.height.max(outer_height);
         Ok(left)
     }
 
     fn operand(&mut self, depth: usize) -> Result<Expr, String> {
         if depth > DEEPEST {
-            return Err("it is too long or too deeply nested; split it into several metrics".into());
+            return Err(TOO_DEEP.into());
         }
+        self.height = self.height.max(depth);
         match self.tokens.next() {
             Some(Token::Number(value, _)) => Ok(Expr::Number(value)),
             Some(Token::Constant(name)) => Ok(Expr::Constant(name)),

@@ -48,6 +48,8 @@ struct Reader {
     margin: Option<String>,
     /// The ends of the latest interval, and of the one before.
     clock_s: (Option<f64>, f64),
+    /// Those that the session has stated.
+    times: Times,
     /// The next count belongs to another session.
     has_ended: bool,
     /// Only comments have come since the latest count.
@@ -65,7 +67,7 @@ pub(super) fn read(text: &str) -> (Vec<Block>, Vec<String>) {
         let opens_object = content.trim_start_matches(['[', ' ']).starts_with('{');
         if opens_object || object.is_some() && content.starts_with(['"', '}']) {
             let whole = object.take().filter(|_| !opens_object).unwrap_or_default() + content;
-            match whole.contains('}') {
+            match content.contains('}') {
                 true => whole.split_inclusive('}').for_each(|object| reader.object(object, number)),
                 false => object = Some(whole),
             }
@@ -174,8 +176,10 @@ impl Reader {
             Some("sys") => |times| &mut times.system_s,
             _ => return false,
         };
-        let totals = self.blocks[self.first..].iter_mut().filter(|block| block.label.time_s.is_none());
-        totals.for_each(|block| *field(&mut block.times) = field(&mut block.times).or(Some(seconds)));
+        if field(&mut self.times).replace(seconds).is_none() {
+            let totals = self.blocks[self.first..].iter_mut().filter(|block| block.label.time_s.is_none());
+            totals.for_each(|block| *field(&mut block.times) = field(&mut block.times).or(Some(seconds)));
+        }
         true
     }
 

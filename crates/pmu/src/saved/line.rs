@@ -124,7 +124,11 @@ fn from_fields(fields: &[&str], separator: char) -> Option<Line> {
         is_word(fields[*at]) && !UNITS.contains(&fields[*at]) && is_unit && value(fields[at - 2]).is_some()
     })?;
     // The terms of `cpu/event=1,umask=2/` are separated as the fields are.
-    let end = (at..fields.len()).find(|end| fields[at..=*end].concat().matches('/').count() % 2 == 0)?;
+    let mut slashes = 0;
+    let end = (at..fields.len()).find(|end| {
+        slashes += fields[*end].matches('/').count();
+        slashes % 2 == 0
+    })?;
     let is_modifier = separator == ':' && fields.get(end + 1).is_some_and(|field| is_word(field));
     let end = end + usize::from(is_modifier);
     let cgroup = fields.get(end + 1).filter(|field| field.starts_with('/') || is_word(field));

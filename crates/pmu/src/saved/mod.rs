@@ -15,6 +15,9 @@ use reading::Reading;
 
 use crate::{Catalog, CpuId, Error, Machine, Request, Run, Vetter};
 
+/// The formulas are compiled anew for each.
+const MOST_EVENT_LISTS: usize = 1000;
+
 pub struct Context<'a> {
     /// The file's name, for messages.
     pub place: &'a str,
@@ -91,6 +94,10 @@ fn readings(blocks: &[Block], context: &Context) -> Result<(Vec<Reading>, Vec<us
             None => examples.push(block),
         }
         reading_of.push(position);
+    }
+    if examples.len() > MOST_EVENT_LISTS {
+        let why = format!("its runs have over {MOST_EVENT_LISTS} different lists of events; split it");
+        return Err(Error::BadFile { place: context.place.into(), why });
     }
     let named = context.cpu_id.map(|cpu_id| {
         let machine = Machine::typical(cpu_id);

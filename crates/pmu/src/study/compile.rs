@@ -10,6 +10,7 @@ use crate::{Encoder, Error, Event};
 
 /// Formulas that use each other can grow without bound. These are far above any vendor's.
 const MOST_STEPS: usize = 200_000;
+const MOST_STEPS_IN_ALL: usize = 2_000_000;
 const DEEPEST: usize = 400;
 
 pub(super) struct Compiler<'a> {
@@ -24,7 +25,9 @@ pub(super) struct Compiler<'a> {
     term_of: HashMap<String, Result<usize, String>>,
     /// The metrics being expanded, with their layers.
     path: Vec<(String, usize)>,
+    /// In the latest metric, and in those before it.
     steps: usize,
+    earlier_steps: usize,
     depth: usize,
 }
 
@@ -48,11 +51,13 @@ impl<'a> Compiler<'a> {
             path,
             has_stand_in: false,
             steps: 0,
+            earlier_steps: 0,
             depth: 0,
         }
     }
 
     pub fn metric(&mut self, metric: &Metric) -> Step {
+        self.earlier_steps += self.steps;
         (self.steps, self.has_stand_in) = (0, false);
         self.expand(metric, metric.layer)
     }
@@ -78,6 +83,8 @@ impl<'a> Compiler<'a> {
         self.steps += 1;
         if self.steps > MOST_STEPS || self.depth > DEEPEST {
             return Step::Missing("its formula is too large".into());
+        } else if self.earlier_steps > MOST_STEPS_IN_ALL {
+            return Step::Missing("the formulas before it are too large; ask for fewer metrics".into());
         }
         self.depth += 1;
         let step = match expr {

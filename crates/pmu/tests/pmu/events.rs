@@ -76,6 +76,7 @@ fn a_hybrid_chip_gets_a_group_for_each_type_of_core() {
 }
 
 proptest! {
+    #![proptest_config(crate::seeded(256))]
     #[test]
     fn no_text_panics(text in "(cpu|cycles|r1|[{}/,:=@#()é0-9xupc. -]|event|cmask|if|else|min){0,12}") {
         static CPU: std::sync::LazyLock<(Machine, Catalog)> = std::sync::LazyLock::new(|| typical(SKYLAKE));

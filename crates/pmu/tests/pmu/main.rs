@@ -7,6 +7,7 @@ mod saved;
 
 use std::path::Path;
 
+use proptest::test_runner::{Config, RngSeed};
 use whyslow_pmu::catalog::Source;
 use whyslow_pmu::saved::{Context, analyse};
 use whyslow_pmu::{Catalog, CpuId, Error, Files, Machine, Request, Run};
@@ -26,6 +27,10 @@ impl Files for Disk {
             .flat_map(|entry| entry.file_name().into_string());
         names.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
     }
+}
+
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), ..Config::default() }
 }
 
 fn sources(folder: &Path) -> Vec<Source> {

@@ -181,7 +181,7 @@ fn what_cannot_be_read_is_said() {
 }
 
 proptest! {
-    #![proptest_config(proptest::test_runner::Config::with_cases(100))]
+    #![proptest_config(crate::seeded(100))]
     #[test]
     fn no_damage_panics(at in 0..TEXT.len(), length in 0..30usize, text in "[0-9,.;'’\u{66b} \n{}\"#<>/:()é%-]{0,8}") {
         let _ = read(&format!("{}{text}{}", &TEXT[..at], &TEXT[(at + length).min(TEXT.len())..]), "", &[]);

@@ -1,0 +1,36 @@
+//! Each of whyslow's parsers as a function of bytes, with inputs to start from. `docs/limits.md` says how to run them.
+//!
+//! A target takes whatever its parser accepts on through the code that relies on it. It fails by panicking.
+#![forbid(unsafe_code)]
+
+mod dice;
+mod made_up;
+mod perf_data;
+mod profile;
+mod texts;
+pub mod views;
+
+pub struct Target {
+    pub name: &'static str,
+    pub run: fn(&[u8]),
+    pub seeds: fn() -> Vec<Vec<u8>>,
+}
+
+pub const TARGETS: [Target; 10] = [
+    Target { name: "profile", run: profile::chunks, seeds: profile::chunk_seeds },
+    Target { name: "report", run: profile::report, seeds: profile::report_seeds },
+    Target { name: "perf-data", run: perf_data::import, seeds: perf_data::seeds },
+    Target { name: "stat", run: texts::stat, seeds: texts::stat_seeds },
+    Target { name: "catalog", run: texts::catalog, seeds: texts::catalog_seeds },
+    Target { name: "formula", run: texts::formula, seeds: texts::formula_seeds },
+    Target { name: "event", run: texts::event, seeds: texts::event_seeds },
+    Target { name: "perf-map", run: texts::perf_map, seeds: texts::perf_map_seeds },
+    Target { name: "jitdump", run: perf_data::jitdump, seeds: perf_data::jitdump_seeds },
+    Target { name: "history", run: texts::history, seeds: texts::history_seeds },
+];
+
+impl Target {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        TARGETS.iter().find(|target| target.name == name)
+    }
+}

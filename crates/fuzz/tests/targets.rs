@@ -1,0 +1,57 @@
+//! Every target, without libFuzzer: on its seeds, on what fuzzing has found, and on a fixed series of damaged seeds.
+
+use std::fs;
+use std::path::Path;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use whyslow_fuzz::{TARGETS, Target};
+
+/// Bytes that are often a boundary, or mean something in text.
+const TELLING: &[u8] = b"\0\x01\x7f\x80\xff09-,.:;/\"({\n ";
+
+fn check(name: &str, cases: u32) {
+    let target = Target::named(name).unwrap();
+    let seeds = (target.seeds)();
+    seeds.iter().for_each(|seed| (target.run)(seed));
+    // Each edit overwrites a byte or inserts one, and some take a piece out.
+    let byte = prop_oneof![any::<u8>(), prop::sample::select(TELLING)];
+    let edits = vec((any::<Index>(), prop_oneof![6 => Just(1), 1 => Just(0), 1 => 2..20usize], byte), 1..5);
+    let config =
+        Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    let outcome = TestRunner::new(config).run(&(any::<Index>(), edits), |(seed, edits)| {
+        let mut input = seed.get(&seeds).clone();
+        for (place, length, byte) in edits {
+            let start = place.index(input.len());
+            input.splice(start..input.len().min(start + length), [byte]);
+        }
+        (target.run)(&input);
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+macro_rules! damaged {
+    ($($test:ident: $cases:literal),*) => {
+        $(#[test] fn $test() { check(&stringify!($test).replace('_', "-"), $cases) })*
+        const _: () = assert!([$($cases),*].len() == TARGETS.len());
+    };
+}
+
+damaged!(
+    profile: 200, report: 200, perf_data: 200, stat: 100, catalog: 50,
+    formula: 200, event: 500, perf_map: 500, jitdump: 500, history: 500
+);
+
+#[test]
+fn earlier_finds_stay_fixed() {
+    for folder in Path::new(env!("CARGO_MANIFEST_DIR")).join("finds").read_dir().unwrap().flatten() {
+        let target = Target::named(folder.file_name().to_str().unwrap()).unwrap();
+        for find in folder.path().read_dir().unwrap().flatten() {
+            println!("{}", find.path().display());
+            (target.run)(&fs::read(find.path()).unwrap());
+        }
+    }
+}
