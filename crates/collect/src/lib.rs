@@ -35,3 +35,5 @@ pub use timer::EventChoice;
 pub use whyslow_sys::wait::Exit;
 
 const MILLISECOND_NS: u64 = 1_000_000;
+/// How long a command may take to shut down after Ctrl-C, and still have that measured.
+const SHUTDOWN_NS: u64 = 2000 * MILLISECOND_NS;

@@ -15,15 +15,13 @@ use crate::regions::Regions;
 use crate::stacks::Recorder;
 use crate::timer::Timer;
 use crate::watch::{Pauses, Watcher};
-use crate::{Error, MILLISECOND_NS, Observer, Options, Scope};
+use crate::{Error, MILLISECOND_NS, Observer, Options, SHUTDOWN_NS, Scope};
 
 const CHORE_INTERVAL_NS: u64 = 20 * MILLISECOND_NS;
 const PAUSE_CHECK_NS: u64 = 2 * MILLISECOND_NS;
 const ACCOUNTING_INTERVAL_NS: u64 = 200 * MILLISECOND_NS;
 /// A signal sent to our whole process group has ended the command by now, if it is going to.
 const FORWARD_AFTER_NS: u64 = 200 * MILLISECOND_NS;
-/// How long a command may take to shut down after Ctrl-C, and still have that recorded.
-const SHUTDOWN_NS: u64 = 2000 * MILLISECOND_NS;
 /// A thread in a long uninterruptible call may not stop in time; it is let go when it does, or when we exit.
 const WIND_DOWN_NS: u64 = 500 * MILLISECOND_NS;
 /// CPU time that no sample saw gets a row if it is more than this share, and more than this much.
@@ -329,7 +327,7 @@ impl<'a> Session<'a> {
     fn totals(&self, now_ns: u64) -> Totals {
         Totals {
             wall_ns: now_ns.saturating_sub(self.recorder.origin_ns),
-            lost_samples: self.timer.as_ref().map_or(0, |timer| timer.lost),
+            lost_samples: self.timer.as_ref().map_or(0, Timer::lost),
             waits_measured: self.watcher.is_some(),
             without_lookahead: self
                 .bursts

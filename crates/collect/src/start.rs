@@ -73,7 +73,7 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
         Ok(()) => Ok(bursts::core()?),
     };
     let store = Store::default();
-    let (sampler, mut timer) = choose_sampler(options, &events, &perf_scopes, &may_stop, &store)?;
+    let (sampler, mut timer) = choose_sampler(options, &events, &perf_scopes, &may_stop, file_limit, &store)?;
 
     store.pending().facts.run = Some(describe(options, sampler));
     let writer = WriterThread::start(output.file().try_clone()?, store.clone()).map_err(output_error)?;
@@ -131,10 +131,8 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
 /// `None` if there is no particular set of threads to watch.
 fn find_roots(scope: &Scope) -> Result<Option<Roots>, Error> {
     let process_of = |pid: &Pid| {
-        let has_threads = || procfs::threads(*pid).is_ok_and(|threads| threads.len() > 1);
-        let is_alive = procfs::stat(*pid).is_ok_and(|stat| !stat.is_dead() || has_threads());
         let process = procfs::status_field(*pid, "Tgid").ok().and_then(|id| id.parse().ok());
-        process.filter(|_| is_alive).ok_or(Error::NoSuchProcess(*pid))
+        process.filter(|_| procfs::is_alive(*pid)).ok_or(Error::NoSuchProcess(*pid))
     };
     Ok(match scope {
         Scope::System => None,
@@ -177,6 +175,7 @@ fn choose_sampler(
     events: &EventsRequest,
     scopes: &[perf::Scope],
     may_stop: &Allowed,
+    file_limit: u64,
     store: &Store,
 ) -> Result<(Sampler, Option<Timer>), Error> {
     let can_use_stops =
@@ -198,7 +197,7 @@ fn choose_sampler(
                 store
                     .warn("Kernel functions have no names; run `sudo sysctl kernel.kptr_restrict=0`.".into());
             }
-            let mut timer = Timer::start(buffers, scope)?;
+            let mut timer = Timer::start(buffers, scope, file_limit)?;
             timer.add_events(events, scope, store)?;
             Ok((if in_kernel.is_ok() { Sampler::Perf } else { Sampler::PerfUser }, Some(timer)))
         }

@@ -34,14 +34,24 @@ struct whyslow_markers_ {
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* The path is under /proc/PID, and that id may since have gone to somebody else's process, which could then show us
+ * any file. */
+__attribute__((unused)) static int whyslow_is_ours_(const char *path) {
+    char folder[64] = {0};
+    const char *name = strrchr(path, '/');
+    struct stat own;
+    if (!name || (size_t)(name - path) >= sizeof folder) return 0;
+    memcpy(folder, path, (size_t)(name - path));
+    if (stat(folder, &own) || own.st_uid != geteuid()) return 0;
+    return !stat(path, &own) && S_ISREG(own.st_mode) && own.st_uid == geteuid();
+}
+
 __attribute__((noinline, cold, unused)) static const struct whyslow_markers_ *whyslow_load_(void) {
     const struct whyslow_markers_ *(*attach)(const char *) = NULL;
     const struct whyslow_markers_ *markers;
     const int programs_errno = errno;
     const char *path = getenv("WHYSLOW_MARKERS");
-    struct stat file;
-    /* The path is under /proc/PID, and that id may since have gone to somebody else's process. */
-    if (path && !getauxval(AT_SECURE) && !stat(path, &file) && S_ISREG(file.st_mode) && file.st_uid == geteuid()) {
+    if (path && !getauxval(AT_SECURE) && whyslow_is_ours_(path)) {
         void *library = dlopen(path, RTLD_NOW), *symbol = library ? dlsym(library, "whyslow_markers_1") : NULL;
         memcpy(&attach, &symbol, sizeof symbol);
     }

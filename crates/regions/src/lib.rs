@@ -90,7 +90,11 @@ fn load() -> Option<&'static Markers> {
     }
 
     let path = std::env::var_os("WHYSLOW_MARKERS").filter(|_| getauxval(AT_SECURE) == 0)?;
-    // The path is under /proc/PID, and that id may since have gone to somebody else's process.
+    // The path is under /proc/PID, and that id may since have gone to somebody else's process, which could
+    // then show us any file.
+    std::fs::metadata(std::path::Path::new(&path).parent()?)
+        .ok()
+        .filter(|folder| folder.uid() == geteuid())?;
     std::fs::metadata(&path).ok().filter(|file| file.is_file() && file.uid() == geteuid())?;
     let path = CString::new(path.into_vec()).ok()?;
     // SAFETY: the strings end in zeros. The library is our own user's, is never unloaded, and gives that name only

@@ -1,20 +1,14 @@
 //! One ELF file: its segments, sections and identity.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use object::read::elf::{ElfFile64, ProgramHeader};
+use object::read::elf::{ElfFile64, ElfSection64, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, Object, ObjectSection, elf};
+use whyslow_sys::foreign_file::Located;
 
 pub(crate) type Reader = gimli::EndianSlice<'static, gimli::LittleEndian>;
-
-/// Keeps `open` from hanging where a name inside a binary leads to a FIFO.
-const O_NONBLOCK: i32 = 0o4000;
-/// No real section expands further; a corrupt header could ask for terabytes.
-const MAX_EXPANSION: u64 = 1100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arch {
@@ -49,7 +43,7 @@ impl Binary {
     }
 
     pub fn open(path: &Path) -> Option<Self> {
-        Self::from_file(&File::options().read(true).custom_flags(O_NONBLOCK).open(path).ok()?)
+        Self::from_file(&Located::at(path).ok()?.open().ok()?)
     }
 
     /// From a copy of the loaded parts of a file, each at its file offset. The section table is not among them.
@@ -117,23 +111,26 @@ impl Binary {
         Some(section.address()..section.address().checked_add(section.size())?)
     }
 
+    /// Older tools mark a debug section as compressed by its name.
+    fn stored_section(&self, name: &str) -> Option<ElfSection64<'static, '_, LE>> {
+        let renamed = || self.elf.section_by_name(&format!(".zdebug_{}", name.strip_prefix(".debug_")?));
+        self.elf.section_by_name(name).or_else(renamed)
+    }
+
     pub(crate) fn has_section(&self, name: &str) -> bool {
-        self.elf
-            .section_by_name(name)
-            .and_then(|section| section.file_range())
-            .is_some_and(|(_, size)| size > 0)
+        self.stored_section(name).and_then(|section| section.file_range()).is_some_and(|(_, size)| size > 0)
     }
 
     /// Decompresses anew on each call, and never frees the result.
     pub(crate) fn section(&self, name: &str) -> Option<&'static [u8]> {
-        let compressed = self.elf.section_by_name(name)?.compressed_data().ok()?;
-        if compressed.uncompressed_size > compressed.data.len() as u64 * MAX_EXPANSION {
-            return None;
-        }
-        Some(match compressed.decompress().ok()? {
-            Cow::Borrowed(bytes) => bytes,
-            Cow::Owned(bytes) => bytes.leak(),
-        })
+        crate::expand::section(self.stored_section(name)?.compressed_data().ok()?)
+    }
+
+    /// Those that the loader applies.
+    pub(crate) fn relocations(&self) -> impl Iterator<Item = &'static elf::Rela64<LE>> {
+        let sections = self.elf.elf_section_table().iter();
+        let loaded = sections.filter(|section| section.sh_flags(LE) & u64::from(elf::SHF_ALLOC) != 0);
+        loaded.filter_map(|section| section.rela(LE, self.data()).ok()?).flat_map(|(table, _)| table)
     }
 
     /// The sections that hold stubs for calls into other modules.

@@ -11,7 +11,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The whole download may take this many time-outs, unless `DEBUGINFOD_MAXTIME` says otherwise.
 const TIMEOUTS_PER_DOWNLOAD: u32 = 12;
 
-pub(crate) fn cache_path(build_id: &[u8]) -> Option<PathBuf> {
+pub(crate) fn cache_folder() -> Option<PathBuf> {
     let folder = |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let user_cache = || {
         Some(
@@ -20,7 +20,11 @@ pub(crate) fn cache_path(build_id: &[u8]) -> Option<PathBuf> {
                 .join("debuginfod_client"),
         )
     };
-    Some(folder("DEBUGINFOD_CACHE_PATH").or_else(user_cache)?.join(hex(build_id)).join("debuginfo"))
+    folder("DEBUGINFOD_CACHE_PATH").or_else(user_cache)
+}
+
+pub(crate) fn cache_path(build_id: &[u8]) -> Option<PathBuf> {
+    Some(cache_folder()?.join(hex(build_id)).join("debuginfo"))
 }
 
 /// An HTTP client that waits `timeout` for each step of a request, and `whole` for all of it.
@@ -83,12 +87,13 @@ impl Client {
 
 /// Only a whole and matching file enters the cache.
 fn store(mut body: impl io::Read, path: &Path, build_id: &[u8]) -> io::Result<()> {
-    fs::create_dir_all(path.parent().unwrap_or(path))?;
-    let partial = path.with_extension(std::process::id().to_string());
-    let result =
-        io::copy(&mut body, &mut fs::File::create(&partial)?).and_then(|_| match Binary::open(&partial) {
-            Some(file) if file.build_id() == build_id => fs::rename(&partial, path),
-            _ => Err(io::Error::other("the server sent some other file")),
-        });
-    result.inspect_err(|_| drop(fs::remove_file(&partial)))
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    // It gets a new name of its own, so no link that was left in the cache is written through.
+    let mut partial = tempfile::NamedTempFile::new_in(folder)?;
+    io::copy(&mut body, &mut partial)?;
+    match Binary::from_file(partial.as_file()) {
+        Some(file) if file.build_id() == build_id => partial.persist(path).map(drop).map_err(io::Error::from),
+        _ => Err(io::Error::other("the server sent some other file")),
+    }
 }

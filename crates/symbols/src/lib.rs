@@ -6,6 +6,7 @@
 mod binary;
 pub mod debuginfod;
 pub mod disassemble;
+mod expand;
 mod go;
 pub mod jit;
 pub mod kallsyms;

@@ -37,7 +37,7 @@ pub fn ticks() -> u64 {
 /// The rate of `ticks`.
 pub fn ticks_hz() -> Option<f64> {
     #[cfg(target_arch = "x86_64")]
-    let hz = crate::counting::tsc_hz()?;
+    let hz = tsc_hz()?;
     // SAFETY: Linux lets programs read this register.
     #[cfg(target_arch = "aarch64")]
     let hz = unsafe {
@@ -46,6 +46,24 @@ pub fn ticks_hz() -> Option<f64> {
         hz as f64
     };
     (hz > 0.0).then_some(hz)
+}
+
+/// The rate of x86's time-stamp counter, which is that of the reference cycles. It takes 2 ms to measure.
+pub fn tsc_hz() -> Option<f64> {
+    if !cfg!(target_arch = "x86_64") {
+        return None;
+    }
+    // Of several tries, the one that nothing interrupted.
+    let stamp = || {
+        let tries = (0..8).map(|_| (now_ns(), ticks(), now_ns()));
+        tries
+            .min_by_key(|(before, _, after)| after - before)
+            .map(|(before, ticks, after)| (before.midpoint(after), ticks))
+    };
+    let (start_ns, start) = stamp()?;
+    std::thread::sleep(std::time::Duration::from_millis(2));
+    let (end_ns, end) = stamp()?;
+    Some(end.checked_sub(start)? as f64 / (end_ns - start_ns) as f64 * 1e9)
 }
 
 /// The length of the ticks in which /proc counts user and system time.

@@ -84,26 +84,3 @@ impl Descriptor for OpenEvent {
         Ok(bytes as usize / size_of::<u64>())
     }
 }
-
-/// The rate of the time-stamp counter, which is that of the reference cycles. It takes 2 ms to measure.
-#[cfg(target_arch = "x86_64")]
-pub fn tsc_hz() -> Option<f64> {
-    use crate::clock::now_ns;
-    // Of several tries, the one that nothing interrupted.
-    let stamp = || {
-        // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
-        let tries = (0..8).map(|_| (now_ns(), unsafe { std::arch::x86_64::_rdtsc() }, now_ns()));
-        tries
-            .min_by_key(|(before, _, after)| after - before)
-            .map(|(before, ticks, after)| (before.midpoint(after), ticks))
-    };
-    let (start_ns, start) = stamp()?;
-    std::thread::sleep(std::time::Duration::from_millis(2));
-    let (end_ns, end) = stamp()?;
-    Some(end.checked_sub(start)? as f64 / (end_ns - start_ns) as f64 * 1e9)
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-pub fn tsc_hz() -> Option<f64> {
-    None
-}

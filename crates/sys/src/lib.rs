@@ -8,6 +8,7 @@ pub mod cgroup;
 pub mod clock;
 pub mod counting;
 pub mod disk;
+pub mod foreign_file;
 pub mod known_work;
 pub mod launch;
 pub mod mapped_file;

@@ -170,8 +170,9 @@ impl Tracer {
             |_| files.stat().is_ok_and(|stat| stat.state == b'R'),
             |state| state == RunState::Running,
         );
-        let Some(stopped) =
-            (is_running && self.stops.request(job.tid)).then(|| self.await_stop(job, None)).flatten()
+        let Some(stopped) = (is_running && self.stops.request(job.pid, job.tid))
+            .then(|| self.await_stop(job, None))
+            .flatten()
         else {
             return Message::NoBurst;
         };

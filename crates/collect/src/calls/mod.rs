@@ -32,13 +32,11 @@ use crate::output::Output;
 use crate::stacks::Interner;
 use crate::store::{Store, WriterThread};
 use crate::watch::{Discovery, Roots};
-use crate::{Error, MILLISECOND_NS, Observer, Recording, RunningCommand};
+use crate::{Error, MILLISECOND_NS, Observer, Recording, RunningCommand, SHUTDOWN_NS};
 
 const LOOK_INTERVAL_NS: u64 = 20 * MILLISECOND_NS;
 /// Looking at the threads takes at most one part in this many of a CPU.
 const LOOK_COST_RATIO: u64 = 30;
-/// How long a command may take to shut down after Ctrl-C, and still have that counted.
-const SHUTDOWN_NS: u64 = 2000 * MILLISECOND_NS;
 
 type Chooser = Box<dyn Fn(&str) -> bool>;
 

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use whyslow_probes::{Arena, Displaced, Greeting, Link, LoadedModule, Probe, Survey, reads_return_address};
 use whyslow_profile::{LeftAlone, ModuleId};
 use whyslow_symbols::{Binary, FrameTables, FunctionName, Outline, OutlinedFunction, SearchPath};
+use whyslow_sys::foreign_file::Author;
 use whyslow_sys::{Pid, procfs};
 
 use super::CallOptions;
@@ -155,9 +156,10 @@ impl<'a> Patcher<'a> {
 
     fn outline(&self, module: &Module) -> Outline {
         let debug_folders = self.options.debug_folders.clone();
+        let author = std::fs::metadata(&module.path).map_or(Author::Anyone, |file| Author::of(&file));
         Outline::new(
             &module.binary,
-            &SearchPath { binary_path: module.path.clone(), root: None, debug_folders },
+            &SearchPath { binary_path: module.path.clone(), root: None, author, debug_folders },
         )
     }
 

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use whyslow_probes::CALLS_RUNTIME;
 use whyslow_symbols::{Arch, Binary};
+use whyslow_sys::foreign_file::has_trusted_owner;
 use whyslow_sys::{Pid, mapped_file, own_process, shared_memory};
 
 use crate::store::Store;
@@ -20,6 +21,7 @@ const SCRIPT_LINE_BYTES: u64 = 256;
 const MOST_INTERPRETERS: usize = 5;
 const SET_USER: u32 = 0o4000;
 const SET_GROUP: u32 = 0o2000;
+const STICKY: u32 = 0o1000;
 
 /// Why no function of a binary may be patched.
 pub(super) fn unfitness(binary: &Binary) -> Option<&'static str> {
@@ -91,8 +93,7 @@ pub(super) struct Preload {
 impl Preload {
     /// A lasting file is best: a descendant may start programs long after we have exited, and still preload it.
     pub fn install() -> io::Result<Self> {
-        let folder = std::env::temp_dir().join(format!("whyslow-{}", own_process::effective_uid()));
-        if let Some(path) = Self::install_in(&folder) {
+        if let Some(path) = Self::install_in(&std::env::temp_dir()) {
             return Ok(Self { path, _held: None });
         }
         let file = shared_memory::memory_file(c"whyslow-runtime", CALLS_RUNTIME.len() as u64)?;
@@ -100,7 +101,15 @@ impl Preload {
         Ok(Self { path: shared_memory::path_of(&file).into(), _held: Some(file) })
     }
 
-    fn install_in(folder: &Path) -> Option<PathBuf> {
+    fn install_in(temporary: &Path) -> Option<PathBuf> {
+        // Whoever can rename a folder on the way can have their own code preloaded.
+        let is_safe = |folder: &Path| {
+            fs::symlink_metadata(folder).is_ok_and(|own| {
+                has_trusted_owner(&own) && (own.mode() & 0o022 == 0 || own.mode() & STICKY != 0)
+            })
+        };
+        let temporary = temporary.canonicalize().ok().filter(|real| real.ancestors().all(is_safe))?;
+        let folder = &temporary.join(format!("whyslow-{}", own_process::effective_uid()));
         let _ = fs::DirBuilder::new().mode(0o755).create(folder);
         let is_ours_alone = |own: &fs::Metadata| {
             own.is_dir() && own.uid() == own_process::effective_uid() && own.mode() & 0o022 == 0
@@ -108,8 +117,7 @@ impl Preload {
         fs::symlink_metadata(folder).ok().filter(is_ours_alone)?;
         let mut hasher = rustc_hash::FxBuildHasher.build_hasher();
         hasher.write(CALLS_RUNTIME);
-        let path =
-            std::path::absolute(folder.join(format!("whyslow-runtime-{:016x}.so", hasher.finish()))).ok()?;
+        let path = folder.join(format!("whyslow-runtime-{:016x}.so", hasher.finish()));
         if !fs::read(&path).is_ok_and(|bytes| bytes == CALLS_RUNTIME) {
             let temporary = path.with_extension(own_process::pid().to_string());
             let written = fs::write(&temporary, CALLS_RUNTIME)
@@ -167,4 +175,21 @@ impl Strangers {
             ));
         }
     }
+}
+
+#[test]
+fn the_runtime_is_not_kept_where_others_could_replace_it() {
+    let temporary = tempfile::tempdir().unwrap();
+    let own = temporary.path().join(format!("whyslow-{}", own_process::effective_uid()));
+    let is_used = |mode: u32| {
+        fs::set_permissions(&temporary, PermissionsExt::from_mode(mode)).unwrap();
+        Preload::install_in(temporary.path());
+        fs::read_dir(&own).is_ok_and(|mut entries| entries.next().is_some())
+    };
+    assert!(!is_used(0o777));
+    fs::create_dir(temporary.path().join("elsewhere")).unwrap();
+    std::os::unix::fs::symlink("elsewhere", &own).unwrap();
+    assert!(!is_used(0o1777));
+    fs::remove_file(&own).unwrap();
+    assert!(is_used(0o1777));
 }

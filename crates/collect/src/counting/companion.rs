@@ -2,8 +2,8 @@
 
 use whyslow_pmu::{Catalog, Encoder, Label, Machine, Plan, Request, Run, Times, Vetter};
 use whyslow_profile::{CoreCounts, Counted, CountedNode};
-use whyslow_sys::Pid;
 use whyslow_sys::counting::Place;
+use whyslow_sys::{Pid, own_process};
 
 use super::access::{Access, Manner};
 use super::counters::Counters;
@@ -13,6 +13,13 @@ use super::{IDLE, Job, SHARE_READ_NS, Target, totals};
 /// Each event is a descriptor for each thread that is already running, and the recorder needs most of those.
 const MOST_THREADS_FOR_A_TREE: usize = 64;
 const MOST_THREADS: usize = 512;
+/// Under a lower limit on open files, both numbers shrink with it.
+const AMPLE_FILE_LIMIT: u64 = 8192;
+
+fn are_few(threads: &[Pid], most: usize) -> bool {
+    let share = own_process::raise_file_limit().min(AMPLE_FILE_LIMIT) as usize;
+    threads.len() <= (most * share).div_ceil(AMPLE_FILE_LIMIT as usize)
+}
 
 pub(crate) struct Companion {
     plan: Plan,
@@ -25,7 +32,7 @@ impl Companion {
     /// On `threads` and all that they start, in user mode. With `starts_at_exec` they have not called it yet.
     pub fn open(threads: &[Pid], starts_at_exec: bool) -> Option<Self> {
         let machine = Machine::read_cores(&Disk);
-        let first = *threads.first().filter(|_| machine.has_core_pmu && threads.len() <= MOST_THREADS)?;
+        let first = *threads.first().filter(|_| machine.has_core_pmu && are_few(threads, MOST_THREADS))?;
         let catalog = Catalog::builtin(&machine);
         let rights = Access::rights(&Target::Processes(vec![first])).map(|_| true);
         Self::with(&Access::new(Encoder::new(&machine, &catalog), &rights), threads, starts_at_exec)
@@ -38,7 +45,7 @@ impl Companion {
         let request = Request {
             events,
             usual_events: vec!["cycles".into()],
-            level: if threads.len() <= MOST_THREADS_FOR_A_TREE { 2 } else { 0 },
+            level: if are_few(threads, MOST_THREADS_FOR_A_TREE) { 2 } else { 0 },
             ..Request::default()
         };
         let plan = access.plan(&request, &Job::new(Target::Command, Vec::new())).ok()?;

@@ -14,13 +14,11 @@ use super::access::{Access, Manner};
 use super::counters::Counters;
 use super::{Job, SHARE_READ_NS, Split, Target, totals};
 use crate::monitor::Monitor;
-use crate::{Error, MILLISECOND_NS, RunningCommand};
+use crate::{Error, MILLISECOND_NS, RunningCommand, SHUTDOWN_NS};
 
 /// How often we look for new threads, and for the end of processes that are not our children.
 const THREAD_SEARCH_NS: u64 = 2 * MILLISECOND_NS;
 const LIFE_CHECK_NS: u64 = 10 * MILLISECOND_NS;
-/// How long a command may take to shut down after Ctrl-C, and still have that counted.
-const SHUTDOWN_NS: u64 = 2000 * MILLISECOND_NS;
 /// The usual limit on open files, of which the monitor takes a small part.
 const MONITOR_FILE_LIMIT: u64 = 1024;
 
@@ -118,20 +116,6 @@ fn title(job: &Job) -> String {
     }
 }
 
-/// Every thread of these processes and of their descendants, as (process, thread).
-fn threads_under(roots: &[Pid]) -> Vec<(Pid, Pid)> {
-    let (mut pending, mut seen, mut threads) = (roots.to_vec(), BTreeSet::new(), Vec::new());
-    while let Some(pid) = pending.pop() {
-        for tid in procfs::threads(pid).into_iter().flatten().filter(|tid| seen.insert(*tid)) {
-            threads.push((pid, tid));
-            pending.extend(procfs::children(pid, tid).into_iter().flatten());
-        }
-    }
-    // The shell that started us may be the target.
-    threads.retain(|(pid, _)| *pid != own_process::pid());
-    threads
-}
-
 type OnInterval<'a> = &'a mut dyn FnMut(Vec<(Option<String>, Vec<Count>)>, f64, Times, Vec<Interval>) -> bool;
 
 struct Driver<'a> {
@@ -164,11 +148,7 @@ impl Driver<'_> {
         let (end_ns, ending) = loop {
             let ending = pid.and_then(|pid| wait::poll(pid).ok().flatten());
             let now_ns = clock::now_ns();
-            let is_alive = |pid: &Pid| {
-                procfs::stat(*pid)
-                    .is_ok_and(|stat| !stat.is_dead() || procfs::threads(*pid).is_ok_and(|all| all.len() > 1))
-            };
-            let are_gone = matches!(&job.target, Target::Processes(pids) if !pids.iter().any(is_alive));
+            let are_gone = matches!(&job.target, Target::Processes(pids) if !pids.iter().any(|pid| procfs::is_alive(*pid)));
             if ending.is_some() || are_gone || now_ns >= deadline_ns {
                 break (now_ns, ending);
             }
@@ -227,7 +207,7 @@ impl Driver<'_> {
     fn read_monitor(&mut self) -> Vec<Interval> {
         let Some((monitor, roots)) = &mut self.monitor else { return Vec::new() };
         monitor.read(0, &|| {
-            threads_under(roots)
+            procfs::threads_of(roots.clone(), true)
                 .into_iter()
                 .map(|(pid, _)| pid)
                 .collect::<BTreeSet<_>>()
@@ -279,7 +259,7 @@ impl Driver<'_> {
     }
 
     fn cover_threads(&mut self, roots: &[Pid]) {
-        for (pid, tid) in threads_under(roots) {
+        for (pid, tid) in procfs::threads_of(roots.to_vec(), true) {
             if !self.covered.contains(&tid) {
                 let name = procfs::ThreadFiles::new(pid, tid, false)
                     .stat()

@@ -15,6 +15,7 @@ use whyslow_formats::perf::{self, Machine};
 use whyslow_profile::{ModuleId, ModuleKind};
 use whyslow_symbols::unwind::UnwindTables;
 use whyslow_symbols::{Binary, SearchPath, hex};
+use whyslow_sys::foreign_file::{Author, Located};
 use whyslow_sys::procfs;
 
 use super::ImportOptions;
@@ -52,8 +53,8 @@ fn cache_entry(build_id: &[u8]) -> Option<PathBuf> {
 }
 
 fn open(path: &Path) -> Option<(Binary, Option<Metadata>)> {
-    let metadata = fs::metadata(path).ok().filter(Metadata::is_file)?;
-    Some((Binary::open(path)?, Some(metadata)))
+    let file = Located::at(path).ok()?;
+    Some((Binary::from_file(&file.open().ok()?)?, Some(file.metadata)))
 }
 
 impl<'a> Files<'a> {
@@ -140,7 +141,10 @@ impl<'a> Files<'a> {
                 .chain(cached.filter_map(|path| open(&path)));
             all.find(|(binary, _)| is_same_build(build_id, binary.build_id()))?
         };
+        // A stranger's binary belongs to whoever unpacked it, so its owner counts only here, or within `--symfs`.
+        let owner = metadata.as_ref().filter(|_| symfs.is_some() || self.is_from_here(machine));
         let search = SearchPath {
+            author: owner.map_or(Author::Anyone, Author::of),
             binary_path: path.clone(),
             root: symfs.cloned(),
             debug_folders: self.options.debug_folders.clone(),

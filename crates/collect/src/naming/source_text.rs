@@ -1,6 +1,6 @@
 //! Copies lines of source into the profile.
 
-use std::fs;
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -15,6 +15,11 @@ const MAX_CACHED_BYTES: usize = 48 << 20;
 const MAX_LINE_CHARS: usize = 200;
 /// The comments, declarations and braces around a line have no code, and it is hard to read without them.
 const LINES_AROUND: u32 = 4;
+/// The endings of source files, in lower case.
+const SOURCE_ENDINGS: &str = "c cc cp cpp cxx c++ ccm cppm cxxm ixx h hh hpp hxx h++ i ii inc inl ipp tcc tpp txx def \
+    cu cuh hip cl ispc m mm s sx asm nasm rs go zig d di swift nim v odin c3 hare ha cr vala mojo jl kt hs lhs ml mli \
+    mll mly f for ftn fpp f77 f90 f95 f03 f08 adb ads pas pp lpr mod cob cbl pyx pxd pxi xs y yy ypp l ll lpp rl re \
+    gperf";
 
 #[derive(Default)]
 pub(super) struct SourceText {
@@ -49,18 +54,25 @@ impl SourceText {
     }
 }
 
+/// Whether the file is source code. The headers of C++'s library have no ending.
+fn is_source(path: &Path) -> bool {
+    match path.extension() {
+        Some(ending) => SOURCE_ENDINGS.split(' ').any(|known| ending.eq_ignore_ascii_case(known)),
+        None => path.iter().rev().take(5).any(|part| part == "c++"),
+    }
+}
+
 /// A file's text, and whether it is newer than the binary.
+///
+/// The binary chooses the path, so this reads only source code, and only what the binary's author could read.
 fn read(path: &Path, binary: &BinaryFile) -> Option<(Vec<u8>, bool)> {
     // A relative path could be anyone's file.
-    let path = binary.search.in_root(Some(path).filter(|path| path.is_absolute())?);
-    let source = fs::metadata(&path).ok()?;
-    // The binary chooses the path: it must not get us to copy a file that its owner could not read.
-    let is_public = source.mode() & 0o004 != 0;
-    let is_its_own = binary.metadata.as_ref().is_some_and(|binary| binary.uid() == source.uid());
-    // Files in /proc and devices have no size.
-    if !source.is_file() || !(1..=MAX_FILE_BYTES).contains(&source.len()) || !(is_public || is_its_own) {
+    let source = binary.search.locate(Some(path).filter(|path| path.is_absolute())?)?;
+    let size = source.metadata.len();
+    if !is_source(&source.real_path().ok()?) || size > MAX_FILE_BYTES {
         return None;
     }
-    let is_edited = binary.metadata.as_ref().is_some_and(|binary| source.mtime() > binary.mtime());
-    Some((fs::read(path).ok()?, is_edited))
+    let mut text = Vec::new();
+    source.open().ok()?.take(size).read_to_end(&mut text).ok()?;
+    Some((text, binary.metadata.as_ref().is_some_and(|binary| source.metadata.mtime() > binary.mtime())))
 }

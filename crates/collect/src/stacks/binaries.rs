@@ -1,15 +1,16 @@
 //! Opens the very file that a process has mapped, even if its path now leads elsewhere or nowhere.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_profile::{Module, ModuleId, ModuleKind};
 use whyslow_symbols::unwind::UnwindTables;
 use whyslow_symbols::{Binary, SearchPath};
+use whyslow_sys::foreign_file::{Author, Located};
 use whyslow_sys::procfs::{self, Mapping};
 use whyslow_sys::{Pid, memory, own_process};
 
@@ -32,6 +33,8 @@ enum Identity {
 
 pub(crate) struct Binaries {
     loaded: FxHashMap<Identity, Loaded>,
+    /// The process and inode of each file that could not be had. A JIT may map one many thousands of times.
+    missing: FxHashSet<(Pid, u64)>,
     vdso: Loaded,
     debug_folders: Vec<PathBuf>,
     own_root: Option<(PathBuf, u64)>,
@@ -58,6 +61,7 @@ impl Binaries {
     pub fn new(debug_folders: Vec<PathBuf>, interner: &mut Interner) -> Self {
         let mut binaries = Self {
             loaded: FxHashMap::default(),
+            missing: FxHashSet::default(),
             vdso: None,
             debug_folders,
             own_root: root_of(own_process::pid()),
@@ -80,7 +84,7 @@ impl Binaries {
     fn load(&mut self, pid: Pid, mapping: &Mapping, interner: &mut Interner) -> Loaded {
         let found = find_file(pid, mapping);
         let identity = match &found {
-            Some((_, file)) => Identity::File {
+            Some(Located { metadata: file, .. }) => Identity::File {
                 device: file.dev(),
                 inode: file.ino(),
                 size: file.len(),
@@ -91,14 +95,18 @@ impl Binaries {
         if let Some(loaded) = self.loaded.get(&identity) {
             return loaded.clone();
         }
-        let from_file =
-            found.as_ref().and_then(|(path, _)| File::open(path).ok()).map(|file| Binary::from_file(&file));
+        if found.is_none() && self.missing.contains(&(pid, mapping.inode)) {
+            return None;
+        }
+        let from_file = found.as_ref().and_then(|file| file.open().ok()).map(|file| Binary::from_file(&file));
         let loaded = from_file.unwrap_or_else(|| copy_from_process(pid, mapping));
-        let loaded =
-            loaded.map(|binary| self.add(binary, pid, &mapping.path, found.map(|(_, file)| file), interner));
+        let loaded = loaded
+            .map(|binary| self.add(binary, pid, &mapping.path, found.map(|file| file.metadata), interner));
         // Another process may still hold a file that this one took with it when it exited.
         if loaded.is_some() || matches!(identity, Identity::File { .. }) {
             self.loaded.insert(identity, loaded.clone());
+        } else {
+            self.missing.insert((pid, mapping.inode));
         }
         loaded
     }
@@ -113,8 +121,13 @@ impl Binaries {
     ) -> (ModuleId, Rc<UnwindTables>) {
         let is_elsewhere = root_of(pid).is_some_and(|root| Some(root) != self.own_root);
         let root = is_elsewhere.then(|| format!("/proc/{pid}/root").into());
-        let search =
-            SearchPath { binary_path: path.to_owned(), root, debug_folders: self.debug_folders.clone() };
+        let author = metadata.as_ref().map_or(Author::Anyone, Author::of);
+        let search = SearchPath {
+            binary_path: path.to_owned(),
+            root,
+            author,
+            debug_folders: self.debug_folders.clone(),
+        };
         add_binary(BinaryFile { binary: Arc::new(binary), search, metadata }, interner)
     }
 }
@@ -134,19 +147,20 @@ pub(crate) fn add_binary(file: BinaryFile, interner: &mut Interner) -> (ModuleId
     (interner.add_module(module, NameSource::Binary(Box::new(file))), tables)
 }
 
-/// A path that leads to the mapped file itself.
-fn find_file(pid: Pid, mapping: &Mapping) -> Option<(PathBuf, Metadata)> {
+/// The mapped file itself.
+fn find_file(pid: Pid, mapping: &Mapping) -> Option<Located> {
     let process = PathBuf::from(format!("/proc/{pid}"));
-    let regular = |path: PathBuf| fs::metadata(&path).ok().filter(Metadata::is_file).map(|file| (path, file));
     let in_its_root = process.join("root").join(mapping.path.strip_prefix("/").ok()?);
     let mapped = process.join(format!("map_files/{:x}-{:x}", mapping.start, mapping.end));
-    let by_name = || [in_its_root.clone(), mapping.path.clone()].into_iter().filter_map(regular);
-    let held = || [mapped.clone(), process.join("exe")].into_iter().filter_map(regular);
+    // The kernel's path for a mapping is never a link.
+    let by_name =
+        || [&in_its_root, &mapping.path].into_iter().filter_map(|path| Located::exactly_at(path).ok());
+    let held = [mapped, process.join("exe")].into_iter().filter_map(|path| Located::at(&path).ok());
     // Overlay file systems can show the kernel and us different inodes for one file, so compare content too.
     by_name()
-        .chain(held())
-        .find(|(_, file)| file.ino() == mapping.inode)
-        .or_else(|| by_name().find(|(path, _)| starts_alike(pid, mapping, path)))
+        .chain(held)
+        .find(|file| file.metadata.ino() == mapping.inode)
+        .or_else(|| by_name().find(|file| starts_alike(pid, mapping, file)))
 }
 
 /// Every mapping of the same file as `mapping`.
@@ -156,12 +170,12 @@ fn parts_of(pid: Pid, mapping: &Mapping) -> Vec<Mapping> {
 }
 
 /// Whether the first page, which holds the ELF headers and the build id, is the same in the file and the process.
-fn starts_alike(pid: Pid, mapping: &Mapping, path: &Path) -> bool {
+fn starts_alike(pid: Pid, mapping: &Mapping, file: &Located) -> bool {
     let compare = || {
         let first = parts_of(pid, mapping).into_iter().find(|part| part.file_offset == 0)?;
         let (mut mapped, mut stored) = ([0; 4096], [0; 4096]);
         memory::read(pid, first.start, &mut mapped).ok()?;
-        std::io::Read::read(&mut File::open(path).ok()?, &mut stored).ok()?;
+        std::io::Read::read(&mut file.open().ok()?, &mut stored).ok()?;
         Some(mapped == stored)
     };
     compare().unwrap_or(false)

@@ -1,29 +1,42 @@
 //! Follows the perf map or jitdump of each process that runs generated code.
 
 use std::fs::{self, File};
-use std::io::Read;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::io::{Read, Take};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 use whyslow_profile::{LocationId, ModuleId, ModuleKind};
 use whyslow_symbols::jit::{EntryId, JitSymbols};
 use whyslow_symbols::{FunctionName, SourceFrame};
+use whyslow_sys::foreign_file::{Author, Located};
 use whyslow_sys::{Pid, clock, own_process, procfs};
 
 use super::Interner;
 use super::tasks::Process;
 use crate::naming::NameSource;
 
+/// No line or record is longer,
+const MAX_RECORD_BYTES: u64 = 32 << 20;
+/// and no more of a file is read.
+const MAX_FILE_BYTES: u64 = 4 << 30;
+/// With fewer processes than this being followed, those that have exited keep their files open.
+const FEW_PROCESSES: usize = 8;
+
 #[derive(Default)]
 pub(super) struct JitFiles {
     /// By the process's serial.
     processes: FxHashMap<u64, JitProcess>,
+    /// Those that may still write, and how many there were when that was last checked.
+    followed: Vec<u64>,
+    followed_at_check: usize,
 }
 
 struct JitProcess {
     pid: Pid,
-    uid: Option<u32>,
+    /// `Anyone` if it was gone before we could ask.
+    user: Author,
+    is_closed: bool,
     /// Its name for the perf map, which has its id in its own pid namespace.
     perf_map_path: PathBuf,
     jitdump_path: Option<PathBuf>,
@@ -44,7 +57,7 @@ struct Place {
 /// A file that is still being written.
 #[derive(Default)]
 struct Tail {
-    file: Option<File>,
+    file: Option<Take<File>>,
     unparsed: Vec<u8>,
 }
 
@@ -60,7 +73,13 @@ impl JitFiles {
         time_ns: u64,
         interner: &mut Interner,
     ) -> LocationId {
-        let jit = self.processes.entry(process.serial).or_insert_with(|| JitProcess::new(process.pid));
+        if self.followed.len() >= FEW_PROCESSES.max(2 * self.followed_at_check) {
+            self.close_exited(process.serial);
+        }
+        let jit = self.processes.entry(process.serial).or_insert_with(|| {
+            self.followed.push(process.serial);
+            JitProcess::new(process.pid)
+        });
         if jit.read_ns < time_ns {
             jit.jitdump_path.clone_from(&process.jitdump);
             jit.read_files();
@@ -78,6 +97,15 @@ impl JitFiles {
             });
         place.last_ns = place.last_ns.max(time_ns);
         place.location
+    }
+
+    /// Frees their descriptors. That of `spared` is in use.
+    fn close_exited(&mut self, spared: u64) {
+        self.followed.retain(|serial| {
+            let exited = self.processes.get_mut(serial).filter(|jit| *serial != spared && jit.is_gone());
+            exited.map(JitProcess::close).is_none()
+        });
+        self.followed_at_check = self.followed.len();
     }
 
     /// Names every location again: some runtimes write their file late, or only as they exit.
@@ -104,9 +132,13 @@ impl Place {
 impl JitProcess {
     fn new(pid: Pid) -> Self {
         let ids = procfs::status_field(pid, "NSpid").unwrap_or_else(|_| pid.to_string());
+        // The last of the four is the one that owns the files that it makes.
+        let id =
+            |key: &str| procfs::status_field(pid, key).ok()?.split_ascii_whitespace().last()?.parse().ok();
         Self {
             pid,
-            uid: fs::metadata(format!("/proc/{pid}")).ok().map(|folder| folder.uid()),
+            user: id("Uid").zip(id("Gid")).map_or(Author::Anyone, |(uid, gid)| Author::User { uid, gid }),
+            is_closed: false,
             perf_map_path: format!(
                 "/tmp/perf-{}.map",
                 ids.split_ascii_whitespace().last().unwrap_or_default()
@@ -121,20 +153,37 @@ impl JitProcess {
         }
     }
 
-    /// Anyone can put a file in /tmp, so only the process's user, or ours, is believed.
-    fn open(&self, path: &Path) -> Option<File> {
-        let in_its_root = Path::new(&format!("/proc/{}/root", self.pid)).join(path.strip_prefix("/").ok()?);
-        let open = |path: &Path| {
-            File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok()
-        };
-        let is_gone = || fs::metadata(format!("/proc/{}/root", self.pid)).is_err();
-        let file = open(&in_its_root).or_else(|| is_gone().then(|| open(path))?)?;
-        let metadata = file.metadata().ok()?;
-        let is_trusted = [self.uid, Some(own_process::effective_uid())].contains(&Some(metadata.uid()));
-        (metadata.is_file() && is_trusted).then_some(file)
+    fn root(&self) -> PathBuf {
+        format!("/proc/{}/root", self.pid).into()
+    }
+
+    fn is_gone(&self) -> bool {
+        fs::metadata(self.root()).is_err()
+    }
+
+    /// Anyone can put a file or a link in /tmp, so only a file of the process's user, or of ours, is believed, and only
+    /// under the name that it was made with.
+    fn open(&self, path: &Path) -> Option<Take<File>> {
+        let own = Author::User { uid: own_process::effective_uid(), gid: own_process::effective_gid() };
+        let author = if self.user == Author::Anyone { own } else { self.user };
+        let file = Located::within(&self.root(), path, author)
+            .ok()
+            .or_else(|| Located::within("/".as_ref(), path, author).ok().filter(|_| self.is_gone()))?;
+        let is_believed = (author.owns(&file.metadata) || own.owns(&file.metadata))
+            && file.metadata.nlink() <= 1
+            && file.real_path().ok()?.file_name() == path.file_name();
+        Some(is_believed.then(|| file.open().ok())??.take(MAX_FILE_BYTES))
+    }
+
+    fn close(&mut self) {
+        self.read_files();
+        (self.perf_map, self.jitdump, self.is_closed) = (Tail::default(), Tail::default(), true);
     }
 
     fn read_files(&mut self) {
+        if self.is_closed {
+            return;
+        }
         let since_ns = std::mem::replace(&mut self.read_ns, clock::now_ns());
         // A jitdump has all that a perf map has, and times.
         if let Some(path) = &self.jitdump_path {
@@ -151,14 +200,59 @@ impl JitProcess {
 
 impl Tail {
     /// Offers what is new to `parse`, which says how much of it was whole.
-    fn read(&mut self, parse: impl FnOnce(&[u8]) -> usize) {
-        if self
-            .file
-            .as_mut()
-            .is_some_and(|file| file.read_to_end(&mut self.unparsed).is_ok_and(|length| length > 0))
-        {
+    fn read(&mut self, mut parse: impl FnMut(&[u8]) -> usize) {
+        let Some(file) = &mut self.file else { return };
+        let room = |unparsed: &[u8]| MAX_RECORD_BYTES - unparsed.len() as u64;
+        while file.take(room(&self.unparsed)).read_to_end(&mut self.unparsed).is_ok_and(|length| length > 0) {
             let parsed = parse(&self.unparsed);
             self.unparsed = self.unparsed.split_off(parsed);
+            // Else this could go on for as long as the runtime writes.
+            if ((parsed + self.unparsed.len()) as u64) < MAX_RECORD_BYTES {
+                break;
+            }
         }
     }
+}
+
+#[test]
+fn an_endless_line_is_not_read_to_its_end() {
+    let file = tempfile::tempfile().unwrap();
+    file.set_len(8 * MAX_RECORD_BYTES).unwrap();
+    let (mut tail, mut offered) =
+        (Tail { file: Some(file.take(MAX_FILE_BYTES)), unparsed: Vec::new() }, Vec::new());
+    for _ in 0..2 {
+        tail.read(|bytes| {
+            offered.push(bytes.len() as u64);
+            0
+        });
+    }
+    assert_eq!(offered, [MAX_RECORD_BYTES]);
+}
+
+#[test]
+fn only_the_runtimes_own_file_is_believed() {
+    let folder = tempfile::tempdir().unwrap();
+    let (process, path) = (JitProcess::new(own_process::pid()), |name: &str| folder.path().join(name));
+    ["own", "linked", "foreign"].iter().for_each(|name| fs::write(path(name), "1000 10 name\n").unwrap());
+    fs::hard_link(path("linked"), path("hard")).unwrap();
+    std::os::unix::fs::symlink("own", path("soft")).unwrap();
+    assert!(std::process::Command::new("mkfifo").arg(path("fifo")).status().unwrap().success());
+    let is_believed = |name: &str| process.open(&path(name)).is_some();
+    assert_eq!(["own", "hard", "soft", "fifo"].map(is_believed), [true, false, false, false]);
+    if !whyslow_testkit::is_root() {
+        return whyslow_testkit::skip("giving a file to another user needs root");
+    }
+    std::os::unix::fs::chown(path("foreign"), Some(65534), None).unwrap();
+    assert!(!is_believed("foreign"));
+}
+
+#[test]
+fn the_files_of_exited_processes_are_closed() {
+    let mut files = JitFiles { followed: vec![0, 1], ..JitFiles::default() };
+    for (serial, pid) in [(0, own_process::pid()), (1, Pid::MAX)] {
+        let perf_map = Tail { file: Some(tempfile::tempfile().unwrap().take(1)), unparsed: Vec::new() };
+        files.processes.insert(serial, JitProcess { perf_map, ..JitProcess::new(pid) });
+    }
+    files.close_exited(2);
+    assert_eq!([0, 1].map(|serial| files.processes[&serial].perf_map.file.is_some()), [true, false]);
 }

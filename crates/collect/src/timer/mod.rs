@@ -45,7 +45,12 @@ pub(crate) struct Timer {
     decoder: SharedDecoder,
     events: Option<LiveEvents>,
     pub deep: DeepStacks,
-    pub lost: u64,
+    /// Those that found a buffer full, which may have been of any kind.
+    lost_records: u64,
+    /// Those that the hardware or our own backlog dropped.
+    dropped_samples: u64,
+    /// How many events may be open. The binaries and /proc need the other descriptors.
+    most_events: usize,
     pub throttled: bool,
     /// Every record up to this time has been handled.
     pub handled_until_ns: u64,
@@ -55,7 +60,7 @@ pub(crate) struct Timer {
 
 impl Timer {
     /// Starts reading. `scope` is the one that `buffers` were opened on.
-    pub fn start(buffers: Buffers, scope: Scope) -> io::Result<Self> {
+    pub fn start(buffers: Buffers, scope: Scope, file_limit: u64) -> io::Result<Self> {
         let Buffers { config, rings, cpus, .. } = buffers;
         let owners: Vec<_> = cpus
             .into_iter()
@@ -77,7 +82,9 @@ impl Timer {
             decoder,
             events: None,
             deep: DeepStacks::default(),
-            lost: 0,
+            lost_records: 0,
+            dropped_samples: 0,
+            most_events: (file_limit / 2) as usize,
             throttled: false,
             handled_until_ns: 0,
             user_samples: Vec::new(),
@@ -88,6 +95,14 @@ impl Timer {
         self.config.period_ns
     }
 
+    pub fn lost(&self) -> u64 {
+        self.lost_records + self.dropped_samples
+    }
+
+    fn timers(&self) -> impl Iterator<Item = &Event> {
+        self.owners.iter().map(|(_, event)| event).chain(&self.attached)
+    }
+
     /// Whether every process is born under our eyes, so that a record will describe it.
     pub fn announces_processes(&self) -> bool {
         self.config.enable_on_exec
@@ -96,11 +111,15 @@ impl Timer {
     /// Samples a running thread too, unless it already is. Records up to the thread's birth must have been handled.
     pub fn cover(&mut self, tid: Pid) -> io::Result<()> {
         // Its birth may be among the lost records, and a second set of events would count it twice.
-        if self.lost > 0
+        if self.lost_records > 0
             || self.config.enable_on_exec
             || !self.covered.as_mut().is_some_and(|covered| covered.insert(tid))
         {
             return Ok(());
+        }
+        let others = self.events.as_ref().map_or(0, |events| events.open_events().len());
+        if 2 * self.owners.len() + self.attached.len() + others >= self.most_events {
+            return Err(io::Error::from_raw_os_error(libc::EMFILE));
         }
         for (cpu, owner) in &self.owners {
             let event = Event::open_timer(&self.config, Scope::Thread(tid), *cpu)?;
@@ -128,8 +147,12 @@ impl Timer {
     pub fn handle_some(&mut self, recorder: &mut Recorder, until_ns: u64) -> bool {
         let Some(delivery) = self.reader.try_receive() else { return false };
         self.handled_until_ns = delivery.complete_until_ns;
+        self.dropped_samples += delivery.dropped_samples;
         let decoder = self.decoder.clone();
-        for record in delivery.records.into_iter().filter(|record| record.time_ns <= until_ns) {
+        // A loss is announced only after it is over.
+        let matters =
+            |record: &Record| record.time_ns <= until_ns || matches!(record.body, Body::Lost { .. });
+        for record in delivery.records.into_iter().filter(matters) {
             self.handle(record, &decoder.read(), recorder);
         }
         if let Some(events) = &mut self.events {
@@ -140,16 +163,18 @@ impl Timer {
 
     /// Handles what remains up to `end_ns`.
     pub fn finish(&mut self, recorder: &mut Recorder, end_ns: u64) {
+        // The kernel announces a loss before the next record on that CPU, and there may never be one.
+        let others = self.events.iter().flat_map(LiveEvents::open_events);
+        let readings = self.timers().chain(others).filter_map(|event| event.reading().ok());
+        let counted_losses: u64 = readings.map(|reading| reading.lost_records).sum();
         self.reader.stop();
         while self.handle_some(recorder, end_ns) {}
+        self.lost_records = self.lost_records.max(counted_losses);
         self.deep.resolve(recorder, u64::MAX);
         self.handled_until_ns = u64::MAX;
-        if let Some(events) = &mut self.events {
-            let timers = self.owners.iter().map(|(_, event)| event).chain(&self.attached);
-            events.finish(
-                timers.map(|event| event.reading().map_or(0, |(_, running_ns)| running_ns)).sum(),
-                recorder,
-            );
+        if let Some(mut events) = self.events.take() {
+            let readings = self.timers().filter_map(|event| event.reading().ok());
+            events.finish(readings.map(|reading| reading.running_ns).sum(), recorder);
         }
     }
 
@@ -184,7 +209,8 @@ impl Timer {
                 tasks.exited(tid, time_ns);
                 self.deep.forget(tid, recorder);
             }
-            Body::Lost { records } | Body::LostSamples { samples: records } => self.lost += records,
+            Body::Lost { records } => self.lost_records += records,
+            Body::LostSamples { samples } => self.dropped_samples += samples,
             Body::KernelCode { .. } => {}
             Body::Throttled => self.throttled = true,
         }
@@ -246,7 +272,8 @@ impl Timer {
         let mut stack = StackCopy { start: registers.sp(), bytes: &raw.user_stack };
         let mut walk = recorder.walk(pid, registers, &mut stack);
         if walk.ending == Ending::UnknownCode {
-            if self.lost > 0 && recorder.tasks.refresh_maps(pid, tid, MAPS_REPAIR_NS, &mut recorder.interner)
+            if self.lost_records > 0
+                && recorder.tasks.refresh_maps(pid, tid, MAPS_REPAIR_NS, &mut recorder.interner)
             {
                 walk = recorder.walk(pid, registers, &mut stack);
             } else if walk.frames.len() == 1 && raw.user_stack.is_empty() && raw.mode == Mode::Kernel {

@@ -21,6 +21,8 @@ const MAX_QUEUED_BYTES: usize = 64 << 20;
 pub(super) struct Delivery {
     pub records: Vec<Record<'static>>,
     pub complete_until_ns: u64,
+    /// Samples that were left out because of the backlog.
+    pub dropped_samples: u64,
     bytes: usize,
 }
 
@@ -76,16 +78,23 @@ fn run(mut rings: Vec<Ring>, decoder: &SharedDecoder, sender: &Sender<Delivery>,
         // A later record may depend on one that reached another CPU's buffer just after we emptied that.
         let later = records.split_off(records.partition_point(|record| record.time_ns <= complete_until_ns));
         let is_behind = shared.queued_bytes.load(Ordering::Relaxed) > MAX_QUEUED_BYTES;
-        let mut bytes = 0;
-        for record in &mut records {
-            match &record.body {
-                Body::Sample(_) if is_behind => record.body = Body::Lost { records: 1 },
-                Body::Sample(sample) => bytes += size_of::<Record>() + sample.user_stack.len(),
-                _ => {}
+        let (mut bytes, count) = (0, records.len());
+        records.retain(|record| match &record.body {
+            Body::Sample(_) if is_behind => false,
+            Body::Sample(sample) => {
+                bytes += size_of::<Record>() + sample.user_stack.len();
+                true
             }
-        }
+            _ => true,
+        });
+        let dropped_samples = (count - records.len()) as u64;
         shared.queued_bytes.fetch_add(bytes, Ordering::Relaxed);
-        let delivery = Delivery { records: std::mem::replace(&mut records, later), complete_until_ns, bytes };
+        let delivery = Delivery {
+            records: std::mem::replace(&mut records, later),
+            complete_until_ns,
+            dropped_samples,
+            bytes,
+        };
         if sender.send(delivery).is_err() || is_last {
             return;
         }

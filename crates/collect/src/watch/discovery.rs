@@ -78,29 +78,15 @@ impl Discovery {
 
     /// Every thread in scope now.
     pub fn search(&self) -> Vec<(Pid, Pid)> {
-        let own = own_process::pid();
-        let mut queue = match &self.roots {
-            Roots::Launched => procfs::children(own, own).unwrap_or_default(),
+        let mut roots = match &self.roots {
+            Roots::Launched => procfs::children(own_process::pid()),
             Roots::Processes(pids) => pids.clone(),
             Roots::Cgroup(folder) => cgroup::processes(folder).unwrap_or_default(),
         };
         let follows_children = self.finds_only_newborns();
         if follows_children {
-            queue.extend(self.known.values());
+            roots.extend(self.known.values());
         }
-        let mut seen = FxHashSet::from_iter([own]);
-        let mut threads = Vec::new();
-        while let Some(pid) = queue.pop() {
-            if !seen.insert(pid) {
-                continue;
-            }
-            for tid in procfs::threads(pid).unwrap_or_default() {
-                threads.push((pid, tid));
-                if follows_children {
-                    queue.extend(procfs::children(pid, tid).unwrap_or_default());
-                }
-            }
-        }
-        threads
+        procfs::threads_of(roots, follows_children)
     }
 }

@@ -5,6 +5,7 @@
 
 mod cpu_ledger;
 mod discovery;
+mod exec_rescue;
 mod hold_ups;
 mod probe;
 mod repair;
@@ -159,13 +160,14 @@ impl Watcher {
     ) {
         let interval_ns = self.interval_ns();
         let mut context = Context { recorder, timer, shared: &mut self.shared };
+        context.shared.stops.forget_vanished(clock::now_ns());
         let found = self.discovery.new_threads();
         if context.shared.sampler == Sampler::Ptrace && found.len() > 2 * self.cpus {
             // Among many busy threads we get too little CPU even to meet them all, until they stand still.
             let running = found
                 .iter()
                 .filter(|(pid, tid)| Probe::new(*pid, *tid, false).state() == Some(State::Running));
-            running.for_each(|(_, tid)| _ = context.shared.stops.request(*tid));
+            running.for_each(|(pid, tid)| _ = context.shared.stops.request(*pid, *tid));
         }
         for (pid, tid) in found {
             let keep_open = self.threads.len() < self.open_file_threads;

@@ -17,8 +17,6 @@ use whyslow_sys::{Pid, Sysno, memory, procfs, ptrace};
 use super::syscalls;
 
 const ERESTARTNOHAND: i64 = 514;
-/// The kernel's private results that mean "interrupted".
-const RESTART_CODES: std::ops::RangeInclusive<i64> = -516..=-512;
 /// The kernel never moves more in one call.
 const MAX_TRANSFER_BYTES: u64 = 0x7fff_f000;
 const MAX_IOVECS: u64 = 1024;
@@ -133,9 +131,18 @@ impl Remainder {
                 remainder.args = [fd, 0, 0, (flags | libc::MSG_NOSIGNAL) as u64, 0, 0];
                 Sysno::sendto
             }
+            // No stop cuts a write to a file short: the disk is full, or a further write would raise SIGXFSZ.
+            _ if std::fs::metadata(format!("/proc/{tid}/fd/{fd}")).is_ok_and(|file| file.is_file()) => {
+                return None;
+            }
             _ => Sysno::write,
         };
         Some(remainder)
+    }
+
+    /// False if another thread has called exec, which killed this one and took over its id.
+    pub fn is_still_of(&self, tid: Pid) -> bool {
+        ptrace::registers(tid).is_ok_and(|regs| regs.sp() == self.original.sp())
     }
 
     fn consume(&mut self, mut bytes: u64) {
@@ -158,9 +165,9 @@ impl Remainder {
         self.in_call = !self.in_call;
         if !self.in_call {
             self.is_rewound = false;
-            match ptrace::registers(tid).map_or(0, |regs| regs.result()) {
-                result @ 1.. => self.consume(result as u64),
-                result if RESTART_CODES.contains(&result) || result == -i64::from(libc::EINTR) => {}
+            match ptrace::registers(tid) {
+                Ok(regs) if regs.result() > 0 => self.consume(regs.result() as u64),
+                Ok(regs) if regs.result_is_interruption() => {}
                 _ => self.buffers.clear(),
             }
         }

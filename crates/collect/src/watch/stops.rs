@@ -6,13 +6,15 @@
 use rustc_hash::FxHashMap;
 use whyslow_sys::regs::Regs;
 use whyslow_sys::wait::Stop;
-use whyslow_sys::{Pid, clock, ptrace};
+use whyslow_sys::{Pid, clock, procfs, ptrace};
 
+use super::exec_rescue::ExecRescue;
 use super::repair::{self, Remainder, Repair};
 use crate::MILLISECOND_NS;
 
 /// A stop that takes longer than this to come is waiting for a CPU or a long system call.
 const PROMPT_STOP_NS: u64 = MILLISECOND_NS / 10;
+const VANISHED_CHECK_NS: u64 = 50 * MILLISECOND_NS;
 
 enum Pending {
     Interrupt,
@@ -33,6 +35,9 @@ pub(crate) struct Stops {
     allowed: bool,
     pending: FxHashMap<Pid, Pending>,
     requested_ns: u64,
+    checked_ns: u64,
+    /// Started by the first request.
+    rescue: Option<ExecRescue>,
     /// How long we hold a thread, as a moving average.
     pub pause_ns: u64,
     pub unrepaired: u64,
@@ -40,7 +45,15 @@ pub(crate) struct Stops {
 
 impl Stops {
     pub fn new(allowed: bool) -> Self {
-        Self { allowed, pending: FxHashMap::default(), requested_ns: 0, pause_ns: 0, unrepaired: 0 }
+        Self {
+            allowed,
+            pending: FxHashMap::default(),
+            requested_ns: 0,
+            checked_ns: 0,
+            rescue: None,
+            pause_ns: 0,
+            unrepaired: 0,
+        }
     }
 
     pub fn is_allowed(&self) -> bool {
@@ -65,8 +78,13 @@ impl Stops {
     }
 
     /// Returns whether a stop will come. It will not if the thread is gone, or someone else is tracing it.
-    pub fn request(&mut self, tid: Pid) -> bool {
-        let is_requested = ptrace::seize(tid).and_then(|()| ptrace::interrupt(tid)).is_ok();
+    pub fn request(&mut self, pid: Pid, tid: Pid) -> bool {
+        if self.rescue.is_none() {
+            self.rescue = ExecRescue::start().ok();
+        }
+        // If the thread was in an exec, it now has its process's id, and will stop under that.
+        let is_requested = self.rescue.as_ref().is_some_and(|rescue| rescue.seize(pid, tid).is_ok())
+            && ptrace::interrupt(tid).or_else(|_| ptrace::interrupt(pid)).is_ok();
         if is_requested {
             self.pending.insert(tid, Pending::Interrupt);
             self.requested_ns = clock::now_ns();
@@ -79,7 +97,7 @@ impl Stops {
         let signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
         let mut stopped = Stopped { tid, signal, since_ns: clock::now_ns(), regs: None };
         let (mut remainder, stop) = match self.pending.remove(&tid) {
-            Some(Pending::Remainder(remainder)) => (remainder, stop),
+            Some(Pending::Remainder(remainder)) if remainder.is_still_of(tid) => (remainder, stop),
             _ => {
                 let Some(mut regs) = ptrace::registers(tid).ok().filter(Regs::is_native) else {
                     return Some(stopped);
@@ -119,6 +137,21 @@ impl Stops {
     /// The thread's exit was reported. Returns whether we were attached to it.
     pub fn forget(&mut self, tid: Pid) -> bool {
         self.pending.remove(&tid).is_some()
+    }
+
+    /// Forgets the threads that an exec has killed or renamed, of which no report comes.
+    pub fn forget_vanished(&mut self, now_ns: u64) {
+        if now_ns - self.checked_ns < VANISHED_CHECK_NS {
+            return;
+        }
+        self.checked_ns = now_ns;
+        self.pending.retain(|tid, pending| match pending {
+            Pending::Interrupt => ptrace::interrupt(*tid).is_ok(),
+            // An interrupt would start the call's time-out again.
+            Pending::Remainder(_) => {
+                procfs::status_field(*tid, "TracerPid").is_ok_and(|tracer| tracer != "0")
+            }
+        });
     }
 
     /// Returns whether any thread is still attached.

@@ -53,9 +53,7 @@ fn has_exited(tid: Pid) -> bool {
 
 /// Whether a signal or a stop cut short the system call that the thread is leaving.
 pub fn call_is_broken(regs: &Regs) -> bool {
-    const RESTART_CODES: std::ops::RangeInclusive<i64> = -516..=-512;
-    regs.syscall.is_some()
-        && (regs.result() == -i64::from(libc::EINTR) || RESTART_CODES.contains(&regs.result()))
+    regs.syscall.is_some() && regs.result_is_interruption()
 }
 
 /// Runs the thread into its next system call, and returns its registers on entry.

@@ -1,16 +1,15 @@
 //! Finds debug information that is kept apart from a binary. A file is used only if it provably belongs to it.
 
 use std::ffi::OsStr;
-use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use object::Object;
+use whyslow_sys::foreign_file::{Author, Located, has_trusted_owner};
 
-use crate::{Binary, debuginfod, hex};
+use crate::{Binary, debuginfod, expand, hex};
 
 const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
-const MAX_MINI_DEBUG_INFO_BYTES: usize = 256 << 20;
 
 /// Where to look for one binary's debug files.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +18,8 @@ pub struct SearchPath {
     pub binary_path: PathBuf,
     /// The process's root folder, if it is not ours.
     pub root: Option<PathBuf>,
+    /// Who stands behind the paths that the binary names.
+    pub author: Author,
     /// Further folders laid out like /usr/lib/debug.
     pub debug_folders: Vec<PathBuf>,
 }
@@ -32,20 +33,42 @@ fn below(folder: &Path, path: &Path) -> PathBuf {
 }
 
 impl SearchPath {
-    /// Our way to a path of the process's.
-    pub fn in_root(&self, path: &Path) -> PathBuf {
-        self.root.as_ref().map_or_else(|| path.to_owned(), |root| below(root, path))
+    /// The file at an absolute path of the process's, if the binary's author could read it.
+    pub fn locate(&self, path: &Path) -> Option<Located> {
+        Located::within(self.root.as_deref().unwrap_or("/".as_ref()), path, self.author).ok()
     }
 
-    /// The first of `paths` that `belongs`, in the process's file system or in ours.
+    /// The files that `path` can mean: in the process's file system, and then in ours.
+    fn candidates(&self, path: &Path) -> impl Iterator<Item = Located> {
+        // A debug file names source files, so one that a third user has put there is not believed.
+        let is_believed =
+            |file: &Located| self.author.owns(&file.metadata) || has_trusted_owner(&file.metadata);
+        let is_below = |folder: &Path| {
+            path.strip_prefix(folder)
+                .is_ok_and(|rest| rest.components().all(|part| part != Component::ParentDir))
+        };
+        let ours = move || match () {
+            _ if self.all_debug_folders().any(is_below) => Located::at(path).ok(),
+            _ if debuginfod::cache_folder().is_some_and(|cache| is_below(&cache)) => {
+                Located::at(path).ok().filter(is_believed)
+            }
+            _ => Located::within("/".as_ref(), &std::path::absolute(path).ok()?, self.author)
+                .ok()
+                .filter(is_believed),
+        };
+        let theirs = self.root.as_ref().and_then(|_| self.locate(path)).filter(is_believed);
+        theirs.into_iter().chain(ours())
+    }
+
+    /// The first of `paths` that `belongs`.
     pub(super) fn find<T>(
         &self,
         paths: impl IntoIterator<Item = PathBuf>,
         belongs: impl Fn(Binary) -> Option<T>,
     ) -> Option<(T, PathBuf)> {
         paths.into_iter().find_map(|path| {
-            let in_root = self.root.is_some().then(|| self.in_root(&path));
-            let found = in_root.iter().chain([&path]).find_map(|place| belongs(Binary::open(place)?))?;
+            let found =
+                self.candidates(&path).find_map(|file| belongs(Binary::from_file(&file.open().ok()?)?))?;
             Some((found, path))
         })
     }
@@ -88,19 +111,5 @@ impl SearchPath {
 
 /// The compressed symbol table that Fedora and Android keep inside a stripped binary.
 pub(super) fn mini_debug_info(binary: &Binary) -> Option<Binary> {
-    let mut output = Bounded(Vec::new());
-    lzma_rs::xz_decompress(&mut binary.section(".gnu_debugdata")?, &mut output).ok()?;
-    Binary::parse(output.0.leak())
-}
-
-struct Bounded(Vec<u8>);
-
-impl Write for Bounded {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.write(&bytes[..bytes.len().min(MAX_MINI_DEBUG_INFO_BYTES - self.0.len())])
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
+    Binary::parse(expand::xz(binary.section(".gnu_debugdata")?)?.leak())
 }

@@ -3,6 +3,17 @@
 /// What compilers append to a copy or piece of a function, followed by a number.
 const CLONE_KINDS: [&str; 8] =
     ["part", "isra", "constprop", "lto_priv", "llvm", "cold", "__uniq", "specialized"];
+/// A C++ name can refer to its own earlier parts, and so double in length with every few bytes.
+const MAX_NAME_BYTES: usize = 64 << 10;
+
+struct Bounded(String);
+
+impl std::fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > MAX_NAME_BYTES { Err(std::fmt::Error) } else { Ok(()) }
+    }
+}
 
 /// `name` without a symbol version or clone suffixes, so that all the pieces of a function share it.
 pub(super) fn base_name(name: &str) -> &str {
@@ -27,7 +38,9 @@ pub(super) fn demangle(raw: &str) -> String {
     }
     let cpp = || {
         let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-        cpp_demangle::Symbol::new(raw).ok()?.demangle_with_options(&options).ok()
+        let mut name = Bounded(String::new());
+        cpp_demangle::Symbol::new(raw).ok()?.structured_demangle(&mut name, &options).ok()?;
+        Some(name.0)
     };
     raw.starts_with("_Z").then(cpp).flatten().unwrap_or_else(|| raw.to_owned())
 }
@@ -44,4 +57,17 @@ fn names_read_as_in_the_source() {
     check("_Z3sumIdET_PKS0_m", "sum<double>");
     check("_ZN3app4work17h0123456789abcdefE.llvm.123", "app::work");
     check("_RNvCs1234_3app4work", "app::work");
+}
+
+#[test]
+fn a_name_that_would_fill_the_memory_stays_mangled() {
+    // Each argument is a pair of the one before it.
+    let name = |levels: u32| {
+        let pair = |level: u32| {
+            format!("S0_IS{0}_S{0}_E", char::from_digit(level, 36).unwrap().to_ascii_uppercase())
+        };
+        format!("_Z1fI1pIiiE{}Evv", (1..=levels).map(pair).collect::<String>())
+    };
+    assert_eq!(demangle(&name(1)), "f<p<int, int>, p<p<int, int>, p<int, int> > >");
+    assert!(demangle(&name(22)) == name(22));
 }

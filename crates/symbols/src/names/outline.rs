@@ -113,12 +113,6 @@ impl OutlinedFunction {
 }
 
 impl Binary {
-    fn relocations(&self) -> impl Iterator<Item = &'static elf::Rela64<LE>> {
-        let sections = self.elf.elf_section_table().iter();
-        let loaded = sections.filter(|section| section.sh_flags(LE) & u64::from(elf::SHF_ALLOC) != 0);
-        loaded.filter_map(|section| section.rela(LE, self.data()).ok()?).flat_map(|(table, _)| table)
-    }
-
     pub fn imports(&self) -> Vec<Import> {
         let table = self.elf.elf_dynamic_symbol_table();
         let import = |relocation: &elf::Rela64<LE>| {

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions};
-use object::read::elf::{Rela, SectionHeader, Sym};
+use object::read::elf::{Rela, Sym};
 use object::{LittleEndian as LE, SymbolIndex, elf};
 use rustc_hash::FxHashMap;
 
@@ -23,13 +23,6 @@ pub(super) fn stubs(binary: &Binary, symbols: &SymbolTable) -> Vec<Symbol> {
         }
     }
     let dynamic = binary.elf.elf_dynamic_symbol_table();
-    let loaded = binary
-        .elf
-        .elf_section_table()
-        .iter()
-        .filter(|section| section.sh_flags(LE) & u64::from(elf::SHF_ALLOC) != 0);
-    let relocations =
-        loaded.filter_map(|section| section.rela(LE, binary.data()).ok()?).flat_map(|(table, _)| table);
     let stub = |relocation: &elf::Rela64<LE>| {
         let range = jumps.get(&relocation.r_offset(LE))?.clone();
         let raw = match relocation.r_sym(LE, false) {
@@ -46,7 +39,7 @@ pub(super) fn stubs(binary: &Binary, symbols: &SymbolTable) -> Vec<Symbol> {
         };
         Some(Symbol { name: FunctionName::Stub(raw), range })
     };
-    relocations.filter_map(stub).collect()
+    binary.relocations().filter_map(stub).collect()
 }
 
 /// Each slot, with the stub that jumps through it.

@@ -1,9 +1,11 @@
 //! The ELF symbol tables of a binary and its debug files, merged.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use object::read::elf::{Dyn, ProgramHeader, Sym};
 use object::{LittleEndian as LE, Object, ObjectSection, SectionKind, elf};
+use rustc_hash::FxHashSet;
 
 use super::demangle::base_name;
 use super::{FunctionName, Symbol};
@@ -28,6 +30,8 @@ pub(super) struct SymbolTable {
     /// Sorted by address, with one entry for each.
     entries: Vec<Entry>,
     code: Vec<Range<u64>>,
+    /// The file and name of each static function.
+    statics: OnceCell<FxHashSet<(u32, &'static str)>>,
 }
 
 impl SymbolTable {
@@ -60,7 +64,7 @@ impl SymbolTable {
             (e.address, e.size == 0, underscores(e.name), e.file != 0, e.name.len(), e.name)
         });
         entries.dedup_by_key(|entry| entry.address);
-        Self { entries, code }
+        Self { entries, code, statics: OnceCell::new() }
     }
 
     /// The address, size and name of each.
@@ -111,8 +115,10 @@ impl SymbolTable {
     fn name(&self, entry: &Entry) -> FunctionName {
         let base = base_name(entry.name);
         // A piece of a global function is itself local, and must not be told apart from it.
+        let statics =
+            || self.entries.iter().filter(|own| own.file != 0).map(|own| (own.file, own.name)).collect();
         let is_static = base == entry.name
-            || self.entries.iter().any(|other| other.file == entry.file && other.name == base);
+            || (entry.file != 0 && self.statics.get_or_init(statics).contains(&(entry.file, base)));
         FunctionName::Symbol { raw: base.into(), scope: if is_static { entry.file } else { 0 } }
     }
 }

@@ -8,7 +8,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use perf_event_open_sys::{bindings as abi, ioctls};
 pub use ring::{Ring, wait_for_data};
-pub use sampled::{Interval, SampledEvent};
+pub use sampled::{Interval, Reading, SampledEvent};
 
 use crate::{Pid, check, regs};
 
@@ -58,7 +58,7 @@ impl TimerConfig {
         let mut attr = abi::perf_event_attr {
             size: size_of::<abi::perf_event_attr>() as u32,
             sample_type: SAMPLE_TYPE.into(),
-            read_format: abi::PERF_FORMAT_TOTAL_TIME_RUNNING.into(),
+            read_format: (abi::PERF_FORMAT_TOTAL_TIME_RUNNING | abi::PERF_FORMAT_LOST).into(),
             sample_regs_user: regs::PERF_MASK,
             sample_stack_user: self.stack_bytes,
             clockid: libc::CLOCK_MONOTONIC,
@@ -108,12 +108,19 @@ impl Event {
             Scope::Everything => (-1, 0),
         };
         let flags = (flags | abi::PERF_FLAG_FD_CLOEXEC).into();
-        // SAFETY: `attr` is initialized and states its own size; on success the descriptor is new and ours.
-        let fd = unsafe {
-            OwnedFd::from_raw_fd(check(perf_event_open_sys::perf_event_open(
-                &mut attr, target, cpu as i32, leader, flags,
-            ))?)
+        let open = |attr: &mut abi::perf_event_attr| {
+            // SAFETY: `attr` is initialized and states its own size; on success the descriptor is new and ours.
+            Ok::<_, io::Error>(unsafe {
+                OwnedFd::from_raw_fd(check(perf_event_open_sys::perf_event_open(
+                    attr, target, cpu as i32, leader, flags,
+                ))?)
+            })
         };
+        let fd = open(&mut attr).or_else(|error| {
+            // Before Linux 6.0 an event keeps no count of its losses.
+            attr.read_format &= !u64::from(abi::PERF_FORMAT_LOST);
+            if error.raw_os_error() == Some(libc::EINVAL) { open(&mut attr) } else { Err(error) }
+        })?;
         Ok(Self { fd, attr: attr.into() })
     }
 

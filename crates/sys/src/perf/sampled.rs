@@ -1,12 +1,12 @@
 //! Events other than the timer, which trigger samples of their own into the timer's buffers.
 
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::AsRawFd;
 
 use perf_event_open_sys::{bindings as abi, ioctls};
 
 use super::{Event, Scope, TimerConfig};
-use crate::check;
+use crate::{check, procfs};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interval {
@@ -36,6 +36,16 @@ pub struct SampledEvent {
     pub with_branches: bool,
 }
 
+/// Of an event and its inherited copies.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading {
+    pub count: u64,
+    /// For how long it was counting.
+    pub running_ns: u64,
+    /// Those that found the ring full. Always 0 before Linux 6.0.
+    pub lost_records: u64,
+}
+
 impl Event {
     /// A member of a group is on a counter whenever its `leader` is, and starts with it.
     pub fn open_sampled(
@@ -48,8 +58,11 @@ impl Event {
         let mut attr = timer.attr(scope);
         attr.type_ = event.kind;
         [attr.config, attr.__bindgen_anon_3.config1, attr.__bindgen_anon_4.config2] = event.config;
-        let (Interval::Period(interval) | Interval::Rate(interval)) = event.interval;
-        attr.__bindgen_anon_1.sample_period = interval;
+        attr.__bindgen_anon_1.sample_period = match event.interval {
+            Interval::Period(period) => period,
+            // The kernel refuses a rate above this limit, which it lowers by itself when samples are slow to take.
+            Interval::Rate(hz) => hz.min(procfs::kernel_setting("perf_event_max_sample_rate").unwrap_or(hz)),
+        };
         // With a fixed period this field would make a software event take a sample every time.
         if let Interval::Rate(_) = event.interval {
             attr.set_freq(1);
@@ -95,10 +108,18 @@ impl Event {
         check(unsafe { ioctls::ID(self.fd.as_raw_fd(), &mut id) }).map(|_| id)
     }
 
-    /// Its count, and the nanoseconds for which it was counting, with those of its inherited copies.
-    pub fn reading(&self) -> io::Result<(u64, u64)> {
-        let mut words = [[0; 8]; 2];
-        std::fs::File::from(self.fd.try_clone()?).read_exact(words.as_flattened_mut())?;
-        Ok(words.map(u64::from_ne_bytes).into())
+    pub fn reading(&self) -> io::Result<Reading> {
+        let mut words = [[0; 8]; 3];
+        let bytes = words.as_flattened_mut();
+        // SAFETY: the kernel writes at most the slice's length.
+        let length =
+            check(unsafe { libc::read(self.fd.as_raw_fd(), bytes.as_mut_ptr().cast(), bytes.len()) })?;
+        let [count, running_ns, lost_records] = words.map(u64::from_ne_bytes);
+        // A pinned event that has lost its counter reads as empty.
+        if length == 0 {
+            Err(io::ErrorKind::UnexpectedEof.into())
+        } else {
+            Ok(Reading { count, running_ns, lost_records })
+        }
     }
 }

@@ -3,39 +3,71 @@
 mod maps;
 mod thread;
 
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::str::FromStr;
+use std::sync::LazyLock;
 use std::{fs, io};
 
 pub use maps::{Mapping, huge_page_mappings, mappings};
 pub use thread::{BlockedCall, RunState, SchedStat, Stat, ThreadFiles};
 
-use crate::Pid;
+use crate::{Pid, own_process};
+
+static LISTS_CHILDREN: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
 
 /// The threads of process `pid`.
 pub fn threads(pid: Pid) -> io::Result<Vec<Pid>> {
     numbered_entries(format!("/proc/{pid}/task"))
 }
 
-/// Every process that we can see.
-pub fn processes() -> io::Result<Vec<Pid>> {
-    numbered_entries("/proc")
-}
-
 fn numbered_entries(folder: impl AsRef<Path>) -> io::Result<Vec<Pid>> {
     Ok(fs::read_dir(folder)?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
 }
 
-/// The child processes that thread `tid` started.
-pub fn children(pid: Pid, tid: Pid) -> io::Result<Vec<Pid>> {
-    match read_pids(format!("/proc/{pid}/task/{tid}/children")) {
-        // Without CONFIG_PROC_CHILDREN, look through everyone's parents.
-        Err(_) if pid == tid && !Path::new("/proc/thread-self/children").exists() => {
-            let is_child = |other: &Pid| stat(*other).is_ok_and(|stat| stat.parent == pid);
-            Ok(processes()?.into_iter().filter(is_child).collect())
+/// The child processes that thread `tid` started. It needs `CONFIG_PROC_CHILDREN`.
+fn listed_children(pid: Pid, tid: Pid) -> Vec<Pid> {
+    read_pids(format!("/proc/{pid}/task/{tid}/children")).unwrap_or_default()
+}
+
+fn children_by_parent() -> HashMap<Pid, Vec<Pid>> {
+    let mut children = HashMap::<_, Vec<_>>::new();
+    for pid in numbered_entries("/proc").unwrap_or_default() {
+        if let Ok(stat) = stat(pid) {
+            children.entry(stat.parent).or_default().push(pid);
         }
-        result => result,
     }
+    children
+}
+
+/// The child processes that the first thread of `pid` started.
+pub fn children(pid: Pid) -> Vec<Pid> {
+    if *LISTS_CHILDREN {
+        listed_children(pid, pid)
+    } else {
+        children_by_parent().remove(&pid).unwrap_or_default()
+    }
+}
+
+/// The process and id of every thread of `roots` and, if asked, of their descendants. Our own process is left out,
+/// with all below it: the shell that started us may be a root.
+pub fn threads_of(mut roots: Vec<Pid>, with_descendants: bool) -> Vec<(Pid, Pid)> {
+    let mut unlisted =
+        if with_descendants && !*LISTS_CHILDREN { children_by_parent() } else { HashMap::new() };
+    let (mut seen, mut found) = (HashSet::from([own_process::pid()]), Vec::new());
+    while let Some(pid) = roots.pop() {
+        if !seen.insert(pid) {
+            continue;
+        }
+        roots.extend(unlisted.remove(&pid).unwrap_or_default());
+        for tid in threads(pid).unwrap_or_default() {
+            found.push((pid, tid));
+            if with_descendants && *LISTS_CHILDREN {
+                roots.extend(listed_children(pid, tid));
+            }
+        }
+    }
+    found
 }
 
 pub(crate) fn read_pids(path: impl AsRef<Path>) -> io::Result<Vec<Pid>> {
@@ -45,6 +77,11 @@ pub(crate) fn read_pids(path: impl AsRef<Path>) -> io::Result<Vec<Pid>> {
 /// The state of a whole process.
 pub fn stat(pid: Pid) -> io::Result<Stat> {
     Stat::parse(&fs::read(format!("/proc/{pid}/stat"))?)
+}
+
+/// Whether any thread of the process lives. The first can exit ahead of the others.
+pub fn is_alive(pid: Pid) -> bool {
+    stat(pid).is_ok_and(|stat| !stat.is_dead() || threads(pid).is_ok_and(|all| all.len() > 1))
 }
 
 pub fn command_line(pid: Pid) -> io::Result<Vec<String>> {
@@ -117,4 +154,10 @@ fn parse_cpu_list(list: &str) -> Option<Vec<u32>> {
 fn cpu_lists_have_ranges_and_holes() {
     assert_eq!(parse_cpu_list("0-2,5,8-9\n"), Some(vec![0, 1, 2, 5, 8, 9]));
     assert_eq!(parse_cpu_list(""), None);
+}
+
+#[test]
+fn a_child_is_found_without_the_kernels_list() {
+    let child = crate::launch::HeldChild::fork(&["true".into()]).unwrap();
+    assert!(children_by_parent()[&own_process::pid()].contains(&child.pid()));
 }

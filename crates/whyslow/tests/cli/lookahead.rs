@@ -126,7 +126,7 @@ fn a_kill_in_mid_pause_leaves_the_program_running() {
             .whyslow(access.limits(), &format!("record {CONSTANT_BURSTS} ./nested 2"));
         let recorder = shop.start(command.stderr(Stdio::null()));
         let id = recorder.0.id() as i32;
-        let program = whyslow_sys::procfs::children(id, id).unwrap()[0];
+        let program = whyslow_sys::procfs::children(id)[0];
         let is_held = || whyslow_sys::procfs::stat(program).unwrap().state == b't';
         // The sampler's own stops are far too short to be seen twice running.
         let mut was_held = false;

@@ -27,6 +27,7 @@ mod strain;
 mod symbols;
 mod system;
 mod toolchains;
+mod trust;
 mod why;
 
 use std::process::Output;

@@ -168,6 +168,10 @@ impl LiveEvents {
         Ok(())
     }
 
+    pub fn open_events(&self) -> impl ExactSizeIterator<Item = &Event> {
+        self.open.iter().map(|(_, event)| event)
+    }
+
     pub fn samples_data_addresses(&self) -> bool {
         self.groups.iter().flat_map(|group| &group.members).any(|member| member.form.with_access)
     }
@@ -180,8 +184,8 @@ impl LiveEvents {
                 .iter()
                 .filter(|(id, _)| *id == Some(event.id))
                 .filter_map(|(_, open)| open.reading().ok());
-            let (count, running_ns) =
-                readings.fold((0u64, 0), |(count, ns), own| (count.saturating_add(own.0), ns + own.1));
+            let (count, running_ns) = readings
+                .fold((0u64, 0), |(count, ns), own| (count.saturating_add(own.count), ns + own.running_ns));
             let coverage = (cpu_ns > 0).then(|| (running_ns as f64 / cpu_ns as f64).min(1.0));
             recorder.store.pending().facts.events.push(whyslow_profile::Event { coverage, ..event.clone() });
             let why = match (samples, count) {

@@ -107,7 +107,7 @@ impl WatchedThread {
         now_ns: u64,
         context: &mut Context,
     ) -> bool {
-        let sp = regs.dwarf()[whyslow_sys::regs::DWARF_SP];
+        let sp = regs.sp();
         let Some(wait) = self.wait.take_if(|wait| wait.call.is_some_and(|call| call.sp == sp)) else {
             return false;
         };

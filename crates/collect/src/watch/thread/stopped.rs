@@ -52,7 +52,7 @@ impl WatchedThread {
             }
             _ => false,
         };
-        if is_safe && context.shared.stops.request(self.tid) {
+        if is_safe && context.shared.stops.request(self.pid, self.tid) {
             self.stop_weight_ns = (self.look_weight_ns, 0);
         }
     }

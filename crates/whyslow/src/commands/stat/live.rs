@@ -20,7 +20,7 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         ));
     }
     let mut machine = args.catalogs.machine();
-    machine.tsc_hz = machine.has_core_pmu.then(whyslow_sys::counting::tsc_hz).flatten();
+    machine.tsc_hz = machine.has_core_pmu.then(whyslow_sys::clock::tsc_hz).flatten();
     let job = job(args, &machine)?;
     // With a command, every other status is the command's.
     let own =
