@@ -25,12 +25,12 @@ pub enum Timing {
 /// The state in which a burst leaves its thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Handback {
-    /// In a ptrace stop, in user code or after a finished system call. Detach with no signal.
+    /// In a ptrace stop, in user code, after a finished system call or before an exec. Detach with no signal.
     Clean,
     /// The burst consumed this change, so treat it as if your own interrupt had just brought it: pass a signal
     /// on, repair a broken system call, or note an exit. `Stop::Syscall` is always a call's exit.
     Consumed(Change),
-    /// Killed or exited, and not reaped: its exit is still to be waited for. There is nothing to detach from.
+    /// Killed or exited, and not reaped: its exit is to be waited for, unless it [`crate::will_never_report`].
     Gone,
 }
 

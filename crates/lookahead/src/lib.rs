@@ -24,10 +24,10 @@ mod unavailable;
 pub use error::Error;
 pub use findings::{Burst, BurstLimits, Handback, Rate, RateMethod, Timing};
 #[cfg(not(target_arch = "x86_64"))]
-pub use unavailable::{Lookahead, measure_clock_hz, measure_host, measure_width};
+pub use unavailable::{Lookahead, measure_clock_hz, measure_host, measure_width, will_never_report};
 #[cfg(target_arch = "x86_64")]
 pub use {
-    burst::Lookahead,
+    burst::{Lookahead, will_never_report},
     clock_rate::{measure_clock_hz, measure_width},
     host::measure_host,
 };

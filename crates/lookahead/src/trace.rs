@@ -5,6 +5,12 @@ use iced_x86::{Instruction, Mnemonic};
 /// The address recorded for a lane of a gather or scatter that its mask switched off.
 pub const NO_ACCESS: u64 = u64::MAX;
 
+/// Far more data pages than a burst has time to copy. A reader stops at so many, which bounds its memory even if the
+/// worker has written nonsense.
+pub const MOST_PAGES: usize = 1 << 17;
+/// No run has room for a longer string.
+const MOST_ELEMENTS: u64 = 1 << 27;
+
 /// Why a trace ends where it does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum End {
@@ -80,15 +86,18 @@ pub struct Block {
 }
 
 impl Block {
+    #[inline]
     pub fn address(&self) -> u64 {
         self.instructions.first().map_or(0, Instruction::ip)
     }
 
+    #[inline]
     pub fn end(&self) -> u64 {
         self.instructions.last().map_or(0, Instruction::next_ip)
     }
 
     /// The length of one execution's record: the block's index, its addresses, and any element count.
+    #[inline]
     pub(crate) fn record_words(&self) -> usize {
         1 + self.sites.len() + usize::from(self.is_string)
     }
@@ -147,7 +156,8 @@ impl<'a> Trace<'a> {
             words = rest;
             prefetch_ahead(words);
             let (addresses, count) = record[1..].split_at(block.sites.len());
-            Some(Step { index, block, addresses, elements: count.first().copied().unwrap_or(1) })
+            let elements = count.first().copied().unwrap_or(1);
+            (elements <= MOST_ELEMENTS).then_some(Step { index, block, addresses, elements })
         })
     }
 }

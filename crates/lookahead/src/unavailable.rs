@@ -41,3 +41,7 @@ pub fn measure_host() -> Vec<(&'static str, f64)> {
 pub fn measure_width() -> Option<f64> {
     None
 }
+
+pub fn will_never_report(_: Pid) -> bool {
+    true
+}

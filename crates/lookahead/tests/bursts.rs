@@ -12,7 +12,9 @@ use std::time::Duration;
 use iced_x86::Mnemonic;
 use whyslow_lookahead::summary::Summary;
 use whyslow_lookahead::trace::End;
-use whyslow_lookahead::{Burst, BurstLimits, Error, Handback, Lookahead, RateMethod, Timing};
+use whyslow_lookahead::{
+    Burst, BurstLimits, Error, Handback, Lookahead, RateMethod, Timing, will_never_report,
+};
 use whyslow_sys::wait::{self, Change, Stop};
 use whyslow_sys::{Pid, procfs, ptrace};
 
@@ -159,6 +161,29 @@ fn a_signal_that_a_burst_meets_is_handed_back() {
     let signal = Handback::Consumed(Change::Stopped(Stop::Signal(libc::SIGRTMIN())));
     subject.burst_until(20, LIMITS, |_, subject| subject.handbacks.last() == Some(&signal));
     subject.finish();
+}
+
+#[test]
+fn an_unforeseen_exec_is_not_made_under_ptrace() {
+    let mut subject = Subject::start("unforeseen", Timing::Best);
+    subject.burst_until(5, LIMITS, |burst, subject| {
+        assert_eq!(burst.system_calls, 0);
+        burst.end == End::ThreadEvent && subject.handbacks.last() == Some(&Handback::Clean)
+    });
+    subject.finish();
+}
+
+#[test]
+fn a_main_thread_that_an_exec_replaces_is_not_waited_for() {
+    let [mut lasting, mut replaced] = ["count", "replaced"].map(|name| Subject::start(name, Timing::Best));
+    let pids = [&lasting, &replaced].map(|subject| subject.child.id() as Pid);
+    pids.iter().for_each(|pid| ptrace::seize(*pid).unwrap());
+    replaced.output.read_line(&mut String::new()).unwrap();
+    assert_eq!(pids.map(|pid| wait::poll(pid).unwrap()), [None, None]);
+    assert_eq!(pids.map(will_never_report), [false, true]);
+    lasting.child.kill().unwrap();
+    lasting.child.wait().unwrap();
+    replaced.finish();
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Sorts instructions into the classes that a core's table gives timings for.
 
-use iced_x86::{CpuidFeature, FlowControl, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
+use whyslow_lookahead::summary::{has_memory_operand, is_x87, mnemonic_name};
 
 macro_rules! classes {
     ($($class:ident $name:literal)*) => {
@@ -42,16 +43,13 @@ impl Class {
     pub fn of(instruction: &Instruction) -> Class {
         let is_vector =
             |register: Register| register.is_vector_register() || register.is_mm() || register.is_k();
-        let is_fpu = |feature: &CpuidFeature| {
-            matches!(feature, CpuidFeature::FPU | CpuidFeature::FPU287 | CpuidFeature::FPU387)
-        };
         match instruction {
             _ if instruction.mnemonic() == Mnemonic::Syscall => Class::Serializing,
             _ if instruction.flow_control() != FlowControl::Next => Class::Branch,
             _ if instruction.is_string_instruction() => Class::String,
             _ if instruction.is_vsib() => Class::Gather,
             _ if instruction.is_save_restore_instruction() => Class::Serializing,
-            _ if instruction.cpuid_features().iter().any(is_fpu) => x87(instruction),
+            _ if is_x87(instruction) => x87(instruction),
             _ if registers(instruction).any(is_vector) => vector(instruction),
             _ => integer(instruction),
         }
@@ -63,12 +61,8 @@ pub(crate) fn registers(instruction: &Instruction) -> impl Iterator<Item = Regis
     (0..instruction.op_count()).filter(is_register).map(|operand| instruction.op_register(operand))
 }
 
-pub(crate) fn has_memory_operand(instruction: &Instruction) -> bool {
-    instruction.op_kinds().any(|kind| kind == OpKind::Memory)
-}
-
-pub(crate) fn name(instruction: &Instruction) -> String {
-    format!("{:?}", instruction.mnemonic()).to_ascii_lowercase()
+pub(crate) fn name(instruction: &Instruction) -> &'static str {
+    mnemonic_name(instruction.mnemonic())
 }
 
 /// Whether its last two operands are one register, as in `xor eax, eax`.
@@ -144,8 +138,7 @@ fn x87(instruction: &Instruction) -> Class {
 
 /// There are a thousand vector mnemonics, and their names follow patterns.
 fn vector(instruction: &Instruction) -> Class {
-    let full_name = name(instruction);
-    let name = full_name.trim_start_matches('v');
+    let name = name(instruction).trim_start_matches('v');
     let is = |prefixes: &str| prefixes.split(' ').any(|prefix| name.starts_with(prefix));
     let has_memory = has_memory_operand(instruction);
     let to_integer = instruction.op0_kind() == OpKind::Register && instruction.op0_register().is_gpr();

@@ -7,6 +7,8 @@ pub mod core;
 mod loops;
 mod op;
 mod pipeline;
+#[cfg(test)]
+mod properties;
 mod replays;
 mod straight;
 #[cfg(test)]
@@ -15,11 +17,11 @@ mod window;
 
 use std::ops::Range;
 
-pub use class::Class;
 use rustc_hash::FxHashMap;
 use whyslow_lookahead::trace::Trace;
 use whyslow_profile::{LocationId, Machine, Modelled};
 
+use crate::class::Class;
 use crate::core::{Core, cycles};
 use crate::pipeline::{Run, Scenario};
 use crate::replays::Replays;
@@ -35,7 +37,7 @@ pub enum Error {
     #[error("`{0}` is not a parameter of a core; docs/model.md lists them")]
     UnknownKey(String),
     #[error("`{key}` is `{value}`, and has to be {expected}")]
-    BadValue { key: String, value: String, expected: &'static str },
+    BadValue { key: String, value: String, expected: String },
 }
 
 /// One mapping of the traced process.
@@ -144,7 +146,8 @@ impl Model {
         let window = self.front_end.window(trace, Part::All, &surroundings, &self.core);
         let scenario = Scenario { always_hits: true, always_predicts: true, ..Scenario::default() };
         let run = self.run.replay(&window, &self.core, scenario);
-        let halfway = run.retirements().nth((window.events.len() / 2).saturating_sub(1)).unwrap_or(0);
+        let halfway =
+            run.retirements().get((window.events.len() / 2).saturating_sub(1)).copied().unwrap_or(0);
         cycles(run.ticks() - halfway) / (copies / 2) as f64
     }
 }

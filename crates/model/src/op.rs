@@ -1,9 +1,9 @@
 //! An instruction as the pipeline sees it: what it waits for, what it occupies and what it produces.
 
 use iced_x86::{
-    EncodingKind, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
-    RflagsBits,
+    EncodingKind, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register, RflagsBits,
 };
+use whyslow_lookahead::summary::{BranchKind, branch_kind, has_memory_operand};
 
 use crate::class::{self, Class};
 use crate::core::{Core, TICKS_PER_CYCLE, Ticks, Timing};
@@ -21,17 +21,6 @@ const OTHER_FLAGS: Value = 58;
 const X87_STACK: Value = 59;
 /// An instruction with more slots comes from the microcode sequencer.
 pub const MOST_DECODED_SLOTS: u16 = 4;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flow {
-    Next,
-    Conditional,
-    Jump,
-    Call,
-    IndirectJump,
-    IndirectCall,
-    Return,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Barrier {
@@ -55,7 +44,7 @@ pub enum Upper {
 pub struct Op {
     pub instruction: Instruction,
     pub class: Class,
-    pub flow: Flow,
+    pub branch: Option<BranchKind>,
     pub barrier: Barrier,
     pub upper: Upper,
     pub timing: Timing,
@@ -112,7 +101,7 @@ impl Op {
         let mut ops: Vec<_> =
             instructions.iter().map(|instruction| Op::new(instruction, core, factory)).collect();
         if let [.., first, branch] = &mut ops[..]
-            && branch.flow == Flow::Conditional
+            && branch.is_conditional()
             && first.fuses(core)
         {
             first.timing.operations = Default::default();
@@ -121,13 +110,22 @@ impl Op {
         ops
     }
 
+    pub fn is_conditional(&self) -> bool {
+        self.branch == Some(BranchKind::Conditional)
+    }
+
+    /// Whether it is a conditional branch or a direct jump, as closes a loop.
+    pub fn is_local_branch(&self) -> bool {
+        matches!(self.branch, Some(BranchKind::Conditional | BranchKind::Jump))
+    }
+
     fn fuses(&self, core: &Core) -> bool {
         use Mnemonic::*;
         let instruction = &self.instruction;
         let has_constant = instruction.op_count() == 2
             && !matches!(instruction.op1_kind(), OpKind::Register | OpKind::Memory);
         match instruction.mnemonic() {
-            Cmp | Test => !(has_constant && class::has_memory_operand(instruction)),
+            Cmp | Test => !(has_constant && has_memory_operand(instruction)),
             Add | Sub | And | Inc | Dec => {
                 core.traits.fuses_arithmetic && instruction.op0_kind() == OpKind::Register
             }
@@ -142,7 +140,7 @@ impl Op {
         let mut op = Op {
             instruction: *instruction,
             class,
-            flow: flow(instruction),
+            branch: branch_kind(instruction),
             barrier: barrier(instruction),
             upper: upper(instruction, vector_bytes),
             timing: core.timing(class),
@@ -162,7 +160,7 @@ impl Op {
         let by_count = TICKS_PER_CYCLE * Ticks::from(op.timing.slots) / core.sizes.decode_width as Ticks;
         op.decode =
             by_count.max(TICKS_PER_CYCLE * instruction.len() as Ticks / core.sizes.decode_bytes as Ticks);
-        if instruction.op_kinds().any(|kind| kind == OpKind::Immediate16) && op.flow == Flow::Next {
+        if instruction.op_kinds().any(|kind| kind == OpKind::Immediate16) && op.branch.is_none() {
             op.prefix_stall = core.delays.length_prefix;
         }
         op
@@ -278,23 +276,11 @@ impl Core {
     }
 }
 
-fn flow(instruction: &Instruction) -> Flow {
-    match instruction.flow_control() {
-        FlowControl::ConditionalBranch => Flow::Conditional,
-        FlowControl::UnconditionalBranch => Flow::Jump,
-        FlowControl::Call if instruction.mnemonic() != Mnemonic::Syscall => Flow::Call,
-        FlowControl::IndirectBranch => Flow::IndirectJump,
-        FlowControl::IndirectCall => Flow::IndirectCall,
-        FlowControl::Return => Flow::Return,
-        _ => Flow::Next,
-    }
-}
-
 fn barrier(instruction: &Instruction) -> Barrier {
     match instruction.mnemonic() {
         Mnemonic::Pause => Barrier::Pause,
         Mnemonic::Mfence => Barrier::Locked,
-        Mnemonic::Xchg if class::has_memory_operand(instruction) => Barrier::Locked,
+        Mnemonic::Xchg if has_memory_operand(instruction) => Barrier::Locked,
         _ if instruction.has_lock_prefix() => Barrier::Locked,
         _ => Barrier::None,
     }

@@ -60,15 +60,14 @@ impl Replays {
     pub fn run(run: &mut Run, window: &Window, core: &Core, sibling_share: f64) -> Self {
         let real = Scenario { is_quick: true, ..Scenario::default() };
         run.replay(window, core, Scenario::default());
-        let (total, retirements, critical_path) =
-            (run.ticks(), run.retirements().collect::<Vec<_>>(), path_of(run));
+        let (total, retirements, critical_path) = (run.ticks(), run.retirements().to_vec(), path_of(run));
         let mut critical = [0.0; Limit::COUNT];
         critical_path.iter().for_each(|charge| critical[charge.limit as usize] += charge.ticks as f64);
         let ticks_of = |limits: &[Limit]| limits.iter().map(|limit| critical[*limit as usize]).sum::<f64>();
 
         // A replay that could make no difference is left out.
         let mut retirements_if = |matters: bool, scenario: Scenario, otherwise: &Vec<Ticks>| match matters {
-            true => run.replay(window, core, scenario).retirements().collect(),
+            true => run.replay(window, core, scenario).retirements().to_vec(),
             false => otherwise.clone(),
         };
         let stalled = ticks_of(&MISSES) + ticks_of(&[Limit::Tlb, Limit::Stores]);
@@ -84,10 +83,10 @@ impl Replays {
             core,
             Scenario { always_hits: true, always_predicts: true, ..Scenario::default() },
         );
-        let (unstalled, unstalled_path) = (run.retirements().collect(), path_of(run));
+        let (unstalled, unstalled_path) = (run.retirements().to_vec(), path_of(run));
 
         let shared = match sibling_share > 0.0 {
-            true => run.replay(window, &core.beside_sibling(sibling_share), real).retirements().collect(),
+            true => run.replay(window, &core.beside_sibling(sibling_share), real).retirements().to_vec(),
             false => retirements.clone(),
         };
 

@@ -13,7 +13,7 @@ type Code = fn(&mut CodeAssembler) -> Result<(), IcedError>;
 /// Its instruction, size and kind, and its address in each turn.
 type Site<'a> = (u8, u16, AccessKind, &'a dyn Fn(u64) -> u64);
 
-fn core(name: &str) -> Core {
+pub fn core(name: &str) -> Core {
     Core::new(&Table::built_in(name).unwrap()).unwrap()
 }
 
@@ -162,4 +162,31 @@ fn lines_in_one_set_conflict() {
             .map(|misses| misses.conflicts == misses.l2 + misses.l3)
     };
     assert_eq!((misses(4096), misses(4096 + 64)), (Some(true), None));
+}
+
+#[test]
+fn a_load_of_what_a_string_stored_waits_for_that_string() {
+    let decode =
+        |code: Code, address| Decoder::with_ip(64, &assemble(code, false), address, 0).into_iter().collect();
+    let site = |kind| vec![AccessSite { instruction: 0, size: 8, kind }];
+    let blocks = [
+        Block {
+            instructions: decode(|a| a.rep().stosq(), 0x1000),
+            sites: site(AccessKind::Store),
+            is_string: true,
+        },
+        Block {
+            instructions: decode(|a| a.mov(rcx, qword_ptr(rsi)), 0x1003),
+            sites: site(AccessKind::Load),
+            is_string: false,
+        },
+    ];
+    let words = [0, 64, 1, 1, 64].repeat(2000);
+    let surroundings = Surroundings { instructions: 4000, pages: 1, ..Surroundings::default() };
+    let (modelled, _) =
+        Model::new(core("skylake")).analyze(Trace::new(&blocks, &words), &surroundings).unwrap();
+    let blamed: u32 =
+        modelled.instructions.iter().flat_map(|own| &own.stalls).map(|stall| stall.cycles).sum();
+    let cycles: u32 = modelled.blocks.iter().map(|block| block.cycles).sum();
+    assert!(blamed > cycles / 2, "{blamed} of {cycles}");
 }

@@ -9,15 +9,15 @@ const MOST_ACCESSES: usize = 32;
 const SAMPLED_BYTES: u64 = 256;
 
 /// The addresses of the instructions. The thread has by now run the trace, so its own memory is looked at.
-pub(super) fn find(pid: Pid, summary: &Summary) -> Vec<u64> {
+pub(super) fn find(tid: Pid, summary: &Summary) -> Vec<u64> {
     let mut accesses: Vec<_> = summary.accesses.iter().collect();
     accesses.sort_by_key(|access| Reverse(access.count));
     let has_denormals = |access: &&Access| {
-        let mnemonic = summary.description_at(access.instruction).map_or("", |own| own.mnemonic.as_str());
+        let mnemonic = summary.description_at(access.instruction).map_or("", |own| own.mnemonic);
         access.ranges.iter().any(|(range, _)| {
             let mut bytes = vec![0; (range.end - range.start).min(SAMPLED_BYTES) as usize];
             let middle = range.start + (range.end - range.start - bytes.len() as u64) / 16 * 8;
-            memory::read(pid, middle, &mut bytes).is_ok() && are_denormal(mnemonic, &bytes)
+            memory::read(tid, middle, &mut bytes).is_ok() && are_denormal(mnemonic, &bytes)
         })
     };
     accesses.into_iter().take(MOST_ACCESSES).filter(has_denormals).map(|access| access.instruction).collect()

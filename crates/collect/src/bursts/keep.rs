@@ -16,14 +16,13 @@ use crate::stacks::Recorder;
 const MAX_BLOCKS: usize = 8000;
 const MAX_BRANCHES: usize = 600;
 const MAX_TARGETS: usize = 8;
-const MAX_PATHS: usize = 40;
 const MAX_ACCESSES: usize = 400;
 /// Traced code is remembered in pieces of this size.
 const GRAIN_BYTES: u64 = 16;
 
 #[derive(Default)]
 pub(super) struct Keeper {
-    operations: FxHashMap<Operation, OperationId>,
+    operations: FxHashMap<Description, OperationId>,
     blocks: FxHashMap<Block, BlockId>,
     traced: FxHashSet<(ModuleId, u64)>,
     data_names: DataNames,
@@ -115,7 +114,7 @@ impl Writer<'_> {
         let branches =
             hottest(branches.iter().filter(varies), MAX_BRANCHES, |branch| branch.taken + branch.not_taken);
         burst.branches = branches.into_iter().filter_map(|branch| self.branch(branch)).collect();
-        burst.paths = paths.iter().take(MAX_PATHS).map(|path| self.path(path)).collect();
+        burst.paths = paths.iter().map(|path| self.path(path)).collect();
         let accesses = hottest(
             accesses.iter().filter(|access| access.pattern != Pattern::Unknown),
             MAX_ACCESSES,
@@ -129,16 +128,14 @@ impl Writer<'_> {
     }
 
     fn operation(&mut self, description: &Description) -> OperationId {
-        let Description { mnemonic, kind, vector_bits, flops } = description;
-        let operation = Operation {
-            opcode: mnemonic.clone(),
-            kind: kind.name().into(),
-            vector_bits: (*vector_bits).into(),
-            flops: (*flops).into(),
-        };
         let next = self.keeper.operations.len() as OperationId;
-        *self.keeper.operations.entry(operation).or_insert_with_key(|operation| {
-            self.recorder.store.pending().facts.operations.push(operation.clone());
+        *self.keeper.operations.entry(*description).or_insert_with(|| {
+            self.recorder.store.pending().facts.operations.push(Operation {
+                opcode: description.mnemonic.into(),
+                kind: description.kind.name().into(),
+                vector_bits: description.vector_bits.into(),
+                flops: description.flops.into(),
+            });
             next
         })
     }

@@ -1,5 +1,6 @@
 //! The parameters of this machine's core: its table, then what was measured here, then the user's amendments.
 
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -15,6 +16,8 @@ use crate::Error;
 const MEASUREMENTS_LAST: Duration = Duration::from_secs(24 * 3600);
 /// Measurements that had less of a CPU than this are used once, and not kept.
 const LEAST_CPU_SHARE: f64 = 0.9;
+/// Twenty times the largest table.
+const MOST_KIB: u64 = 64;
 
 pub(crate) fn core() -> Result<Core, Error> {
     let field = |key: &str| procfs::field("/proc/cpuinfo", key).unwrap_or_default();
@@ -42,9 +45,22 @@ pub(crate) fn core() -> Result<Core, Error> {
     let path = env::var_os("WHYSLOW_CORE").filter(|path| !path.is_empty()).map(PathBuf::from);
     let failed = |why: String| Error::CoreParameters(path.clone().unwrap_or_default(), why);
     let amendments =
-        path.as_ref().map(fs::read_to_string).transpose().map_err(|error| failed(error.to_string()))?;
+        path.as_ref().map(|path| read_table(path)).transpose().map_err(|error| failed(error.to_string()))?;
     with(&[&measured.unwrap_or_default(), &amendments.unwrap_or_default()])
         .map_err(|error| failed(error.to_string()))
+}
+
+/// Keys and numbers are ASCII, so a comment or a name in an older encoding does no harm.
+fn read_table(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    fs::File::open(path)?.take(MOST_KIB * 1024 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MOST_KIB * 1024 {
+        return Err(io::Error::other(format!("it is longer than {MOST_KIB} KiB")));
+    }
+    if bytes.contains(&0) {
+        return Err(io::Error::other("it is not UTF-8 text"));
+    }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// `None` if the folder is another user's, as it can be under sudo.
@@ -57,7 +73,7 @@ fn cache_file() -> Option<PathBuf> {
 
 fn read_fresh(path: &Path) -> Option<String> {
     let age = fs::metadata(path).ok()?.modified().ok()?.elapsed().ok()?;
-    fs::read_to_string(path).ok().filter(|_| age < MEASUREMENTS_LAST)
+    read_table(path).ok().filter(|_| age < MEASUREMENTS_LAST)
 }
 
 fn measure(heading: String, cache: Option<&Path>) -> String {
@@ -74,4 +90,13 @@ fn measure(heading: String, cache: Option<&Path>) -> String {
             .and_then(|()| fs::rename(&draft, path));
     }
     text
+}
+
+#[test]
+fn a_table_is_short_text() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let read = |bytes: &[u8]| fs::write(&file, bytes).and_then(|()| read_table(file.path()));
+    assert_eq!(read(b"width 6 # d\xe9codage").unwrap(), "width 6 # d\u{fffd}codage");
+    assert!(read(b"\xff\xfew\0i\0").unwrap_err().to_string().contains("UTF-8"));
+    assert!(read_table(Path::new("/dev/zero")).unwrap_err().to_string().contains("64 KiB"));
 }

@@ -10,6 +10,8 @@ use whyslow_profile::Modelled;
 use whyslow_sys::procfs::{self, Mapping};
 use whyslow_sys::{Pid, clock};
 
+use super::runner::Job;
+
 /// The size of its pages matters little to a trace with fewer than this.
 const MANY_PAGES: usize = 64;
 /// To list huge pages the kernel walks all page tables, so that is given a small share of the time.
@@ -29,7 +31,7 @@ impl Modeller {
 
     pub fn model(
         &mut self,
-        pid: Pid,
+        Job { pid, tid, .. }: Job,
         burst: &Burst,
         trace: Trace,
         mappings: &[Mapping],
@@ -37,7 +39,7 @@ impl Modeller {
     ) -> Option<(Modelled, Addresses)> {
         let start_ns = clock::now_ns();
         if burst.pages_copied >= MANY_PAGES && (self.huge.0 != pid || start_ns > self.huge.1) {
-            let ranges = procfs::huge_page_mappings(pid).unwrap_or_default();
+            let ranges = procfs::huge_page_mappings(tid).unwrap_or_default();
             self.huge = (pid, start_ns + RESTS_PER_LISTING * (clock::now_ns() - start_ns), ranges);
         }
         let region = |mapping: &Mapping| Region {

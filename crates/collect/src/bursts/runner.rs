@@ -10,6 +10,7 @@ use std::time::Duration;
 use whyslow_lookahead::summary::Summary;
 use whyslow_lookahead::{
     Burst, BurstLimits, Error, Handback, Lookahead, Timing, measure_clock_hz, measure_width,
+    will_never_report,
 };
 use whyslow_model::Addresses;
 use whyslow_model::core::Core;
@@ -177,7 +178,7 @@ impl Tracer {
             return Message::NoBurst;
         };
         let Some(regs) = stopped.regs.filter(|regs| regs.syscall.is_none() || !job.wants_user_code) else {
-            self.stops.release(stopped);
+            self.release(job, stopped);
             return Message::NoBurst;
         };
 
@@ -216,7 +217,7 @@ impl Tracer {
                 Handback::Consumed(change) => self.await_stop(job, Some(change)),
                 Handback::Gone => self.await_stop(job, None),
             };
-            last.into_iter().for_each(|stopped| self.stops.release(stopped));
+            last.into_iter().for_each(|stopped| self.release(job, stopped));
             self.shared.is_attached.store(false, Ordering::Release);
             // At once: the session moves the rest of us at its next poll.
             avoided = files.stat().ok().and_then(|stat| Placement::avoiding(own_process::tid(), stat.cpu));
@@ -225,8 +226,8 @@ impl Tracer {
         let summary = Summary::of(lookahead.trace());
         let mappings = procfs::mappings(job.tid).unwrap_or_default();
         let taken = Taken {
-            modelled: self.modeller.model(job.pid, &burst, lookahead.trace(), &mappings, width),
-            denormals: if burst.met_denormals { denormals::find(job.pid, &summary) } else { Vec::new() },
+            modelled: self.modeller.model(job, &burst, lookahead.trace(), &mappings, width),
+            denormals: if burst.met_denormals { denormals::find(job.tid, &summary) } else { Vec::new() },
             mappings,
             summary,
             clock_hz: (self.taken % BURSTS_PER_CLOCK_READING == 1).then(measure_clock_hz).flatten(),
@@ -241,6 +242,17 @@ impl Tracer {
         lookahead.prepare()?;
         drop(avoided);
         Ok(Taken { competed: job.is_crowded.then(|| taken.burst.paused.end..clock::now_ns()), ..taken })
+    }
+
+    /// A thread that was killed in its stop cannot be detached from, and is reaped here. Another thread's exec waits
+    /// for that, and meanwhile blocks the session if it tries to seize any thread of the process.
+    fn release(&mut self, job: Job, stopped: Stopped) {
+        self.stops.release(stopped);
+        if ptrace::interrupt(job.tid).is_ok()
+            && let Some(dying) = self.await_stop(job, None)
+        {
+            self.stops.release(dying);
+        }
     }
 
     /// Follows the thread, from `change` if one was already taken, to a stop in which it can be released.
@@ -258,8 +270,13 @@ impl Tracer {
                     break;
                 }
                 Ok(None) if clock::now_ns() - start_ns < EAGER_WAIT_NS => std::thread::yield_now(),
-                // A first thread that exits ahead of the others reports nothing until they do.
-                Ok(None) if procfs::stat(job.tid).is_ok_and(|stat| stat.is_dead()) => break,
+                Ok(None) if will_never_report(job.tid) => {
+                    // It may have died since the poll.
+                    change = wait::poll(job.tid).ok().flatten();
+                    if change.is_none() {
+                        break;
+                    }
+                }
                 Ok(None) => std::thread::sleep(Duration::from_nanos(EAGER_WAIT_NS)),
                 Err(_) => {
                     // An exec gives a thread its process's id, under which it is still ours.

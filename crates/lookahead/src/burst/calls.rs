@@ -46,6 +46,10 @@ pub fn transfers_data(number: u64) -> bool {
     )
 }
 
+pub fn is_exec(number: u64) -> bool {
+    matches!(Sysno::new(number as usize), Some(Sysno::execve | Sysno::execveat))
+}
+
 /// Whether the call can put other code at an address.
 pub fn may_change_code(number: u64) -> bool {
     matches!(Sysno::new(number as usize), Some(Sysno::mmap | Sysno::munmap | Sysno::mremap | Sysno::mprotect))

@@ -17,8 +17,6 @@ const SHORTEST_TIMED_NS: u64 = 50_000;
 const SHORTEST_KEPT_NS: u64 = 400_000;
 /// What following a call takes, with the stop that may have to end it.
 const TIME_FOR_A_CALL: Duration = Duration::from_micros(300);
-/// A call that blocks for longer ends the burst: waiting for it traces nothing, and would count as a pause.
-const LONGEST_CALL: Duration = Duration::from_millis(1);
 
 /// Code that has been traced, and that the real thread has yet to run.
 pub struct Stretch {
@@ -102,18 +100,21 @@ impl Chain {
             let is_last_whole = stretch.can_be_timed()
                 && (stretch.instructions * 2 > instructions
                     || Instant::now() + 2 * began.elapsed() > limits.deadline);
-            if stretch.is_long()
-                || is_last_whole
-                || !calls::may_follow(tid, number, [rdi, rsi, rdx, r10, r8, r9])
-            {
+            let args = [rdi, rsi, rdx, r10, r8, r9];
+            if stretch.is_long() || is_last_whole || !calls::may_follow(tid, number, args) {
                 return Ok(stretch);
             }
             engine.rest();
-            let entry = thread::run_to_call_entry(tid, limits.deadline)?.raw;
-            self.confirmed_calls += u32::from(is_predicted(&entry, &predicted));
-            thread::run_to_call_exit(tid, limits.deadline.min(Instant::now() + LONGEST_CALL))?;
+            let entry = thread::run_to_call_entry(tid, limits.deadline)?;
+            self.confirmed_calls += u32::from(is_predicted(&entry.raw, &predicted));
+            // Another thread's stores can send the real thread to any call at all.
+            let real = (entry.raw.orig_rax, entry.args());
+            if real != (number, args) && !calls::may_follow(tid, real.0, real.1) {
+                return Err(thread::give_up_after_call(tid, &entry));
+            }
+            thread::run_to_call_exit(tid, &entry, limits.deadline)?;
             self.system_calls += 1;
-            if entry.orig_rax != number || calls::may_change_code(number) {
+            if real.0 != number || calls::may_change_code(number) {
                 engine.distrust_code();
             }
             start = alive(read_state(tid))?;

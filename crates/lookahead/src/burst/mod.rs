@@ -15,6 +15,7 @@ mod timing;
 
 use std::time::{Duration, Instant};
 
+pub use thread::will_never_report;
 use timing::Stopwatch;
 use whyslow_sys::clock::now_ns;
 use whyslow_sys::{Pid, ptrace};

@@ -19,6 +19,10 @@ use crate::trace::{Block, End};
 
 const JUMP_BYTES: usize = 5;
 const MAX_INSTRUCTION_BYTES: usize = 15;
+// With more than any of these, the cache starts afresh before the next trace. Each stands for 64 to 96 MiB.
+const MOST_CODE_BYTES: u32 = CODE_BYTES / 4 * 3;
+const MOST_INSTRUCTIONS: usize = 2_000_000;
+const MOST_PAGES: usize = MAX_GATES / 4;
 
 struct CodePage {
     gate: u32,
@@ -46,6 +50,8 @@ pub struct CodeCache {
     /// Entry points that lead to twins with probes, and the bytes that they had.
     diverted: Vec<(u32, [u8; JUMP_BYTES])>,
     code_end: u32,
+    /// In all of `blocks`.
+    instructions: usize,
     factory: InstructionInfoFactory,
 }
 
@@ -60,6 +66,7 @@ impl CodeCache {
             opened: Vec::new(),
             diverted: Vec::new(),
             code_end: CODE,
+            instructions: 0,
             factory: InstructionInfoFactory::new(),
         };
         let mut asm = Assembler::new(CODE);
@@ -76,7 +83,9 @@ impl CodeCache {
     }
 
     pub fn is_crowded(&self) -> bool {
-        self.code_end - CODE > CODE_BYTES / 4 * 3 || self.pages.len() > MAX_GATES / 4 * 3
+        self.code_end - CODE > MOST_CODE_BYTES
+            || self.instructions > MOST_INSTRUCTIONS
+            || self.pages.len() > MOST_PAGES
     }
 
     pub fn entry(&self, address: u64) -> Option<u32> {
@@ -158,6 +167,7 @@ impl CodeCache {
         for page in pages_of(&block) {
             self.pages.entry(page).and_modify(|page| page.blocks.push(index));
         }
+        self.instructions += block.instructions.len();
         self.blocks.push(block);
         self.entries.push(entry);
         self.by_address.insert(address, index);
@@ -195,7 +205,10 @@ impl CodeCache {
                 probes,
                 translated: &|target| self.by_address.get(&target).map(|&block| self.entries[block as usize]),
             };
-            match translate(&source, self.code_end, &mut self.exits) {
+            let known_exits = self.exits.len();
+            match translate(&source, self.code_end, &mut self.exits)
+                .inspect_err(|_| self.exits.truncate(known_exits))
+            {
                 Ok(translation) => return Ok(translation),
                 Err(0) => return Err(unsupported(decoded[0].instruction.mnemonic())),
                 Err(position) => decoded.truncate(position),

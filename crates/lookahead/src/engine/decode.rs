@@ -1,5 +1,8 @@
 //! Cuts guest code into blocks, and decides how each instruction is run.
 
+use std::arch::x86_64::__cpuid;
+use std::sync::LazyLock;
+
 use iced_x86::{
     Code, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, InstructionInfo,
     InstructionInfoFactory, Mnemonic, OpAccess, OpKind, RflagsBits,
@@ -7,11 +10,18 @@ use iced_x86::{
 
 use super::layout::PAGE;
 use super::state::xsave_bytes;
+use crate::summary::has_memory_operand;
 use crate::trace::AccessKind;
 
 pub const MAX_BLOCK_INSTRUCTIONS: usize = 64;
 const STATUS_FLAGS: u32 =
     RflagsBits::OF | RflagsBits::SF | RflagsBits::ZF | RflagsBits::AF | RflagsBits::CF | RflagsBits::PF;
+
+/// An operand-size prefix cuts a branch's target to 16 bits on AMD's and Hygon's processors, and Intel's ignore it.
+static DIALECT: LazyLock<u32> = LazyLock::new(|| match &__cpuid(0).ebx.to_le_bytes() {
+    b"Auth" | b"Hygo" => DecoderOptions::AMD,
+    _ => DecoderOptions::NONE,
+});
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Class {
@@ -65,7 +75,7 @@ pub fn decode_block(
     address: u64,
     factory: &mut InstructionInfoFactory,
 ) -> Result<Vec<Decoded>, Undecodable> {
-    let mut decoder = Decoder::with_ip(64, bytes, address, DecoderOptions::NONE);
+    let mut decoder = Decoder::with_ip(64, bytes, address, *DIALECT);
     let mut block = Vec::with_capacity(16);
     while block.len() < MAX_BLOCK_INSTRUCTIONS && decoder.ip() / PAGE == address / PAGE {
         let instruction = decoder.decode();
@@ -97,6 +107,7 @@ fn classify(instruction: &Instruction, info: &InstructionInfo) -> Class {
     use Code::*;
     match instruction.code() {
         INVALID => Class::Unsupported,
+        _ if instruction.op0_kind() == OpKind::NearBranch16 => Class::Unsupported,
         Push_r64 | Push_rm64 | Pushq_imm8 | Pushq_imm32 => Class::Push,
         Pop_r64 | Pop_rm64 => Class::Pop,
         Leaveq => Class::Leave,
@@ -118,7 +129,7 @@ fn classify(instruction: &Instruction, info: &InstructionInfo) -> Class {
 }
 
 fn classify_by_memory(instruction: &Instruction, info: &InstructionInfo) -> Class {
-    let explicit = instruction.op_kinds().any(|kind| kind == OpKind::Memory);
+    let explicit = has_memory_operand(instruction);
     match (explicit, info.used_memory()) {
         (false, []) => Class::Verbatim,
         (true, [memory]) => {

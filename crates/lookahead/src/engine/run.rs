@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use super::asm::RAX;
 use super::cache::{CodeCache, pages_of};
+use super::decode::MAX_BLOCK_INSTRUCTIONS;
 use super::exit::Exit;
 use super::guest::Guest;
 use super::handoff::Side;
@@ -80,10 +81,17 @@ impl Run<'_> {
             self.progress.worker_busy = true;
             return Err(if reply == Reply::Late { End::TimeLimit } else { End::WorkerLost });
         }
-        self.guest.pages.settle(arena);
+        self.read_exit()
+    }
+
+    /// Takes in what the worker left in the arena. It has run the guest's code, so none of that is trusted.
+    fn read_exit(&mut self) -> Result<Exit, End> {
+        self.guest.pages.settle(self.guest.arena);
+        let (arena, most_charged) =
+            (&*self.guest.arena, self.progress.granted + MAX_BLOCK_INSTRUCTIONS as u64);
         let (cursor, exit) = (arena.get(CURSOR), arena.get(EXIT));
         let plausible = u64::from(TRACE)..u64::from(TRACE_SLACK + TRACE_SLACK_BYTES / 4 * 3);
-        if !plausible.contains(&cursor) || !cursor.is_multiple_of(8) {
+        if !plausible.contains(&cursor) || !cursor.is_multiple_of(8) || self.charged() > most_charged {
             return Err(End::WorkerLost);
         }
         self.progress.cursor = cursor as u32;
@@ -193,5 +201,87 @@ impl Run<'_> {
 
     fn sight(&mut self, probe: usize, position: u64) {
         self.search.sight(self.guest.arena, self.guest.pages, probe, position);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::engine::{CpuState, Engine, PageSource, Probe};
+    use crate::summary::Summary;
+
+    /// Has every kind of exit.
+    const LOOP: [u8; 22] = [
+        0x48, 0x01, 0x07, // add [rdi], rax
+        0xf3, 0xa4, // rep movsb
+        0xc4, 0xe2, 0x61, 0x90, 0x0c, 0x90, // vpgatherdd xmm1, [rax + xmm2 * 4], xmm3
+        0xe8, 0x02, 0, 0, 0, // call to the jo
+        0x0f, 0x05, // syscall
+        0x70, 0xec, // jo to the start
+        0xc3, 0x90, // ret
+    ];
+
+    struct Pattern;
+
+    impl PageSource for Pattern {
+        fn read_page(&mut self, address: u64, into: &mut [u8]) -> bool {
+            into.iter_mut().zip(LOOP.iter().cycle()).for_each(|(byte, own)| *byte = *own);
+            address & 0x1_0000 == 0
+        }
+    }
+
+    /// What a worker that has gone astray leaves in the words that the parent reads.
+    fn reply() -> impl Strategy<Value = Vec<(u32, u64)>> {
+        let word = || prop_oneof![0..40u64, 0..0x2_0000u64, any::<u64>(), u64::MAX - 0x2000..];
+        let offset = prop_oneof![0..64u32, TRACE_BYTES / 8 - 64..(TRACE_BYTES + TRACE_SLACK_BYTES) / 8];
+        let cursor = prop_oneof![9 => offset.prop_map(|words| u64::from(TRACE + 8 * words)), 1 => word()];
+        let fuel = prop_oneof![9 => FUEL_BIAS - 70..=FUEL_BIAS, 1 => word()];
+        let exit = prop_oneof![9 => 0..20u64, 1 => word()];
+        let places = (GPRS..=RFLAGS).step_by(8).chain([BRANCH_TARGET]).chain((TRACE..).step_by(8).take(64));
+        (cursor, fuel, exit, vec(word(), 82)).prop_map(move |(cursor, fuel, exit, words)| {
+            places.clone().zip(words).chain([(CURSOR, cursor), (FUEL, fuel), (EXIT, exit)]).collect()
+        })
+    }
+
+    #[test]
+    fn the_parent_survives_any_reply() {
+        let engine = std::cell::RefCell::new(Engine::new().unwrap());
+        let config =
+            ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..<_>::default() };
+        proptest!(config, |(replies in vec(reply(), 1..6))| {
+            let engine = &mut *engine.borrow_mut();
+            let limits = |time| Limits { instructions: 100, deadline: Instant::now() + time };
+            let start = CpuState { rip: 0x2_0000, gprs: [0x1008; 16], ..CpuState::default() };
+            let probes = [Probe { rip: start.rip, ..Probe::default() }];
+            engine.cache = CodeCache::new(&mut engine.arena);
+            engine.start_trace().unwrap();
+            engine.run(&start, &mut Pattern, limits(Duration::from_secs(600)));
+            engine.search_again(&start, limits(Duration::from_secs(600)), &probes);
+            assert!(engine.cache.exits.iter().any(|exit| matches!(exit, Exit::Emulate { .. })));
+
+            let Engine { arena, pages, cache, worker, trace_end, .. } = engine;
+            let mut run = Run {
+                search: Search::new(arena, &[]),
+                guest: Guest { arena, pages, cache, source: &mut Pattern },
+                worker: worker.as_mut().unwrap(),
+                limits: limits(Duration::from_millis(5)),
+                progress: Progress::new(TRACE),
+            };
+            for reply in replies {
+                reply.into_iter().for_each(|(place, value)| run.guest.arena.set(place, value));
+                if let Ok(code) = run.read_exit().and_then(|exit| run.serve(exit)) {
+                    prop_assert!((CODE..CODE + CODE_BYTES).contains(&code));
+                }
+                prop_assert!(run.progress.instructions <= 200);
+            }
+            *trace_end = run.progress.cursor.min(TRACE + 64 * 8);
+            Summary::of(engine.trace());
+        });
     }
 }

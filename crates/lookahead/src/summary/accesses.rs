@@ -6,11 +6,13 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::{Access, LINE_BYTES, Pattern};
-use crate::trace::{AccessKind, AccessSite, Block, NO_ACCESS, Trace};
+use crate::trace::{AccessKind, AccessSite, Block, MOST_PAGES, NO_ACCESS, Trace};
 
 const PAGE_BYTES: u64 = 4096;
 const LINES_PER_PAGE: u64 = PAGE_BYTES / LINE_BYTES;
 const RANGES: usize = 4;
+/// Far more than the string instructions of a burst have time for.
+const MOST_STRING_BYTES: u64 = 1 << 31;
 
 /// What one operand did on one page.
 struct PageUse {
@@ -191,8 +193,15 @@ pub fn summarize(trace: Trace) -> Vec<Access> {
     let (mut operands, mut touched) = (Operands::default(), Touched::default());
     // Where each block's operands start in `by_site`.
     let mut starts = vec![u32::MAX; trace.blocks().len()];
-    let mut by_site = Vec::new();
+    let (mut by_site, mut string_bytes) = (Vec::new(), 0);
     for step in trace.steps().filter(|step| step.elements > 0) {
+        if step.block.is_string {
+            string_bytes +=
+                step.block.sites.iter().map(|site| u64::from(site.size) * step.elements).sum::<u64>();
+        }
+        if touched.bytes.len() > MOST_PAGES || string_bytes > MOST_STRING_BYTES {
+            break;
+        }
         if starts[step.index] == u32::MAX {
             starts[step.index] = by_site.len() as u32;
             by_site.extend(operands.of(step.block));

@@ -1,6 +1,9 @@
 //! What kind of work an instruction does.
 
-use iced_x86::{CpuidFeature, FlowControl, Instruction, Mnemonic, OpKind};
+use std::sync::{LazyLock, OnceLock};
+
+use iced_x86::{Code, CpuidFeature, FlowControl, Instruction, Mnemonic, OpKind};
+use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Kind {
@@ -55,10 +58,9 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Description {
-    /// Lower case, in Intel's spelling, with no prefix.
-    pub mnemonic: String,
+    pub mnemonic: &'static str,
     pub kind: Kind,
     /// The width of the vector that it works on; 0 for scalar work, even in a vector register.
     pub vector_bits: u16,
@@ -66,14 +68,36 @@ pub struct Description {
     pub flops: u16,
 }
 
-pub fn describe(instruction: &Instruction) -> Description {
-    let mnemonic = format!("{:?}", instruction.mnemonic()).to_lowercase();
+/// Lower case, in Intel's spelling, with no prefix.
+pub fn mnemonic_name(mnemonic: Mnemonic) -> &'static str {
+    static NAMES: LazyLock<Vec<OnceLock<String>>> =
+        LazyLock::new(|| Mnemonic::values().map(|_| OnceLock::new()).collect());
+    NAMES[mnemonic as usize].get_or_init(|| format!("{mnemonic:?}").to_lowercase())
+}
+
+pub fn has_memory_operand(instruction: &Instruction) -> bool {
+    instruction.op_kinds().any(|kind| kind == OpKind::Memory)
+}
+
+/// Describes each form of instruction once, since that takes a search through its name.
+#[derive(Default)]
+pub(super) struct Descriptions(FxHashMap<(Code, bool, bool), Description>);
+
+impl Descriptions {
+    pub fn of(&mut self, instruction: &Instruction) -> Description {
+        let form = (instruction.code(), has_memory_operand(instruction), instruction.has_lock_prefix());
+        *self.0.entry(form).or_insert_with(|| describe(instruction))
+    }
+}
+
+fn describe(instruction: &Instruction) -> Description {
+    let mnemonic = mnemonic_name(instruction.mnemonic());
     let register_bits = (0..instruction.op_count())
         .map(|operand| instruction.op_register(operand))
         .filter(|register| register.is_vector_register() || register.is_mm())
         .map(|register| 8 * register.size() as u16)
         .max();
-    let name = if register_bits.is_some() { mnemonic.trim_start_matches('v') } else { &mnemonic };
+    let name = if register_bits.is_some() { mnemonic.trim_start_matches('v') } else { mnemonic };
     let vector_bits = register_bits.filter(|_| !is_scalar(name)).unwrap_or(0);
     let flops = if is_x87(instruction) {
         x87_flops(name)
@@ -88,7 +112,7 @@ fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
-fn is_x87(instruction: &Instruction) -> bool {
+pub fn is_x87(instruction: &Instruction) -> bool {
     let is_fpu = |feature| matches!(feature, CpuidFeature::FPU | CpuidFeature::FPU287 | CpuidFeature::FPU387);
     instruction.cpuid_features().iter().copied().any(is_fpu)
 }
@@ -127,7 +151,7 @@ fn x87_flops(name: &str) -> u16 {
 
 fn kind(instruction: &Instruction, name: &str, uses_vectors: bool, flops: u16) -> Kind {
     use Mnemonic::*;
-    let has_memory = instruction.op_kinds().any(|kind| kind == OpKind::Memory);
+    let has_memory = has_memory_operand(instruction);
     let is_move = starts_with_any(name, &["mov", "kmov", "lddqu", "maskmov", "pmaskmov"])
         && !name.starts_with("movmsk")
         || has_memory && name.contains("broadcast");
@@ -163,8 +187,8 @@ fn kind(instruction: &Instruction, name: &str, uses_vectors: bool, flops: u16) -
 mod tests {
     use super::*;
 
-    fn check(bytes: &[u8], mnemonic: &str, kind: Kind, vector_bits: u16, flops: u16) {
-        let expected = Description { mnemonic: mnemonic.into(), kind, vector_bits, flops };
+    fn check(bytes: &[u8], mnemonic: &'static str, kind: Kind, vector_bits: u16, flops: u16) {
+        let expected = Description { mnemonic, kind, vector_bits, flops };
         assert_eq!(describe(&iced_x86::Decoder::new(64, bytes, 0).decode()), expected);
     }
 

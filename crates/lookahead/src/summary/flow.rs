@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use iced_x86::{FlowControl, Instruction, Mnemonic};
 use rustc_hash::FxHashMap;
 
-use super::{BasicBlock, Branch, BranchKind, InstructionSummary, Loop, describe};
+use super::describe::Descriptions;
+use super::{BasicBlock, Branch, BranchKind, InstructionSummary, Loop};
 use crate::trace::{AccessKind, Block, NO_ACCESS, Trace};
 
 pub struct Flow<'a> {
@@ -25,6 +26,19 @@ struct Visited<'a> {
     other_targets: FxHashMap<u64, u64>,
     /// Index into `loops`, which blocks that end in the same latch share.
     latch_of: Option<usize>,
+}
+
+impl Visited<'_> {
+    /// Adds the bytes that one of its instructions moved.
+    fn count_bytes(&self, instruction: u8, summary: &mut InstructionSummary) {
+        // The lanes of a gather are all alike, and `elements` has counted them.
+        let sites = if self.elements.is_some() && !self.block.is_string { 1 } else { usize::MAX };
+        for site in self.block.sites.iter().take(sites).filter(|site| site.instruction == instruction) {
+            let bytes = u64::from(site.size) * self.elements.unwrap_or(self.executions);
+            summary.bytes_loaded += if site.kind == AccessKind::Store { 0 } else { bytes };
+            summary.bytes_stored += if site.kind.writes() { bytes } else { 0 };
+        }
+    }
 }
 
 struct LoopCounter {
@@ -145,45 +159,35 @@ impl<'a> Flow<'a> {
 
     /// Cuts the overlapping blocks of the trace wherever one of them starts or ends.
     pub fn basic_blocks(&self) -> Vec<BasicBlock> {
-        let mut executed: BTreeMap<u64, (InstructionSummary, u64, bool)> = BTreeMap::new();
-        for Visited { block, executions, elements, .. } in &self.visited {
-            // The lanes of a gather are all alike, and `elements` has counted them.
-            let sites = if elements.is_some() && !block.is_string {
-                block.sites.len().min(1)
-            } else {
-                block.sites.len()
-            };
-            for (index, instruction) in block.instructions.iter().enumerate() {
-                let (address, length) = (instruction.ip(), instruction.len() as u8);
-                let (summary, count, leads) = executed.entry(address).or_insert_with(|| {
-                    let description = describe(instruction);
-                    (
-                        InstructionSummary { address, length, description, bytes_loaded: 0, bytes_stored: 0 },
-                        0,
-                        false,
-                    )
-                });
-                *count += executions;
-                *leads |= index == 0;
-                for site in block.sites[..sites].iter().filter(|site| usize::from(site.instruction) == index)
-                {
-                    let bytes = u64::from(site.size) * elements.unwrap_or(*executions);
-                    summary.bytes_loaded += if site.kind == AccessKind::Store { 0 } else { bytes };
-                    summary.bytes_stored += if site.kind.writes() { bytes } else { 0 };
-                }
-            }
+        let mut places: Vec<(u64, u32, u8)> = Vec::new();
+        for (slot, visited) in (0..).zip(&self.visited) {
+            places.extend(
+                visited.block.instructions.iter().zip(0..).map(|(own, index)| (own.ip(), slot, index)),
+            );
         }
-        let mut blocks: Vec<BasicBlock> = Vec::new();
+        places.sort_unstable();
+        let (mut blocks, mut descriptions) = (Vec::<BasicBlock>::new(), Descriptions::default());
         let mut next_address = None;
-        for (address, (summary, executions, leads)) in executed {
-            let end = address + u64::from(summary.length);
+        for same in places.chunk_by(|one, next| one.0 == next.0) {
+            let (address, slot, index) = same[0];
+            let instruction = &self.visited[slot as usize].block.instructions[usize::from(index)];
+            let (length, description) = (instruction.len() as u8, descriptions.of(instruction));
+            let mut summary =
+                InstructionSummary { address, length, description, bytes_loaded: 0, bytes_stored: 0 };
+            let (mut executions, mut leads) = (0, false);
+            for &(_, slot, index) in same {
+                let visited = &self.visited[slot as usize];
+                visited.count_bytes(index, &mut summary);
+                executions += visited.executions;
+                leads |= index == 0;
+            }
             match blocks.last_mut() {
                 Some(block) if !leads && next_address == Some(address) && block.executions == executions => {
                     block.instructions.push(summary);
                 }
                 _ => blocks.push(BasicBlock { address, executions, instructions: vec![summary] }),
             }
-            next_address = Some(end);
+            next_address = Some(instruction.next_ip());
         }
         blocks
     }

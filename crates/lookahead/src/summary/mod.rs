@@ -7,7 +7,8 @@ mod paths;
 
 use std::ops::Range;
 
-pub use describe::{Description, Kind, describe};
+pub use describe::{Description, Kind, has_memory_operand, is_x87, mnemonic_name};
+pub use flow::branch_kind;
 
 use crate::trace::{AccessKind, Trace};
 

@@ -113,3 +113,13 @@ fn a_malformed_record_ends_the_trace() {
         assert_eq!(Summary::of(Trace::new(&blocks, words)).instructions, 4);
     }
 }
+
+#[test]
+fn a_made_up_string_is_not_walked() {
+    let instructions = Decoder::new(64, &[0xf3, 0x48, 0xab], 0).into_iter().collect(); // rep stosq
+    let sites = vec![AccessSite { instruction: 0, size: 8, kind: AccessKind::Store }];
+    let blocks = [Block { instructions, sites, is_string: true }];
+    assert_eq!(Summary::of(Trace::new(&blocks, &[0, 0, 1, 0, 0, u64::MAX])).instructions, 1);
+    let apart: Vec<_> = (0..1000).flat_map(|step| [0, step << 40, 1 << 24]).collect();
+    assert_eq!(Summary::of(Trace::new(&blocks, &apart)).accesses[0].count, 5);
+}

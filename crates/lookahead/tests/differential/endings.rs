@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use iced_x86::Mnemonic;
-use whyslow_lookahead::engine::{CpuState, Engine, Limits, Outcome, Probe, Sighting};
+use whyslow_lookahead::engine::{CpuState, Engine, Limits, Outcome, PageSource, Probe, Sighting};
 use whyslow_lookahead::target::TargetMemory;
 use whyslow_lookahead::trace::End;
 
@@ -21,7 +21,7 @@ fn load(oracle: &Oracle, code: &[u8]) -> CpuState {
     state
 }
 
-fn limits(instructions: u64) -> Limits {
+pub fn limits(instructions: u64) -> Limits {
     Limits { instructions, deadline: Instant::now() + Duration::from_secs(600) }
 }
 
@@ -51,6 +51,32 @@ fn each_bad_ending_has_its_reason_and_spares_the_next_run() {
     }
     let overdue = Limits { deadline: Instant::now(), ..limits(u64::MAX) };
     assert_eq!(run(&mut engine, &oracle, &SPIN, overdue).end, End::TimeLimit);
+}
+
+#[test]
+fn a_narrowed_loop_keeps_the_worker_in_its_code() {
+    let (oracle, mut engine) = (playground(), Engine::new().unwrap());
+    // `loop` to the next instruction, with an operand-size prefix that only some processors heed.
+    let end = run(&mut engine, &oracle, &[0x66, 0xe2, 0x00], limits(100)).end;
+    assert!(matches!(end, End::Unsupported(Mnemonic::Loop | Mnemonic::Ud2)), "{end:?}");
+}
+
+#[test]
+fn endless_new_code_does_not_fill_memory() {
+    struct Nops;
+    impl PageSource for Nops {
+        fn read_page(&mut self, _: u64, into: &mut [u8]) -> bool {
+            into.fill(0x90);
+            true
+        }
+    }
+    let (clean, mut engine) = (playground().state(), Engine::new().unwrap());
+    let kept = [1, 2, 3].map(|program| {
+        engine.start_trace().unwrap();
+        engine.run(&CpuState { rip: program << 32, ..clean.clone() }, &mut Nops, limits(64 * 16_000));
+        engine.trace().blocks().len() / 16_000
+    });
+    assert_eq!(kept, [1, 2, 1]);
 }
 
 #[test]
@@ -89,7 +115,7 @@ fn code_that_rewrites_itself_is_translated_again() {
 #[test]
 fn a_masked_access_may_overhang_the_mapping() {
     if !is_x86_feature_detected!("avx2") {
-        return eprintln!("skipped: no AVX2");
+        return eprintln!("SKIPPED: no AVX2");
     }
     let (mut oracle, mut engine) = (playground(), Engine::new().unwrap());
     // vpcmpeqd xmm1, xmm1, xmm1; vpmaskmovd [rax], ymm1, ymm1; vpmaskmovd ymm2, ymm1, [rax]

@@ -13,31 +13,31 @@ pub const DATA_BYTES: usize = 0x8000;
 pub const STACK: u64 = DATA + 0x7014;
 pub const SEGMENT_BASE: u64 = 0x1000;
 
-pub struct Random(pub u64);
+pub struct Random(fastrand::Rng);
 
 impl Random {
-    /// SplitMix64.
+    pub fn new(seed: u64) -> Self {
+        Random(fastrand::Rng::with_seed(seed))
+    }
+
     pub fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ mixed >> 31
+        self.0.u64(..)
     }
 
     pub fn below(&mut self, bound: u64) -> u64 {
-        self.next() % bound
+        self.0.u64(..bound)
     }
 
     pub fn bytes(&mut self, count: usize) -> Vec<u8> {
         (0..count).map(|_| self.next() as u8).collect()
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len() as u64) as usize]
     }
 
     /// Often aligned, and often about to cross into another page.
-    fn data_address(&mut self) -> u64 {
+    pub fn data_address(&mut self) -> u64 {
         let boundary = DATA + 0x1000 * (2 + self.below(3));
         match self.below(3) {
             0 => boundary - self.below(16),
@@ -128,7 +128,8 @@ fn gather(random: &mut Random) -> Vec<u8> {
     [set(0, random.data_address()), code].concat()
 }
 
-fn any_instruction(random: &mut Random, address: u64) -> Option<Vec<u8>> {
+/// Random bytes behind the start of one of the opcode maps, so that they often decode.
+pub fn any_encoding(random: &mut Random) -> Vec<u8> {
     let [a, b, c, ..] = random.next().to_le_bytes();
     let (rex, simd) = (0x40 | a & 15, random.pick(&[0x3e, 0x66, 0xf2, 0xf3]));
     let mut bytes = match random.below(12) {
@@ -145,7 +146,11 @@ fn any_instruction(random: &mut Random, address: u64) -> Option<Vec<u8>> {
         _ => vec![rex, 0x0f, random.pick(&[0xa3, 0xab, 0xb3, 0xbb, 0xb1, 0xc1, 0xc7, 0xae])],
     };
     bytes.extend(random.bytes(15));
-    let mut instruction = Decoder::new(64, &bytes, 0).decode();
+    bytes
+}
+
+fn any_instruction(random: &mut Random, address: u64) -> Option<Vec<u8>> {
+    let mut instruction = Decoder::new(64, &any_encoding(random), 0).decode();
     if !is_wanted(&instruction) {
         return None;
     }
@@ -185,9 +190,18 @@ fn aim_at_data(random: &mut Random, instruction: &mut Instruction) -> Option<Vec
     (base != index || base == Register::None).then_some(code)
 }
 
+/// Whether its result differs between two runs, or tells of the process or the place that it runs in.
+pub fn sees_its_host(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    let mnemonic = instruction.mnemonic();
+    is_unrepeatable(instruction)
+        || instruction.is_save_restore_instruction()
+        || matches!(mnemonic, Fnsave | Fnstenv | Xgetbv | Sgdt | Sidt | Sldt | Str | Smsw | Lar | Verr | Verw)
+}
+
 /// Leaves out what the other snippets cover, what differs between any two runs, and what the engine refuses.
 fn is_wanted(instruction: &Instruction) -> bool {
-    const LEFT_OUT: [&str; 26] = [
+    const LEFT_OUT: [&str; 23] = [
         "Rdfs",
         "Rdgs",
         "Wrfs",
@@ -208,15 +222,10 @@ fn is_wanted(instruction: &Instruction) -> bool {
         "Tile",
         "Maskmov",
         "Vmaskmovdqu",
-        "Fxsave",
-        "Fnsave",
-        "Fnstenv",
-        "Xgetbv",
+        "Sttilecfg",
         "Movdir64b",
         "Ldtilecfg",
     ];
-    const SYSTEM_TABLES: [&str; 9] =
-        ["Sgdt", "Sidt", "Sldt", "Str", "Smsw", "Lar", "Verr", "Verw", "Sttilecfg"];
     let name = format!("{:?}", instruction.mnemonic());
     let mut registers = (0..instruction.op_count()).map(|operand| instruction.op_register(operand));
     !(instruction.is_invalid()
@@ -224,11 +233,10 @@ fn is_wanted(instruction: &Instruction) -> bool {
         || instruction.is_privileged()
         || instruction.is_stack_instruction()
         || instruction.is_string_instruction()
-        || instruction.is_save_restore_instruction()
         || instruction.is_vsib()
-        || is_unrepeatable(instruction)
+        || sees_its_host(instruction)
         || format!("{:?}", instruction.code()).contains("moffs")
         || instruction.mnemonic() == Mnemonic::Lea && instruction.op0_register().is_gpr16()
         || registers.any(|r| r.is_segment_register() || r.is_tmm() || r.full_register() == Register::RSP)
-        || LEFT_OUT.iter().chain(&SYSTEM_TABLES).any(|prefix| name.starts_with(prefix)))
+        || LEFT_OUT.iter().any(|prefix| name.starts_with(prefix)))
 }

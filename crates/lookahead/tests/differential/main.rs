@@ -1,10 +1,11 @@
 //! Runs the engine against a real process under ptrace single-stepping.
 //!
 //! `LOOKAHEAD_SEEDS=5000` tries more generated programs, and `LOOKAHEAD_COMMAND='gzip -c FILE'` follows
-//! stretches of that command too.
+//! stretches of that command too. `PROPTEST_CASES=100000` tries more arbitrary code.
 
 #![cfg(target_arch = "x86_64")]
 
+mod arbitrary;
 mod endings;
 mod generate;
 mod oracle;
@@ -25,7 +26,7 @@ const UD2: [u8; 2] = [0x0f, 0x0b];
 fn playground() -> Oracle {
     let folder = tempfile::tempdir().unwrap();
     let mut oracle = Oracle::start(&mut Command::new(support::compile("playground", folder.path())));
-    assert_eq!(oracle.run_to_signal(), libc::SIGUSR1);
+    assert_eq!(oracle.run_to_signal(), libc::SIGTRAP);
     oracle
 }
 
@@ -70,7 +71,7 @@ fn generated_programs_agree() {
     let (mut codes, mut completed) = (HashSet::new(), 0);
     for seed in 0..seeds {
         println!("seed {seed}");
-        let mut random = Random(seed);
+        let mut random = Random::new(seed);
         let (start, data) = (random_state(&mut random, &clean), random.bytes(DATA_BYTES));
         oracle.write(DATA, &data);
         let program = build_program(&mut oracle, &mut random, &start);

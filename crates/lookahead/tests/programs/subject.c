@@ -1,5 +1,6 @@
 // Programs that check their own behaviour while bursts are taken. The first argument picks one.
 // Each prints a line when it is ready, runs until its input is closed, and exits with 0 if all was well.
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -8,6 +9,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -79,6 +81,36 @@ static void signal_self(void) {
     }
 }
 
+static int is_traced(void) {
+    char path[64], status[2048];
+    sprintf(path, "/proc/self/task/%d/status", getpid());
+    FILE *file = fopen(path, "r");
+    status[fread(status, 1, sizeof status - 1, file)] = 0;
+    fclose(file);
+    return !strstr(status, "TracerPid:\t0\n");
+}
+
+// Ends the main thread while it is traced, and takes its id.
+static void *exec_when_traced(void *program) {
+    while (!is_traced()) usleep(200);
+    execl(program, program, "count", NULL);
+    return 0;
+}
+
+// The copy does not know that two mappings are one page, so it foresees a harmless call where an exec comes.
+static void exec_unforeseen(void) {
+    int file = fileno(tmpfile());
+    CHECK(ftruncate(file, 4096) == 0);
+    volatile long *one = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    volatile long *other = mmap(0, 4096, PROT_READ, MAP_SHARED, file, 0);
+    char *none[] = {"", NULL};
+    for (long turn = 1; !done; turn++) {
+        work(50000);
+        *one = turn;
+        CHECK(syscall(*other == turn ? SYS_execve : SYS_getppid, "", none, none + 1) == -1 && errno == ENOENT);
+    }
+}
+
 int main(int argc, char **argv) {
     pthread_t thread;
     pthread_create(&thread, 0, await_end_of_input, 0);
@@ -90,5 +122,10 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "memory")) count_in_memory();
     if (!strcmp(argv[1], "serve")) serve();
     if (!strcmp(argv[1], "signals")) signal_self();
+    if (!strcmp(argv[1], "unforeseen")) exec_unforeseen();
+    if (!strcmp(argv[1], "replaced")) {
+        pthread_create(&thread, 0, exec_when_traced, "/proc/self/exe");
+        while (!done) usleep(1000);
+    }
     puts("finished");
 }

@@ -152,6 +152,8 @@ mod tests {
             |text: &str, part: &str| assert!(amended(text).unwrap_err().to_string().contains(part), "{text}");
         check("widht 4", "`widht`");
         check("width 0", "1 or more");
+        check("l1-ways 4000000", "0 to 256");
+        check("alu 1 @alu slots 65535", "0 to 1000");
         check("l2-cycles fast", "a number");
         check("@alu 0|9", "names from `ports`");
         check("like pentium", "zen3");

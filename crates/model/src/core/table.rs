@@ -19,8 +19,12 @@ const BUILT_IN: [(&str, &str); 12] = [
     ("zen4", include_str!("../../cores/zen4.txt")),
     ("zen5", include_str!("../../cores/zen5.txt")),
 ];
-/// Keeps a mistyped size from filling memory.
-const LARGEST_NUMBER: f64 = 4_000_000.0;
+// Far above any real core's figures, and low enough that a mistyped one fills no memory and takes no minutes.
+const MOST_CYCLES: u32 = 100_000;
+const MOST_ENTRIES: u32 = 1 << 16;
+const MOST_L3_KIB: u32 = 4 << 20;
+const MOST_WAYS: u32 = 256;
+const MOST_SLOTS: u32 = 1000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Table(BTreeMap<String, String>);
@@ -58,12 +62,18 @@ impl Table {
         Ok(())
     }
 
+    #[cfg(test)]
+    pub(crate) fn keys(&self) -> Vec<String> {
+        self.0.keys().cloned().collect()
+    }
+
     pub(super) fn text(&self, key: &str) -> Result<&str, Error> {
         self.0.get(key).map(String::as_str).ok_or_else(|| Error::UnknownKey(key.into()))
     }
 
-    fn bad(&self, key: &str, expected: &'static str) -> Error {
-        Error::BadValue { key: key.into(), value: self.text(key).unwrap_or_default().into(), expected }
+    fn bad(&self, key: &str, expected: &str) -> Error {
+        let value = self.text(key).unwrap_or_default().into();
+        Error::BadValue { key: key.into(), value, expected: expected.into() }
     }
 
     pub(super) fn flag(&self, key: &str) -> Result<bool, Error> {
@@ -74,18 +84,23 @@ impl Table {
         }
     }
 
-    fn number(&self, key: &str, word: &str) -> Result<f64, Error> {
-        let number = word.parse().ok().filter(|number| (0.0..=LARGEST_NUMBER).contains(number));
-        number.ok_or_else(|| self.bad(key, "a number from 0 to 4000000"))
+    fn number(&self, key: &str, word: &str, most: u32) -> Result<f64, Error> {
+        let number = word.parse().ok().filter(|number| (0.0..=most.into()).contains(number));
+        number.ok_or_else(|| self.bad(key, &format!("a number from 0 to {most}")))
     }
 
     pub(super) fn count(&self, key: &str) -> Result<usize, Error> {
-        let count = self.number(key, self.text(key)?)?.round() as usize;
+        let most = match key {
+            "l3-kib" => MOST_L3_KIB,
+            "l1-ways" | "l2-ways" => MOST_WAYS,
+            _ => MOST_ENTRIES,
+        };
+        let count = self.number(key, self.text(key)?, most)?.round() as usize;
         if count == 0 { Err(self.bad(key, "1 or more")) } else { Ok(count) }
     }
 
     pub(super) fn cycles(&self, key: &str) -> Result<Ticks, Error> {
-        Ok(ticks(self.number(key, self.text(key)?)?))
+        Ok(ticks(self.number(key, self.text(key)?, MOST_CYCLES)?))
     }
 
     pub(super) fn port_names(&self) -> Result<Vec<String>, Error> {
@@ -108,13 +123,15 @@ impl Table {
     /// `LATENCY @GROUP... [busy CYCLES] [slots COUNT]`
     pub(super) fn timing(&self, key: &str) -> Result<Timing, Error> {
         let mut words = self.text(key)?.split_whitespace();
-        let mut timing =
-            Timing { latency: ticks(self.number(key, words.next().unwrap_or(""))?), ..Timing::default() };
+        let mut timing = Timing {
+            latency: ticks(self.number(key, words.next().unwrap_or(""), MOST_CYCLES)?),
+            ..Timing::default()
+        };
         let (mut count, mut slots) = (0, None);
         while let Some(word) = words.next() {
             match word {
-                "busy" => timing.busy = ticks(self.number(key, words.next().unwrap_or(""))?),
-                "slots" => slots = Some(self.number(key, words.next().unwrap_or(""))? as u16),
+                "busy" => timing.busy = ticks(self.number(key, words.next().unwrap_or(""), MOST_CYCLES)?),
+                "slots" => slots = Some(self.number(key, words.next().unwrap_or(""), MOST_SLOTS)? as u16),
                 _ if word.starts_with('@') && count < MAX_OPERATIONS => {
                     timing.operations[count] = self.ports(word)?;
                     count += 1;

@@ -72,7 +72,7 @@ pub fn slowest(
         let step = steps[*index];
         Link {
             location: addresses.id(address(*index)),
-            opcode: class::name(&window.op(&events[*index]).instruction),
+            opcode: class::name(&window.op(&events[*index]).instruction).into(),
             cycles: cycles(step.depth - step.after.map_or(0, |before| steps[before].depth)) as f32,
             loads: step.loads,
         }

@@ -11,7 +11,6 @@ use whyslow_profile::ModelledLoop;
 
 use crate::Addresses;
 use crate::core::{Core, Ports, Ticks};
-use crate::op::Flow;
 use crate::replays::whole_cycles;
 use crate::window::{Event, Window};
 
@@ -28,7 +27,7 @@ fn iterations(window: &Window) -> FxHashMap<u64, Vec<Range<usize>>> {
     let mut latest_start = 0;
     for (index, pair) in (1..).zip(window.events.windows(2)) {
         let (from, header) = (window.op(&pair[0]), window.op(&pair[1]).instruction.ip());
-        let goes_back = matches!(from.flow, Flow::Conditional | Flow::Jump)
+        let goes_back = from.is_local_branch()
             && from.instruction.near_branch_target() == header
             && header <= from.instruction.ip();
         if goes_back && let Some(start) = arrivals.insert(header, index) {

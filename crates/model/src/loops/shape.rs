@@ -5,7 +5,7 @@ use std::ops::Range;
 use iced_x86::Mnemonic;
 use whyslow_profile::LoopShape;
 
-use crate::op::{Barrier, Flow, NO_VALUE, Op, VALUES, is_flag};
+use crate::op::{Barrier, NO_VALUE, Op, VALUES, is_flag};
 use crate::window::{Access, Earlier, Event, Window};
 use crate::{Class, class};
 
@@ -111,7 +111,7 @@ impl<'a> Body<'a> {
     }
 
     fn conditions(&self) -> impl Iterator<Item = u128> {
-        self.ops.iter().filter(|(op, _)| op.flow == Flow::Conditional).map(|(_, inputs)| *inputs)
+        self.ops.iter().filter(|(op, _)| op.is_conditional()).map(|(_, inputs)| *inputs)
     }
 
     fn polls(&self) -> bool {
@@ -132,7 +132,7 @@ impl<'a> Body<'a> {
     fn shape(&self) -> LoopShape {
         use Class::*;
         let has_vector_form = |(op, _): &(&Op, u128)| {
-            matches!(op.flow, Flow::Next | Flow::Conditional | Flow::Jump)
+            (op.branch.is_none() || op.is_local_branch())
                 && op.barrier == Barrier::None
                 && !(op.class == Multiply && op.instruction.op0_register().is_gpr64())
                 && !matches!(

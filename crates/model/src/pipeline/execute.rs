@@ -35,7 +35,7 @@ struct Walk {
     event: u32,
 }
 
-pub struct BackEnd<'a> {
+pub struct BackEnd<'a, const IS_QUICK: bool> {
     window: &'a Window<'a>,
     core: &'a Core,
     scenario: Scenario,
@@ -71,7 +71,7 @@ impl Divider {
     }
 }
 
-impl<'a> BackEnd<'a> {
+impl<'a, const IS_QUICK: bool> BackEnd<'a, IS_QUICK> {
     pub fn new(
         window: &'a Window,
         core: &'a Core,
@@ -111,7 +111,7 @@ impl<'a> BackEnd<'a> {
     /// Extends `path` to `time`, if that is later.
     #[inline]
     fn wait(&mut self, path: &mut Path, time: Ticks, limit: Limit, culprit: u32) {
-        if self.scenario.is_quick {
+        if IS_QUICK {
             path.time = path.time.max(time);
         } else if time > path.time {
             let ticks = (time - path.time).min(u32::MAX.into()) as u32;
@@ -124,7 +124,9 @@ impl<'a> BackEnd<'a> {
     fn after(&self, mut path: Path, values: &[Value]) -> Path {
         for value in values {
             let (time, producer) = self.values[usize::from(*value) % VALUES];
-            if time > path.time {
+            if IS_QUICK {
+                path.time = path.time.max(time);
+            } else if time > path.time {
                 path = Path { time, after: Some(producer), part: None };
             }
         }
@@ -212,7 +214,10 @@ impl<'a> BackEnd<'a> {
         for target in op.targets.into_iter().take_while(|target| *target != NO_VALUE) {
             self.values[usize::from(target)] = (ready, index);
         }
-        event.accesses.clone().for_each(|id| self.times[id as usize].known = ready);
+        for id in event.accesses.clone() {
+            let times = &mut self.times[id as usize];
+            (times.event, times.known) = (index, ready);
+        }
         (issued, path)
     }
 

@@ -59,7 +59,7 @@ impl<'a> Memory<'a> {
                 let far = (access.spanned_bytes / (access.spanned_bytes + FAR_WALK_BYTES)
                     * self.dram(delays.dram) as f64) as Ticks;
                 let done = self.walkers.serve(start, delays.walk + far);
-                (done, (done - start) * far / (delays.walk + far).max(1))
+                (done, (done - start).saturating_mul(far) / (delays.walk + far).max(1))
             }
             _ => (start + delays.l2_tlb, 0),
         }

@@ -17,7 +17,7 @@ use whyslow_profile::Limit;
 
 use crate::Class;
 use crate::core::{Core, TICKS_PER_CYCLE, Ticks};
-use crate::op::{Barrier, Flow};
+use crate::op::Barrier;
 use crate::window::Window;
 
 /// The queue between the front end and dispatch, in instructions.
@@ -91,6 +91,9 @@ struct Node {
 /// One replay. It is reused, to save allocating.
 #[derive(Default)]
 pub struct Run {
+    dispatches: Vec<Ticks>,
+    retirements: Vec<Ticks>,
+    /// Empty after a quick replay.
     nodes: Vec<Node>,
     parts: Vec<(Part, Option<u32>)>,
 }
@@ -120,14 +123,25 @@ impl Queue {
 
 impl Run {
     pub fn replay(&mut self, window: &Window, core: &Core, scenario: Scenario) -> &Self {
+        self.dispatches.clear();
+        self.retirements.clear();
         self.nodes.clear();
         self.parts.clear();
+        match scenario.is_quick {
+            true => self.run::<true>(window, core, scenario),
+            false => self.run::<false>(window, core, scenario),
+        }
+        self
+    }
+
+    /// Most replays are quick. Compiled apart, they take the later of two times without an unpredictable branch.
+    fn run<const IS_QUICK: bool>(&mut self, window: &Window, core: &Core, scenario: Scenario) {
         let sizes = &core.sizes;
         let [slot, retire_slot] = [sizes.width, sizes.retire_width].map(|width| core.turn / width as Ticks);
         let [mut reorder, mut scheduler, mut loads, mut stores] =
             [sizes.window, sizes.scheduler, sizes.load_queue, sizes.store_queue].map(Queue::new);
         let (mut front, mut back) =
-            (Front::new(core, scenario), BackEnd::new(window, core, scenario, &mut self.parts));
+            (Front::new(core, scenario), BackEnd::<IS_QUICK>::new(window, core, scenario, &mut self.parts));
         let (mut dispatched, mut retired) = (0, 0);
         // Nothing is dispatched until then.
         let mut restart = (0, Gate::Order(Limit::Width));
@@ -141,7 +155,7 @@ impl Run {
                 .map_or((false, false), |first| (first.loads, accesses.iter().any(|access| access.stores)));
             let slots = Ticks::from(back.timing(op).slots);
             let queue_has_room =
-                (index as usize).checked_sub(DECODED_QUEUE).map_or(0, |old| self.nodes[old].dispatched);
+                (index as usize).checked_sub(DECODED_QUEUE).map_or(0, |old| self.dispatches[old]);
             let (delivered, fetch_limit) = front.deliver(event, op, slots, queue_has_room.max(restart.0));
 
             let mut start = (dispatched + slots * slot, Gate::Order(Limit::Width));
@@ -164,7 +178,11 @@ impl Run {
 
             let (issued, done) = back.execute(index, event, op, dispatched);
             retired = done.time.max(retired + slots * retire_slot);
-            self.nodes.push(Node { dispatched, gate: start.1, done, retired });
+            self.dispatches.push(dispatched);
+            self.retirements.push(retired);
+            if !IS_QUICK {
+                self.nodes.push(Node { dispatched, gate: start.1, done, retired });
+            }
             (0..slots).for_each(|_| reorder.enter(retired, index));
             if issued > dispatched + SCHEDULER_WAIT {
                 scheduler.enter(issued, index);
@@ -176,23 +194,21 @@ impl Run {
                 stores.enter(back.commit(event, retired), index);
             }
 
-            let mispredict =
-                if op.flow == Flow::Conditional { Limit::Mispredict } else { Limit::IndirectMispredict };
+            let mispredict = if op.is_conditional() { Limit::Mispredict } else { Limit::IndirectMispredict };
             if event.is_mispredicted && !scenario.always_predicts && !scenario.lifts(mispredict) {
                 restart = (done.time + core.delays.mispredict, Gate::Done(index, mispredict));
             } else if op.barrier == Barrier::Pause || matches!(op.class, Class::String | Class::Serializing) {
                 restart = (done.time.max(dispatched + 1), Gate::Done(index, Limit::Width));
             }
         }
-        self
     }
 
     pub fn ticks(&self) -> Ticks {
-        self.nodes.last().map_or(0, |node| node.retired)
+        self.retirements.last().copied().unwrap_or(0)
     }
 
     /// When each instruction retired.
-    pub fn retirements(&self) -> impl Iterator<Item = Ticks> {
-        self.nodes.iter().map(|node| node.retired)
+    pub fn retirements(&self) -> &[Ticks] {
+        &self.retirements
     }
 }

@@ -6,13 +6,14 @@ const REMEMBERED_CYCLES: usize = 2048;
 
 pub struct Schedule {
     /// A cycle, and the ports that are taken in it.
-    cycles: Vec<(u32, Ports)>,
-    uses: [u32; Ports::BITS as usize],
+    cycles: Box<[(u32, Ports); REMEMBERED_CYCLES]>,
+    /// For each port its uses times `Ports::BITS`, plus its number.
+    ranks: [u32; Ports::BITS as usize],
 }
 
 impl Schedule {
     pub fn new() -> Self {
-        Schedule { cycles: vec![(0, 0); REMEMBERED_CYCLES], uses: [0; _] }
+        Schedule { cycles: Box::new([(0, 0); _]), ranks: std::array::from_fn(|port| port as u32) }
     }
 
     /// The earliest start from `ready` on one of `ports`.
@@ -27,13 +28,13 @@ impl Schedule {
             let mut free = ports & !slot.1;
             if free != 0 {
                 // The least used, as the hardware chooses, so that a scarce port is left to what needs it.
-                let mut best = free.trailing_zeros() as usize;
+                let mut least = u32::MAX;
                 while free != 0 {
-                    let port = free.trailing_zeros() as usize;
-                    best = if self.uses[port] < self.uses[best] { port } else { best };
+                    least = least.min(self.ranks[free.trailing_zeros() as usize]);
                     free &= free - 1;
                 }
-                self.uses[best] += 1;
+                let best = least % Ports::BITS;
+                self.ranks[best as usize] += Ports::BITS;
                 slot.1 |= 1 << best;
                 return ready.max(cycle * TICKS_PER_CYCLE);
             }
@@ -57,7 +58,7 @@ impl Pool {
     pub fn serve(&mut self, ready: Ticks, duration: Ticks) -> Ticks {
         let done = ready.max(self.free_at[self.next]) + duration;
         self.free_at[self.next] = done;
-        self.next = (self.next + 1) % self.free_at.len();
+        self.next = if self.next + 1 == self.free_at.len() { 0 } else { self.next + 1 };
         done
     }
 }

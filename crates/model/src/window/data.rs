@@ -117,7 +117,7 @@ pub struct DataCaches<'a> {
     lines: u32,
 }
 
-fn lines_in(kib: usize) -> usize {
+pub fn lines_in(kib: usize) -> usize {
     kib * 1024 / LINE_BYTES as usize
 }
 
@@ -174,7 +174,8 @@ impl<'a> DataCaches<'a> {
 
     #[inline]
     fn translate(&mut self, address: u64) -> Translation {
-        let is_huge = self.huge.iter().any(|region| region.addresses.contains(&address));
+        let region = self.huge.get(self.huge.partition_point(|region| region.addresses.end <= address));
+        let is_huge = region.is_some_and(|region| region.addresses.start <= address);
         let page = if is_huge { (address / HUGE_PAGE_BYTES) | (1 << 62) } else { address / PAGE_BYTES };
         match () {
             _ if self.l1_tlb.touch(scramble(page) >> 8, page) => Translation::Hit,

@@ -2,6 +2,7 @@
 
 use whyslow_lookahead::trace::Block;
 
+use super::data::lines_in;
 use super::lru::{Lru, scramble};
 use super::{LINE_BYTES, PAGE_BYTES};
 use crate::core::{Core, TICKS_PER_CYCLE, Ticks};
@@ -32,12 +33,11 @@ pub struct Fetcher {
 impl Fetcher {
     pub fn new(core: &Core) -> Self {
         let sizes = &core.sizes;
-        let lines = |kib: usize| kib * 1024 / LINE_BYTES as usize;
         Fetcher {
             ops: Lru::new(sizes.op_cache_slots / sizes.op_cache_entry_slots, WAYS),
-            l1: Lru::new(lines(sizes.l1_code_kib), WAYS),
+            l1: Lru::new(lines_in(sizes.l1_code_kib), WAYS),
             // Data has the rest.
-            l2: Lru::new(lines(sizes.l2_kib) / 2, WAYS),
+            l2: Lru::new(lines_in(sizes.l2_kib) / 2, WAYS),
             tlb: Lru::new(sizes.code_tlb_entries, WAYS),
             near_targets: Lru::new(sizes.near_branch_targets, WAYS),
             targets: Lru::new(sizes.branch_targets, WAYS),

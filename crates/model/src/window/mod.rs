@@ -18,7 +18,7 @@ use iced_x86::{FlowControl, InstructionInfoFactory};
 use predictor::Predictor;
 pub use recent::Earlier;
 use rustc_hash::FxHashMap;
-use whyslow_lookahead::trace::{AccessKind, AccessSite, Block, NO_ACCESS, Step, Trace};
+use whyslow_lookahead::trace::{AccessKind, AccessSite, Block, MOST_PAGES, NO_ACCESS, Step, Trace};
 
 use crate::Surroundings;
 use crate::core::{Core, Ticks};
@@ -153,7 +153,7 @@ impl FrontEnd {
         for step in trace.steps() {
             let jumped_from =
                 previous.and_then(|(block, was_kept)| pass.leave(block, step.block.address(), was_kept));
-            if position >= length || pass.accesses.len() > MOST_ACCESSES {
+            if position >= length || pass.accesses.len() > MOST_ACCESSES || pass.caches.pages() > MOST_PAGES {
                 break;
             }
             let is_kept = is_in_window(position);
