@@ -26,7 +26,7 @@ jobs:
           mkdir assets
           cp target/release/*.deb assets
           dpkg-deb --extract assets/*.deb unpacked
-          tar -C unpacked/usr -czf "assets/whyslow-${GITHUB_REF_NAME#v}-$(uname -m)-linux.tar.gz" bin share
+          tar -C unpacked/usr -czf "assets/whyslow-${GITHUB_REF_NAME#v}-$(uname -m)-linux.tar.gz" bin include share
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}

@@ -188,7 +188,8 @@ impl<'t, 's, 'a> Annotator<'t, 's, 'a> {
                     .get(&instruction.address)
                     .map(|spot| modelled_events(spot, self_ns, modelling, traces));
             }
-            let own = modelling.loops.iter().filter(|found| traces.function_at(found.header) == function);
+            let own =
+                modelling.loops.iter().filter(|found| traces.selection.function_at(found.header) == function);
             hot_loops.extend(own.map(|found| found.shown.clone()));
         }
 
@@ -301,7 +302,7 @@ fn modelled_events<'a>(
             .map(|(_, cycles)| (band(*cycles), 2.0 * band(*cycles))),
         stall_share: (spot.costs.iter().map(|cost| cost.ns).sum::<f64>() / function_ns.max(1) as f64)
             .min(1.0),
-        path: spot.path.iter().map(|branch| traces.site(*branch)).collect(),
+        path: spot.path.iter().map(|branch| traces.selection.site(*branch)).collect(),
     }
 }
 

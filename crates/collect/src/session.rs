@@ -81,7 +81,6 @@ pub(crate) struct Session<'a> {
     /// A signal to pass on to the command, and when.
     to_forward: Option<(i32, u64)>,
     has_begun: bool,
-    random: u64,
 }
 
 impl<'a> Session<'a> {
@@ -99,7 +98,6 @@ impl<'a> Session<'a> {
             deadline_ns: options
                 .duration_ns
                 .map_or(u64::MAX, |duration_ns| recorder.origin_ns.saturating_add(duration_ns)),
-            random: recorder.origin_ns | 1,
             recorder,
             timer,
             watcher,
@@ -273,10 +271,7 @@ impl<'a> Session<'a> {
             self.update_accounting();
             self.accounting.start();
         }
-        self.random ^= self.random << 13;
-        self.random ^= self.random >> 7;
-        self.random ^= self.random << 17;
-        interval_ns / 2 + self.random % interval_ns
+        interval_ns / 2 + fastrand::u64(..interval_ns)
     }
 
     fn read_monitor(&mut self, read: monitor::Read) {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use whyslow_collect::counting::host::{self, Disk};
 use whyslow_pmu::{Catalog, CpuId, Error, Machine};
+use whyslow_sys::bounded;
 
 /// Nothing that these commands read is anywhere near this.
 const LARGEST_TEXT_BYTES: u64 = 1 << 30;
@@ -73,14 +74,12 @@ pub fn no_catalog(folder: &Path) -> Error {
 
 /// A file, or stdin for `-`, in UTF-8, in UTF-16 as Windows saves it, or else in Latin-1.
 pub fn read_text(path: &Path) -> Result<String, Error> {
-    use std::io::Read;
-    let mut bytes = Vec::new();
     let read = match path.to_str() {
-        Some("-") => std::io::stdin().take(LARGEST_TEXT_BYTES).read_to_end(&mut bytes),
-        _ => std::fs::File::open(path).and_then(|file| file.take(LARGEST_TEXT_BYTES).read_to_end(&mut bytes)),
+        Some("-") => bounded::read(std::io::stdin(), LARGEST_TEXT_BYTES),
+        _ => bounded::read_file(path, LARGEST_TEXT_BYTES),
     };
     let bad = |why: String| Error::BadFile { place: path.display().to_string(), why };
-    read.map_err(|error| bad(error.to_string()))?;
+    let bytes = read.map_err(|error| bad(error.to_string()))?;
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
     };

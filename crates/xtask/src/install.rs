@@ -10,7 +10,7 @@ use whyslow_testkit::{Workshop, quoted};
 use crate::{cargo, root};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const UNPUBLISHED: [&str; 2] = ["xtask", "whyslow-testkit"];
+const UNPUBLISHED: [&str; 3] = ["xtask", "whyslow-testkit", "whyslow-fuzz"];
 
 /// Shell commands, and what each must print. They run in turn, in a folder that starts empty. `$KIT` has the programs.
 const TOUR: &[(&str, &str)] = &[
@@ -60,8 +60,9 @@ END
 pub fn run(profile: &str) {
     let workshop = Workshop::new("");
     workshop.build("split", "").build("marked", "-ldl").shell(CRATE);
-    let sources: [(_, fn(&Workshop, &mut Command)); 2] = [("package", from_packages), ("git", from_git)];
-    for (name, choose_source) in sources {
+    for (name, choose_source) in
+        [("package", from_packages as fn(&Workshop, &mut Command)), ("git", from_git)]
+    {
         let (mut install, prefix) = (cargo(), workshop.path(name));
         // Away from the checkout's configuration.
         install.current_dir(workshop.path("")).args(["install", "--locked", "--profile", profile]);

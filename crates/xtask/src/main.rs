@@ -18,6 +18,7 @@ mod install;
 mod latencies;
 mod page;
 mod perf_data;
+mod scale;
 mod scoreboard;
 mod server;
 mod system;
@@ -44,6 +45,7 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   planted     a finding in a loaded server, with -p
   server      lookahead on a loaded server (needs Redis)
   bench       overhead, latency, size and memory beside perf (needs perf, python3, GNU time, uftrace)
+  scale       whyslow's time and memory at ten times the duration, threads, processes and code (needs python3, GNU time)
   calls       call counts against Callgrind's (needs valgrind, g++, clang, libsqlite3-dev)
   calls-cost  only the part of `bench` that sets `whyslow calls` beside uftrace
   system      a program's three phases, and the cost of the monitor and of region markers
@@ -122,6 +124,7 @@ fn main() -> ExitCode {
         Some("planted") => findings::server(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("server") => server::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("bench") => bench::run(&release_binary(), runs(11), &mut board),
+        Some("scale") => scale::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("calls") => calls::against_callgrind(&Workshop::new(release_binary()), &mut board),
         Some("calls-cost") => calls::cost(&Workshop::new(release_binary()), runs(7), &mut board),
         Some("system") => system::run(&Workshop::new(release_binary()), runs(3), &mut board),

@@ -65,7 +65,7 @@ impl<'a> Traces<'_, 'a> {
         for (index, burst) in self.each_burst() {
             for count in &burst.blocks {
                 let block = &profile.blocks[count.block as usize];
-                if function.is_none_or(|function| self.function_at(block.location) == function) {
+                if function.is_none_or(|function| self.selection.function_at(block.location) == function) {
                     let module = profile.locations[block.location as usize].module;
                     self.instructions_of(block).for_each(|(address, _)| {
                         tallies.entry((module, address)).or_default().add(index, count.executions as f64)
@@ -112,7 +112,7 @@ impl<'a> Traces<'_, 'a> {
         let all = self.all_instructions();
         let row =
             |(location, (instructions, length, tally)): (LocationId, (Tally, usize, &Tally))| BlockRow {
-                site: self.site(location),
+                site: self.selection.site(location),
                 length,
                 executions: self.count(tally),
                 share: self.share(&instructions, &all),
@@ -152,10 +152,10 @@ impl<'a> Traces<'_, 'a> {
                 }
             };
             let target = |(location, own): (LocationId, Tally)| {
-                (self.site(location), self.share(&own, &tally.executions))
+                (self.selection.site(location), self.share(&own, &tally.executions))
             };
             BranchRow {
-                site: self.site(location),
+                site: self.selection.site(location),
                 opcode: &self.selection.profile.operations[operation as usize].opcode,
                 executions: self.count(&tally.executions),
                 taken: self.share(&tally.taken, &tally.executions),
@@ -172,7 +172,7 @@ impl<'a> Traces<'_, 'a> {
 
     pub(super) fn wants(&self, function: Option<FunctionId>, location: LocationId, operation: u32) -> bool {
         let address = self.selection.profile.locations[location as usize].address;
-        function.is_none_or(|function| self.function_at(location) == function)
+        function.is_none_or(|function| self.selection.function_at(location) == function)
             && self.selection.has_instruction(location, address, operation)
     }
 
@@ -195,7 +195,7 @@ impl<'a> Traces<'_, 'a> {
         let all = self.all_instructions();
         let row =
             |((locations, length), [instructions, executions]): ((&[LocationId], u64), [Tally; 2])| PathRow {
-                sites: locations.iter().map(|location| self.site(*location)).collect(),
+                sites: locations.iter().map(|location| self.selection.site(*location)).collect(),
                 length,
                 executions: self.count(&executions),
                 share: self.share(&instructions, &all),

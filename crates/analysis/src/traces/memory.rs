@@ -86,7 +86,7 @@ impl<'a> Traces<'_, 'a> {
                     self.hottest(tally.strides, |own| own, 1).pop().unwrap_or_default();
                 let data = self.hottest(tally.data, |(own, _)| own, SHOWN_NAMES);
                 AccessRow {
-                    site: self.site(location),
+                    site: self.selection.site(location),
                     opcode: &self.selection.profile.operations[operation as usize].opcode,
                     kind: AccessKind::try_from(kind).unwrap_or_default(),
                     size,

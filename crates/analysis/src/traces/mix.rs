@@ -32,7 +32,8 @@ impl Traces<'_, '_> {
     /// Of the selected code, or of one function of it.
     pub(crate) fn mix_of(&self, function: Option<FunctionId>, limit: usize) -> Mix {
         let (selection, profile) = (self.selection, self.selection.profile);
-        let is_wanted = |location| function.is_none_or(|function| self.function_at(location) == function);
+        let is_wanted =
+            |location| function.is_none_or(|function| self.selection.function_at(location) == function);
         let [mut all, mut flops, mut loaded, mut stored] = <[Tally; 4]>::default();
         let mut groups = <[FxHashMap<String, Tally>; 3]>::default();
         for (index, burst) in self.each_burst() {

@@ -22,7 +22,7 @@ pub use totals::{BurstStatistics, Throughput};
 pub(crate) use view::why_none;
 pub use view::{TraceKind, TraceView, trace_view};
 use whyslow_profile::{
-    Block, Burst, FunctionId, Location, LocationId, ModuleId, OperationId, Sample, SampleMode, ThreadId,
+    Block, Burst, Location, LocationId, ModuleId, OperationId, Sample, SampleMode, ThreadId,
 };
 
 use crate::estimate::{self, Estimate, Observation};
@@ -73,7 +73,7 @@ struct Weighed<'a> {
 }
 
 pub(crate) struct Traces<'s, 'a> {
-    selection: &'s Selection<'a>,
+    pub(crate) selection: &'s Selection<'a>,
     /// By thread, then by time.
     bursts: Vec<Weighed<'a>>,
     /// Of the selected threads and times, whatever code is selected.
@@ -254,14 +254,6 @@ impl<'s, 'a> Traces<'s, 'a> {
             next = next.wrapping_add((*length).into());
             (address, *operation)
         })
-    }
-
-    pub(crate) fn function_at(&self, location: LocationId) -> FunctionId {
-        self.selection.function_at(location)
-    }
-
-    pub(crate) fn site(&self, location: LocationId) -> Site<'a> {
-        self.selection.site(location)
     }
 
     fn user_ns_by<K: std::hash::Hash + Eq>(

@@ -94,16 +94,21 @@ impl<'a> Traces<'_, 'a> {
     pub(crate) fn by_function(&self) -> FxHashMap<FunctionId, Throughput> {
         let mut tallies = FxHashMap::<_, Tally>::default();
         for (burst, location, instructions) in self.each_block() {
-            tallies.entry(self.function_at(location)).or_default().add(burst, instructions);
+            tallies.entry(self.selection.function_at(location)).or_default().add(burst, instructions);
         }
         let estimate = |(function, own_ns): (FunctionId, f64)| {
             let tally = tallies.get(&function).filter(|_| own_ns >= self.user_ns * MIN_FUNCTION_SHARE)?;
             Some((
                 function,
-                self.group_throughput(tally, own_ns, &|location| self.function_at(location) == function)?,
+                self.group_throughput(tally, own_ns, &|location| {
+                    self.selection.function_at(location) == function
+                })?,
             ))
         };
-        self.user_ns_by(|_, location| self.function_at(location)).into_iter().filter_map(estimate).collect()
+        self.user_ns_by(|_, location| self.selection.function_at(location))
+            .into_iter()
+            .filter_map(estimate)
+            .collect()
     }
 
     /// For any code that has `own_ns` of the user time.

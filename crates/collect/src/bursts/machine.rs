@@ -1,6 +1,6 @@
 //! The parameters of this machine's core: its table, then what was measured here, then the user's amendments.
 
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -17,7 +17,7 @@ const MEASUREMENTS_LAST: Duration = Duration::from_secs(24 * 3600);
 /// Measurements that had less of a CPU than this are used once, and not kept.
 const LEAST_CPU_SHARE: f64 = 0.9;
 /// Twenty times the largest table.
-const MOST_KIB: u64 = 64;
+const LARGEST_TABLE_BYTES: u64 = 64 << 10;
 
 pub(crate) fn core() -> Result<Core, Error> {
     let field = |key: &str| procfs::field("/proc/cpuinfo", key).unwrap_or_default();
@@ -52,11 +52,7 @@ pub(crate) fn core() -> Result<Core, Error> {
 
 /// Keys and numbers are ASCII, so a comment or a name in an older encoding does no harm.
 fn read_table(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    fs::File::open(path)?.take(MOST_KIB * 1024 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MOST_KIB * 1024 {
-        return Err(io::Error::other(format!("it is longer than {MOST_KIB} KiB")));
-    }
+    let bytes = whyslow_sys::bounded::read_file(path, LARGEST_TABLE_BYTES)?;
     if bytes.contains(&0) {
         return Err(io::Error::other("it is not UTF-8 text"));
     }

@@ -5,6 +5,10 @@ use std::{env, fs};
 
 use whyslow_pmu::catalog::Source;
 use whyslow_pmu::{Catalog, Encoder, EventList, Files, Machine};
+use whyslow_sys::bounded;
+
+/// Of one file of a catalog.
+pub(super) const LARGEST_FILE_BYTES: u64 = 64 << 20;
 
 /// The real file system.
 pub struct Disk;
@@ -13,7 +17,8 @@ impl Files for Disk {
     fn read(&self, path: &str) -> Option<String> {
         // Reading a pipe or a device that a folder happens to hold might never end.
         fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-        fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        let bytes = bounded::read_file(path.as_ref(), LARGEST_FILE_BYTES).ok()?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     fn list(&self, path: &str) -> Vec<String> {

@@ -21,7 +21,6 @@ const TELEMETRY: (&str, &str) = (
     "arm-telemetry",
     "https://gitlab.arm.com/telemetry-solution/telemetry-solution/-/raw/main/data/pmu/cpu/neoverse",
 );
-const LARGEST_FILE_BYTES: u64 = 64 << 20;
 const DEEPEST: usize = 4;
 
 /// Files by their paths in the folder of installed catalogs.
@@ -138,7 +137,7 @@ impl Server<'_> {
             .map_or(format!("{origin}/{rest}"), |mirror| format!("{}/{path}", mirror.trim_end_matches('/')));
         (self.on_request)(path);
         let body = self.agent.get(&url).call().and_then(|response| {
-            response.into_body().into_with_config().limit(LARGEST_FILE_BYTES).read_to_string()
+            response.into_body().into_with_config().limit(super::host::LARGEST_FILE_BYTES).read_to_string()
         });
         match body {
             Ok(body) => return Some(body),

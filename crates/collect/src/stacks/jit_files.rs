@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{LocationId, ModuleId, ModuleKind};
+use whyslow_profile::{LocationId, Module, ModuleId, ModuleKind};
 use whyslow_symbols::jit::{EntryId, JitSymbols};
 use whyslow_symbols::{FunctionName, SourceFrame};
 use whyslow_sys::foreign_file::{Author, Located};
@@ -62,7 +62,7 @@ struct Tail {
 }
 
 fn module(interner: &mut Interner) -> ModuleId {
-    interner.special_module("[jit]", ModuleKind::Generated, NameSource::None)
+    interner.special_module(Module::JIT_NAME, ModuleKind::Generated, NameSource::None)
 }
 
 impl JitFiles {

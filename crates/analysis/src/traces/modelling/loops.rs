@@ -127,7 +127,7 @@ impl<'a> Modelling<'_, '_, 'a> {
             pool.sum(|found| found.cycles.into()) / iterations,
         );
         let shown = HotLoop {
-            site: traces.site(header),
+            site: traces.selection.site(header),
             breakdown: seen
                 .cycles
                 .divide(ns, fit, self.at_misses(is_inside).remove(&true).unwrap_or(0.0), self.machine)
@@ -141,7 +141,7 @@ impl<'a> Modelling<'_, '_, 'a> {
             chain: typical
                 .chain
                 .iter()
-                .map(|link| (traces.site(link.location), link.opcode.as_str(), link.cycles.into()))
+                .map(|link| (traces.selection.site(link.location), link.opcode.as_str(), link.cycles.into()))
                 .collect(),
             shape,
         };

@@ -110,13 +110,14 @@ impl<'t, 's, 'a> Modelling<'t, 's, 'a> {
         };
         let bursts: Vec<_> = traces.bursts.iter().filter_map(modelled).collect();
         bursts.first()?;
-        let times = traces.user_ns_by(|_, location| traces.function_at(location));
+        let times = traces.user_ns_by(|_, location| traces.selection.function_at(location));
         let hot: FxHashSet<_> = times
             .into_iter()
             .filter(|(_, ns)| *ns >= traces.user_ns * MIN_FUNCTION_SHARE)
             .map(|(id, _)| id)
             .collect();
-        let group = |location| Some(traces.function_at(location)).filter(|function| hot.contains(function));
+        let group =
+            |location| Some(traces.selection.function_at(location)).filter(|function| hot.contains(function));
         let groups = (0..profile.locations.len() as LocationId).map(group).collect();
         let misses_far = |own: &&ModelledInstruction| {
             own.misses.is_some_and(|misses| misses.l3 + misses.dram + misses.page_walks > 0)

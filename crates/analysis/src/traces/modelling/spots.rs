@@ -122,7 +122,14 @@ impl Modelling<'_, '_, '_> {
             {
                 let (location, scale) = (own.location, burst.scale);
                 let (spot, most_events) = spots.entry(location).or_insert_with(|| {
-                    (Spot { location, function: self.traces.function_at(location), ..Spot::default() }, 0.0)
+                    (
+                        Spot {
+                            location,
+                            function: self.traces.selection.function_at(location),
+                            ..Spot::default()
+                        },
+                        0.0,
+                    )
                 });
                 let misses = MissCounts::of(&own.misses.unwrap_or_default()).times(scale);
                 spot.executions += scale * f64::from(own.executions);

@@ -17,6 +17,9 @@ use crate::console;
 use crate::failure::Failure;
 use crate::output::folder_of;
 
+/// About five million runs.
+const LARGEST_FILE_BYTES: u64 = 1 << 30;
+
 pub fn this_machine() -> Machine {
     Machine {
         host: procfs::host_name(),
@@ -29,9 +32,10 @@ pub fn this_machine() -> Machine {
 /// A file that is not there, or is empty, has no steps.
 pub fn read(path: &Path) -> Result<History, Failure> {
     let failure = |error: &dyn Display| Failure::new(format!("cannot read {}: {error}", path.display()));
-    match fs::read_to_string(path) {
-        Ok(text) if text.is_empty() => Ok(History::default()),
-        Ok(text) => History::parse(&text).map_err(|error| failure(&error)),
+    match whyslow_sys::bounded::read_file(path, LARGEST_FILE_BYTES).map(String::from_utf8) {
+        Ok(Ok(text)) if text.is_empty() => Ok(History::default()),
+        Ok(Ok(text)) => History::parse(&text).map_err(|error| failure(&error)),
+        Ok(Err(_)) => Err(failure(&"it is not UTF-8 text; save it as that")),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(History::default()),
         Err(error) => Err(failure(&error)),
     }
