@@ -1,7 +1,7 @@
 //! The file of saved steps.
 
 use std::fmt::Display;
-use std::fs::{self, File, Permissions};
+use std::fs::{File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
