@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::fs;
 
 use whyslow_model::Model;
-use whyslow_model::core::{Core, Table, table_for};
+use whyslow_model::core::{Core, Table, table_for_cpuinfo};
 use whyslow_sys::procfs;
 use whyslow_testkit::Workshop;
 
@@ -105,12 +105,7 @@ fn assembly() -> Result<String, std::fmt::Error> {
 }
 
 pub fn run(workshop: &Workshop, board: &mut Scoreboard) {
-    let field = |key: &str| procfs::field("/proc/cpuinfo", key).unwrap_or_default();
-    let name = table_for(
-        &field("vendor_id"),
-        field("cpu family").parse().unwrap_or(0),
-        field("model").parse().unwrap_or(0),
-    );
+    let name = table_for_cpuinfo(|key| procfs::field("/proc/cpuinfo", key).unwrap_or_default());
     let core = Table::built_in(name).and_then(|table| Core::new(&table)).expect("a built-in table");
     fs::write(workshop.path("kernels.s"), assembly().expect("text")).expect("a writable folder");
     fs::write(workshop.path("harness.c"), HARNESS).expect("a writable folder");

@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use whyslow_lookahead::measure_host;
-use whyslow_model::core::{Core, Table, table_for};
+use whyslow_model::core::{Core, Table, table_for_cpuinfo};
 use whyslow_sys::{clock, procfs};
 
 use crate::Error;
@@ -21,8 +21,7 @@ const LARGEST_TABLE_BYTES: u64 = 64 << 10;
 
 pub(crate) fn core() -> Result<Core, Error> {
     let field = |key: &str| procfs::field("/proc/cpuinfo", key).unwrap_or_default();
-    let number = |key: &str| field(key).parse().unwrap_or(0);
-    let own = table_for(&field("vendor_id"), number("cpu family"), number("model"));
+    let own = table_for_cpuinfo(field);
     let boot: String = procfs::kernel_setting("random/boot_id").unwrap_or_default();
     let heading = format!(
         "# Measured by whyslow {} on {}, boot {boot}\n",

@@ -3,7 +3,7 @@
 mod identify;
 mod table;
 
-pub use identify::table_for;
+pub use identify::{table_for, table_for_cpuinfo};
 pub use table::Table;
 
 use crate::{Class, Error};
