@@ -216,7 +216,7 @@ impl<'a> Session<'a> {
             (Change::Exited { exit, usage, tallies }, watcher) => {
                 // We also hear of a traced thread's exit, whose time its real parent will get.
                 let was_traced = watcher.as_mut().is_some_and(|watcher| watcher.exited(tid)) || was_lent;
-                let is_worker = self.bursts.as_ref().is_ok_and(|bursts| bursts.is_worker(tid));
+                let is_worker = self.bursts.as_ref().is_ok_and(|bursts| bursts.worker() == Some(tid));
                 let command = self.command.as_mut().filter(|command| command.pid == tid);
                 if self.options.scope == Scope::Command && (command.is_some() || !(was_traced || is_worker)) {
                     self.accounting.reaped(tid, usage);
@@ -277,6 +277,7 @@ impl<'a> Session<'a> {
     fn read_monitor(&mut self, read: monitor::Read) {
         let processes =
             || Vec::from_iter(self.watcher.iter().flat_map(|watcher| watcher.discovery.processes()));
+        self.monitor.worker = self.bursts.as_ref().ok().and_then(Bursts::worker);
         let intervals = read(&mut self.monitor, self.recorder.origin_ns, &processes);
         self.recorder.store.pending().facts.intervals.extend(intervals);
     }

@@ -94,6 +94,24 @@ fn a_chase_waits_for_the_level_that_holds_it() {
 }
 
 #[test]
+fn each_line_of_a_record_is_as_far_away_as_the_first() {
+    const BYTES: u64 = 1 << 32;
+    let record = |turn: u64| {
+        let mixed = turn.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32) / 512 * 512
+    };
+    let code: Code = |a| {
+        a.add(rbx, qword_ptr(rax + 256))?;
+        a.mov(rax, qword_ptr(rax))
+    };
+    let sites: [Site; 2] =
+        [(0, 8, AccessKind::Load, &|turn| record(turn) + 256), (1, 8, AccessKind::Load, &record)];
+    let modelled = run(code, &sites, BYTES);
+    let extents: Vec<_> = modelled.instructions.iter().filter_map(|own| own.misses).collect();
+    assert!(extents.len() == 2 && extents.iter().all(|own| own.extent_bytes > BYTES / 4), "{extents:?}");
+}
+
+#[test]
 fn a_sum_is_a_chain_and_a_reduction() {
     let modelled = run(
         |a| a.addsd(xmm0, qword_ptr(rsi + rcx * 8)),

@@ -48,6 +48,8 @@ pub enum Counter {
     CpuPressureNs = 34,
     MemoryPressureNs = 35,
     IoPressureNs = 36,
+    /// The CPU time of whyslow and of lookahead's worker.
+    RecorderNs = 37,
 }
 
 /// The counters that were read at both ends of a stretch of time. Intervals with different counters may overlap.

@@ -1,4 +1,4 @@
-use whyslow_profile::{Profile, Thread};
+use whyslow_profile::{Counter, Interval, Profile, Thread};
 
 use crate::test_profile::{profile, wait};
 use crate::{Filter, Selection, overview};
@@ -31,6 +31,15 @@ fn a_parked_thread_is_not_blamed_for_a_busy_machine() {
     };
     check(&with_helper("a free CPU"), &[("cpu-contention", None, 60)]);
     check(&with_helper("a lock or another thread"), &[("io-wait", None, 60)]);
+}
+
+#[test]
+fn queueing_behind_whyslow_is_no_finding() {
+    let mut profile = working_then("a free CPU", &[("main", 400)]);
+    let counters = vec![Counter::ProgramUserNs.into(), Counter::RecorderNs.into()];
+    let values = vec![400_000_000, 600_000_000];
+    profile.intervals = vec![Interval { end_ns: 1_000_000_000, counters, values, ..Interval::default() }];
+    check(&profile, &[]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use whyslow_profile::{Target, WaitKind};
 
-use super::Series;
+use super::series::{Series, mean_of, our_cpus};
 use crate::awaited::Awaited;
 use crate::findings::heaviest;
 use crate::findings::words::{bytes, percent};
@@ -35,13 +35,7 @@ pub(super) fn outside_limit(
     series: &[Series],
 ) -> Option<OutsideLimit> {
     let [_, kernel, waiting] = summary.wall_split().filter(|_| summary.wall_ns >= SHORTEST_NS)?;
-    let mean = |is_of_program: bool, key: &str| {
-        series
-            .iter()
-            .find(|own| own.is_of_program == is_of_program && own.key == key)
-            .map_or(0.0, Series::mean)
-    };
-    let (program, machine) = (|key| mean(true, key), |key| mean(false, key));
+    let (program, machine) = (|key| mean_of(series, true, key), |key| mean_of(series, false, key));
     let waited = |test: &dyn Fn(&whyslow_profile::Wait) -> bool| {
         share(selection.waits().filter(|(wait, _)| test(wait)).map(|(_, ns)| ns).sum(), summary.wall_ns)
     };
@@ -83,7 +77,7 @@ pub(super) fn outside_limit(
         limit("steal", stolen, TAKEN_SHARE, text).filter(|_| used >= TAKEN_SHARE)
     };
     let other_programs = || {
-        let others = machine("busy") - program("user") - program("kernel");
+        let others = machine("busy") - our_cpus(series);
         let text = format!(
             "The limit is a busy machine: other programs use {others:.1} of its {cpus} CPUs, and this one waits for a CPU {} of the time.",
             percent(queued_share)
@@ -151,6 +145,7 @@ mod tests {
         assert_eq!(kind("a free CPU", &[own, (ProgramThrottledNs, SECOND / 2)], [30, 0]), Some("throttling"));
         assert_eq!(kind("a free CPU", &[own], [100, 0]), Some("other-programs"));
         assert_eq!(kind("a free CPU", &[own], [30, 0]), None);
+        assert_eq!(kind("a free CPU", &[own, (RecorderNs, SECOND * 7 / 10)], [100, 0]), None);
         assert_eq!(kind("a lock or another thread", &[own], [30, 60]), Some("steal"));
         assert_eq!(kind("the disk (/log)", &[(DiskWrittenBytes, 1 << 20)], [30, 0]), Some("disk"));
         assert_eq!(

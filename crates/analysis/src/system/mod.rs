@@ -5,6 +5,8 @@ mod limits;
 mod phases;
 mod series;
 
+use std::ops::Range;
+
 pub use limits::OutsideLimit;
 pub use phases::{Activity, Phase};
 pub use series::{Point, Series, Unit, series};
@@ -24,10 +26,20 @@ pub struct System<'a> {
     pub monitor_cost: Option<f64>,
 }
 
+fn selected_range(selection: &Selection) -> Range<u64> {
+    let wall_ns = selection.profile.totals.wall_ns;
+    let range = selection.filter.time_ns.clone().unwrap_or(0..u64::MAX);
+    range.start.min(wall_ns)..range.end.min(wall_ns)
+}
+
+/// The CPUs that the program and whyslow use between them; 0 if the recording had no monitor.
+pub(crate) fn cpus_with_recorder(selection: &Selection) -> f64 {
+    series::our_cpus(&series(&selection.profile.intervals, &selected_range(selection)))
+}
+
 pub(crate) fn system<'a>(selection: &Selection<'a>, summary: &Summary) -> System<'a> {
     let (intervals, wall_ns) = (&selection.profile.intervals, selection.profile.totals.wall_ns);
-    let range = selection.filter.time_ns.clone().unwrap_or(0..u64::MAX);
-    let range = range.start.min(wall_ns)..range.end.min(wall_ns);
+    let range = selected_range(selection);
     let series = series(intervals, &range);
     let cost_ns = intervals.iter().fold(0u64, |sum, interval| sum.saturating_add(interval.cost_ns));
     let monitor_cost = intervals.first().map(|_| share(cost_ns, wall_ns));

@@ -59,6 +59,16 @@ impl Series {
     }
 }
 
+/// The mean of one figure, or 0 if it was not measured.
+pub(super) fn mean_of(all: &[Series], is_of_program: bool, key: &str) -> f64 {
+    all.iter().find(|own| own.is_of_program == is_of_program && own.key == key).map_or(0.0, Series::mean)
+}
+
+/// The CPUs that the program and whyslow use between them.
+pub(super) fn our_cpus(all: &[Series]) -> f64 {
+    mean_of(all, true, "user") + mean_of(all, true, "kernel") + mean_of(all, false, "whyslow")
+}
+
 type Described = (Counter, &'static str, &'static str, Unit);
 
 const OF_PROGRAM: [Described; 15] = {
@@ -82,9 +92,10 @@ const OF_PROGRAM: [Described; 15] = {
     ]
 };
 
-const OF_MACHINE: [Described; 17] = {
+const OF_MACHINE: [Described; 18] = {
     use {Counter::*, Unit::*};
     [
+        (RecorderNs, "whyslow", "whyslow itself", Cpus),
         (RunQueue, "run_queue", "run queue", Threads),
         (Switches, "context_switches", "context switches", PerSecond),
         (Migrations, "migrations", "migrations", PerSecond),

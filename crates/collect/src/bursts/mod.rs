@@ -76,8 +76,8 @@ impl Bursts {
         (!shared.is_held_up.load(Ordering::Acquire)).then(|| shared.held_up_ns.load(Ordering::Acquire))
     }
 
-    pub fn is_worker(&self, pid: Pid) -> bool {
-        self.runner.shared.worker_pid.load(Ordering::Acquire) == pid
+    pub fn worker(&self) -> Option<Pid> {
+        Some(self.runner.shared.worker_pid.load(Ordering::Acquire)).filter(|pid| *pid != 0)
     }
 
     pub fn is_busy(&self) -> bool {
@@ -121,8 +121,8 @@ impl Bursts {
         };
         if self.avoided.as_ref().is_none_or(|(avoided, _)| *avoided != cpu) {
             self.avoided = None;
-            let worker = Some(self.runner.shared.worker_pid.load(Ordering::Acquire)).filter(|pid| *pid != 0);
-            let ours = procfs::threads(own_process::pid()).unwrap_or_default().into_iter().chain(worker);
+            let ours =
+                procfs::threads(own_process::pid()).unwrap_or_default().into_iter().chain(self.worker());
             self.avoided = Some((cpu, ours.filter_map(|thread| Placement::avoiding(thread, cpu)).collect()));
         }
     }

@@ -11,7 +11,7 @@ use files::Files;
 use machine::Machine;
 use program::{Processes, Threads};
 use whyslow_profile::{Counter, Interval};
-use whyslow_sys::{Pid, clock};
+use whyslow_sys::{Pid, clock, own_process};
 
 use crate::MILLISECOND_NS;
 
@@ -30,6 +30,9 @@ pub(crate) struct Monitor {
     processes: Processes,
     threads: Threads,
     schedules: [Schedule; 2],
+    /// Another process whose CPU time is whyslow's.
+    pub worker: Option<Pid>,
+    recorder_ns: Option<u64>,
 }
 
 #[derive(Default)]
@@ -60,6 +63,8 @@ impl Monitor {
             processes: Processes::default(),
             threads: Threads::default(),
             schedules: Default::default(),
+            worker: None,
+            recorder_ns: None,
         }
     }
 
@@ -92,6 +97,9 @@ impl Monitor {
             if index == 0 {
                 self.machine.read(&mut self.files, &mut reading);
                 self.processes.read(pids, &mut self.files, &mut reading);
+                let ours = [own_process::pid()].into_iter().chain(self.worker);
+                let ours_ns = ours.filter_map(|pid| program::own_cpu_ns(pid, &mut self.files)).sum();
+                reading.add(Counter::RecorderNs, growth(&mut self.recorder_ns, Some(ours_ns)));
             } else {
                 self.threads.read(pids, &mut self.files, &mut reading);
             }
@@ -125,7 +133,7 @@ fn growth(before: &mut Option<u64>, now: Option<u64>) -> Option<u64> {
 #[test]
 fn it_sees_what_this_process_does() {
     let mut monitor = Monitor::new(1024);
-    let own = || vec![whyslow_sys::own_process::pid()];
+    let own = || vec![own_process::pid()];
     assert_eq!(monitor.read(0, &own), []);
     let written =
         tempfile::tempfile().and_then(|mut file| std::io::Write::write_all(&mut file, &vec![1; 64 << 20]));
@@ -136,5 +144,5 @@ fn it_sees_what_this_process_does() {
     assert!(get(Counter::ProgramFaults) >= Some(16) && get(Counter::Faults) >= Some(16), "{intervals:?}");
     assert!(get(Counter::ProgramOutputBytes).is_none_or(|bytes| bytes >= 64 << 20));
     assert!(get(Counter::ProgramResidentBytes) > Some(0) && get(Counter::AvailableBytes) > Some(0));
-    assert!(!intervals[0].cpus.is_empty());
+    assert!(!intervals[0].cpus.is_empty() && get(Counter::RecorderNs).is_some());
 }

@@ -115,6 +115,13 @@ fn process(pid: Pid, files: &mut Files) -> Option<Process> {
     Some(Process { parent: parent as Pid, totals })
 }
 
+/// Without that of its children.
+pub(super) fn own_cpu_ns(pid: Pid, files: &mut Files) -> Option<u64> {
+    let (_, stat) = files.read(&format!("/proc/{pid}/stat")).rsplit_once(')')?;
+    let [.., user, kernel]: [u64; 13] = numbers(stat);
+    Some((user + kernel) * clock::proc_tick_ns())
+}
+
 /// The two versions of cgroups have it in different units.
 fn throttled_ns(stat: &str) -> Option<u64> {
     let [us, ns] = fields(stat, ["throttled_usec", "throttled_time"]);

@@ -13,7 +13,7 @@ pub fn add(dice: &mut Dice, facts: &mut Facts) {
     facts.operations = table(dice, OPERATIONS, |dice, _| Operation {
         opcode: dice.text("mov|div|jne|pause|vaddps"),
         kind: dice.text("load|store|atomic|branch|call|float-divide|float"),
-        vector_bits: dice.below(3) as u32 * dice.u32(255),
+        vector_bits: dice.u32(255).wrapping_mul(dice.below(3) as u32),
         flops: dice.u32(8),
     });
     facts.blocks = table(dice, BLOCKS, |dice, _| Block {

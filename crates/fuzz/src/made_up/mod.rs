@@ -164,7 +164,7 @@ fn add_time(dice: &mut Dice, facts: &mut Facts) {
     facts.intervals = dice.list(4, |dice| Interval {
         start_ns: dice.u64(RUN_NS / 2),
         end_ns: dice.u64(RUN_NS),
-        counters: dice.list(8, |dice| dice.kind(37)),
+        counters: dice.list(8, |dice| dice.kind(38)),
         values: dice.list(10, |dice| dice.u64(RUN_NS)),
         cpus: dice.list(2, cpu),
         cost_ns: dice.u64(100_000),

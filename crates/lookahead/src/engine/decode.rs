@@ -171,8 +171,8 @@ fn is_hint(mnemonic: Mnemonic) -> bool {
     )
 }
 
-/// Whether the instruction would read or change the worker's own state, wait, or reach memory in a way
-/// that its operands do not show.
+/// Whether the instruction would read or change the worker's own state, wait, speak to a hypervisor, a device or
+/// another thread, or reach memory in a way that its operands do not show.
 fn is_forbidden(instruction: &Instruction) -> bool {
     use Mnemonic::*;
     let narrow_string = |kind| matches!(kind, OpKind::MemorySegESI | OpKind::MemoryESEDI);
@@ -211,6 +211,14 @@ fn is_forbidden(instruction: &Instruction) -> bool {
                 | Sttilecfg
                 | Tilerelease
                 | Enclu
+                | Vmfunc
+                | Getsec
+                | Enqcmd
+                | Senduipi
+                | Clui
+                | Stui
+                | Ptwrite
+                | Mcommit
         )
 }
 

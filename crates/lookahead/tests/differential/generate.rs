@@ -201,7 +201,7 @@ pub fn sees_its_host(instruction: &Instruction) -> bool {
 
 /// Leaves out what the other snippets cover, what differs between any two runs, and what the engine refuses.
 fn is_wanted(instruction: &Instruction) -> bool {
-    const LEFT_OUT: [&str; 23] = [
+    const LEFT_OUT: [&str; 31] = [
         "Rdfs",
         "Rdgs",
         "Wrfs",
@@ -225,6 +225,14 @@ fn is_wanted(instruction: &Instruction) -> bool {
         "Sttilecfg",
         "Movdir64b",
         "Ldtilecfg",
+        "Vmfunc",
+        "Getsec",
+        "Enqcmd",
+        "Senduipi",
+        "Clui",
+        "Stui",
+        "Ptwrite",
+        "Mcommit",
     ];
     let name = format!("{:?}", instruction.mnemonic());
     let mut registers = (0..instruction.op_count()).map(|operand| instruction.op_register(operand));

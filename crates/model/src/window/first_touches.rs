@@ -4,6 +4,7 @@
 //! - Scattered accesses sample those data: the rarer it is for one to land on a page that was seen before, the more
 //!   pages there must be.
 //!   If they come back to the same line whenever they come back to a page, the rest of each page is not in use.
+//!   An operand that reads on in the page that another has just entered, as in a record of two lines, goes with that one.
 //! - A stream that is still reaching new pages when the trace ends is taken to run through its whole mapping.
 
 use rustc_hash::FxHashMap;
@@ -24,6 +25,21 @@ struct Touches {
     returns: f64,
 }
 
+/// For each access, the site whose pattern chose its page: mostly its own.
+fn leading_sites(accesses: &[Access]) -> Vec<u32> {
+    let (mut page, mut leader) = (None, 0);
+    let lead = |access: &Access| {
+        if !access.outcome.is_new_line {
+            return access.site;
+        }
+        if page.replace(access.address / PAGE_BYTES) != page {
+            leader = access.site;
+        }
+        leader
+    };
+    accesses.iter().map(lead).collect()
+}
+
 /// `is_growing`: the trace reached new pages up to its end.
 pub fn place(
     accesses: &mut [Access],
@@ -33,7 +49,11 @@ pub fn place(
     sizes: &Sizes,
 ) {
     let mut by_site = FxHashMap::<u32, Touches>::default();
-    for access in accesses.iter().filter(|access| access.outcome.level != Level::L1) {
+    let leaders = leading_sites(accesses);
+    for (access, leader) in accesses.iter().zip(&leaders) {
+        if access.outcome.level == Level::L1 || *leader != access.site {
+            continue;
+        }
         let touches = by_site.entry(access.site).or_default();
         if !access.outcome.is_new_line {
             touches.returns += 1.0;
@@ -44,7 +64,7 @@ pub fn place(
         touches.prefetched += f64::from(u8::from(access.outcome.prefetch != Prefetch::None));
     }
     let traced_bytes = surroundings.pages as f64 * PAGE_BYTES as f64;
-    for access in accesses.iter_mut() {
+    for (access, leader) in accesses.iter_mut().zip(&leaders) {
         let mapped_bytes = match access.outcome.level {
             Level::L1 => 0.0,
             _ => surroundings.mapped_bytes(access.address).unwrap_or(0) as f64,
@@ -52,7 +72,7 @@ pub fn place(
         let spanned = |bytes: f64| (bytes * spread.span_per_page).min(mapped_bytes).max(bytes);
         (access.extent_bytes, access.spanned_bytes) = (traced_bytes, spanned(traced_bytes));
         access.farthest = access.outcome.level;
-        let Some(touches) = by_site.get(&access.site).filter(|_| access.outcome.is_new_line) else {
+        let Some(touches) = by_site.get(leader).filter(|_| access.outcome.is_new_line) else {
             continue;
         };
         let is_sparse = touches.returns >= FEWEST_RETURNS

@@ -111,7 +111,7 @@ fn its_text_stays_text() {
         [report, diff, shop.shell("cat out/tables/sql/*; find out ! -name 'part-*' | sort")]
     };
     let (mut plain, function) = profiles().next().unwrap();
-    plain.run.started_unix_s = 0;
+    plain.run.started_unix_s = u64::MAX;
     open_in_every_way(&shop, plain, function);
     let expected = fixed_parts(&shop);
 

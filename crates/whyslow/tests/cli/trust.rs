@@ -76,15 +76,18 @@ fn a_link_in_a_container_does_not_lead_out_of_it() {
 fn a_strangers_perf_data_gets_only_public_source() {
     let shop = workshop();
     let mut file = PerfData::new(&shop, &[(0, 0)], &[1, 2, 3, 4, 5, 6, 7, 8]);
-    file.add(50, MadeSample { at: "PLACE", ..MadeSample::default() }).write(&shop);
+    file.add(50, MadeSample { at: "add_left", ..MadeSample::default() }).write(&shop);
     // Where `perf archive` is unpacked, by us.
     shop.shell("mkdir -p archive/.build-id/01; cp places archive/.build-id/01/02030405060708");
     let has_source = |mode: &str| {
         shop.shell(&format!("chmod {mode} places.c"));
-        let output =
-            shop.whyslow("", "annotate FUNC perf.data").env("PERF_BUILDID_DIR", "archive").output().unwrap();
+        let output = shop
+            .whyslow("", "annotate add_left perf.data")
+            .env("PERF_BUILDID_DIR", "archive")
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{}", stderr(&output));
-        String::from_utf8_lossy(&output.stdout).contains("TEXT")
+        String::from_utf8_lossy(&output.stdout).contains("void add_left(")
     };
     assert!(has_source("644") && !has_source("600"));
 }

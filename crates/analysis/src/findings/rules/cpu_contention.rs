@@ -2,6 +2,7 @@
 
 use crate::findings::evidence::Evidence;
 use crate::findings::{Draft, Gain, words};
+use crate::system;
 use crate::traces::Cost;
 
 /// The program's own threads have to outnumber the CPUs by this much: a few more cost nothing.
@@ -42,5 +43,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
         facts,
         advice,
     );
-    Vec::from_iter((used < WHOLE_MACHINE * cpus).then_some(draft))
+    // The CPU time that whyslow takes would be the program's without it.
+    let ours = used.max(system::cpus_with_recorder(selection));
+    Vec::from_iter((ours < WHOLE_MACHINE * cpus).then_some(draft))
 }

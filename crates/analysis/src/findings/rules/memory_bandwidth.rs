@@ -5,13 +5,15 @@ use crate::findings::evidence::{Culprit, Evidence};
 use crate::findings::misses::{LINE_BYTES, MissKind};
 use crate::findings::{Draft, Gain};
 
+const SLOW_CLOCK_GHZ: f64 = 2.0;
+
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let draft = |(culprit, misses): (Culprit<'_, 'a>, MissCounts)| {
         let level = evidence.serving_level(&culprit);
         let function_ns = evidence.functions.get(&culprit.spots[0].function)?.total_ns();
         let facts = [
             Some(format!(
-                "It streams about {:.0} GB/s from {}, and the prefetcher cannot go faster.",
+                "It streams about {:.1} GB/s from {}, and the prefetcher cannot go faster.",
                 misses.all() * LINE_BYTES / function_ns,
                 evidence.level_words(level)
             )),
@@ -23,7 +25,11 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
         );
         // Any quick loop waits a little for its stream.
         let is_saturated = level >= 2 && culprit.cost.saved_ns >= 0.4 * function_ns;
-        is_saturated.then(|| {
+        // Lines that come no faster than single misses would are held up by something else, such as other loads.
+        let latency_cycles = evidence.machine.and_then(|machine| machine.latency_cycles.get(level));
+        let overlaps = latency_cycles
+            .is_none_or(|cycles| function_ns / misses.all() < f64::from(*cycles) / SLOW_CLOCK_GHZ);
+        (is_saturated && overlaps).then(|| {
             evidence.draft(Some(culprit.place), culprit.cost, Gain::AtMost).saying(
                 "goes through data faster than memory can deliver it",
                 facts.into_iter().flatten(),

@@ -1,7 +1,7 @@
 //! What single instructions missed, mispredicted and cost, over the whole run.
 
-use rustc_hash::FxHashMap;
-use whyslow_profile::{FunctionId, Limit, LocationId, Misses};
+use rustc_hash::{FxHashMap, FxHashSet};
+use whyslow_profile::{FunctionId, Limit, LocationId, Misses, ModelledBlock};
 
 use super::Modelling;
 use crate::topdown::is_miss;
@@ -156,6 +156,50 @@ impl Modelling<'_, '_, '_> {
         }
         let mut spots: Vec<_> = spots.into_values().map(|(spot, _)| spot).collect();
         spots.sort_by_key(|spot| spot.location);
+        keep_within(&mut spots, &self.time_of_bursts_by_function());
         spots
     }
+
+    /// For each function, the measured time that the bursts in which it stalls stand for.
+    fn time_of_bursts_by_function(&self) -> FxHashMap<FunctionId, f64> {
+        let mut times = FxHashMap::default();
+        for burst in &self.bursts {
+            let ns_of = |block: &ModelledBlock| {
+                let group = self.group_at(block.location);
+                let share = burst.scale * f64::from(block.cycles) / self.everywhere.get(&group)?.cycles.total;
+                Some(share * self.divisions.get(&group)?.breakdown.total_ns()).filter(|ns| ns.is_finite())
+            };
+            let ns: f64 = burst.modelled.blocks.iter().filter_map(ns_of).sum();
+            let stalling = burst.modelled.instructions.iter().map(|own| own.location);
+            let functions = FxHashSet::from_iter(stalling.map(|at| self.traces.selection.function_at(at)));
+            functions.into_iter().for_each(|function| *times.entry(function).or_default() += ns);
+        }
+        times
+    }
+}
+
+/// An instruction is blamed for the cycles of the functions that it holds up, at its own function's time for a cycle.
+/// That can come to more time than all of them took.
+fn keep_within(spots: &mut [Spot], most_ns: &FxHashMap<FunctionId, f64>) {
+    let mut sums = FxHashMap::<FunctionId, f64>::default();
+    for spot in &*spots {
+        *sums.entry(spot.function).or_default() += spot.costs.iter().copied().sum::<Cost>().ns;
+    }
+    for spot in spots {
+        let factor = (most_ns[&spot.function] / sums[&spot.function]).min(1.0);
+        spot.costs = spot.costs.map(|cost| Cost { ns: cost.ns * factor, saved_ns: cost.saved_ns * factor });
+    }
+}
+
+#[test]
+fn a_function_costs_no_more_than_the_time_that_it_ran_in() {
+    let spot = |function: FunctionId, ns: f64| {
+        let mut spot = Spot { function, ..Spot::default() };
+        spot.costs[Limit::Locked as usize] = Cost { ns, saved_ns: ns / 2.0 };
+        spot
+    };
+    let mut spots = [spot(1, 600.0), spot(1, 200.0), spot(2, 50.0), spot(3, 0.0)];
+    keep_within(&mut spots, &FxHashMap::from_iter([(1, 200.0), (2, 200.0), (3, 0.0)]));
+    let costs = spots.map(|spot| spot.cost(&[Limit::Locked])).map(|cost| [cost.ns, cost.saved_ns]);
+    assert_eq!(costs, [[150.0, 75.0], [50.0, 25.0], [50.0, 25.0], [0.0, 0.0]]);
 }
