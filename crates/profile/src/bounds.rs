@@ -67,6 +67,9 @@ impl Bounds {
             self.at_most(WIDEST, [&mut machine.width, &mut machine.vector_bytes]);
             self.at_most(MOST_IN_A_TRACE, machine.cache_bytes.iter_mut().chain([&mut machine.tlb_entries]));
         }
+        for own in modelled.instructions.iter_mut().filter_map(|own| own.misses.as_mut()) {
+            self.at_most(MOST_MODELLED / 4, [&mut own.l2, &mut own.l3, &mut own.dram, &mut own.page_walks]);
+        }
         for own in &mut modelled.loops {
             own.ports.iter_mut().chain(own.chain.iter_mut().map(|link| &mut link.cycles)).for_each(cycles);
             self.at_most(WIDEST, [&mut own.element_bytes]);

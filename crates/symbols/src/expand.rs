@@ -26,7 +26,8 @@ pub(crate) fn section(section: CompressedData<'static>) -> Option<&'static [u8]>
     match section.format {
         CompressionFormat::Zlib => {
             let mut decoder = flate2::Decompress::new(true);
-            decoder.decompress_vec(section.data, &mut bytes, flate2::FlushDecompress::Finish).ok()?;
+            let status = decoder.decompress_vec(section.data, &mut bytes, flate2::FlushDecompress::Finish);
+            status.ok().filter(|status| *status == flate2::Status::StreamEnd)?;
         }
         CompressionFormat::Zstandard => {
             zstd::bulk::Decompressor::new().ok()?.decompress_to_buffer(section.data, &mut bytes).ok()?;

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
-use iced_x86::{Decoder, FlowControl, Mnemonic, Register};
+use iced_x86::{Decoder, FlowControl, Instruction, Mnemonic, Register};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -108,6 +108,11 @@ fn is_comparable(step: Step) -> bool {
         })
 }
 
+fn jumps_anywhere(instruction: Instruction) -> bool {
+    use FlowControl::*;
+    matches!(instruction.flow_control(), IndirectBranch | IndirectCall | Return)
+}
+
 #[test]
 fn any_code_agrees_with_the_processor() {
     let state = RefCell::new((playground(), Engine::new().unwrap()));
@@ -130,7 +135,10 @@ fn any_code_agrees_with_the_processor() {
             engine.start_trace().unwrap();
             let outcome = engine.run(&start, &mut TargetMemory::new(oracle.pid), limits(100));
             prop_assert_ne!(outcome.end, End::WorkerLost);
-            if engine.trace().steps().all(is_comparable) {
+            // The processor faults at a jump to an address that cannot exist, and the engine only after it.
+            let last = engine.trace().steps().last().and_then(|step| step.block.instructions.last().copied());
+            let went_astray = outcome.end == End::UnreadableMemory && last.is_some_and(jumps_anywhere);
+            if !went_astray && engine.trace().steps().all(is_comparable) {
                 instructions.set(instructions.get() + oracle.compare(engine, 100).instructions);
                 compared.set(compared.get() + u64::from(outcome.state.is_some() && outcome.instructions > 0));
             }

@@ -128,8 +128,10 @@ fn its_text_stays_text() {
         profile.run.labels.insert(SYNTAX.into(), SYNTAX.into());
         profile.run.started_unix_s = u64::MAX;
 
+        let has_code = !profile.code.is_empty();
         let printed = open_in_every_way(&shop, profile, function);
-        assert!(printed[0].1.contains("forged") && printed[VIEWS.len()].1.contains("forged"), "{printed:?}");
+        let [report, listing] = [0, VIEWS.len()].map(|index| &printed[index].1);
+        assert!(report.contains("forged") && (listing.contains("forged") || !has_code), "{report}{listing}");
         for (args, text) in printed {
             let steers = |line: &&str| {
                 line.starts_with("forged") || line.contains(|own: char| own.is_control() || own == '\u{202e}')

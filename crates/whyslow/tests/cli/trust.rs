@@ -82,7 +82,7 @@ fn a_strangers_perf_data_gets_only_public_source() {
     let has_source = |mode: &str| {
         shop.shell(&format!("chmod {mode} places.c"));
         let output = shop
-            .whyslow("", "annotate add_left perf.data")
+            .whyslow("", "annotate add_left -i perf.data")
             .env("PERF_BUILDID_DIR", "archive")
             .output()
             .unwrap();
