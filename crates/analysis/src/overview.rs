@@ -78,6 +78,7 @@ pub(crate) fn of_code<'a>(selection: &Selection<'a>, split_inlined: bool) -> Ove
     };
     let modelling = traces.as_ref().and_then(Modelling::new);
     let topdown = match &modelling {
+        Some(modelling) if modelling.whole().total_ns() == 0.0 => Err("no user time is selected".into()),
         Some(modelling) => Ok(top_down(selection, modelling)),
         None if traces.is_some() => Err("no trace was modelled".into()),
         None => Err(traces::why_none(selection)),

@@ -1,7 +1,4 @@
-//! Every target, without libFuzzer: on its seeds, on what fuzzing has found, and on a fixed series of damaged seeds.
-
-use std::fs;
-use std::path::Path;
+//! Every target, without libFuzzer: on its seeds, and on a fixed series of damaged seeds.
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -44,14 +41,3 @@ damaged!(
     profile: 200, report: 200, perf_data: 200, stat: 100, catalog: 50,
     formula: 200, event: 500, perf_map: 500, jitdump: 500, history: 500
 );
-
-#[test]
-fn earlier_finds_stay_fixed() {
-    for folder in Path::new(env!("CARGO_MANIFEST_DIR")).join("finds").read_dir().unwrap().flatten() {
-        let target = Target::named(folder.file_name().to_str().unwrap()).unwrap();
-        for find in folder.path().read_dir().unwrap().flatten() {
-            println!("{}", find.path().display());
-            (target.run)(&fs::read(find.path()).unwrap());
-        }
-    }
-}

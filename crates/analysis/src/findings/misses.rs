@@ -12,6 +12,8 @@ const WAITS: [Limit; 5] = [Limit::L2, Limit::L3, Limit::Dram, Limit::Tlb, Limit:
 const MOSTLY: f64 = 0.6;
 /// A stride wastes a line if it uses no more of it than this.
 const LITTLE_OF_A_LINE: f64 = 24.0;
+/// How many times as many scattered misses as streamed ones leave a stream no room.
+const CROWDING: f64 = 4.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum MissKind {
@@ -21,6 +23,12 @@ pub enum MissKind {
     Store,
     Stream,
     Scatter,
+}
+
+impl MissCounts {
+    pub(super) fn is_prefetched(&self) -> bool {
+        self.prefetched > MOSTLY * self.all()
+    }
 }
 
 impl<'e, 'a> Evidence<'e, 'a> {
@@ -36,9 +44,19 @@ impl<'e, 'a> Evidence<'e, 'a> {
             _ if wastes_lines && (!has(Limit::Tlb) || self.returns_to_lines(spot)) => MissKind::Stride,
             _ if has(Limit::Tlb) => MissKind::Translation,
             _ if has(Limit::Stores) => MissKind::Store,
-            _ if misses.prefetched > MOSTLY * all => MissKind::Stream,
+            _ if misses.is_prefetched() && !self.is_crowded_out(spot) => MissKind::Stream,
             _ => MissKind::Scatter,
         }
+    }
+
+    /// A thin stream waits because the scattered misses beside it have taken all the room for misses.
+    fn is_crowded_out(&self, stream: &Spot) -> bool {
+        let beside = self.spots.iter().filter(|spot| spot.function == stream.function);
+        let far_misses = |is_prefetched: bool| {
+            let alike = beside.clone().filter(|spot| spot.misses.is_prefetched() == is_prefetched);
+            alike.map(|spot| spot.misses.l3 + spot.misses.dram).sum::<f64>()
+        };
+        far_misses(false) > CROWDING * far_misses(true)
     }
 
     /// It comes back for more of each line later, as a walk down the columns of a matrix does.
@@ -89,16 +107,18 @@ impl<'e, 'a> Evidence<'e, 'a> {
         Some(words::bytes(*self.machine?.cache_bytes.get(level)? as f64))
     }
 
-    /// How much data the spot goes through, where that is, and what the caches hold.
-    pub fn data_words(&self, spot: &Spot) -> Option<String> {
-        let extent =
-            words::bytes(Some(spot.misses.extent_bytes / spot.misses.all()).filter(|bytes| *bytes > 0.0)?);
+    /// How much data the spot goes through, where that is, and what the caches hold. `level` serves its misses.
+    pub fn data_words(&self, spot: &Spot, level: usize) -> Option<String> {
+        let bytes = Some(spot.misses.extent_bytes / spot.misses.all()).filter(|bytes| *bytes > 0.0)?;
+        // A trace shows only a part of the data, and the measured time can tell that there is more.
+        let is_more = bytes < *self.machine?.cache_bytes.get(level - 1)? as f64;
+        let extent = format!("{} {}", if is_more { "at least" } else { "about" }, words::bytes(bytes));
         let range = self
             .access(spot.location)
             .and_then(|access| access.ranges.iter().max_by_key(|range| range.count));
         let name = range.map(|range| format!(" (the worst access is to {})", range.name)).unwrap_or_default();
         Some(format!(
-            "The data come to about {extent}{name}; L2 holds {}, and L3 about {} here.",
+            "The data come to {extent}{name}; L2 holds {}, and L3 about {} here.",
             self.cache_words(1)?,
             self.cache_words(2)?
         ))

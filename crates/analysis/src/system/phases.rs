@@ -114,9 +114,9 @@ fn bins(selection: &Selection, start_ns: u64, bin_ns: u64, count: usize) -> Vec<
             *length_ns -= taken_ns as f64 * crate::share(overlap_ns, to_ns.saturating_sub(from_ns));
         }
     };
-    for pause in
-        selection.profile.bursts.iter().map(|burst| &burst.paused).chain(&selection.profile.unrecorded)
-    {
+    let bursts = selection.profile.bursts.iter();
+    let held_up = bursts.flat_map(|burst| burst.competed.iter().chain([&burst.paused]));
+    for pause in held_up.chain(&selection.profile.unrecorded) {
         take(pause.start_ns, pause.end_ns, pause.end_ns.saturating_sub(pause.start_ns));
     }
     for (wait, _) in selection.waits().filter(|(wait, _)| wait.kind() == WaitKind::Runnable) {
@@ -127,7 +127,9 @@ fn bins(selection: &Selection, start_ns: u64, bin_ns: u64, count: usize) -> Vec<
         mix[OUTSIDE] += (*length_ns - cpu_ns).max(0.0);
         let all_ns = cpu_ns.max(*length_ns).max(1.0);
         mix.iter_mut().for_each(|part| *part /= all_ns);
-        mix[WIDTH] = (cpu_ns / bin_ns as f64).max(1.0).log2().min(3.0) * 1.2;
+        // The weight of the samples in a hold-up lands just after it.
+        let cpus = f64::from(selection.profile.run.cpus.max(1));
+        mix[WIDTH] = (cpu_ns / bin_ns as f64).clamp(1.0, cpus).log2().min(3.0) * 1.2;
         *length_ns = all_ns.min(bin_ns as f64);
     }
     bins
@@ -158,6 +160,8 @@ fn cuts(bins: &[(f64, Mix)]) -> Vec<usize> {
         let (first, second) = (mean(ends[0], ends[1]), mean(ends[1], ends[2]));
         first.iter().zip(second).map(|(a, b)| (a - b).abs()).sum::<f64>() / 2.0 >= LEAST_DIFFERENCE
     };
+    // Bins that were all taken from the program are no phase.
+    let least_weight = sums[bins.len()].0 / bins.len() as f64 * FEWEST_BINS_IN_A_PHASE as f64 / 3.0;
     // For each end, the least scatter that this many phases leave before it, and their cuts.
     let mut best = vec![None; bins.len() + 1];
     best[0] = Some((0.0, vec![0]));
@@ -165,6 +169,8 @@ fn cuts(bins: &[(f64, Mix)]) -> Vec<usize> {
     for _ in 0..MOST_PHASES {
         let extend = |end: usize| {
             let starts = best[..(end + 1).saturating_sub(FEWEST_BINS_IN_A_PHASE)].iter().zip(0..);
+            let starts =
+                starts.filter(|(_, start): &(_, usize)| sums[end].0 - sums[*start].0 >= least_weight);
             let options = starts.filter_map(|(before, start): (&Option<(f64, Vec<usize>)>, usize)| {
                 before.as_ref().map(|(left, cuts)| (left + scatter(start, end), cuts))
             });
@@ -236,6 +242,15 @@ mod tests {
         ];
         assert_eq!(found(&stacks, 0), [(0, PageFaults), (400, Computing), (1200, Computing), (1400, Disk)]);
         assert_eq!(found(&stacks[1..2], 600), [(0, Computing), (800, Waiting)]);
+    }
+
+    #[test]
+    fn time_in_which_whyslow_competes_is_no_phase() {
+        let mut profile = crate::test_profile::profile(&[("main sort", 1200)]);
+        let competed = whyslow_profile::TimeRange { start_ns: 400_000_000, end_ns: 700_000_000 };
+        profile.bursts = vec![whyslow_profile::Burst { competed: Some(competed), ..Default::default() }];
+        let filter = Filter::default();
+        assert_eq!(phases(&Selection::new(&profile, &filter), &(0..profile.totals.wall_ns)), []);
     }
 
     #[test]

@@ -80,19 +80,27 @@ impl<'l, 'a> Listings<'l, 'a> {
         let describe = |(index, own): (usize, &&AnnotatedInstruction)| {
             let (position, modelled) = (own.position.as_ref(), own.modelled.as_ref());
             let recorded = own.sampled.branch.as_ref().and_then(|branch| branch.taken);
-            let mut fields = json!({
-                "address": format!("{:x}", own.address), "text": text(own),
-                "jump": own.destination.filter(|_| !own.text.starts_with("call")).and_then(index_of),
-                "file": position.and_then(|position| files.iter().position(|file| *file == position.file)),
-                "line": position.map(|position| position.line), "runs": own.executions.map(|count| count.value as u64),
-                "taken": recorded.or(own.branch.as_ref().map(|branch| branch.taken)).map(|taken| taken.value as f32),
-                "behaviour": instruction_behaviour(own), "mispredicted": modelled.map(|own| own.mispredicts),
-                "misses": modelled.map(|own| topdown::misses(&own.misses)), "stall": modelled.map(|own| own.stall_share),
-                "modelledRuns": modelled.and_then(|own| own.executions),
-                "called": self.called.get(&(listing, index)), "waited": self.waited.get(&(listing, index)),
-            });
-            fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-            fields
+            let jump = own.destination.filter(|_| !own.text.starts_with("call")).and_then(index_of);
+            let file = position.and_then(|position| files.iter().position(|file| *file == position.file));
+            let taken = recorded.or(own.branch.as_ref().map(|branch| branch.taken));
+            let fields: [(&str, Json); 14] = [
+                ("address", format!("{:x}", own.address).into()),
+                ("text", text(own).into()),
+                ("jump", jump.into()),
+                ("file", file.into()),
+                ("line", position.map(|position| position.line).into()),
+                ("runs", own.executions.map(|count| count.value as u64).into()),
+                ("taken", taken.map(|taken| taken.value as f32).into()),
+                ("behaviour", instruction_behaviour(own).into()),
+                ("mispredicted", modelled.map(|own| own.mispredicts).into()),
+                ("misses", modelled.map(|own| topdown::misses(&own.misses)).into()),
+                ("stall", modelled.map(|own| own.stall_share).into()),
+                ("modelledRuns", modelled.and_then(|own| own.executions).into()),
+                ("called", self.called.get(&(listing, index)).copied().into()),
+                ("waited", self.waited.get(&(listing, index)).copied().into()),
+            ];
+            // Most are absent, and there are many instructions.
+            Json::from_iter(fields.into_iter().filter(|(_, value)| !value.is_null()))
         };
         let hot_loop = |found: &HotLoop| {
             let first = index_of(found.site.address)?;

@@ -43,7 +43,7 @@ fn profiles() -> impl Iterator<Item = (Profile, &'static str)> {
         ("-model", "mix"),
         ("-regions", "rehash"),
         ("-calls", "rehash"),
-        ("-events", "touch_many"),
+        ("-events", "three_parts"),
     ];
     hottest.into_iter().map(|(name, function)| {
         let file = fs::File::open(format!("{}/format-1{name}.data", stored::FOLDER)).unwrap();

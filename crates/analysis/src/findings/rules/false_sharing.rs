@@ -22,8 +22,8 @@ struct Touch<'a> {
 }
 
 impl Touch<'_> {
-    /// Whether it writes beside what `other` uses, in the same lines.
-    fn disturbs(&self, other: &Touch) -> bool {
+    /// Whether its bytes lie beside those that `other` uses, in the same lines.
+    fn is_beside(&self, other: &Touch) -> bool {
         let (own, theirs) = (self.range, other.range);
         let is_small = |range: &DataRange| range.end.saturating_sub(range.start) <= 2 * LINE_BYTES;
         let lines = |range: &DataRange| (range.start / LINE_BYTES, range.end.saturating_sub(1) / LINE_BYTES);
@@ -40,7 +40,7 @@ impl Touch<'_> {
         let interleaved = overlaps
             && self.access.location == other.access.location
             && self.access.stride.is_some_and(|stride| takes_turns(stride.unsigned_abs()));
-        self.access.kind() != AccessKind::Load && self.thread != other.thread && (side_by_side || interleaved)
+        side_by_side || interleaved
     }
 }
 
@@ -51,15 +51,13 @@ fn pairs<'t, 'a>(
 ) -> BTreeMap<u32, (&'t Touch<'a>, &'t Touch<'a>)> {
     let pid = |touch: &Touch| evidence.selection.thread(touch.thread).pid;
     let victim = |writer: &'t Touch<'a>| {
-        let shares_bytes = |other: &Touch| {
-            other.thread != writer.thread
-                && pid(other) == pid(writer)
-                && other.range.start == writer.range.start
-        };
-        let other = touches.iter().find(|other| pid(other) == pid(writer) && writer.disturbs(other))?;
-        (!touches.iter().any(shares_bytes)).then_some((writer.access.location, (writer, other)))
+        let others =
+            || touches.iter().filter(|other| other.thread != writer.thread && pid(other) == pid(writer));
+        let other = others().find(|other| writer.is_beside(other))?;
+        let shares_bytes = others().any(|other| other.range.start == writer.range.start);
+        (!shares_bytes).then_some((writer.access.location, (writer, other)))
     };
-    touches.iter().filter_map(victim).collect()
+    touches.iter().filter(|touch| touch.access.kind() != AccessKind::Load).filter_map(victim).collect()
 }
 
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {

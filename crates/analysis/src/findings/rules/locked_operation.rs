@@ -27,7 +27,9 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     }
     let is_contended = evidence.summary.cores_used() > 1.2 && sampled_ns > 2.0 * alone.ns;
     if !is_contended && alone.saved_ns > 0.0 {
-        draft = evidence.draft(draft.place, Cost { ns: sampled_ns.max(alone.ns), ..alone }, Gain::About);
+        // A timer's sample lands exactly after an atomic, so the model may only say how much of that would be saved.
+        let cost = Cost { ns: sampled_ns, saved_ns: alone.saved_ns.min(sampled_ns) };
+        draft = evidence.draft(draft.place, cost, Gain::About);
     }
     let facts = [
         Some(format!("{} of CPU time is spent at atomic instructions and fences.", words::seconds(sampled_ns))),

@@ -17,7 +17,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
                 misses.all() * LINE_BYTES / function_ns,
                 evidence.level_words(level)
             )),
-            evidence.data_words(culprit.spots[0]),
+            evidence.data_words(culprit.spots[0], level),
         ];
         let advice = format!(
             "Move fewer bytes: merge passes over the same data, do all steps on one block of under {} at a time, or use smaller types.",

@@ -9,7 +9,8 @@ use crate::findings::{Draft, Gain, words};
 
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let draft = |(culprit, misses): (Culprit<'_, 'a>, MissCounts)| {
-        let (spot, level) = (culprit.spots[0], evidence.serving_level(&culprit));
+        let scattered = culprit.spots.iter().find(|spot| !spot.misses.is_prefetched());
+        let (spot, level) = (*scattered.unwrap_or(&culprit.spots[0]), evidence.serving_level(&culprit));
         let is_chase = misses.dependent > misses.all() / 2.0;
         let missed = ["", "miss the L1 cache", "miss the core's own caches", "miss every cache"][level];
         let why = if is_chase {
@@ -25,7 +26,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
                 words::percent(spot.misses.all() / spot.executions),
                 evidence.level_words(level)
             )),
-            evidence.data_words(spot),
+            evidence.data_words(spot, level),
         ];
         let fix = match is_chase {
             true => {

@@ -13,7 +13,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
                 "{} of the worst store's executions miss L1, and its line has to be read before it can be written.",
                 words::percent(spot.misses.all() / spot.executions)
             )),
-            evidence.data_words(spot),
+            evidence.data_words(spot, evidence.serving_level(&culprit)),
         ];
         let advice = match misses.prefetched > misses.all() / 2.0 {
             true => {
