@@ -23,6 +23,8 @@ struct Bin<'s> {
     samples: Vec<&'s Sample>,
     /// Time in the queue for a CPU: threads that take turns on one are not a serial section.
     queued: Vec<(ThreadId, f64)>,
+    queued_ns: f64,
+    sampled_ns: f64,
 }
 
 /// By process and time. Only bins with samples are there.
@@ -33,19 +35,28 @@ fn bins<'s>(selection: &'s Selection) -> BTreeMap<(i32, u64), Bin<'s>> {
     let bin_ns = BIN_PERIODS * period_ns.max(1);
     let key = |thread: ThreadId, time_ns: u64| (selection.thread(thread).pid, time_ns / bin_ns);
     let mut bins = BTreeMap::<_, Bin>::new();
-    samples
-        .for_each(|sample| bins.entry(key(sample.thread, sample.time_ns)).or_default().samples.push(sample));
+    for sample in samples {
+        let bin = bins.entry(key(sample.thread, sample.time_ns)).or_default();
+        bin.samples.push(sample);
+        bin.sampled_ns += sample.weight_ns as f64;
+    }
+    // Bins in which no thread can be alone any more are set aside, or each of thousands would visit them all.
+    let mut crowded = BTreeMap::new();
     let is_queued = |wait: &Wait| wait.kind() == WaitKind::Runnable && wait.start_ns < wait.end_ns;
     for (wait, _) in selection.waits().filter(|(wait, _)| is_queued(wait)) {
         let density = wait.waited_ns as f64 / (wait.end_ns - wait.start_ns) as f64;
-        for ((_, index), bin) in
-            bins.range_mut(key(wait.thread, wait.start_ns)..=key(wait.thread, wait.end_ns))
-        {
+        let add_wait = |(_, index): &(i32, u64), bin: &mut Bin| {
             let start_ns = index * bin_ns;
             let overlap_ns = wait.end_ns.min(start_ns.saturating_add(bin_ns)) - wait.start_ns.max(start_ns);
             bin.queued.push((wait.thread, density * overlap_ns as f64));
-        }
+            bin.queued_ns += density * overlap_ns as f64;
+            ALONE * bin.queued_ns > bin.sampled_ns + bin_ns as f64
+        };
+        crowded.extend(
+            bins.extract_if(key(wait.thread, wait.start_ns)..=key(wait.thread, wait.end_ns), add_wait),
+        );
     }
+    bins.append(&mut crowded);
     bins
 }
 
@@ -57,7 +68,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let has_own_code: FxHashMap<_, _> =
         selection.stacks.iter().map(|((id, _), _)| (*id, is_own(*id))).collect();
     let (mut serial, mut parallel_ns, mut most_threads) = (Vec::new(), 0.0, 0);
-    for Bin { samples, queued } in bins(selection).values() {
+    for Bin { samples, queued, .. } in bins(selection).values() {
         let weighed = |sample: &&Sample| (sample.thread, sample.weight_ns as f64);
         // A runtime's own threads, such as a collector's, do not make a program parallel.
         let own = samples.iter().filter(|sample| has_own_code[&sample.stack]);
