@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_profile::{
     AccessCount, AccessKind, BranchCount, FunctionId, Limit, LocationId, Machine, StackId, Target, ThreadId,
+    Wait,
 };
 use whyslow_symbols::traits::Trait;
 
@@ -291,6 +292,25 @@ impl<'e, 'a> Evidence<'e, 'a> {
     pub fn is_in_pointer_walk(&self, spot: &Spot) -> bool {
         let location = self.selection.profile.locations[spot.location as usize];
         self.loops.iter().any(|found| found.contains(location) && self.follows_pointers(found))
+    }
+
+    /// Where threads wait. A short wait is often over before its callers are read, so the whole stacks speak for it.
+    pub fn wait_places<'w>(
+        &self,
+        waits: impl Iterator<Item = &'w (&'a Wait, u64)> + Clone,
+    ) -> Vec<(Place<'a>, f64)>
+    where
+        'a: 'w,
+    {
+        let selection = self.selection;
+        let tells = |wait: &Wait| {
+            !wait.truncated || selection.locations(wait.stack).flatten().any(|frame| selection.is_own(frame))
+        };
+        let has_any = waits.clone().any(|(wait, _)| tells(wait));
+        let place = |(wait, ns): &(&Wait, u64)| {
+            Some((selection.blamed_place(selection.locations(wait.stack))?, *ns as f64))
+        };
+        waits.filter(|(wait, _)| tells(wait) || !has_any).filter_map(place).collect()
     }
 
     /// What the traces saw of one branch.

@@ -1,4 +1,4 @@
-use whyslow_profile::{Counter, Interval, Profile, Thread};
+use whyslow_profile::{Counter, Interval, Profile, Thread, Wait};
 
 use crate::test_profile::{profile, wait};
 use crate::{Filter, Selection, overview};
@@ -40,6 +40,18 @@ fn queueing_behind_whyslow_is_no_finding() {
     let values = vec![400_000_000, 600_000_000];
     profile.intervals = vec![Interval { end_ns: 1_000_000_000, counters, values, ..Interval::default() }];
     check(&profile, &[]);
+}
+
+#[test]
+fn a_wait_with_no_callers_goes_where_the_others_are() {
+    let mut profile =
+        working_then("", &[("main save libc.so:fsync", 1), ("libc.so:fsync", 1), ("main", 398)]);
+    let [whole, cut] = [0, 1].map(|sample| profile.samples[sample].stack);
+    profile.waits = vec![
+        Wait { stack: whole, ..wait(0, "the disk (/log)", 400..500) },
+        Wait { stack: cut, truncated: true, ..wait(0, "the disk (/log)", 500..1000) },
+    ];
+    check(&profile, &[("io-wait", Some("save"), 60)]);
 }
 
 #[test]

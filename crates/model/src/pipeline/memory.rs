@@ -39,7 +39,7 @@ impl<'a> Memory<'a> {
     pub fn level(&self, access: &Access) -> Level {
         match self.scenario.first_touches {
             _ if self.scenario.always_hits => Level::L1,
-            FirstTouches::Nearest if access.outcome.is_new_line => Level::L2,
+            FirstTouches::Nearest => access.nearest,
             FirstTouches::Farthest => access.farthest,
             _ => access.outcome.level,
         }

@@ -15,6 +15,8 @@ use crate::Surroundings;
 use crate::core::Sizes;
 
 const FEWEST_RETURNS: f64 = 20.0;
+/// How much more of a shared L3 a program may get than it did when that was measured.
+const MOST_L3_RATIO: f64 = 8.0;
 
 #[derive(Default)]
 struct Touches {
@@ -71,7 +73,7 @@ pub fn place(
         };
         let spanned = |bytes: f64| (bytes * spread.span_per_page).min(mapped_bytes).max(bytes);
         (access.extent_bytes, access.spanned_bytes) = (traced_bytes, spanned(traced_bytes));
-        access.farthest = access.outcome.level;
+        (access.nearest, access.farthest) = (access.outcome.level, access.outcome.level);
         let Some(touches) = by_site.get(leader).filter(|_| access.outcome.is_new_line) else {
             continue;
         };
@@ -94,6 +96,11 @@ pub fn place(
             _ if holds(sizes.l3_kib, used_bytes) => Level::L3,
             _ => Level::Dram,
         };
+        // Only new lines on known pages measure the data; anything else is a guess, which time may overrule.
+        let is_measured =
+            !is_sparse && touches.prefetched <= touches.all / 2.0 && touches.on_known_pages >= FEWEST_RETURNS;
+        let is_beyond_caches = is_measured && bytes > MOST_L3_RATIO * (sizes.l3_kib * 1024) as f64;
+        access.nearest = if is_beyond_caches { access.outcome.level } else { Level::L2 };
         // Neighbours can take any of a shared cache.
         access.farthest = if !is_sparse && most_bytes > (sizes.l2_kib * 2048) as f64 {
             Level::Dram

@@ -63,7 +63,8 @@ pub struct Access {
     /// Tells the operands of the trace apart.
     pub site: u32,
     pub outcome: Outcome,
-    /// The farthest level that the evidence allows.
+    /// The nearest and the farthest level that the evidence allows.
+    pub nearest: Level,
     pub farthest: Level,
     /// How much data the program is thought to go through before it comes back to this.
     pub extent_bytes: f64,

@@ -23,10 +23,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let awaited = Awaited::named(reason);
     let waits =
         waits.filter(|(wait, _)| wait.reason == reason || awaited.is_disk() && Awaited::of(wait).is_disk());
-    let places: Vec<_> = waits
-        .clone()
-        .filter_map(|(wait, ns)| Some((selection.blamed_place(selection.locations(wait.stack))?, *ns as f64)))
-        .collect();
+    let places = evidence.wait_places(waits.clone());
     let place = heaviest_place(places.iter().map(|(place, ns)| (place, *ns))).map(|(place, _)| place);
     let (waited_ns, idle_ns) =
         (waits.map(|(_, ns)| *ns as f64).sum::<f64>(), evidence.summary.blocked_ns() as f64);

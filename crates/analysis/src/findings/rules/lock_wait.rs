@@ -23,10 +23,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     if waited_ns + futex_ns <= locking_ns / 5.0 {
         return Vec::new();
     }
-    let blocked: Vec<_> = waits
-        .iter()
-        .filter_map(|(wait, ns)| Some((selection.blamed_place(selection.locations(wait.stack))?, *ns as f64)))
-        .collect();
+    let blocked = evidence.wait_places(waits.iter());
     let busy = in_locks.clone().filter_map(|stack| Some((stack.place.as_ref()?, stack.ns)));
     let place =
         heaviest_place(blocked.iter().map(|(place, ns)| (place, *ns)).chain(busy)).map(|(place, _)| place);

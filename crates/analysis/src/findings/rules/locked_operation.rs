@@ -25,10 +25,10 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     if missing.ns > sampled_ns / 2.0 {
         return Vec::new();
     }
-    let is_contended = evidence.summary.cores_used() > 1.2 && sampled_ns > 2.0 * alone.ns;
+    let is_contended = evidence.summary.cores_used() > 1.2 && sampled_ns > 1.5 * alone.ns;
     if !is_contended && alone.saved_ns > 0.0 {
-        // A timer's sample lands exactly after an atomic, so the model may only say how much of that would be saved.
-        let cost = Cost { ns: sampled_ns, saved_ns: alone.saved_ns.min(sampled_ns) };
+        // A timer's sample lands exactly after an atomic, so the model only says how much of that would remain.
+        let cost = Cost { ns: sampled_ns, saved_ns: sampled_ns * (alone.saved_ns / alone.ns).min(1.0) };
         draft = evidence.draft(draft.place, cost, Gain::About);
     }
     let facts = [

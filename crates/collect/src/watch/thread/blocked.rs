@@ -82,7 +82,9 @@ impl WatchedThread {
             let walk = self.walk_blocked(call, context);
             let number = call.number.map(|number| self.call_number(number, call.pc, &call.args));
             let (label, reason) = match number {
-                _ if matches!(self.stat.state, b'T' | b't') => {
+                _ if self.stat.state == b'T'
+                    || self.stat.state == b't' && !context.shared.may_hold(self.tid) =>
+                {
                     ("stopped".into(), "a signal or a debugger to let it continue".into())
                 }
                 Some(number) => (syscalls::label(number), syscalls::reason(self.tid, number, &call.args)),

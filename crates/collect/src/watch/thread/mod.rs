@@ -42,6 +42,13 @@ pub(super) struct Shared {
     pub reserved: Option<Pid>,
 }
 
+impl Shared {
+    /// Whether a stop of this thread may be whyslow's own.
+    fn may_hold(&self, tid: Pid) -> bool {
+        self.stops.may_be_holding(tid) || self.reserved == Some(tid)
+    }
+}
+
 pub(super) struct WatchedThread {
     pid: Pid,
     tid: Pid,
@@ -187,8 +194,7 @@ impl WatchedThread {
                 self.stop_weight_ns.1 += self.look_weight_ns;
             }
             State::Blocked(_)
-                if (context.shared.stops.may_be_holding(self.tid)
-                    || context.shared.reserved == Some(self.tid))
+                if context.shared.may_hold(self.tid)
                     && self.probe.stat().is_none_or(|stat| stat.state == b't') => {}
             State::Blocked(call) => {
                 let is_same = |wait: &CurrentWait| {
