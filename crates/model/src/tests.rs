@@ -110,7 +110,7 @@ fn each_line_of_a_record_is_as_far_away_as_the_first() {
     let extents: Vec<_> = modelled.instructions.iter().filter_map(|own| own.misses).collect();
     assert!(extents.len() == 2 && extents.iter().all(|own| own.extent_bytes > BYTES / 4), "{extents:?}");
     let block = &modelled.blocks[0];
-    assert!(i64::from(block.less) < i64::from(block.cycles) / 2, "no timing puts that much data in a cache");
+    assert!(i64::from(block.less) < i64::from(block.cycles) / 20, "no timing puts that much data in a cache");
 }
 
 #[test]

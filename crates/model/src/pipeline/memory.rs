@@ -49,7 +49,9 @@ impl<'a> Memory<'a> {
     #[inline]
     pub fn translate(&mut self, access: &Access, start: Ticks) -> (Ticks, Ticks) {
         let (delays, outcome) = (&self.core.delays, &access.outcome);
-        let is_unknown = self.scenario.first_touches == FirstTouches::Nearest && outcome.is_new_page;
+        let is_unknown = self.scenario.first_touches == FirstTouches::Nearest
+            && outcome.is_new_page
+            && access.nearest == Level::L2;
         match outcome.translation {
             _ if self.scenario.always_hits || self.scenario.lifts(Limit::Tlb) => (start, 0),
             Translation::Hit => (start, 0),
