@@ -121,8 +121,9 @@ impl Reader {
         };
         let is_row = |line: &Line| line.coverage.is_some() || line::is_event_name(&line.name);
         // A row that begins with three empty fields holds only a metric.
-        let starts_as_count = content.starts_with(|first: char| first.is_ascii_digit() || first == '-')
+        let starts_as_count = content.starts_with(|first: char| first.is_numeric() || first == '-')
             && !whole.starts_with("\t\t\t")
+            || [",msec,", ";msec;"].iter().any(|unit| content.contains(unit))
             || content.contains(",,") && !content.starts_with(",,,")
             || content.contains(";;") && !content.starts_with(";;;");
         match line::text(content).filter(is_count).or_else(|| line::csv(content).filter(is_row)) {
