@@ -108,6 +108,12 @@ fn classify(instruction: &Instruction, info: &InstructionInfo) -> Class {
     match instruction.code() {
         INVALID => Class::Unsupported,
         _ if instruction.op0_kind() == OpKind::NearBranch16 => Class::Unsupported,
+        // A prefetch of a register does nothing on Intel's processors, and faults on AMD's.
+        Reservednop_rm16_r16_0F0D | Reservednop_rm32_r32_0F0D | Reservednop_rm64_r64_0F0D => {
+            Class::Unsupported
+        }
+        // With a REX prefix, this can be an exchange with r8 on AMD's.
+        Pause if instruction.len() > 2 => Class::Unsupported,
         Push_r64 | Push_rm64 | Pushq_imm8 | Pushq_imm32 => Class::Push,
         Pop_r64 | Pop_rm64 => Class::Pop,
         Leaveq => Class::Leave,

@@ -97,6 +97,7 @@ fn is_comparable(step: Step) -> bool {
     let mut accesses = step.block.sites.iter().zip(step.addresses).filter(|(_, at)| **at != NO_ACCESS);
     (CODE..DATA).contains(&step.block.address())
         && !step.block.instructions.iter().any(generate::sees_its_host)
+        && !step.block.instructions.iter().any(|own| matches!(own.mnemonic(), Clflush | Clflushopt | Clwb))
         && accesses.all(|(site, &at)| {
             let instruction = &step.block.instructions[usize::from(site.instruction)];
             let is_masked = instruction.op_mask() != Register::None

@@ -33,7 +33,7 @@ fn run(engine: &mut Engine, oracle: &Oracle, code: &[u8], limits: Limits) -> Out
 #[test]
 fn each_bad_ending_has_its_reason_and_spares_the_next_run() {
     let (oracle, mut engine) = (playground(), Engine::new().unwrap());
-    let cases: [(&[u8], End); 9] = [
+    let cases: [(&[u8], End); 11] = [
         (&[0x48, 0xf7, 0xf1], End::Fault(libc::SIGFPE)), // div rcx
         (&[0x0f, 0x28, 0x04, 0x24], End::Fault(libc::SIGSEGV)), // movaps xmm0, [rsp], misaligned
         (&[0x48, 0x8b, 0x00], End::UnreadableMemory),    // mov rax, [rax]
@@ -41,6 +41,8 @@ fn each_bad_ending_has_its_reason_and_spares_the_next_run() {
         (&[0x88, 0x04, 0x25, 0, 1, 0, 0x40], End::UnreadableMemory), // a store aimed at the worker's arena
         (&[0xcd, 0x80], End::Unsupported(Mnemonic::Int)),
         (&[0x0f, 0x01, 0xef], End::Unsupported(Mnemonic::Wrpkru)),
+        (&[0x0f, 0x0d, 0xc2], End::Unsupported(Mnemonic::Reservednop)),
+        (&[0xf3, 0x41, 0x90], End::Unsupported(Mnemonic::Pause)),
         (&[0xb0, 60, 0x0f, 0x05], End::SystemCall(60)),
         (&SPIN, End::BufferFull),
     ];
