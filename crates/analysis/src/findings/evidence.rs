@@ -11,7 +11,7 @@ use whyslow_symbols::traits::Trait;
 
 use super::code::HotCode;
 use super::libraries::{self, Role};
-use super::{Draft, Gain};
+use super::{Draft, Gain, words};
 use crate::awaited::Awaited;
 use crate::sampled::{Seen, Timebase};
 use crate::traces::{Cost, LoopEvidence, Modelling, Spot};
@@ -19,6 +19,9 @@ use crate::{Breakdown, Node, Place, Selection, Summary, kernel};
 
 /// With this much of a cost under the user's code, that is where to look. The rest is a runtime's background work.
 const LEAST_OWN_SHARE: f64 = 0.25;
+/// A function with less of a cost than this is not named for it, and one with more than `NEARLY_ALL` needs no caveat.
+const LEAST_NAMED_SHARE: f64 = 0.25;
+const NEARLY_ALL: f64 = 0.8;
 
 /// The CPU time of one stack.
 pub struct Stack<'a> {
@@ -389,6 +392,19 @@ impl<'a> Draft<'a> {
         advice: impl Into<String>,
     ) -> Self {
         Draft { what: what.into(), evidence: evidence.into_iter().collect(), advice: advice.into(), ..self }
+    }
+
+    /// For a cost that was added up over the whole program, of which `share` is from the finding's function.
+    pub fn pooled(mut self, share: f64) -> Self {
+        let percent = words::percent(share);
+        if let Some(place) = self.place.take_if(|_| share < LEAST_NAMED_SHARE) {
+            let place = words::place(&place);
+            self.evidence
+                .push(format!("The cost is spread out: the largest part, {percent}, is from {place}."));
+        } else if share < NEARLY_ALL {
+            self.evidence.push(format!("{percent} of the cost is from this function."));
+        }
+        self
     }
 
     /// It accounts for all the user time of the stacks' functions.

@@ -13,6 +13,13 @@ fn check(profile: &Profile, expected: &[(&str, Option<&str>, u32)]) {
     assert_eq!(Vec::from_iter(gist), expected);
 }
 
+/// What the first finding says.
+fn words_of(profile: &Profile) -> String {
+    let filter = Filter::default();
+    let first = overview(&Selection::new(profile, &filter), false).findings.list.unwrap().remove(0);
+    format!("{} {}", first.what, first.evidence.join(" "))
+}
+
 /// 400 ms of work, and then 600 ms in which the working thread waits.
 fn working_then(reason: &str, stacks: &[(&str, u64)]) -> Profile {
     let mut profile = profile(stacks);
@@ -62,4 +69,35 @@ fn work_that_is_saved_saves_its_queueing_too() {
         &[("allocator", Some("parse"), 75), ("cpu-contention", None, 60)],
     );
     check(&working_then("a child process", &stacks), &[("allocator", Some("parse"), 30)]);
+}
+
+#[test]
+fn a_cost_that_is_spread_out_is_pinned_on_no_function() {
+    let mut stacks =
+        Vec::from_iter(["a", "b", "c", "d"].map(|name| (format!("main {name} libc.so:malloc"), 95)));
+    stacks.push(("main parse libc.so:malloc".into(), 120));
+    let profile = profile(&Vec::from_iter(stacks.iter().map(|(stack, ms)| (stack.as_str(), *ms))));
+    check(&profile, &[("allocator", None, 100)]);
+    assert!(words_of(&profile).contains("the largest part, 24%, is from parse."));
+}
+
+#[test]
+fn a_function_is_blamed_for_the_system_call_that_it_makes() {
+    let call = |function: &str, name: &str| {
+        format!("main {function} libc.so:{name} [kernel]:do_syscall_64 [kernel]:__x64_sys_{name}")
+    };
+    let profile = profile(&[
+        (&call("wait", "epoll_wait"), 200),
+        (&call("reply", "sendto"), 150),
+        (&call("notify", "sendto"), 130),
+        ("main wait libc.so:epoll_wait", 20),
+        ("main", 500),
+    ]);
+    check(&profile, &[("syscalls", Some("wait"), 50)]);
+    let words = words_of(&profile);
+    assert!(
+        words.contains("(epoll_wait) The kernel spent 0.48 s in system calls, 0.20 s of it in epoll_wait."),
+        "{words}"
+    );
+    assert!(words.contains("44% of the cost is from this function."), "{words}");
 }

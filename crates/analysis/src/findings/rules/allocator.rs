@@ -17,11 +17,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     });
     draft.place = evidence.draft_for(allocating).map_or(draft.place, |(own, _)| own.place);
     let ns: f64 = stacks.clone().map(|stack| stack.ns).sum();
-    let facts = [format!(
-        "The allocator took {} of CPU time; {} of that is from this function.",
-        words::seconds(ns),
-        words::percent(share)
-    )];
+    let facts = [format!("The allocator took {} of CPU time.", words::seconds(ns))];
     let advice = match share > 0.4 {
         true => {
             "Allocate outside the loop and reuse the object, reserve capacity up front, or take small objects from an arena or the stack."
@@ -30,5 +26,5 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
             "The calls come from many places, so try a faster allocator (mimalloc, jemalloc) first; `whyslow report --callers malloc` lists them."
         }
     };
-    vec![draft.claiming(stacks).saying("allocates and frees memory too often", facts, advice)]
+    vec![draft.claiming(stacks).saying("allocates and frees memory too often", facts, advice).pooled(share)]
 }

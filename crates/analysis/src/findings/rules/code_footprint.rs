@@ -15,11 +15,11 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let ns = evidence.whole.ns(Node::Frontend);
     let share_of = |limits: &[Limit]| evidence.spots.iter().map(|spot| spot.cost(limits)).sum::<Cost>();
     let (seen, others) = (share_of(&LIMITS), share_of(&[Limit::SlowDecode, Limit::TakenBranches]));
-    let places: Vec<_> =
-        evidence.spots.iter().map(|spot| (evidence.place(spot.location), spot.cost(&LIMITS).ns)).collect();
-    let Some((place, _)) =
-        heaviest_place(places.iter().map(|(place, ns)| (place, *ns))).filter(|_| seen.ns > others.ns)
-    else {
+    let starved = evidence.stacks.iter().filter(|stack| stack.entry.is_none()).filter_map(|stack| {
+        let share = evidence.functions.get(&stack.function?).unwrap_or(&evidence.whole).share(Node::Frontend);
+        Some((stack.place.as_ref()?, stack.ns * share))
+    });
+    let Some((place, share)) = heaviest_place(starved).filter(|_| seen.ns > others.ns) else {
         return Vec::new();
     };
     let ns = (ns - others.ns).max(seen.ns);
@@ -47,9 +47,10 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
         }
     };
     let cost = Cost { ns, saved_ns: ns * (seen.saved_ns / seen.ns).min(1.0) };
-    vec![evidence.draft(Some(place), cost, Gain::About).saying(
-        "runs more code than the core's instruction caches hold",
-        facts,
-        advice,
-    )]
+    vec![
+        evidence
+            .draft(Some(place), cost, Gain::About)
+            .saying("runs more code than the core's instruction caches hold", facts, advice)
+            .pooled(share),
+    ]
 }

@@ -19,11 +19,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let name = |function| evidence.selection.function(function).name.as_str();
     let clears = heaviest(stacks.filter_map(|stack| Some((name(stack.function?), stack.ns))))
         .is_some_and(|(name, _)| name.contains("memset") || name.contains("memclr"));
-    let facts = [format!(
-        "Moving bytes took {} of CPU time; {} of that is from this function.",
-        words::seconds(ns),
-        words::percent(share)
-    )];
+    let facts = [format!("Moving bytes took {} of CPU time.", words::seconds(ns))];
     let (what, advice) = match clears {
         true => (
             "spends its time clearing memory",
@@ -34,5 +30,5 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
             "Do not copy: pass a reference, slice or view, move or swap the buffer, or keep an offset rather than shifting the contents.",
         ),
     };
-    vec![draft.claiming(in_library).saying(what, facts, advice)]
+    vec![draft.claiming(in_library).saying(what, facts, advice).pooled(share)]
 }

@@ -11,7 +11,7 @@ use crate::traces::Cost;
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     // The model knows what a lock costs a thread alone. The samples also show what other threads add.
     let stacks = evidence.stacks.iter().filter(|stack| evidence.is_near(stack, Trait::Atomic));
-    let Some((mut draft, _)) = evidence.draft_for(stacks.clone()) else { return Vec::new() };
+    let Some((mut draft, share)) = evidence.draft_for(stacks.clone()) else { return Vec::new() };
     let sampled_ns: f64 = stacks.clone().map(|stack| stack.ns).sum();
     let alone: Cost = evidence.spots.iter().map(|spot| spot.cost(&[Limit::Locked])).sum();
     let functions: FxHashSet<_> = stacks.clone().filter_map(|stack| stack.function).collect();
@@ -41,5 +41,5 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
             "Do fewer of them: add up in a local and publish once, lock once for a batch, or borrow rather than copy a shared_ptr or Arc."
         }
     };
-    vec![draft.saying("waits for atomic operations", facts.into_iter().flatten(), advice)]
+    vec![draft.saying("waits for atomic operations", facts.into_iter().flatten(), advice).pooled(share)]
 }

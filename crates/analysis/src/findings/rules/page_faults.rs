@@ -10,7 +10,7 @@ const MAPPING_CALLS: [&str; 6] = ["mmap", "mmap_pgoff", "munmap", "mremap", "brk
 
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let faults = evidence.stacks.iter().filter(|stack| stack.entry == Some(FAULT));
-    let Some((mut draft, _)) = evidence.draft_for(faults.clone()) else { return Vec::new() };
+    let Some((mut draft, share)) = evidence.draft_for(faults.clone()) else { return Vec::new() };
     let mapping = evidence
         .stacks
         .iter()
@@ -53,9 +53,13 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
             "Touch less memory, or have it mapped in bulk: huge pages (madvise with MADV_HUGEPAGE) or MAP_POPULATE."
         }
     };
-    vec![draft.saying(
-        "touches memory that the kernel first has to provide",
-        facts.into_iter().flatten(),
-        advice,
-    )]
+    vec![
+        draft
+            .saying(
+                "touches memory that the kernel first has to provide",
+                facts.into_iter().flatten(),
+                advice,
+            )
+            .pooled(share),
+    ]
 }

@@ -18,7 +18,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
             || evidence.is_near(stack, Trait::Pause)
     };
     let stacks = evidence.stacks.iter().filter(spins);
-    let Some((draft, _)) = evidence.draft_for(stacks.clone()) else { return Vec::new() };
+    let Some((draft, share)) = evidence.draft_for(stacks.clone()) else { return Vec::new() };
     let ns: f64 = stacks.clone().map(|stack| stack.ns).sum();
     let queued_ns = evidence.selection.queued_ns();
     // With a CPU to spare, spinning wastes it but holds nobody up.
@@ -45,5 +45,5 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
             .sum::<f64>()
     };
     let claimed = stacks.filter(|stack| stack.ns > ns / 50.0 && own_ns(stack) < 2.0 * ns);
-    vec![draft.claiming(claimed).saying("burns CPU while it waits", facts, advice)]
+    vec![draft.claiming(claimed).saying("burns CPU while it waits", facts, advice).pooled(share)]
 }

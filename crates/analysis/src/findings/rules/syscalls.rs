@@ -49,7 +49,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
             })
     };
     let all = calls.clone().chain(evidence.stacks.iter().filter(is_wrapper));
-    let Some((draft, _)) = evidence.draft_for(all.clone()) else { return Vec::new() };
+    let Some((draft, share)) = evidence.draft_for(all.clone()) else { return Vec::new() };
     let own = all.filter(|stack| stack.place == draft.place);
     let crossing = own.clone().filter(|stack| stack.entry.is_none_or(|entry| entry == ENTRY_AND_EXIT));
     if crossing.map(|stack| stack.ns).sum::<f64>() < LEAST_CROSSING * own.map(|stack| stack.ns).sum::<f64>()
@@ -57,10 +57,13 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     {
         return Vec::new();
     }
-    let named = calls
-        .clone()
-        .filter_map(|stack| Some((stack.entry.filter(|entry| *entry != ENTRY_AND_EXIT)?, stack.ns)));
-    let (name, _) = heaviest(named).unwrap_or(("the call", 0.0));
+    let function = draft.place.as_ref().map(|place| place.function);
+    let named = calls.clone().filter(|stack| stack.entry != Some(ENTRY_AND_EXIT));
+    let from_function =
+        named.clone().filter(|stack| stack.place.as_ref().map(|place| place.function) == function);
+    let weigh = |stack: &Stack<'a>| Some((stack.entry?, stack.ns));
+    let name = heaviest(from_function.filter_map(weigh)).map(|(name, _)| name);
+    let named_ns: f64 = named.filter(|stack| stack.entry == name).map(|stack| stack.ns).sum();
 
     let (instructions, count) = evidence.selection.bursts().fold((0.0, 0.0), |sums, burst| {
         (sums.0 + burst.instructions as f64, sums.1 + f64::from(burst.system_calls))
@@ -74,13 +77,17 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     }
     let facts = [
         Some(format!(
-            "The kernel spent {} in system calls, most of it in {name}.",
-            words::seconds(kernel_ns)
+            "The kernel spent {} in system calls{}.",
+            words::seconds(kernel_ns),
+            name.map(|name| format!(", {} of it in {name}", words::seconds(named_ns))).unwrap_or_default()
         )),
         between
             .filter(|between| *between < 1e5)
             .map(|between| format!("The traces met a call every {between:.0} instructions.")),
     ];
+    let what =
+        format!("makes many small system calls{}", name.map(|name| format!(" ({name})")).unwrap_or_default());
+    let name = name.unwrap_or_default();
     let advice = match name {
         _ if name.contains("poll") || name.contains("select") => {
             "It wakes up for each small piece of work. Handle more with each turn: batch or pipeline the requests."
@@ -96,5 +103,5 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
         }
         _ => "Make fewer calls: keep their results, keep files open, or do more with each.",
     };
-    vec![draft.saying(format!("makes many small system calls ({name})"), facts.into_iter().flatten(), advice)]
+    vec![draft.saying(what, facts.into_iter().flatten(), advice).pooled(share)]
 }

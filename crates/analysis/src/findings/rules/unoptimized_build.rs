@@ -49,7 +49,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
             && share_of(stack.function) >= LEAST_FRAME_SHARE
             && !is_written_in(stack.place.as_ref(), ".go")
     });
-    let Some((mut draft, _)) = evidence.draft_for(stacks.clone()) else { return Vec::new() };
+    let Some((mut draft, share)) = evidence.draft_for(stacks.clone()) else { return Vec::new() };
     let ns: f64 = stacks.clone().map(|stack| stack.ns).sum();
     let frame_share = stacks.clone().map(|stack| stack.ns * share_of(stack.function)).sum::<f64>() / ns;
     (draft.cost.saved_ns, draft.gain) =
@@ -64,5 +64,5 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
         }
         false => "Build with -O2 (CMake: RelWithDebInfo), keeping -g, and profile that.",
     };
-    vec![draft.claiming(stacks).saying("was compiled without optimization", facts, advice)]
+    vec![draft.claiming(stacks).saying("was compiled without optimization", facts, advice).pooled(share)]
 }
