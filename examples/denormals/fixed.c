@@ -1,5 +1,5 @@
 // The CPU is told to treat denormal numbers as zero.
-// Build: cc -O2 -g fixed.c -o fixed
+// Build: cc -O2 -g -falign-loops=64 fixed.c -o fixed
 #include <pmmintrin.h>
 #include <stdio.h>
 

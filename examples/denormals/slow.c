@@ -1,5 +1,5 @@
 // An echo fades into denormal numbers and never reaches zero, so every multiply works on them.
-// Build: cc -O2 -g slow.c -o slow
+// Build: cc -O2 -g -falign-loops=64 slow.c -o slow
 #include <stdio.h>
 
 enum { TAPS = 1024, ROUNDS = 400000 };
