@@ -103,15 +103,14 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     }
     let Some((place, share)) = heaviest_place(serial.iter().copied()) else { return Vec::new() };
     let facts = [format!(
-        "Up to {most_threads} threads work together, but for {} only one runs; {} of that is in this function.",
-        words::seconds(serial_ns),
-        words::percent(share)
+        "Up to {most_threads} threads work together, but for {} only one runs.",
+        words::seconds(serial_ns)
     )];
     let advice = "Split this step between the threads too, even out their shares, or overlap it with the parallel part.";
     let cost = Cost { ns: serial_ns, saved_ns: serial_ns * (1.0 - 1.0 / cpus) };
-    vec![Draft { cost, source: "timer", ..evidence.draft(Some(place), cost, Gain::AtMost) }.saying(
-        "runs on one core while the other threads have nothing to do",
-        facts,
-        advice,
-    )]
+    vec![
+        Draft { cost, source: "timer", ..evidence.draft(Some(place), cost, Gain::AtMost) }
+            .saying("runs on one core while the other threads have nothing to do", facts, advice)
+            .pooled(share),
+    ]
 }
