@@ -101,3 +101,23 @@ fn a_function_is_blamed_for_the_system_call_that_it_makes() {
     );
     assert!(words.contains("44% of the cost is from this function."), "{words}");
 }
+
+#[test]
+fn catching_up_after_an_unfair_lock_is_no_serial_section() {
+    let mut profile = profile(&[("main work libc.so:pthread_mutex_lock", 1), ("main work", 1039)]);
+    (profile.totals.wall_ns, profile.totals.user_ns, profile.run.cpus) =
+        (980_000_000, Some(1_040_000_000), 2);
+    profile.threads.push(Thread { id: 1, pid: 7, tid: 8, ..Thread::default() });
+    // The threads work together for 60 ms. The second then waits until the first has ended, at 520 ms.
+    for (index, sample) in profile.samples.iter_mut().enumerate().skip(520) {
+        let start_ms = if index < 580 { 520 } else { 60 };
+        (sample.thread, sample.time_ns) = (1, sample.time_ns - start_ms * 1_000_000);
+    }
+    profile.samples.sort_by_key(|sample| sample.time_ns);
+    let stack = profile.samples[0].stack;
+    profile.waits = vec![
+        Wait { stack, ..wait(0, "a lock or another thread", 1..2) },
+        Wait { stack, ..wait(1, "a lock or another thread", 100..520) },
+    ];
+    check(&profile, &[("lock-wait", Some("work"), 43)]);
+}

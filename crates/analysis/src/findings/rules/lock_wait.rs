@@ -1,11 +1,26 @@
 //! Threads block on each other.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use whyslow_profile::Wait;
 
+use crate::Selection;
 use crate::findings::evidence::{Evidence, Stack, heaviest_place};
 use crate::findings::libraries::Role;
 use crate::findings::{Draft, Gain, words};
 use crate::traces::Cost;
+
+/// The longest life of the threads that have these waits, and the longest without the waits.
+fn longest_lives(selection: &Selection, waits: &[(&Wait, u64)]) -> (f64, f64) {
+    let mut threads = FxHashMap::<_, (f64, f64)>::default();
+    waits.iter().for_each(|(wait, ns)| threads.entry(wait.thread).or_default().1 += *ns as f64);
+    let running = selection.samples.iter().map(|sample| (sample.thread, sample.weight_ns));
+    for (thread, ns) in running.chain(selection.waits().map(|(wait, ns)| (wait.thread, ns))) {
+        threads.entry(thread).and_modify(|(life_ns, _)| *life_ns += ns as f64);
+    }
+    threads.into_values().fold((0.0, 0.0), |(longest, unlocked), (life_ns, waited_ns)| {
+        (longest.max(life_ns), unlocked.max(life_ns - waited_ns))
+    })
+}
 
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let (selection, summary, mut roles) = (evidence.selection, evidence.summary, FxHashMap::default());
@@ -36,9 +51,12 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
         selection.waits().filter(|(wait, _)| threads.contains(&wait.thread)).map(|(_, ns)| ns as f64).sum();
     let lifetime_ns = (cpu_ns + off_cpu_ns).max(1.0);
     let wall_ns = (lifetime_ns / threads.len().max(1) as f64).min(evidence.span_ns);
-    let rest_ns = (wall_ns * (1.0 - (waited_ns + locking_ns) / lifetime_ns))
-        .max((cpu_ns - locking_ns) / f64::from(summary.run.cpus.max(1)));
-    let saved_ns = (wall_ns - rest_ns).max(0.0);
+    let least_ns = (cpu_ns - locking_ns) / f64::from(summary.run.cpus.max(1));
+    let rest_ns = (wall_ns * (1.0 - (waited_ns + locking_ns) / lifetime_ns)).max(least_ns);
+    // An unfair lock puts all the waiting on one thread, which then ends well after the average one.
+    let (last_ns, last_unlocked_ns) = longest_lives(selection, &waits);
+    let saved_ns =
+        (wall_ns - rest_ns).max(last_ns.min(evidence.span_ns) - last_unlocked_ns.max(least_ns)).max(0.0);
     let cost = Cost {
         ns: if saved_ns > 0.0 { wall_ns * (waited_ns + locking_ns) / lifetime_ns } else { 0.0 },
         saved_ns,

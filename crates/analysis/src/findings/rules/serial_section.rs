@@ -94,11 +94,12 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let cpu_ns = (evidence.summary.user_ns + evidence.summary.system_ns) as f64;
     let serial_ns = serial_ns.min((cpus * evidence.span_ns - cpu_ns) / (cpus - 1.0).max(1.0));
     let serial_ns = serial_ns - pauses::imbalance_ns(selection);
+    // A thread that waits for a lock leaves another alone, and at the end is alone for as long while it catches up.
+    let locked_ns: f64 = locked.map(|(_, ns)| ns as f64).sum();
+    let is_due_to_locks = locked_ns > serial_ns / 2.0;
+    let serial_ns = serial_ns - 2.0 * locked_ns / (most_threads as f64 - 1.0).max(1.0);
     let is_parallel = parallel_ns >= LEAST_PARALLEL * (serial_ns + parallel_ns) && cpus >= 2.0;
-    if !is_parallel
-        || locked.map(|(_, ns)| ns as f64).sum::<f64>() > serial_ns / 2.0
-        || serial_ns < evidence.span_ns / 3.0
-    {
+    if !is_parallel || is_due_to_locks || serial_ns < evidence.span_ns / 3.0 {
         return Vec::new();
     }
     let Some((place, share)) = heaviest_place(serial.iter().copied()) else { return Vec::new() };
