@@ -121,3 +121,14 @@ fn catching_up_after_an_unfair_lock_is_no_serial_section() {
     ];
     check(&profile, &[("lock-wait", Some("work"), 43)]);
 }
+
+#[test]
+fn calls_that_mostly_move_bytes_are_not_small() {
+    let reading = |work: &str| {
+        let call =
+            format!("main load libc.so:read [kernel]:do_syscall_64 [kernel]:__x64_sys_read [kernel]:{work}");
+        profile(&[(&call, 280), ("main load libc.so:read", 20), ("main", 700)])
+    };
+    check(&reading("filemap_read"), &[("syscalls", Some("load"), 30)]);
+    check(&reading("_copy_to_iter"), &[]);
+}

@@ -35,6 +35,14 @@ const LEAST_CROSSING: f64 = 0.01;
 const LEAST_USER_NS: f64 = 50.0;
 const NS_PER_INSTRUCTION: f64 = 0.3;
 
+/// Whether the kernel is copying to or from the program, which fewer calls would not save.
+fn moves_bytes(evidence: &Evidence, stack: &Stack) -> bool {
+    let selection = evidence.selection;
+    let frames = selection.locations(stack.id).flatten().filter(|frame| selection.is_kernel(frame.function));
+    let mut names = frames.map(|frame| &selection.function(frame.function).name);
+    names.any(|name| name.contains("copy_") && (name.contains("_iter") || name.contains("_user")))
+}
+
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let calls =
         evidence.stacks.iter().filter(|stack| stack.entry.is_some_and(|entry| !NOT_OURS.contains(&entry)));
@@ -51,10 +59,13 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let all = calls.clone().chain(evidence.stacks.iter().filter(is_wrapper));
     let Some((draft, share)) = evidence.draft_for(all.clone()) else { return Vec::new() };
     let own = all.filter(|stack| stack.place == draft.place);
-    let crossing = own.clone().filter(|stack| stack.entry.is_none_or(|entry| entry == ENTRY_AND_EXIT));
-    if crossing.map(|stack| stack.ns).sum::<f64>() < LEAST_CROSSING * own.map(|stack| stack.ns).sum::<f64>()
-        && !wrappers.is_empty()
-    {
+    let ns_of = |wanted: &dyn Fn(&Stack) -> bool| -> f64 {
+        own.clone().filter(|stack| wanted(stack)).map(|stack| stack.ns).sum()
+    };
+    let own_ns = ns_of(&|_| true);
+    let crossing_ns = ns_of(&|stack| stack.entry.is_none_or(|entry| entry == ENTRY_AND_EXIT));
+    let is_bulk = ns_of(&|stack| moves_bytes(evidence, stack)) > own_ns / 2.0;
+    if is_bulk || crossing_ns < LEAST_CROSSING * own_ns && !wrappers.is_empty() {
         return Vec::new();
     }
     let function = draft.place.as_ref().map(|place| place.function);
