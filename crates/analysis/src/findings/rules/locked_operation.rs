@@ -9,6 +9,9 @@ use crate::findings::evidence::Evidence;
 use crate::findings::{Draft, Gain, words};
 use crate::traces::Cost;
 
+/// With this much of a function's time at contended atomics, its other findings are not to be trusted.
+const LEAST_CLAIMED_SHARE: f64 = 0.25;
+
 /// The variable that atomics update most often, of those that two threads of one process both do.
 fn shared_variable<'a>(selection: &Selection<'a>, locked: &FxHashSet<LocationId>) -> Option<&'a DataRange> {
     let (mut first_threads, mut shared) = (FxHashMap::default(), Vec::new());
@@ -72,7 +75,19 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
             "Do fewer of them: add up in a local and publish once, lock once for a batch, or borrow rather than copy a shared_ptr or Arc."
         }
     };
-    vec![draft.saying("waits for atomic operations", facts.into_iter().flatten(), advice).pooled(share)]
+    // Contention distorts all that is measured in such a function, and lets one thread end long before another.
+    let mut excess_ns = FxHashMap::<_, f64>::default();
+    for stack in evidence.stacks.iter().filter(|stack| is_contended && stack.entry.is_none()) {
+        let at_atomic = f64::from(evidence.is_near(stack, Trait::Atomic));
+        *excess_ns.entry(stack.function).or_default() += stack.ns * (at_atomic - LEAST_CLAIMED_SHARE);
+    }
+    let claimed = stacks.filter(|stack| excess_ns.get(&stack.function).is_some_and(|ns| *ns > 0.0));
+    vec![
+        draft
+            .claiming(claimed)
+            .saying("waits for atomic operations", facts.into_iter().flatten(), advice)
+            .pooled(share),
+    ]
 }
 
 #[test]
