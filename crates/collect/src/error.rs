@@ -60,10 +60,9 @@ fn not_found_hint(command: &str) -> String {
 }
 
 fn write_hint(error: &io::Error) -> &'static str {
-    match error.kind() {
-        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge => {
-            "Free some space, or choose another place with -o FILE; any earlier profile is intact"
-        }
-        _ => "Choose another place with -o FILE",
+    if crate::output::is_full(error) {
+        "Free some space, or choose another place with -o FILE; any earlier profile is intact"
+    } else {
+        "Choose another place with -o FILE"
     }
 }

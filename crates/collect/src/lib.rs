@@ -16,7 +16,7 @@ mod import;
 mod monitor;
 mod naming;
 mod options;
-mod output;
+pub mod output;
 mod regions;
 mod session;
 mod stacks;

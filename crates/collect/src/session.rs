@@ -1,7 +1,5 @@
 //! The recording's main loop, and its end.
 
-use std::fs::File;
-
 use whyslow_profile::{SampleMode, Totals};
 use whyslow_sys::signals::{self, EndRequest, Signals};
 use whyslow_sys::wait::{self, Change, Exit, Stop, Usage};
@@ -11,6 +9,7 @@ use crate::accounting::Accounting;
 use crate::bursts::Bursts;
 use crate::counting::Companion;
 use crate::monitor::{self, Monitor};
+use crate::output::SavedProfile;
 use crate::regions::Regions;
 use crate::stacks::Recorder;
 use crate::timer::Timer;
@@ -29,8 +28,8 @@ const UNSAMPLED_SHARE: f64 = 0.04;
 const UNSAMPLED_NS: u64 = 20 * MILLISECOND_NS;
 
 pub struct Recording {
-    /// The profile, or why it could not be written to the end.
-    pub file: Result<File, Error>,
+    /// An error if it went to a pipe or a device, and that failed.
+    pub profile: Result<SavedProfile, Error>,
     pub command: Option<RunningCommand>,
 }
 

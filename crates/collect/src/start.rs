@@ -16,7 +16,7 @@ use crate::capabilities::{self, Allowed};
 use crate::counting::Companion;
 use crate::monitor::Monitor;
 use crate::naming::NamingThread;
-use crate::output::Output;
+use crate::output::ProfileFile;
 use crate::regions::Regions;
 use crate::session::{Recording, Session};
 use crate::stacks::Recorder;
@@ -30,7 +30,7 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     let roots = find_roots(&options.scope)?;
     let events = EventsRequest::new(options)?;
     let output_error = |error: io::Error| Error::Output(options.output.clone(), error);
-    let mut output = Output::create(&options.output).map_err(output_error)?;
+    let mut output = ProfileFile::create(&options.output).map_err(output_error)?;
     let mut regions = (options.scope == Scope::Command).then(Regions::new).flatten();
     let variables = Vec::from_iter(regions.as_ref().map(Regions::variable));
     // First, so that it inherits nothing that we change below.
@@ -76,7 +76,7 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     let (sampler, mut timer) = choose_sampler(options, &events, &perf_scopes, &may_stop, file_limit, &store)?;
 
     store.pending().facts.run = Some(describe(options, sampler));
-    let writer = WriterThread::start(output.file().try_clone()?, store.clone()).map_err(output_error)?;
+    let writer = WriterThread::start(output.spool(), store.clone()).map_err(output_error)?;
     let mut recorder = Recorder::new(store.clone(), NamingThread::start(store.clone())?, options);
     recorder.tasks.keeps_data = timer.as_ref().is_some_and(Timer::samples_data_addresses);
     if options.scope == Scope::Command {
@@ -114,7 +114,7 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     regions.iter_mut().for_each(|regions| regions.start(start_ns + options.delay_ns, companion.is_some()));
     let command =
         child.map(HeldChild::release).transpose().map_err(|error| Error::exec(&options.command, error))?;
-    let published = output.publish();
+    output.publish();
 
     recorder.origin_ns = start_ns + options.delay_ns;
     // Kernel time is what the timer's samples leave over, so without them the watcher must not look for it.
@@ -123,9 +123,9 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
         .map(|discovery| Watcher::new(discovery, sampler, options.period_ns(), may_stop.is_ok(), file_limit));
     let session =
         Session::new(options, recorder, timer, watcher, bursts, monitor, command).with_regions(regions);
-    let command = session.run(signals, companion, || published.is_err() || writer.has_failed(), observer);
-    let file = published.and_then(|()| writer.finish()).and_then(|()| output.keep()).map_err(output_error);
-    Ok(Recording { file, command })
+    let command = session.run(signals, companion, || writer.has_failed(), observer);
+    let profile = output.finish(writer.finish()).map_err(output_error);
+    Ok(Recording { profile, command })
 }
 
 /// `None` if there is no particular set of threads to watch.

@@ -1,6 +1,5 @@
 //! Gathers facts from any thread, and writes them out several times a second.
 
-use std::fs::File;
 use std::io;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,6 +7,8 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use whyslow_profile::{Batch, Writer};
+
+use crate::output::Spool;
 
 /// With the time for which samples are held back, this keeps what a kill loses under a second.
 const WRITE_INTERVAL: Duration = Duration::from_millis(300);
@@ -36,9 +37,9 @@ pub(crate) struct WriterThread {
 }
 
 impl WriterThread {
-    /// Writes what is pending before it returns, so that a full disk is known before the command starts.
-    pub fn start(file: File, store: Store) -> io::Result<Self> {
-        let mut writer = Writer::new(file)?;
+    /// Writes what is pending before it returns, so that a broken pipe or device is known before the command starts.
+    pub fn start(spool: Spool, store: Store) -> io::Result<Self> {
+        let mut writer = Writer::new(spool)?;
         writer.append(store.take())?;
         let (close, closed) = mpsc::channel();
         let thread = std::thread::Builder::new().name("whyslow-write".into()).spawn(move || {

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use whyslow_analysis::Filter;
 use whyslow_collect::ImportOptions;
+use whyslow_collect::output::SavedProfile;
 use whyslow_formats::perf;
 use whyslow_profile::Profile;
 
@@ -49,15 +50,19 @@ pub fn open(path: &Path, symbols: &SymbolArgs) -> Result<Profile, Failure> {
         };
         Failure::new(format!("cannot open {}: {error}{fix}", path.display()))
     })?;
-    read_with(file, path, symbols)
+    read(file, path, symbols)
 }
 
-/// For a profile that was just recorded.
-pub fn read(file: File, path: &Path) -> Result<Profile, Failure> {
-    read_with(file, path, &SymbolArgs::default())
+/// A profile that was just recorded, and its size. `None` if it went to a pipe or a device.
+pub fn read_back(saved: &SavedProfile) -> Result<Option<(Profile, u64)>, Failure> {
+    let failure = |error: &dyn Display| Failure::new(format!("cannot read the profile back: {error}"));
+    let Some(contents) = saved.contents().map_err(|error| failure(&error))? else { return Ok(None) };
+    let mut counted = contents.take(u64::MAX);
+    let profile = whyslow_profile::read(BufReader::new(&mut counted)).map_err(|error| failure(&error))?;
+    Ok(Some((profile, u64::MAX - counted.limit())))
 }
 
-fn read_with(file: File, path: &Path, symbols: &SymbolArgs) -> Result<Profile, Failure> {
+fn read(file: File, path: &Path, symbols: &SymbolArgs) -> Result<Profile, Failure> {
     let failure = |error: &dyn Display| Failure::new(format!("cannot read {}: {error}", path.display()));
     let metadata = file.metadata().map_err(|error| failure(&error))?;
     if metadata.is_dir() && path.join("data").is_file() {

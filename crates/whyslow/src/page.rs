@@ -13,7 +13,7 @@ const DEFAULT_PATH: &str = "whyslow.html";
 /// An opener that cannot open anything says so at once. One that is the browser itself runs on.
 const OPENER_PATIENCE: Duration = Duration::from_millis(700);
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[group(skip)]
 #[command(group = clap::ArgGroup::new("page").multiple(true))]
 pub struct PageArgs {
@@ -54,6 +54,19 @@ impl PageArgs {
             }
             _ => output::check(self.path()),
         }
+    }
+
+    /// The profile is not there yet for `check` to find.
+    pub fn check_apart_from(&self, profile: &Path) -> Result<(), Failure> {
+        if self.is_wanted()
+            && !self.is_stdout()
+            && path::absolute(self.path()).ok() == path::absolute(profile).ok()
+        {
+            return Err(Failure::usage(
+                "the page and the profile need a file each. Give --html and -o different names",
+            ));
+        }
+        Ok(())
     }
 
     pub fn write(&self, page: &str) -> Result<(), Failure> {

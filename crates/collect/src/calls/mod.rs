@@ -28,7 +28,7 @@ use whyslow_sys::{Pid, clock, own_process, peer};
 
 use crate::monitor::{self, Monitor};
 use crate::naming::NamingThread;
-use crate::output::Output;
+use crate::output::ProfileFile;
 use crate::stacks::Interner;
 use crate::store::{Store, WriterThread};
 use crate::watch::{Discovery, Roots};
@@ -72,7 +72,7 @@ pub fn count_calls(options: &CallOptions, observer: &mut dyn Observer) -> Result
     program::check(&options.command[0]).map_err(refusal)?;
     let ticks_hz = clock::ticks_hz().ok_or_else(|| refusal("the time-stamp counter does not run"))?;
     let output_error = |error: io::Error| Error::Output(options.output.clone(), error);
-    let mut output = Output::create(&options.output).map_err(output_error)?;
+    let mut output = ProfileFile::create(&options.output).map_err(output_error)?;
     let (arena, preload) = (Arena::new(ticks_hz, options.most_paths)?, Preload::install()?);
     let address = format!("whyslow-{}-{}", own_process::pid(), clock::now_ns());
     let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&address)?)?;
@@ -88,13 +88,13 @@ pub fn count_calls(options: &CallOptions, observer: &mut dyn Observer) -> Result
     let command = options.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     store.pending().facts.run =
         Some(Run { command, sampler: Sampler::Probes.into(), ..crate::start::describe_machine() });
-    let writer = WriterThread::start(output.file().try_clone()?, store.clone()).map_err(output_error)?;
+    let writer = WriterThread::start(output.spool(), store.clone()).map_err(output_error)?;
     let mut interner = Interner::new(store.clone(), NamingThread::start(store.clone())?);
     let (patcher, lanes) =
         (Patcher::new(options, store.clone(), &mut interner), Lanes::new(store.clone(), ticks_hz));
     let origin_ns = clock::now_ns();
     let pid = child.release().map_err(|error| Error::exec(&options.command, error))?;
-    let published = output.publish();
+    output.publish();
     let strangers = Strangers::default();
     let mut session =
         Session { store, interner, arena, patcher, lanes, strangers, monitor, origin_ns, patching_ns: 0 };
@@ -102,8 +102,8 @@ pub fn count_calls(options: &CallOptions, observer: &mut dyn Observer) -> Result
     // A program that starts from now on must find nobody to wait for.
     drop((listener, signals));
     session.finish(exit, observer);
-    let file = published.and_then(|()| writer.finish()).and_then(|()| output.keep()).map_err(output_error);
-    Ok(Recording { file, command: Some(RunningCommand::new(pid, exit)) })
+    let profile = output.finish(writer.finish()).map_err(output_error);
+    Ok(Recording { profile, command: Some(RunningCommand::new(pid, exit)) })
 }
 
 impl Session<'_> {

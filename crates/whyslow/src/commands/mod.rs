@@ -11,6 +11,7 @@ pub mod explain;
 pub mod export;
 pub mod merged;
 pub mod record;
+mod recorded;
 pub mod report;
 pub mod stat;
 mod timers;

@@ -1,18 +1,15 @@
 //! `whyslow record`, and plain `whyslow CMD`, which prints the report too.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::Seek;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::ValueEnum;
 use clap::builder::ArgPredicate;
-use whyslow_analysis::Filter;
 use whyslow_collect::{Error, EventChoice, Options, Recording, SamplerChoice, Scope};
 
-use super::continuous;
 use super::report::View;
+use super::{continuous, recorded};
 use crate::console::{self, Stream};
 use crate::failure::{Failure, OWN_FAILURE, exit_code};
 use crate::progress::Progress;
@@ -168,6 +165,7 @@ pub fn run(args: Args, view: Option<&View>) -> Result<ExitCode, Failure> {
     let options = options(args)?;
     let launches = !options.command.is_empty();
     view.map_or(Ok(()), |view| check(view, launches))?;
+    view.map_or(Ok(()), |view| view.page.check_apart_from(&options.output))?;
     let recording = whyslow_collect::record(&options, &mut Progress::new(!launches));
     conclude(recording, &options.output, view, launches)
 }
@@ -187,7 +185,8 @@ pub fn conclude(
     let (stream, own_failure) = if launches { (Stream::Err, OWN_FAILURE) } else { (Stream::Out, 1) };
     let failure = |error: Error| Failure::of_run(error, launches);
     let recording = recording.map_err(failure)?;
-    let shown = recording.file.map_err(failure).and_then(|file| show(file, path, view, stream));
+    let shown =
+        recording.profile.map_err(failure).and_then(|saved| recorded::show(&saved, path, view, stream));
     let failed = shown.err().map(|failure| failure.with_status(own_failure).report());
     let Some(command) = recording.command else { return Ok(failed.unwrap_or_default()) };
     if !command.has_ended() && failed.is_none() {
@@ -195,25 +194,4 @@ pub fn conclude(
     }
     let exit = command.wait().map_err(|error| failure(error.into()))?;
     Ok(failed.unwrap_or(exit_code(exit)))
-}
-
-fn show(mut file: File, path: &Path, view: Option<&View>, stream: Stream) -> Result<(), Failure> {
-    let Some(size) = file.metadata().ok().filter(|file| file.is_file()).map(|file| file.len()) else {
-        console::say(&format!("wrote to {}, which cannot be read back for a report.", path.display()));
-        return Ok(());
-    };
-    file.rewind().map_err(Failure::new)?;
-    let profile = input::read(file, path)?;
-    if let Some(view) = view {
-        return view.show(&profile, &Filter::default(), path, stream);
-    }
-    profile.warnings.iter().for_each(|warning| console::say(warning));
-    let samples =
-        profile.samples.iter().filter(|sample| !sample.inferred).count() + profile.event_samples.len();
-    console::say(&format!(
-        "wrote {samples} samples to {} ({} KB). `whyslow report` shows them.",
-        path.display(),
-        size.div_ceil(1000)
-    ));
-    Ok(())
 }

@@ -55,7 +55,7 @@ pub struct Args {
     symbols: SymbolArgs,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Report")]
 pub struct View {
     /// Group by any of process, thread, cpu, module, function, line, address; for many profiles also host, service, version,
@@ -143,7 +143,7 @@ pub fn run(args: Args, typed: &Typed) -> Result<ExitCode, Failure> {
         least_latency: args.min_latency,
         ..args.filter.for_profile(&profile)?
     };
-    args.view.show(&profile, &filter, &path, Stream::Out)?;
+    args.view.show(&profile, &filter, Some(&path), Stream::Out)?;
     // Freeing a large profile piece by piece would only delay the exit.
     std::mem::forget(profile);
     Ok(ExitCode::SUCCESS)
@@ -185,11 +185,12 @@ impl View {
             || self.trace_kind().is_some()
     }
 
+    /// `path` is the file that holds the profile, if any does.
     pub fn show(
         &self,
         profile: &Profile,
         filter: &Filter,
-        path: &Path,
+        path: Option<&Path>,
         stream: Stream,
     ) -> Result<(), Failure> {
         let selection = Selection::new(profile, filter);
@@ -244,7 +245,12 @@ impl View {
             _ if self.system => terminal::system(&overview, &style),
             _ if self.regions => terminal::regions(&overview, self.limit.unwrap_or(REGION_ROWS), &style),
             _ => match &overview.calls {
-                Some(calls) => terminal::calls(&overview, calls, self.limit, &style),
+                Some(calls) => {
+                    let input = path
+                        .and_then(input_option)
+                        .map(|option| format!("For this profile, add {option}.\n"));
+                    terminal::calls(&overview, calls, self.limit, &style) + &input.unwrap_or_default()
+                }
                 None => terminal::overview(&overview, self.limit, &hint(path), &style),
             },
         })
@@ -271,11 +277,16 @@ impl View {
     }
 }
 
-fn hint(path: &Path) -> String {
-    let input = if path == Path::new(input::DEFAULT_PATH) {
-        String::new()
-    } else {
-        format!(" (-i {})", path.display())
+/// The file comes first, since a narrow terminal cuts the end off.
+fn hint(path: Option<&Path>) -> String {
+    let input = match path {
+        None => return "No file holds this profile, so it has no other views.".into(),
+        Some(path) => input_option(path).map(|option| format!(", with {option}")).unwrap_or_default(),
     };
-    format!("More: whyslow annotate FUNCTION; whyslow report --open, --topdown, --tree, …{input}")
+    format!("More{input}: whyslow annotate FUNCTION; whyslow report --open, --topdown, --tree, …")
+}
+
+/// `None` for the file that commands read anyway.
+fn input_option(path: &Path) -> Option<String> {
+    (path != Path::new(input::DEFAULT_PATH)).then(|| terminal::printable(&format!("-i {}", path.display())))
 }

@@ -37,14 +37,9 @@ fn a_failed_run_keeps_the_earlier_profiles() {
     check(&shop, "", "-o missing/out ./nested", 125, "cannot write missing/out");
     check(&shop, "", "-o . ./nested", 125, "cannot write .");
     check(&shop, "", "-o /dev/full ./nested", 125, "No space left");
-    check(&shop, "fsize=20", "./nested", 125, "Free some space");
     check(&shop, "refuse=perf refuse=ptrace", "./nested", 125, "refuses ptrace");
     assert_eq!(shop.shell("ls"), files, "nothing ran, and nothing is left behind");
     assert_eq!(fs::read(shop.path("whyslow.data.old")).unwrap(), first);
-
-    // The disk fills up once the program is running.
-    check(&shop, "fsize=600", "./nested 1", 125, "Free some space");
-    assert!(shop.path("finished").exists());
     assert_eq!(fs::read(shop.path("whyslow.data")).unwrap(), second);
 }
 

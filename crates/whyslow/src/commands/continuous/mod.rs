@@ -13,6 +13,7 @@ use std::process::{Command, ExitCode, Stdio};
 
 use allowance::Allowance;
 use shelf::Shelf;
+use whyslow_collect::output::Placement;
 use whyslow_collect::{Error, Options, Scope};
 use whyslow_sys::signals::Signals;
 use whyslow_sys::timed::{self, Timed};
@@ -106,9 +107,14 @@ fn record_window(output: PathBuf, pids: Vec<Pid>, mut options: Options) -> Resul
     if !pids.is_empty() {
         options.scope = Scope::Processes(pids);
     }
-    match whyslow_collect::record(&options, &mut Progress::new(false)).and_then(|recording| recording.file) {
-        Ok(_) => Ok(ExitCode::SUCCESS),
-        Err(Error::Output(_, error)) => {
+    let recording = whyslow_collect::record(&options, &mut Progress::new(false));
+    match recording.and_then(|recording| recording.profile).map(|saved| saved.placement) {
+        Ok(Placement::AsNamed) => Ok(ExitCode::SUCCESS),
+        Ok(Placement::Renamed { why, .. }) => {
+            Err(Failure::new(format!("cannot write {}: {why}", options.output.display()))
+                .with_status(TRY_AGAIN))
+        }
+        Ok(Placement::Unfinished { error, .. }) | Err(Error::Output(_, error)) => {
             Err(shelf::cannot_write(crate::output::folder_of(&options.output), &error))
         }
         // A service may be starting again.

@@ -9,6 +9,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use whyslow_collect::output::{create_private_folders, is_full};
 use whyslow_render::calendar;
 use whyslow_sys::disk;
 
@@ -46,10 +47,8 @@ impl Drop for Draft {
 }
 
 pub fn cannot_write(folder: &Path, error: &io::Error) -> Failure {
-    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
-    let is_full = matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge);
     let (fix, status) =
-        if is_full { ("Free some space", TRY_AGAIN) } else { ("Name a folder of yours with -o", 1) };
+        if is_full(error) { ("Free some space", TRY_AGAIN) } else { ("Name a folder of yours with -o", 1) };
     Failure::new(format!("cannot write in {}: {error}. {fix}", folder.display())).with_status(status)
 }
 
@@ -97,7 +96,7 @@ impl Shelf {
         if self.lock.is_some() && path.exists() {
             return Ok(());
         }
-        let opened = fs::create_dir_all(&self.folder)
+        let opened = create_private_folders(&self.folder)
             .and_then(|()| File::options().append(true).create(true).open(path));
         let lock = opened.map_err(|error| self.failure(&error))?;
         // Where files cannot be locked, recording is still worth more than not.
@@ -135,11 +134,12 @@ impl Shelf {
         self.files(|name| self.after_own_name(name) == Some(""))
     }
 
-    /// Those that a recorder left when it was killed.
+    /// Those that a recorder left when it was killed or the disk was full.
     fn remove_drafts(&self) -> io::Result<()> {
         let is_draft = |name: &str| {
-            let rest = name.strip_prefix('.').and_then(|name| self.after_own_name(name));
-            rest.is_some_and(|rest| rest == ".part" || rest.starts_with(".part.") && rest.ends_with(".new"))
+            let rest =
+                name.strip_prefix('.').and_then(|name| self.after_own_name(name.trim_start_matches('.')));
+            rest.is_some_and(|rest| rest == ".part" || rest.starts_with(".part."))
         };
         self.files(is_draft)?.iter().try_for_each(|(name, _)| remove(&self.folder.join(name)))
     }

@@ -1,7 +1,5 @@
 //! Where the counters cannot give instructions or top-down, lookahead's estimates stand in.
 
-use std::io::Seek;
-
 use whyslow_analysis::{Filter, Selection};
 use whyslow_collect::counting::{Access, Job, Split, Target, Totals};
 use whyslow_collect::{Error, Observer, Options, RunningCommand, SamplerChoice, Scope, capabilities};
@@ -74,10 +72,10 @@ pub fn run(
     };
     let mut hook = Hook { access, plan, totals: None };
     let recording = whyslow_collect::record(&options, &mut hook)?;
-    let mut file = recording.file?;
-    file.rewind()?;
+    let saved = recording.profile?;
     let tallies = recording.command.as_ref().and_then(|command| command.tallies);
-    let shown = input::read(file, &options.output).and_then(|profile| {
+    let shown = input::read_back(&saved).and_then(|read| {
+        let (profile, _) = read.ok_or_else(|| Failure::new("the temporary profile is not a plain file"))?;
         let filter = Filter::default();
         let overview = whyslow_analysis::overview(&Selection::new(&profile, &filter), false);
         let summary = &overview.summary;
