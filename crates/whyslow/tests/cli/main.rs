@@ -10,6 +10,7 @@ mod counters;
 mod diff;
 mod events;
 mod exports;
+mod files;
 mod fleet;
 mod foreign;
 mod installing;
