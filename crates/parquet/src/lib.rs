@@ -5,9 +5,11 @@ mod part;
 mod tables;
 
 use std::collections::VecDeque;
+use std::fs::{DirBuilder, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use part::Part;
 pub use tables::started_unix_s;
@@ -39,8 +41,10 @@ pub struct Dataset {
 
 impl Dataset {
     pub fn create(folder: &Path) -> io::Result<Self> {
-        fs::create_dir_all(folder.join("sql"))?;
-        QUERIES.iter().try_for_each(|(name, text)| fs::write(folder.join("sql").join(name), text))?;
+        create_private_folders(&folder.join("sql"))?;
+        for (name, text) in QUERIES {
+            create_private_file(&folder.join("sql").join(name))?.write_all(text.as_bytes())?;
+        }
         Ok(Self { folder: folder.into(), open: VecDeque::new() })
     }
 
@@ -64,7 +68,7 @@ impl Dataset {
         }
         let create = |table: &tables::Table| {
             let folder = self.folder.join(table.name).join(format!("date={date}"));
-            fs::create_dir_all(&folder)?;
+            create_private_folders(&folder)?;
             Part::create(&folder.join(format!("part-{first_id:016x}.parquet")), table.schema)
         };
         tables::TABLES.iter().map(create).collect()
@@ -73,6 +77,15 @@ impl Dataset {
     pub fn finish(self) -> io::Result<()> {
         self.open.into_iter().flat_map(|(_, parts)| parts).try_for_each(Part::close)
     }
+}
+
+fn create_private_folders(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// The tables hold command lines, and are copied out of their folder.
+fn create_private_file(path: &Path) -> io::Result<File> {
+    File::options().write(true).create_new(true).mode(0o600).open(path)
 }
 
 fn profile_id(digest: &Digest, file: &Path) -> i64 {

@@ -96,8 +96,9 @@ impl Part {
             .set_key_value_metadata(Some(vec![version]))
             .build();
         let schema = Arc::new(parse_message_type(schema).map_err(to_io)?);
-        let writer = SerializedFileWriter::new(File::create_new(path)?, schema, Arc::new(properties))
-            .map_err(to_io)?;
+        let writer =
+            SerializedFileWriter::new(crate::create_private_file(path)?, schema, Arc::new(properties))
+                .map_err(to_io)?;
         let columns = (0..writer.schema_descr().num_columns()).map(|_| Column::default()).collect();
         Ok(Self { writer, columns, values: 0 })
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::console::{self, Stream};
 use crate::failure::Failure;
-use crate::output;
+use crate::output::{self, kinds};
 
 const DEFAULT_PATH: &str = "whyslow.html";
 /// An opener that cannot open anything says so at once. One that is the browser itself runs on.
@@ -52,7 +52,7 @@ impl PageArgs {
             _ if self.is_stdout() && (self.open || Stream::Out.is_terminal()) => {
                 Err(Failure::usage("a browser needs a file. Name one, as in --html out.html"))
             }
-            _ => output::check(self.path()),
+            _ => output::check(self.path(), kinds::PAGE),
         }
     }
 
@@ -70,7 +70,7 @@ impl PageArgs {
     }
 
     pub fn write(&self, page: &str) -> Result<(), Failure> {
-        output::write(self.path(), page.as_bytes())?;
+        output::write(self.path(), kinds::PAGE, page.as_bytes())?;
         if !self.is_stdout() {
             console::say(&format!("wrote {} ({} KB).", self.path().display(), page.len().div_ceil(1000)));
         }

@@ -78,6 +78,15 @@ impl Stream {
     }
 }
 
+/// For writing over a plain file that cannot be replaced.
+pub fn open_in_place(path: &Path) -> io::Result<File> {
+    let file = File::options().write(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
+    if file.metadata()?.nlink() > 1 {
+        return Err(io::Error::other("it can only be overwritten, which would change its hard links too"));
+    }
+    Ok(file)
+}
+
 pub(super) fn is_same_file(one: &Metadata, other: &Metadata) -> bool {
     (one.dev(), one.ino()) == (other.dev(), other.ino())
 }

@@ -7,19 +7,28 @@ use std::path::Path;
 
 use whyslow_formats::perf;
 
-const HEAD_BYTES: u64 = 1 << 20;
+use super::Readers;
 
 #[derive(Clone, Copy)]
 pub struct Kind {
     /// With its article, as in "a profile".
     pub name: &'static str,
-    /// Is given up to a megabyte from the start of a file that is not empty.
+    /// Is given up to `HEAD_BYTES` from the start of a file that is not empty.
     pub recognises: fn(&[u8]) -> bool,
+    pub readers: Readers,
 }
 
 impl Kind {
-    pub const PROFILE: Self =
-        Self { name: "a profile", recognises: |head| head.starts_with(&whyslow_profile::MAGIC) };
+    pub const HEAD_BYTES: usize = 1 << 20;
+    pub const PROFILE: Self = Self::private("a profile", |head| head.starts_with(&whyslow_profile::MAGIC));
+
+    pub const fn private(name: &'static str, recognises: fn(&[u8]) -> bool) -> Self {
+        Self { name, recognises, readers: Readers::Owner }
+    }
+
+    pub const fn public(name: &'static str, recognises: fn(&[u8]) -> bool) -> Self {
+        Self { name, recognises, readers: Readers::Everyone }
+    }
 
     /// Fails if putting this kind of file at `path` would lose something else. Returns whether an earlier one is there.
     pub fn check(self, path: &Path) -> io::Result<bool> {
@@ -50,6 +59,6 @@ fn read_head(path: &Path) -> io::Result<Vec<u8>> {
     // It may have become a link or a FIFO since it was looked at.
     let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
     let mut head = Vec::new();
-    file.take(HEAD_BYTES).read_to_end(&mut head)?;
+    file.take(Kind::HEAD_BYTES as u64).read_to_end(&mut head)?;
     Ok(head)
 }

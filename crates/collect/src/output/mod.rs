@@ -11,7 +11,7 @@ mod kind;
 mod profile_file;
 mod spool;
 
-pub use destination::{Destination, Stream};
+pub use destination::{Destination, Stream, open_in_place};
 pub use draft::{Draft, Readers, create_private_folders};
 pub use kind::Kind;
 pub(crate) use profile_file::ProfileFile;

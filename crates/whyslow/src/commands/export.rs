@@ -12,7 +12,7 @@ use crate::console::{self, Stream};
 use crate::failure::Failure;
 use crate::input::{self, FilterArgs, SymbolArgs};
 use crate::many::{ManyArgs, Sources};
-use crate::output;
+use crate::output::{self, kinds};
 use crate::typed::Typed;
 
 #[derive(clap::Args)]
@@ -57,9 +57,14 @@ pub fn run(args: Args, typed: &Typed) -> Result<ExitCode, Failure> {
     let sources = Sources { paths: &paths, many: &args.many, filter: &args.filter, symbols: &args.symbols };
     if args.format == Format::Parquet && args.waits {
         return Err(Failure::usage("Parquet has CPU time only. Leave out --waits"));
-    } else if args.format == Format::Parquet {
-        return merged::parquet(&sources, &args.output).map(|()| ExitCode::SUCCESS);
     }
+    let kind = match args.format {
+        Format::Folded => kinds::FOLDED,
+        Format::Pprof => kinds::PPROF,
+        Format::Firefox => kinds::FIREFOX,
+        Format::Parquet => return merged::parquet(&sources, &args.output).map(|()| ExitCode::SUCCESS),
+    };
+    output::check(&args.output, kind)?;
     if args.format != Format::Folded && args.output == Path::new(output::STDOUT) && Stream::Out.is_terminal()
     {
         return Err(Failure::usage("that format is not for a terminal. Name a file with -o"));
@@ -84,7 +89,7 @@ pub fn run(args: Args, typed: &Typed) -> Result<ExitCode, Failure> {
         Format::Parquet => unreachable!("it is a folder, and was written above"),
         Format::Firefox => export::firefox(&selection, &measures, shown),
     };
-    output::write(&args.output, &bytes)?;
+    output::write(&args.output, kind, &bytes)?;
     if shown.weights.is_empty() {
         console::say("no sample is selected, so the export has none.");
     }

@@ -1,5 +1,7 @@
 //! `whyslow report` and `whyslow export` for many profiles.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use whyslow_analysis::fleet::{Dimension, Merge, MergedStacks};
@@ -96,7 +98,9 @@ pub fn parquet(sources: &Sources, folder: &Path) -> Result<(), Failure> {
         return Err(Failure::usage("Parquet is written as a folder. Name a new one with -o"));
     }
     let failure = |error| Failure::new(format!("cannot write {}: {error}", folder.display()));
-    if folder.exists() && !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+    if folder.symlink_metadata().is_ok()
+        && !folder.read_dir().is_ok_and(|mut entries| entries.next().is_none())
+    {
         return Err(failure(std::io::Error::other(
             "something is there already. Remove it, or name a new folder",
         )));
@@ -104,7 +108,10 @@ pub fn parquet(sources: &Sources, folder: &Path) -> Result<(), Failure> {
     // A folder that is there may be a mount point, so it is filled and not replaced.
     let is_there = folder.exists();
     let beside = if is_there { folder } else { output::folder_of(folder) };
-    let draft = tempfile::Builder::new().prefix(".whyslow").tempdir_in(beside);
+    let draft = tempfile::Builder::new()
+        .prefix(".whyslow")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir_in(beside);
     let draft = draft.map_err(|error| failure(error.kind().into()))?;
     let (mut dataset, mut count) = (Dataset::create(draft.path()).map_err(failure)?, 0);
     let warnings = sources.read(|path, digest| {

@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 
 use whyslow_testkit::{Access, Guard, Workshop, quoted, skip, wait_until};
 
+use crate::exports::with_stored_profile;
 use crate::{stderr, workshop};
 
 /// The command line that the profile at `path` recorded, and whether it is whole.
@@ -190,4 +191,167 @@ fn a_disk_that_is_full_for_a_while_costs_nothing() {
         assert_eq!(run_in(&shop, "after/whyslow.data"), whole("sh ../fill"));
         assert_eq!(run_in(&shop, "after/whyslow.data.old"), whole("echo 2"));
     }
+}
+
+#[test]
+fn a_full_disk_keeps_earlier_results_and_prints_the_counts() {
+    let shop = workshop();
+    let script =
+        "whyslow report --html page; whyslow stat --lookahead off -o counts echo earlier; cp page counts ..
+        cat /dev/zero > filler || true
+        { whyslow report --html page --no-source || whyslow stat --lookahead off -o counts echo later; }";
+    let Some(said) = on_small_disk(&shop, script) else { return };
+    for part in ["cannot write page", "cannot write counts", "task-clock", "status 125"] {
+        assert!(said.contains(part), "{said}");
+    }
+    let left = shop.shell("cmp page after/page; cmp counts after/counts; ls -A after | xargs");
+    assert_eq!(left, "counts page whyslow.data whyslow.data.old\n");
+}
+
+#[test]
+fn a_continuous_recorder_deletes_nothing_on_a_full_disk() {
+    let shop = workshop();
+    if !crate::doctor_allows(&shop, "", "perf_event") {
+        return skip("perf_event is not allowed here");
+    }
+    // Each recorder ends with its process, which lasts until the condition holds.
+    let script = r#"record() {
+            timeout 120 sh -c "until $1; do sleep 0.05; done" &
+            whyslow record --every 200ms --duration 100ms --lookahead off -p $! -o shelf 2> ../said
+        }
+        record '[ $(ls shelf | wc -l) -ge 3 ]'; ls -A shelf > ../before
+        cat /dev/zero > filler || true
+        record 'grep -q "Free some space" ../said'; cat ../said"#;
+    let Some(said) = on_small_disk(&shop, script) else { return };
+    assert!(said.contains("Free some space"), "{said}");
+    assert_eq!(shop.shell("ls -A after/shelf"), shop.shell("cat before"));
+    assert_eq!(shop.shell("find after/shelf -printf '%y %m\n' | sort -u"), "d 700\nf 600\n");
+}
+
+/// Commands that write `OUT`, by the kind of their output.
+const WRITERS: [&[&str]; 6] = [
+    &["report --html OUT", "diff whyslow.data whyslow.data --html OUT"],
+    &["export --format folded -o OUT", "export --format folded --waits -o OUT"],
+    &["export --format pprof -o OUT", "export whyslow.data whyslow.data --format pprof -o OUT"],
+    &["export --format firefox -o OUT"],
+    &[
+        "stat --lookahead off -o OUT true",
+        "stat --lookahead off --json -o OUT true",
+        "stat --lookahead off --csv -o OUT true",
+        "stat -x ;; -I 10 --per-thread -o OUT sleep 0.05",
+        "stat -I 10 -o OUT sleep 0.05",
+        "stat -M ipc --csv -o OUT true",
+        "stat -M Cache -x ; -I 10 -o OUT sleep 0.05",
+        "stat -M ipc -o OUT true",
+        "stat --from counted -o OUT",
+        "stat --from counted -x \\t -o OUT",
+    ],
+    &["bench --runs 2 --warmup 0 --save step --file OUT true"],
+];
+
+fn with_inputs() -> Workshop {
+    let shop = with_stored_profile();
+    shop.shell(r"printf '  6,000  cycles\n  3,000  instructions\n' > counted");
+    shop
+}
+
+#[test]
+fn each_output_replaces_its_own_kind_and_is_private() {
+    let shop = with_inputs();
+    for commands in WRITERS {
+        shop.shell("rm -f out link; touch out; ln -s out link");
+        // Twice, so that each has its output replaced: once directly, and once through the link.
+        for (command, path) in
+            ["out", "link"].iter().flat_map(|path| commands.iter().map(move |command| (command, path)))
+        {
+            let earlier = shop.shell("chmod 666 out; ln -f out hard; cksum hard");
+            shop.text(&command.replace("OUT", path));
+            let now = shop.shell("test -s out; test -L link; stat -c '%a %h' out; cksum hard");
+            assert_eq!(now, format!("600 1\n{earlier}"), "{command}");
+        }
+    }
+}
+
+#[test]
+fn no_output_replaces_another_kind() {
+    let shop = with_inputs();
+    shop.shell(
+        "echo precious > notes; ln -s notes link; ln notes hard; gzip < notes > notes.gz; mkdir kinds",
+    );
+    for (kind, commands) in WRITERS.iter().enumerate() {
+        shop.text(&commands[0].replace("OUT", &format!("kinds/{kind}")));
+    }
+    let state = || shop.shell("ls -A . kinds; cksum notes* link hard whyslow.data kinds/*");
+    let before = state();
+    for (kind, commands) in WRITERS.iter().enumerate() {
+        let others = (0..WRITERS.len()).filter(|other| *other != kind).map(|other| format!("kinds/{other}"));
+        for path in others.chain(["notes", "link", "hard", "notes.gz", "whyslow.data"].map(String::from)) {
+            let output = shop.run("", &commands[0].replace("OUT", &path));
+            assert!(!output.status.success() && stderr(&output).contains(&path), "{}: {path}", commands[0]);
+        }
+    }
+    // The refusal comes before the command runs, or the input is read.
+    for command in
+        ["stat -o notes touch ran", "--html notes touch ran", "export missing --format pprof -o notes"]
+    {
+        assert!(stderr(&shop.run("", command)).contains("would be lost"), "{command}");
+    }
+    assert_eq!(shop.run("", "stat -o kinds/4 no-such-program").status.code(), Some(127));
+    assert_eq!(state(), before);
+
+    fs::write(shop.path("script"), "echo precious > late").unwrap();
+    assert!(stderr(&shop.run("", "stat --lookahead off -o late sh script")).contains("would be lost"));
+    assert_eq!(shop.shell("cat late"), "precious\n");
+}
+
+#[test]
+fn pipes_devices_and_descriptors_are_written_to_and_never_emptied() {
+    let shop = with_inputs();
+    let whyslow = quoted(shop.binary());
+    for command in ["export --format folded -o", "report --html", "stat --from counted -o"] {
+        shop.shell(&format!(
+            "rm -f fifo; mkfifo fifo; {whyslow} {command} plain; {whyslow} {command} /dev/null
+             cat fifo > read & {whyslow} {command} fifo; wait; cmp read plain
+             {whyslow} {command} /dev/stdout | cmp - plain
+             {{ echo before; {whyslow} {command} /dev/stdout; echo after; }} > log
+             {whyslow} {command} /dev/fd/5 5>> log
+             {{ echo before; cat plain; echo after; cat plain; }} | cmp - log; rm plain"
+        ));
+    }
+    let said =
+        shop.shell(&format!("{whyslow} record -o /dev/stdout true 2>&1 > redirected; stat -c %a redirected"));
+    assert!(said.contains("samples") && said.ends_with("600\n"), "{said}");
+    assert_eq!(run_in(&shop, "redirected"), whole("true"));
+}
+
+#[test]
+fn a_file_in_a_closed_folder_is_written_in_place() {
+    let shop = with_inputs();
+    let owner = if whyslow_testkit::is_root() { "chown 65534 closed/*" } else { "true" };
+    shop.shell(&format!(
+        "mkdir closed; touch closed/out; echo precious > closed/notes; {owner}; chmod 555 closed"
+    ));
+    let statuses = ["out", "out", "notes"]
+        .map(|name| shop.run("nobody", &format!("stat --from counted -o closed/{name}")).status.code());
+    let left = shop
+        .shell("chmod 755 closed; stat -c %a closed/out; grep -c ' cycles$' closed/out; cat closed/notes");
+    assert_eq!((statuses, &*left), ([Some(0), Some(0), Some(1)], "600\n1\nprecious\n"));
+}
+
+#[test]
+fn parquet_is_private_throughout() {
+    let shop = with_stored_profile();
+    let export = format!("{} export --format parquet -o", quoted(shop.binary()));
+    shop.shell(&format!("umask 0; mkdir there; {export} new; {export} there"));
+    assert_eq!(shop.shell("find new there/* -printf '%y %m\n' | sort -u"), "d 700\nf 600\n");
+}
+
+#[test]
+fn manual_pages_are_public_and_replace_only_their_own() {
+    let shop = workshop();
+    let write = format!("{} --man-pages man", quoted(shop.binary()));
+    assert_eq!(shop.shell(&format!("umask 022; {write}; {write}; stat -c %a man/* | sort -u")), "644\n");
+    shop.shell("rm man/*; echo precious > man/whyslow-diff.1");
+    assert!(stderr(&shop.run("", "--man-pages man")).contains("would be lost"));
+    assert_eq!(shop.shell("ls -A man; cat man/*"), "whyslow-diff.1\nprecious\n");
 }

@@ -1,15 +1,14 @@
 //! The file of saved steps.
 
 use std::fmt::Display;
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use tempfile::NamedTempFile;
 use whyslow_bench::{History, Machine, Outcome, Step};
 use whyslow_collect::capabilities;
+use whyslow_collect::output::{Destination, Draft, Readers};
 use whyslow_sys::procfs;
 
 use super::Args;
@@ -77,24 +76,30 @@ pub fn baseline(args: &mut Args) -> Result<Option<Step>, Failure> {
 
 fn cannot_write(path: &Path, error: io::Error) -> Failure {
     Failure::new(format!(
-        "cannot write {}: {}. Name another place with --file; saved steps are intact",
-        path.display(),
-        error.kind()
+        "cannot write {}: {error}. Name another place with --file; saved steps are intact",
+        path.display()
     ))
 }
 
-/// So that a long benchmark does not end in a failure to save it.
-pub fn check_writable(path: &Path) -> Result<(), Failure> {
-    if path.metadata().is_ok_and(|file| !file.is_file()) {
-        return Err(Failure::usage(format!("--file takes a file, and {} is none", path.display())));
+/// Follows links, so that they keep pointing at the history.
+fn find(named: &Path) -> Result<PathBuf, Failure> {
+    match Destination::find(named) {
+        Ok(Destination::File(path)) => Ok(path),
+        Err(error) if error.kind() != io::ErrorKind::IsADirectory => Err(cannot_write(named, error)),
+        _ => Err(Failure::usage(format!("--file takes a file, and {} is none", named.display()))),
     }
-    read(path)?;
-    NamedTempFile::new_in(folder_of(path)).map(drop).map_err(|error| cannot_write(path, error))
+}
+
+/// So that a long benchmark does not end in a failure to save it.
+pub fn check_writable(named: &Path) -> Result<(), Failure> {
+    let path = find(named)?;
+    read(named)?;
+    Draft::beside(&path, Readers::Owner).map(drop).map_err(|error| cannot_write(named, error))
 }
 
 /// Saves the last command's runs. The file is replaced whole, or not at all.
 pub fn add(named: &Path, name: &str, outcome: &Outcome) -> Result<(), Failure> {
-    let path = &named.canonicalize().unwrap_or_else(|_| named.into());
+    let path = &find(named)?;
     let failure = |error| cannot_write(named, error);
     // Another benchmark may be saving too. Where folders cannot be locked, saving is still worth more than not.
     let folder = File::open(folder_of(path)).map_err(failure)?;
@@ -107,11 +112,13 @@ pub fn add(named: &Path, name: &str, outcome: &Outcome) -> Result<(), Failure> {
         metric: outcome.measure.clone(),
         series: outcome.commands.last().cloned().unwrap_or_default(),
     });
-    let permissions = path.metadata().map_or(Permissions::from_mode(0o666), |file| file.permissions());
-    let mut file =
-        tempfile::Builder::new().permissions(permissions).tempfile_in(folder_of(path)).map_err(failure)?;
-    file.write_all(history.to_text().as_bytes()).and_then(|()| file.as_file().sync_all()).map_err(failure)?;
-    file.persist(path).map_err(|error| failure(error.error))?;
+    let mut draft = Draft::beside(path, Readers::Owner).map_err(failure)?;
+    draft
+        .file()
+        .write_all(history.to_text().as_bytes())
+        .and_then(|()| draft.file().sync_all())
+        .map_err(failure)?;
+    draft.rename(path).map_err(failure)?;
     console::say(&format!("saved `{name}` as step {} of {}.", history.steps.len(), named.display()));
     Ok(())
 }

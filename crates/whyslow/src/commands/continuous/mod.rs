@@ -21,6 +21,7 @@ use whyslow_sys::wait::Exit;
 use whyslow_sys::{Pid, clock, procfs};
 
 use crate::failure::Failure;
+use crate::output::folder_of;
 use crate::progress::Progress;
 use crate::{console, units};
 
@@ -114,9 +115,12 @@ fn record_window(output: PathBuf, pids: Vec<Pid>, mut options: Options) -> Resul
             Err(Failure::new(format!("cannot write {}: {why}", options.output.display()))
                 .with_status(TRY_AGAIN))
         }
-        Ok(Placement::Unfinished { error, .. }) | Err(Error::Output(_, error)) => {
-            Err(shelf::cannot_write(crate::output::folder_of(&options.output), &error))
+        Ok(Placement::Unfinished { start, error }) => {
+            // Only whole windows add up. The next one removes it if this cannot.
+            let _ = start.map(std::fs::remove_file);
+            Err(shelf::cannot_write(folder_of(&options.output), &error))
         }
+        Err(Error::Output(_, error)) => Err(shelf::cannot_write(folder_of(&options.output), &error)),
         // A service may be starting again.
         Err(error @ (Error::NoSuchCgroup(_) | Error::NoSuchProcess(_) | Error::System(_))) => {
             Err(Failure::new(error).with_status(TRY_AGAIN))
@@ -197,7 +201,7 @@ impl Recorder<'_> {
     }
 
     fn take_window(&mut self, is_asked_to_end: &mut bool) -> Result<(), Failure> {
-        let draft = self.shelf.begin(self.trouble.is_none())?;
+        let draft = self.shelf.begin()?;
         let cannot_start = |error: io::Error| Failure::new(Error::from(error)).with_status(TRY_AGAIN);
         let is_plain = self.rations_lookahead && !self.allowance.has_room_for_lookahead();
         let (timed, said) = self.spawn(draft.path(), is_plain).map_err(cannot_start)?;

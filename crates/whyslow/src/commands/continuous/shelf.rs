@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -65,15 +66,9 @@ impl Shelf {
         Self { folder: folder.into(), stream: parts.join("-"), keep_bytes, lock: None }
     }
 
-    /// With `may_make_room`, the oldest profiles give way if the disk is nearly full. Doing that after a failure too
-    /// would let another program that fills the disk take every profile.
-    pub fn begin(&mut self, may_make_room: bool) -> Result<Draft, Failure> {
+    pub fn begin(&mut self) -> Result<Draft, Failure> {
         self.claim()?;
         self.remove_drafts().map_err(|error| self.failure(&error))?;
-        if may_make_room {
-            let free_bytes = disk::free_bytes(&self.folder).unwrap_or(u64::MAX);
-            self.make_room(free_bytes).map_err(|error| self.failure(&error))?;
-        }
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let second = format!("{}T{}", calendar::date(now.as_secs()), calendar::time_of_day(now.as_secs()));
         let name =
@@ -81,9 +76,12 @@ impl Shelf {
         Ok(Draft { path: self.folder.join(format!(".{name}.part")), name })
     }
 
+    /// Old profiles give way only here, to a new one that is whole. So a full disk costs none.
     pub fn publish(&self, draft: Draft) -> Result<(), Failure> {
-        let published = fs::rename(&draft.path, self.folder.join(&draft.name));
-        published.and_then(|()| self.prune(&draft.name)).map_err(|error| self.failure(&error))
+        fs::rename(&draft.path, self.folder.join(&draft.name))
+            .and_then(|()| self.prune(&draft.name))
+            .and_then(|()| self.make_room(&draft.name, disk::free_bytes(&self.folder).unwrap_or(u64::MAX)))
+            .map_err(|error| self.failure(&error))
     }
 
     fn failure(&self, error: &io::Error) -> Failure {
@@ -97,7 +95,7 @@ impl Shelf {
             return Ok(());
         }
         let opened = create_private_folders(&self.folder)
-            .and_then(|()| File::options().append(true).create(true).open(path));
+            .and_then(|()| File::options().append(true).create(true).mode(0o600).open(path));
         let lock = opened.map_err(|error| self.failure(&error))?;
         // Where files cannot be locked, recording is still worth more than not.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
@@ -134,7 +132,7 @@ impl Shelf {
         self.files(|name| self.after_own_name(name) == Some(""))
     }
 
-    /// Those that a recorder left when it was killed or the disk was full.
+    /// Those that a recorder left when it was killed.
     fn remove_drafts(&self) -> io::Result<()> {
         let is_draft = |name: &str| {
             let rest =
@@ -145,9 +143,10 @@ impl Shelf {
     }
 
     /// Frees about as much as the next profile will take, so that the history rolls on and does not shrink.
-    fn make_room(&self, free_bytes: u64) -> io::Result<()> {
+    fn make_room(&self, latest: &str, free_bytes: u64) -> io::Result<()> {
         let mut profiles = self.profiles()?;
-        let Some((_, latest_bytes)) = profiles.pop() else { return Ok(()) };
+        let Some(index) = profiles.iter().position(|(name, _)| name == latest) else { return Ok(()) };
+        let (_, latest_bytes) = profiles.remove(index);
         self.remove_oldest(profiles, (2 * latest_bytes).saturating_sub(free_bytes))
     }
 
@@ -201,9 +200,9 @@ fn only_the_streams_oldest_profiles_go() {
 
     own.prune(&name(&own, 4)).unwrap();
     assert_eq!(days(), [1, 2, 4, 7, 8]);
-    own.make_room(200).unwrap();
+    own.make_room(&name(&own, 8), 200).unwrap();
     assert_eq!(days(), [1, 2, 4, 7, 8]);
-    own.make_room(120).unwrap();
+    own.make_room(&name(&own, 8), 120).unwrap();
     assert_eq!(days(), [1, 2, 7, 8]);
     assert!(foreign.iter().all(|name| folder.path().join(name).exists()));
 }

@@ -1,8 +1,7 @@
 //! Where `stat` writes, and in what form.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 use whyslow_analysis::{Overview, Series};
@@ -12,6 +11,7 @@ use whyslow_render::terminal::{self, StatView, Style, printable};
 
 use crate::console::Stream;
 use crate::failure::Failure;
+use crate::output::{self, OutputFile, kinds};
 
 /// For a file, in which nothing need be cut.
 const FILE_STYLE: Style = Style { columns: 160, colour: false };
@@ -54,7 +54,7 @@ enum Form {
 pub struct Output {
     form: Form,
     stream: Stream,
-    file: Option<(File, PathBuf)>,
+    file: Option<(OutputFile, PathBuf)>,
     has_written: bool,
     /// For JSON: the monitor's figures in each interval.
     system: Vec<serde_json::Value>,
@@ -69,11 +69,7 @@ impl Output {
         if real(&args.output).is_some_and(|path| Some(path) == real(&all.from)) {
             return Err(Failure::usage("-o would overwrite the file that --from reads; choose another"));
         }
-        let create = |path: &PathBuf| {
-            File::create(path)
-                .map(|file| (file, path.clone()))
-                .map_err(|error| Failure::new(format!("cannot write {}: {error}", path.display())))
-        };
+        let create = |path: &PathBuf| OutputFile::open(path, kinds::STAT).map(|file| (file, path.clone()));
         let form = match args.field_separator.as_deref().or(args.csv.then_some(",")) {
             Some(separator) => Form::Csv(separator.replace("\\t", "\t"), BTreeSet::new()),
             None if args.json => Form::Json(Vec::new()),
@@ -142,9 +138,9 @@ impl Output {
                 &warnings.iter().map(|warning| format!("# {}\n", printable(warning))).collect::<String>(),
             )?;
         }
-        let place = self.file.map_or("the results".into(), |(_, path)| path.display().to_string());
+        let place = self.file.map_or("the results".into(), |(_, path)| path);
         let error = self.error.filter(|error| error.kind() != io::ErrorKind::BrokenPipe);
-        error.map_or(Ok(()), |error| Err(Failure::new(format!("cannot write {place}: {error}"))))
+        error.map_or(Ok(()), |error| Err(output::cannot_write(&place, &error)))
     }
 
     /// Whether there is any point in counting on.
@@ -154,10 +150,14 @@ impl Output {
 
     /// An error waits for the end, so that the command is not left half-way.
     fn write(&mut self, text: &str) {
-        let result = match &mut self.file {
-            Some((file, _)) => file.write_all(text.as_bytes()),
-            None => self.stream.try_write(text),
+        let Some((file, _)) = &mut self.file else {
+            self.error = self.error.take().or(self.stream.try_write(text).err());
+            return;
         };
-        self.error = self.error.take().or(result.err());
+        self.error = self.error.take().or_else(|| file.write(text.as_bytes()).err());
+        if self.error.as_ref().is_some_and(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+            // The counts are printed rather than lost. The file's error is the one to report.
+            let _ = self.stream.try_write(text);
+        }
     }
 }
