@@ -24,8 +24,13 @@ pub fn show(saved: &SavedProfile, named: &Path, view: Option<&View>, stream: Str
             // With no file to make it from later, the report is all that there is of the whole run.
             let usual = View::default();
             let view = view.or(copy.is_none().then_some(&usual));
-            if let Err(failure) = report(saved, copy.as_deref().or(start.as_deref()), view, stream) {
+            let path = copy.as_deref().or(start.as_deref());
+            if let Err(failure) = report(saved, path, view, stream) {
                 failure.report();
+                // A page has no room on that disk either.
+                if view.is_some_and(|view| view.page.is_wanted()) {
+                    report(saved, path, Some(&usual), stream).map_err(Failure::report).ok();
+                }
             }
             let kept = match (copy, start) {
                 (Some(copy), Some(start)) => {

@@ -165,6 +165,7 @@ fn a_full_disk_costs_no_profile_and_no_report() {
     for (script, command) in [
         ("whyslow sh ../fill", "sh ../fill"),
         ("cat /dev/zero > filler || true; whyslow ../nested 0.3", "../nested 0.3"),
+        ("cat /dev/zero > filler || true; whyslow --html page ../nested 0.3", "../nested 0.3"),
         ("seq -f filler%g 64 | xargs touch || true; whyslow ../nested 0.3", "../nested 0.3"),
     ] {
         let Some(said) = on_small_disk(&shop, script) else { return };
