@@ -13,8 +13,10 @@ const FIRST_LOOK: usize = 12;
 /// However slow a command is, it runs this often.
 const FEWEST_ROUNDS: usize = 3;
 const MOST_ROUNDS: usize = 10_000;
-/// An interval this narrow, as a share either way, is an answer whatever it holds.
+/// An interval this narrow, as a share either way, is an answer unless it leaves the gate open.
 const RESOLUTION: f64 = 0.01;
+/// With no gate, "no difference" means that a change of this share, either way, is ruled out.
+const NOTABLE_CHANGE: f64 = 0.10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
@@ -43,6 +45,8 @@ pub enum Verdict {
     Faster,
     Slower,
     NoDifference,
+    /// The interval is too wide to rule out the change that was asked about.
+    Inconclusive,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -78,17 +82,40 @@ pub struct Trial {
 
 impl Verdict {
     pub fn key(self) -> &'static str {
-        ["faster", "slower", "no-difference"][self as usize]
+        ["faster", "slower", "no-difference", "inconclusive"][self as usize]
+    }
+}
+
+impl Outcome {
+    pub fn is_inconclusive(&self) -> bool {
+        self.comparisons.iter().any(|comparison| comparison.verdict == Verdict::Inconclusive)
     }
 }
 
 impl Rules {
-    fn judge(&self, command: usize, logarithm: Interval) -> Comparison {
-        let loss = self.as_loss(logarithm);
-        let verdict = match () {
-            _ if loss.low > 0.0 => Verdict::Slower,
-            _ if loss.high < 0.0 => Verdict::Faster,
-            _ => Verdict::NoDifference,
+    /// The change, as a share, that a comparison must either show or rule out.
+    pub fn asked_change(&self, has_baseline: bool) -> f64 {
+        match self.gate {
+            // No number of runs rules out every slowdown.
+            Some(gate) => gate.max(RESOLUTION),
+            None if has_baseline => (1.0 + NOTABLE_CHANGE) * (1.0 + self.drift) - 1.0,
+            None => NOTABLE_CHANGE,
+        }
+    }
+
+    fn judge(&self, command: usize, logarithm: Interval, has_baseline: bool) -> Comparison {
+        let (loss, asked) = (self.as_loss(logarithm), self.asked_change(has_baseline).ln_1p());
+        let trips_gate = loss.low > 0.0 && self.gate.is_some_and(|gate| loss.value > gate.ln_1p());
+        let verdict = if self.gate.is_some() && !trips_gate && loss.high > asked {
+            Verdict::Inconclusive
+        } else if loss.low > 0.0 {
+            Verdict::Slower
+        } else if loss.high < 0.0 {
+            Verdict::Faster
+        } else if self.gate.is_none() && loss.high.max(-loss.low) > asked {
+            Verdict::Inconclusive
+        } else {
+            Verdict::NoDifference
         };
         Comparison {
             command,
@@ -96,7 +123,7 @@ impl Rules {
             verdict,
             // The half-width is nearly 3 standard errors, and 9 in 10 takes 1.3 more.
             detectable: (1.45 * logarithm.half_width()).exp_m1(),
-            trips_gate: verdict == Verdict::Slower && self.gate.is_some_and(|gate| loss.value > gate.ln_1p()),
+            trips_gate,
         }
     }
 
@@ -166,6 +193,10 @@ impl Trial {
         numbered.skip(1).map(|(index, own)| (index, interval::centre(&paired(&own), level))).collect()
     }
 
+    fn judge(&self, command: usize, difference: Interval) -> Comparison {
+        self.rules.judge(command, difference, self.baseline.is_some())
+    }
+
     fn is_clear(&self, level: f64) -> bool {
         let differences = self.differences(level);
         // Against a saved step, more runs cannot narrow the allowance for drift.
@@ -177,8 +208,9 @@ impl Trial {
             let loss = self.rules.as_loss(*difference);
             let straddles_gate =
                 self.rules.gate.is_some_and(|gate| (loss.low..loss.high).contains(&gate.ln_1p()));
-            loss.half_width() <= RESOLUTION
-                || loss.half_width() <= loss.value.abs() / 2.0 && !straddles_gate
+            let is_narrow = loss.half_width() <= RESOLUTION
+                || loss.half_width() <= loss.value.abs() / 2.0 && !straddles_gate;
+            is_narrow && self.judge(*index, *difference).verdict != Verdict::Inconclusive
                 || self.baseline.is_some() && is_steady(&self.commands[*index])
         };
         if differences.is_empty() { is_steady(&self.commands[0]) } else { differences.iter().all(is_settled) }
@@ -187,7 +219,7 @@ impl Trial {
     /// There must have been a round.
     pub fn finish(self, ending: Ending, measure: Option<Measure>) -> Outcome {
         let level = self.level(ending);
-        let judge = |(command, difference)| self.rules.judge(command, difference);
+        let judge = |(command, difference)| self.judge(command, difference);
         let comparisons: Vec<_> = self.differences(level).into_iter().map(judge).collect();
         let mut problems = checks::problems(&self.commands);
         if !comparisons.is_empty() && !can_rank(self.rounds(), level) {
@@ -224,8 +256,12 @@ mod tests {
     #[test]
     fn looking_again_and_again_stays_within_the_level() {
         let rules = Rules { level: 0.05, ..RULES };
-        let is_alarm =
-            |seed: &u64| simulate(*seed, 1.0, rules.clone()).comparisons[0].verdict != Verdict::NoDifference;
+        let is_alarm = |seed: &u64| {
+            matches!(
+                simulate(*seed, 1.0, rules.clone()).comparisons[0].verdict,
+                Verdict::Faster | Verdict::Slower
+            )
+        };
         assert!((5..=50).contains(&(0..1000).filter(is_alarm).count()));
     }
 
@@ -247,6 +283,27 @@ mod tests {
         };
         assert!(trips(1.3, 0.1, false) && trips(0.7, 0.1, true));
         assert!(!trips(1.3, 0.5, false) && !trips(1.3, 0.1, true) && !trips(0.7, 0.0, false));
+    }
+
+    #[test]
+    fn an_interval_that_holds_the_asked_change_is_inconclusive() {
+        use Verdict::*;
+        for (gate, [low, value, high], expected) in [
+            (None, [0.38, 1.21, 3.8], Inconclusive),
+            (None, [0.8, 0.9, 1.01], Inconclusive),
+            (None, [0.95, 1.0, 1.05], NoDifference),
+            (None, [1.1, 2.0, 3.8], Slower),
+            (Some(0.03), [0.38, 1.21, 3.8], Inconclusive),
+            (Some(0.03), [1.01, 1.02, 1.04], Inconclusive),
+            (Some(0.03), [1.01, 1.015, 1.02], Slower),
+            (Some(0.03), [1.01, 1.04, 1.07], Slower),
+            (Some(0.03), [0.8, 0.9, 1.01], NoDifference),
+            (Some(0.0), [0.995, 1.0, 1.005], NoDifference),
+        ] {
+            let [low, value, high] = [low, value, high].map(f64::ln);
+            let judged = Rules { gate, ..RULES }.judge(1, Interval { value, low, high }, false);
+            assert_eq!(judged.verdict, expected, "{gate:?} {judged:?}");
+        }
     }
 
     #[test]

@@ -111,7 +111,9 @@ pub(crate) fn verdict(outcome: &Outcome, comparison: &Comparison, name: Name) ->
     let (own, ratio) = (name(comparison.command), comparison.ratio);
     let other = if outcome.baseline.is_some() { "the baseline".into() } else { name(0) };
     if !ratio.high.is_finite() {
-        return format!("{own} against {other}: one run cannot tell a difference from noise.");
+        return format!(
+            "Inconclusive: one run of {own} against {other} cannot tell a difference from noise."
+        );
     }
     let places = if ratio.high - ratio.low < 0.1 { 3 } else { 2 };
     let span = |[value, low, high]: [f64; 3]| {
@@ -119,11 +121,11 @@ pub(crate) fn verdict(outcome: &Outcome, comparison: &Comparison, name: Name) ->
     };
     let plain = [ratio.value, ratio.low, ratio.high];
     let word = match (comparison.verdict, &outcome.measure) {
-        (Verdict::NoDifference, _) => {
-            let ((value, range), seen) = (span(plain), percent(comparison.detectable));
-            return format!(
-                "No difference: {own} is {value} {other} {range}. A change of {seen} would have been seen."
-            );
+        (Verdict::NoDifference | Verdict::Inconclusive, _) => {
+            let (value, range) = span(plain);
+            let title =
+                if comparison.verdict == Verdict::Inconclusive { "Inconclusive" } else { "No difference" };
+            return format!("{title}: {own} is {value} {other} {range}. {}", reach(outcome, comparison));
         }
         (Verdict::Faster, None) => "faster",
         (Verdict::Slower, None) => "slower",
@@ -137,9 +139,30 @@ pub(crate) fn verdict(outcome: &Outcome, comparison: &Comparison, name: Name) ->
     format!("{own} is {value} {word} than {other} {range}.{gate}")
 }
 
+/// What a comparison that found no change does or does not rule out.
+fn reach(outcome: &Outcome, comparison: &Comparison) -> String {
+    let (rules, has_baseline) = (&outcome.rules, outcome.baseline.is_some());
+    let asked = rules.asked_change(has_baseline);
+    let change = format!("A {} of {}", if rules.gate.is_some() { "loss" } else { "change" }, percent(asked));
+    match comparison.verdict {
+        Verdict::Inconclusive
+            if has_baseline && (asked <= rules.drift || outcome.ending == Ending::Clear) =>
+        {
+            format!("{change} is not ruled out; lower --drift, or compare with the old program directly.")
+        }
+        Verdict::Inconclusive if rules.rounds.is_some() => {
+            format!("{change} is not ruled out; raise --runs.")
+        }
+        Verdict::Inconclusive => format!("{change} is not ruled out; raise --time-limit."),
+        _ if rules.gate.is_some() => format!("{change} is ruled out."),
+        _ => format!("A change of {} would have been seen.", percent(comparison.detectable)),
+    }
+}
+
 /// How the figures were got.
 pub(crate) fn method(outcome: &Outcome) -> String {
     let ending = match outcome.ending {
+        Ending::Clear if outcome.is_inconclusive() => " Stopped since more runs would not help.",
         Ending::Clear => " Stopped once the answer was clear.",
         Ending::TimeLimit => " Stopped at the time limit.",
         Ending::Interrupted => " Interrupted.",

@@ -18,7 +18,7 @@ pub fn bench(outcome: &Outcome, why: &[String], style: &Style) -> String {
         let paint = match comparison.verdict {
             Verdict::Faster => Paint::Good,
             Verdict::Slower => Paint::Hot,
-            Verdict::NoDifference => Paint::Strong,
+            Verdict::NoDifference | Verdict::Inconclusive => Paint::Strong,
         };
         paragraph(paint, &words::verdict(outcome, comparison, &name))
     });

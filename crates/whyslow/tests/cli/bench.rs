@@ -50,6 +50,30 @@ fn a_metric_decides_the_verdict_and_the_gate() {
 }
 
 #[test]
+fn noise_that_could_hide_a_slowdown_does_not_pass_the_gate() {
+    let shop = workshop();
+    let commands = ["echo t=100", "if rm flag; then echo t=40; else touch flag; echo t=360; fi"];
+    let run = |options: &str| bench(&shop, &format!("--runs 12 --metric t= {options}"), &commands);
+    for (options, status) in [("--json", 0), ("--json --fail-if-slower 5", 3)] {
+        let json = json_of(&run(options), status);
+        let comparison = &json["comparisons"][0];
+        assert!(comparison["verdict"] == "inconclusive" && comparison["trips_gate"] == false, "{json:#}");
+    }
+    let text = String::from_utf8(run("--fail-if-slower 5").stdout).unwrap();
+    assert!(text.contains("Inconclusive: #2 is 1.20× #1 (0.40 to 3.60). A loss of 5.0% is not"), "{text}");
+    assert_eq!(run("--fail-if-slower 300").status.code(), Some(0));
+    // A slowdown that is shown comes first.
+    let three = [commands[0], commands[1], "echo t=200"];
+    assert_eq!(bench(&shop, "--runs 12 --metric t= --fail-if-slower 5", &three).status.code(), Some(1));
+
+    assert!(bench(&shop, "--metric t= --save old", &commands[..1]).status.success());
+    let gate = |drift: &str| {
+        bench(&shop, &format!("--metric t= --baseline old --fail-if-slower 5 {drift}"), &commands[..1])
+    };
+    assert_eq!([gate(""), gate("--drift 2")].map(|output| output.status.code()), [Some(3), Some(0)]);
+}
+
+#[test]
 fn a_broken_benchmark_is_not_timed_in_silence() {
     let shop = workshop();
     let failed = bench(&shop, "", &["true", "echo no input >&2; exit 3"]);

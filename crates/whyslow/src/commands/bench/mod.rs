@@ -18,6 +18,9 @@ use crate::failure::Failure;
 use crate::progress::Progress;
 use crate::units;
 
+/// The exit status when a slowdown beyond the gate is neither shown nor ruled out.
+const INCONCLUSIVE: u8 = 3;
+
 #[derive(clap::Args)]
 #[group(id = "bench")]
 pub struct Args {
@@ -51,7 +54,7 @@ pub struct Args {
     /// Go on when a command fails
     #[arg(short, long)]
     ignore_failure: bool,
-    /// Exit with 1 if a command is slower, and by more than this
+    /// Exit with 1 if a command is slower, and by more than this; with 3 if that cannot be ruled out
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     fail_if_slower: Option<f64>,
     /// Profile each command afterwards, and add the diff
@@ -139,7 +142,9 @@ pub fn run(mut args: Args) -> Result<ExitCode, Failure> {
     }
     shown.and(profiles)?;
     let fails = has_other_output || outcome.comparisons.iter().any(|comparison| comparison.trips_gate);
-    Ok(ExitCode::from(signal.map_or(u8::from(fails), |signal| 128 + signal as u8)))
+    let is_undecided = !fails && args.fail_if_slower.is_some() && outcome.is_inconclusive();
+    let status = if is_undecided { INCONCLUSIVE } else { u8::from(fails) };
+    Ok(ExitCode::from(signal.map_or(status, |signal| 128 + signal as u8)))
 }
 
 /// Also gives the signal that cut it short, if one did.
