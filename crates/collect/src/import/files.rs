@@ -43,6 +43,12 @@ fn is_same_build(recorded: &[u8], own: &[u8]) -> bool {
     !own.is_empty() && recorded.strip_prefix(own).is_some_and(|padding| padding.iter().all(|byte| *byte == 0))
 }
 
+/// The time alone would not do: a recording that is copied or piped seems newer than any rebuild.
+/// The oldest records have no inode.
+fn is_unchanged(file: &Metadata, recorded_inode: u64, written_unix_s: i64) -> bool {
+    file.mtime() <= written_unix_s && [0, file.ino()].contains(&recorded_inode)
+}
+
 /// Where `perf record` keeps a copy of each sampled binary, and where `perf archive`'s are unpacked.
 fn cache_entry(build_id: &[u8]) -> Option<PathBuf> {
     let cache = std::env::var_os("PERF_BUILDID_DIR")
@@ -123,13 +129,14 @@ impl<'a> Files<'a> {
         };
         let mut supplied = supplied.filter_map(|path| open(&path));
         let (binary, metadata) = if build_id.is_empty() {
-            let is_unchanged = |file: &Metadata| file.mtime() <= self.options.written_unix_s;
             // A file that perf never finished does not name its machine.
             let is_itself = |file: &Metadata| {
                 self.is_from_here(machine) || (machine.host_name.is_empty() && file.ino() == mapping.inode)
             };
             let fits = |(_, file): &(Binary, Option<Metadata>)| {
-                file.as_ref().map_or(self.is_from_here(machine), |file| is_unchanged(file) && is_itself(file))
+                file.as_ref().map_or(self.is_from_here(machine), |file| {
+                    is_unchanged(file, mapping.inode, self.options.written_unix_s) && is_itself(file)
+                })
             };
             supplied.next().or_else(|| at_path().filter(fits))?
         } else {
@@ -178,5 +185,14 @@ fn build_ids_of_any_length_match_as_perf_stores_them() {
         !is_same_build(&[7; 20], &[7; 8])
             && !is_same_build(&[7; 8], &[7; 20])
             && !is_same_build(&[0; 20], &[])
+    );
+}
+
+#[test]
+fn a_binary_that_was_replaced_is_not_the_one_that_ran() {
+    let file = tempfile::tempfile().unwrap().metadata().unwrap();
+    assert!(is_unchanged(&file, file.ino(), i64::MAX) && is_unchanged(&file, 0, file.mtime()));
+    assert!(
+        !is_unchanged(&file, file.ino() + 1, i64::MAX) && !is_unchanged(&file, file.ino(), file.mtime() - 1)
     );
 }
