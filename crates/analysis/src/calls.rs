@@ -30,7 +30,7 @@ pub struct CallRow<'a> {
     pub count: u64,
     /// `None` if it reads its return address, so that its time is in its caller's.
     pub times: Option<FunctionTimes>,
-    /// Calls through a pointer to it are not counted.
+    /// Calls from inside libraries, or through a pointer to it, are not counted.
     pub may_miss_calls: bool,
 }
 

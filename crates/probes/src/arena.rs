@@ -26,6 +26,8 @@ const MEASUREMENTS: usize = 9;
 const INNER_SUM: usize = 10;
 const OUTER_SUM: usize = 11;
 const USES: usize = 12;
+/// A flag in a record's function.
+const FROM_GENERATED: u32 = 1 << 28;
 
 const STARTS_LANE: u64 = 2;
 const CHUNK_HEADER_WORDS: usize = 2;
@@ -81,6 +83,8 @@ pub struct Lane {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Path {
     pub function: u32,
+    /// Generated code made these calls, so their returns went unseen.
+    pub is_from_generated_code: bool,
     /// The position of the caller's path.
     pub caller: Option<usize>,
     /// Instead, once there are too many paths.
@@ -205,6 +209,16 @@ impl Arena {
         self.word(TROUBLE) & 2 != 0
     }
 
+    /// Whether a process loaded modules after it had started.
+    pub fn has_late_modules(&self) -> bool {
+        self.word(TROUBLE) & 4 != 0
+    }
+
+    /// Whether a call returned after it had been taken for ended.
+    pub fn has_switched_stacks(&self) -> bool {
+        self.word(TROUBLE) & 8 != 0
+    }
+
     pub fn lanes(&self) -> impl Iterator<Item = LaneId> {
         let ever_used = self.word(NEXT_CHUNK).min(CHUNKS as u64) as usize;
         (0..ever_used).filter(|chunk| self.word(USES + chunk) == STARTS_LANE).map(LaneId)
@@ -287,12 +301,14 @@ impl Lane {
         if kind == TIMES {
             let counts = Box::new(std::array::from_fn(|bucket| word(TIMES_HEADER_WORDS + bucket) as u64));
             let open = path.map(|path| (path, word(2), word(3)));
-            self.times.push(Times { function, open, lengths: Histogram { counts, slowest: word(4) } });
+            let times = Times { function, open, lengths: Histogram { counts, slowest: word(4) } };
+            self.times.extend((function & FROM_GENERATED == 0).then_some(times));
         } else {
             self.paths.push(Path {
-                function,
+                function: function & !FROM_GENERATED,
+                is_from_generated_code: function & FROM_GENERATED != 0,
                 caller: path.filter(|caller| kind == PATH && *caller < self.paths.len()),
-                calling_function: (kind == CUT_PATH).then(|| word(1) as u32),
+                calling_function: (kind == CUT_PATH).then(|| word(1) as u32 & !FROM_GENERATED),
                 count: word(2) as u64,
                 own: word(3),
                 own_blocked: word(4),

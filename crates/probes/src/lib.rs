@@ -6,6 +6,7 @@
 
 mod arena;
 mod displace;
+mod hazards;
 mod link;
 mod markers;
 mod return_address;
@@ -14,15 +15,17 @@ mod survey;
 
 pub use arena::{Arena, Costs, Histogram, Lane, LaneId, LaneOwner, Path, Times};
 pub use displace::Displaced;
+pub use hazards::{module_hazard, process_hazard};
 pub use link::{Greeting, Link, LoadedModule};
 pub use markers::{Board, Note, RegionSums};
 pub use return_address::reads_return_address;
 pub use stubs::{Probe, Stubs};
-pub use survey::Survey;
+pub use survey::{Survey, references};
 
 /// The library that a probed program preloads. Empty on other processors than x86-64.
 pub static CALLS_RUNTIME: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/calls.so"));
-/// The variable that gives that library the abstract address of whyslow's socket.
+/// The variable that gives that library the number of whyslow's seccomp filters, a colon, and the abstract
+/// address of its socket.
 pub const CALLS_VARIABLE: &str = "WHYSLOW_CALLS";
 
 /// The length of the jump that replaces the start of a function.

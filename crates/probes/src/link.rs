@@ -17,7 +17,7 @@ const MOST_MODULES: u64 = 4096;
 /// Stubs lie within a gigabyte of a module's start, and must reach its end.
 const LARGEST_MODULE: u64 = 900 << 20;
 /// An ELF segment's flags, and then `mprotect`'s.
-const EXECUTABLE_SEGMENT: u32 = 1;
+pub(crate) const EXECUTABLE_SEGMENT: u32 = 1;
 const WRITABLE_SEGMENT: u32 = 2;
 const READ_AND_EXECUTE: u64 = 5;
 const WRITE: u64 = 2;
@@ -28,6 +28,7 @@ enum Order {
     Write,
     Protect,
     Patch,
+    Extent,
 }
 
 /// All addresses are the process's.
@@ -45,6 +46,17 @@ pub struct LoadedModule {
     pub bias: u64,
     /// The address of its dynamic section.
     pub dynamic: u64,
+}
+
+impl LoadedModule {
+    fn in_process(self, range: Range<u64>) -> Range<u64> {
+        range.start.wrapping_add(self.bias)..range.end.wrapping_add(self.bias)
+    }
+
+    fn extent(self, binary: &Binary) -> Option<Range<u64>> {
+        let segments = binary.loaded_segments().map(|(range, _)| range);
+        Some(self.in_process(segments.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))?))
+    }
 }
 
 pub struct Link {
@@ -81,12 +93,23 @@ impl Link {
         Some(self.receive()?).filter(|answer| *answer != 0).ok_or_else(|| io::Error::other(failure))
     }
 
-    /// Comes first in a new program.
-    pub fn start(&mut self, arena: &Arena) -> io::Result<()> {
+    /// Comes first in a new program. With `reports_modules`, the runtime calls again when the loader adds some.
+    pub fn start(&mut self, arena: &Arena, reports_modules: bool) -> io::Result<()> {
         let path = shared_memory::path_of(arena.memory.file());
-        self.order(Order::Start, 0, 8 * arena.memory.words().len() as u64, path.len() as u64)?;
+        self.order(
+            Order::Start,
+            reports_modules.into(),
+            8 * arena.memory.words().len() as u64,
+            path.len() as u64,
+        )?;
         self.stream.write_all(path.as_bytes())?;
         self.answer("it may not map whyslow's gigabyte of shared memory, or make memory executable").map(drop)
+    }
+
+    /// Says where a module lies, which the runtime can otherwise only guess.
+    pub fn describe(&mut self, binary: &Binary, module: LoadedModule) -> io::Result<()> {
+        let Some(extent) = module.extent(binary) else { return Ok(()) };
+        self.order(Order::Extent, extent.start, extent.end.wrapping_sub(extent.start), module.dynamic)
     }
 
     fn protect(&mut self, range: &Range<u64>, protection: u64) -> io::Result<()> {
@@ -109,13 +132,7 @@ impl Link {
             stubs
         };
         let trial = stubs_at(0);
-        let in_process =
-            |range: Range<u64>| range.start.wrapping_add(module.bias)..range.end.wrapping_add(module.bias);
-        let extent = binary
-            .loaded_segments()
-            .map(|(range, _)| range)
-            .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
-        let Some(extent) = extent.filter(|_| !trial.patches.is_empty()).map(in_process) else {
+        let Some(extent) = module.extent(binary).filter(|_| !trial.patches.is_empty()) else {
             return Ok(());
         };
         if extent.end - extent.start > LARGEST_MODULE {
@@ -130,13 +147,13 @@ impl Link {
         self.protect(&(start..start + bytes), READ_AND_EXECUTE)?;
         for (segment, flags) in binary.loaded_segments().filter(|(_, flags)| flags & EXECUTABLE_SEGMENT != 0)
         {
-            self.protect(&in_process(segment.clone()), READ_AND_EXECUTE | WRITE)?;
+            self.protect(&module.in_process(segment.clone()), READ_AND_EXECUTE | WRITE)?;
             for (address, patch) in stubs.patches.iter().filter(|(address, _)| segment.contains(address)) {
                 let value = patch.iter().rev().fold(0, |value, byte| value << 8 | u64::from(*byte));
                 self.order(Order::Patch, address.wrapping_add(module.bias), patch.len() as u64, value)?;
             }
             self.protect(
-                &in_process(segment),
+                &module.in_process(segment),
                 READ_AND_EXECUTE | if flags & WRITABLE_SEGMENT != 0 { WRITE } else { 0 },
             )?;
         }

@@ -117,6 +117,14 @@ impl Survey {
     }
 }
 
+/// The addresses that a binary calls, jumps to, takes or stores, in any order and with repeats.
+pub fn references(binary: &Binary) -> impl Iterator<Item = u64> {
+    let instructions = binary.code_sections().flat_map(|section| decode(binary, section));
+    let named =
+        instructions.filter_map(|instruction| branch_target(&instruction).or(constant_address(&instruction)));
+    named.chain(binary.own_pointers())
+}
+
 fn is_site(instruction: &Instruction) -> bool {
     instruction.is_jmp_near_indirect()
         || instruction.is_call_near_indirect() && instruction.len() == CALL_SITE_BYTES

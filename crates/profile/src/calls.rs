@@ -48,7 +48,7 @@ pub struct CallTimes {
     pub median_ns: Option<u64>,
     #[prost(uint64, optional, tag = "3")]
     pub slowest_ns: Option<u64>,
-    /// A library's function whose address the program takes: calls through that pointer are not counted.
+    /// A library's function that is also called from libraries, or through a pointer. Those calls are not counted.
     #[prost(bool, tag = "4")]
     pub may_miss_calls: bool,
 }

@@ -36,6 +36,8 @@ pub struct FunctionChange<'a> {
     pub after_ns: f64,
     /// Before and after, if both profiles counted calls.
     pub calls: Option<[u64; 2]>,
+    /// Either count may leave calls out.
+    pub may_miss_calls: bool,
     /// The largest change in this direction that would count as noise.
     pub noise_ns: f64,
     pub is_beyond_noise: bool,
@@ -48,6 +50,7 @@ struct Time {
     /// What the probes may have added or taken.
     probe_error_ns: f64,
     calls: u64,
+    may_miss_calls: bool,
 }
 
 pub(super) fn changes<'a>(sides: [&Selection<'a>; 2], scales: [f64; 2]) -> Vec<FunctionChange<'a>> {
@@ -67,6 +70,11 @@ pub(super) fn changes<'a>(sides: [&Selection<'a>; 2], scales: [f64; 2]) -> Vec<F
             time.probe_error_ns += path.probe_ns as f64 * PROBE_NOISE * scales[side];
             time.calls = time.calls.saturating_add(path.count);
         }
+        let singles = selection.profile.probes.iter().flat_map(|probes| &probes.times);
+        for single in singles.filter(|single| single.may_miss_calls) {
+            times[matching.position(side, selection.function_at(single.location))][side].may_miss_calls =
+                true;
+        }
     }
     let has_calls = sides.iter().all(|side| side.profile.probes.is_some());
     let drift = drift(&times);
@@ -85,6 +93,7 @@ pub(super) fn changes<'a>(sides: [&Selection<'a>; 2], scales: [f64; 2]) -> Vec<F
             before_ns: before.ns,
             after_ns: after.ns,
             calls: has_calls.then_some([before.calls, after.calls]),
+            may_miss_calls: before.may_miss_calls || after.may_miss_calls,
             noise_ns,
             is_beyond_noise: change_ns.abs() > noise_ns,
         }));

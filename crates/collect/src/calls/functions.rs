@@ -12,6 +12,8 @@ pub(super) struct Function {
     /// Where its address alone would get another.
     pub name: Option<FunctionName>,
     pub is_timed: bool,
+    /// It is probed only where an executable calls it.
+    pub is_import: bool,
     pub may_miss_calls: bool,
 }
 

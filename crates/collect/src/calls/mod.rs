@@ -5,6 +5,7 @@
 
 mod functions;
 mod lanes;
+mod libraries;
 mod patcher;
 mod program;
 mod sums;
@@ -19,7 +20,7 @@ use std::path::PathBuf;
 use lanes::Lanes;
 use patcher::Patcher;
 use program::{Preload, Strangers};
-use whyslow_probes::{Arena, CALLS_VARIABLE, Link};
+use whyslow_probes::{Arena, Link};
 use whyslow_profile::{Delay, Run, Sampler, Totals};
 use whyslow_sys::launch::HeldChild;
 use whyslow_sys::signals::{self, Signals};
@@ -78,8 +79,7 @@ pub fn count_calls(options: &CallOptions, observer: &mut dyn Observer) -> Result
     let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&address)?)?;
     listener.set_nonblocking(true)?;
     // First, so that it inherits nothing that we change below.
-    let child =
-        HeldChild::fork_with(&options.command, &[preload.variable(), (CALLS_VARIABLE, address.into())])?;
+    let child = HeldChild::fork_with(&options.command, &preload.variables(&address))?;
     let signals = Signals::watch()?;
     let monitor = Monitor::new(own_process::raise_file_limit());
     own_process::adopt_orphans();

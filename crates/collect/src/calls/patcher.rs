@@ -2,20 +2,22 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use whyslow_probes::{Arena, Displaced, Greeting, Link, LoadedModule, Probe, Survey, reads_return_address};
+use whyslow_probes::{
+    Arena, Displaced, Greeting, Link, LoadedModule, Probe, Survey, module_hazard, process_hazard,
+    reads_return_address,
+};
 use whyslow_profile::{LeftAlone, ModuleId};
-use whyslow_symbols::{Binary, FrameTables, FunctionName, Outline, OutlinedFunction, SearchPath};
+use whyslow_symbols::{Binary, FunctionName, Outline, OutlinedFunction, SearchPath};
 use whyslow_sys::foreign_file::Author;
 use whyslow_sys::{Pid, procfs};
 
 use super::CallOptions;
 use super::functions::{Function, Functions};
-use super::program::unfitness;
+use super::libraries::Library;
 use crate::stacks::{Backing, Binaries, Interner};
 use crate::store::Store;
 
@@ -43,9 +45,17 @@ struct Plan {
     functions: Vec<(Displaced, Probe)>,
 }
 
-struct Library {
-    exports: FxHashMap<&'static str, Range<u64>>,
-    frames: FrameTables,
+/// Each binary is searched once, however many processes load it.
+struct Hazards {
+    find: fn(&Binary) -> Option<&'static str>,
+    found: FxHashMap<ModuleId, Option<&'static str>>,
+}
+
+impl Hazards {
+    fn check(&mut self, module: &Module) -> io::Result<()> {
+        let hazard = *self.found.entry(module.id).or_insert_with(|| (self.find)(&module.binary));
+        hazard.map_or(Ok(()), |why| Err(io::Error::other(why)))
+    }
 }
 
 pub(super) struct Patcher<'a> {
@@ -54,6 +64,8 @@ pub(super) struct Patcher<'a> {
     binaries: Binaries,
     plans: FxHashMap<ModuleId, Plan>,
     libraries: FxHashMap<ModuleId, Library>,
+    module_hazards: Hazards,
+    process_hazards: Hazards,
     loader_hooks: FxHashMap<ModuleId, Result<Displaced, &'static str>>,
     pub functions: Functions,
     left_alone: Vec<LeftAlone>,
@@ -73,6 +85,8 @@ impl<'a> Patcher<'a> {
             binaries: Binaries::new(options.debug_folders.clone(), interner),
             plans: FxHashMap::default(),
             libraries: FxHashMap::default(),
+            module_hazards: Hazards { find: module_hazard, found: FxHashMap::default() },
+            process_hazards: Hazards { find: process_hazard, found: FxHashMap::default() },
             loader_hooks: FxHashMap::default(),
             functions: Functions::default(),
             left_alone: Vec::new(),
@@ -95,12 +109,13 @@ impl<'a> Patcher<'a> {
             greeting.is_new_program && greeting.modules[0].dynamic == module.loaded.dynamic
         };
         let executable = modules.first().filter(is_executable);
-        if greeting.is_new_program {
-            let unfit =
-                executable.map_or(Some("its memory map cannot be read"), |module| unfitness(&module.binary));
-            if let Err(error) = unfit.map_or_else(|| link.start(arena), |why| Err(io::Error::other(why))) {
-                return self.warn(&procfs::stat(pid).map_or("A process".into(), |stat| stat.name), &error);
-            }
+        let started =
+            if greeting.is_new_program { self.start(&mut link, executable, &modules, arena) } else { Ok(()) };
+        let described = started.and_then(|()| {
+            modules.iter().try_for_each(|module| link.describe(&module.binary, module.loaded))
+        });
+        if let Err(error) = described {
+            return self.warn(&procfs::stat(pid).map_or("A process".into(), |stat| stat.name), &error);
         }
         let (options, enter_hook) = (self.options, link.enter_hook);
         let is_chosen = |module: &Module| match &options.is_module_chosen {
@@ -116,11 +131,25 @@ impl<'a> Patcher<'a> {
             }
         }
         let loader = modules.iter().find(|module| module.holds(greeting.loader_hook));
-        if let Some(loader) = loader.filter(|_| options.is_module_chosen.is_some() && greeting.is_new_program)
+        // Whatever is chosen, the runtime must tell code that is loaded later from generated code.
+        if let Some(loader) = loader.filter(|_| greeting.is_new_program)
             && let Err(error) = self.hook_loader(&mut link, loader, greeting.loader_hook)
         {
             self.warn(&format!("What dlopen loads, through {},", loader.name), &error);
         }
+    }
+
+    fn start(
+        &mut self,
+        link: &mut Link,
+        executable: Option<&Module>,
+        modules: &[Module],
+        arena: &Arena,
+    ) -> io::Result<()> {
+        let executable = executable.ok_or_else(|| io::Error::other("its memory map cannot be read"))?;
+        self.module_hazards.check(executable)?;
+        modules.iter().try_for_each(|module| self.process_hazards.check(module))?;
+        link.start(arena, self.options.is_module_chosen.is_some())
     }
 
     /// A process that was killed meanwhile is no trouble.
@@ -171,7 +200,10 @@ impl<'a> Patcher<'a> {
         libraries: &[Module],
         is_chosen: &dyn Fn(&Module) -> bool,
     ) -> io::Result<()> {
-        unfitness(&module.binary).map_or(Ok(()), |why| Err(io::Error::other(why)))?;
+        self.module_hazards.check(module)?;
+        for library in libraries {
+            self.libraries.entry(library.id).or_insert_with(|| Library::new(&library.binary));
+        }
         let plan = self.plans.remove(&module.id).unwrap_or_else(|| self.plan(module));
         let slots: BTreeSet<_> = plan.survey.sites.iter().map(|site| site.ip_rel_memory_address()).collect();
         let import = |slot: u64| Some((slot, self.import(&plan.survey, slot, libraries, is_chosen)?));
@@ -216,6 +248,7 @@ impl<'a> Patcher<'a> {
                         address: range.start,
                         name,
                         is_timed,
+                        is_import: false,
                         may_miss_calls: false,
                     });
                     functions.push((displaced, probe(number, is_timed)));
@@ -236,20 +269,26 @@ impl<'a> Patcher<'a> {
         is_chosen: &dyn Fn(&Module) -> bool,
     ) -> Option<Probe> {
         let symbol = *survey.imports.get(&slot)?;
-        let (module, range) = libraries.iter().find_map(|module| {
-            let read =
-                || Library { exports: module.binary.exports(), frames: FrameTables::new(&module.binary) };
-            Some((module, self.libraries.entry(module.id).or_insert_with(read).exports.get(symbol)?.clone()))
-        })?;
+        let all = || libraries.iter().map(|module| &self.libraries[&module.id]);
+        let (module, library, range) = libraries
+            .iter()
+            .zip(all())
+            .find_map(|(module, library)| Some((module, library, library.exports.get(symbol)?.clone())))?;
         let name = FunctionName::plain(symbol);
         if is_chosen(module) || !(self.options.is_function_chosen)(&name.display(&module.name)) {
             return None;
         }
-        let is_timed =
-            !reads_return_address(&module.binary, &self.libraries[&module.id].frames, range.clone());
-        let may_miss_calls = survey.loaded_slots.contains(&slot);
-        let function =
-            Function { module: module.id, address: range.start, name: Some(name), is_timed, may_miss_calls };
+        let is_timed = !reads_return_address(&module.binary, &library.frames, range.clone());
+        let may_miss_calls =
+            survey.loaded_slots.contains(&slot) || library.is_called_among(range.start, all());
+        let function = Function {
+            module: module.id,
+            address: range.start,
+            name: Some(name),
+            is_timed,
+            is_import: true,
+            may_miss_calls,
+        };
         Some(probe(self.functions.add(function), is_timed))
     }
 

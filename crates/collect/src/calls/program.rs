@@ -9,10 +9,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use whyslow_probes::CALLS_RUNTIME;
+use whyslow_probes::{CALLS_RUNTIME, CALLS_VARIABLE, module_hazard, process_hazard};
 use whyslow_symbols::{Arch, Binary};
 use whyslow_sys::foreign_file::has_trusted_owner;
-use whyslow_sys::{Pid, mapped_file, own_process, shared_memory};
+use whyslow_sys::{Pid, mapped_file, own_process, procfs, shared_memory};
 
 use crate::store::Store;
 
@@ -22,17 +22,6 @@ const MOST_INTERPRETERS: usize = 5;
 const SET_USER: u32 = 0o4000;
 const SET_GROUP: u32 = 0o2000;
 const STICKY: u32 = 0o1000;
-
-/// Why no function of a binary may be patched.
-pub(super) fn unfitness(binary: &Binary) -> Option<&'static str> {
-    if binary.is_go() {
-        Some("it is written in Go, whose runtime moves stacks and must know every return address")
-    } else if binary.has_text_relocations() {
-        Some("the loader writes into its code; build it with -fPIC")
-    } else {
-        None
-    }
-}
 
 /// Says why a command cannot be probed at all. One that cannot be run passes, for exec to say what is wrong.
 pub(super) fn check(command: &OsStr) -> Result<(), &'static str> {
@@ -65,7 +54,7 @@ fn check_executable(file: &File) -> Result<(), &'static str> {
     let binary = Binary::from_file(file)
         .filter(|binary| binary.arch == Arch::X86_64)
         .ok_or("it is not a 64-bit x86 program")?;
-    unfitness(&binary).map_or(Ok(()), Err)?;
+    module_hazard(&binary).map_or(Ok(()), Err)?;
     let loader = binary
         .interpreter()
         .ok_or("it is linked statically, so nothing can be loaded into it; link it dynamically")?;
@@ -77,10 +66,8 @@ fn check_executable(file: &File) -> Result<(), &'static str> {
         Err("it uses musl, and probes need glibc's loader")
     } else if file.metadata().is_ok_and(changes_ids) {
         Err("it is set-user-ID or set-group-ID, so the loader preloads nothing; run a plain copy")
-    } else if binary.imports().iter().any(|import| import.name == "__asan_init") {
-        Err("AddressSanitizer allows no library before its own; build it without")
     } else {
-        Ok(())
+        process_hazard(&binary).map_or(Ok(()), Err)
     }
 }
 
@@ -132,11 +119,13 @@ impl Preload {
         (can_be_named && mapped_file::can_execute(&File::open(&path).ok()?)).then_some(path)
     }
 
-    pub fn variable(&self) -> (&'static str, OsString) {
+    /// What has a program load the runtime, and call us at the abstract `address`.
+    pub fn variables(&self, address: &str) -> [(&'static str, OsString); 2] {
         let mut list = std::env::var_os("LD_PRELOAD").unwrap_or_default();
         list.push(if list.is_empty() { "" } else { ":" });
         list.push(&self.path);
-        ("LD_PRELOAD", list)
+        let filters = procfs::status_field(own_process::pid(), "Seccomp_filters").unwrap_or_default();
+        [("LD_PRELOAD", list), (CALLS_VARIABLE, format!("{filters}:{address}").into())]
     }
 }
 
@@ -170,7 +159,7 @@ impl Strangers {
             .filter(|(path, count)| **count > 1 && !self.greeted.contains(*path) && path.exists());
         for (path, _) in strangers {
             store.warn(format!(
-                "{} ran without probes: it is static, ran as another user, or was started without LD_PRELOAD and WHYSLOW_CALLS.",
+                "{} ran without probes: it is static, ran as another user or under a seccomp filter, or was started without LD_PRELOAD and WHYSLOW_CALLS.",
                 path.display()
             ));
         }

@@ -38,6 +38,7 @@ pub(super) struct Sums {
     longest_delay: f64,
     running: f64,
     preempted: f64,
+    calls_from_generated_code: f64,
     probes: f64,
 }
 
@@ -62,6 +63,7 @@ impl Sums {
             longest_delay: 0.0,
             running: 0.0,
             preempted: 0.0,
+            calls_from_generated_code: 0.0,
             probes: 0.0,
         }
     }
@@ -88,7 +90,9 @@ impl Sums {
             let (caller_stack, is_cut, caller) =
                 path.caller.and_then(|caller| places[caller]).unwrap_or(root);
             // Nothing says when an untimed function returns, so its time cannot be told from its caller's.
-            let is_timed = functions.get(function).is_some_and(|function| function.is_timed);
+            let is_timed = !path.is_from_generated_code
+                && functions.get(function).is_some_and(|function| function.is_timed);
+            self.calls_from_generated_code += if path.is_from_generated_code { count as f64 } else { 0.0 };
             let timed = if is_timed { Some(index) } else { caller };
             places.push(
                 functions
@@ -190,7 +194,9 @@ impl Sums {
             let lengths = self.lengths.get(&number).filter(|_| function.is_timed);
             let (median_ns, slowest_ns) =
                 lengths.map(|own| (self.ns(own.median()), self.ns(own.slowest as f64))).unzip();
-            CallTimes { location, median_ns, slowest_ns, may_miss_calls: function.may_miss_calls }
+            // Nothing is known of what a module that came later calls.
+            let may_miss_calls = function.may_miss_calls || function.is_import && arena.has_late_modules();
+            CallTimes { location, median_ns, slowest_ns, may_miss_calls }
         });
         let cost_ns = (arena.costs().inner as f64 + arena.costs().outer as f64) / self.ticks_per_ns;
         batch.facts.probes =
@@ -204,9 +210,11 @@ impl Sums {
         let is_cut = self.paths.keys().any(|(_, _, is_cut)| *is_cut);
         let is_swamped = self.ns(self.probes) >= NOTABLE_PROBES_NS && self.probes > self.running;
         [
-            is_swamped.then(|| "The probes took longer than the program, so totals can be several times too high or low. --skip the most called functions for better times; the counts are exact.".into()),
+            is_swamped.then(|| "The probes took longer than the program, so totals can be several times too high or low. --skip the most called functions for better times; the counts are not affected.".into()),
             arena.ran_out_of_memory().then(|| "The probes ran out of memory, so some calls are not counted. Choose fewer functions.".into()),
             arena.ran_out_of_thunks().then(|| "There were too many call sites, so some calls are timed until the next one. Choose fewer functions.".into()),
+            (self.calls_from_generated_code > 0.0).then(|| format!("{} calls from generated code are counted and not timed, so their time is their callers'.", self.calls_from_generated_code)),
+            arena.has_switched_stacks().then(|| "The program switches stacks, as coroutines do. Counts hold, but callers and times after a switch can be another coroutine's.".into()),
             is_cut.then(|| "There were more call paths than --max-paths, so later ones keep only their nearest caller. The counts of functions and pairs are still exact.".into()),
             is_preempted.then(|| format!("Threads waited {preempted_ms} ms for a free CPU, which is left out of their functions' times.")),
         ]

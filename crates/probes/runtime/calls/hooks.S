@@ -73,7 +73,8 @@ thunks:
 .Lcommon:
     .long .Lentry - . - 4, 0
     .byte 1
-    .asciz "zR"
+    // A thunk takes no stack, and libgcc tells such a frame from its caller only if it is marked as a signal's.
+    .asciz "zRS"
     // Alignments of 1 and -8; the return address is register 16; addresses are 32-bit and relative.
     .byte 1, 0x78, 16, 1, 0x1b
     .p2align 3, 0
@@ -83,12 +84,11 @@ thunks:
     .long thunks - .
     .long THUNK_AREA_BYTES
     .byte 0
-    // A thunk takes no stack, but libgcc tells frames apart by their addresses. So: def_cfa rsp + 4, and
-    .byte 0x0c, 7, 4
-    // val_expression rsp = rsp.
-    .byte 0x16, 7, 2, 0x77, 0
-    // val_expression rip = *((rip & -64) + 40) * ((rip & 63) == 14). Anywhere else in a thunk, the stack ends.
-    .byte 0x16, 16, 16, 0x80, 0, 0x09, 0xc0, 0x1a, 0x23, 40, 0x06, 0x80, 0, 0x08, 63, 0x1a, 0x3e, 0x29, 0x1e
+    // def_cfa rsp. It must be exact: some personality routines find their frame by it.
+    .byte 0x0c, 7, 0
+    // val_expression rip = (*((rip & -64) + 40) - 1) * ((rip & 63) == 14). Anywhere else in a thunk, the stack ends.
+    // Above a signal's frame, unwinders do not step back into the call themselves.
+    .byte 0x16, 16, 18, 0x80, 0, 0x09, 0xc0, 0x1a, 0x23, 40, 0x06, 0x31, 0x1c, 0x80, 0, 0x08, 63, 0x1a, 0x3e, 0x29, 0x1e
     .p2align 3, 0
 .Lend:
 

@@ -14,7 +14,7 @@
 #pragma weak _r_debug
 
 enum { MOST_MODULES = 4096 };
-enum order_kind { END, START, RESERVE, WRITE, PROTECT, PATCH };
+enum order_kind { END, START, RESERVE, WRITE, PROTECT, PATCH, EXTENT };
 
 struct order {
     uint64_t kind, address, bytes, value;
@@ -22,6 +22,8 @@ struct order {
 
 struct module {
     uintptr_t bias, dynamic, stubs, stub_bytes;
+    // What holds its code. Until whyslow says, that is all below its dynamic section, as linkers lay modules out.
+    uintptr_t start, bytes;
     bool is_loaded;
 };
 
@@ -29,6 +31,7 @@ static struct module modules[MOST_MODULES];
 static size_t module_count;
 static struct sockaddr_un server = {.sun_family = AF_UNIX};
 static size_t server_bytes;
+static bool reports_modules = true;
 
 static bool transfer(long call, long socket, void *start, size_t bytes) {
     for (char *next = start; bytes > 0;) {
@@ -67,6 +70,7 @@ static bool start(long socket, const struct order *order) {
     if (mapped < 0) return false;
     SYSTEM(SYS_madvise, mapped, order->bytes, MADV_DONTDUMP);
     arena = (struct arena *)mapped;
+    reports_modules = order->address;
     if (!start_lanes() || !start_thunks()) return false;
     start_probes();
     measure_first();
@@ -111,9 +115,24 @@ static bool obey(long socket) {
             ((volatile uint8_t *)order.address)[byte] = (uint8_t)(order.value >> 8 * byte);
         }
         return true;
+    case EXTENT:
+        for (struct module *module = modules; module < &modules[module_count]; module++) {
+            if (module->dynamic != order.value) continue;
+            module->start = order.address;
+            module->bytes = order.bytes;
+        }
+        return true;
     default:
         return false;
     }
+}
+
+// It takes no lock. While another thread unloads a module it may miss one, and that call then goes untimed.
+bool is_in_module(uintptr_t address) {
+    for (const struct module *module = modules; module < &modules[module_count]; module++) {
+        if (address - module->start < module->bytes) return true;
+    }
+    return false;
 }
 
 static struct module *find_module(const struct link_map *map) {
@@ -144,9 +163,12 @@ void update_modules(void) {
     forget_unloaded_modules();
     size_t known = module_count;
     for (const struct link_map *map = _r_debug.r_map; map && module_count < MOST_MODULES; map = map->l_next) {
-        if (!find_module(map)) modules[module_count++] = (struct module){.bias = map->l_addr, .dynamic = (uintptr_t)map->l_ld};
+        if (find_module(map)) continue;
+        uintptr_t bias = map->l_addr, dynamic = (uintptr_t)map->l_ld;
+        modules[module_count++] = (struct module){.bias = bias, .dynamic = dynamic, .start = bias, .bytes = dynamic - bias};
     }
-    long socket = module_count > known ? connect_to_server() : -1;
+    if (arena && module_count > known) report_trouble(LATE_MODULES);
+    long socket = module_count > known && reports_modules ? connect_to_server() : -1;
     if (socket < 0) return;
     uint64_t greeting[] = {!arena, (uintptr_t)enter_hook, _r_debug.r_brk, module_count - known};
     bool is_open = transfer(SYS_sendto, socket, greeting, sizeof greeting);
@@ -162,17 +184,49 @@ static const char *after_prefix(const char *text, const char *prefix) {
     return *prefix ? NULL : text;
 }
 
+static uint64_t read_number(const char **text) {
+    uint64_t number = 0;
+    while (**text >= '0' && **text <= '9') number = 10 * number + (uint64_t)(*(*text)++ - '0');
+    return number;
+}
+
+// 0 if the kernel does not say. It makes only system calls that the loader has just made.
+static uint64_t count_seccomp_filters(void) {
+    static char status[16 << 10];
+    long file = SYSTEM(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
+    if (file < 0) return 0;
+    SYSTEM(SYS_read, file, status, sizeof status - 1);
+    SYSTEM(SYS_close, file);
+    for (const char *next = status; *next; next++) {
+        const char *value = after_prefix(next, "\nSeccomp_filters:\t");
+        if (value) return read_number(&value);
+    }
+    return 0;
+}
+
+// For a process that gets no probes. A sanitizer ends the program unless its library is the first one with a name.
+static void drop_own_name(void) {
+    for (struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
+        if (map->l_ld == _DYNAMIC) map->l_name[0] = 0;
+    }
+}
+
+static void call_server(const char *setting) {
+    // A filter that whyslow does not have may kill the process for any system call of ours.
+    if (count_seccomp_filters() > read_number(&setting) || *setting++ != ':') return;
+    // An abstract address starts with a zero.
+    size_t length = 1;
+    while (*setting && length < sizeof server.sun_path) server.sun_path[length++] = *setting++;
+    server_bytes = offsetof(struct sockaddr_un, sun_path) + length;
+    update_modules();
+}
+
 // Only glibc has `_r_debug`, and passes these arguments.
 __attribute__((constructor)) static void begin(int count, char **arguments, char **environment) {
     (void)count, (void)arguments;
     if (!&_r_debug) return;
-    for (; *environment; environment++) {
-        const char *name = after_prefix(*environment, "WHYSLOW_CALLS=");
-        if (!name) continue;
-        // An abstract address starts with a zero.
-        size_t length = 1;
-        while (*name && length < sizeof server.sun_path) server.sun_path[length++] = *name++;
-        server_bytes = offsetof(struct sockaddr_un, sun_path) + length;
-        return update_modules();
-    }
+    const char *setting = NULL;
+    while (!setting && *environment) setting = after_prefix(*environment++, "WHYSLOW_CALLS=");
+    if (setting) call_server(setting);
+    if (!arena) drop_own_name();
 }

@@ -249,9 +249,12 @@ __attribute__((noinline)) static void enter_slowly(uintptr_t *stub) {
     if (UNLIKELY(is_stale(lane->top, slot, is_tail_call) || lane->high_bytes)) {
         close_stale_frames(lane, slot, is_tail_call);
     }
+    // A runtime finds its generated code by the return addresses on the stack, and may move it and rewrite them.
+    bool is_from_generated = !(word & UNTIMED) && !is_tail_call && !is_in_module(*slot);
+    uint32_t function = (word & FUNCTION_MASK) | (is_from_generated ? FROM_GENERATED : 0);
     struct function *caller = lane->top->callee.function;
-    struct path *path = find_entry(lane, caller->outermost, word & FUNCTION_MASK);
-    if (UNLIKELY(!path) && !(path = add_path(lane, caller, word & FUNCTION_MASK))) return release_lane(lane);
+    struct path *path = find_entry(lane, caller->outermost, function);
+    if (UNLIKELY(!path) && !(path = add_path(lane, caller, function))) return release_lane(lane);
     if (UNLIKELY(++path->record->count % CALLS_A_MEASUREMENT == 0)) measure_again(lane);
     if (UNLIKELY(lane->top == lane->last_frame) && !grow_frames(lane)) return release_lane(lane);
 
@@ -259,7 +262,7 @@ __attribute__((noinline)) static void enter_slowly(uintptr_t *stub) {
         if (is_tail_call) *slot = thunks[thunk_offset / sizeof *thunks].return_address;
     } else if (is_tail_call) {
         if (path->function->depth && rejoin_tail_calls(lane, slot, path->function)) return release_lane(lane);
-    } else {
+    } else if (LIKELY(!is_from_generated)) {
         struct thunk *thunk = find_thunk(lane, stub[0] + STUB_BODY_OFFSET, *slot);
         if (LIKELY(thunk)) {
             struct site *site = site_of(lane, stub);
@@ -318,11 +321,13 @@ __attribute__((noinline)) static void leave_slowly(uintptr_t *slot) {
     if (UNLIKELY(!lane)) return;
     charge(lane, lane->top->callee.record, lane->inner_ticks);
     struct frame *frame = lane->top;
-    // There is none if the function returns a second time, or on another thread.
+    // There is none if the function returns a second time, on another thread, or on a stack that was left.
     while (UNLIKELY(frame->slot != slot) && frame != lane->frames) frame--;
     if (LIKELY(frame != lane->frames)) {
         while (frame[-1].slot == slot) frame--;
         while (lane->top >= frame) close_frame(lane);
+    } else if (!(arena->trouble & SWITCHED_STACKS)) {
+        report_trouble(SWITCHED_STACKS);
     }
     release_lane(lane);
 }

@@ -6,7 +6,7 @@
 
 enum { CHUNKS = 1 << 16, CHUNK_WORDS = 2048, FIRST_CHUNK_WORD = 1 << 17, BUCKETS = 188 };
 enum chunk_use { FREE, CONTINUES_LANE, STARTS_LANE };
-enum trouble { OUT_OF_MEMORY = 1, OUT_OF_THUNKS = 2 };
+enum trouble { OUT_OF_MEMORY = 1, OUT_OF_THUNKS = 2, LATE_MODULES = 4, SWITCHED_STACKS = 8 };
 
 struct arena {
     int64_t ticks_per_ms;
@@ -44,6 +44,9 @@ struct lane_record {
 };
 
 enum record_kind { PATH = 1, CUT_PATH, TIMES };
+
+// A flag in a record's function: these calls came from generated code.
+enum { FROM_GENERATED = 1 << 28 };
 
 // Paths are numbered from 1 in the order of their records.
 struct path_record {

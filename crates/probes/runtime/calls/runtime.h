@@ -6,7 +6,7 @@
 #pragma GCC visibility push(hidden)
 
 // The word that a stub pushes is a function's number, with these flags. src/stubs.rs must agree.
-enum { UNTIMED = 1 << 30, LOADER = 1 << 29, FUNCTION_MASK = LOADER - 1 };
+enum { UNTIMED = 1 << 30, LOADER = 1 << 29, FUNCTION_MASK = FROM_GENERATED - 1 };
 
 // An entry of a lane's table. Its key is `owner` and `function`.
 struct entry {
@@ -145,6 +145,7 @@ HOT struct thunk **thunk_bucket(uintptr_t body, uintptr_t return_address) {
 
 // loader.c
 void update_modules(void);
+bool is_in_module(uintptr_t address);
 
 static inline void report_trouble(enum trouble trouble) {
     __atomic_fetch_or(&arena->trouble, trouble, __ATOMIC_RELAXED);

@@ -33,6 +33,7 @@ export function callFacts(row) {
   /** @type {[string, string][]} */
   const facts = [
     ["Calls", countText(row)],
+    ["Not counted", row.may_miss_calls ? "calls from inside libraries, or through a pointer" : ""],
     ["A typical call", timeText(row.median_s)],
     ["The slowest call", timeText(row.slowest_s)],
     ["Blocked, with callees", timeText(row.total_wait_s || null)],
@@ -51,6 +52,8 @@ export function callFacts(row) {
  */
 export function pairLists(page, { name }) {
   const pairs = page.report.call_graph?.pairs ?? [];
+  /** @param {string} callee */
+  const isPartial = (callee) => callsOf(page).get(page.find(callee))?.may_miss_calls;
   /** @type {(title: string, own: "caller" | "callee", other: "caller" | "callee") => Child} */
   const list = (title, own, other) => {
     const all = pairs.filter((pair) => pair[own] === name);
@@ -59,7 +62,7 @@ export function pairLists(page, { name }) {
       return h(
         "li",
         "",
-        h("span", "number", `${exact(pair.count)}×`),
+        h("span", "number", `${isPartial(pair.callee) ? "≥ " : ""}${exact(pair.count)}×`),
         end === null
           ? h("span", "faint", "no probed function")
           : link({ fn: String(page.find(end)), search: "" }, "", codeName(end, 22)),

@@ -71,7 +71,7 @@ function tiles({ run, samples, instructions, ipc, clock_hz, call_graph }) {
         [margin(ipc), clock_hz && `at ${(clock_hz.value / 1e9).toFixed(1)} GHz`].filter(Boolean).join(" "),
       ),
     call_graph
-      ? tile("Calls", exact(call_graph.count), "counted exactly")
+      ? tile("Calls", exact(call_graph.count), "to probed functions")
       : tile("Samples", exact(samples.total), samples.lost ? `${exact(samples.lost)} lost` : ""),
     Boolean(run.exit_code) && tile("Exit status", String(run.exit_code), ""),
   );

@@ -56,7 +56,8 @@ fn part(part: &Part) -> (String, Json) {
 fn function(change: &FunctionChange) -> Json {
     json!({"name": change.name, "module": change.module, "before_s": change.before_ns / 1e9,
         "after_s": change.after_ns / 1e9, "noise_s": change.noise_ns / 1e9,
-        "before_calls": change.calls.map(|[before, _]| before), "after_calls": change.calls.map(|[_, after]| after)})
+        "before_calls": change.calls.map(|[before, _]| before), "after_calls": change.calls.map(|[_, after]| after),
+        "may_miss_calls": change.calls.map(|_| change.may_miss_calls)})
 }
 
 fn node(shift: &NodeShift) -> (String, Json) {

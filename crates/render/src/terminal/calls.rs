@@ -12,6 +12,8 @@ const FUNCTION_ROWS: usize = 12;
 const MOST_CALLED_ROWS: usize = 3;
 /// A longer critical path shows only its two ends.
 const PATH_ROWS: usize = 10;
+const MISSED_CALLS: &str =
+    "≥ leaves out calls from inside libraries or through a pointer; -m probes a library too.";
 
 pub(super) fn headline(
     overview: &Overview,
@@ -66,7 +68,7 @@ fn functions(rows: &[&CallRow], all_ns: f64, style: &Style) -> Vec<String> {
         rows.iter()
             .any(|row| row.times.is_some_and(|times| times.is_too_short))
             .then_some("~ too short to time: the probes take longer."),
-        rows.iter().any(|row| row.may_miss_calls).then_some("≥ calls through a pointer are not counted."),
+        rows.iter().any(|row| row.may_miss_calls).then_some(MISSED_CALLS),
     ];
     let legend = wrap(&legend.into_iter().flatten().collect::<Vec<_>>().join(" "), style.columns);
     grid.lines(style).into_iter().chain(legend.iter().map(|line| style.paint(Paint::Faint, line))).collect()
@@ -131,16 +133,23 @@ pub fn call_pairs(overview: &Overview, pairs: &[&CallPair], limit: usize, style:
         ("caller", Kind::Function),
         ("callee", Kind::Function),
     ]);
+    let rows = overview.calls.iter().flat_map(|calls| &calls.functions);
+    let partial: Vec<_> = rows.filter(|row| row.may_miss_calls).map(|row| row.id).collect();
+    let is_partial = |pair: &CallPair| partial.contains(&pair.callee.0);
     for pair in pairs.iter().take(limit) {
+        let calls = format!("{}{}", if is_partial(pair) { "≥" } else { "" }, count(pair.count));
         let caller = pair.caller.map_or("[no probed function]", |(_, name)| name);
         let total = if pair.total_ns == 0 { String::new() } else { time(pair.total_ns as f64) };
-        grid.row(Paint::Plain, [count(pair.count), total, caller.into(), pair.callee.1.into()]);
+        grid.row(Paint::Plain, [calls, total, caller.into(), pair.callee.1.into()]);
     }
     let mut lines =
         if pairs.is_empty() { vec!["No such call was counted.".into()] } else { grid.lines(style) };
     lines.extend(
         (pairs.len() > limit).then(|| format!("… and {} more; --limit shows them", pairs.len() - limit)),
     );
+    if pairs.iter().take(limit).any(|pair| is_partial(pair)) {
+        lines.extend(wrap(MISSED_CALLS, style.columns).iter().map(|line| style.paint(Paint::Faint, line)));
+    }
     join([header(overview, style), lines, notes(&overview.warnings, style)])
 }
 

@@ -170,7 +170,9 @@ fn functions(diff: &Diff, limit: usize, style: &Style) -> Vec<String> {
         Grid::new(numbers.into_iter().chain([("function", Kind::Function), ("module", Kind::Text)]));
     for row in diff.changed().take(limit) {
         let change_ns = row.after_ns - row.before_ns;
-        let calls = row.calls.map(|calls| calls.map(amounts::count).join(" → ")).unwrap_or_default();
+        let count =
+            |calls: u64| format!("{}{}", if row.may_miss_calls { "≥" } else { "" }, amounts::count(calls));
+        let calls = row.calls.map(|calls| calls.map(count).join(" → ")).unwrap_or_default();
         let times = [signed(change_ns), duration(row.before_ns), duration(row.after_ns), calls];
         grid.row(paint(change_ns, true), times.into_iter().chain([row.name.to_string(), row.module.into()]));
     }

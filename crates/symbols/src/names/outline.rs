@@ -95,9 +95,7 @@ impl Outline {
             };
             OutlinedFunction { range, name, is_one_of_clones: name.is_some_and(is_clone) }
         };
-        let relative = binary.relocations().filter(|relocation| relocation.r_sym(LE, false) == 0);
-        let pointers = relative.map(|relocation| relocation.r_addend(LE) as u64);
-        let labels = symbols.entries().map(|(address, ..)| address).chain(pointers).collect();
+        let labels = symbols.entries().map(|(address, ..)| address).chain(binary.own_pointers()).collect();
         Self { functions: all.into_iter().map(function).collect(), pieces, labels }
     }
 }
@@ -122,6 +120,21 @@ impl Binary {
             symbol.is_undefined(LE).then_some(Import { slot: relocation.r_offset(LE), name, is_pointer })
         };
         self.relocations().filter_map(import).collect()
+    }
+
+    /// The names that the loader looks up for it, those that it defines itself included.
+    pub fn bound_symbols(&self) -> impl Iterator<Item = &'static str> {
+        let table = self.elf.elf_dynamic_symbol_table();
+        self.relocations().filter_map(|relocation| {
+            let symbol = table.symbol(SymbolIndex(relocation.r_sym(LE, false) as usize)).ok()?;
+            std::str::from_utf8(symbol.name(LE, table.strings()).ok()?).ok()
+        })
+    }
+
+    /// The addresses of its own that the loader stores in its data.
+    pub fn own_pointers(&self) -> impl Iterator<Item = u64> {
+        let relative = self.relocations().filter(|relocation| relocation.r_sym(LE, false) == 0);
+        relative.map(|relocation| relocation.r_addend(LE) as u64)
     }
 
     /// The functions that other modules can call, by name.

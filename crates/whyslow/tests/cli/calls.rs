@@ -6,7 +6,7 @@ use std::process::Stdio;
 
 use serde_json::Value;
 use whyslow_sys::signals;
-use whyslow_testkit::{Recorded, Workshop, wait_until};
+use whyslow_testkit::{Recorded, Workshop, skip, wait_until};
 
 use crate::{stderr, workshop};
 
@@ -82,6 +82,8 @@ fn signals_and_coroutines() {
     for (callee, caller) in [("in_handler", "handler"), ("interrupted", "signals"), ("plain", "main")] {
         assert_eq!(callers(&run, callee), [(caller, row(&run, callee)["count"].as_u64().unwrap())]);
     }
+    assert_eq!(run.warnings("switches stacks").len(), 1);
+    assert!(calls(&shop, "./called signals plain jumps forks").warnings("switches stacks").is_empty());
 }
 
 #[test]
@@ -237,4 +239,111 @@ fn what_cannot_be_probed_is_refused_before_it_starts() {
     }
     assert_eq!(shop.run("", "calls ./absent").status.code(), Some(127));
     assert!(!shop.path("whyslow.data").exists());
+}
+
+/// `command` is refused with `why`. As a child it gets no probes, and does all that it does alone.
+#[track_caller]
+fn check_left_alone(shop: &Workshop, command: &str, why: &str) {
+    let refused = shop.run("", &format!("calls {command}"));
+    assert!(refused.status.code() == Some(125) && stderr(&refused).contains(why), "{refused:?}");
+    std::fs::write(
+        shop.path("script"),
+        format!("{command} 2> errors; echo status $?; grep -c . errors; rm errors"),
+    )
+    .unwrap();
+    // LeakSanitizer needs ptrace.
+    let (alone, run) = (shop.shell("sh script"), shop.record_with(&mut shop.whyslow("", "calls sh script")));
+    assert_eq!((&run.stdout, run.warnings(why).len()), (&alone, 1), "{command}");
+}
+
+#[test]
+fn a_runtime_finds_its_return_addresses_and_frames() {
+    let shop = workshop();
+    for flags in ["", "-fno-pie -no-pie"] {
+        let run = calls(shop.build("own_walker", flags), "./own_walker");
+        assert_eq!((&*run.stdout, callers(&run, "collect")), ("walked\n", vec![("main", 100)]));
+        assert!(row(&run, "collect")["self_s"].is_null() && row(&run, "main")["self_s"].is_f64());
+        assert_eq!(run.warnings("100 calls from generated code").len(), 1);
+    }
+}
+
+#[test]
+fn a_runtime_with_code_compiled_ahead_is_left_alone() {
+    let shop = workshop();
+    for (flags, why) in [
+        ("-DPREGENERATED -s", "a runtime's own compiler"),
+        ("-DTABLE", "table of return addresses"),
+        ("-DTABLE -s -fno-pie -no-pie", "table of return addresses"),
+    ] {
+        check_left_alone(shop.build("own_walker", flags), "./own_walker", why);
+    }
+}
+
+#[test]
+#[ignore = "needs node and java: run `cargo xtask toolchains`"]
+fn node_and_java_are_refused_or_run_rightly() {
+    let shop = workshop();
+    let script = "let kept; for (let i = 0; i < 3e6; i++) kept = [kept && kept[1], 'a' + i]; console.log(new Error().stack.length > 0)";
+    std::fs::write(shop.path("collects.js"), script).unwrap();
+    // Some packages keep V8 in a library, which is not probed.
+    let output = shop.run("", "calls node collects.js");
+    let is_refused =
+        output.status.code() == Some(125) && stderr(&output).contains("a runtime's own compiler");
+    assert!(is_refused || output.status.success() && output.stdout == b"true\n", "{output:?}");
+    assert_eq!(calls(&shop, "-m * env node collects.js").stdout, "true\n");
+    let run = calls(&shop, "-m * java --list-modules");
+    assert!(run.stdout.contains("java.base") && run.warnings("calls from generated code").len() == 1);
+}
+
+#[test]
+fn sanitized_programs_are_left_alone() {
+    let shop = workshop();
+    let source = "#include <stdlib.h>\nvoid *volatile kept;\nint main(void) { for (int i = 0; i < 9; i++) kept = malloc(9); return 7; }";
+    std::fs::write(shop.path("leaks.c"), source).unwrap();
+    for kind in ["address", "address -s -static-libasan", "leak", "thread", "thread -s -static-libtsan"] {
+        let build = format!(
+            "cc -fsanitize={kind} leaks.c -o leaks && ! ./leaks 2>&1 | grep -i fatal && echo works; true"
+        );
+        if shop.shell(&build) == "works\n" {
+            check_left_alone(&shop, "./leaks", "sanitizer");
+        } else {
+            skip(&format!("-fsanitize={kind} does not work here"));
+        }
+    }
+}
+
+#[test]
+fn a_seccomp_filter_kills_nothing_for_the_probes() {
+    let shop = workshop();
+    for flags in ["-O0", "-fno-plt", "-DBY_NUMBER -fcf-protection -Wl,-z,ibtplt"] {
+        check_left_alone(shop.build("sandboxed", flags), "./sandboxed", "seccomp");
+    }
+    assert_eq!(calls(&shop, "env ./sandboxed echo inherited").stdout, "inherited\n");
+}
+
+#[test]
+fn a_count_that_misses_calls_inside_libraries_is_marked() {
+    let shop = workshop();
+    shop.shell(
+        "cc -O2 -shared -fPIC -DLIBRARY=1 library_calls.c -o libfirst.so
+         cc -O2 -shared -fPIC -DLIBRARY=2 library_calls.c -o libsecond.so
+         cc -O2 -shared -fPIC -DLIBRARY=3 library_calls.c -o late.so",
+    );
+    shop.build("library_calls", "-fPIC -rdynamic -L. -lfirst -lsecond -ldl -Wl,-rpath,'$ORIGIN'");
+    let figures = |args: &str| {
+        let run = calls(&shop, args);
+        ["only_from_program", "through_table", "directly", "from_neighbour"].map(|name| {
+            (row(&run, name)["count"].as_u64().unwrap(), row(&run, name)["may_miss_calls"] == true)
+        })
+    };
+    assert_eq!(figures("./library_calls"), [(1, false), (1, true), (1, true), (1, true)]);
+    for view in ["report --limit 99", "report --callers directly"] {
+        let text = shop.text(view);
+        let line = text.lines().find(|line| line.ends_with("directly")).unwrap();
+        assert!(line.contains("≥1") && text.contains("inside libraries"), "{text}");
+    }
+    assert_eq!(figures("-m lib* ./library_calls"), [(1, false), (2, false), (2, false), (2, false)]);
+    assert_eq!(figures("./library_calls ./late.so"), [(1, true); 4]);
+    // A module that comes later is not taken for generated code.
+    assert!(row(&shop.recorded(), "called_back")["self_s"].is_f64());
 }
