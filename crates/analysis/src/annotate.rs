@@ -198,12 +198,7 @@ impl<'t, 's, 'a> Annotator<'t, 's, 'a> {
             .iter()
             .flat_map(|code| &code.spans)
             .filter_map(|span| selection.own_frame(&span.frames)?.file);
-        if let Some(file) = files.into_iter().find(|file| selection.profile.edited_files.contains(file)) {
-            notes.push(format!(
-                "{} is newer than the binary, so its text may not match. Rebuild and record again.",
-                selection.profile.files[file as usize]
-            ));
-        }
+        notes.extend(crate::warnings::edited_source(selection, files));
         Annotation {
             name: &selection.function(function).name,
             module: selection.module_name(function),

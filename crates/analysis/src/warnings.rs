@@ -1,7 +1,9 @@
 //! What a reader must know before trusting the figures.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
-use whyslow_profile::{FunctionId, Module, ModuleKind, NEAR_KERNEL_NAME, Sampler};
+use whyslow_profile::{FileId, FunctionId, Module, ModuleKind, NEAR_KERNEL_NAME, Sampler};
 
 use crate::findings::heaviest;
 use crate::{Selection, Summary, TopDown, heaviest_first, share};
@@ -50,7 +52,24 @@ pub(crate) fn warnings(selection: &Selection, summary: &Summary) -> Vec<String> 
     if summary.samples >= FEW_SAMPLES {
         warnings.extend(missing_symbols(selection));
     }
+    warnings.extend(edited_source(selection, selection.profile.edited_files.iter().copied()));
     warnings
+}
+
+/// Why those of `files` that have changed are not quoted.
+pub(crate) fn edited_source(selection: &Selection, files: impl Iterator<Item = FileId>) -> Option<String> {
+    let profile = selection.profile;
+    let edited = files.filter(|file| profile.edited_files.binary_search(file).is_ok());
+    let own_first = |file: FileId| {
+        profile.files.get(file as usize).map(|path| (selection.ownership.is_library_file(file), path))
+    };
+    let paths: BTreeSet<_> = edited.filter_map(own_first).collect();
+    let (_, first) = paths.first()?;
+    let others =
+        if paths.len() > 1 { format!(" The same goes for {} more.", paths.len() - 1) } else { String::new() };
+    Some(format!(
+        "{first} is newer than the binary or fails its checksum, so it is not quoted.{others} Rebuild and record again."
+    ))
 }
 
 impl TopDown<'_> {

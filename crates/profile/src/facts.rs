@@ -63,7 +63,7 @@ pub struct Facts {
     /// What the recorder could not do, in words for the user.
     #[prost(string, repeated, tag = "13")]
     pub warnings: Vec<String>,
-    /// Source files that changed after their binary was built, so that their text may not match its lines.
+    /// Source files that may have changed since a binary was built from them. Readers drop any text of theirs.
     #[prost(uint32, repeated, tag = "14")]
     pub edited_files: Vec<FileId>,
     #[prost(message, repeated, tag = "15")]

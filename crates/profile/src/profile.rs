@@ -36,6 +36,7 @@ pub struct Profile {
     pub waits: Vec<Wait>,
     pub code: Vec<Code>,
     pub source: HashMap<(FileId, u32), String>,
+    /// Sorted. `source` has none of their text.
     pub edited_files: Vec<FileId>,
     pub operations: Vec<Operation>,
     pub blocks: Vec<Block>,
@@ -154,6 +155,9 @@ impl Profile {
     pub(crate) fn finish(&mut self) -> Option<()> {
         self.name_the_unnamed();
         self.bound_numbers();
+        // Text that suits one binary may be stored before another turns out to be older than it.
+        self.edited_files.sort_unstable();
+        self.source.retain(|(file, _), _| self.edited_files.binary_search(file).is_err());
         let mut depths = vec![0];
         for node in &self.stacks {
             let depth = depths[node.caller as usize] as usize + self.frames[node.location as usize].len();

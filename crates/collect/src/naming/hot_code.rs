@@ -6,9 +6,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_profile::{Code, CodeSpan, Frame, Label, ModuleId};
 use whyslow_symbols::{Resolver, SourceFrame, Symbol, disassemble};
 
-use super::source_text::SourceText;
+use super::NamedModule;
+use super::source_text::{Origin, SourceText};
 use super::tables::NameTables;
-use super::{BinaryFile, NameSource, NamedModule};
 use crate::store::Store;
 
 /// A function is kept during the run once it has this many samples,
@@ -50,30 +50,24 @@ impl HotCode {
 
     /// A finding can blame a line that only calls a lock or the kernel, in a function with no samples of its own.
     /// The places that stacks pass through most are mostly seen first.
-    pub fn keep_passing(
-        &mut self,
-        frames: &[Frame],
-        sources: &[SourceFrame],
-        file: &BinaryFile,
-        store: &Store,
-    ) {
+    pub fn keep_passing(&mut self, frames: &[Frame], sources: &[SourceFrame], origin: Origin, store: &Store) {
         if self.passing_lines < PASSING_LINES {
             let before = self.source.copied_lines;
-            self.keep_source(frames, sources, file, store);
+            self.keep_source(frames, sources, origin, store);
             self.passing_lines += self.source.copied_lines - before;
         }
     }
 
-    fn keep_source(&mut self, frames: &[Frame], sources: &[SourceFrame], file: &BinaryFile, store: &Store) {
+    fn keep_source(&mut self, frames: &[Frame], sources: &[SourceFrame], origin: Origin, store: &Store) {
         for (frame, source) in frames.iter().zip(sources) {
             if let (Some(file_id), Some(path)) = (frame.file, &source.file) {
-                self.source.keep(file_id, path.as_ref(), frame.line, file, store);
+                self.source.keep(file_id, path.as_ref(), frame.line, origin, store);
             }
         }
     }
 
     pub fn keep(&mut self, id: ModuleId, module: &NamedModule, symbol: &Symbol, tables: &mut NameTables) {
-        let (Some(resolver), NameSource::Binary(file)) = (&module.resolver, &module.source) else { return };
+        let Some(origin @ Origin { resolver, .. }) = module.origin(id) else { return };
         let range = symbol.range.clone();
         let Some(bytes) =
             resolver.binary().bytes(range.clone()).filter(|bytes| bytes.len() as u64 <= MAX_FUNCTION_BYTES)
@@ -90,7 +84,7 @@ impl HotCode {
             let source_frames = resolver.frames_in(symbol.name.clone(), address);
             if source_frames != previous {
                 let frames = tables.frames(id, &module.name, &source_frames);
-                self.keep_source(&frames, &source_frames, file, &tables.store);
+                self.keep_source(&frames, &source_frames, origin, &tables.store);
                 code.spans.push(CodeSpan { offset: (address - range.start) as u32, frames });
                 previous = source_frames;
             }

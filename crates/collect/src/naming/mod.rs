@@ -15,6 +15,7 @@ use std::time::Duration;
 use hot_code::HotCode;
 pub(crate) use recorded_kernel::RecordedKernel;
 use rustc_hash::FxHashMap;
+use source_text::Origin;
 use tables::NameTables;
 use whyslow_profile::{KERNEL_NAME, LocationId, ModuleId, Symbol};
 use whyslow_symbols::kallsyms::KernelSymbols;
@@ -118,6 +119,13 @@ struct NamedModule {
     hits: u64,
 }
 
+impl NamedModule {
+    fn origin(&self, module: ModuleId) -> Option<Origin<'_>> {
+        let NameSource::Binary(file) = &self.source else { return None };
+        Some(Origin { module, file, resolver: self.resolver.as_ref()? })
+    }
+}
+
 struct Namer {
     tables: NameTables,
     step: Sender<String>,
@@ -188,8 +196,8 @@ impl Namer {
 
     fn add_symbol(&mut self, location: LocationId, module: ModuleId, sources: &[SourceFrame]) {
         let frames = self.tables.frames(module, &self.modules[module as usize].name, sources);
-        if let NameSource::Binary(file) = &self.modules[module as usize].source {
-            self.hot_code.keep_passing(&frames, sources, file, &self.tables.store);
+        if let Some(origin) = self.modules[module as usize].origin(module) {
+            self.hot_code.keep_passing(&frames, sources, origin, &self.tables.store);
         }
         self.tables.store.pending().facts.symbols.push(Symbol { location, frames });
     }

@@ -1,11 +1,13 @@
 //! Copies lines of source into the profile.
 
+use std::fs::Metadata;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use whyslow_profile::{FileId, SourceLine};
+use whyslow_profile::{FileId, ModuleId, SourceLine};
+use whyslow_symbols::Resolver;
 
 use super::BinaryFile;
 use crate::store::Store;
@@ -21,28 +23,40 @@ const SOURCE_ENDINGS: &str = "c cc cp cpp cxx c++ ccm cppm cxxm ixx h hh hpp hxx
     mll mly f for ftn fpp f77 f90 f95 f03 f08 adb ads pas pp lpr mod cob cbl pyx pxd pxi xs y yy ypp l ll lpp rl re \
     gperf";
 
+/// A binary that names source files.
+#[derive(Clone, Copy)]
+pub(super) struct Origin<'a> {
+    pub module: ModuleId,
+    pub file: &'a BinaryFile,
+    pub resolver: &'a Resolver,
+}
+
 #[derive(Default)]
 pub(super) struct SourceText {
-    /// The lines of each file; none if it cannot be read.
-    files: FxHashMap<FileId, Vec<Box<str>>>,
+    /// The lines of each file; none if it cannot be read. Two binaries may be from different versions of it.
+    files: FxHashMap<(ModuleId, FileId), Vec<Box<str>>>,
     cached_bytes: usize,
-    kept: FxHashSet<(FileId, u32)>,
+    kept: FxHashSet<(ModuleId, FileId, u32)>,
     pub copied_lines: usize,
 }
 
 impl SourceText {
-    pub fn keep(&mut self, file: FileId, path: &Path, line: u32, binary: &BinaryFile, store: &Store) {
+    pub fn keep(&mut self, file: FileId, path: &Path, line: u32, origin: Origin, store: &Store) {
         let around = line.saturating_sub(LINES_AROUND).max(1)..=line.saturating_add(LINES_AROUND);
-        let new: Vec<_> = around.filter(|near| line > 0 && self.kept.insert((file, *near))).collect();
+        let new: Vec<_> =
+            around.filter(|near| line > 0 && self.kept.insert((origin.module, file, *near))).collect();
         if new.is_empty() {
             return;
         }
         if self.cached_bytes > MAX_CACHED_BYTES {
             (self.files, self.cached_bytes) = Default::default();
         }
-        let lines = self.files.entry(file).or_insert_with(|| {
-            let (text, is_edited) = read(path, binary).unwrap_or_default();
-            store.pending().facts.edited_files.extend(is_edited.then_some(file));
+        let lines = self.files.entry((origin.module, file)).or_insert_with(|| {
+            let Some((text, metadata)) = read(path, origin.file) else { return Vec::new() };
+            if !origin.was_built_from(path, &text, &metadata) {
+                store.pending().facts.edited_files.push(file);
+                return Vec::new();
+            }
             self.cached_bytes += text.len();
             String::from_utf8_lossy(&text).lines().map(Box::from).collect()
         });
@@ -54,6 +68,16 @@ impl SourceText {
     }
 }
 
+impl Origin<'_> {
+    /// A checksum decides, or else the time. A binary with no file has been replaced, most likely by a newer build.
+    fn was_built_from(&self, path: &Path, text: &[u8], source: &Metadata) -> bool {
+        let modified = |file: &Metadata| (file.mtime(), file.mtime_nsec());
+        let is_older =
+            || self.file.metadata.as_ref().is_some_and(|binary| modified(source) <= modified(binary));
+        self.resolver.verify_source(path, text).unwrap_or_else(is_older)
+    }
+}
+
 /// Whether the file is source code. The headers of C++'s library have no ending.
 fn is_source(path: &Path) -> bool {
     match path.extension() {
@@ -62,10 +86,8 @@ fn is_source(path: &Path) -> bool {
     }
 }
 
-/// A file's text, and whether it is newer than the binary.
-///
 /// The binary chooses the path, so this reads only source code, and only what the binary's author could read.
-fn read(path: &Path, binary: &BinaryFile) -> Option<(Vec<u8>, bool)> {
+fn read(path: &Path, binary: &BinaryFile) -> Option<(Vec<u8>, Metadata)> {
     // A relative path could be anyone's file.
     let source = binary.search.locate(Some(path).filter(|path| path.is_absolute())?)?;
     let size = source.metadata.len();
@@ -74,5 +96,5 @@ fn read(path: &Path, binary: &BinaryFile) -> Option<(Vec<u8>, bool)> {
     }
     let mut text = Vec::new();
     source.open().ok()?.take(size).read_to_end(&mut text).ok()?;
-    Some((text, binary.metadata.as_ref().is_some_and(|binary| source.metadata.mtime() > binary.mtime())))
+    Some((text, source.metadata))
 }

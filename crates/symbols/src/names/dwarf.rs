@@ -7,6 +7,7 @@ use std::sync::Arc;
 use addr2line::{LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{DwarfPackage, SectionId};
 
+use super::checksums::Checksums;
 use super::debug_files::{SearchPath, path_from};
 use super::{FunctionName, SourceFrame};
 use crate::Binary;
@@ -14,6 +15,8 @@ use crate::binary::{Reader, reader};
 
 pub(super) struct Dwarf {
     context: addr2line::Context<Reader>,
+    sections: Arc<gimli::Dwarf<Reader>>,
+    checksums: OnceCell<Checksums>,
     search: SearchPath,
     package: OnceCell<Option<DwarfPackage<Reader>>>,
 }
@@ -36,8 +39,19 @@ impl Dwarf {
             dwarf.load_sup(|id| section(&supplement, id, Some(id.name()))).ok()?;
         }
         dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
-        let context = addr2line::Context::from_dwarf(dwarf).ok()?;
-        Some(Self { context, search: search.clone(), package: OnceCell::new() })
+        let sections = Arc::new(dwarf);
+        let context = addr2line::Context::from_arc_dwarf(sections.clone()).ok()?;
+        Some(Self {
+            context,
+            sections,
+            checksums: OnceCell::new(),
+            search: search.clone(),
+            package: OnceCell::new(),
+        })
+    }
+
+    pub fn checksums(&self) -> &Checksums {
+        self.checksums.get_or_init(|| Checksums::new(&self.sections))
     }
 
     /// Innermost first. Empty if the address is not described, or its description is corrupt.

@@ -1,5 +1,6 @@
 //! Names, lines and inlined frames for the addresses of one binary.
 
+mod checksums;
 mod debug_files;
 mod demangle;
 mod dwarf;
@@ -8,6 +9,7 @@ mod plt;
 mod symtab;
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 pub use debug_files::SearchPath;
@@ -104,6 +106,11 @@ impl Resolver {
 
     pub fn has_debug_info(&self) -> bool {
         self.dwarf.is_some()
+    }
+
+    /// Whether `text` is what was compiled as the source file at `path`. `None` if no checksum was recorded.
+    pub fn verify_source(&self, path: &Path, text: &[u8]) -> Option<bool> {
+        self.dwarf.as_ref()?.checksums().verify(path, text)
     }
 
     pub fn symbol(&self, address: u64) -> Option<Symbol> {

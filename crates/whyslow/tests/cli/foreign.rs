@@ -49,7 +49,8 @@ fn profiles() -> impl Iterator<Item = (Profile, &'static str)> {
         let file = fs::File::open(format!("{}/format-1{name}.data", stored::FOLDER)).unwrap();
         let mut profile = whyslow_profile::read(file).unwrap();
         profile.warnings.push("A warning.".into());
-        profile.edited_files = (0..profile.files.len() as u32).collect();
+        let is_unquoted = |file: &u32| profile.source.keys().all(|(quoted, _)| quoted != file);
+        profile.edited_files = (0..profile.files.len() as u32).filter(is_unquoted).collect();
         profile.probes.iter_mut().for_each(|probes| probes.left_alone.push(LeftAlone::default()));
         if name == "-regions" {
             let core =

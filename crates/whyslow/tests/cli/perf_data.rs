@@ -114,6 +114,18 @@ fn only_the_binary_that_ran_gives_names() {
 }
 
 #[test]
+fn source_that_was_edited_since_is_not_quoted() {
+    let shop = workshop();
+    PerfData::new(&shop, &[CYCLES], &BUILD_ID).add(200, at("add_left")).write(&shop);
+    // With --symfs, source is looked for below that folder too.
+    shop.shell("mkdir -p root$PWD; cp -p places root; cp -p places.c root$PWD");
+    let annotate = || shop.text("annotate add_left --symfs root --json");
+    assert!(annotate().contains("tallies[0]++"));
+    shop.shell("touch -d @1000 root/places");
+    assert!(!annotate().contains("tallies[0]++") && annotate().contains("places.c is newer than the binary"));
+}
+
+#[test]
 fn a_stream_may_be_piped_in_and_cut() {
     let shop = workshop();
     PerfData::new(&shop, &[CYCLES], &BUILD_ID).add(200, at("add_left")).write(&shop);

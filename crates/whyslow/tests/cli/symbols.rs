@@ -189,3 +189,48 @@ fn debuginfod_is_asked_about_hot_modules_and_not_waited_for() {
     check_nested(&record(&url, "60"), "cached");
     assert_eq!(paths.try_iter().collect::<Vec<_>>(), [format!("/buildid/{id}/debuginfo")]);
 }
+
+/// Records `program`, and says whether the profile quotes `source`. If not, each view must say why.
+#[track_caller]
+fn quotes(shop: &Workshop, program: &str, function: &str, source: &str) -> bool {
+    let run = shop.record(Access::Own, program);
+    let file = run.profile.files.iter().position(|path| path.ends_with(source)).unwrap() as u32;
+    let is_quoted = run.profile.source.keys().any(|(quoted, _)| *quoted == file);
+    let note = format!("{source} is newer than the binary or fails its checksum");
+    let annotation = shop.text(&format!("annotate {function} --json"));
+    assert_eq!([run.warnings(&note).is_empty(), !annotation.contains(&note)], [is_quoted; 2]);
+    is_quoted
+}
+
+#[test]
+fn source_that_is_newer_than_its_binary_is_not_quoted() {
+    let shop = workshop();
+    shop.build("nested", "").shell("touch -d @1000.5 nested.c nested; touch -d @1 common.h");
+    assert!(quotes(&shop, "./nested", "leaf", "nested.c"));
+    shop.shell("touch -d @1000.6 nested.c");
+    assert!(!quotes(&shop, "./nested", "leaf", "nested.c"));
+    assert!(!shop.text("annotate leaf").contains("BURN"));
+    // The text suits only the first of two builds.
+    shop.shell("cp nested rebuilt; echo './rebuilt; ./nested' > script");
+    assert!(!quotes(&shop, "sh script", "leaf", "nested.c"));
+}
+
+#[test]
+fn a_checksum_decides_rather_than_the_time() {
+    let shop = workshop();
+    // GCC records no checksums, so the assembler is given them. Assemblers differ in the order of the bytes.
+    for order in ["cat", "fold -w2 | tac | tr -d '\\n'"] {
+        shop.shell(&format!(
+            r#"sum=$(md5sum nested.c | cut -c-32 | {order}); cc -O2 -gdwarf-5 -S nested.c
+               sed -E -i "s/^(\s*\.file [0-9]+ .*nested.c\").*/\1 md5 0x$sum/" nested.s
+               cc -gdwarf-5 nested.s -o nested; touch -d @1000 nested; touch -d @1 common.h"#
+        ));
+        if !shop.shell("readelf --debug-dump=rawline nested").contains("MD5") {
+            return skip("the assembler records no checksums");
+        }
+        assert!(quotes(&shop, "./nested", "leaf", "nested.c"));
+        shop.shell("sed -i '1i // A new line.' nested.c; touch -d @1 nested.c");
+        assert!(!quotes(&shop, "./nested", "leaf", "nested.c"));
+        shop.shell("touch nested.c");
+    }
+}
