@@ -117,7 +117,7 @@ impl Binary {
         self.elf.section_by_name(name).or_else(renamed)
     }
 
-    pub(crate) fn has_section(&self, name: &str) -> bool {
+    pub fn has_section(&self, name: &str) -> bool {
         self.stored_section(name).and_then(|section| section.file_range()).is_some_and(|(_, size)| size > 0)
     }
 

@@ -33,6 +33,8 @@ pub(super) struct Sums {
     ticks_per_ns: f64,
     /// By thread, stack, and whether that is cut.
     paths: BTreeMap<(ThreadId, StackId, bool), Sum>,
+    /// By thread, and by a stack of the function alone.
+    counts: BTreeMap<(ThreadId, StackId), u64>,
     lengths: FxHashMap<u32, Histogram>,
     /// The most that the probes held one thread up.
     longest_delay: f64,
@@ -59,6 +61,7 @@ impl Sums {
         Self {
             ticks_per_ns,
             paths: BTreeMap::new(),
+            counts: BTreeMap::new(),
             lengths: FxHashMap::default(),
             longest_delay: 0.0,
             running: 0.0,
@@ -100,6 +103,10 @@ impl Sums {
                     .map(|location| (interner.push(caller_stack, &[location]), is_cut, timed)),
             );
             sums[index].count = count;
+            if let Some(location) = functions.locate(function, interner) {
+                let total = self.counts.entry((thread, interner.push(EMPTY_STACK, &[location]))).or_default();
+                *total = total.saturating_add(count);
+            }
             if is_timed {
                 (sums[index].total, sums[index].total_blocked) =
                     (path.total as f64, path.total_blocked as f64);
@@ -152,7 +159,15 @@ impl Sums {
         store: &Store,
     ) {
         let batch = &mut *store.pending();
-        for (&(thread, stack, truncated), sum) in &self.paths {
+        // A thread's open calls are one stack to the probes, so after a switch they mix those of several coroutines.
+        let has_only_counts = arena.has_switched_stacks();
+        let bare = self
+            .counts
+            .iter()
+            .map(|(&(thread, stack), &count)| ((thread, stack, true), Sum { count, ..Sum::default() }));
+        let paths: Vec<_> =
+            if has_only_counts { bare.collect() } else { self.paths.clone().into_iter().collect() };
+        for ((thread, stack, truncated), sum) in paths {
             let (self_ns, wait_ns) = (self.ns(sum.own.max(sum.own_blocked)), self.ns(sum.own_blocked));
             // A recursive call has time of its own and no total.
             let total_ns = if sum.total == 0.0 { 0 } else { self.ns(sum.total).max(self_ns) };
@@ -191,7 +206,7 @@ impl Sums {
             batch.facts.waits.extend((wait_ns > 0).then(wait));
         }
         let times = functions.located().map(|(number, function, location)| {
-            let lengths = self.lengths.get(&number).filter(|_| function.is_timed);
+            let lengths = self.lengths.get(&number).filter(|_| function.is_timed && !has_only_counts);
             let (median_ns, slowest_ns) =
                 lengths.map(|own| (self.ns(own.median()), self.ns(own.slowest as f64))).unzip();
             // Nothing is known of what a module that came later calls.
@@ -214,7 +229,7 @@ impl Sums {
             arena.ran_out_of_memory().then(|| "The probes ran out of memory, so some calls are not counted. Choose fewer functions.".into()),
             arena.ran_out_of_thunks().then(|| "There were too many call sites, so some calls are timed until the next one. Choose fewer functions.".into()),
             (self.calls_from_generated_code > 0.0).then(|| format!("{} calls from generated code are counted and not timed, so their time is their callers'.", self.calls_from_generated_code)),
-            arena.has_switched_stacks().then(|| "The program switches stacks, as coroutines do. Counts hold, but callers and times after a switch can be another coroutine's.".into()),
+            arena.has_switched_stacks().then(|| "The program switches stacks, as coroutines do, so only its counts are known. Sample it with `whyslow CMD` for callers and times.".into()),
             is_cut.then(|| "There were more call paths than --max-paths, so later ones keep only their nearest caller. The counts of functions and pairs are still exact.".into()),
             is_preempted.then(|| format!("Threads waited {preempted_ms} ms for a free CPU, which is left out of their functions' times.")),
         ]

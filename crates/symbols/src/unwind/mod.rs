@@ -208,7 +208,7 @@ pub fn unwind(
             None => Err(Ending::UnknownCode),
             Some(Code::Generated) => {
                 frames.push(frame);
-                Rule::frame_pointer(registers.arch).apply(&registers, address, memory).map_err(guess_failed)
+                guess(&registers, address, Code::Generated, code_map, memory)
             }
             Some(code @ Code::Binary { tables, bias }) => match tables.rule(address.less(bias)) {
                 Some((rule, function)) => {
@@ -242,7 +242,7 @@ enum Call {
     Indirect,
 }
 
-/// Steps out of compiled code that has no unwind tables.
+/// Steps out of code that has no unwind tables.
 fn guess(
     registers: &Registers,
     address: CodeAddress,
@@ -265,10 +265,14 @@ fn guess(
                         && target <= address.raw()
                         && tables.rule(CodeAddress::Exact(own_target)).is_none())
             }
+            // A runtime's own stubs jump on into generated code.
+            (Some(Code::Binary { tables, bias }), Code::Generated) => {
+                tables.rule(CodeAddress::Exact(target.wrapping_sub(bias))).is_none()
+            }
             _ => false,
         }
     };
-    if let CodeAddress::Exact(_) = address
+    if let (CodeAddress::Exact(_), Code::Binary { .. }) = (address, own_code)
         && let Ok(step) = Rule::at_entry(registers.arch).apply(registers, address, memory)
         && matches!(call_of(&step), Some(Call::Direct(distance)) if leads_here(&step, distance))
     {

@@ -77,13 +77,18 @@ fn threads_forks_and_exec() {
 #[test]
 fn signals_and_coroutines() {
     let shop = workshop();
-    let run = calls(shop.build("called", ""), "./called signals plain coroutines");
+    let run = calls(shop.build("called", ""), "./called signals plain jumps forks");
     check_own_counts(&run, "");
     for (callee, caller) in [("in_handler", "handler"), ("interrupted", "signals"), ("plain", "main")] {
         assert_eq!(callers(&run, callee), [(caller, row(&run, callee)["count"].as_u64().unwrap())]);
     }
+    assert!(run.warnings("switches stacks").is_empty());
+
+    let run = calls(&shop, "./called plain coroutines");
+    check_own_counts(&run, "");
     assert_eq!(run.warnings("switches stacks").len(), 1);
-    assert!(calls(&shop, "./called signals plain jumps forks").warnings("switches stacks").is_empty());
+    assert!(callers(&run, "leaf").iter().all(|(caller, _)| caller.is_empty()), "{}", run.json["call_graph"]);
+    assert!(row(&run, "leaf")["total_s"].is_null(), "{}", row(&run, "leaf"));
 }
 
 #[test]
