@@ -26,7 +26,11 @@ pub(crate) fn warnings(selection: &Selection, summary: &Summary) -> Vec<String> 
             "No sample matches the filter. `whyslow report --by thread,module` shows what there is.".into(),
         );
     } else if summary.samples < FEW_SAMPLES {
-        let rate = if summary.run.period_ns > 200_000 { ", or sample faster with -F 10000" } else { "" };
+        let rate = if summary.run.period_ns > 200_000 && summary.run.sampler() != Sampler::Ptrace {
+            ", or sample faster with -F 10000"
+        } else {
+            ""
+        };
         let what = if summary.weighs_time { "CPU time goes" } else { "the events happen" };
         warnings.push(format!(
             "Too few samples ({}) to say where {what}. Give it more work or run it in a loop{rate}.",

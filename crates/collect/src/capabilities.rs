@@ -6,7 +6,7 @@ use whyslow_sys::access::{self, Obstacle, Policy, Subject};
 use whyslow_sys::launch::HeldChild;
 use whyslow_sys::perf::{Event, Scope, TimerConfig};
 use whyslow_sys::procfs::{self, ThreadFiles};
-use whyslow_sys::{Pid, Sysno, own_process, ptrace, wait};
+use whyslow_sys::{Pid, Sysno, own_process, ptrace};
 
 pub type Allowed = Result<(), Obstacle>;
 
@@ -60,10 +60,7 @@ pub fn stop_children() -> Allowed {
     let attempt = || -> io::Result<()> {
         // It is never released, so it never runs this.
         let child = HeldChild::fork(&["true".into()])?;
-        ptrace::seize(child.pid())?;
-        ptrace::interrupt(child.pid())?;
-        wait::block_on(child.pid())?;
-        ptrace::detach(child.pid(), 0)
+        ptrace::seize(child.pid())
     };
     attempt().map_err(|error| policy.explain_ptrace(&error, Subject::default(), true))
 }

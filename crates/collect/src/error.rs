@@ -28,6 +28,10 @@ pub enum Error {
     PtraceRefused(Obstacle),
     #[error("cannot sample: {perf} ({fix}), and ptrace fails because {ptrace} ({other})", fix = perf.remedy(), other = ptrace.remedy())]
     BothRefused { perf: Obstacle, ptrace: Obstacle },
+    #[error(
+        "cannot sample harmlessly: {without_perf}, and {without_timers}. With --interrupt whyslow samples all the same, but can make the program's system calls fail or return early"
+    )]
+    OnlyInterrupts { without_perf: String, without_timers: &'static str },
     #[error("cannot use the core parameters in {path}: {1}. Correct the file, or unset WHYSLOW_CORE", path = .0.display())]
     CoreParameters(PathBuf, String),
     #[error("cannot sample that: {0}")]

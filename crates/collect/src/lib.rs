@@ -1,7 +1,7 @@
 //! Drives a live run, or the records of a perf.data file, into a profile.
 //!
-//! One thread runs the `Session`: it unwinds timer samples, watches the threads through /proc, stops them when it
-//! must, and reaps the command. Four more keep slow work away from it: one empties the kernel's buffers, one finds
+//! One thread runs the `Session`: it unwinds timer samples, watches the threads through /proc, reads those that
+//! stop, and reaps the command. Four more keep slow work away from it: one empties the kernel's buffers, one finds
 //! names, one takes lookahead's bursts, and one writes the file.
 #![forbid(unsafe_code)]
 
@@ -9,6 +9,7 @@ mod accounting;
 mod bursts;
 mod calls;
 pub mod capabilities;
+mod command;
 pub mod counting;
 mod error;
 mod events;
@@ -26,14 +27,13 @@ mod timer;
 mod watch;
 
 pub use calls::{CallOptions, count_calls};
+pub use command::RunningCommand;
 pub use error::Error;
 pub use import::{ImportOptions, import};
 pub use options::{Observer, Options, SamplerChoice, Scope};
-pub use session::{Recording, RunningCommand};
+pub use session::Recording;
 pub use start::record;
 pub use timer::EventChoice;
 pub use whyslow_sys::wait::Exit;
 
 const MILLISECOND_NS: u64 = 1_000_000;
-/// How long a command may take to shut down after Ctrl-C, and still have that measured.
-const SHUTDOWN_NS: u64 = 2000 * MILLISECOND_NS;

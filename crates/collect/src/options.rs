@@ -36,6 +36,8 @@ pub struct Options {
     pub delay_ns: u64,
     pub duration_ns: Option<u64>,
     pub sampler: SamplerChoice,
+    /// Where no harmless stop can be had, threads may be interrupted, even in system calls.
+    pub may_interrupt: bool,
     /// How much longer lookahead may make the program take, in percent. 0 turns it off.
     pub lookahead_percent: f64,
     /// Further folders laid out like /usr/lib/debug.

@@ -1,28 +1,32 @@
 //! The recording's main loop, and its end.
 
 use whyslow_profile::{SampleMode, Totals};
-use whyslow_sys::signals::{self, EndRequest, Signals};
-use whyslow_sys::wait::{self, Change, Exit, Stop, Usage};
-use whyslow_sys::{Pid, clock, ptrace};
+use whyslow_stops::Follower;
+use whyslow_sys::signals::{self, EndRequest, JobControl, Signals};
+use whyslow_sys::wait::{self, Change, Exit, Usage};
+use whyslow_sys::{Pid, clock};
 
 use crate::accounting::Accounting;
 use crate::bursts::Bursts;
+use crate::command::{RunningCommand, grace_ns};
 use crate::counting::Companion;
 use crate::monitor::{self, Monitor};
 use crate::output::SavedProfile;
 use crate::regions::Regions;
 use crate::stacks::Recorder;
 use crate::timer::Timer;
-use crate::watch::{Pauses, Watcher};
-use crate::{Error, MILLISECOND_NS, Observer, Options, SHUTDOWN_NS, Scope};
+use crate::watch::Watcher;
+use crate::{Error, MILLISECOND_NS, Observer, Options, Scope};
 
 const CHORE_INTERVAL_NS: u64 = 20 * MILLISECOND_NS;
 const PAUSE_CHECK_NS: u64 = 2 * MILLISECOND_NS;
 const ACCOUNTING_INTERVAL_NS: u64 = 200 * MILLISECOND_NS;
 /// A signal sent to our whole process group has ended the command by now, if it is going to.
 const FORWARD_AFTER_NS: u64 = 200 * MILLISECOND_NS;
-/// A thread in a long uninterruptible call may not stop in time; it is let go when it does, or when we exit.
+/// A burst under way is waited for, but for no longer than this.
 const WIND_DOWN_NS: u64 = 500 * MILLISECOND_NS;
+/// Ctrl-Z has stopped the command by now, if it is going to.
+const SUSPENSION_NS: u64 = 100 * MILLISECOND_NS;
 /// CPU time that no sample saw gets a row if it is more than this share, and more than this much.
 const UNSAMPLED_SHARE: f64 = 0.04;
 const UNSAMPLED_NS: u64 = 20 * MILLISECOND_NS;
@@ -31,38 +35,6 @@ pub struct Recording {
     /// An error if it went to a pipe or a device, and that failed.
     pub profile: Result<SavedProfile, Error>,
     pub command: Option<RunningCommand>,
-}
-
-/// The launched command, which may outlive the recording.
-pub struct RunningCommand {
-    pid: Pid,
-    exit: Option<Exit>,
-    /// If it ended during a recording.
-    pub tallies: Option<wait::Tallies>,
-}
-
-impl RunningCommand {
-    pub(crate) fn new(pid: Pid, exit: Option<Exit>) -> Self {
-        Self { pid, exit, tallies: None }
-    }
-
-    pub fn has_ended(&self) -> bool {
-        self.exit.is_some()
-    }
-
-    pub fn wait(mut self) -> std::io::Result<Exit> {
-        loop {
-            if let Some(exit) = self.exit {
-                return Ok(exit);
-            }
-            match wait::block_on_any()? {
-                (pid, Change::Exited { exit, .. }) => self.exit = (pid == self.pid).then_some(exit),
-                (tid, Change::Stopped(stop)) => {
-                    drop(ptrace::detach(tid, if let Stop::Signal(signal) = stop { signal } else { 0 }))
-                }
-            }
-        }
-    }
 }
 
 pub(crate) struct Session<'a> {
@@ -116,7 +88,7 @@ impl<'a> Session<'a> {
 
     pub fn run(
         mut self,
-        signals: Signals,
+        (signals, job_control): (Signals, JobControl),
         mut companion: Option<Companion>,
         output_failed: impl Fn() -> bool,
         observer: &mut dyn Observer,
@@ -124,6 +96,9 @@ impl<'a> Session<'a> {
         let (mut poll_ns, mut chores_ns, mut accounting_ns) = (self.recorder.origin_ns, 0, 0);
         let end_ns = loop {
             self.reap();
+            if job_control.wants_us_stopped() {
+                self.suspend(&signals, &job_control);
+            }
             let now_ns = clock::now_ns();
             if now_ns >= self.deadline_ns || self.command.as_ref().is_some_and(RunningCommand::has_ended) {
                 break now_ns.min(self.deadline_ns);
@@ -136,9 +111,6 @@ impl<'a> Session<'a> {
             if now_ns >= poll_ns {
                 // From when this poll was due, so that the time that it takes does not lower the rate.
                 poll_ns = poll_ns.max(now_ns.saturating_sub(MILLISECOND_NS / 4)) + self.poll();
-                while self.watcher.as_ref().is_some_and(Watcher::is_worth_spinning) {
-                    self.reap();
-                }
             }
             if now_ns >= chores_ns {
                 chores_ns = now_ns + CHORE_INTERVAL_NS;
@@ -156,73 +128,94 @@ impl<'a> Session<'a> {
                 observer
                     .recording(now_ns.saturating_sub(self.recorder.origin_ns), self.recorder.sample_count);
             }
-            if let Some(request) =
-                signals.sleep(poll_ns.min(chores_ns).min(self.deadline_ns).saturating_sub(clock::now_ns()))
-            {
-                self.asked_to_end(request);
-            }
+            self.sleep(
+                &signals,
+                poll_ns.min(chores_ns).min(self.deadline_ns).saturating_sub(clock::now_ns()),
+            );
         };
         self.read_monitor(Monitor::read);
         self.regions.take().into_iter().for_each(|regions| regions.finish(&self.recorder.store, end_ns));
         let counted = companion.map(Companion::finish);
         self.recorder.store.pending().facts.counted = counted;
         self.update_accounting();
-        while self.is_winding_down() && clock::now_ns() < end_ns + WIND_DOWN_NS {
-            signals.sleep(MILLISECOND_NS);
-            self.reap();
+        self.wind_down(&signals, Bursts::is_busy);
+        self.watcher
+            .as_mut()
+            .and_then(|watcher| watcher.stops().follower())
+            .into_iter()
+            .for_each(Follower::let_go);
+        drop(job_control);
+        // The file stays as far as it is written if whyslow is ended from here on.
+        match self.command.take() {
+            Some(command) => self.command = Some(command.outliving(signals)),
+            None => drop(signals),
         }
-        // From here on Ctrl-C ends whyslow itself, and the file stays as far as it is written.
-        drop(signals);
         self.finish(end_ns, observer)
     }
 
-    /// Whether a stop or a burst is still under way.
-    fn is_winding_down(&mut self) -> bool {
-        self.watcher.as_mut().is_some_and(Watcher::wind_down)
-            | self.bursts.as_ref().is_ok_and(Bursts::is_busy)
+    fn sleep(&mut self, signals: &Signals, rest_ns: u64) {
+        let bell = self.watcher.as_mut().map(|watcher| watcher.stops().bell());
+        if let Some(request) = signals.sleep_unless_readable(bell, rest_ns) {
+            self.asked_to_end(request);
+        }
+    }
+
+    /// Goes on handling stops while `is_busy`, for `longest_ns` at most.
+    fn linger(&mut self, signals: &Signals, longest_ns: u64, is_busy: impl Fn(&mut Self) -> bool) {
+        let end_ns = clock::now_ns().saturating_add(longest_ns);
+        while is_busy(self) && clock::now_ns() < end_ns {
+            self.sleep(signals, MILLISECOND_NS);
+            self.reap();
+        }
+    }
+
+    /// Starts no more bursts, and waits for the stops that were asked for, and while the burst `is_under_way`.
+    fn wind_down(&mut self, signals: &Signals, is_under_way: fn(&Bursts) -> bool) {
+        self.bursts.iter_mut().for_each(Bursts::put_off);
+        self.linger(signals, WIND_DOWN_NS, |own| {
+            own.watcher.as_mut().is_some_and(|watcher| watcher.stops().is_any_pending())
+                || own.bursts.as_ref().is_ok_and(is_under_way)
+        });
+    }
+
+    /// Stops whyslow, as Ctrl-Z asks, once no thread would have to wait for it.
+    fn suspend(&mut self, signals: &Signals, job_control: &JobControl) {
+        self.wind_down(signals, Bursts::holds_a_thread);
+        let holds_a_thread =
+            |own: &mut Self| own.watcher.as_mut().is_some_and(|watcher| watcher.stops().is_any_pending());
+        self.linger(signals, u64::MAX, holds_a_thread);
+        let any_runs_on = |own: &mut Self| {
+            own.watcher
+                .as_mut()
+                .and_then(|watcher| watcher.stops().follower())
+                .is_some_and(|own| !own.are_all_suspended())
+        };
+        self.linger(signals, SUSPENSION_NS, |own| any_runs_on(own) && job_control.wants_us_stopped());
+        let must_let_go = any_runs_on(self) && job_control.wants_us_stopped();
+        let Some(watcher) = self.watcher.as_mut().filter(|_| must_let_go) else {
+            return job_control.submit();
+        };
+        watcher.stops().follower().into_iter().for_each(Follower::let_go);
+        job_control.submit();
+        let living = watcher.discovery.search();
+        watcher.stops().follower().into_iter().for_each(|follower| follower.take_up(&living));
     }
 
     fn reap(&mut self) {
-        let has_burst = self.bursts.as_mut().ok().zip(self.watcher.as_mut());
-        if let Some((tid, change)) =
-            has_burst.and_then(|(bursts, watcher)| bursts.receive(watcher, &mut self.recorder))
-        {
-            self.changed(tid, change, true);
-        }
-        let Some(lent) = self.bursts.as_ref().ok().and_then(Bursts::lent) else {
-            return std::iter::from_fn(wait::poll_any)
-                .for_each(|(tid, change)| self.changed(tid, change, false));
-        };
-        // Waiting for anyone would take the lent thread's stops from the burst.
-        let attached = self.watcher.iter().flat_map(Watcher::attached_threads);
-        let others: Vec<_> = attached
-            .chain(self.command.as_ref().map(|command| command.pid))
-            .filter(|tid| *tid != lent)
-            .collect();
-        for tid in others {
-            if let Ok(Some(change)) = wait::poll(tid) {
-                self.changed(tid, change, false);
-            }
-        }
-    }
-
-    fn changed(&mut self, tid: Pid, change: Change, was_lent: bool) {
-        match (change, &mut self.watcher) {
-            (Change::Stopped(stop), Some(watcher)) => {
-                watcher.stopped(tid, stop, &mut self.recorder, self.timer.as_mut())
-            }
-            (Change::Stopped(_), None) => {}
-            (Change::Exited { exit, usage, tallies }, watcher) => {
-                // We also hear of a traced thread's exit, whose time its real parent will get.
-                let was_traced = watcher.as_mut().is_some_and(|watcher| watcher.exited(tid)) || was_lent;
-                let is_worker = self.bursts.as_ref().is_ok_and(|bursts| bursts.worker() == Some(tid));
-                let command = self.command.as_mut().filter(|command| command.pid == tid);
-                if self.options.scope == Scope::Command && (command.is_some() || !(was_traced || is_worker)) {
-                    self.accounting.reaped(tid, usage);
+        if let Some(watcher) = &mut self.watcher {
+            self.bursts.iter_mut().for_each(|bursts| bursts.receive(watcher, &mut self.recorder));
+            watcher.handle_stops(&mut self.recorder, self.timer.as_mut(), |thread, is_crowded, recorder| {
+                if let Ok(bursts) = &mut self.bursts {
+                    bursts.offer(thread, is_crowded, recorder);
                 }
-                if let Some(command) = command {
-                    (command.exit, command.tallies) = (Some(exit), Some(tallies));
-                }
+            });
+        }
+        while let Some((pid, Change::Exited { exit, usage, tallies })) = wait::poll_any() {
+            if self.options.scope == Scope::Command {
+                self.accounting.reaped(pid, usage);
+            }
+            if let Some(command) = self.command.as_mut().filter(|command| command.pid == pid) {
+                (command.exit, command.tallies) = (Some(exit), Some(tallies));
             }
         }
     }
@@ -251,19 +244,18 @@ impl<'a> Session<'a> {
         let is_first = !std::mem::replace(&mut self.has_begun, true);
         let Some(watcher) = &mut self.watcher else { return CHORE_INTERVAL_NS };
         let counts_from_birth = self.options.scope == Scope::Command && self.options.delay_ns == 0;
-        let pauses = match &mut self.bursts {
-            Ok(bursts) => bursts.held_up_ns().map(|total_ns| {
-                // First, or the sampler's own stop would always be in the way.
-                if !self.regions.as_ref().is_some_and(Regions::is_paused) {
-                    bursts.consider(watcher, &mut self.recorder);
-                }
-                Pauses { total_ns, reserved: bursts.lent() }
-            }),
-            Err(_) => Some(Pauses::default()),
+        let paused_ns = match &mut self.bursts {
+            Ok(bursts) => {
+                bursts.held_up_ns().inspect(|_| match self.regions.as_ref().is_some_and(Regions::is_paused) {
+                    true => bursts.put_off(),
+                    false => bursts.consider(watcher, &mut self.recorder),
+                })
+            }
+            Err(_) => Some(0),
         };
         // Nothing that the threads do during a pause is worth a look, and the burst can use the CPU.
-        let Some(pauses) = pauses else { return PAUSE_CHECK_NS };
-        watcher.poll(&mut self.recorder, self.timer.as_mut(), counts_from_birth, pauses);
+        let Some(paused_ns) = paused_ns else { return PAUSE_CHECK_NS };
+        watcher.poll(&mut self.recorder, self.timer.as_mut(), counts_from_birth, paused_ns);
 
         let interval_ns = watcher.interval_ns();
         if is_first && !counts_from_birth {
@@ -312,8 +304,8 @@ impl<'a> Session<'a> {
 
     fn asked_to_end(&mut self, request: EndRequest) {
         let now_ns = clock::now_ns();
-        let grace_ns = if self.command.is_some() { SHUTDOWN_NS } else { 0 };
-        self.deadline_ns = self.deadline_ns.min(now_ns + grace_ns);
+        let grace_ns = self.command.as_ref().map_or(0, |_| grace_ns(request));
+        self.deadline_ns = self.deadline_ns.min(now_ns.saturating_add(grace_ns));
         if !request.from_terminal {
             self.to_forward.get_or_insert((request.signal, now_ns + FORWARD_AFTER_NS));
         }
@@ -393,7 +385,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn add_warnings(&self, end_ns: u64) {
+    fn add_warnings(&mut self, end_ns: u64) {
         let store = &self.recorder.store;
         if end_ns <= self.recorder.origin_ns {
             store.warn("The run ended before --delay was up, so nothing was recorded.".into());
@@ -404,12 +396,12 @@ impl<'a> Session<'a> {
         if let Some(failure) = self.bursts.as_ref().ok().and_then(|bursts| bursts.failure.as_ref()) {
             store.warn(format!("No instruction counts: {failure}."));
         }
-        let Some(watcher) = &self.watcher else { return };
-        if watcher.unrepaired_calls() > 0 {
-            store.warn(format!(
-                "{} system calls returned EINTR because whyslow stopped their thread.",
-                watcher.unrepaired_calls()
-            ));
+        let Some(stops) = self.watcher.as_mut().map(Watcher::stops) else { return };
+        let lack = if stops.is_following() { "no samples" } else { "no lookahead and no deep stacks" };
+        for (why, names) in &stops.refusals {
+            let more = if names.len() > 3 { format!(" and {} more", names.len() - 3) } else { String::new() };
+            let names = Vec::from_iter(names.iter().take(3).map(String::as_str)).join(", ");
+            store.warn(format!("whyslow left {names}{more} alone, which means {lack} there: {why}."));
         }
     }
 }

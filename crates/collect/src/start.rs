@@ -6,9 +6,10 @@ use std::os::fd::AsFd;
 use std::time::SystemTime;
 
 use whyslow_profile::{Arch, Run, Sampler, Target};
+use whyslow_stops::{Follower, Method};
 use whyslow_sys::access::Obstacle;
 use whyslow_sys::launch::HeldChild;
-use whyslow_sys::signals::Signals;
+use whyslow_sys::signals::{JobControl, Signals};
 use whyslow_sys::{Pid, cgroup, clock, own_process, perf, procfs};
 
 use crate::bursts::{self, Bursts};
@@ -22,7 +23,7 @@ use crate::session::{Recording, Session};
 use crate::stacks::Recorder;
 use crate::store::{Store, WriterThread};
 use crate::timer::{Buffers, EventsRequest, Timer};
-use crate::watch::{Discovery, Roots, Watcher};
+use crate::watch::{Discovery, Roots, StopMethod, Stops, Watcher};
 use crate::{Error, Observer, Options, SamplerChoice, Scope};
 
 /// Records until the command or the processes end, the duration is up, or we are asked to stop.
@@ -37,7 +38,7 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     let child = (!options.command.is_empty())
         .then(|| HeldChild::fork_with(&options.command, &variables))
         .transpose()?;
-    let signals = Signals::watch()?;
+    let (signals, job_control) = (Signals::watch()?, JobControl::defer());
     let file_limit = own_process::raise_file_limit();
 
     let cgroup_folder =
@@ -74,8 +75,17 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     };
     let store = Store::default();
     let (sampler, mut timer) = choose_sampler(options, &events, &perf_scopes, &may_stop, file_limit, &store)?;
+    let stop_method = match (sampler, &may_stop) {
+        (_, Err(_)) => StopMethod::Never,
+        (Sampler::Ptrace, _) => choose_stops(options, child.as_ref().map(HeldChild::pid), &perf_scopes)?,
+        _ => StopMethod::OnRequest(Method::UserTimer),
+    };
+    let period_ns = match stop_method {
+        StopMethod::AtTicks(_) => Follower::period_ns(options.period_ns()),
+        _ => options.period_ns(),
+    };
 
-    store.pending().facts.run = Some(describe(options, sampler));
+    store.pending().facts.run = Some(Run { period_ns, ..describe(options, sampler) });
     let writer = WriterThread::start(output.spool(), store.clone()).map_err(output_error)?;
     let mut recorder = Recorder::new(store.clone(), NamingThread::start(store.clone())?, options);
     recorder.tasks.keeps_data = timer.as_ref().is_some_and(Timer::samples_data_addresses);
@@ -84,15 +94,9 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     } else {
         attach(&threads, timer.as_mut(), &mut recorder);
     }
-    let bursts = match core {
-        Ok(core) => Ok(Bursts::start(
-            options.lookahead_percent,
-            options.scope == Scope::Command,
-            timer.is_some(),
-            core,
-        )?),
-        Err(why_none) => Err(why_none),
-    };
+    let bursts = core.map(|core| {
+        Bursts::new(options.lookahead_percent, options.scope == Scope::Command, timer.is_some(), core)
+    });
     if bursts.is_ok() && options.scope != Scope::Command {
         observer.will_pause(options.lookahead_percent);
     }
@@ -110,6 +114,8 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     let monitor = Monitor::new(file_limit);
     child.iter().for_each(|child| observer.launching(child.pid()));
     own_process::wake_promptly();
+    let stops = Stops::new(stop_method, period_ns)?;
+    signals.hear_of_children(!stops.is_following());
     let start_ns = clock::now_ns();
     regions.iter_mut().for_each(|regions| regions.start(start_ns + options.delay_ns, companion.is_some()));
     let command =
@@ -119,11 +125,10 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     recorder.origin_ns = start_ns + options.delay_ns;
     // Kernel time is what the timer's samples leave over, so without them the watcher must not look for it.
     let sampler = if options.has_timer() { sampler } else { Sampler::Perf };
-    let watcher = discovery
-        .map(|discovery| Watcher::new(discovery, sampler, options.period_ns(), may_stop.is_ok(), file_limit));
+    let watcher = discovery.map(|discovery| Watcher::new(discovery, sampler, period_ns, stops, file_limit));
     let session =
         Session::new(options, recorder, timer, watcher, bursts, monitor, command).with_regions(regions);
-    let command = session.run(signals, companion, || writer.has_failed(), observer);
+    let command = session.run((signals, job_control), companion, || writer.has_failed(), observer);
     let profile = output.finish(writer.finish()).map_err(output_error);
     Ok(Recording { profile, command })
 }
@@ -206,12 +211,30 @@ fn choose_sampler(
         (Err(perf), Err(ptrace)) => Err(Error::BothRefused { perf, ptrace: ptrace.clone() }),
         (Err(perf), Ok(())) => {
             store.warn(format!(
-                "Sampled through ptrace, which misses short processes, because {perf}; {}.",
+                "Sampled through ptrace, which takes fewer samples, because {perf}; {}.",
                 perf.remedy()
             ));
             Ok((Sampler::Ptrace, None))
         }
     }
+}
+
+/// For the ptrace sampler. `child` has yet to call exec.
+fn choose_stops(options: &Options, child: Option<Pid>, scopes: &[perf::Scope]) -> Result<StopMethod, Error> {
+    let launched = child.filter(|_| options.scope == Scope::Command);
+    let without_timers = match (launched, whyslow_stops::can_follow()) {
+        (Some(child), Ok(())) => return Ok(StopMethod::AtTicks(child)),
+        (Some(_), Err(why)) => why,
+        (None, _) => "a running process cannot be given a timer",
+    };
+    if options.may_interrupt {
+        return Ok(StopMethod::OnRequest(Method::Interrupt));
+    }
+    let refusal = scopes.last().and_then(|scope| capabilities::timer(*scope, false).err());
+    let without_perf = refusal.map_or("--sampler ptrace rules out perf_event".into(), |obstacle| {
+        format!("{obstacle} ({})", obstacle.remedy())
+    });
+    Err(Error::OnlyInterrupts { without_perf, without_timers })
 }
 
 fn attach(threads: &[(Pid, Pid)], mut timer: Option<&mut Timer>, recorder: &mut Recorder) {
@@ -252,7 +275,6 @@ fn describe(options: &Options, sampler: Sampler) -> Run {
         command,
         target: target.into(),
         sampler: sampler.into(),
-        period_ns: options.period_ns(),
         labels: options.labels.clone(),
         duty_share: options.duty_share,
         ..describe_machine()

@@ -7,8 +7,4 @@ pub enum Error {
     Unavailable(&'static str),
     #[error("cannot start lookahead's sandboxed worker: {0}")]
     Worker(#[source] io::Error),
-    #[error("cannot read the thread's registers: {0}")]
-    Registers(#[source] io::Error),
-    #[error("the thread is in an interrupted system call")]
-    InSystemCall,
 }

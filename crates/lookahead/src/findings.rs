@@ -3,14 +3,12 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use whyslow_sys::wait::Change;
-
 use crate::trace::End;
 
 #[derive(Clone, Copy, Debug)]
 pub struct BurstLimits {
     pub instructions: u64,
-    /// From the start of the burst until the thread is handed back.
+    /// From the start of the burst until the thread is let go.
     pub pause: Duration,
 }
 
@@ -20,18 +18,6 @@ pub enum Timing {
     /// By perf_event where the kernel allows it, and otherwise by ptrace.
     Best,
     PtraceOnly,
-}
-
-/// The state in which a burst leaves its thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Handback {
-    /// In a ptrace stop, in user code, after a finished system call or before an exec. Detach with no signal.
-    Clean,
-    /// The burst consumed this change, so treat it as if your own interrupt had just brought it: pass a signal
-    /// on, repair a broken system call, or note an exit. `Stop::Syscall` is always a call's exit.
-    Consumed(Change),
-    /// Killed or exited, and not reaped: its exit is to be waited for, unless it [`crate::will_never_report`].
-    Gone,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -22,12 +22,12 @@ pub mod trace;
 mod unavailable;
 
 pub use error::Error;
-pub use findings::{Burst, BurstLimits, Handback, Rate, RateMethod, Timing};
+pub use findings::{Burst, BurstLimits, Rate, RateMethod, Timing};
 #[cfg(not(target_arch = "x86_64"))]
-pub use unavailable::{Lookahead, measure_clock_hz, measure_host, measure_width, will_never_report};
+pub use unavailable::{Lookahead, measure_clock_hz, measure_host, measure_width};
 #[cfg(target_arch = "x86_64")]
 pub use {
-    burst::{Lookahead, will_never_report},
+    burst::Lookahead,
     clock_rate::{measure_clock_hz, measure_width},
     host::measure_host,
 };

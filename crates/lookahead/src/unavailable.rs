@@ -1,9 +1,10 @@
 //! Stands in on processors that the engine does not support, so that callers need no `cfg`.
 
+use whyslow_stops::Stopped;
 use whyslow_sys::Pid;
 
 use crate::trace::Trace;
-use crate::{Burst, BurstLimits, Error, Handback, Timing};
+use crate::{Burst, BurstLimits, Error, Timing};
 
 /// Has no values, since it cannot be started.
 pub enum Lookahead {}
@@ -21,7 +22,7 @@ impl Lookahead {
         match *self {}
     }
 
-    pub fn burst(&mut self, _: Pid, _: BurstLimits, _: impl FnOnce(Handback)) -> Result<Burst, Error> {
+    pub fn burst(&mut self, _: Box<Stopped>, _: BurstLimits, _: impl FnOnce()) -> Result<Burst, Error> {
         match *self {}
     }
 
@@ -40,8 +41,4 @@ pub fn measure_host() -> Vec<(&'static str, f64)> {
 
 pub fn measure_width() -> Option<f64> {
     None
-}
-
-pub fn will_never_report(_: Pid) -> bool {
-    true
 }

@@ -12,11 +12,9 @@ use std::time::Duration;
 use iced_x86::Mnemonic;
 use whyslow_lookahead::summary::Summary;
 use whyslow_lookahead::trace::End;
-use whyslow_lookahead::{
-    Burst, BurstLimits, Error, Handback, Lookahead, RateMethod, Timing, will_never_report,
-};
-use whyslow_sys::wait::{self, Change, Stop};
-use whyslow_sys::{Pid, procfs, ptrace};
+use whyslow_lookahead::{Burst, BurstLimits, Lookahead, RateMethod, Timing};
+use whyslow_stops::{Arrival, Inbox, Method, Requests};
+use whyslow_sys::{Pid, perf, procfs};
 
 const LIMITS: BurstLimits = BurstLimits { instructions: 2_000_000, pause: Duration::from_millis(200) };
 const SHORT: BurstLimits = BurstLimits { pause: Duration::from_millis(3), ..LIMITS };
@@ -27,44 +25,49 @@ struct Subject {
     child: Child,
     output: BufReader<ChildStdout>,
     lookahead: Lookahead,
-    handbacks: Vec<Handback>,
+    stopper: Stopper,
 }
 
-/// What a recorder does: passes on a signal, makes a broken call again, and detaches.
-fn release(pid: Pid, handback: Handback) {
-    let signal = match handback {
-        Handback::Consumed(Change::Stopped(Stop::Signal(signal))) => signal,
-        _ => 0,
-    };
-    if handback != Handback::Clean
-        && let Ok(mut regs) = ptrace::registers(pid)
-        && let Some(number) = regs.syscall.filter(|_| regs.result() == -i64::from(libc::EINTR))
-    {
-        regs.rewind_syscall(number);
-        ptrace::set_registers(pid, &regs).unwrap();
-    }
-    ptrace::detach(pid, signal).unwrap();
+struct Stopper {
+    requests: Requests,
+    inbox: Inbox,
 }
 
-/// Waits until the thread is running, since `release` starts a broken call's time-out afresh.
-fn stop(pid: Pid) -> Change {
-    std::thread::sleep(Duration::from_micros(300));
-    while procfs::stat(pid).unwrap().state == b'S' {
-        std::thread::sleep(Duration::from_micros(100));
-    }
-    ptrace::seize(pid).and_then(|()| ptrace::interrupt(pid)).and_then(|()| wait::block_on(pid)).unwrap()
+/// Stops come from perf_event, so where that is refused each test says that it is skipped.
+fn is_skipped() -> bool {
+    let refusal = perf::Event::open_one_shot(perf::Trigger::PageFault, 0, 0, None).err();
+    refusal.inspect(|error| whyslow_testkit::skip(&format!("perf_event is refused: {error}"))).is_some()
 }
 
-/// Takes a burst, unless the stop finds the thread in a system call.
-fn try_burst(lookahead: &mut Lookahead, pid: Pid, limits: BurstLimits) -> Option<(Burst, Handback)> {
-    let change = stop(pid);
-    if change != Change::Stopped(Stop::Interrupted) || ptrace::registers(pid).unwrap().syscall.is_some() {
-        release(pid, Handback::Consumed(change));
-        return None;
+/// Following a thread through a call takes a debug register.
+fn cannot_follow_calls() -> bool {
+    let refusal = perf::Event::open_one_shot(perf::Trigger::Breakpoint { address: 4096 }, 0, 0, None).err();
+    refusal.inspect(|error| whyslow_testkit::skip(&format!("breakpoints are refused: {error}"))).is_some()
+}
+
+impl Stopper {
+    fn new() -> Self {
+        let inbox = Inbox::new().unwrap();
+        Self { requests: Requests::new(Method::UserTimer, &inbox), inbox }
     }
-    let mut seen = None;
-    let burst = lookahead.burst(pid, limits, |handback| release(pid, *seen.insert(handback)));
-    Some((burst.unwrap(), seen.expect("the thread was never released")))
+
+    /// Takes a burst, unless the thread does not stop.
+    fn try_burst(
+        &mut self,
+        lookahead: &mut Lookahead,
+        pid: Pid,
+        limits: BurstLimits,
+        on_release: impl FnOnce(),
+    ) -> Option<Burst> {
+        self.requests.request(pid, pid);
+        while self.requests.is_pending(pid) {
+            if let Some(Arrival::Stopped(thread)) = self.inbox.try_receive() {
+                return Some(lookahead.burst(thread, limits, on_release).unwrap());
+            }
+            std::thread::sleep(Duration::from_micros(100));
+        }
+        None
+    }
 }
 
 impl Subject {
@@ -74,15 +77,16 @@ impl Subject {
         let mut child = command.arg(name).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut output = BufReader::new(child.stdout.take().unwrap());
         output.read_line(&mut String::new()).unwrap();
-        Subject { child, output, lookahead: Lookahead::new(timing).unwrap(), handbacks: Vec::new() }
+        Subject { child, output, lookahead: Lookahead::new(timing).unwrap(), stopper: Stopper::new() }
     }
 
     /// Takes bursts until `count` of them have been what is wanted.
     fn burst_until(&mut self, count: usize, limits: BurstLimits, wanted: impl Fn(&Burst, &Self) -> bool) {
         let mut found = 0;
         for _ in 0..PATIENCE {
-            if let Some((burst, handback)) = try_burst(&mut self.lookahead, self.child.id() as Pid, limits) {
-                self.handbacks.push(handback);
+            if let Some(burst) =
+                self.stopper.try_burst(&mut self.lookahead, self.child.id() as Pid, limits, || ())
+            {
                 found += usize::from(wanted(&burst, self));
             }
             if found == count {
@@ -103,6 +107,9 @@ impl Subject {
 
 #[test]
 fn a_shared_counter_stays_exact_and_the_thread_is_timed() {
+    if is_skipped() {
+        return;
+    }
     for timing in [Timing::Best, Timing::PtraceOnly] {
         let mut subject = Subject::start("count", timing);
         subject.burst_until(4, LIMITS, |burst, subject| {
@@ -117,6 +124,9 @@ fn a_shared_counter_stays_exact_and_the_thread_is_timed() {
 
 #[test]
 fn memory_tells_recurring_registers_apart() {
+    if is_skipped() {
+        return;
+    }
     let mut subject = Subject::start("memory", Timing::Best);
     subject.burst_until(3, LIMITS, |burst, _| {
         burst.rate.is_some_and(|rate| rate.method == RateMethod::StopLandmarks)
@@ -126,6 +136,9 @@ fn memory_tells_recurring_registers_apart() {
 
 #[test]
 fn clock_reads_do_not_end_a_burst() {
+    if is_skipped() {
+        return;
+    }
     let mut subject = Subject::start("clock", Timing::Best);
     subject.burst_until(3, LIMITS, |burst, subject| {
         assert!(
@@ -144,54 +157,50 @@ fn clock_reads_do_not_end_a_burst() {
 
 #[test]
 fn a_server_is_followed_across_calls_and_sees_no_interruption() {
-    for timing in [Timing::Best, Timing::PtraceOnly] {
-        let mut subject = Subject::start("serve", timing);
-        subject.burst_until(5, LIMITS, |burst, _| {
-            burst.system_calls >= 10 && burst.confirmations >= burst.system_calls
-        });
-        let broken_call = Handback::Consumed(Change::Stopped(Stop::Syscall));
-        subject.burst_until(10, SHORT, |_, subject| subject.handbacks.last() == Some(&broken_call));
-        subject.finish();
+    if cannot_follow_calls() {
+        return;
     }
-}
-
-#[test]
-fn a_signal_that_a_burst_meets_is_handed_back() {
-    let mut subject = Subject::start("signals", Timing::Best);
-    let signal = Handback::Consumed(Change::Stopped(Stop::Signal(libc::SIGRTMIN())));
-    subject.burst_until(20, LIMITS, |_, subject| subject.handbacks.last() == Some(&signal));
-    subject.finish();
-}
-
-#[test]
-fn an_unforeseen_exec_is_not_made_under_ptrace() {
-    let mut subject = Subject::start("unforeseen", Timing::Best);
-    subject.burst_until(5, LIMITS, |burst, subject| {
-        assert_eq!(burst.system_calls, 0);
-        burst.end == End::ThreadEvent && subject.handbacks.last() == Some(&Handback::Clean)
+    let mut subject = Subject::start("serve", Timing::Best);
+    subject.burst_until(5, LIMITS, |burst, _| {
+        burst.system_calls >= 10 && burst.confirmations >= burst.system_calls
     });
+    // It is let go in a call that blocks.
+    subject.burst_until(10, LIMITS, |burst, _| burst.end == End::ThreadEvent);
+    subject.burst_until(10, SHORT, |burst, _| burst.end == End::TimeLimit);
     subject.finish();
 }
 
 #[test]
-fn a_main_thread_that_an_exec_replaces_is_not_waited_for() {
-    let [mut lasting, mut replaced] = ["count", "replaced"].map(|name| Subject::start(name, Timing::Best));
-    let pids = [&lasting, &replaced].map(|subject| subject.child.id() as Pid);
-    pids.iter().for_each(|pid| ptrace::seize(*pid).unwrap());
-    replaced.output.read_line(&mut String::new()).unwrap();
-    assert_eq!(pids.map(|pid| wait::poll(pid).unwrap()), [None, None]);
-    assert_eq!(pids.map(will_never_report), [false, true]);
-    lasting.child.kill().unwrap();
-    lasting.child.wait().unwrap();
-    replaced.finish();
+fn a_signal_that_a_burst_meets_is_passed_on() {
+    if cannot_follow_calls() {
+        return;
+    }
+    let mut subject = Subject::start("signals", Timing::Best);
+    subject.burst_until(20, LIMITS, |burst, _| burst.system_calls > 0);
+    subject.finish();
 }
 
 #[test]
-fn a_thread_that_is_not_stopped_is_an_error() {
-    let mut subject = Subject::start("count", Timing::Best);
-    let mut released = false;
-    let result = subject.lookahead.burst(subject.child.id() as Pid, LIMITS, |_| released = true);
-    assert!(matches!(result, Err(Error::Registers(_))) && released);
+fn a_call_that_was_not_foreseen_confirms_nothing() {
+    if cannot_follow_calls() {
+        return;
+    }
+    let mut subject = Subject::start("unforeseen", Timing::Best);
+    subject.burst_until(5, LIMITS, |burst, _| burst.system_calls > burst.confirmations);
+    subject.finish();
+}
+
+#[test]
+fn an_exec_may_end_the_thread_of_a_burst() {
+    if is_skipped() {
+        return;
+    }
+    let mut subject = Subject::start("replaced", Timing::Best);
+    let has_been_replaced =
+        |own: &Subject| procfs::command_line(own.child.id() as Pid).unwrap().contains(&"count".into());
+    subject.burst_until(1, LIMITS, |_, subject| has_been_replaced(subject));
+    subject.output.read_line(&mut String::new()).unwrap();
+    subject.burst_until(1, LIMITS, |burst, _| burst.instructions > 0);
     subject.finish();
 }
 
@@ -204,27 +213,22 @@ fn doomed_tracer() {
     let mut lookahead = Lookahead::new(Timing::Best).unwrap();
     std::thread::sleep(Duration::from_millis(20));
     let worker = lookahead.worker_pid().unwrap();
-    // Dies just as it would hand back a thread that it has followed through system calls.
+    println!("\nworker {worker}");
+    let mut stopper = Stopper::new();
+    // Dies just as it lets go of a thread that it has followed through system calls.
     loop {
-        let change = stop(pid);
-        if ptrace::registers(pid).unwrap().syscall.is_some() {
-            release(pid, Handback::Consumed(change));
-            continue;
-        }
-        let limits = BurstLimits { instructions: 300_000, ..LIMITS };
-        _ = lookahead.burst(pid, limits, |handback| {
-            if handback == Handback::Clean && ptrace::registers(pid).unwrap().syscall.is_some() {
-                println!("\nworker {worker}");
-                // SAFETY: this process ends itself.
-                unsafe { libc::raise(libc::SIGKILL) };
-            }
-            release(pid, handback);
+        stopper.try_burst(&mut lookahead, pid, BurstLimits { instructions: 300_000, ..LIMITS }, || {
+            // SAFETY: this process ends itself.
+            unsafe { libc::raise(libc::SIGKILL) };
         });
     }
 }
 
 #[test]
 fn killing_the_tracer_in_a_pause_ends_the_worker_and_spares_the_program() {
+    if is_skipped() {
+        return;
+    }
     let folder = tempfile::tempdir().unwrap();
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args(["--exact", "doomed_tracer", "--ignored", "--nocapture"]);

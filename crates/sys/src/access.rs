@@ -24,6 +24,12 @@ pub fn filter_kills(call: Sysno) -> bool {
     child > 0 && matches!(wait::block_on(child), Ok(Change::Exited { exit: Exit::Signal(libc::SIGSYS), .. }))
 }
 
+/// Whether running this file grants capabilities.
+pub fn grants_capabilities(path: &std::ffi::CStr) -> bool {
+    // SAFETY: both strings end with a NUL, and with no buffer the call only returns a size.
+    unsafe { libc::getxattr(path.as_ptr(), c"security.capability".as_ptr(), std::ptr::null_mut(), 0) > 0 }
+}
+
 /// What stands in the way.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Obstacle {

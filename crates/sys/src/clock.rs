@@ -72,6 +72,14 @@ pub fn proc_tick_ns() -> u64 {
     1_000_000_000 / unsafe { libc::sysconf(libc::_SC_CLK_TCK) }.max(1) as u64
 }
 
+/// The time between two of the scheduler's ticks.
+pub fn scheduler_tick_ns() -> u64 {
+    let mut length = timespec(0);
+    // SAFETY: `length` is a valid place to write to.
+    unsafe { libc::clock_getres(libc::CLOCK_MONOTONIC_COARSE, &mut length) };
+    (length.tv_nsec as u64).max(1)
+}
+
 pub(crate) fn timespec(ns: u64) -> libc::timespec {
     libc::timespec { tv_sec: (ns / 1_000_000_000) as _, tv_nsec: (ns % 1_000_000_000) as _ }
 }

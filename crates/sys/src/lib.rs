@@ -8,6 +8,7 @@ pub mod bounded;
 pub mod cgroup;
 pub mod clock;
 pub mod counting;
+pub mod cpu_timer;
 pub mod disk;
 pub mod foreign_file;
 pub mod known_work;

@@ -1,7 +1,7 @@
 //! Receives signals as events in a loop, with no handlers.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use crate::{Pid, check, clock};
 
@@ -15,6 +15,42 @@ pub struct EndRequest {
     pub from_terminal: bool,
 }
 
+impl EndRequest {
+    /// Ctrl-C or Ctrl-\. With a launched command, it is for that to say whether this ends anything.
+    pub fn is_key_press(self) -> bool {
+        self.from_terminal && matches!(self.signal, libc::SIGINT | libc::SIGQUIT)
+    }
+}
+
+fn set_of(signals: impl IntoIterator<Item = i32>) -> libc::sigset_t {
+    // SAFETY: all zeros is a valid set, and each pointer is to it.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        libc::sigemptyset(&mut set);
+        signals.into_iter().for_each(|signal| _ = libc::sigaddset(&mut set, signal));
+        set
+    }
+}
+
+/// Returns the mask as it was.
+fn change_mask(how: i32, set: &libc::sigset_t) -> libc::sigset_t {
+    let mut previous = set_of([]);
+    // SAFETY: both pointers are to sets.
+    unsafe { libc::pthread_sigmask(how, set, &mut previous) };
+    previous
+}
+
+/// Leaves out a `SIGHUP` that `nohup` has had us ignore.
+fn watched() -> impl Iterator<Item = i32> {
+    // SAFETY: all zeros is a valid sigaction, and the call writes one.
+    let ignores_hang_ups = unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    };
+    WATCHED.into_iter().filter(move |signal| *signal != libc::SIGHUP || !ignores_hang_ups)
+}
+
 /// While this lives, the watched signals are blocked in this thread and in those that it starts.
 pub struct Signals {
     fd: OwnedFd,
@@ -23,26 +59,33 @@ pub struct Signals {
 
 impl Signals {
     pub fn watch() -> io::Result<Self> {
-        // SAFETY: all zeros is valid for these C structures, each pointer is to a local, and signalfd returns a
-        // new descriptor that nothing else owns.
+        // SAFETY: neither call sets a handler. An ignored SIGCHLD would discard exit statuses, and a file size limit
+        // should fail a write, not kill.
         unsafe {
-            let (mut set, mut previous_mask) = (std::mem::zeroed(), std::mem::zeroed());
-            libc::sigemptyset(&mut set);
-            for signal in WATCHED {
-                let mut action: libc::sigaction = std::mem::zeroed();
-                libc::sigaction(signal, std::ptr::null(), &mut action);
-                // Respect nohup.
-                if signal != libc::SIGHUP || action.sa_sigaction != libc::SIG_IGN {
-                    libc::sigaddset(&mut set, signal);
-                }
-            }
-            // An ignored SIGCHLD would discard exit statuses; a file size limit should fail a write, not kill.
             libc::signal(libc::SIGCHLD, libc::SIG_DFL);
             libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
-            libc::pthread_sigmask(libc::SIG_BLOCK, &set, &mut previous_mask);
-            let fd = check(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?;
-            Ok(Self { fd: OwnedFd::from_raw_fd(fd), previous_mask })
         }
+        Self::of(set_of(watched()))
+    }
+
+    /// Only the changes of children and traced threads. Whatever else watches them must `hear_of_children(false)`.
+    pub fn of_children() -> io::Result<Self> {
+        Self::of(set_of([libc::SIGCHLD]))
+    }
+
+    fn of(set: libc::sigset_t) -> io::Result<Self> {
+        let previous_mask = change_mask(libc::SIG_BLOCK, &set);
+        // SAFETY: the pointer is to a set, and signalfd returns a new descriptor that nothing else owns.
+        let fd = unsafe {
+            OwnedFd::from_raw_fd(check(libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK))?)
+        };
+        Ok(Self { fd, previous_mask })
+    }
+
+    pub fn hear_of_children(&self, hears: bool) {
+        let set = set_of(watched().filter(|signal| hears || *signal != libc::SIGCHLD));
+        // SAFETY: the descriptor is a signalfd, and the pointer is to a set.
+        unsafe { libc::signalfd(self.fd.as_raw_fd(), &set, 0) };
     }
 
     /// Sleeps until a child or traced thread changes state, a request to end arrives, or the time is up.
@@ -52,20 +95,37 @@ impl Signals {
 
     /// As `sleep`, and also wakes when `other` can be read.
     pub fn sleep_unless_readable(&self, other: Option<BorrowedFd>, timeout_ns: u64) -> Option<EndRequest> {
-        let descriptors = [self.fd.as_raw_fd(), other.map_or(-1, |other| other.as_raw_fd())];
-        let mut watched = descriptors.map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
-        // SAFETY: the pointers are to locals, all zeros is a valid signalfd_siginfo, and `read` is given its size.
+        let info = self.receive(other, timeout_ns).filter(|info| info.ssi_signo != libc::SIGCHLD as u32)?;
+        Some(EndRequest { signal: info.ssi_signo as i32, from_terminal: info.ssi_code == libc::SI_KERNEL })
+    }
+
+    /// For `of_children`. Returns whether a change is what ended the sleep.
+    pub fn sleep_until_child_changes(&self, other: BorrowedFd, timeout_ns: u64) -> bool {
+        self.receive(Some(other), timeout_ns).is_some()
+    }
+
+    fn receive(&self, other: Option<BorrowedFd>, timeout_ns: u64) -> Option<libc::signalfd_siginfo> {
+        poll([Some(self.fd.as_fd()), other], Some(timeout_ns)).then_some(())?;
+        // SAFETY: all zeros is a valid signalfd_siginfo, and `read` is given its size.
         unsafe {
-            if libc::ppoll(watched.as_mut_ptr(), 2, &clock::timespec(timeout_ns), std::ptr::null()) <= 0 {
-                return None;
-            }
             let mut info: libc::signalfd_siginfo = std::mem::zeroed();
-            let read = libc::read(watched[0].fd, (&raw mut info).cast(), size_of_val(&info));
-            let signal = info.ssi_signo as i32;
-            (read > 0 && signal != libc::SIGCHLD)
-                .then_some(EndRequest { signal, from_terminal: info.ssi_code == libc::SI_KERNEL })
+            (libc::read(self.fd.as_raw_fd(), (&raw mut info).cast(), size_of_val(&info)) > 0).then_some(info)
         }
     }
+}
+
+/// Returns whether one of them can be read.
+fn poll<const N: usize>(descriptors: [Option<BorrowedFd>; N], timeout_ns: Option<u64>) -> bool {
+    let descriptors = descriptors.map(|fd| fd.map_or(-1, |fd| fd.as_raw_fd()));
+    let mut watched = descriptors.map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
+    let timeout = timeout_ns.map(clock::timespec);
+    let timeout = timeout.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
+    // SAFETY: the pointers are to locals or null, and the length is that of `watched`.
+    unsafe { libc::ppoll(watched.as_mut_ptr(), N as _, timeout, std::ptr::null()) > 0 }
+}
+
+pub fn sleep_until_readable(descriptor: BorrowedFd) {
+    poll([Some(descriptor)], None);
 }
 
 impl Drop for Signals {
@@ -74,8 +134,43 @@ impl Drop for Signals {
         for _ in WATCHED {
             self.sleep(0);
         }
-        // SAFETY: the mask is the one that pthread_sigmask gave us.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.previous_mask, std::ptr::null_mut()) };
+        change_mask(libc::SIG_SETMASK, &self.previous_mask);
+    }
+}
+
+/// While this lives, Ctrl-Z and its kin wait for `submit`, in this thread and in those that it starts.
+pub struct JobControl {
+    previous_mask: libc::sigset_t,
+}
+
+impl JobControl {
+    const SIGNALS: [i32; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
+
+    pub fn defer() -> Self {
+        Self { previous_mask: change_mask(libc::SIG_BLOCK, &set_of(Self::SIGNALS)) }
+    }
+
+    pub fn wants_us_stopped(&self) -> bool {
+        let mut pending = set_of([]);
+        // SAFETY: each pointer is to that set.
+        unsafe {
+            libc::sigpending(&mut pending);
+            Self::SIGNALS.iter().any(|signal| {
+                libc::sigismember(&pending, *signal) == 1
+                    && libc::sigismember(&self.previous_mask, *signal) == 0
+            })
+        }
+    }
+
+    /// Returns once we are continued. A `SIGCONT` that came meanwhile has withdrawn the request.
+    pub fn submit(&self) {
+        change_mask(libc::SIG_SETMASK, &change_mask(libc::SIG_SETMASK, &self.previous_mask));
+    }
+}
+
+impl Drop for JobControl {
+    fn drop(&mut self) {
+        change_mask(libc::SIG_SETMASK, &self.previous_mask);
     }
 }
 

@@ -14,14 +14,16 @@ pub enum Exit {
 /// Why a traced thread stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
-    /// By `ptrace::interrupt`.
-    Interrupted,
-    /// At the entry to or exit from a system call.
-    Syscall,
     /// About to receive this signal, which is lost unless it is passed on.
     Signal(i32),
     /// By job control. The thread stays stopped after a detach.
     Group,
+    /// By `ptrace::interrupt`, at its birth, or at the end of a stop by job control.
+    Trap,
+    /// It has started a thread or process.
+    Cloned,
+    /// It has loaded another program.
+    Executed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,9 +66,53 @@ impl Usage {
     }
 }
 
-/// The next change of any child or traced thread, without blocking.
+/// A change that is left for the next look to find too. A signal that a thread has stopped for then survives us.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Peeked {
+    Stopped(Stop),
+    Exited,
+}
+
+/// Fails if `tid` is neither a child nor a tracee.
+pub fn peek(tid: Pid) -> io::Result<Option<Peeked>> {
+    Ok(look(Some(tid), libc::WEXITED | libc::WNOWAIT)?.map(|(_, peeked)| peeked))
+}
+
+/// Among the children and tracees of the calling thread. One that has exited hides the rest until it is reaped.
+pub fn peek_any() -> Option<(Pid, Peeked)> {
+    look(None, libc::WEXITED | libc::WNOWAIT).ok()?
+}
+
+/// As `peek_any`, for stops alone.
+pub fn peek_any_stop() -> Option<(Pid, Stop)> {
+    match look(None, libc::WSTOPPED | libc::WNOWAIT).ok()?? {
+        (tid, Peeked::Stopped(stop)) => Some((tid, stop)),
+        (_, Peeked::Exited) => None,
+    }
+}
+
+/// Has a stop reported no more. Its signal is discarded, even if we die.
+pub fn acknowledge(tid: Pid) {
+    // This fails only if the thread has been killed.
+    let _ = look(Some(tid), libc::WSTOPPED);
+}
+
+fn look(tid: Option<Pid>, flags: i32) -> io::Result<Option<(Pid, Peeked)>> {
+    let (kind, id) = tid.map_or((libc::P_ALL, 0), |tid| (libc::P_PID, tid as libc::id_t));
+    // SAFETY: all zeros is a valid siginfo_t, the call writes one, and these are the fields that it sets.
+    let (tid, code, status) = unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        check(libc::waitid(kind, id, &mut info, flags | libc::WNOHANG | libc::__WALL | libc::__WNOTHREAD))?;
+        (info.si_pid(), info.si_code, info.si_status())
+    };
+    let is_stop = matches!(code, libc::CLD_TRAPPED | libc::CLD_STOPPED);
+    Ok((tid != 0).then(|| (tid, if is_stop { Peeked::Stopped(decode_stop(status)) } else { Peeked::Exited })))
+}
+
+/// Reaps a child of the calling thread's, without blocking. Stops are left to whichever thread traces the child.
 pub fn poll_any() -> Option<(Pid, Change)> {
-    wait(-1, libc::WNOHANG).ok().flatten()
+    let (pid, _) = peek_any().filter(|(_, peeked)| *peeked == Peeked::Exited)?;
+    wait(pid, libc::WNOHANG).ok()?
 }
 
 /// The next change of `tid`, if there is one already.
@@ -76,18 +122,9 @@ pub fn poll(tid: Pid) -> io::Result<Option<Change>> {
 
 /// Blocks until `tid` changes.
 pub fn block_on(tid: Pid) -> io::Result<Change> {
-    Ok(block(tid)?.1)
-}
-
-/// Blocks until any child or traced thread changes.
-pub fn block_on_any() -> io::Result<(Pid, Change)> {
-    block(-1)
-}
-
-fn block(target: Pid) -> io::Result<(Pid, Change)> {
     loop {
-        match wait(target, 0) {
-            Ok(Some(change)) => return Ok(change),
+        match wait(tid, 0) {
+            Ok(Some((_, change))) => return Ok(change),
             Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
             _ => {}
         }
@@ -118,10 +155,15 @@ fn decode(status: i32, usage: Usage, tallies: Tallies) -> Change {
     if libc::WIFSIGNALED(status) {
         return Change::Exited { exit: Exit::Signal(libc::WTERMSIG(status)), usage, tallies };
     }
-    Change::Stopped(match (status >> 16, libc::WSTOPSIG(status)) {
-        (0, signal) if signal == libc::SIGTRAP | 0x80 => Stop::Syscall,
+    Change::Stopped(decode_stop(status >> 8))
+}
+
+fn decode_stop(code: i32) -> Stop {
+    match (code >> 8, code & 0xff) {
         (0, signal) => Stop::Signal(signal),
-        (_, libc::SIGTRAP) => Stop::Interrupted,
+        (libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE, _) => Stop::Cloned,
+        (libc::PTRACE_EVENT_EXEC, _) => Stop::Executed,
+        (_, libc::SIGTRAP) => Stop::Trap,
         _ => Stop::Group,
-    })
+    }
 }

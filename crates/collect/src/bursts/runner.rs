@@ -1,4 +1,4 @@
-//! The thread that takes bursts. It is the tracer of the thread that it is lent, from the stop to the release.
+//! The thread that takes bursts.
 
 use std::io;
 use std::ops::Range;
@@ -8,28 +8,22 @@ use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::time::Duration;
 
 use whyslow_lookahead::summary::Summary;
-use whyslow_lookahead::{
-    Burst, BurstLimits, Error, Handback, Lookahead, Timing, measure_clock_hz, measure_width,
-    will_never_report,
-};
+use whyslow_lookahead::{Burst, BurstLimits, Error, Lookahead, Timing, measure_clock_hz, measure_width};
 use whyslow_model::Addresses;
 use whyslow_model::core::Core;
 use whyslow_profile::Modelled;
+use whyslow_stops::Stopped;
 use whyslow_sys::own_process::Placement;
-use whyslow_sys::procfs::{self, Mapping, RunState, ThreadFiles};
-use whyslow_sys::regs::DWARF_SP;
-use whyslow_sys::wait::{self, Change};
-use whyslow_sys::{Pid, clock, own_process, ptrace};
+use whyslow_sys::procfs::{self, Mapping, ThreadFiles};
+use whyslow_sys::{Pid, clock, own_process};
 
 use super::denormals;
 use super::modelling::Modeller;
-use crate::watch::{Stopped, Stops};
 
 /// The clock rate moves slowly, and takes a moment to measure.
 const BURSTS_PER_CLOCK_READING: u32 = 4;
-/// About what the two stops around a followed system call cost the thread. The rest of its time is its own work.
+/// About what the stop after a followed system call cost the thread. The rest of its time is its own work.
 const FOLLOWED_CALL_NS: u64 = 20_000;
-const EAGER_WAIT_NS: u64 = 200_000;
 
 #[derive(Clone, Copy)]
 pub(super) struct Job {
@@ -37,8 +31,6 @@ pub(super) struct Job {
     pub tid: Pid,
     pub pause_ns: u64,
     pub instructions: u64,
-    /// Take no burst if the stop lands at the end of a system call.
-    pub wants_user_code: bool,
     /// The program leaves no CPU free, so all of the burst's work holds it up.
     pub is_crowded: bool,
 }
@@ -56,10 +48,9 @@ pub(super) struct Taken {
     pub competed: Option<Range<u64>>,
 }
 
-/// Each job gets one of the last three.
+/// The thread says first that it is ready. Then each job gets one of the others.
 pub(super) enum Message {
-    Exited(Change),
-    NoBurst,
+    Ready,
     Failed(String),
     Taken(Box<Taken>),
 }
@@ -87,7 +78,7 @@ impl Shared {
 
 pub(super) struct Runner {
     pub shared: Arc<Shared>,
-    jobs: Sender<Job>,
+    jobs: Sender<(Job, Box<Stopped>)>,
     messages: Receiver<Message>,
 }
 
@@ -95,48 +86,38 @@ impl Runner {
     pub fn start(has_timer: bool, core: Core) -> io::Result<Self> {
         let ((jobs, inbox), (outbox, messages)) = (mpsc::channel(), mpsc::channel());
         let shared = Arc::<Shared>::default();
-        let tracer_shared = shared.clone();
+        let mut taker = Taker { shared: shared.clone(), modeller: Modeller::new(core), taken: 0 };
         std::thread::Builder::new().name("whyslow-bursts".into()).spawn(move || {
             own_process::raise_priority();
-            let mut tracer = Tracer {
-                shared: tracer_shared,
-                outbox,
-                stops: Stops::new(true),
-                modeller: Modeller::new(core),
-                taken: 0,
-            };
-            let mut lookahead = None;
-            for job in inbox {
-                // Only now, so that a run too short for a burst pays nothing.
-                let message = match lookahead.get_or_insert_with(|| {
-                    Lookahead::new(if has_timer { Timing::Best } else { Timing::PtraceOnly })
-                }) {
-                    Ok(lookahead) => tracer.run(job, lookahead),
-                    Err(error) => Message::Failed(error.to_string()),
-                };
-                tracer.shared.is_attached.store(false, Ordering::Release);
-                let _ = tracer.outbox.send(message);
+            let timing = if has_timer { Timing::Best } else { Timing::PtraceOnly };
+            if let Err(error) =
+                Lookahead::new(timing).and_then(|lookahead| taker.run(lookahead, &inbox, &outbox))
+            {
+                let _ = outbox.send(Message::Failed(error.to_string()));
             }
         })?;
         Ok(Self { shared, jobs, messages })
     }
 
-    pub fn send(&self, job: Job) {
+    pub fn send(&self, job: Job, thread: Box<Stopped>) {
         self.shared.is_attached.store(true, Ordering::Release);
+        self.shared.is_held_up.store(true, Ordering::Release);
         // If the thread has crashed, `try_receive` says so.
-        let _ = self.jobs.send(job);
+        let _ = self.jobs.send((job, thread));
     }
 
     pub fn try_receive(&self) -> Option<Message> {
-        match self.messages.try_recv() {
-            // The kernel has let go of whatever the dead thread was tracing.
+        let message = match self.messages.try_recv() {
             Err(TryRecvError::Disconnected) => {
-                self.shared.is_attached.store(false, Ordering::Release);
-                self.shared.is_held_up.store(false, Ordering::Release);
-                Some(Message::Failed("lookahead crashed; please report this".into()))
+                Message::Failed("lookahead crashed; please report this".into())
             }
-            result => result.ok(),
+            result => result.ok()?,
+        };
+        if let Message::Failed(_) = message {
+            self.shared.is_attached.store(false, Ordering::Release);
+            self.shared.is_held_up.store(false, Ordering::Release);
         }
+        Some(message)
     }
 }
 
@@ -151,73 +132,45 @@ fn width_beside(job: Job, files: &mut ThreadFiles) -> Option<f64> {
     width
 }
 
-struct Tracer {
+struct Taker {
     shared: Arc<Shared>,
-    outbox: Sender<Message>,
-    stops: Stops,
     modeller: Modeller,
     taken: u32,
 }
 
-impl Tracer {
-    fn run(&mut self, job: Job, lookahead: &mut Lookahead) -> Message {
-        if let Err(error) = lookahead.prepare() {
-            return Message::Failed(error.to_string());
-        }
-        self.shared.worker_pid.store(lookahead.worker_pid().unwrap_or(0), Ordering::Release);
-        let mut files = ThreadFiles::new(job.pid, job.tid, true);
-        // A thread that has blocked since it was chosen may be in a call with a time-out.
-        let is_running = files.run_state().map_or_else(
-            |_| files.stat().is_ok_and(|stat| stat.state == b'R'),
-            |state| state == RunState::Running,
-        );
-        let Some(stopped) = (is_running && self.stops.request(job.pid, job.tid))
-            .then(|| self.await_stop(job, None))
-            .flatten()
-        else {
-            return Message::NoBurst;
-        };
-        let Some(regs) = stopped.regs.filter(|regs| regs.syscall.is_none() || !job.wants_user_code) else {
-            self.release(job, stopped);
-            return Message::NoBurst;
-        };
-
-        let start_ns = clock::now_ns();
-        self.shared.is_held_up.store(true, Ordering::Release);
-        let taken = self.take(job, stopped, regs.dwarf()[DWARF_SP], start_ns, lookahead);
-        self.shared.end_hold_up(start_ns);
-        match taken {
-            Ok(taken) => Message::Taken(Box::new(taken)),
-            Err(error @ Error::Worker(_)) => Message::Failed(error.to_string()),
-            Err(_) => Message::NoBurst,
+impl Taker {
+    fn run(
+        &mut self,
+        mut lookahead: Lookahead,
+        jobs: &Receiver<(Job, Box<Stopped>)>,
+        messages: &Sender<Message>,
+    ) -> Result<(), Error> {
+        let mut message = Message::Ready;
+        loop {
+            self.shared.worker_pid.store(lookahead.worker_pid().unwrap_or(0), Ordering::Release);
+            let Some((job, thread)) = messages.send(message).ok().and_then(|()| jobs.recv().ok()) else {
+                return Ok(());
+            };
+            let start_ns = thread.since_ns;
+            let taken = self.take(job, thread, &mut lookahead);
+            self.shared.end_hold_up(start_ns);
+            message = Message::Taken(Box::new(taken?));
         }
     }
 
-    fn take(
-        &mut self,
-        job: Job,
-        stopped: Stopped,
-        sp: u64,
-        start_ns: u64,
-        lookahead: &mut Lookahead,
-    ) -> Result<Taken, Error> {
+    fn take(&mut self, job: Job, thread: Box<Stopped>, lookahead: &mut Lookahead) -> Result<Taken, Error> {
+        let (start_ns, sp) = (thread.since_ns, thread.regs.sp());
         let mut files = ThreadFiles::new(job.pid, job.tid, true);
         let on_cpu_ns = |files: &mut ThreadFiles| files.schedstat().map_or(0, |times| times.on_cpu_ns);
         let (cpu_before_ns, mut cpu_after_ns, mut avoided) = (on_cpu_ns(&mut files), 0, None);
         let width = width_beside(job, &mut files);
         let pause = Duration::from_nanos(job.pause_ns.saturating_sub(clock::now_ns() - start_ns));
         let limits = BurstLimits { instructions: job.instructions, pause };
-        let burst = lookahead.burst(job.tid, limits, |handback| {
+        let burst = lookahead.burst(thread, limits, || {
             cpu_after_ns = on_cpu_ns(&mut files);
             if !job.is_crowded {
                 self.shared.end_hold_up(start_ns);
             }
-            let last = match handback {
-                Handback::Clean => Some(stopped),
-                Handback::Consumed(change) => self.await_stop(job, Some(change)),
-                Handback::Gone => self.await_stop(job, None),
-            };
-            last.into_iter().for_each(|stopped| self.release(job, stopped));
             self.shared.is_attached.store(false, Ordering::Release);
             // At once: the session moves the rest of us at its next poll.
             avoided = files.stat().ok().and_then(|stat| Placement::avoiding(own_process::tid(), stat.cpu));
@@ -242,55 +195,5 @@ impl Tracer {
         lookahead.prepare()?;
         drop(avoided);
         Ok(Taken { competed: job.is_crowded.then(|| taken.burst.paused.end..clock::now_ns()), ..taken })
-    }
-
-    /// A thread that was killed in its stop cannot be detached from, and is reaped here. Another thread's exec waits
-    /// for that, and meanwhile blocks the session if it tries to seize any thread of the process.
-    fn release(&mut self, job: Job, stopped: Stopped) {
-        self.stops.release(stopped);
-        if ptrace::interrupt(job.tid).is_ok()
-            && let Some(dying) = self.await_stop(job, None)
-        {
-            self.stops.release(dying);
-        }
-    }
-
-    /// Follows the thread, from `change` if one was already taken, to a stop in which it can be released.
-    /// `None` if it is gone.
-    fn await_stop(&mut self, job: Job, mut change: Option<Change>) -> Option<Stopped> {
-        let start_ns = clock::now_ns();
-        loop {
-            match change.take().map_or_else(|| wait::poll(job.tid), |change| Ok(Some(change))) {
-                Ok(Some(Change::Stopped(stop))) => match self.stops.arrived(job.tid, stop) {
-                    None => continue,
-                    stopped => return stopped,
-                },
-                Ok(Some(exit)) => {
-                    let _ = self.outbox.send(Message::Exited(exit));
-                    break;
-                }
-                Ok(None) if clock::now_ns() - start_ns < EAGER_WAIT_NS => std::thread::yield_now(),
-                Ok(None) if will_never_report(job.tid) => {
-                    // It may have died since the poll.
-                    change = wait::poll(job.tid).ok().flatten();
-                    if change.is_none() {
-                        break;
-                    }
-                }
-                Ok(None) => std::thread::sleep(Duration::from_nanos(EAGER_WAIT_NS)),
-                Err(_) => {
-                    // An exec gives a thread its process's id, under which it is still ours.
-                    while ptrace::interrupt(job.pid).is_ok()
-                        && ptrace::detach(job.pid, 0).is_err()
-                        && procfs::stat(job.pid).is_ok_and(|stat| !stat.is_dead())
-                    {
-                        std::thread::yield_now();
-                    }
-                    break;
-                }
-            }
-        }
-        self.stops.forget(job.tid);
-        None
     }
 }

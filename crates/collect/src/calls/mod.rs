@@ -27,13 +27,14 @@ use whyslow_sys::signals::{self, Signals};
 use whyslow_sys::wait::{self, Change, Exit};
 use whyslow_sys::{Pid, clock, own_process, peer};
 
+use crate::command::grace_ns;
 use crate::monitor::{self, Monitor};
 use crate::naming::NamingThread;
 use crate::output::ProfileFile;
 use crate::stacks::Interner;
 use crate::store::{Store, WriterThread};
 use crate::watch::{Discovery, Roots};
-use crate::{Error, MILLISECOND_NS, Observer, Recording, RunningCommand, SHUTDOWN_NS};
+use crate::{Error, MILLISECOND_NS, Observer, Recording, RunningCommand};
 
 const LOOK_INTERVAL_NS: u64 = 20 * MILLISECOND_NS;
 /// Looking at the threads takes at most one part in this many of a CPU.
@@ -100,10 +101,11 @@ pub fn count_calls(options: &CallOptions, observer: &mut dyn Observer) -> Result
         Session { store, interner, arena, patcher, lanes, strangers, monitor, origin_ns, patching_ns: 0 };
     let exit = session.run(pid, &listener, &signals);
     // A program that starts from now on must find nobody to wait for.
-    drop((listener, signals));
+    drop(listener);
+    let command = RunningCommand::new(pid, exit).outliving(signals);
     session.finish(exit, observer);
     let profile = output.finish(writer.finish()).map_err(output_error);
-    Ok(Recording { profile, command: Some(RunningCommand::new(pid, exit)) })
+    Ok(Recording { profile, command: Some(command) })
 }
 
 impl Session<'_> {
@@ -130,7 +132,7 @@ impl Session<'_> {
             }
             let rest_ns = look_ns.min(deadline_ns).saturating_sub(clock::now_ns());
             if let Some(request) = signals.sleep_unless_readable(Some(listener.as_fd()), rest_ns) {
-                deadline_ns = deadline_ns.min(clock::now_ns() + SHUTDOWN_NS);
+                deadline_ns = deadline_ns.min(clock::now_ns().saturating_add(grace_ns(request)));
                 // It is our unreaped child, so the id is still its own.
                 let _ = (!request.from_terminal).then(|| signals::send(command, request.signal));
             }

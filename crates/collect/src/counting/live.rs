@@ -13,8 +13,9 @@ use whyslow_sys::{Pid, clock, own_process, procfs};
 use super::access::{Access, Manner};
 use super::counters::Counters;
 use super::{Job, SHARE_READ_NS, Split, Target, totals};
+use crate::command::grace_ns;
 use crate::monitor::Monitor;
-use crate::{Error, MILLISECOND_NS, RunningCommand, SHUTDOWN_NS};
+use crate::{Error, MILLISECOND_NS, RunningCommand};
 
 /// How often we look for new threads, and for the end of processes that are not our children.
 const THREAD_SEARCH_NS: u64 = 2 * MILLISECOND_NS;
@@ -180,7 +181,8 @@ impl Driver<'_> {
             let wake_ns = (now_ns + pause_ns).min(deadline_ns).min(next_interval_ns(interval_start_ns));
             if let Some(request) = signals.sleep(wake_ns.saturating_sub(clock::now_ns())) {
                 was_cut_short = true;
-                deadline_ns = deadline_ns.min(clock::now_ns() + if pid.is_some() { SHUTDOWN_NS } else { 0 });
+                deadline_ns =
+                    deadline_ns.min(clock::now_ns().saturating_add(pid.map_or(0, |_| grace_ns(request))));
                 // It is our unreaped child, so the id is still its own.
                 pid.filter(|_| !request.from_terminal).map(|pid| signals::send(pid, request.signal));
             }
@@ -196,7 +198,12 @@ impl Driver<'_> {
             .filter(|(scope, _)| scope.is_none())
             .for_each(|(_, counts)| totals::fill_in(counts, times, tallies));
         was_cut_short |= matches!(exit, Some(Exit::Signal(_)));
-        Ok(Pass { scopes, times, command: pid.map(|pid| RunningCommand::new(pid, exit)), was_cut_short })
+        Ok(Pass {
+            scopes,
+            times,
+            command: pid.map(|pid| RunningCommand::new(pid, exit).outliving(signals)),
+            was_cut_short,
+        })
     }
 
     fn hand_over(&mut self, origin_ns: u64, from_ns: u64, to_ns: u64, on_interval: OnInterval) -> bool {

@@ -24,7 +24,7 @@ pub(crate) struct Process {
     pub serial: u64,
     pub space: AddressSpace,
     pub jitdump: Option<PathBuf>,
-    name: String,
+    pub name: String,
     thread_count: usize,
     layout: [u64; 2],
     maps_read_ns: u64,

@@ -17,7 +17,7 @@ use events::LiveEvents;
 use reader::ReaderThread;
 use rustc_hash::FxHashSet;
 use whyslow_formats::perf::{self, Body, Decoder, Mode, Record};
-use whyslow_profile::{EMPTY_STACK, Sample, SampleMode};
+use whyslow_profile::{Sample, SampleMode};
 use whyslow_symbols::Arch;
 use whyslow_symbols::unwind::{Ending, Registers, StackCopy};
 use whyslow_sys::Pid;
@@ -54,8 +54,16 @@ pub(crate) struct Timer {
     pub throttled: bool,
     /// Every record up to this time has been handled.
     pub handled_until_ns: u64,
-    /// The thread and time of each user sample since this was last emptied.
-    pub user_samples: Vec<(Pid, u64)>,
+    /// Those since this was last emptied, if the kernel's time is not sampled.
+    pub user_samples: Vec<UserSample>,
+}
+
+pub(crate) struct UserSample {
+    pub pid: Pid,
+    pub tid: Pid,
+    pub time_ns: u64,
+    /// Its instruction, and the register in which x86-64 leaves the address after a system call.
+    pub addresses: [u64; 2],
 }
 
 impl Timer {
@@ -234,7 +242,8 @@ impl Timer {
         }
         let mode = if kernel.is_empty() { SampleMode::User } else { SampleMode::Kernel };
         if mode == SampleMode::User && !self.config.sample_kernel {
-            self.user_samples.push((tid, time_ns));
+            let rcx = raw.user_registers().and_then(|mut values| values.nth(2)).unwrap_or(0);
+            self.user_samples.push(UserSample { pid, tid, time_ns, addresses: [raw.ip, rcx] });
         }
         let registers =
             registers.or_else(|| kernel.is_empty().then(|| Registers::sp_and_pc(Arch::HOST, 0, raw.ip)));
@@ -245,18 +254,16 @@ impl Timer {
             time_ns,
             weight_ns,
             thread,
-            stack: EMPTY_STACK,
+            stack: recorder.stack(pid, &walk, &kernel, time_ns),
             cpu: raw.cpu.unwrap_or_default(),
             mode,
             truncated,
             inferred: false,
         };
-        if walk.ending == Ending::OutOfStack && !raw.user_stack.is_empty() {
-            let user = recorder.locate(pid, &walk.frames, time_ns);
-            self.deep.hold(tid, sample, &walk.frames, [kernel, user].concat());
+        if walk.ending == Ending::OutOfStack && !raw.user_stack.is_empty() && mode == SampleMode::User {
+            self.deep.hold(tid, sample, &walk.frames);
         } else {
-            let stack = recorder.stack(pid, &walk, &kernel, time_ns);
-            recorder.add(Sample { stack, ..sample });
+            recorder.add(sample);
         }
     }
 

@@ -1,12 +1,13 @@
-//! Shares a thread's CPU time, which the kernel knows exactly, among the stacks that stops have seen.
+//! Shares a thread's CPU time, which the kernel knows exactly, among the stacks that were observed.
 //!
-//! Stops say *where*, but not fairly *how much*. An interrupt takes a few microseconds to reach a running thread,
-//! and any system call that ends meanwhile takes the stop, so stops favour the kernel. The amounts come from elsewhere:
+//! Observations say *where*, but only roughly *how much*. The amounts come from elsewhere:
 //!
-//! - With a timer on user code, kernel time is the CPU time that its samples do not cover.
-//! - With stops alone, their own split between user and kernel stands, unless it gives the kernel clearly more
-//!   than the kernel's coarser tick counts do. The excess was user code just before those kernel entries, and
-//!   stays with them: spreading it over the other stops would charge it to code far from any system call.
+//! - With a timer on user code, kernel time is the CPU time that its samples do not cover. It goes to the entries that
+//!   probes have seen, as far as they can account for it. The rest waits a while for probes to find its entry.
+//! - With stops alone, their own split between user and kernel stands, unless it gives the kernel clearly more than the
+//!   kernel's tick counts do. That happens with interrupts, since any system call that ends while one is on its way takes
+//!   the stop. The excess was user code just before those kernel entries, and stays with them: spreading it over the
+//!   other stops would charge it to code far from any system call.
 
 use whyslow_profile::{Sample, SampleMode, StackId};
 use whyslow_sys::wait::Usage;
@@ -17,13 +18,19 @@ use crate::MILLISECOND_NS;
 pub(super) const WINDOW_NS: u64 = 200 * MILLISECOND_NS;
 /// Less than this is rounding: each CPU's timer holds up to a period that has not yet become a sample.
 const MIN_DEBT_NS: u64 = 4 * MILLISECOND_NS;
-/// Below this share of kernel time, a thread is not worth stopping.
+/// Below this share of kernel time, a thread is not worth probing.
 const MIN_KERNEL_SHARE: f64 = 0.03;
+/// Probes miss part of the way into the kernel and out, and are few, so an entry may take this many times its estimate.
+const PROBE_SLACK: f64 = 2.0;
+/// What they do not take is kept for later, up to this much, which evens out the luck of a few probes.
+const MOST_CREDIT_NS: u64 = 2 * WINDOW_NS;
+/// Kernel time goes only to entries that were seen within this time of it.
+const NEAR_NS: u64 = 2 * WINDOW_NS;
 /// The slowest usual scheduler tick, and the unit of /proc's times.
 const TICK_NS: f64 = 10e6;
 const MIN_TICKS: f64 = 15.0;
 
-/// What one stop saw. The weight is only relative to that of the others.
+/// What one stop or probe saw. The weight is only relative to that of the others.
 #[derive(Clone, Copy)]
 pub(super) struct Observation {
     pub sample: Sample,
@@ -37,8 +44,8 @@ pub(super) struct Payment {
     pub samples: Vec<Sample>,
     /// User time that stops in the kernel took from the code just before it. Each has the user stack.
     pub near_kernel: Vec<Sample>,
-    pub unseen_user_ns: u64,
-    pub unseen_kernel_ns: u64,
+    /// Each amount, with its time if that is not now.
+    pub unseen: Vec<(SampleMode, u64, Option<u64>)>,
 }
 
 fn weight(observations: &[Observation], mode: SampleMode) -> u64 {
@@ -120,11 +127,11 @@ impl StopLedger {
             let unseen_ns = if is_last && (due_ns >= MIN_DEBT_NS || self.paid_ns == 0) { due_ns } else { 0 };
             let unseen_kernel_ns =
                 (unseen_ns as f64 * if has_own_ticks { &self.own } else { &*all }.kernel_share()) as u64;
-            return Payment {
-                unseen_kernel_ns,
-                unseen_user_ns: unseen_ns - unseen_kernel_ns,
-                ..Payment::default()
-            };
+            let parts =
+                [(SampleMode::Kernel, unseen_kernel_ns), (SampleMode::User, unseen_ns - unseen_kernel_ns)];
+            let unseen =
+                parts.into_iter().filter(|(_, ns)| *ns > 0).map(|(mode, ns)| (mode, ns, None)).collect();
+            return Payment { unseen, ..Payment::default() };
         }
         self.paid_ns += due_ns;
         let seen_kernel_ns = due_ns as f64 * kernel_ns as f64 / (user_ns + kernel_ns) as f64;
@@ -162,6 +169,12 @@ pub(super) struct KernelLedger {
     settled: (u64, u64),
     paid_ns: u64,
     was_busy: bool,
+    /// The kernel time of each of the latest windows that no entry has taken, with the window's middle.
+    debts: Vec<(u64, u64)>,
+    recent: Vec<Observation>,
+    /// How much more the observations so far can account for.
+    credit_ns: u64,
+    settled_ns: u64,
 }
 
 impl KernelLedger {
@@ -188,26 +201,47 @@ impl KernelLedger {
         kernel_ns >= MIN_DEBT_NS && kernel_ns as f64 > cpu_ns as f64 * MIN_KERNEL_SHARE
     }
 
-    /// Whether the thread has enough kernel time to be worth stopping.
-    pub fn wants_stops(&self) -> bool {
+    /// Whether the thread has enough kernel time to be worth probing.
+    pub fn wants_observations(&self) -> bool {
         self.was_busy || self.is_busy()
     }
 
-    /// Time that no stop saw is carried over while more stops may yet see it.
-    pub fn settle(&mut self, observations: &[Observation], can_wait: bool) -> Payment {
+    /// Whether the entries seen so far leave kernel time over.
+    pub fn is_unexplained(&self) -> bool {
+        self.recent.is_empty() || !self.debts.is_empty()
+    }
+
+    /// Time that no probe saw is carried over while more probes may yet see it.
+    pub fn settle(&mut self, observations: &[Observation], now_ns: u64, can_wait: bool) -> Payment {
         let mut payment = Payment::default();
         let due_ns = self.known.1.saturating_sub(self.paid_ns);
-        let was_looking = self.was_busy;
         self.was_busy = self.is_busy();
         self.settled = self.known;
-        let is_seen = weight(observations, SampleMode::Kernel) > 0;
-        if is_seen || (due_ns >= MIN_DEBT_NS && (was_looking || !self.was_busy || !can_wait)) {
-            self.paid_ns += due_ns;
-            payment
-                .samples
-                .extend(share_out(observations, SampleMode::Kernel, due_ns as f64).map(|seen| seen.sample));
-            payment.unseen_kernel_ns = if is_seen { 0 } else { due_ns };
+        let since_ns = std::mem::replace(&mut self.settled_ns, now_ns).max(now_ns.saturating_sub(WINDOW_NS));
+        let due_ns = if due_ns >= MIN_DEBT_NS || !observations.is_empty() { due_ns } else { 0 };
+        self.paid_ns += due_ns;
+        self.debts.push((due_ns, since_ns.midpoint(now_ns)));
+        self.credit_ns += (weight(observations, SampleMode::Kernel) as f64 * PROBE_SLACK) as u64;
+        self.recent.retain(|seen| seen.sample.time_ns + NEAR_NS > now_ns);
+        self.recent.extend(observations);
+        for (age, (debt_ns, time_ns)) in self.debts.iter_mut().rev().enumerate() {
+            // A window's own observations come first, and keep their times.
+            let is_own = age == 0 && !observations.is_empty();
+            let payees = if is_own { observations } else { &self.recent };
+            // The next window's may be of the entry that took this one's time.
+            let can_pay = weight(payees, SampleMode::Kernel) > 0 && (is_own || age > 0 || !can_wait);
+            let paid_ns = if can_pay { self.credit_ns.min(*debt_ns) } else { 0 };
+            let samples = share_out(payees, SampleMode::Kernel, paid_ns as f64).map(|seen| seen.sample);
+            payment.samples.extend(
+                samples.map(|own| Sample { time_ns: if is_own { own.time_ns } else { *time_ns }, ..own }),
+            );
+            (*debt_ns, self.credit_ns) = (*debt_ns - paid_ns, self.credit_ns - paid_ns);
         }
+        self.credit_ns = self.credit_ns.min(MOST_CREDIT_NS);
+        let is_over =
+            |(debt_ns, time_ns): &mut (u64, u64)| *debt_ns == 0 || !can_wait || *time_ns + NEAR_NS < now_ns;
+        let unseen = self.debts.extract_if(.., is_over).filter(|(debt_ns, _)| *debt_ns > 0);
+        payment.unseen.extend(unseen.map(|(debt_ns, time_ns)| (SampleMode::Kernel, debt_ns, Some(time_ns))));
         payment
     }
 }
@@ -237,7 +271,7 @@ mod tests {
     fn split(payment: &Payment) -> [u64; 4] {
         let sum =
             |samples: &[Sample], mode| samples.iter().filter(|s| s.mode == mode).map(|s| s.weight_ns).sum();
-        let unseen_ns = payment.unseen_user_ns + payment.unseen_kernel_ns;
+        let unseen_ns = payment.unseen.iter().map(|(_, ns, _)| ns).sum();
         [
             sum(&payment.samples, User),
             sum(&payment.samples, Kernel),
@@ -272,12 +306,19 @@ mod tests {
         let mut ledger = KernelLedger::default();
         ledger.read(100 * MS, 100 * MS, 0);
         ledger.read(104 * MS, 104 * MS, 90 * MS);
-        assert!(!ledger.wants_stops());
+        assert!(!ledger.wants_observations());
         (0..60).for_each(|ms| ledger.count_user_sample(ms * MS, MS));
         ledger.count_user_sample(103 * MS, MS);
         ledger.read(108 * MS, 108 * MS, 105 * MS);
-        assert!(ledger.wants_stops());
-        assert_eq!(split(&ledger.settle(&seen(&[User]), true)), [0; 4], "carried over");
-        assert_eq!(split(&ledger.settle(&seen(&[User, Kernel, Kernel]), true)), [0, 40, 0, 0]);
+        assert!(ledger.wants_observations());
+        assert_eq!(split(&ledger.settle(&[], 110 * MS, true)), [0; 4], "carried over");
+        let payment = ledger.settle(&seen(&[Kernel; 5]), 310 * MS, true);
+        assert_eq!(split(&payment), [0, 10, 0, 0], "all that they account for");
+        assert!(ledger.is_unexplained());
+        assert_eq!(
+            split(&ledger.settle(&[], 510 * MS, true)),
+            [0, 0, 0, 30],
+            "too long ago for a later entry"
+        );
     }
 }

@@ -51,6 +51,11 @@ impl Discovery {
         }
     }
 
+    /// For a thread that was met before a search found it.
+    pub fn add(&mut self, pid: Pid, tid: Pid) {
+        self.known.insert(tid, pid);
+    }
+
     pub fn forget(&mut self, tid: Pid) {
         self.known.remove(&tid);
     }

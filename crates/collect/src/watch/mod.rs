@@ -1,58 +1,51 @@
 //! Watches threads through /proc, and stops one for a moment when only its registers will do.
 //!
-//! In every mode this measures waiting. With perf_event it stops threads only to complete deep stacks or to place
-//! kernel time that cannot be sampled; without it, the stops are the samples.
+//! In every mode this measures waiting. With perf_event it stops threads only for whole deep stacks and for bursts;
+//! without it, the stops are the samples.
 
 mod cpu_ledger;
 mod discovery;
-mod exec_rescue;
 mod hold_ups;
+mod kernel_entries;
 mod probe;
-mod repair;
 mod stops;
 mod syscalls;
 mod thread;
+mod vetting;
 mod waits;
 
 use cpu_ledger::TickCheck;
 pub(crate) use discovery::{Discovery, Roots};
 use hold_ups::HoldUps;
-use probe::{Probe, State};
+use kernel_entries::EntryProber;
 use rustc_hash::FxHashMap;
-pub(crate) use stops::{Stopped, Stops};
+pub(crate) use stops::{StopMethod, Stops};
 use thread::{Context, Shared, WatchedThread};
 use whyslow_profile::Sampler;
+use whyslow_stops::{Arrival, Stopped};
 use whyslow_sys::procfs::ThreadFiles;
-use whyslow_sys::wait::{Stop, Usage};
+use whyslow_sys::wait::Usage;
 use whyslow_sys::{Pid, clock};
 
 use crate::MILLISECOND_NS;
 use crate::stacks::Recorder;
 use crate::timer::Timer;
 
-/// How often threads are looked at when the stops are not the samples.
+/// How often threads are looked at, unless each look is to bring a sample.
 const WAIT_POLL_NS: u64 = 4 * MILLISECOND_NS;
-/// Polls are spaced so that stops take at most one part in this many of a thread's time,
-const PAUSE_RATIO: u64 = 16;
-/// and so that looking takes at most one part in this many of a CPU.
+/// Polls are spaced so that looking takes at most one part in this many of a CPU.
 const POLL_COST_RATIO: u64 = 8;
 /// A thread that is not found within this time of a sample has exited.
 const UNCLAIMED_SAMPLE_NS: u64 = 1000 * MILLISECOND_NS;
-
-/// What the watcher must know of lookahead.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Pauses {
-    /// For how long bursts have held the program up.
-    pub total_ns: u64,
-    /// A thread that must not be stopped.
-    pub reserved: Option<Pid>,
-}
 
 pub(crate) struct Watcher {
     pub discovery: Discovery,
     threads: FxHashMap<Pid, WatchedThread>,
     shared: Shared,
     hold_ups: HoldUps,
+    /// The total of those at the latest poll.
+    paused_ns: u64,
+    entries: EntryProber,
     base_interval_ns: u64,
     /// A moving average.
     poll_cost_ns: u64,
@@ -70,20 +63,18 @@ impl Watcher {
         discovery: Discovery,
         sampler: Sampler,
         period_ns: u64,
-        may_stop: bool,
+        stops: Stops,
         file_limit: u64,
     ) -> Self {
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+        let asks_for_samples = sampler == Sampler::Ptrace && !stops.is_following();
         Self {
             discovery,
             threads: FxHashMap::default(),
-            shared: Shared {
-                stops: Stops::new(may_stop),
-                sampler,
-                all_ticks: TickCheck::default(),
-                reserved: None,
-            },
-            base_interval_ns: if sampler == Sampler::Ptrace { period_ns } else { WAIT_POLL_NS },
+            shared: Shared { stops, sampler, all_ticks: TickCheck::default(), period_ns },
+            base_interval_ns: if asks_for_samples { period_ns } else { WAIT_POLL_NS },
+            paused_ns: 0,
+            entries: EntryProber::default(),
             hold_ups: HoldUps::default(),
             poll_cost_ns: 0,
             open_file_threads: (file_limit / 4 / ThreadFiles::DESCRIPTORS) as usize,
@@ -95,19 +86,21 @@ impl Watcher {
     }
 
     pub fn interval_ns(&self) -> u64 {
-        self.base_interval_ns
-            .max(self.shared.stops.pause_ns * PAUSE_RATIO)
-            .max(self.poll_cost_ns * POLL_COST_RATIO)
+        self.base_interval_ns.max(self.poll_cost_ns * POLL_COST_RATIO)
     }
 
-    /// Whether a stop is on its way, and we hold up no thread by spinning until it comes.
-    pub fn is_worth_spinning(&self) -> bool {
-        self.shared.stops.any_expected() && self.running_threads < self.cpus
+    pub fn stops(&mut self) -> &mut Stops {
+        &mut self.shared.stops
     }
 
     /// Takes the kernel's count of the CPU time of everything that is watched.
     pub fn set_ticked(&mut self, ticked: Usage) {
         self.shared.all_ticks.ticked = ticked;
+    }
+
+    /// Whether the stops, which are the samples, need what little CPU we get.
+    pub fn is_overwhelmed(&self) -> bool {
+        self.shared.sampler == Sampler::Ptrace && self.running_threads > 2 * self.cpus
     }
 
     pub fn any_running(&self) -> bool {
@@ -123,19 +116,22 @@ impl Watcher {
         self.hold_ups.delay_ns
     }
 
-    /// The threads that we are attached to.
-    pub fn attached_threads(&self) -> Vec<Pid> {
-        self.shared.stops.pending_threads().collect()
+    /// Asks for a stop of the running thread that has done the most work since its last burst.
+    pub fn request_for_burst(&mut self, recorder: &mut Recorder) {
+        if let Some((_, pid, tid)) = self.threads.values().filter_map(WatchedThread::claim_to_burst).max() {
+            self.request_stop(pid, tid, recorder);
+        }
     }
 
-    /// The process and id of the running thread that has done the most work since its last burst.
-    pub fn next_for_burst(&self) -> Option<(Pid, Pid)> {
-        // The sampler needs what little CPU we get.
-        if self.shared.sampler == Sampler::Ptrace && self.running_threads > 2 * self.cpus {
-            return None;
+    fn request_stop(&mut self, pid: Pid, tid: Pid, recorder: &mut Recorder) {
+        if !self.shared.stops.request(pid, tid, recorder) {
+            self.threads.get_mut(&tid).into_iter().for_each(WatchedThread::was_refused);
         }
-        let free = self.threads.iter().filter(|(tid, _)| !self.shared.stops.is_pending(**tid));
-        free.filter_map(|(_, thread)| thread.claim_to_burst()).max().map(|(_, pid, tid)| (pid, tid))
+    }
+
+    /// A trace has shown that the process makes this system call.
+    pub fn expect_call(&mut self, pid: Pid, number: u64) {
+        self.entries.expect_call(pid, number);
     }
 
     /// `overhead_ns` of the thread's CPU time were the burst's doing.
@@ -145,47 +141,32 @@ impl Watcher {
         }
     }
 
-    /// How many system calls a stop broke beyond repair.
-    pub fn unrepaired_calls(&self) -> u64 {
-        self.shared.stops.unrepaired
-    }
-
     /// Looks at every thread once. `counts_from_birth` says that those found first were started for this recording.
+    /// `paused_ns` is for how long bursts have held the program up.
     pub fn poll(
         &mut self,
         recorder: &mut Recorder,
         timer: Option<&mut Timer>,
         counts_from_birth: bool,
-        pauses: Pauses,
+        paused_ns: u64,
     ) {
         let interval_ns = self.interval_ns();
-        let mut context = Context { recorder, timer, shared: &mut self.shared };
-        context.shared.stops.forget_vanished(clock::now_ns());
-        let found = self.discovery.new_threads();
-        if context.shared.sampler == Sampler::Ptrace && found.len() > 2 * self.cpus {
-            // Among many busy threads we get too little CPU even to meet them all, until they stand still.
-            let running = found
-                .iter()
-                .filter(|(pid, tid)| Probe::new(*pid, *tid, false).state() == Some(State::Running));
-            running.for_each(|(pid, tid)| _ = context.shared.stops.request(*pid, *tid));
-        }
-        for (pid, tid) in found {
-            let keep_open = self.threads.len() < self.open_file_threads;
-            let is_newborn = counts_from_birth || (self.has_begun && self.discovery.finds_only_newborns());
-            let Some(thread) = WatchedThread::new(pid, tid, keep_open, is_newborn, pauses.total_ns) else {
-                self.discovery.forget(tid);
-                continue;
-            };
-            self.threads.insert(tid, thread);
-            self.newcomers.push((tid, clock::now_ns()));
+        self.paused_ns = paused_ns;
+        for (pid, tid) in self.discovery.new_threads() {
+            self.add(pid, tid, counts_from_birth);
         }
         self.has_begun = true;
-        context.shared.reserved = pauses.reserved;
+        let mut context = Context { recorder: &mut *recorder, timer, shared: &mut self.shared };
+        if let Some((tid, entry)) = self.entries.collect(context.recorder)
+            && let Some(thread) = self.threads.get_mut(&tid)
+        {
+            thread.observe_entry(entry, &mut context);
+        }
         let (start_ns, cpu_before_ns) = (clock::now_ns(), clock::own_cpu_ns());
         let is_crowded = self.running_threads > self.cpus;
         let is_numerous = self.threads.len() > 4 * self.cpus.max(8);
         let (mut wanted, mut worked_ns) = (Vec::new(), 0);
-        let correction = self.hold_ups.correction(pauses.total_ns, interval_ns);
+        let correction = self.hold_ups.correction(paused_ns, interval_ns);
         self.running_threads = 0;
         self.threads.retain(|tid, thread| {
             let is_alive = (is_numerous && thread.is_dormant(start_ns))
@@ -194,29 +175,38 @@ impl Watcher {
             if !is_alive {
                 thread.finish(&mut context);
                 self.discovery.forget(*tid);
-            } else if thread.wants_stop(is_crowded, &context) {
-                // On a crowded machine we get little CPU, unless those who compete for it stand still until we are done.
-                if self.running_threads > 2 * self.cpus {
-                    thread.request_stop(&mut context);
-                } else {
-                    wanted.push(*tid);
-                }
+                self.entries.forget(*tid);
+            } else if let Some(pid) = thread.wants_stop(is_crowded, &context) {
+                wanted.push((pid, *tid));
             }
             is_alive
         });
         self.poll_cost_ns =
             (self.poll_cost_ns * 7 + (clock::own_cpu_ns() - cpu_before_ns).min(2 * interval_ns)) / 8;
         let time_ns = start_ns.saturating_sub(context.recorder.origin_ns);
-        let delay =
-            self.hold_ups.settle(pauses.total_ns, worked_ns, self.running_threads.min(self.cpus), time_ns);
+        let delay = self.hold_ups.settle(paused_ns, worked_ns, self.running_threads.min(self.cpus), time_ns);
         context.recorder.store.pending().facts.delays.extend(delay);
         // Last, so that no thread stands still while we look at the others.
-        for tid in wanted {
-            if let Some(thread) = self.threads.get_mut(&tid) {
-                thread.request_stop(&mut context);
+        fastrand::shuffle(&mut wanted);
+        wanted.into_iter().take(self.cpus).for_each(|(pid, tid)| self.request_stop(pid, tid, recorder));
+        if self.shared.sampler == Sampler::PerfUser && self.entries.is_ready() {
+            let claims: Vec<_> =
+                self.threads.values().filter_map(WatchedThread::claim_to_entry_probe).collect();
+            if let Some((pid, tid, is_searching)) = fastrand::choice(claims) {
+                self.entries.start(pid, tid, is_searching, recorder);
             }
         }
-        context.shared.stops.forget_pauses_slowly();
+    }
+
+    fn add(&mut self, pid: Pid, tid: Pid, counts_from_birth: bool) {
+        let keep_open = self.threads.len() < self.open_file_threads;
+        let is_newborn = counts_from_birth || (self.has_begun && self.discovery.finds_only_newborns());
+        let Some(thread) = WatchedThread::new(pid, tid, keep_open, is_newborn, self.paused_ns) else {
+            return self.discovery.forget(tid);
+        };
+        self.discovery.add(pid, tid);
+        self.threads.insert(tid, thread);
+        self.newcomers.push((tid, clock::now_ns()));
     }
 
     /// Gives the timer to threads that were born as we attached, or that moved into the cgroup.
@@ -236,31 +226,43 @@ impl Watcher {
         let period_ns = timer.period_ns();
         let oldest_ns = clock::now_ns().saturating_sub(UNCLAIMED_SAMPLE_NS);
         // A sample can come before its thread is found.
-        timer.user_samples.retain(|(tid, time_ns)| {
-            let thread = self.threads.get_mut(tid);
-            thread.map(|thread| thread.count_user_sample(*time_ns, period_ns)).is_none()
-                && *time_ns > oldest_ns
+        timer.user_samples.retain(|sample| {
+            self.entries.look_for_sites(sample.pid, sample.addresses);
+            let thread = self.threads.get_mut(&sample.tid);
+            thread.map(|thread| thread.count_user_sample(sample.time_ns, period_ns)).is_none()
+                && sample.time_ns > oldest_ns
         });
     }
 
-    /// Handles a stop, and lets the thread go on.
-    pub fn stopped(&mut self, tid: Pid, stop: Stop, recorder: &mut Recorder, timer: Option<&mut Timer>) {
-        let Some(stopped) = self.shared.stops.arrived(tid, stop) else { return };
-        let mut context = Context { recorder, timer, shared: &mut self.shared };
-        match self.threads.get_mut(&tid) {
-            Some(thread) => thread.observe(stopped, &mut context),
-            None => context.shared.stops.release(stopped),
+    /// Handles the stops that have come. Each thread is given to `pass_on`, and runs on once that drops it.
+    pub fn handle_stops(
+        &mut self,
+        recorder: &mut Recorder,
+        mut timer: Option<&mut Timer>,
+        mut pass_on: impl FnMut(Box<Stopped>, bool, &mut Recorder),
+    ) {
+        // More may come as fast as we handle them.
+        for _ in 0..self.threads.len() + self.cpus {
+            let stopped = match self.shared.stops.try_receive() {
+                Some(Arrival::Stopped(stopped)) if self.has_begun => stopped,
+                Some(Arrival::Refused { tid, .. }) => {
+                    self.threads.get_mut(&tid).into_iter().for_each(WatchedThread::was_refused);
+                    continue;
+                }
+                Some(Arrival::Stopped(_)) => continue,
+                None => return,
+            };
+            if !self.threads.contains_key(&stopped.tid) && self.shared.stops.is_following() {
+                self.add(stopped.pid, stopped.tid, false);
+            }
+            let is_crowded = self.leaves_no_cpu_free();
+            let mut context = Context { recorder, timer: timer.as_deref_mut(), shared: &mut self.shared };
+            if let Some(thread) = self.threads.get_mut(&stopped.tid) {
+                thread.observe(stopped, &mut context, |stopped, context| {
+                    pass_on(stopped, is_crowded, context.recorder)
+                });
+            }
         }
-    }
-
-    /// Returns whether we were attached to the thread.
-    pub fn exited(&mut self, tid: Pid) -> bool {
-        self.shared.stops.forget(tid)
-    }
-
-    /// Stops asking for stops, and hurries those under way. Returns whether any still is.
-    pub fn wind_down(&mut self) -> bool {
-        self.shared.stops.wind_down()
     }
 
     pub fn finish(&mut self, recorder: &mut Recorder, timer: Option<&mut Timer>) {

@@ -1,7 +1,6 @@
-//! What system calls mean to a user, and which of them a stop leaves unharmed.
+//! What system calls mean to a user.
 
-use whyslow_sys::procfs::{self, BlockedCall};
-use whyslow_sys::{Pid, Sysno, memory};
+use whyslow_sys::{Pid, Sysno, memory, procfs};
 
 pub(super) const PAGE_FAULT_LABEL: &str = "page_fault";
 
@@ -15,22 +14,31 @@ pub(super) fn label(number: u64) -> String {
     format!("sys_{}", name(number))
 }
 
-/// Which call a thread is really in, when the kernel says `restart_syscall` because some stop interrupted it.
-/// `last_seen` is the call in which we last stopped it, but a burst or a debugger may have done so since.
-pub(super) fn resumed(tid: Pid, pc: u64, args: &[u64; 6], last_seen: Option<u64>) -> Option<u64> {
-    // On x86-64 the number is usually loaded right before the `syscall` instruction.
-    let in_code = match memory::read_array(tid, pc.wrapping_sub(7)) {
-        Ok([0xb8 | 0xc0, low, high, 0, 0, 0x0f, 0x05]) => Some(u16::from_le_bytes([low, high]).into()),
+/// The number of the call that returns to `pc`, if the instruction right before the call loads it.
+pub(super) fn number_in_code(tid: Pid, pc: u64) -> Option<u64> {
+    match memory::read_array(tid, pc.wrapping_sub(7)).ok().filter(|_| cfg!(target_arch = "x86_64"))? {
+        [0xb8 | 0xc0, low, high, 0, 0, 0x0f, 0x05] => Some(u16::from_le_bytes([low, high]).into()),
+        // xor eax, eax
+        [.., 0x31, 0xc0, 0x0f, 0x05] => Some(0),
         _ => None,
-    };
+    }
+}
+
+/// The call that `number` stands for, in a thread that left it for `pc`. The kernel says `restart_syscall` of one
+/// that job control or a debugger has interrupted.
+pub(super) fn resolve(tid: Pid, number: u64, pc: u64, args: &[u64; 6]) -> u64 {
+    if name(number) != "restart_syscall" {
+        return number;
+    }
     let is_futex_wait =
         args[0] > 0xffff && matches!(args[1] as i32 & 0x7f, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET);
-    let candidates = [in_code, last_seen, is_futex_wait.then_some(Sysno::futex.id() as u64)];
+    let candidates = [number_in_code(tid, pc), is_futex_wait.then_some(Sysno::futex.id() as u64)];
     // No other call is resumed in this way.
     candidates
         .into_iter()
         .flatten()
         .find(|number| matches!(name(*number), "nanosleep" | "clock_nanosleep" | "poll" | "futex"))
+        .unwrap_or(number)
 }
 
 /// What a thread that is blocked in `call` waits for.
@@ -67,24 +75,5 @@ pub(super) fn reason(tid: Pid, number: u64, args: &[u64; 6]) -> String {
         "semop" | "semtimedop" => "a semaphore".into(),
         "io_uring_enter" | "io_getevents" | "io_pgetevents" => "asynchronous I/O".into(),
         other => format!("the {other} call"),
-    }
-}
-
-/// Whether the kernel resumes this blocked call after a stop with its time-out intact and nothing else changed.
-pub(super) fn survives_stop(tid: Pid, call: &BlockedCall) -> bool {
-    let args = &call.args;
-    match call.number.map_or("", name) {
-        "futex" | "poll" | "ppoll" | "select" | "pselect6" | "wait4" | "waitid" | "pause"
-        | "rt_sigsuspend" | "flock" => true,
-        "restart_syscall" => true,
-        // The kernel would write the remaining time over a request that may be used again.
-        "nanosleep" => args[0] != args[1],
-        "clock_nanosleep" => args[2] != args[3],
-        // These fail with EINTR, which `repair` undoes by starting again: harmless only with no time-out.
-        "epoll_wait" | "epoll_pwait" => whyslow_sys::regs::FIRST_ARG_SURVIVES && (args[3] as i32) < 0,
-        "read" | "readv" => {
-            procfs::descriptor_target(tid, args[0]).is_ok_and(|target| target.starts_with("pipe:"))
-        }
-        _ => false,
     }
 }

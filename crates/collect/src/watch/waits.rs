@@ -48,13 +48,11 @@ impl WaitLedger {
         }
     }
 
-    /// Returns the time credited.
-    pub fn credit(&mut self, place: &Place, since_look_ns: u64, now_ns: u64, times: SchedStat) -> u64 {
+    pub fn credit(&mut self, place: &Place, since_look_ns: u64, now_ns: u64, times: SchedStat) {
         let off_cpu_ns = (now_ns - self.since_ns).saturating_sub(times.on_cpu_ns + times.runnable_ns);
         let waited_ns = off_cpu_ns.saturating_sub(self.credited_ns).min(since_look_ns);
         self.credited_ns += waited_ns;
         self.add(place, now_ns, waited_ns);
-        waited_ns
     }
 
     fn add(&mut self, place: &Place, end_ns: u64, waited_ns: u64) {
@@ -63,15 +61,6 @@ impl WaitLedger {
             None => drop(
                 self.blocked.insert(place.clone(), Span { start_ns: end_ns - waited_ns, end_ns, waited_ns }),
             ),
-        }
-    }
-
-    /// Moves the latest `waited_ns` at `old`, as far as it is not yet written, to a better description of that wait.
-    pub fn correct(&mut self, old: &Place, new: &Place, waited_ns: u64) {
-        if let Some(span) = self.blocked.get_mut(old) {
-            let (end_ns, moved_ns) = (span.end_ns, waited_ns.min(span.waited_ns));
-            span.waited_ns -= moved_ns;
-            self.add(new, end_ns, moved_ns);
         }
     }
 

@@ -1,7 +1,7 @@
 //! Which system calls a burst may follow the real thread through.
 //!
-//! A call that blocks past the deadline gets interrupted. So it must either never block, or do nothing
-//! before it does, so that it can be made again. A blocking `write` fails this: it would return a short count.
+//! No stop lands in them. But while we are attached, a signal that the program ignores would, so a call that could
+//! then return a short count is not followed. Nor is one that changes what the thread's signals do.
 
 use std::os::unix::fs::FileTypeExt;
 
@@ -31,23 +31,10 @@ pub fn may_follow(tid: Pid, number: u64, [first, _, third, fourth, ..]: [u64; 6]
             | faccessat2 | readlink | readlinkat | getdents64 | getcwd | lseek | fcntl | epoll_ctl | socket
             | shutdown | getsockopt | setsockopt | getsockname | getpeername | brk | mmap | munmap | mremap
             | mprotect | madvise | getpid | getppid | gettid | getuid | geteuid | getrusage | times
-            | clock_gettime | gettimeofday | sched_yield | rt_sigprocmask | rt_sigaction,
+            | clock_gettime | gettimeofday | sched_yield,
         ) => true,
         _ => false,
     }
-}
-
-/// Whether the call returns a short count if it is interrupted partway.
-pub fn transfers_data(number: u64) -> bool {
-    use Sysno::*;
-    matches!(
-        Sysno::new(number as usize),
-        Some(write | writev | sendto | sendmsg | sendfile | recvfrom | recvmsg)
-    )
-}
-
-pub fn is_exec(number: u64) -> bool {
-    matches!(Sysno::new(number as usize), Some(Sysno::execve | Sysno::execveat))
 }
 
 /// Whether the call can put other code at an address.
@@ -55,7 +42,7 @@ pub fn may_change_code(number: u64) -> bool {
     matches!(Sysno::new(number as usize), Some(Sysno::mmap | Sysno::munmap | Sysno::mremap | Sysno::mprotect))
 }
 
-/// Whether the descriptor is non-blocking or a file, on which no stop shortens a transfer.
+/// Whether the descriptor is non-blocking or a file, on which no signal shortens a transfer.
 fn never_waits(tid: Pid, descriptor: u64) -> bool {
     procfs::descriptor_flags(tid, descriptor).is_ok_and(|flags| flags & libc::O_NONBLOCK != 0)
         || std::fs::metadata(format!("/proc/{tid}/fd/{descriptor}"))

@@ -2,21 +2,22 @@
 
 use std::time::{Duration, Instant};
 
-use whyslow_sys::Pid;
+use whyslow_stops::Stopped;
 
 use super::calls;
-use super::thread::{self, Followed, alive};
-use crate::Handback;
 use crate::engine::{CpuState, Engine, Limits};
-use crate::target::{TargetMemory, gprs, read_state};
+use crate::target::{TargetMemory, gprs, state_of};
 use crate::trace::End;
 
 /// A stretch that the real thread runs in less time than this holds too few samples.
 const SHORTEST_TIMED_NS: u64 = 50_000;
 /// One that is shorter than this is over before the thread has warmed up, so the next is worth a try.
 const SHORTEST_KEPT_NS: u64 = 400_000;
-/// What following a call takes, with the stop that may have to end it.
+/// What following a call takes.
 const TIME_FOR_A_CALL: Duration = Duration::from_micros(300);
+/// A call that blocks for longer ends the burst: waiting for it traces nothing, and would count as a pause.
+const LONGEST_CALL: Duration = Duration::from_millis(1);
+const SYSCALL_BYTES: u64 = 2;
 
 /// Code that has been traced, and that the real thread has yet to run.
 pub struct Stretch {
@@ -35,7 +36,7 @@ impl Stretch {
         self.instructions / Self::INSTRUCTIONS_PER_NS + self.pages as u64 * NS_PER_PAGE
     }
 
-    fn is_long(&self) -> bool {
+    pub fn is_long(&self) -> bool {
         self.guess_ns() >= SHORTEST_KEPT_NS
     }
 
@@ -49,22 +50,23 @@ pub struct Chain {
     pub instructions: u64,
     pub pages_copied: usize,
     pub system_calls: u32,
-    /// The calls that the real thread made with exactly the predicted registers.
+    /// The calls that the real thread left with exactly the predicted registers.
     pub confirmed_calls: u32,
-    pub ahead: Result<Stretch, Handback>,
+    /// `None` if the thread did not come back from a call in time, and runs on.
+    pub ahead: Option<(Stretch, Box<Stopped>)>,
 }
 
-pub fn trace(engine: &mut Engine, tid: Pid, start: CpuState, limits: Limits) -> Chain {
+pub fn trace(engine: &mut Engine, thread: Box<Stopped>, limits: Limits) -> Chain {
     let mut chain = Chain {
         end: End::ThreadEvent,
         instructions: 0,
         pages_copied: 0,
         system_calls: 0,
         confirmed_calls: 0,
-        ahead: Err(Handback::Clean),
+        ahead: None,
     };
-    chain.ahead = chain.extend(engine, tid, start, limits);
-    if chain.ahead.is_err() {
+    chain.ahead = chain.extend(engine, thread, limits);
+    if chain.ahead.is_none() {
         chain.end = if Instant::now() >= limits.deadline { End::TimeLimit } else { End::ThreadEvent };
     }
     engine.rest();
@@ -75,12 +77,12 @@ impl Chain {
     fn extend(
         &mut self,
         engine: &mut Engine,
-        tid: Pid,
-        mut start: CpuState,
+        mut thread: Box<Stopped>,
         limits: Limits,
-    ) -> Followed<Stretch> {
-        let mut memory = TargetMemory::new(tid);
+    ) -> Option<(Stretch, Box<Stopped>)> {
+        let mut memory = TargetMemory::new(thread.tid);
         loop {
+            let start = state_of(&thread);
             let instructions = limits.instructions.saturating_sub(self.instructions);
             let began = Instant::now();
             let outcome = engine.run(&start, &mut memory, Limits { instructions, ..limits });
@@ -89,11 +91,11 @@ impl Chain {
             self.pages_copied += outcome.pages_copied;
             let stretch = Stretch { start, instructions: outcome.instructions, pages: outcome.pages_copied };
             let (End::SystemCall(_), Some(predicted)) = (outcome.end, outcome.state) else {
-                return Ok(stretch);
+                return Some((stretch, thread));
             };
             if Instant::now() + TIME_FOR_A_CALL > limits.deadline {
                 self.end = End::TimeLimit;
-                return Ok(stretch);
+                return Some((stretch, thread));
             }
             let [number, _, rdx, _, _, _, rsi, rdi, r8, r9, r10, ..] = predicted.gprs;
             // Another like it would not fit, and a piece of one may be too short to time.
@@ -101,34 +103,27 @@ impl Chain {
                 && (stretch.instructions * 2 > instructions
                     || Instant::now() + 2 * began.elapsed() > limits.deadline);
             let args = [rdi, rsi, rdx, r10, r8, r9];
-            if stretch.is_long() || is_last_whole || !calls::may_follow(tid, number, args) {
-                return Ok(stretch);
+            let may_follow = || thread.can_run_to_addresses() && calls::may_follow(thread.tid, number, args);
+            if stretch.is_long() || is_last_whole || !may_follow() {
+                return Some((stretch, thread));
             }
             engine.rest();
-            let entry = thread::run_to_call_entry(tid, limits.deadline)?;
-            self.confirmed_calls += u32::from(is_predicted(&entry.raw, &predicted));
-            // Another thread's stores can send the real thread to any call at all.
-            let real = (entry.raw.orig_rax, entry.args());
-            if real != (number, args) && !calls::may_follow(tid, real.0, real.1) {
-                return Err(thread::give_up_after_call(tid, &entry));
-            }
-            thread::run_to_call_exit(tid, &entry, limits.deadline)?;
+            let patience =
+                limits.deadline.saturating_duration_since(Instant::now()).min(LONGEST_CALL + began.elapsed());
+            thread = thread.run_to(predicted.rip + SYSCALL_BYTES, patience)?;
             self.system_calls += 1;
-            if real.0 != number || calls::may_change_code(number) {
+            // Another thread's stores can have sent the real thread through other calls on its way here.
+            let is_confirmed = is_predicted(&thread.regs.raw, &predicted);
+            self.confirmed_calls += u32::from(is_confirmed);
+            if !is_confirmed || calls::may_change_code(number) {
                 engine.distrust_code();
             }
-            start = alive(read_state(tid))?;
         }
     }
 }
 
-fn is_predicted(entry: &libc::user_regs_struct, predicted: &CpuState) -> bool {
+fn is_predicted(after_call: &libc::user_regs_struct, predicted: &CpuState) -> bool {
     // The `syscall` instruction overwrites rcx and r11, and the kernel rax.
-    let before = libc::user_regs_struct {
-        rax: entry.orig_rax,
-        rcx: predicted.gprs[1],
-        r11: predicted.gprs[11],
-        ..*entry
-    };
-    entry.rip == predicted.rip + 2 && gprs(&before) == predicted.gprs
+    let [rax, rcx, .., r11, _, _, _, _] = predicted.gprs;
+    gprs(&libc::user_regs_struct { rax, rcx, r11, ..*after_call }) == predicted.gprs
 }

@@ -10,19 +10,18 @@ mod marker;
 mod overhead;
 mod recurrence;
 mod stops;
-mod thread;
 mod timing;
 
 use std::time::{Duration, Instant};
 
-pub use thread::will_never_report;
 use timing::Stopwatch;
+use whyslow_stops::Stopped;
+use whyslow_sys::Pid;
 use whyslow_sys::clock::now_ns;
-use whyslow_sys::{Pid, ptrace};
 
-use crate::engine::{CpuState, Engine, Limits};
+use crate::engine::{Engine, Limits};
 use crate::trace::Trace;
-use crate::{Burst, BurstLimits, Error, Handback, Timing, target};
+use crate::{Burst, BurstLimits, Error, Timing, target};
 
 /// Kept back from the pause, for noticing the deadline and starting the timer.
 const WIND_DOWN: Duration = Duration::from_micros(600);
@@ -56,34 +55,23 @@ impl Lookahead {
         self.engine.start_trace()
     }
 
-    /// Takes a burst from a thread that the caller has seized with [`ptrace::seize`] and stopped, in user code
-    /// or after a finished system call.
-    ///
-    /// `release` is called exactly once, even on an error, and has to detach at once. The burst then times the
-    /// running thread, and returns some milliseconds plus up to a few times the pause later.
+    /// Takes a burst from a thread, and calls `on_release` as soon as that runs freely again. The burst then times
+    /// the running thread, and returns some milliseconds plus up to a few times the pause later.
     pub fn burst(
         &mut self,
-        tid: Pid,
+        thread: Box<Stopped>,
         limits: BurstLimits,
-        release: impl FnOnce(Handback),
+        on_release: impl FnOnce(),
     ) -> Result<Burst, Error> {
-        let started = now_ns();
+        let (started, tid) = (now_ns(), thread.tid);
+        // Timing by ticks starts with a wait for the right moment.
         let pause = limits.pause.min(LONGEST_PAUSE);
-        let deadline = Instant::now() + pause - WIND_DOWN.min(pause / 2);
-        let start = match self.starting_state(tid) {
-            Ok(start) => start,
-            Err(error) => {
-                release(Handback::Clean);
-                return Err(error);
-            }
-        };
-        let met_denormals = start.met_denormals();
-        let chain = chain::trace(
-            &mut self.engine,
-            tid,
-            start,
-            Limits { instructions: limits.instructions, deadline },
-        );
+        let wind_down = WIND_DOWN + thread.tick().unwrap_or_default() / 2;
+        let deadline = Instant::now() + pause - wind_down.min(pause / 2);
+        self.prepare()?;
+        let met_denormals = target::state_of(&thread).met_denormals();
+        let chain =
+            chain::trace(&mut self.engine, thread, Limits { instructions: limits.instructions, deadline });
         let mut burst = Burst {
             end: chain.end,
             instructions: chain.instructions,
@@ -96,15 +84,7 @@ impl Lookahead {
             paused: started..now_ns(),
             disturbed: Vec::new(),
         };
-        self.stopwatch.time(&mut self.engine, tid, chain.ahead, &mut burst, release);
+        self.stopwatch.time(&mut self.engine, tid, chain.ahead, &mut burst, on_release);
         Ok(burst)
-    }
-
-    fn starting_state(&mut self, tid: Pid) -> Result<CpuState, Error> {
-        if thread::call_is_broken(&ptrace::registers(tid).map_err(Error::Registers)?) {
-            return Err(Error::InSystemCall);
-        }
-        self.prepare()?;
-        target::read_state(tid).map_err(Error::Registers)
     }
 }

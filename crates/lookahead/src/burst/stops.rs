@@ -1,47 +1,51 @@
-//! Samples a thread with ptrace stops, where there is no perf_event or where registers alone say too little.
+//! Samples a thread with stops, where there is no perf_event or where registers alone say too little.
 
 use std::time::Duration;
 
+use whyslow_stops::Stopped;
+use whyslow_sys::memory;
 use whyslow_sys::procfs::ThreadFiles;
-use whyslow_sys::{Pid, memory};
 
-use super::thread::{Followed, alive, run_for};
 use super::timing::Samples;
+use crate::RateMethod;
 use crate::engine::{PAGE_BYTES, Probe};
 use crate::target::gprs;
-use crate::{Handback, RateMethod};
 
 const STOPS: u64 = 10;
 const PAGES_PER_STOP: usize = 24;
+/// About what the way into a stop and out of it adds to the thread's CPU time.
+const STOP_NS: f64 = 12_000.0;
+/// Hardly any code runs slower than a stretch's guess by more than this.
+const SLOWEST_RATIO: f64 = 8.0;
 
-/// Takes the registers and the first of the `written` pages at each stop, and leaves the thread in the last.
-pub fn sample(tid: Pid, guess_ns: u64, written: &[u64]) -> (Samples, Handback) {
+/// Takes the registers and the first of the `written` pages at each stop, and lets the thread go.
+pub fn sample(mut thread: Box<Stopped>, guess_ns: u64, written: &[u64]) -> Samples {
     let mut samples = Samples { probes: Vec::new(), times_ns: Vec::new(), method: RateMethod::StopLandmarks };
-    let followed = take(tid, guess_ns, written, &mut samples);
-    (samples, followed.err().unwrap_or(Handback::Clean))
-}
-
-fn take(tid: Pid, guess_ns: u64, written: &[u64], samples: &mut Samples) -> Followed<()> {
+    let tid = thread.tid;
     let mut files = ThreadFiles::new(tid, tid, true);
-    let Ok(mut previous) = files.schedstat() else { return Ok(()) };
-    let mut run = |duration| {
-        let regs = run_for(tid, duration)?.raw;
-        let now = alive(files.schedstat())?;
-        Ok((regs, now.on_cpu_ns.saturating_sub(std::mem::replace(&mut previous, now).on_cpu_ns) as f64))
-    };
-    // A stop that is already pending costs the thread the same trip through the kernel, and no user time.
-    let stop_ns = run(Duration::ZERO)?.1.min(run(Duration::ZERO)?.1);
-    let mut user_ns = 0.0;
+    let mut on_cpu_ns = || files.schedstat().map_or(0.0, |times| times.on_cpu_ns as f64);
+    let (mut before_ns, mut user_ns) = (on_cpu_ns(), 0.0);
+    let step_ns = guess_ns / 6;
     for _ in 0..STOPS {
-        let (regs, cpu_ns) = run(Duration::from_nanos(guess_ns / 6))?;
-        user_ns += (cpu_ns - stop_ns).max(0.0);
+        let Some(next) =
+            thread.run_for(Duration::from_nanos(step_ns)).filter(|next| next.regs.syscall.is_none())
+        else {
+            break;
+        };
+        thread = next;
+        let now_ns = on_cpu_ns();
+        user_ns += (now_ns - std::mem::replace(&mut before_ns, now_ns) - STOP_NS).max(0.0);
         let read = |&page: &u64| Some((page, memory::read_array::<PAGE_BYTES>(tid, page).ok()?.to_vec()));
         let pages = written.iter().take(PAGES_PER_STOP).filter_map(read).collect();
-        samples.probes.push(Probe { rip: regs.rip, gprs: gprs(&regs), pages });
+        samples.probes.push(Probe { rip: thread.regs.pc(), gprs: gprs(&thread.regs.raw), pages });
         samples.times_ns.push(user_ns);
-        if user_ns > 2.0 * guess_ns as f64 {
+        let has_left = match thread.tick() {
+            Some(tick) => user_ns + tick.as_nanos() as f64 > SLOWEST_RATIO * guess_ns as f64,
+            None => user_ns > 2.0 * guess_ns as f64,
+        };
+        if has_left {
             break;
         }
     }
-    Ok(())
+    samples
 }

@@ -7,6 +7,7 @@
 use std::fs::File;
 use std::time::{Duration, Instant};
 
+use whyslow_stops::Stopped;
 use whyslow_sys::Pid;
 use whyslow_sys::clock::now_ns;
 
@@ -17,7 +18,7 @@ use super::recurrence::Recurrence;
 use super::{counter, hindsight, marker, overhead, stops};
 use crate::engine::{Engine, Limits, Probe, Sighting};
 use crate::trace::End;
-use crate::{Burst, Handback, Rate, RateMethod, Timing};
+use crate::{Burst, Rate, RateMethod, Timing};
 
 const SAMPLES: u32 = 48;
 /// Fetching this much again, one miss after another, can outlast the landmarks. A counter disturbs nothing.
@@ -62,19 +63,21 @@ impl Stopwatch {
         &mut self,
         engine: &mut Engine,
         tid: Pid,
-        ahead: Result<Stretch, Handback>,
+        ahead: Option<(Stretch, Box<Stopped>)>,
         burst: &mut Burst,
-        release: impl FnOnce(Handback),
+        on_release: impl FnOnce(),
     ) {
-        let stretch = match ahead {
-            Ok(stretch) if stretch.can_be_timed() => stretch,
-            ahead => {
-                release(ahead.err().unwrap_or(Handback::Clean));
-                burst.rate = self.rate_later(engine, tid, burst, 0);
-                return;
-            }
+        // A tick cannot be aimed at a short stretch.
+        let can_be_timed = |(stretch, thread): &(Stretch, Box<Stopped>)| {
+            if thread.tick().is_some() { stretch.is_long() } else { stretch.can_be_timed() }
         };
-        let samples = self.release_and_sample(engine, tid, &stretch, burst, release);
+        let Some((stretch, thread)) = ahead.filter(can_be_timed) else {
+            on_release();
+            burst.rate = self.rate_later(engine, tid, burst, 0);
+            return;
+        };
+        let has_ticks = thread.tick().is_some();
+        let samples = self.release_and_sample(engine, thread, &stretch, burst, on_release);
         burst.disturbed.push(burst.paused.end..now_ns());
         let large = burst.pages_copied >= LARGE_WORKING_SET_PAGES;
         let later = match burst.pages_copied {
@@ -87,7 +90,11 @@ impl Stopwatch {
         };
 
         let time_allowed = 4 * Duration::from_nanos(burst.paused.end - burst.paused.start);
-        let landmarks = self.find_landmarks(engine, &stretch, &samples, time_allowed, burst);
+        let mut landmarks = self.find_landmarks(engine, &stretch, &samples, time_allowed, burst);
+        // Ticks are so far apart that one may be all that the stretch holds.
+        if has_ticks && landmarks.len() == 1 {
+            landmarks.insert(0, Landmark { sample: 0, user_ns: 0.0, position: 0 });
+        }
         let early = landmarks::settled_rate(&landmarks);
         let plausible = |later: &Rate| {
             later.method != RateMethod::Marker
@@ -108,27 +115,29 @@ impl Stopwatch {
     fn release_and_sample(
         &self,
         engine: &Engine,
-        tid: Pid,
+        thread: Box<Stopped>,
         stretch: &Stretch,
         burst: &mut Burst,
-        release: impl FnOnce(Handback),
+        on_release: impl FnOnce(),
     ) -> Samples {
         // Only a stop gives memory and registers of one moment. Stops are kept from code with system calls,
-        // which they could break, and from large working sets, where registers seldom recur.
+        // whose time they would count, and from large working sets, where registers seldom recur.
         let makes_calls = burst.system_calls > 0 || matches!(burst.end, End::SystemCall(_));
         let needs_memory = self.states_recur && stretch.pages < LARGE_WORKING_SET_PAGES && !makes_calls;
         let timer = self.sample_ns.filter(|_| !needs_memory).and_then(|sample_ns| {
             let period_ns = (stretch.guess_ns() / 12).max(5 * sample_ns as u64).max(20_000);
-            Some((Timer::start(tid, period_ns, SAMPLES, 0).ok()?, period_ns, sample_ns))
+            Some((Timer::start(thread.tid, period_ns, SAMPLES, 0).ok()?, period_ns, sample_ns))
         });
+        thread.await_start_of(Duration::from_nanos(stretch.guess_ns()));
         burst.paused.end = now_ns();
         let Some((timer, period_ns, sample_ns)) = timer else {
             let written: Vec<u64> = engine.written_pages().map(|(page, _)| page).collect();
-            let (samples, handback) = stops::sample(tid, stretch.guess_ns(), &written);
-            release(handback);
+            let samples = stops::sample(thread, stretch.guess_ns(), &written);
+            on_release();
             return samples;
         };
-        release(Handback::Clean);
+        drop(thread);
+        on_release();
         std::thread::sleep(Duration::from_nanos(
             (period_ns * u64::from(SAMPLES)).min(4 * stretch.guess_ns()),
         ));

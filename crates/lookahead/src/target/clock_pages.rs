@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::sync::{LazyLock, Mutex};
 
-use whyslow_sys::{Pid, own_process, procfs};
+use whyslow_sys::{own_process, procfs};
 
 struct OwnPages {
     vdso: u64,
@@ -20,18 +20,11 @@ static OWN: LazyLock<Option<OwnPages>> = LazyLock::new(|| {
     let mappings = procfs::mappings(own_process::pid()).ok()?;
     let data = mappings.iter().filter(|mapping| mapping.path.to_string_lossy().starts_with("[vvar"));
     Some(OwnPages {
-        vdso: vdso_address(own_process::pid())?,
+        vdso: procfs::auxiliary_value(own_process::pid(), libc::AT_SYSINFO_EHDR)?,
         data: data.map(|mapping| mapping.start..mapping.end).collect(),
         pipe: Mutex::new(std::io::pipe().ok()?),
     })
 });
-
-pub fn vdso_address(tid: Pid) -> Option<u64> {
-    let vector = std::fs::read(format!("/proc/{tid}/auxv")).ok()?;
-    let entries = vector.as_chunks::<8>().0.as_chunks::<2>().0;
-    let [_, address] = entries.iter().find(|[key, _]| u64::from_ne_bytes(*key) == libc::AT_SYSINFO_EHDR)?;
-    Some(u64::from_ne_bytes(*address))
-}
 
 /// Copies the data page that lies `distance` bytes below the vDSO, if there is one.
 pub fn read(distance: u64, into: &mut [u8]) -> bool {

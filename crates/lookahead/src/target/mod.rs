@@ -2,37 +2,19 @@
 
 mod clock_pages;
 
-use std::io;
-
-use whyslow_sys::{Pid, memory, ptrace};
+use whyslow_stops::Stopped;
+use whyslow_sys::regs::Regs;
+use whyslow_sys::{Pid, memory, procfs};
 
 use crate::engine::{CpuState, PageSource};
 
-/// The registers of a thread in a ptrace stop.
-pub fn read_state(tid: Pid) -> io::Result<CpuState> {
-    const NT_X86_XSTATE: i64 = 0x202;
-    let regs = ptrace::registers(tid)?;
-    let mut xsave = vec![0u8; 4096];
-    let mut vector = libc::iovec { iov_base: xsave.as_mut_ptr().cast(), iov_len: xsave.len() };
-    let request = i64::from(libc::PTRACE_GETREGSET);
-    // SAFETY: the kernel writes at most `iov_len` bytes to `xsave`.
-    if unsafe { libc::syscall(libc::SYS_ptrace, request, i64::from(tid), NT_X86_XSTATE, &raw mut vector) } < 0
-    {
-        return Err(io::Error::last_os_error());
-    }
-    if !regs.is_native() {
-        return Err(io::Error::new(io::ErrorKind::Unsupported, "the thread is running 32-bit code"));
-    }
-    xsave.truncate(vector.iov_len);
+pub fn cpu_state(regs: &Regs, xsave: Vec<u8>) -> CpuState {
     let r = regs.raw;
-    Ok(CpuState {
-        gprs: gprs(&r),
-        rip: r.rip,
-        rflags: r.eflags,
-        fs_base: r.fs_base,
-        gs_base: r.gs_base,
-        xsave,
-    })
+    CpuState { gprs: gprs(&r), rip: r.rip, rflags: r.eflags, fs_base: r.fs_base, gs_base: r.gs_base, xsave }
+}
+
+pub(crate) fn state_of(thread: &Stopped) -> CpuState {
+    cpu_state(&thread.regs, thread.vector_state.clone())
 }
 
 /// The general registers in the order of [`CpuState::gprs`].
@@ -60,7 +42,7 @@ impl PageSource for TargetMemory {
         if memory::read(self.tid, address, into).is_ok_and(|length| length == into.len()) {
             return true;
         }
-        self.vdso = self.vdso.or_else(|| clock_pages::vdso_address(self.tid));
+        self.vdso = self.vdso.or_else(|| procfs::auxiliary_value(self.tid, libc::AT_SYSINFO_EHDR));
         self.vdso.is_some_and(|vdso| clock_pages::read(vdso.wrapping_sub(address), into))
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
 use whyslow_lookahead::engine::{CpuState, Engine, GUEST_FLAGS, Limits, Outcome};
-use whyslow_lookahead::target::{TargetMemory, read_state};
+use whyslow_lookahead::target::{TargetMemory, cpu_state};
 use whyslow_lookahead::trace::{End, NO_ACCESS, Step};
 use whyslow_sys::wait::{self, Change, Stop};
 use whyslow_sys::{Pid, procfs, ptrace};
@@ -73,7 +73,7 @@ impl Oracle {
     }
 
     pub fn state(&self) -> CpuState {
-        read_state(self.pid).unwrap()
+        cpu_state(&ptrace::registers(self.pid).unwrap(), ptrace::vector_state(self.pid).unwrap())
     }
 
     pub fn set_state(&self, state: &CpuState) {

@@ -1,6 +1,8 @@
 // Programs that check their own behaviour while bursts are taken. The first argument picks one.
 // Each prints a line when it is ready, runs until its input is closed, and exits with 0 if all was well.
+#define _GNU_SOURCE
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -65,18 +67,17 @@ static void serve(void) {
 
 static void on_signal(int number) { signals_seen += number == SIGRTMIN; }
 
+// A write to a pipe with O_ASYNC raises the signal inside a call that bursts follow.
 static void signal_self(void) {
-    sigset_t one;
-    sigemptyset(&one);
-    sigaddset(&one, SIGRTMIN);
+    int ends[2];
+    char byte = 0;
+    CHECK(pipe2(ends, O_NONBLOCK) == 0);
     signal(SIGRTMIN, on_signal);
+    CHECK(fcntl(ends[0], F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, getpid()}) == 0);
+    CHECK(fcntl(ends[0], F_SETSIG, SIGRTMIN) == 0 && fcntl(ends[0], F_SETFL, O_ASYNC | O_NONBLOCK) == 0);
     for (long sent = 1; !done; sent++) {
-        // The signal arrives between two calls that bursts follow.
-        pthread_sigmask(SIG_BLOCK, &one, 0);
-        raise(SIGRTMIN);
+        CHECK(write(ends[1], &byte, 1) == 1 && read(ends[0], &byte, 1) == 1);
         work(50000);
-        pthread_sigmask(SIG_UNBLOCK, &one, 0);
-        getppid();
         CHECK(signals_seen == sent);
     }
 }
@@ -107,7 +108,7 @@ static void exec_unforeseen(void) {
     for (long turn = 1; !done; turn++) {
         work(50000);
         *one = turn;
-        CHECK(syscall(*other == turn ? SYS_execve : SYS_getppid, "", none, none + 1) == -1 && errno == ENOENT);
+        CHECK(syscall(*other == turn ? SYS_execve : SYS_getppid, "", none, none + 1, *other) == -1 && errno == ENOENT);
     }
 }
 
@@ -125,7 +126,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "unforeseen")) exec_unforeseen();
     if (!strcmp(argv[1], "replaced")) {
         pthread_create(&thread, 0, exec_when_traced, "/proc/self/exe");
-        while (!done) usleep(1000);
+        while (!done) work(1000);
     }
     puts("finished");
 }

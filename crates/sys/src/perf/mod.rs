@@ -1,11 +1,13 @@
 //! Sampling through perf_event_open(2).
 
+mod one_shot;
 mod ring;
 mod sampled;
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
+pub use one_shot::Trigger;
 use perf_event_open_sys::{bindings as abi, ioctls};
 pub use ring::{Ring, wait_for_data};
 pub use sampled::{Interval, Reading, SampledEvent};
@@ -92,13 +94,13 @@ impl Event {
         attr.set_comm(1);
         attr.set_comm_exec(1);
         attr.set_task(1);
-        Self::open(attr, scope, cpu, None)
+        Self::open(attr, scope, Some(cpu), None)
     }
 
     fn open(
         mut attr: abi::perf_event_attr,
         scope: Scope,
-        cpu: u32,
+        cpu: Option<u32>,
         leader: Option<&Self>,
     ) -> io::Result<Self> {
         let leader = leader.map_or(-1, |leader| leader.fd.as_raw_fd());
@@ -112,7 +114,11 @@ impl Event {
             // SAFETY: `attr` is initialized and states its own size; on success the descriptor is new and ours.
             Ok::<_, io::Error>(unsafe {
                 OwnedFd::from_raw_fd(check(perf_event_open_sys::perf_event_open(
-                    attr, target, cpu as i32, leader, flags,
+                    attr,
+                    target,
+                    cpu.map_or(-1, |cpu| cpu as i32),
+                    leader,
+                    flags,
                 ))?)
             })
         };

@@ -90,7 +90,7 @@ impl Event {
             attr.set_disabled(0);
             attr.set_enable_on_exec(0);
         }
-        Self::open(attr, scope, cpu, leader)
+        Self::open(attr, scope, Some(cpu), leader)
     }
 
     /// The `perf_event_attr` that it was opened with, which says how its records are laid out.

@@ -1,6 +1,7 @@
 //! Readers for /proc. A process can vanish between any two reads, so every one of them can fail.
 
 mod maps;
+mod status;
 mod thread;
 
 use std::collections::{HashMap, HashSet};
@@ -10,6 +11,7 @@ use std::sync::LazyLock;
 use std::{fs, io};
 
 pub use maps::{Mapping, huge_page_mappings, mappings};
+pub use status::{Disposition, Status};
 pub use thread::{BlockedCall, RunState, SchedStat, Stat, ThreadFiles};
 
 use crate::{Pid, own_process};
@@ -30,6 +32,15 @@ fn listed_children(pid: Pid, tid: Pid) -> Vec<Pid> {
     read_pids(format!("/proc/{pid}/task/{tid}/children")).unwrap_or_default()
 }
 
+/// The child processes that will tell thread `tid` of their exits. Without the kernel's list, all of its process's.
+pub fn children_of_thread(pid: Pid, tid: Pid) -> Vec<Pid> {
+    if *LISTS_CHILDREN {
+        listed_children(pid, tid)
+    } else {
+        children_by_parent().remove(&pid).unwrap_or_default()
+    }
+}
+
 fn children_by_parent() -> HashMap<Pid, Vec<Pid>> {
     let mut children = HashMap::<_, Vec<_>>::new();
     for pid in numbered_entries("/proc").unwrap_or_default() {
@@ -42,11 +53,7 @@ fn children_by_parent() -> HashMap<Pid, Vec<Pid>> {
 
 /// The child processes that the first thread of `pid` started.
 pub fn children(pid: Pid) -> Vec<Pid> {
-    if *LISTS_CHILDREN {
-        listed_children(pid, pid)
-    } else {
-        children_by_parent().remove(&pid).unwrap_or_default()
-    }
+    children_of_thread(pid, pid)
 }
 
 /// The process and id of every thread of `roots` and, if asked, of their descendants. Our own process is left out,
@@ -120,6 +127,13 @@ pub fn newest_pid() -> Option<Pid> {
         .filter(|pid| *pid > 0)
 }
 
+/// Whether more threads want to run than there are CPUs, the caller aside.
+pub fn is_crowded() -> bool {
+    let text = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    let running = text.split([' ', '/']).nth(3).and_then(|count| count.parse::<usize>().ok());
+    running > Some(online_cpus().len() + 1)
+}
+
 /// What descriptor `fd` of a thread refers to: a path, `pipe:[…]`, `socket:[…]` or the like.
 pub fn descriptor_target(tid: Pid, fd: u64) -> io::Result<String> {
     Ok(fs::read_link(format!("/proc/{tid}/fd/{fd}"))?.to_string_lossy().into_owned())
@@ -128,6 +142,14 @@ pub fn descriptor_target(tid: Pid, fd: u64) -> io::Result<String> {
 /// The `open` flags of descriptor `fd` of a thread.
 pub fn descriptor_flags(tid: Pid, fd: u64) -> io::Result<i32> {
     i32::from_str_radix(&field(&format!("/proc/{tid}/fdinfo/{fd}"), "flags")?, 8).map_err(io::Error::other)
+}
+
+/// An entry of the vector that the kernel gave a program at its start, such as `AT_SYSINFO_EHDR`.
+pub fn auxiliary_value(tid: Pid, key: u64) -> Option<u64> {
+    let vector = fs::read(format!("/proc/{tid}/auxv")).ok()?;
+    let entries = vector.as_chunks::<8>().0.as_chunks::<2>().0;
+    let [_, value] = entries.iter().find(|[name, _]| u64::from_ne_bytes(*name) == key)?;
+    Some(u64::from_ne_bytes(*value))
 }
 
 pub fn host_name() -> String {

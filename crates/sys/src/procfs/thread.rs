@@ -7,6 +7,8 @@ use std::os::unix::fs::FileExt;
 use crate::wait::Usage;
 use crate::{Pid, clock};
 
+const PF_FORKNOEXEC: u64 = 0x40;
+
 fn malformed(file: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("unexpected text in a /proc {file} file"))
 }
@@ -18,6 +20,9 @@ pub struct Stat {
     /// `R` for running or runnable, `Z` or `X` for dead, and so on.
     pub state: u8,
     pub parent: Pid,
+    /// For a process: it has run no program since it was forked.
+    pub is_fork: bool,
+    pub minor_faults: u64,
     pub own: Usage,
     /// Of the children that were waited for.
     pub children: Usage,
@@ -49,6 +54,8 @@ impl Stat {
             name: name.to_owned(),
             state: fields.first().and_then(|state| state.bytes().next()).ok_or_else(|| malformed("stat"))?,
             parent: number(4) as Pid,
+            is_fork: number(9) & PF_FORKNOEXEC != 0,
+            minor_faults: number(10),
             own: Usage { user_ns: number(14) * tick_ns, system_ns: number(15) * tick_ns },
             children: Usage { user_ns: number(16) * tick_ns, system_ns: number(17) * tick_ns },
             layout: [number(27), number(28)],

@@ -2,14 +2,12 @@ use super::{DwarfRegs, Regs};
 
 pub const DWARF_COUNT: usize = 33;
 pub const DWARF_SP: usize = 31;
-pub const SYSCALL_INSTRUCTION_LEN: u64 = 4;
+pub const SYSCALL_INSTRUCTION: [u8; 4] = 0xd400_0001_u32.to_le_bytes();
 /// Whether the first argument of a system call can still be read once the call has returned.
 pub const FIRST_ARG_SURVIVES: bool = false;
 
 /// x0 to x30, sp and pc, in perf's numbering.
 pub(crate) const PERF_MASK: u64 = (1 << 33) - 1;
-
-const SVC_0: [u8; 4] = 0xd400_0001_u32.to_le_bytes();
 
 impl Regs {
     pub fn pc(&self) -> u64 {
@@ -28,29 +26,12 @@ impl Regs {
         std::array::from_fn(|index| self.raw.regs[index])
     }
 
-    pub fn set_args(&mut self, args: [u64; 6]) {
-        self.raw.regs[..6].copy_from_slice(&args);
-    }
-
     pub fn result(&self) -> i64 {
         self.raw.regs[0] as i64
     }
 
     pub fn set_result(&mut self, result: i64) {
         self.raw.regs[0] = result as u64;
-    }
-
-    /// Points the thread back at its system call instruction, to make call `number` again.
-    pub fn rewind_syscall(&mut self, number: u64) {
-        self.raw.pc -= SYSCALL_INSTRUCTION_LEN;
-        self.raw.regs[8] = number;
-    }
-
-    /// Does nothing here, where no call is ever rewound, since its first argument is lost.
-    pub fn skip_syscall(&mut self) {}
-
-    pub fn follows_syscall_instruction(&self, tid: crate::Pid) -> bool {
-        Self::read_syscall(tid, &self.raw).is_some()
     }
 
     /// Whether the thread runs 64-bit code. The registers of any other fail to read.
@@ -67,6 +48,6 @@ impl Regs {
     pub(crate) fn read_syscall(tid: crate::Pid, raw: &libc::user_regs_struct) -> Option<u64> {
         let mut previous = [0; 4];
         let read = crate::memory::read(tid, raw.pc.wrapping_sub(4), &mut previous);
-        (read.is_ok() && previous == SVC_0).then_some(raw.regs[8])
+        (read.is_ok() && previous == SYSCALL_INSTRUCTION).then_some(raw.regs[8])
     }
 }

@@ -13,9 +13,6 @@ pub use x86_64::*;
 /// The general registers indexed by DWARF register number, with the program counter last.
 pub type DwarfRegs = [u64; DWARF_COUNT];
 
-/// The kernel's private results that mean "interrupted".
-const RESTART_CODES: std::ops::RangeInclusive<i64> = -516..=-512;
-
 /// The registers of a thread in a ptrace stop.
 #[derive(Clone, Copy)]
 pub struct Regs {
@@ -25,11 +22,6 @@ pub struct Regs {
 }
 
 impl Regs {
-    /// Whether `result` says that a signal or a stop cut the call short.
-    pub fn result_is_interruption(&self) -> bool {
-        self.result() == -i64::from(libc::EINTR) || RESTART_CODES.contains(&self.result())
-    }
-
     pub fn sp(&self) -> u64 {
         self.dwarf()[DWARF_SP]
     }

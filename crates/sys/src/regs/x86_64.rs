@@ -2,7 +2,7 @@ use super::{DwarfRegs, Regs};
 
 pub const DWARF_COUNT: usize = 17;
 pub const DWARF_SP: usize = 7;
-pub const SYSCALL_INSTRUCTION_LEN: u64 = 2;
+pub const SYSCALL_INSTRUCTION: [u8; 2] = [0x0f, 0x05];
 /// Whether the first argument of a system call can still be read once the call has returned.
 pub const FIRST_ARG_SURVIVES: bool = true;
 
@@ -29,33 +29,12 @@ impl Regs {
         [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9]
     }
 
-    pub fn set_args(&mut self, args: [u64; 6]) {
-        let r = &mut self.raw;
-        [r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9] = args;
-    }
-
     pub fn result(&self) -> i64 {
         self.raw.rax as i64
     }
 
     pub fn set_result(&mut self, result: i64) {
         self.raw.rax = result as u64;
-    }
-
-    /// Points the thread back at its system call instruction, to make call `number` again.
-    pub fn rewind_syscall(&mut self, number: u64) {
-        self.raw.rip -= SYSCALL_INSTRUCTION_LEN;
-        self.raw.rax = number;
-    }
-
-    /// At the entry to a system call, makes the kernel pass over it and keep `result`.
-    pub fn skip_syscall(&mut self) {
-        self.raw.orig_rax = u64::MAX;
-    }
-
-    pub fn follows_syscall_instruction(&self, tid: crate::Pid) -> bool {
-        crate::memory::read_array(tid, self.pc().wrapping_sub(SYSCALL_INSTRUCTION_LEN))
-            .is_ok_and(|code| code == [0x0f, 0x05])
     }
 
     /// Whether the thread runs 64-bit code, and so follows the conventions above.
@@ -79,7 +58,10 @@ impl Regs {
             && (enters_page(self.raw.rdi) || enters_page(self.raw.rsi) || !repeats())
     }
 
-    pub(crate) fn read_syscall(_tid: crate::Pid, raw: &libc::user_regs_struct) -> Option<u64> {
-        (raw.orig_rax as i64 >= 0).then_some(raw.orig_rax)
+    /// The number is left over from an earlier call if a signal handler is about to start.
+    pub(crate) fn read_syscall(tid: crate::Pid, raw: &libc::user_regs_struct) -> Option<u64> {
+        let follows_call =
+            || crate::memory::read_array(tid, raw.rip.wrapping_sub(2)).ok() == Some(SYSCALL_INSTRUCTION);
+        (raw.orig_rax as i64 >= 0 && follows_call()).then_some(raw.orig_rax)
     }
 }

@@ -47,6 +47,7 @@ fn matches_any(patterns: &[String], name: &str) -> bool {
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
     record::check(&args.view, true)?;
+    args.view.page.check_apart_from(&args.output)?;
     let Args { module, function, skip, .. } = args;
     let options = CallOptions {
         command: args.command,

@@ -94,10 +94,9 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
             Some("perf-user"),
             "whyslow samples user code with perf_event, and shows kernel time as [kernel].",
         ),
-        (false, _, true) => (
-            Some("ptrace"),
-            "whyslow samples through ptrace, which costs a few percent more and misses short processes.",
-        ),
+        (false, _, true) => {
+            (Some("ptrace"), "whyslow samples launched commands through ptrace, once in each scheduler tick.")
+        }
         (false, _, false) => (None, "whyslow cannot record here until perf_event or ptrace is allowed."),
     };
     let mut checks = vec![

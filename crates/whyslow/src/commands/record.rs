@@ -60,6 +60,9 @@ pub struct Args {
     /// How to take samples
     #[arg(long, value_enum, default_value_t = Sampler::Auto)]
     sampler: Sampler,
+    /// Sample a running process even without perf_event. This can make its system calls fail or return early
+    #[arg(long)]
+    interrupt: bool,
     /// Look for debug files here too, as in /usr/lib/debug
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
@@ -145,6 +148,7 @@ fn options(args: Args) -> Result<Options, Failure> {
         delay_ns: args.delay.unwrap_or(0),
         duration_ns: args.duration,
         sampler,
+        may_interrupt: args.interrupt,
         debug_folders: args.debug_dir,
         events,
         labels,

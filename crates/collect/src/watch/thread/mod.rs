@@ -4,7 +4,7 @@ mod blocked;
 mod stopped;
 
 use blocked::CurrentWait;
-use whyslow_profile::{NEAR_KERNEL_NAME, Sample, SampleMode, Sampler, ThreadId};
+use whyslow_profile::{NEAR_KERNEL_NAME, Sample, Sampler, ThreadId};
 use whyslow_symbols::unwind::{Ending, Registers};
 use whyslow_sys::procfs::{SchedStat, Stat};
 use whyslow_sys::wait::Usage;
@@ -24,7 +24,6 @@ const MAPS_MAX_AGE_NS: u64 = 200 * MILLISECOND_NS;
 const MAPS_MIN_AGE_NS: u64 = 2 * MILLISECOND_NS;
 /// Among many threads, one that has been in the same wait for a while is looked at this much less often.
 const DORMANCY_RATIO: u64 = 20;
-const MAX_LOOK_WEIGHT_NS: u64 = 20 * MILLISECOND_NS;
 const MAX_DORMANCY_NS: u64 = 50 * MILLISECOND_NS;
 
 pub(super) struct Context<'a> {
@@ -38,15 +37,8 @@ pub(super) struct Shared {
     pub stops: Stops,
     pub sampler: Sampler,
     pub all_ticks: TickCheck,
-    /// The thread that a burst may be holding.
-    pub reserved: Option<Pid>,
-}
-
-impl Shared {
-    /// Whether a stop of this thread may be whyslow's own.
-    fn may_hold(&self, tid: Pid) -> bool {
-        self.stops.may_be_holding(tid) || self.reserved == Some(tid)
-    }
+    /// The CPU time that a stop stands for, if the stops are the samples.
+    pub period_ns: u64,
 }
 
 pub(super) struct WatchedThread {
@@ -64,22 +56,16 @@ pub(super) struct WatchedThread {
     on_cpu_at_burst_ns: u64,
     settled_ns: u64,
     wait: Option<CurrentWait>,
-    /// The wait that a stop has just taken it out of.
-    stopped_wait: Option<CurrentWait>,
     /// It was woken, and has not yet run.
     is_waking: bool,
     waits: WaitLedger,
-    /// The kernel calls whatever it resumes after a stop `restart_syscall`.
-    interrupted_call: Option<u64>,
-    /// The weight of the stop under way: its own poll, and those that it has made the thread miss.
-    stop_weight_ns: (u64, u64),
-    /// The time that the latest look stands for.
-    look_weight_ns: u64,
     /// It may still be standing where a burst left it.
     was_held_up: bool,
     on_cpu_at_stop_ns: u64,
-    /// Work that a burst kept the stops from seeing. The next stops stand for it too.
-    unobserved_ns: u64,
+    /// Its CPU time and page faults when its last entry probe ended.
+    at_probe: (u64, u64),
+    /// After a refusal, it is not asked to stop before this.
+    rests_until_ns: u64,
     observations: Vec<Observation>,
     stop_ledger: StopLedger,
     kernel_ledger: KernelLedger,
@@ -99,6 +85,7 @@ impl WatchedThread {
             pid,
             tid,
             probe,
+            at_probe: (0, if is_newborn { 0 } else { stat.minor_faults }),
             stat,
             first_times,
             first_ticked,
@@ -108,15 +95,11 @@ impl WatchedThread {
             on_cpu_at_burst_ns: 0,
             settled_ns: now_ns,
             wait: None,
-            stopped_wait: None,
             is_waking: false,
             waits: WaitLedger::new(now_ns.saturating_sub(age_ns)),
-            interrupted_call: None,
-            stop_weight_ns: (MILLISECOND_NS, 0),
-            look_weight_ns: MILLISECOND_NS,
             was_held_up: false,
             on_cpu_at_stop_ns: 0,
-            unobserved_ns: 0,
+            rests_until_ns: 0,
             observations: Vec::new(),
             stop_ledger: StopLedger::default(),
             kernel_ledger: KernelLedger::default(),
@@ -133,11 +116,16 @@ impl WatchedThread {
         !self.is_waking && self.wait.as_ref().is_some_and(|wait| now_ns < self.looked_ns + rest_ns(wait))
     }
 
-    /// Its CPU time since its last burst, and its ids. `None` unless it is running.
+    /// Its CPU time since its last burst, and its ids. `None` unless it can be stopped now.
     pub fn claim_to_burst(&self) -> Option<(u64, Pid, Pid)> {
-        self.wait
-            .is_none()
+        self.can_be_stopped()
             .then(|| (self.times.on_cpu_ns.saturating_sub(self.on_cpu_at_burst_ns), self.pid, self.tid))
+    }
+
+    /// If it is running, and enough of its time is the kernel's to ask where: its ids, and whether much is unexplained.
+    pub fn claim_to_entry_probe(&self) -> Option<(Pid, Pid, bool)> {
+        let is_wanted = self.wait.is_none() && !self.was_held_up && self.kernel_ledger.wants_observations();
+        is_wanted.then(|| (self.pid, self.tid, self.kernel_ledger.is_unexplained()))
     }
 
     pub fn had_burst(&mut self, overhead_ns: u64) {
@@ -175,37 +163,26 @@ impl WatchedThread {
             self.waits.skip_runnable(times.runnable_ns.saturating_sub(before.runnable_ns));
             worked_ns = times.on_cpu_ns.saturating_sub(before.on_cpu_ns + elapsed_ns - skipped_ns);
         }
-        // Looks come unevenly when we compete for a CPU ourselves.
-        self.look_weight_ns = (elapsed_ns - skipped_ns).clamp(1, MAX_LOOK_WEIGHT_NS);
         self.was_held_up = skipped_ns > 0;
-        if context.shared.sampler == Sampler::Ptrace {
-            // No stop follows this look if a burst is in the way, and bursts are not spread evenly over the code.
-            let is_passed_over = self.was_held_up || context.shared.reserved == Some(self.tid);
-            self.unobserved_ns +=
-                worked_ns + if is_passed_over && self.wait.is_none() { self.look_weight_ns } else { 0 };
-        }
         self.waits.allow(correction.made_up_ns);
         let has_not_run =
             self.wait.as_ref().is_some_and(|wait| wait.turns == times.turns && times.turns != 0);
         self.is_waking = state == State::Running && has_not_run;
         match state {
-            State::Running => {
-                self.wait.take_if(|_| !has_not_run);
-                self.stop_weight_ns.1 += self.look_weight_ns;
-            }
+            State::Running => drop(self.wait.take_if(|_| !has_not_run)),
             State::Blocked(_)
-                if context.shared.may_hold(self.tid)
+                if context.shared.stops.may_hold(self.tid)
                     && self.probe.stat().is_none_or(|stat| stat.state == b't') => {}
             State::Blocked(call) => {
                 let is_same = |wait: &CurrentWait| {
                     has_not_run && wait.call == call && wait.ending != Ending::UnknownCode
                 };
-                let mut wait = self
+                let wait = self
                     .wait
                     .take()
                     .filter(is_same)
                     .unwrap_or_else(|| self.describe_wait(call, now_ns, context));
-                wait.credited_ns += self.waits.credit(
+                self.waits.credit(
                     &wait.place,
                     elapsed_ns - skipped_ns + correction.made_up_ns,
                     now_ns,
@@ -215,6 +192,10 @@ impl WatchedThread {
             }
         }
         self.looked_ns = now_ns;
+        // It may have called exec since.
+        if self.stat.is_fork && self.pid == self.tid && self.wait.is_none() {
+            self.refresh_stat(context);
+        }
         if let Some(timer) = context.timer.as_ref().filter(|_| context.shared.sampler == Sampler::PerfUser) {
             self.kernel_ledger.read(now_ns, times.on_cpu_ns, timer.handled_until_ns);
         }
@@ -263,9 +244,7 @@ impl WatchedThread {
         let observations = std::mem::take(&mut self.observations);
         let payment = match context.shared.sampler {
             Sampler::Perf | Sampler::PerfData | Sampler::Probes => Payment::default(),
-            Sampler::PerfUser => {
-                self.kernel_ledger.settle(&observations, !is_last && context.shared.stops.is_allowed())
-            }
+            Sampler::PerfUser => self.kernel_ledger.settle(&observations, now_ns, !is_last),
             Sampler::Ptrace => {
                 self.stop_ledger.own.ticked = self.stat.own.since(self.first_ticked);
                 self.stop_ledger.settle(
@@ -283,13 +262,9 @@ impl WatchedThread {
             let stack = recorder.interner.push(sample.stack, &[leaf]);
             recorder.add(Sample { stack, ..sample });
         }
-        for (mode, weight_ns) in
-            [(SampleMode::User, payment.unseen_user_ns), (SampleMode::Kernel, payment.unseen_kernel_ns)]
-        {
-            if weight_ns > 0 {
-                let id = self.id(recorder);
-                recorder.add_inferred(id, mode, weight_ns, now_ns);
-            }
+        for (mode, weight_ns, time_ns) in payment.unseen {
+            let id = self.id(recorder);
+            recorder.add_inferred(id, mode, weight_ns, time_ns.unwrap_or(now_ns));
         }
         if self.waits.has_news(self.times) {
             let id = self.id(recorder);

@@ -1,116 +1,129 @@
-//! When a thread is worth stopping, and what a stop adds to the profile.
+//! When a thread is worth stopping, and what a stop or an entry probe adds to the profile.
 
 use whyslow_profile::{KERNEL_NAME, LocationId, Sample, SampleMode, Sampler};
+use whyslow_stops::Stopped;
 use whyslow_symbols::Arch;
-use whyslow_symbols::unwind::{Ending, Registers};
-use whyslow_sys::clock;
-use whyslow_sys::procfs::SchedStat;
+use whyslow_symbols::unwind::Registers;
+use whyslow_sys::{Pid, clock};
 
 use super::{Context, WatchedThread};
 use crate::MILLISECOND_NS;
-use crate::stacks::LiveMemory;
+use crate::stacks::{LiveMemory, Walk};
 use crate::watch::cpu_ledger::Observation;
-use crate::watch::probe::State;
-use crate::watch::stops::Stopped;
+use crate::watch::kernel_entries::KernelEntry;
 use crate::watch::syscalls;
 
-/// Longer than waking on a free CPU takes.
-const QUEUED_NS: u64 = MILLISECOND_NS / 10;
+/// A thread is asked to stop only once it has used this much CPU time, and a forked process far more. Younger ones are
+/// likely on their way to an exec, which must not be made under ptrace.
+const YOUNGEST_NS: u64 = 5 * MILLISECOND_NS;
+const YOUNGEST_FORK_NS: u64 = 100 * MILLISECOND_NS;
+/// About what a page fault spends on its way into the kernel and out, where probes do not see it.
+const FAULT_ENTRY_NS: u64 = 700;
+const LONGEST_PROBE_WEIGHT_NS: u64 = 100 * MILLISECOND_NS;
+const REST_AFTER_REFUSAL_NS: u64 = 250 * MILLISECOND_NS;
 
 impl WatchedThread {
-    /// `is_crowded` says that there are more running threads than CPUs.
-    pub fn wants_stop(&self, is_crowded: bool, context: &Context) -> bool {
-        let is_taken = context.shared.stops.is_pending(self.tid) || context.shared.reserved == Some(self.tid);
-        if !context.shared.stops.is_allowed() || is_taken || self.was_held_up || self.is_waking {
-            return false;
-        }
-        if let Some(wait) = &self.wait {
-            // Only a wait that has lasted is likely to be there still when the stop arrives.
-            return wait.ending == Ending::MissingRegister && self.looked_ns > wait.since_ns;
-        }
-        let wants_witness =
-            || context.timer.as_ref().is_some_and(|timer| timer.deep.wants_witness(self.tid, self.looked_ns));
+    pub(super) fn can_be_stopped(&self) -> bool {
+        let youngest_ns =
+            if self.pid == self.tid && self.stat.is_fork { YOUNGEST_FORK_NS } else { YOUNGEST_NS };
+        self.wait.is_none()
+            && self.first_times.on_cpu_ns + self.times.on_cpu_ns >= youngest_ns
+            && self.looked_ns >= self.rests_until_ns
+    }
+
+    pub fn was_refused(&mut self) {
+        self.rests_until_ns = self.looked_ns + REST_AFTER_REFUSAL_NS;
+    }
+
+    /// Its process, if it is to be asked for a stop. `is_crowded` says that there are more running threads than CPUs.
+    pub fn wants_stop(&self, is_crowded: bool, context: &Context) -> Option<Pid> {
+        let is_wanted = context.shared.sampler == Sampler::Ptrace
+            || context
+                .timer
+                .as_ref()
+                .is_some_and(|timer| timer.deep.wants_whole_stack(self.tid, self.looked_ns));
         // A thread that has only stood in the queue since its last stop is still in the same place.
         let has_moved = !is_crowded
             || self.times.turns == 0
-            || self.on_cpu_at_stop_ns == 0
             || self.times.on_cpu_ns > self.on_cpu_at_stop_ns + MILLISECOND_NS / 2;
-        has_moved
-            && (context.shared.sampler == Sampler::Ptrace
-                || self.kernel_ledger.wants_stops()
-                || wants_witness())
+        (is_wanted && has_moved && !self.was_held_up && self.can_be_stopped()).then_some(self.pid)
     }
 
-    pub fn request_stop(&mut self, context: &mut Context) {
-        self.refresh_stat(context);
-        // Look again at the last moment: a thread that has blocked since may be in a call with a time-out.
-        let is_safe = match (self.probe.state(), &mut self.wait) {
-            (Some(State::Running), None) => true,
-            (Some(State::Blocked(Some(call))), Some(wait)) => {
-                wait.ending = Ending::NoRule;
-                wait.call == Some(call) && syscalls::survives_stop(self.tid, &call)
-            }
-            _ => false,
-        };
-        if is_safe && context.shared.stops.request(self.pid, self.tid) {
-            self.stop_weight_ns = (self.look_weight_ns, 0);
-        }
-    }
-
-    /// Reads the stack of the stopped thread, lets it go, and then records what was seen.
-    pub fn observe(&mut self, stopped: Stopped, context: &mut Context) {
-        let Some(regs) = stopped.regs else { return context.shared.stops.release(stopped) };
-        let name = regs.syscall.map(syscalls::name);
-        if name.is_some_and(|name| name.starts_with("execve")) {
+    /// Reads the stack of the stopped thread, gives it to `pass_on`, and then records what was seen.
+    pub fn observe(
+        &mut self,
+        stopped: Box<Stopped>,
+        context: &mut Context,
+        pass_on: impl FnOnce(Box<Stopped>, &mut Context),
+    ) {
+        let is_sample = context.shared.sampler == Sampler::Ptrace;
+        let regs = stopped.regs;
+        if is_sample {
             self.refresh_stat(context);
         }
         let walk =
             self.walk(Registers::all(Arch::HOST, &regs.dwarf()), &mut LiveMemory::new(self.tid), context);
-        let in_fault = name.is_none() && regs.returns_from_fault(self.tid);
-        context.shared.stops.release(stopped);
+        let label = match regs.syscall {
+            Some(number) => {
+                Some(syscalls::label(syscalls::resolve(self.tid, number, regs.pc(), &regs.args())))
+            }
+            None => regs.returns_from_fault(self.tid).then(|| syscalls::PAGE_FAULT_LABEL.into()),
+        };
+        let on_cpu_ns =
+            self.probe.times().map_or(0, |times| times.on_cpu_ns.saturating_sub(self.first_times.on_cpu_ns));
+        pass_on(stopped, context);
 
-        let now_ns = clock::now_ns();
-        self.interrupted_call = regs.syscall.map(|number| self.call_number(number, regs.pc(), &regs.args()));
-        if self.complete_wait(&regs, &walk, now_ns, context) {
-            return;
-        }
-        if let Some(timer) = context.timer.as_mut().filter(|_| !walk.is_cut()) {
-            timer.deep.add_witness(self.pid, self.tid, &walk.frames, now_ns, context.recorder);
-        }
-        let before = self.times;
-        let SchedStat { on_cpu_ns, runnable_ns, .. } = self.read_times().unwrap_or(before);
-        // A thread in the queue stands where it was preempted, and some system calls invite that.
-        let was_queued =
-            context.shared.sampler == Sampler::PerfUser && runnable_ns > before.runnable_ns + QUEUED_NS;
         let ran_ns = on_cpu_ns.saturating_sub(std::mem::replace(&mut self.on_cpu_at_stop_ns, on_cpu_ns));
-        let made_up_ns = self.unobserved_ns / 4;
-        self.unobserved_ns -= made_up_ns;
-        let label = self
-            .interrupted_call
-            .map(syscalls::label)
-            .or(in_fault.then(|| syscalls::PAGE_FAULT_LABEL.into()));
-        if context.shared.sampler == Sampler::Ptrace
-            || (context.shared.sampler == Sampler::PerfUser && label.is_some())
-        {
-            let entry = |label: &str| context.recorder.interner.kernel_entry(label);
-            let kernel: Vec<LocationId> =
-                label.iter().flat_map(|label| [KERNEL_NAME, label]).map(entry).collect();
-            let user_stack = context.recorder.stack(self.pid, &walk, &[], now_ns);
-            let sample = Sample {
-                time_ns: now_ns,
-                weight_ns: if was_queued {
-                    QUEUED_NS
-                } else {
-                    self.stop_weight_ns.0 + self.stop_weight_ns.1.min(ran_ns) + made_up_ns
-                },
-                thread: self.id(context.recorder),
-                stack: context.recorder.interner.push(user_stack, &kernel),
-                cpu: self.stat.cpu,
-                mode: if label.is_some() { SampleMode::Kernel } else { SampleMode::User },
-                truncated: walk.is_cut(),
-                inferred: false,
-            };
-            self.observations.push(Observation { sample, user_stack });
+        if is_sample {
+            // A long system call, or a burst, has kept it from the stops in between.
+            let period_ns = context.shared.period_ns;
+            let periods = ((ran_ns + period_ns / 16) / period_ns).max(1);
+            let seen = self.observation(&walk, label, periods * period_ns, context);
+            self.observations.push(seen);
+        } else if let Some(timer) = context.timer.as_mut().filter(|_| !walk.is_cut()) {
+            timer.deep.add_whole_stack(self.pid, self.tid, &walk.frames, clock::now_ns(), context.recorder);
         }
+    }
+
+    /// A probe has ended, and may have seen the thread enter the kernel.
+    pub fn observe_entry(&mut self, entry: Option<KernelEntry>, context: &mut Context) {
+        self.refresh_stat(context);
+        let now = (self.times.on_cpu_ns, self.stat.minor_faults);
+        let before = std::mem::replace(&mut self.at_probe, now);
+        let ran_ns = now.0.saturating_sub(before.0).max(MILLISECOND_NS) as f64;
+        // Only the latest stretch counts if there has been no probe for long.
+        let kept = (LONGEST_PROBE_WEIGHT_NS as f64 / ran_ns).min(1.0);
+        if let Some(KernelEntry { walk, label, share }) = entry {
+            let faults = if label == syscalls::PAGE_FAULT_LABEL { now.1.saturating_sub(before.1) } else { 0 };
+            let weight_ns = kept * (ran_ns * share + (faults * FAULT_ENTRY_NS) as f64);
+            let seen = self.observation(&walk, Some(label), weight_ns as u64, context);
+            self.observations.push(seen);
+        }
+    }
+
+    /// `label` names the way into the kernel, if the thread was there.
+    fn observation(
+        &self,
+        walk: &Walk,
+        label: Option<String>,
+        weight_ns: u64,
+        context: &mut Context,
+    ) -> Observation {
+        let (time_ns, recorder) = (clock::now_ns(), &mut *context.recorder);
+        let entry = |label: &str| recorder.interner.kernel_entry(label);
+        let kernel: Vec<LocationId> =
+            label.iter().flat_map(|label| [KERNEL_NAME, label]).map(entry).collect();
+        let user_stack = recorder.stack(self.pid, walk, &[], time_ns);
+        let sample = Sample {
+            time_ns,
+            weight_ns,
+            thread: self.id(recorder),
+            stack: recorder.interner.push(user_stack, &kernel),
+            cpu: self.stat.cpu,
+            mode: if label.is_some() { SampleMode::Kernel } else { SampleMode::User },
+            truncated: walk.is_cut(),
+            inferred: false,
+        };
+        Observation { sample, user_stack }
     }
 }

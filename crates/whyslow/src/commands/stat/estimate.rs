@@ -65,6 +65,7 @@ pub fn run(
         delay_ns: 0,
         duration_ns: None,
         sampler: SamplerChoice::Auto,
+        may_interrupt: false,
         lookahead_percent: percent,
         debug_folders: Vec::new(),
         labels: Default::default(),
