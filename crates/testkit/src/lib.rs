@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod counters;
+pub mod harm;
 pub mod mirror;
 mod perf_data;
 mod results;
