@@ -13,6 +13,7 @@ mod exports;
 mod files;
 mod fleet;
 mod foreign;
+mod harm;
 mod installing;
 mod lookahead;
 mod page;
