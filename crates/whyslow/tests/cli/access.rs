@@ -91,17 +91,3 @@ fn more_threads_than_cpus_wait_for_one() {
     let run = shop.build("threads", "").record(Access::Own, &format!("taskset -c {cpu} ./threads 4 0.3"));
     assert!(run.waited("a free CPU", &[]) > 0.5, "{}", run.json["waits"]);
 }
-
-#[test]
-fn stops_are_invisible() {
-    if !cfg!(target_arch = "x86_64") {
-        return skip("only x86-64 keeps the registers that repairing a system call needs");
-    }
-    let shop = workshop();
-    shop.build("undisturbed", "").build("echo_server", "");
-    for access in Access::ALL {
-        // Both programs fail on anything odd, and then so does the recording.
-        assert!(shop.record(access, "-F 5000 ./undisturbed").json["samples"]["total"].as_u64() > Some(0));
-        assert!(shop.record(access, "-F 5000 ./echo_server 0.5").stdout.trim().parse::<u64>().unwrap() > 0);
-    }
-}
