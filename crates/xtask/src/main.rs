@@ -14,6 +14,7 @@ mod findings;
 mod fleet;
 mod guest;
 mod hardware;
+mod harm;
 mod install;
 mod latencies;
 mod page;
@@ -34,6 +35,7 @@ use whyslow_testkit::Workshop;
 
 const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   accuracy    shares and waits of programs whose truth is known, with and without privileges
+  harm        blocking system calls under each access, also with -p and kill -9: harm [RUNS [FIRST_SEED [NAME...]]]
   compare     top functions against perf's (needs perf, gzip, sqlite3, python3)
   counts      instruction counts against Cachegrind's (needs valgrind, gzip, xz, sqlite3, python3, g++)
   topdown     top-down on programs whose truth is known
@@ -108,6 +110,12 @@ fn main() -> ExitCode {
     let mut board = Scoreboard::default();
     match args.first().map(String::as_str) {
         Some("accuracy") => accuracy::run(&Workshop::new(release_binary()), runs(3), &mut board),
+        Some("harm") => harm::run(
+            &Workshop::new(release_binary()),
+            runs(200),
+            args.get(2..).unwrap_or_default(),
+            &mut board,
+        ),
         Some("compare") => compare::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("counts") => {
             let binary = release_binary();
