@@ -56,6 +56,11 @@ int main(int argc, char **argv) {
         sent = send_requests(&address, argument(argc, argv, 1, 1));
         _exit(write(report[1], &sent, sizeof sent) != sizeof sent);
     }
+    // While SIGCHLD would wake it, whyslow leaves a thread with a child alone.
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &blocked, NULL);
     long served = serve(listener);
     CHECK(wait(&status) > 0 && status == 0 && read(report[0], &sent, sizeof sent) == sizeof sent && sent == served);
     printf("%ld\n", served);

@@ -60,7 +60,7 @@ pub fn run(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
         board.check("thirds: spinning, s", &each(&all, &cpu_s), 0.95..=1.05);
         board.check(
             "thirds: sleeping, s",
-            &each(&all, &|run| run.waited("sleep", &["take_nap", "main"])),
+            &each(&all, &|run| run.waited("sleep", &["take_nap"])),
             0.95..=1.05,
         );
         board.check(

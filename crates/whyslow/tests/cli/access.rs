@@ -68,10 +68,18 @@ fn waits_have_their_stacks_and_reasons() {
         for access in Access::ALL {
             let run = shop.record(access, "./thirds 0.5");
             assert!(
-                run.waited("sleep", &["take_nap", "main"]) > 0.1,
+                run.waited("sleep", &["sys_clock_nanosleep", "take_nap"]) > 0.1,
                 "{access:?} {flags}: {}",
                 run.json["waits"]
             );
+            // Its frame cannot be left without a register that only a stop would show.
+            let naps = run.list("waits").iter().filter(|wait| wait["caller"]["function"] == "take_nap");
+            for nap in naps {
+                assert!(
+                    nap["truncated"] != nap["stack"].as_array().unwrap().contains(&"main".into()),
+                    "{nap}"
+                );
+            }
             assert!(
                 run.waited("lock", &["sys_futex", "take_lock", "main"]) > 0.1,
                 "{access:?} {flags}: {}",

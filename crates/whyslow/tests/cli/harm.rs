@@ -187,7 +187,8 @@ fn stop_and_continue_whyslow(shop: &Workshop, trial: &Trial) {
         });
     // A profile's times count from later than `start`.
     let continued = start.elapsed();
-    if is_unharmed {
+    // The ptrace sampler's timers can end while whyslow is stopped, as docs/recording.md says.
+    if is_unharmed && trial.setup.can_attach(shop) {
         wait_until("recording has gone on", || has_sample_after(&run, continued) || !run.makes_progress());
     }
     let verdict = run.finish();

@@ -60,10 +60,27 @@ fn a_running_process_is_recorded_and_runs_on() {
             return skip("Yama forbids attaching");
         }
         let mut target = shop.start(&mut shop.confined(access.limits(), "./nested", "600"));
-        let run = shop.record(access, &format!("-p {} --duration 0.6", target.0.id()));
+        let run = shop.record(access, &format!("-p {} --duration 0.6 --interrupt", target.0.id()));
         assert!(run.share(|stack| stack.has(&["leaf", "main"])) > 0.5, "{access:?}");
         assert!(run.json["run"]["exit_code"].is_null() && target.0.try_wait().unwrap().is_none());
     }
+}
+
+#[test]
+fn a_running_process_is_interrupted_only_on_request() {
+    let shop = workshop();
+    if !doctor_allows(&shop, "", "ptrace_attach") {
+        return skip("Yama forbids attaching");
+    }
+    let target = shop.start(&mut shop.build("nested", "").confined("", "./nested", "600"));
+    let output = shop.run("refuse=perf", &format!("record -p {} --duration 0.1", target.0.id()));
+    assert_eq!(output.status.code(), Some(1));
+    assert!(
+        stderr(&output).contains("--interrupt") && stderr(&output).contains("seccomp"),
+        "{}",
+        stderr(&output)
+    );
+    assert!(!shop.path("whyslow.data").exists());
 }
 
 #[test]
@@ -169,7 +186,7 @@ fn a_cgroup_is_recorded_and_nothing_else() {
     let [inside, _outside] = [(); 2].map(|()| shop.start(&mut shop.confined("nobody", "./nested", "600")));
     fs::write(format!("{group}/cgroup.procs"), inside.0.id().to_string()).unwrap();
     for access in Access::ALL {
-        let run = shop.record(access, &format!("--cgroup {unit} --duration 0.6"));
+        let run = shop.record(access, &format!("--cgroup {unit} --duration 0.6 --interrupt"));
         assert_eq!(
             run.list("threads").iter().map(|thread| &thread["pid"]).collect::<Vec<_>>(),
             [inside.0.id()],

@@ -82,7 +82,7 @@ fn deleted_and_replaced_binaries_keep_their_own_names() {
         shop.shell(
             "rm host; cc -g -O2 -shared -fPIC -DNAME=impostor plugin.c -o new.so; mv new.so plugin.so",
         );
-        let run = shop.record(access, &format!("-p {} --duration 1", target.0.id()));
+        let run = shop.record(access, &format!("-p {} --duration 1 --interrupt", target.0.id()));
         check_path(&run, &["original", "entry", "main"], &format!("{access:?}"));
         assert!(run.function("in_host")["hottest_line"].is_object() && run.function("impostor").is_null());
     }
