@@ -1,0 +1,113 @@
+//! Judges the first findings of a pair's reports against its labels.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::pair::Pair;
+use crate::scoreboard::{Scoreboard, at_least, median};
+
+/// The first finding of one run.
+struct First {
+    /// "none" if there was no finding.
+    cause: String,
+    place: String,
+    share: f64,
+    speedup: Option<f64>,
+    has_cause: bool,
+    has_line: bool,
+}
+
+pub struct Score {
+    runs: Vec<First>,
+    gain: f64,
+}
+
+impl First {
+    fn new(pair: &Pair, report: &Value) -> Self {
+        let finding = &report["findings"][0];
+        let place = if finding["innermost"].is_object() { &finding["innermost"] } else { finding };
+        let cause = finding["cause"].as_str().unwrap_or("none").to_owned();
+        let line = place["file"].as_str().zip(place["line"].as_u64());
+        let name = |file| Path::new(file).file_name().unwrap_or_default().display();
+        Self {
+            place: line.map(|(file, line)| format!(" at {}:{line}", name(file))).unwrap_or_default(),
+            share: finding["time_share"].as_f64().unwrap_or(0.0),
+            speedup: finding["speedup_if_fixed"].as_f64(),
+            has_cause: pair.causes.contains(&cause),
+            has_line: line.is_some_and(|(file, line)| pair.has_line(file, line)),
+            cause,
+        }
+    }
+}
+
+fn percent<T>(items: impl IntoIterator<Item = T>, test: impl Fn(T) -> bool) -> f64 {
+    let outcomes: Vec<_> = items.into_iter().map(test).collect();
+    100.0 * outcomes.iter().filter(|passed| **passed).count() as f64 / outcomes.len().max(1) as f64
+}
+
+pub fn print_heading() {
+    println!(
+        "{:32}{:>6}{:>6}{:>10}{:>10}{:>6}{:>7}  usual first finding",
+        "pair", "cause", "line", "measured", "predicted", "kept", "moves"
+    );
+}
+
+impl Score {
+    pub fn new(pair: &Pair, gain: f64, reports: &[Value]) -> Self {
+        Self { runs: reports.iter().map(|report| First::new(pair, report)).collect(), gain }
+    }
+
+    /// A run with the commonest cause, and the percentage of runs that have it.
+    fn usual(&self) -> (&First, f64) {
+        let kept = self.runs.iter().map(|run| (run, percent(&self.runs, |other| other.cause == run.cause)));
+        kept.max_by(|a, b| a.1.total_cmp(&b.1)).expect("a run")
+    }
+
+    /// The range of the share, in points.
+    fn moves(&self) -> f64 {
+        let shares = || self.runs.iter().map(|run| 100.0 * run.share);
+        shares().fold(f64::MIN, f64::max) - shares().fold(f64::MAX, f64::min)
+    }
+
+    fn predicted(&self) -> f64 {
+        let speedups: Vec<_> = self.runs.iter().filter_map(|run| run.speedup).collect();
+        if speedups.is_empty() { f64::NAN } else { median(&speedups) }
+    }
+
+    pub fn print(&self, pair: &Pair) {
+        let (usual, kept) = self.usual();
+        let wanted =
+            if usual.has_cause { String::new() } else { format!("; wanted {}", pair.causes.join(" or ")) };
+        println!(
+            "{:32}{:5.0}%{:5.0}%{:10.2}{:10.2}{kept:5.0}%{:7.0}  {}{}{wanted}",
+            pair.name,
+            percent(&self.runs, |run| run.has_cause),
+            percent(&self.runs, |run| run.has_line),
+            self.gain,
+            self.predicted(),
+            self.moves(),
+            usual.cause,
+            usual.place
+        );
+    }
+}
+
+pub fn check_totals(scores: &[Score], board: &mut Scoreboard) {
+    let runs = || scores.iter().flat_map(|score| &score.runs);
+    let mut check = |what, percent, least| board.check(what, &[percent], at_least(least));
+    check("first finding has a right cause, % of runs", percent(runs(), |run| run.has_cause), 85.0);
+    check(
+        "and a right line, % of those",
+        percent(runs().filter(|run| run.has_cause), |run| run.has_line),
+        85.0,
+    );
+    let is_close = |score: &Score| (1.0 / 1.5..=1.5).contains(&(score.predicted() / score.gain));
+    check("speed-up within a factor of 1.5, % of pairs", percent(scores, is_close), 75.0);
+    check(
+        "cause kept in nine runs of ten, % of pairs",
+        percent(scores, |score| score.usual().1 >= 90.0),
+        100.0,
+    );
+    check("share stays within 10 points, % of pairs", percent(scores, |score| score.moves() <= 10.0), 100.0);
+}
