@@ -19,6 +19,7 @@ mod install;
 mod latencies;
 mod page;
 mod perf_data;
+mod real;
 mod scale;
 mod scoreboard;
 mod server;
@@ -44,6 +45,8 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   throughput  the core model against BHive, beside llvm-mca (needs llvm and the blocks); `tuning` takes the other half
   examples    findings on the slow and fixed program of each cause
   realistic   findings on programs that were written with no sight of the rules (needs g++)
+  real        findings on published fixes (needs g++, pip, npm and their registries); `real-held-out` takes the other third
+  real-times  only builds and times those fixes, without whyslow: real-times [PAIR...]
   planted     a finding in a loaded server, with -p
   server      lookahead on a loaded server (needs Redis)
   bench       overhead, latency, size and memory beside perf (needs perf, python3, GNU time, uftrace)
@@ -129,6 +132,11 @@ fn main() -> ExitCode {
         }
         Some("examples") => findings::examples(&Workshop::new(release_binary()), runs(10), &mut board),
         Some("realistic") => findings::realistic(&Workshop::new(release_binary()), runs(3), &mut board),
+        Some(task @ ("real" | "real-held-out")) => {
+            let part = if task == "real" { real::Part::Open } else { real::Part::HeldOut };
+            real::findings(&Workshop::new(release_binary()), part, runs(10), &mut board);
+        }
+        Some("real-times") => real::times(&Workshop::new(""), &args[1..], &mut board),
         Some("planted") => findings::server(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("server") => server::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("bench") => bench::run(&release_binary(), runs(11), &mut board),
