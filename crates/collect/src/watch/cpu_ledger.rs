@@ -271,7 +271,7 @@ mod tests {
     fn split(payment: &Payment) -> [u64; 4] {
         let sum =
             |samples: &[Sample], mode| samples.iter().filter(|s| s.mode == mode).map(|s| s.weight_ns).sum();
-        let unseen_ns = payment.unseen.iter().map(|(_, ns, _)| ns).sum();
+        let unseen_ns: u64 = payment.unseen.iter().map(|(_, ns, _)| ns).sum();
         [
             sum(&payment.samples, User),
             sum(&payment.samples, Kernel),
