@@ -282,6 +282,12 @@ fn guess(
     match call_of(&step) {
         Some(Call::Direct(distance)) if leads_here(&step, distance) => Ok(step),
         Some(Call::Indirect) => Ok(step),
+        // The runtime may have generated the caller since the mappings were read.
+        None if matches!(own_code, Code::Generated)
+            && code_map.code_at(step.return_to.for_lookup()).is_none() =>
+        {
+            Err(Ending::UnknownCode)
+        }
         _ => Err(Ending::NoRule),
     }
 }
