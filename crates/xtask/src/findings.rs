@@ -124,6 +124,26 @@ pub fn examples(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
     board.check("speed-up within a factor of 1.5, % of causes", &percent(&close), at_least(75.0));
 }
 
+/// Records the examples that have no profile in the tests' folder of causes, and keeps those that show their cause.
+pub fn store_examples(workshop: &Workshop) {
+    let (examples, stored) =
+        (crate::root().join("examples"), crate::root().join("crates/whyslow/tests/causes"));
+    for row in rows(&examples.join("causes.tsv")) {
+        let (cause, path) = (&row[0], stored.join(format!("{}.data", row[0])));
+        if path.exists() {
+            continue;
+        }
+        build(workshop, &examples.join(cause).join("slow.c"));
+        let record = || workshop.record(Access::Own, "--label host=example --duration 1.5s ./slow");
+        if (0..8).any(|_| first(&record())["cause"] == **cause) {
+            fs::write(path, fs::read(workshop.path("whyslow.data")).expect("a profile"))
+                .expect("a writable folder");
+        } else {
+            println!("{cause} does not come first on this machine");
+        }
+    }
+}
+
 pub fn realistic(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
     let folder = crate::root().join("suites/realistic");
     let mut programs = BTreeMap::<_, Vec<_>>::new();

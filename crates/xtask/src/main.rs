@@ -44,6 +44,7 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   latencies   this core's table of timings against the core itself (needs AVX2)
   throughput  the core model against BHive, beside llvm-mca (needs llvm and the blocks); `tuning` takes the other half
   examples    findings on the slow and fixed program of each cause
+  causes      stores a profile of each example that the snapshots of findings lack
   realistic   findings on programs that were written with no sight of the rules (needs g++)
   real        findings on published fixes (needs g++, pip, npm and their registries); `real-held-out` takes the other third
   real-times  only builds and times those fixes, without whyslow: real-times [PAIR...]
@@ -131,6 +132,10 @@ fn main() -> ExitCode {
             throughput::run(&Workshop::new(""), usize::from(task == "throughput"), &mut board)
         }
         Some("examples") => findings::examples(&Workshop::new(release_binary()), runs(10), &mut board),
+        Some("causes") => {
+            findings::store_examples(&Workshop::new(release_binary()));
+            return ExitCode::SUCCESS;
+        }
         Some("realistic") => findings::realistic(&Workshop::new(release_binary()), runs(3), &mut board),
         Some(task @ ("real" | "real-held-out")) => {
             let part = if task == "real" { real::Part::Open } else { real::Part::HeldOut };

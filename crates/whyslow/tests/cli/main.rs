@@ -6,6 +6,7 @@ mod access;
 mod bad_input;
 mod bench;
 mod calls;
+mod causes;
 mod counters;
 mod diff;
 mod events;

@@ -1,0 +1,28 @@
+//! The findings of a stored profile of each cause's example. `cargo xtask causes` records those that are missing.
+
+use std::path::Path;
+
+use crate::perf_data::json_of;
+use crate::workshop;
+
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/causes");
+/// The first needs hardware samples, and `counters.rs` has those. The others' examples are not slow on AMD Zen 5.
+const NOT_STORED: [&str; 4] = ["remote-memory", "4k-aliasing", "denormals", "port-pressure"];
+
+#[test]
+fn each_example_keeps_its_findings() {
+    let shop = workshop();
+    std::os::unix::fs::symlink(FOLDER, shop.path("causes")).unwrap();
+    for cause in whyslow_analysis::causes() {
+        let is_stored = Path::new(FOLDER).join(format!("{cause}.data")).exists();
+        assert_eq!(is_stored, !NOT_STORED.contains(&cause), "{cause}");
+        if !is_stored {
+            continue;
+        }
+        let command = format!("report causes/{cause}.data --findings");
+        assert_eq!(json_of(&shop, &command)["findings"][0]["cause"], cause);
+        insta::with_settings!({snapshot_path => FOLDER, prepend_module_to_snapshot => false, omit_expression => true}, {
+            insta::assert_snapshot!(cause, shop.text(&command));
+        });
+    }
+}
