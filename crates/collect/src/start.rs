@@ -211,7 +211,8 @@ fn choose_sampler(
         (Err(perf), Err(ptrace)) => Err(Error::BothRefused { perf, ptrace: ptrace.clone() }),
         (Err(perf), Ok(())) => {
             store.warn(format!(
-                "Sampled through ptrace, which takes fewer samples, because {perf}; {}.",
+                "Sampled through ptrace, because {perf}; {}. Such samples fall on the scheduler's tick, so the shares \
+                 of a program that works to a clock's rhythm can be wrong.",
                 perf.remedy()
             ));
             Ok((Sampler::Ptrace, None))

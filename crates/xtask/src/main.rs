@@ -62,7 +62,7 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   engines     the Parquet export's queries against `report DIR` (needs g++, Java, python3 with duckdb and pyspark)
   fleet       the same on 1,000 profiles, and the cost of merging them (needs GNU time too)
   encodings   event encodings against perf's and libpfm4's (needs both, and the shared test data)
-  guest       counting and sampling on an emulated PMU (needs qemu-system-arm, gcc-aarch64-linux-gnu, Rust for AArch64)
+  guest       counting, sampling and harm on emulated AArch64 (needs qemu-system-arm, gcc-aarch64-linux-gnu, Rust for AArch64)
   guest-sh    runs a shell command in an emulated AArch64 guest: guest-sh COMMAND [TESTKIT_PROGRAM...]
   page        the HTML report in a browser, and the exports in their viewers (needs Chromium, Node.js, Go)
   page-speed  the page of a million samples (needs Chromium, Node.js)
@@ -167,6 +167,7 @@ fn main() -> ExitCode {
         Some("guest") => {
             guest::counting::run(&mut board);
             guest::sampling::run(&mut board);
+            guest::harm::run(&mut board);
         }
         Some("hardware") => hardware::run(&Workshop::new(release_binary()), runs(5), &mut board),
         Some("guest-sh") if args.len() > 1 => {

@@ -55,10 +55,14 @@ impl Event {
             }
             Trigger::PageFault => attr.config = abi::PERF_COUNT_SW_PAGE_FAULTS.into(),
             Trigger::PageFaultServed => attr.config = abi::PERF_COUNT_SW_PAGE_FAULTS_MIN.into(),
+            // AArch64 steps over a breakpoint, and a step over a system call ends in a SIGTRAP for the program.
+            Trigger::Breakpoint { .. } if !cfg!(target_arch = "x86_64") => {
+                return Err(io::ErrorKind::Unsupported.into());
+            }
             Trigger::Breakpoint { address } => {
                 (attr.type_, attr.bp_type) = (abi::PERF_TYPE_BREAKPOINT, abi::HW_BREAKPOINT_X);
                 attr.__bindgen_anon_3.bp_addr = address;
-                attr.__bindgen_anon_4.bp_len = if cfg!(target_arch = "x86_64") { 8 } else { 4 };
+                attr.__bindgen_anon_4.bp_len = 8;
             }
         }
         Self::open(attr, Scope::Thread(tid), None, leader)

@@ -4,6 +4,7 @@
 //! open and read 0.
 
 pub mod counting;
+pub mod harm;
 pub mod sampling;
 mod supplies;
 

@@ -209,11 +209,7 @@ impl Probe {
         } else if self.watch.measured == Some(pc) && is_first {
             sites.count_hit(pc);
             let walk = walk();
-            // Only AArch64 still has the number after the call.
-            let number = match cfg!(target_arch = "x86_64") {
-                true => syscalls::number_in_code(self.tid, pc).or_else(|| sites.number(&walk))?,
-                false => number,
-            };
+            let number = syscalls::number_in_code(self.tid, pc).or_else(|| sites.number(&walk))?;
             return Some(KernelEntry { walk, label: syscalls::label(number), share: self.watch.share });
         }
         sites.add_if_site(pc);
