@@ -138,15 +138,16 @@ fn a_recorder_outlasts_a_full_disk_and_ends_with_its_process() {
     let shop = workshop();
     let target = spinner(&shop);
     // The limit leaves room for what it says, and the long label leaves none for a profile.
-    let padding = String::from_iter((0..2000u32).map(|index| format!("{:x}", index * index % 251)));
+    let padding = shop.shell("od -An -tx1 -N30000 /dev/urandom | tr -d ' \\n'");
     let mut recorder =
-        start(&shop, "fsize=500", &format!("-p {} --lookahead off --label pad={padding}", target.0.id()));
+        start(&shop, "fsize=20000", &format!("-p {} --lookahead off --label pad={padding}", target.0.id()));
     wait_until("it has failed once", || {
         shop.shell("cat said").contains("Free some space. Each period tries again")
     });
     assert!(recorder.0.try_wait().unwrap().is_none() && shop.shell("ls shelf").is_empty());
     drop(target);
-    assert!(recorder.0.wait().unwrap().success() && shop.shell("cat said").contains("processes have ended"));
+    let (status, said) = (recorder.0.wait().unwrap(), shop.shell("cat said"));
+    assert!(status.success() && said.contains("processes have ended"), "{status}: {said}");
 }
 
 #[test]

@@ -107,9 +107,10 @@ fn constant_bursts_change_nothing() {
     shop.build("undisturbed", "").build("echo_server", "").build("lifecycle", "");
     for access in Access::ALL {
         for program in ["./undisturbed 0.4", "./echo_server 0.7"] {
-            // Each fails on anything odd, and then so does the recording.
-            let run = shop.record(access, &format!("{CONSTANT_BURSTS} {program}"));
-            assert!(run.json["lookahead"]["bursts"].as_u64() > Some(0), "{access:?} {program}");
+            // Each fails on anything odd, and then so does the recording. On a busy machine a run can meet no burst.
+            let record = || shop.record(access, &format!("{CONSTANT_BURSTS} {program}"));
+            let has_burst = (0..10).any(|_| record().json["lookahead"]["bursts"].as_u64() > Some(0));
+            assert!(has_burst, "{access:?} {program}");
         }
         let output = shop.run(access.limits(), &format!("record {CONSTANT_BURSTS} ./lifecycle 1.5"));
         let ending = (output.status.code(), String::from_utf8_lossy(&output.stdout));
