@@ -1,4 +1,4 @@
-//! A profile in the formats of other viewers. `docs/exports.md` says what each one holds.
+//! A profile in the formats of other viewers. `docs/viewers.md` says what each one holds.
 
 mod firefox;
 mod folded;
