@@ -1,4 +1,4 @@
-//! Writes profiles as Parquet tables, partitioned by day. `docs/parquet.md` describes them.
+//! Writes profiles as Parquet tables, partitioned by day. `docs/format.md` describes them.
 #![forbid(unsafe_code)]
 
 mod part;
