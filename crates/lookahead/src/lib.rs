@@ -2,7 +2,7 @@
 //! and an instruction rate on a machine with no performance counters.
 //!
 //! [`Lookahead`] takes bursts from stopped threads, and [`summary`] condenses their traces.
-//! `docs/lookahead-engine.md` explains the method.
+//! `docs/model.md` explains the method.
 
 #[cfg(target_arch = "x86_64")]
 mod burst;

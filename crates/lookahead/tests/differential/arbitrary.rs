@@ -91,7 +91,7 @@ fn any_code_on_any_memory_leaves_a_whole_trace() {
     println!("{} cases ran {} instructions", cases.get(), traced.get());
 }
 
-/// Leaves out the differences that docs/lookahead-engine.md lists.
+/// Leaves out the differences that docs/model.md lists.
 fn is_comparable(step: Step) -> bool {
     use Mnemonic::*;
     let mut accesses = step.block.sites.iter().zip(step.addresses).filter(|(_, at)| **at != NO_ACCESS);
