@@ -1,4 +1,4 @@
-//! Each of whyslow's parsers as a function of bytes, with inputs to start from. `docs/limits.md` says how to run them.
+//! Each of whyslow's parsers as a function of bytes, with inputs to start from. `CONTRIBUTING.md` says how to run them.
 //!
 //! A target takes whatever its parser accepts on through the code that relies on it. It fails by panicking.
 #![forbid(unsafe_code)]
