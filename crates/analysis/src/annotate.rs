@@ -5,7 +5,7 @@ use whyslow_profile::{Arch, Code, FunctionId};
 use whyslow_symbols::disassemble::{Instruction, disassemble};
 
 use crate::loops::{Loop, loops};
-use crate::topdown::{Breakdown, HotLoop};
+use crate::topdown::{HotLoop, Sources};
 use crate::traces::{MissCounts, Modelling, Spot, Traces};
 use crate::{
     AccessRow, BranchRow, Error, Estimate, EventFigures, Mix, SampledInstruction, Selection, Site,
@@ -23,7 +23,7 @@ pub struct Annotation<'a> {
     pub listings: Vec<Listing<'a>>,
     pub throughput: Option<Throughput>,
     pub mix: Option<Mix>,
-    pub topdown: Option<Breakdown>,
+    pub breakdowns: Sources,
     pub hot_loops: Vec<HotLoop<'a>>,
     /// The event that shares are of, unless they are of CPU time.
     pub lead: Option<&'a whyslow_profile::Event>,
@@ -206,9 +206,12 @@ impl<'t, 's, 'a> Annotator<'t, 's, 'a> {
             samples: *samples,
             listings,
             throughput: self.throughputs.get(&function).copied(),
-            topdown: modelling
-                .as_ref()
-                .and_then(|known| Some(known.divisions.get(&Some(function))?.breakdown)),
+            breakdowns: Sources {
+                counted: events.tree(),
+                modelled: modelling
+                    .as_ref()
+                    .and_then(|known| Some(known.divisions.get(&Some(function))?.breakdown)),
+            },
             hot_loops,
             mix: traces.map(|traces| traces.mix_of(Some(function), usize::MAX)),
             lead: selection.lead,

@@ -21,6 +21,10 @@ pub struct Estimate {
 }
 
 impl Estimate {
+    pub(crate) fn exact(value: f64) -> Self {
+        Self { value, low: value, high: value, sampling_error: 0.0 }
+    }
+
     pub(crate) fn times(self, factor: f64) -> Self {
         Self { value: self.value * factor, low: self.low * factor, high: self.high * factor, ..self }
     }

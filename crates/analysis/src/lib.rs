@@ -40,7 +40,7 @@ mod windows;
 pub use annotate::{AnnotatedInstruction, Annotation, Listing, ModelledEvents, annotate, annotate_hottest};
 pub use call_tree::{CallNode, CallTree, Origin, TreeFunction};
 pub use calls::{CallPair, CallRow, CallStep, Calls, FunctionTimes};
-pub use counted::{CountedTree, Counts};
+pub use counted::Counts;
 pub use estimate::Estimate;
 pub use explanation::Explanation;
 pub use findings::{Finding, Findings, causes};
@@ -61,7 +61,7 @@ pub use selection::{Filter, Selection, matches};
 pub use summary::{ProgramRow, Summary, ThreadRow};
 pub use system::{Activity, OutsideLimit, Phase, Point, Series, System, Unit, series};
 pub use table::{Key, Table, TableRow, Value, table};
-pub use topdown::{Breakdown, FunctionTopDown, HotLoop, Node, TopDown};
+pub use topdown::{Breakdown, FunctionTopDown, HotLoop, Node, Source, Sources, TopDown};
 pub use traces::MissCounts;
 pub use traces::{
     AccessRow, BlockRow, BranchRow, BurstStatistics, Mix, MixRow, PathRow, Ratio, Site, Throughput,

@@ -1,7 +1,7 @@
 //! Everything that the default report says.
 
 use crate::findings::{Findings, findings};
-use crate::topdown::{FunctionTopDown, TopDown, top_down};
+use crate::topdown::{FunctionTopDown, Sources, TopDown, top_down};
 use crate::traces::{self, Modelling, Traces};
 use crate::{
     BurstStatistics, Estimate, FunctionRow, KernelRow, Selection, Summary, ThreadRow, Throughput, WaitRow,
@@ -19,14 +19,14 @@ pub struct Overview<'a> {
     pub kernel: Vec<KernelRow<'a>>,
     /// Or why there are none.
     pub waits: Result<Vec<WaitRow<'a>>, &'static str>,
-    /// Of the selected threads and times, or why it is not known.
+    /// Lookahead's, of the selected threads and times, or why it is not known.
     pub throughput: Result<Throughput, String>,
-    /// From hardware counters, which take precedence over estimates.
+    /// From hardware counters.
     pub counts: Option<crate::Counts<'a>>,
     pub clock_hz: Option<Estimate>,
     pub bursts: Option<BurstStatistics<'a>>,
-    /// From the counters' totals, or for a part of the profile from their samples. It comes before `topdown`.
-    pub counted_topdown: Option<crate::CountedTree>,
+    /// The counted one is from the counters' totals, or for a part of the profile from their samples.
+    pub breakdowns: Sources,
     /// The model's, or why there is none.
     pub topdown: Result<TopDown<'a>, String>,
     pub findings: Findings<'a>,
@@ -87,16 +87,10 @@ pub(crate) fn of_code<'a>(selection: &Selection<'a>, split_inlined: bool) -> Ove
     warnings.extend(topdown.iter().flat_map(TopDown::caveats));
     let counts = crate::counted::counts(selection);
     let events = crate::sampled::Columns::new(selection).map(|columns| columns.overview());
-    let counted_topdown = counts.and_then(|counts| counts.tree()).or_else(|| events.as_ref()?.totals.tree());
+    let counted = counts.and_then(|counts| counts.tree()).or_else(|| events.as_ref()?.totals.tree());
     Overview {
-        findings: findings(
-            selection,
-            &summary,
-            modelling.as_ref(),
-            topdown.as_ref(),
-            counted_topdown.as_ref(),
-        ),
-        counted_topdown,
+        findings: findings(selection, &summary, modelling.as_ref(), topdown.as_ref(), counted.as_ref()),
+        breakdowns: Sources { counted, modelled: topdown.as_ref().ok().map(|known| known.run) },
         topdown,
         functions,
         threads,
@@ -119,6 +113,21 @@ pub(crate) fn of_code<'a>(selection: &Selection<'a>, split_inlined: bool) -> Ove
 
 impl<'a> Overview<'a> {
     pub fn topdown_of(&self, function: &FunctionRow) -> Option<&FunctionTopDown<'a>> {
-        self.topdown.as_ref().ok()?.functions.iter().find(|own| own.id == function.id)
+        self.topdown.as_ref().ok()?.functions.iter().find(|modelled| modelled.id == function.id)
+    }
+
+    pub fn breakdowns_of(&self, function: &FunctionRow) -> Sources {
+        let modelled = self.topdown_of(function).map(|known| known.breakdown);
+        Sources { counted: function.events.tree(), modelled }
+    }
+
+    pub fn instructions(&self) -> Sources<Estimate> {
+        let counted = self.counts.and_then(|counts| counts.instructions()).map(Estimate::exact);
+        Sources { counted, modelled: self.throughput.as_ref().ok().map(|known| known.instructions) }
+    }
+
+    pub fn ipc(&self) -> Sources<Estimate> {
+        let counted = self.counts.and_then(|counts| counts.ipc()).map(Estimate::exact);
+        Sources { counted, modelled: self.throughput.as_ref().ok().and_then(|known| known.ipc) }
     }
 }

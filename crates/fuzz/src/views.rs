@@ -35,7 +35,7 @@ fn overview(profile: &Profile, selection: &Selection) {
     terminal::waits(&overview, ROWS, &STYLE);
     terminal::system(&overview, &STYLE);
     terminal::regions(&overview, ROWS, &STYLE);
-    if overview.topdown.is_ok() || overview.counted_topdown.is_some() {
+    if overview.breakdowns.best().is_some() {
         terminal::topdown(&overview, ROWS, &STYLE);
     }
     json::report(&overview, None, None, None);

@@ -37,8 +37,8 @@ fn run(run: &Run, estimate: Option<&Overview>) -> Json {
         }
     }
     let mut warnings = warnings(run);
-    let (instructions, topdown) =
-        estimate.map(|overview| crate::json::estimates(overview, &mut warnings)).unwrap_or_default();
+    warnings.extend(estimate.into_iter().flat_map(crate::json::missing_core_figures));
+    let (instructions, topdown) = estimate.map(crate::json::core_figures).unwrap_or_default();
     json!({
         "title": run.label.title, "time_s": run.label.time_s, "scope": run.label.scope,
         "wall_s": run.times.elapsed_s, "user_s": run.times.user_s, "system_s": run.times.system_s,
@@ -151,8 +151,7 @@ pub fn csv(run: &Run, estimate: Option<&Overview>, separator: &str) -> String {
         .figures
         .iter()
         .map(|figure| metric(figure.value.clone().ok(), format!("{}  {}", figure.unit, key(figure))));
-    let (instructions, topdown) =
-        estimate.map(|overview| crate::json::estimates(overview, &mut Vec::new())).unwrap_or_default();
+    let (instructions, topdown) = estimate.map(crate::json::core_figures).unwrap_or_default();
     let estimates = LEVEL_1
         .iter()
         .chain(&["unexplained"])

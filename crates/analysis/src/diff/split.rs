@@ -43,26 +43,14 @@ struct Work {
     ipc: f64,
 }
 
-/// From the same source on both sides, since an estimate's bias would otherwise look like a change.
 fn work(sides: &[Overview; 2]) -> Option<[Work; 2]> {
-    let counted = |side: &Overview| {
-        Some(Work {
-            instructions: side.counts?.instructions()?,
-            error: COUNTED_ERROR,
-            ipc: side.counts?.ipc()?,
-        })
+    let source = sides[0].ipc().shared_source(&sides[1].ipc())?;
+    let of = |side: &Overview| {
+        let count = side.instructions().get(source)?;
+        let error = (count.high / count.value - 1.0).max(COUNTED_ERROR);
+        Some(Work { instructions: count.value, error, ipc: side.ipc().get(source)?.value })
     };
-    let estimated = |side: &Overview| {
-        let known = side.throughput.as_ref().ok()?;
-        let instructions = known.instructions.value;
-        Some(Work {
-            instructions,
-            error: known.instructions.high / instructions - 1.0,
-            ipc: known.ipc?.value,
-        })
-    };
-    let both = |of: &dyn Fn(&Overview) -> Option<Work>| Some([of(&sides[0])?, of(&sides[1])?]);
-    both(&counted).or_else(|| both(&estimated))
+    Some([of(&sides[0])?, of(&sides[1])?])
 }
 
 fn logarithmic_mean([a, b]: [f64; 2]) -> f64 {

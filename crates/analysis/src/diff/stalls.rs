@@ -1,6 +1,6 @@
 //! The shift in top-down, in time rather than in shares: a stall's share grows when other work goes.
 
-use crate::{Node, Overview};
+use crate::{Node, Overview, Source};
 
 const NODES: [Node; 7] = {
     use Node::*;
@@ -32,7 +32,7 @@ pub struct NodeShift {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct TopDownShift {
-    pub source: &'static str,
+    pub source: Source,
     /// Level 1, and the back end's children, in the order of an outline.
     pub nodes: Vec<NodeShift>,
 }
@@ -44,9 +44,10 @@ impl Trend {
 
     /// Any of a side's `unexplained_ns` could be this node's, so the shift must hold even if all of it is.
     fn of([before, after]: [f64; 2], unexplained_ns: [f64; 2], whole_ns: f64) -> Self {
-        let [before, after] = match after > before {
-            true => [after.min(before + unexplained_ns[0]), after],
-            false => [before, before.min(after + unexplained_ns[1])],
+        let [before, after] = if after > before {
+            [after.min(before + unexplained_ns[0]), after]
+        } else {
+            [before, before.min(after + unexplained_ns[1])]
         };
         let factor = before.max(after) / before.min(after);
         match (after > before, factor >= WHOLE_FACTOR) {
@@ -60,14 +61,13 @@ impl Trend {
 }
 
 pub(super) fn shift(sides: &[Overview; 2], scales: [f64; 2]) -> Result<TopDownShift, String> {
-    let is_counted = sides.iter().all(|side| side.counts.is_some_and(|counts| counts.tree().is_some()));
-    for (side, name) in sides.iter().zip(["first", "second"]).filter(|_| !is_counted) {
-        side.topdown.as_ref().map_err(|why| format!("in the {name} profile, {why}"))?;
-    }
-    let share = |side: &Overview, node: Node| match is_counted {
-        true => side.counts?.share(node.key()),
-        false => Some(side.topdown.as_ref().ok()?.run.share(node)),
+    let Some(source) = sides[0].breakdowns.shared_source(&sides[1].breakdowns) else {
+        let why = |(side, name): (&Overview, &str)| {
+            Some(format!("in the {name} profile, {}", side.topdown.as_ref().err()?))
+        };
+        return Err(sides.iter().zip(["first", "second"]).find_map(why).unwrap_or_default());
     };
+    let share = |side: &Overview, node: Node| side.breakdowns.get(source)?.measured(node);
     let user_ns = [0, 1].map(|side| sides[side].summary.user_ns as f64 * scales[side]);
     let unexplained_ns =
         [0, 1].map(|side| share(&sides[side], Node::Unexplained).unwrap_or(0.0) * user_ns[side]);
@@ -77,7 +77,6 @@ pub(super) fn shift(sides: &[Overview; 2], scales: [f64; 2]) -> Result<TopDownSh
         let doubt_ns = if node == Node::Unexplained { [0.0; 2] } else { unexplained_ns };
         Some(NodeShift { node, shares, ns, trend: Trend::of(ns, doubt_ns, user_ns[0].max(user_ns[1])) })
     };
-    let source = if is_counted { "counters" } else { "model" };
     Ok(TopDownShift { source, nodes: NODES.into_iter().filter_map(shift).collect() })
 }
 

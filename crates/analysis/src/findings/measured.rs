@@ -11,7 +11,7 @@ use whyslow_profile::{Limit, LocationId, Machine, Target};
 use super::evidence::Evidence;
 use super::{Draft, Finding, LEAST_SHARE, measured_words, rules, words};
 use crate::sampled::{Basis, Sighting, Stalls, Witness};
-use crate::{CountedTree, Place, functions};
+use crate::{Breakdown, Node, Place, functions};
 
 pub const SOURCE: &str = "counters";
 /// Fewer samples of a miss say too little about a place.
@@ -172,7 +172,7 @@ fn merge<'a>(new: Finding<'a>, list: &mut Vec<Finding<'a>>) {
 }
 
 /// What there is to say of the user time when no cause was found. `None` if the counters add nothing to the model.
-pub fn verdict(tree: Option<&CountedTree>, all: &[Stalls], has_model: bool) -> Option<String> {
+pub fn verdict(tree: Option<&Breakdown>, all: &[Stalls], has_model: bool) -> Option<String> {
     let Some(tree) = tree else {
         let name = |stalls: &Stalls| match stalls.witness {
             Witness::BranchRecords => "the branch records".into(),
@@ -183,11 +183,16 @@ pub fn verdict(tree: Option<&CountedTree>, all: &[Stalls], has_model: bool) -> O
             format!("No one cause stands out in {}, which cannot show every kind.", names.join(" or "))
         });
     };
-    Some(match tree.stalled() {
+    // Slots that are lost to arithmetic are not stalls.
+    let stalled = tree.share(Node::Frontend) + tree.share(Node::BadSpeculation) + tree.share(Node::Backend)
+        - tree.share(Node::Core);
+    let backend = if tree.measured(Node::Memory).is_some() { Node::Memory } else { Node::Backend };
+    let worse = |worst: Node, node: Node| if tree.ns(node) > tree.ns(worst) { node } else { worst };
+    Some(match stalled {
         stalled if stalled > LEAST_STALLED => format!(
             "No one cause stands out, but the counters show stalls in {} of the user time (mostly {}); `whyslow stat --drilldown` looks deeper.",
             words::percent(stalled),
-            tree.worst_stall().name()
+            [Node::Frontend, Node::BadSpeculation].into_iter().fold(backend, worse).name()
         ),
         _ => "Nothing stalls: the core runs this code well, so only doing less work will help.".into(),
     })

@@ -22,7 +22,7 @@ use whyslow_profile::FunctionId;
 
 use crate::sampled::{self, Timebase};
 use crate::traces::{Cost, Modelling};
-use crate::{CountedTree, FEW_SAMPLES, Node, Place, Selection, Summary, TopDown};
+use crate::{Breakdown, FEW_SAMPLES, Node, Place, Selection, Summary, TopDown};
 
 /// A smaller problem is within what the model and the samples can be wrong by.
 const LEAST_SHARE: f64 = 0.12;
@@ -125,7 +125,7 @@ pub(crate) fn findings<'a>(
     summary: &Summary<'a>,
     modelling: Option<&Modelling<'_, '_, 'a>>,
     topdown: Result<&TopDown, &String>,
-    counted: Option<&CountedTree>,
+    counted: Option<&Breakdown>,
 ) -> Findings<'a> {
     if selection.profile.probes.is_some() {
         return Findings {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use whyslow_profile::{Function, Run, StackId, ThreadId};
 
-use super::{Overhead, Stalls};
+use super::{BreakdownSum, Overhead};
 use crate::{Error, Selection, stable_names};
 
 /// A function as every build knows it.
@@ -52,7 +52,7 @@ pub struct Digest {
     pub kernel_ns: u64,
     /// In user code that has no symbol.
     pub unnamed_ns: u64,
-    pub stalls: Stalls,
+    pub stalls: BreakdownSum,
     pub functions: Vec<FunctionTime>,
     pub stacks: Vec<StackTime>,
 }
@@ -76,7 +76,7 @@ impl Digest {
         };
         digest.add_stacks(selection);
         digest.add_function_times();
-        digest.stalls = Stalls::new(selection, digest.user_ns);
+        digest.stalls = BreakdownSum::new(selection, digest.user_ns);
         Ok(digest)
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use super::tallies::{Tallies, Tally};
-use super::{Digest, Dimension, Group, Name, Overhead, Stalls, WELL_KNOWN_LABELS};
+use super::{BreakdownSum, Digest, Dimension, Group, Name, Overhead, WELL_KNOWN_LABELS};
 use crate::{FEW_SAMPLES, share};
 
 /// For the functions, and again for the groups.
@@ -26,7 +26,7 @@ pub struct GroupRow {
     /// In the order of `Overhead::ALL`.
     pub overhead_ns: [u64; Overhead::ALL.len()],
     /// Known only for a group of whole profiles.
-    pub stalls: Stalls,
+    pub stalls: BreakdownSum,
     /// The number of the last profile that added to it.
     counted_in: u64,
 }

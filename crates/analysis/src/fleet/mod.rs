@@ -16,4 +16,4 @@ pub use grouping::{Dimension, Group, WELL_KNOWN_LABELS, has_labels};
 pub use merge::{Fleet, GroupRow, Merge, MergedFunction};
 pub use overheads::Overhead;
 pub use stacks::MergedStacks;
-pub use stalls::{STALL_NODES, Stalls};
+pub use stalls::{BreakdownSum, STALL_NODES};

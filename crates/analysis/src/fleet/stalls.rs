@@ -4,7 +4,7 @@
 //! shares, which are of its own core's slots, are turned into the user time that they stand for, and times are added.
 
 use crate::traces::{Modelling, Traces};
-use crate::{Node, Selection, counted};
+use crate::{Breakdown, Node, Selection, Source, Sources, counted};
 
 /// Level 1, then the back end's children.
 pub const STALL_NODES: [Node; 7] = {
@@ -12,10 +12,10 @@ pub const STALL_NODES: [Node; 7] = {
     [Frontend, BadSpeculation, Backend, Retiring, Unexplained, Memory, Core]
 };
 
+/// The best breakdown of each of some profiles, added up.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Stalls {
-    /// In the order of `STALL_NODES`.
-    ns: [f64; STALL_NODES.len()],
+pub struct BreakdownSum {
+    sum: Breakdown,
     /// The user time that counters divided, and that the model did.
     counted_ns: f64,
     modelled_ns: f64,
@@ -23,44 +23,37 @@ pub struct Stalls {
     divided_backend_ns: f64,
 }
 
-impl Stalls {
+impl BreakdownSum {
     pub(super) fn new(selection: &Selection, user_ns: u64) -> Self {
-        let modelled = || {
-            // A trace that could not be timed is too short or too cold to speak for the whole profile.
-            let whole =
-                Modelling::of_time_alone(&Traces::new(selection)?).filter(Modelling::is_timed)?.whole();
-            Self::from_shares(|node| Some(whole.share(node)), user_ns, false)
-        };
-        let counted = |counts: crate::Counts| {
-            let share =
-                |node: Node| if node == Node::Unexplained { Some(0.0) } else { counts.share(node.key()) };
-            Self::from_shares(share, user_ns, true)
-        };
-        counted::counts(selection).and_then(counted).or_else(modelled).unwrap_or_default()
+        // A trace that could not be timed is too short or too cold to speak for the whole profile.
+        let modelled =
+            || Some(Modelling::of_time_alone(&Traces::new(selection)?).filter(Modelling::is_timed)?.whole());
+        let best =
+            Sources::lazy(counted::counts(selection).and_then(|counts| counts.tree()), modelled).best();
+        best.and_then(|breakdown| Self::of(breakdown, user_ns as f64)).unwrap_or_default()
     }
 
-    /// Level 1 is scaled to the whole, which leaves out the slots that AMD gives to the core's other thread.
-    pub(super) fn from_shares(
-        share: impl Fn(Node) -> Option<f64>,
-        user_ns: u64,
-        is_counted: bool,
-    ) -> Option<Self> {
-        let whole = Node::children(None).map(&share).sum::<Option<f64>>().filter(|sum| sum.is_normal())?;
-        let is_divided = share(Node::Memory).and(share(Node::Core)).is_some();
-        let user_ns = user_ns as f64;
-        let ns = |node: Node| {
-            share(node).filter(|_| is_divided || node.parent().is_none()).unwrap_or(0.0) / whole * user_ns
-        };
-        Some(Self {
-            ns: STALL_NODES.map(ns),
-            counted_ns: if is_counted { user_ns } else { 0.0 },
-            modelled_ns: if is_counted { 0.0 } else { user_ns },
-            divided_backend_ns: if is_divided { ns(Node::Backend) } else { 0.0 },
+    /// What is known of level 1 is scaled to the whole, which leaves out the slots that AMD gives to the core's other thread.
+    fn of(breakdown: Breakdown, user_ns: f64) -> Option<Self> {
+        let whole: f64 = Node::children(None).filter_map(|node| breakdown.measured(node)).sum();
+        let is_divided = breakdown.measured(Node::Memory).and(breakdown.measured(Node::Core)).is_some();
+        let mut sum = Breakdown::default();
+        // Children come first, since adding to a node adds to those above it.
+        for node in STALL_NODES.into_iter().rev().filter(|node| is_divided || node.parent().is_none()) {
+            sum.add(node, breakdown.measured(node).unwrap_or(0.0) - sum.ns(node));
+        }
+        let sum = sum.times(user_ns / whole);
+        let ns_from = |source| if breakdown.source() == source { user_ns } else { 0.0 };
+        whole.is_normal().then(|| Self {
+            sum,
+            counted_ns: ns_from(Source::Counters),
+            modelled_ns: ns_from(Source::Model),
+            divided_backend_ns: if is_divided { sum.ns(Node::Backend) } else { 0.0 },
         })
     }
 
     pub(super) fn add(&mut self, other: &Self) {
-        self.ns.iter_mut().zip(other.ns).for_each(|(own, ns)| *own += ns);
+        self.sum.merge(&other.sum);
         self.counted_ns += other.counted_ns;
         self.modelled_ns += other.modelled_ns;
         self.divided_backend_ns += other.divided_backend_ns;
@@ -70,8 +63,8 @@ impl Stalls {
     pub fn source(&self) -> Option<&'static str> {
         match (self.counted_ns > 0.0, self.modelled_ns > 0.0) {
             (true, true) => Some("mixed"),
-            (true, false) => Some("counters"),
-            (false, true) => Some("model"),
+            (true, false) => Some(Source::Counters.key()),
+            (false, true) => Some(Source::Model.key()),
             (false, false) => None,
         }
     }
@@ -84,7 +77,7 @@ impl Stalls {
     /// Of `covered_ns`. A back end that was not divided is taken to divide like the others.
     pub fn share(&self, node: Node) -> Option<f64> {
         self.source()?;
-        let ns = self.ns[STALL_NODES.iter().position(|own| *own == node)?];
+        let ns = STALL_NODES.contains(&node).then(|| self.sum.ns(node))?;
         match node.parent() {
             None => Some(ns / self.covered_ns()),
             Some(_) if self.divided_backend_ns <= 0.0 => None,
@@ -96,20 +89,18 @@ impl Stalls {
 #[test]
 fn profiles_weigh_by_their_time() {
     use Node::*;
-    let stalls = |shares: &[(Node, f64)], user_ns, is_counted| {
-        let known = |node| shares.iter().find(|own| own.0 == node).map(|own| own.1);
-        Stalls::from_shares(
-            |node| known(node).or(node.parent().is_none().then_some(0.0)),
-            user_ns,
-            is_counted,
-        )
-        .unwrap()
-    };
     // Half of this core's slots went to its other thread.
-    let mut sum = stalls(&[(Backend, 0.25), (Retiring, 0.25)], 100, true);
+    let counted = Breakdown::counted(|node| match node {
+        Backend | Retiring => Some(0.25),
+        _ => node.parent().is_none().then_some(0.0),
+    });
+    let mut modelled = Breakdown::default();
+    modelled.add(Dram, 3.0);
+    modelled.add(Ports, 1.0);
+    let mut sum = BreakdownSum::of(counted.unwrap(), 100.0).unwrap();
     assert_eq!((sum.share(Retiring), sum.share(Memory), sum.source()), (Some(0.5), None, Some("counters")));
-    sum.add(&stalls(&[(Backend, 1.0), (Memory, 0.75), (Core, 0.25)], 300, false));
-    sum.add(&Stalls::default());
+    sum.add(&BreakdownSum::of(modelled, 300.0).unwrap());
+    sum.add(&BreakdownSum::default());
     assert_eq!([Retiring, Backend, Memory].map(|node| sum.share(node)), [0.125, 0.875, 0.65625].map(Some));
-    assert_eq!((sum.source(), Stalls::default().share(Retiring)), (Some("mixed"), None));
+    assert_eq!((sum.source(), BreakdownSum::default().share(Retiring)), (Some("mixed"), None));
 }

@@ -9,7 +9,7 @@ use whyslow_profile::{Profile, RegionId, RegionInstance, RegionTotals};
 use crate::explanation::explain;
 use crate::selection::matches;
 use crate::windows::{Spans, lost_ratio, span};
-use crate::{Error, Explanation, Filter, Selection};
+use crate::{Breakdown, Error, Explanation, Filter, Node, Selection};
 
 /// Only the largest regions are explained, since each takes as long as a report.
 const MOST_EXPLAINED: usize = 12;
@@ -39,8 +39,7 @@ pub struct RegionCounts {
     /// In one instance, on average.
     pub instructions: f64,
     pub cycles: f64,
-    /// The shares of retiring, bad speculation, the front end and the back end.
-    pub topdown: Option<[f64; 4]>,
+    pub topdown: Option<Breakdown>,
 }
 
 /// Fails unless each pattern matches a region.
@@ -109,18 +108,19 @@ pub(crate) fn regions<'a>(selection: &Selection<'a>) -> Vec<RegionRow<'a>> {
 fn counts(totals: &[&RegionTotals]) -> Option<RegionCounts> {
     let sum = |field: fn(&RegionTotals) -> u64| totals.iter().map(|own| field(own) as f64).sum::<f64>();
     let instances = Some(sum(|own| own.counted)).filter(|count| *count > 0.0)?;
-    let slots = [
-        sum(|own| own.retiring),
-        sum(|own| own.bad_speculation),
-        sum(|own| own.frontend_bound),
-        sum(|own| own.backend_bound),
-    ];
-    let all: f64 = slots.iter().sum();
+    let slots = |node: Node| match node {
+        Node::Retiring => Some(sum(|part| part.retiring)),
+        Node::BadSpeculation => Some(sum(|part| part.bad_speculation)),
+        Node::Frontend => Some(sum(|part| part.frontend_bound)),
+        Node::Backend => Some(sum(|part| part.backend_bound)),
+        _ => None,
+    };
+    let all: f64 = Node::children(None).filter_map(slots).sum();
     Some(RegionCounts {
         instances: instances as u64,
         instructions: sum(|own| own.instructions) / instances,
         cycles: sum(|own| own.cycles) / instances,
-        topdown: (all > 0.0).then(|| slots.map(|part| part / all)),
+        topdown: Breakdown::counted(|node| Some(slots(node)? / all)).filter(|_| all > 0.0),
     })
 }
 

@@ -11,6 +11,7 @@ use whyslow_profile::{Event, EventId, EventRole, EventSample, LocationId, Sample
 
 use super::top_down::Formulas;
 use super::{Pool, RecordedTotals};
+use crate::topdown::Breakdown;
 use crate::{Ratio, Selection};
 
 /// With fewer samples, a count could be off by half.
@@ -51,6 +52,13 @@ pub struct EventFigures<'a> {
     pub ratios: Vec<EventRatio>,
     /// Each node of level 1 of the top-down tree, and its share. Empty if they were not measured here.
     pub top_down: Vec<(&'a str, f64)>,
+}
+
+impl EventFigures<'_> {
+    /// From the samples of the tree's events.
+    pub fn tree(&self) -> Option<Breakdown> {
+        Breakdown::counted(|node| Some(self.top_down.iter().find(|(name, _)| *name == node.key())?.1))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

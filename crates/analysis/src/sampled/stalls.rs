@@ -17,6 +17,7 @@ use super::kept_code::KeptCode;
 use super::memory::{self, Seen};
 use super::{Columns, EventFigures, Timebase, tells_time};
 use crate::Selection;
+use crate::topdown::Node;
 use crate::traces::{Cost, Spot};
 
 pub(crate) const MISPREDICT_CYCLES: f64 = 17.0;
@@ -301,13 +302,13 @@ impl<'s, 'a> Builder<'s, 'a> {
     /// The most of a unit's time that such stalls can have taken.
     fn stalled_ns(&self, unit: Unit, witness: Witness) -> f64 {
         let Some((ns, figures)) = self.units.get(&unit) else { return 0.0 };
-        let nodes: &[&str] = match witness {
+        let nodes: &[Node] = match witness {
             // Fetching anew after a mispredict counts as the front end's.
-            Witness::Mispredicts | Witness::BranchRecords => &["bad_speculation", "frontend_bound"],
-            Witness::Loads | Witness::CacheMisses | Witness::PageWalks => &["backend_bound"],
-            Witness::CodeMisses => &["frontend_bound"],
+            Witness::Mispredicts | Witness::BranchRecords => &[Node::BadSpeculation, Node::Frontend],
+            Witness::Loads | Witness::CacheMisses | Witness::PageWalks => &[Node::Backend],
+            Witness::CodeMisses => &[Node::Frontend],
         };
-        let by_tree = figures.tree().and_then(|tree| nodes.iter().map(|node| tree.share(node)).sum());
+        let by_tree = figures.tree().map(|tree| nodes.iter().map(|node| tree.share(*node)).sum());
         let ipc = figures.ratios.iter().find(|ratio| &*ratio.name == "IPC").and_then(|ratio| ratio.value);
         let share = match witness {
             Witness::Mispredicts | Witness::BranchRecords | Witness::Loads => {

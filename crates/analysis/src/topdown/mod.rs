@@ -1,11 +1,13 @@
 //! Top-down analysis: user time, divided by what kept the core from doing more.
 
 mod divide;
+mod sources;
 mod tree;
 
 pub(crate) use divide::{Cycles, Division, is_miss, shared_cycles};
 use rustc_hash::FxHashMap;
-pub use tree::{Breakdown, Node};
+pub use sources::Sources;
+pub use tree::{Breakdown, Node, Source};
 use whyslow_profile::{FunctionId, LoopShape, Machine};
 
 use crate::traces::{MissCounts, Modelling};

@@ -20,10 +20,15 @@ pub enum Node {
     Chains,
     Retiring,
     Unexplained,
+    Mispredicts,
+    MachineClears,
+    LightOperations,
+    HeavyOperations,
+    OtherThread,
 }
 
 /// Each node with its parent, its JSON key, its name and its meaning. A parent comes before its children.
-const NODES: [(Node, Option<Node>, &str, &str, &str); 18] = {
+const NODES: [(Node, Option<Node>, &str, &str, &str); 23] = {
     use Node::*;
     [
         (Frontend, None, "frontend_bound", "front end", "the core waits for instructions"),
@@ -56,6 +61,17 @@ const NODES: [(Node, Option<Node>, &str, &str, &str); 18] = {
         (Chains, Some(Core), "chains", "chains", "each result needs the one before"),
         (Retiring, None, "retiring", "retiring", "useful work at full speed"),
         (Unexplained, None, "unexplained", "unexplained", "measured time that the model does not match"),
+        (Mispredicts, Some(BadSpeculation), "branch_mispredicts", "mispredicts", "branches guessed wrongly"),
+        (MachineClears, Some(BadSpeculation), "machine_clears", "pipeline restarts", "the core starts again"),
+        (LightOperations, Some(Retiring), "light_operations", "light operations", "ordinary instructions"),
+        (HeavyOperations, Some(Retiring), "heavy_operations", "microcode", "instructions of many operations"),
+        (
+            OtherThread,
+            Some(Unexplained),
+            "smt_contention",
+            "other thread",
+            "the core's other thread had the slot",
+        ),
     ]
 };
 
@@ -63,8 +79,13 @@ const NODES: [(Node, Option<Node>, &str, &str, &str); 18] = {
 const CLEAR_LEAD: f64 = 1.3;
 
 impl Node {
-    /// In the order of an outline.
+    /// The outline, in order. The model knows exactly these, and a bottleneck is one of them.
     pub fn all() -> impl Iterator<Item = Node> {
+        NODES[..=Node::Unexplained as usize].iter().map(|entry| entry.0)
+    }
+
+    /// The outline, and then the details that only counters give.
+    pub fn with_details() -> impl Iterator<Item = Node> {
         NODES.iter().map(|entry| entry.0)
     }
 
@@ -72,6 +93,7 @@ impl Node {
         NODES[self as usize].1
     }
 
+    /// Within the outline.
     pub fn children(parent: Option<Node>) -> impl Iterator<Item = Node> {
         Node::all().filter(move |node| node.parent() == parent)
     }
@@ -104,22 +126,65 @@ impl Node {
     }
 }
 
+/// What a figure rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    Timer,
+    Model,
+    Counters,
+}
+
+impl Source {
+    pub fn key(self) -> &'static str {
+        ["timer", "model", "counters"][self as usize]
+    }
+}
+
 /// Nanoseconds of user time, by node.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Breakdown([f64; NODES.len()]);
+pub struct Breakdown {
+    ns: [f64; NODES.len()],
+    /// A bit for each node that was counted. `None` in the model's.
+    counted: Option<u32>,
+}
 
 impl Breakdown {
-    /// Adds to `node` and to those above it.
-    pub(crate) fn add(&mut self, node: Node, ns: f64) {
-        std::iter::successors(Some(node), |node| node.parent()).for_each(|node| self.0[node as usize] += ns);
+    /// From each node's share of the slots, if all of level 1 is known. The other slots are `Unexplained`.
+    /// Counters tell no time, so the total is 1.
+    pub(crate) fn counted(share: impl Fn(Node) -> Option<f64>) -> Option<Self> {
+        let (mut breakdown, mut counted) = (Self::default(), 0);
+        for node in Node::with_details().filter(|node| *node != Node::Unexplained) {
+            match share(node) {
+                Some(share) => (breakdown.ns[node as usize], counted) = (share, counted | 1 << node as u32),
+                None if node.parent().is_none() => return None,
+                None => {}
+            }
+        }
+        breakdown.add(Node::Unexplained, 1.0 - breakdown.total_ns());
+        Some(Self { counted: Some(counted), ..breakdown })
     }
 
+    /// Adds to `node` and to those above it.
+    pub(crate) fn add(&mut self, node: Node, ns: f64) {
+        std::iter::successors(Some(node), |node| node.parent()).for_each(|node| self.ns[node as usize] += ns);
+    }
+
+    /// The sum knows only the nodes that all of its counted parts know.
     pub(crate) fn merge(&mut self, other: &Breakdown) {
-        self.0.iter_mut().zip(other.0).for_each(|(own, ns)| *own += ns);
+        self.ns.iter_mut().zip(other.ns).for_each(|(sum, ns)| *sum += ns);
+        self.counted = self.counted.into_iter().chain(other.counted).reduce(|a, b| a & b);
+    }
+
+    pub(crate) fn times(self, factor: f64) -> Self {
+        Self { ns: self.ns.map(|ns| ns * factor), ..self }
+    }
+
+    pub fn source(&self) -> Source {
+        if self.counted.is_some() { Source::Counters } else { Source::Model }
     }
 
     pub fn ns(&self, node: Node) -> f64 {
-        self.0[node as usize]
+        self.ns[node as usize]
     }
 
     pub fn total_ns(&self) -> f64 {
@@ -128,6 +193,12 @@ impl Breakdown {
 
     pub fn share(&self, node: Node) -> f64 {
         if self.total_ns() > 0.0 { (self.ns(node) / self.total_ns()).clamp(0.0, 1.0) } else { 0.0 }
+    }
+
+    /// The node's share, if the source knows that node.
+    pub fn measured(&self, node: Node) -> Option<f64> {
+        let is_in_outline = node as usize <= Node::Unexplained as usize;
+        self.counted.map_or(is_in_outline, |nodes| nodes & 1 << node as u32 != 0).then(|| self.share(node))
     }
 
     pub fn is_flagged(&self, node: Node) -> bool {
@@ -158,7 +229,7 @@ fn the_way_down_stops_where_siblings_are_alike() {
         parts.iter().for_each(|(node, ns)| breakdown.add(*node, *ns));
         breakdown.bottleneck()
     };
-    assert!(Node::all().enumerate().all(|(index, node)| node as usize == index));
+    assert!(Node::with_details().enumerate().all(|(index, node)| node as usize == index));
     assert_eq!(bottleneck(&[(Dram, 60.0), (L3, 20.0), (Retiring, 20.0)]), [Backend, Memory, Dram]);
     assert_eq!(bottleneck(&[(Dram, 42.0), (L3, 38.0), (Retiring, 20.0)]), [Backend, Memory]);
     assert_eq!(bottleneck(&[(BadSpeculation, 16.0), (Ports, 19.0), (Retiring, 65.0)]), [BadSpeculation]);

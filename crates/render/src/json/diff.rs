@@ -18,7 +18,7 @@ pub fn diff(diff: &Diff) -> Json {
     });
     let topdown = diff.topdown.as_ref().ok().map(|shift| {
         let mut nodes = Json::Object(shift.nodes.iter().map(node).collect());
-        nodes["source"] = shift.source.into();
+        nodes["source"] = shift.source.key().into();
         nodes
     });
     json!({

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value as Json, json};
 use whyslow_analysis::Tree;
-use whyslow_analysis::fleet::{Fleet, GroupRow, Overhead, STALL_NODES, Stalls};
+use whyslow_analysis::fleet::{BreakdownSum, Fleet, GroupRow, Overhead, STALL_NODES};
 
 use super::{SCHEMA, add_tree, seconds};
 use crate::calendar::group;
@@ -61,7 +61,7 @@ fn overheads(row: &GroupRow) -> Json {
     Map::from_iter(Overhead::ALL.map(|own| (own.name().into(), row.overhead_share(own).into()))).into()
 }
 
-fn topdown(stalls: &Stalls) -> Option<Json> {
+fn topdown(stalls: &BreakdownSum) -> Option<Json> {
     let mut fields = json!({"source": stalls.source()?, "user_s": stalls.covered_ns() / 1e9});
     STALL_NODES.into_iter().for_each(|node| fields[node.key()] = stalls.share(node).into());
     Some(fields)

@@ -2,7 +2,6 @@
 
 mod bench;
 mod calls;
-mod counted;
 mod diff;
 mod events;
 mod fleet;
@@ -51,10 +50,7 @@ pub fn report(
     if summary.totals.exit_code.or(summary.totals.exit_signal).is_none() {
         warnings.push("There is no exit code: no launched command ended while it was recorded.".into());
     }
-    warnings.extend(
-        overview.throughput.as_ref().err().map(|why| format!("instructions are not measured: {why}.")),
-    );
-    warnings.extend(overview.topdown.as_ref().err().map(|why| format!("topdown is not measured: {why}.")));
+    warnings.extend(missing_core_figures(overview));
     let why = if overview.calls.is_some() {
         "`whyslow calls` takes no samples"
     } else {
@@ -62,7 +58,6 @@ pub fn report(
     };
     warnings.extend(overview.findings.list.is_none().then(|| format!("findings are not measured: {why}.")));
     warnings.extend(overview.calls.is_none().then(|| "calls are measured only by `whyslow calls`.".into()));
-    let throughput = overview.throughput.as_ref().ok();
     let mut report = json!({
         "schema": SCHEMA,
         "run": run(summary),
@@ -77,18 +72,18 @@ pub fn report(
                 Sampler::Probes => "probes",
             },
         },
-        "functions": Json::from_iter(overview.functions.iter().map(|row| topdown::with_function(function(row), overview.topdown_of(row)))),
+        "functions": Json::from_iter(overview.functions.iter().map(|row| topdown::with_function(function(row), overview, row))),
         "threads": Json::from_iter(threads),
         "programs": Json::from_iter(overview.programs.iter().map(|row| json!({"name": row.name, "processes": row.processes, "share": row.share}))),
         "library_calls": Json::from_iter(overview.library_calls.iter().map(|row| json!({"callee": row.callee, "caller": place(&row.caller), "share": row.share}))),
         "kernel": Json::from_iter(kernel),
         "waits": overview.waits.as_ref().ok().map(|waits| Json::from_iter(waits.iter().map(wait))),
-        "instructions": traces::estimate(throughput.map(|known| known.instructions)),
-        "ipc": traces::estimate(throughput.and_then(|known| known.ipc)),
+        "instructions": traces::best(overview.instructions()),
+        "ipc": traces::best(overview.ipc()),
         "clock_hz": traces::estimate(overview.clock_hz),
-        "counters": null,
+        "counters": overview.counts.map(|counts| Json::from_iter(counts.cores.iter().map(core))),
         "lookahead": overview.bursts.as_ref().map(traces::statistics),
-        "topdown": overview.topdown.as_ref().ok().map(topdown::run),
+        "topdown": topdown::run(overview),
         "findings": overview.findings.list.as_ref().map(|list| Json::from_iter(list.iter().map(finding))),
         "verdict": overview.findings.verdict,
         "calls": overview.calls.as_ref().map(calls::functions),
@@ -99,7 +94,9 @@ pub fn report(
         "warnings": warnings,
     });
     events::amend_report(&mut report, overview);
-    counted::prefer(overview, &mut report);
+    if overview.bursts.is_some() && overview.instructions().counted.is_some() {
+        report["lookahead"]["instructions"] = traces::estimate(overview.instructions().modelled);
+    }
     if let Some(table) = table {
         report["by"] = table.keys.iter().map(|key| key.name()).collect();
         report["rows"] = table.rows.iter().map(|row| table_row(table, row)).collect();
@@ -118,15 +115,27 @@ pub fn report_over_time(overview: &Overview) -> Json {
     report
 }
 
+/// Why `instructions` or `topdown` is null.
+pub(crate) fn missing_core_figures(overview: &Overview) -> impl Iterator<Item = String> {
+    let instructions =
+        overview.throughput.as_ref().err().filter(|_| overview.instructions().best().is_none());
+    let topdown = overview.topdown.as_ref().err().filter(|_| overview.breakdowns.best().is_none());
+    let instructions = instructions.map(|why| format!("instructions are not measured: {why}."));
+    instructions.into_iter().chain(topdown.map(|why| format!("topdown is not measured: {why}.")))
+}
+
 /// The report's `instructions` and `topdown`, for `stat`.
-pub(crate) fn estimates(overview: &Overview, warnings: &mut Vec<String>) -> (Json, Json) {
-    let mut report = report(overview, None, None, None);
-    let is_about_them =
-        |warning: &&str| warning.starts_with("instructions") || warning.starts_with("topdown");
-    let own =
-        report["warnings"].as_array().into_iter().flatten().filter_map(Json::as_str).filter(is_about_them);
-    warnings.extend(own.map(str::to_owned));
-    (report["instructions"].take(), report["topdown"].take())
+pub(crate) fn core_figures(overview: &Overview) -> (Json, Json) {
+    (traces::best(overview.instructions()), topdown::run(overview))
+}
+
+fn core(core: &whyslow_profile::CoreCounts) -> Json {
+    let nodes = core
+        .nodes
+        .iter()
+        .map(|node| (node.name.clone(), json!({"share": node.share, "counted_share": node.coverage})));
+    json!({"pmu": core.pmu, "core": core.name, "cpu_s": seconds(core.cpu_ns), "instructions": core.instructions,
+        "cycles": core.cycles, "nodes": Map::from_iter(nodes), "why": Some(&core.without_tree).filter(|why| !why.is_empty())})
 }
 
 fn add_tree(report: &mut Json, tree: &Tree) {
@@ -246,7 +255,7 @@ pub fn annotation(annotation: &Annotation) -> Json {
         "schema": SCHEMA, "name": annotation.name, "module": annotation.module, "self_share": annotation.self_share,
         "samples": annotation.samples, "totals": events::with_figures(traces::with_throughput(json!({}), annotation.throughput), &annotation.events),
         "mix": annotation.mix.as_ref().map(traces::mix), "instructions": Json::from_iter(instructions),
-        "topdown": counted::topdown(annotation.events.tree().as_ref(), annotation.topdown.as_ref(), annotation.topdown.as_ref().map(topdown::breakdown).into()),
+        "topdown": topdown::best(annotation.breakdowns, annotation.breakdowns.modelled.as_ref().map(topdown::breakdown).into()),
         "hot_loops": Json::from_iter(annotation.hot_loops.iter().map(topdown::hot_loop)),
         "loops": Json::from_iter(annotation.listings.iter().flat_map(loops)), "warnings": annotation.notes,
     })

@@ -1,7 +1,7 @@
 //! The monitor's figures, phases and regions as JSON.
 
 use serde_json::{Map, Value as Json, json};
-use whyslow_analysis::{Explanation, Phase, RegionRow, Series, System, Tail, Unit};
+use whyslow_analysis::{Explanation, Node, Phase, RegionRow, Series, System, Tail, Unit};
 
 use super::{finding, seconds, topdown};
 
@@ -73,9 +73,7 @@ pub(super) fn phase(phase: &Phase) -> Json {
 pub(super) fn region(row: &RegionRow) -> Json {
     let percentile = |index: usize| row.percentiles_ns.map(|all| seconds(all[index]));
     let counted = row.counted.map(|counts| {
-        let topdown = counts.topdown.map(|[retiring, bad_speculation, frontend, backend]| {
-            json!({"retiring": retiring, "bad_speculation": bad_speculation, "frontend_bound": frontend, "backend_bound": backend})
-        });
+        let topdown = counts.topdown.map(|tree| Json::from_iter(Node::all().filter_map(|node| Some((node.key(), tree.measured(node)?)))));
         json!({"instances": counts.instances, "instructions": counts.instructions, "cycles": counts.cycles, "topdown": topdown})
     });
     let fields = json!({

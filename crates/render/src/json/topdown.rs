@@ -1,7 +1,9 @@
 //! The JSON for top-down analysis. A breakdown has the share of each node under that node's key.
 
 use serde_json::{Value as Json, json};
-use whyslow_analysis::{Breakdown, FunctionTopDown, HotLoop, MissCounts, ModelledEvents, Node, TopDown};
+use whyslow_analysis::{
+    Breakdown, FunctionRow, HotLoop, MissCounts, ModelledEvents, Node, Overview, Source, Sources, TopDown,
+};
 
 use super::seconds;
 use super::traces::at;
@@ -15,7 +17,26 @@ pub(crate) fn breakdown(breakdown: &Breakdown) -> Json {
     fields
 }
 
-pub(super) fn run(topdown: &TopDown) -> Json {
+/// The best of `sources`. A counted tree has the keys of `modelled`, which is the model's as JSON, and that inside.
+pub(super) fn best(sources: Sources, mut modelled: Json) -> Json {
+    let Some(tree) = sources.best().filter(|best| best.source() == Source::Counters) else { return modelled };
+    let mut fields: Json = Node::with_details().map(|node| (node.key(), tree.measured(node))).collect();
+    fields["source"] = tree.source().key().into();
+    fields["unexplained"] = (tree.share(Node::Unexplained) - tree.share(Node::OtherThread)).max(0.0).into();
+    fields["user_s"] = modelled["user_s"].clone();
+    fields["bottleneck"] = sources.bottleneck().into_iter().map(Node::key).collect();
+    for key in ["core", "loops", "timeline"] {
+        fields[key] = modelled.as_object_mut().and_then(|all| all.remove(key)).into();
+    }
+    fields["model"] = modelled;
+    fields
+}
+
+pub(super) fn run(overview: &Overview) -> Json {
+    best(overview.breakdowns, overview.topdown.as_ref().ok().map(modelled_run).into())
+}
+
+fn modelled_run(topdown: &TopDown) -> Json {
     let (mut fields, machine) = (breakdown(&topdown.run), topdown.machine);
     fields["modelled_over_measured"] = topdown.fit.into();
     fields["sibling_share"] = topdown.sibling_share.into();
@@ -36,11 +57,13 @@ pub(crate) fn misses(misses: &MissCounts) -> Json {
 }
 
 /// `object` with `topdown`, `misses` and `mispredicts` added.
-pub(super) fn with_function(mut object: Json, function: Option<&FunctionTopDown>) -> Json {
+pub(super) fn with_function(mut object: Json, overview: &Overview, row: &FunctionRow) -> Json {
+    let function = overview.topdown_of(row);
     object["topdown"] = function.map(|own| breakdown(&own.breakdown)).into();
     if let Some(function) = function {
         object["topdown"]["modelled_over_measured"] = function.fit.into();
     }
+    object["topdown"] = best(overview.breakdowns_of(row), object["topdown"].take());
     object["misses"] = function.and_then(|own| own.misses.as_ref()).map(misses).into();
     object["mispredicts"] = function.and_then(|own| own.mispredicts).into();
     object

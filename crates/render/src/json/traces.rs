@@ -2,7 +2,8 @@
 
 use serde_json::{Value as Json, json};
 use whyslow_analysis::{
-    AccessRow, BranchRow, BurstStatistics, Estimate, Mix, MixRow, Ratio, Site, Throughput, TraceView, Trips,
+    AccessRow, BranchRow, BurstStatistics, Estimate, Mix, MixRow, Ratio, Site, Source, Sources, Throughput,
+    TraceView, Trips,
 };
 
 use super::{place, seconds};
@@ -10,6 +11,14 @@ use crate::access_kind;
 
 pub(super) fn estimate(estimate: Option<Estimate>) -> Json {
     estimate.map(|Estimate { value, low, high, .. }| json!({"value": value, "low": low, "high": high, "source": "lookahead"})).into()
+}
+
+pub(super) fn best(sources: Sources<Estimate>) -> Json {
+    let mut best = estimate(sources.best());
+    if sources.source() == Some(Source::Counters) {
+        best["source"] = Source::Counters.key().into();
+    }
+    best
 }
 
 pub(super) fn ratio(ratio: Ratio) -> Json {

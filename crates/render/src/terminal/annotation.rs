@@ -7,7 +7,7 @@ use whyslow_analysis::{AnnotatedInstruction, Annotation, Listing, Loop, SourcePo
 use super::names::shorten;
 use super::overview::{join, notes};
 use super::text::{self, Paint, cut_end, cut_start, percent, printable, width};
-use super::{Style, counted, events, sampled, topdown, traces};
+use super::{Style, events, sampled, topdown, traces};
 
 /// A longer function shows only its hot parts, unless all of it is asked for.
 const SHORT_FUNCTION: usize = 80;
@@ -40,7 +40,7 @@ pub fn annotation(annotation: &Annotation, show_all: bool, style: &Style) -> Str
         .chain(annotation.mix.iter().flat_map(traces::mix_totals))
         .collect();
     header.extend((!totals.is_empty()).then(|| totals.join(", ")));
-    let tree = counted::either_headline(annotation.events.tree().as_ref(), annotation.topdown.as_ref());
+    let tree = annotation.breakdowns.best().map(topdown::headline);
     header.extend(tree.map(|line| cut_end(&line, style.columns)));
     header.extend(events::totals_line(&annotation.events, style));
     header.extend(main_file.map(|file| format!("{}:", cut_start(&printable(file), style.columns - 1))));

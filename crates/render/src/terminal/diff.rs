@@ -189,7 +189,7 @@ fn functions(diff: &Diff, limit: usize, style: &Style) -> Vec<String> {
 
 fn stalls(diff: &Diff, style: &Style) -> Vec<String> {
     let Ok(topdown) = &diff.topdown else { return Vec::new() };
-    let mut grid = grid((&format!("top-down ({})", topdown.source), Kind::Text), "");
+    let mut grid = grid((&format!("top-down ({})", topdown.source.key()), Kind::Text), "");
     for shift in topdown.nodes.iter().filter(|shift| shift.shares.iter().any(|share| *share >= NOTABLE_SHARE))
     {
         let (change_ns, is_clear) = (shift.ns[1] - shift.ns[0], shift.trend != Trend::Steady);

@@ -144,7 +144,7 @@ pub(super) fn function_section(overview: &Overview, limit: Option<usize>, style:
     let is_other =
         |count: &EventCount| !count.event.is_automatic && Some(count.event) != overview.summary.lead;
     if !overview.events.iter().flat_map(|events| &events.totals.counts).any(is_other) {
-        return super::counted::functions(overview, limit.unwrap_or(TOP_DOWN_ROWS), style);
+        return super::topdown::counted_functions(overview, limit.unwrap_or(TOP_DOWN_ROWS), style);
     }
     let top_share =
         |figures: &EventFigures| figures.counts.iter().map(|count| count.share).fold(0.0, f64::max);

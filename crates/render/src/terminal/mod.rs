@@ -4,7 +4,6 @@ mod amounts;
 mod annotation;
 mod bench;
 mod calls;
-mod counted;
 mod diff;
 mod events;
 mod findings;

@@ -8,7 +8,7 @@ use whyslow_profile::Target;
 
 use super::grid::{Grid, Kind};
 use super::text::{self, Paint, cut_end, duration, percent, printable, width};
-use super::{Style, calls, counted, events, findings, regions, system, traces};
+use super::{Style, calls, events, findings, regions, system, topdown, traces};
 
 /// With the prompt below it, this fills the smallest usual terminal.
 const SCREEN_LINES: usize = 23;
@@ -153,13 +153,11 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
             duration(summary.wall_ns)
         ),
     };
-    let modelled = overview.topdown.as_ref().ok().map(|known| &known.run);
-    let topdown = counted::either_headline(overview.counted_topdown.as_ref(), modelled);
     [title + &style.paint(Paint::Faint, &about), time]
         .into_iter()
-        .chain(counted::instructions(overview).or_else(|| traces::headline(overview)))
+        .chain(traces::headline(overview))
         .chain(events::headline(overview, style))
-        .chain(topdown.map(|line| cut_end(&line, style.columns)))
+        .chain(overview.breakdowns.best().map(|best| cut_end(&topdown::headline(best), style.columns)))
         .collect()
 }
 
@@ -184,7 +182,7 @@ fn function_section(overview: &Overview, rows: &[&FunctionRow], style: &Style) -
             percent(row.total_share),
             traces::ipc(row.throughput),
             row.name.into(),
-            counted::limit(overview, row).into(),
+            topdown::limit(overview.breakdowns_of(row)).into(),
             module.into(),
             line,
             row.main_caller.unwrap_or_default().into(),

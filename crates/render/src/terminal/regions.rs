@@ -91,14 +91,8 @@ fn details(row: &RegionRow, style: &Style) -> Vec<String> {
         let [user, kernel, waiting] = split.map(percent);
         format!("{user} user, {kernel} kernel, {waiting} waiting; mostly in {function}")
     });
-    let counted = row.counted.and_then(|counts| counts.topdown).map(|shares| {
-        let [retiring, bad, frontend, backend] = shares.map(percent);
-        format!(
-            "counters: retiring {retiring}, bad speculation {bad}, front end {frontend}, back end {backend}"
-        )
-    });
-    let modelled =
-        explanation.topdown.as_ref().map(|breakdown| format!("model: {}", topdown::headline(breakdown)));
+    let counted = row.counted.and_then(|counts| counts.topdown).map(topdown::headline);
+    let modelled = explanation.topdown.map(topdown::headline);
     let findings = explanation.findings.iter().flatten().map(|finding| {
         let subject = finding.place.as_ref().map_or("it", |place| place.function);
         format!(

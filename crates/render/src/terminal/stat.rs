@@ -236,7 +236,7 @@ fn estimated(run: &Run, overview: &Overview, style: &Style) -> [Vec<String>; 2] 
     };
     let tree = match &overview.topdown {
         _ if run.share(None, "retiring").is_some() => Vec::new(),
-        Ok(known) => topdown::tree("modelled", &known.run, |_| true, style).lines(style),
+        Ok(known) => topdown::tree(&known.run, style),
         Err(why) if overview.throughput.as_ref().err() == Some(why) && count.is_some() => Vec::new(),
         Err(why) => vec![printable(&format!("no modelled top-down: {why}"))],
     };

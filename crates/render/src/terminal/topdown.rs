@@ -1,12 +1,12 @@
 //! Top-down analysis as text.
 
-use whyslow_analysis::{Breakdown, HotLoop, ModelledEvents, Node, Overview, TopDown};
+use whyslow_analysis::{Breakdown, HotLoop, ModelledEvents, Node, Overview, Source, Sources, TopDown};
 
+use super::Style;
 use super::grid::{Grid, Kind};
 use super::overview::{header, join, notes};
 use super::text::{self, Paint, cut_end, duration, percent, printable, wrap};
 use super::traces::amount;
-use super::{Style, counted};
 
 const BAR_COLUMNS: f64 = 20.0;
 /// Below the top level, a smaller node is left out.
@@ -21,40 +21,49 @@ pub(super) fn whole_percent(share: f64) -> String {
 }
 
 /// The top level in one line, largest first.
-pub(super) fn headline(breakdown: &Breakdown) -> String {
-    let mut nodes: Vec<_> = Node::children(None).filter(|node| breakdown.share(*node) >= 0.005).collect();
+fn shares(breakdown: &Breakdown) -> String {
+    use Node::*;
+    let is_shown = |node: &Node| breakdown.measured(*node).is_some_and(|share| share >= 0.005);
+    let mut nodes: Vec<_> = Node::children(None).chain([OtherThread]).filter(is_shown).collect();
     nodes.sort_by(|a, b| breakdown.ns(*b).total_cmp(&breakdown.ns(*a)));
     let path = breakdown.bottleneck();
-    let part = |node: Node| {
-        let deepest = path.last().filter(|last| path[0] == node && **last != node);
-        let detail = deepest.map(|last| format!(" ({})", last.name())).unwrap_or_default();
-        format!("{} {}{detail}", whole_percent(breakdown.share(node)), node.name())
+    let detail = |node: Node| match breakdown.source() {
+        // Counters stop at level 2, where the largest node's main child is worth naming even if it is no bottleneck.
+        Source::Counters => [FetchLatency, FetchBandwidth, MachineClears, Memory, Core, HeavyOperations]
+            .into_iter()
+            .filter(|child| node == nodes[0] && child.parent() == Some(node))
+            .find(|child| breakdown.ns(*child) > 0.6 * breakdown.ns(node)),
+        _ => path.last().copied().filter(|last| path[0] == node && *last != node),
     };
-    nodes.into_iter().map(part).collect::<Vec<_>>().join(", ")
+    let part = |node: &Node| {
+        let detail = detail(*node).map(|child| format!(" ({})", child.name())).unwrap_or_default();
+        format!("{} {}{detail}", whole_percent(breakdown.share(*node)), node.name())
+    };
+    nodes.iter().map(part).collect::<Vec<_>>().join(", ")
+}
+
+pub(super) fn headline(breakdown: Breakdown) -> String {
+    format!("{}: {}", breakdown.source().key(), shares(&breakdown))
 }
 
 /// The deepest node that stands out.
-pub(super) fn limit(breakdown: &Breakdown) -> &'static str {
-    match breakdown.bottleneck().last() {
-        _ if breakdown.share(Node::Unexplained) > 0.5 => "?",
-        Some(node) => node.name(),
-        None => "nothing",
+pub(super) fn limit(sources: Sources) -> &'static str {
+    match sources.best().map(|best| best.measured(Node::Unexplained)) {
+        None => "",
+        Some(Some(unexplained)) if unexplained > 0.5 => "?",
+        Some(_) => sources.bottleneck().last().map_or("nothing", |node| node.name()),
     }
 }
 
-/// `source` says how it was found.
-pub(super) fn tree(
-    source: &str,
-    breakdown: &Breakdown,
-    is_known: impl Fn(Node) -> bool,
-    style: &Style,
-) -> Grid {
-    let title = format!("top-down, {source}");
+pub(super) fn tree(breakdown: &Breakdown, style: &Style) -> Vec<String> {
+    let title =
+        if breakdown.source() == Source::Counters { "top-down, counted" } else { "top-down, modelled" };
     let mut grid =
-        Grid::new([("user", Kind::Number), (&*title, Kind::Text), ("", Kind::Text), ("", Kind::Text)]);
+        Grid::new([("user", Kind::Number), (title, Kind::Text), ("", Kind::Text), ("", Kind::Text)]);
     let path = breakdown.bottleneck();
-    let is_shown =
-        |node: &Node| is_known(*node) && (node.level() == 1 || breakdown.share(*node) >= SHOWN_SHARE);
+    let is_shown = |node: &Node| {
+        breakdown.measured(*node).is_some_and(|share| node.level() == 1 || share >= SHOWN_SHARE)
+    };
     for node in Node::all().filter(is_shown) {
         let name = format!(
             "{}{}{}",
@@ -74,7 +83,25 @@ pub(super) fn tree(
         };
         grid.row(paint, [percent(breakdown.share(node)), name, bar, node.meaning().into()]);
     }
-    grid
+    if let Some(share) = breakdown.measured(Node::OtherThread) {
+        let node = Node::OtherThread;
+        grid.row(Paint::Plain, [percent(share), node.name().into(), String::new(), node.meaning().into()]);
+    }
+    grid.lines(style)
+}
+
+/// The hottest `rows` functions that have a tree from sampled counters.
+pub(super) fn counted_functions(overview: &Overview, rows: usize, style: &Style) -> Vec<String> {
+    let shares = ["front", "spec", "back", "retire"].map(|title| (title, Kind::Number));
+    let names = [("self", Kind::Number), ("function, counted", Kind::Function)];
+    let mut grid = Grid::new(names.into_iter().chain(shares).chain([("limit", Kind::Text)]));
+    for (row, tree) in overview.functions.iter().filter_map(|row| Some((row, row.events.tree()?))).take(rows)
+    {
+        let shares = Node::children(None).filter_map(|node| tree.measured(node)).map(whole_percent);
+        let cells = [percent(row.self_share), row.name.into()].into_iter().chain(shares);
+        grid.row(Paint::Plain, cells.chain([limit(overview.breakdowns_of(row)).into()]));
+    }
+    grid.lines(style)
 }
 
 /// A table with a row of top-level shares for each entry, after the cells that name it.
@@ -90,20 +117,20 @@ fn table<'b, const N: usize>(
     for (names, breakdown) in rows {
         let shares = Node::children(None).map(|node| whole_percent(breakdown.share(node)));
         let cells = [duration(breakdown.total_ns() as u64)].into_iter().chain(names).chain(shares);
-        grid.row(Paint::Plain, cells.chain([limit(breakdown).into()]));
+        grid.row(Paint::Plain, cells.chain([limit((*breakdown).into()).into()]));
     }
     grid.lines(style)
 }
 
 /// What was counted, and then what was modelled. `limit` is the number of rows in each table.
 pub fn topdown(overview: &Overview, limit: usize, style: &Style) -> String {
-    let counted = overview.counted_topdown.iter().map(|tree| counted::tree(tree, style));
-    let counted: Vec<_> = counted.chain([counted::functions(overview, limit, style)]).collect();
+    let counted = overview.breakdowns.counted.iter().map(|counted| tree(counted, style));
+    let counted: Vec<_> = counted.chain([counted_functions(overview, limit, style)]).collect();
     let (tables, mut about) = match &overview.topdown {
         Ok(topdown) => modelled(overview, topdown, limit, style),
         Err(why) => (Vec::new(), format!("There is no model of loops and deeper levels: {why}.")),
     };
-    if overview.counted_topdown.is_some() && overview.topdown.is_ok() {
+    if overview.breakdowns.counted.is_some() && overview.topdown.is_ok() {
         about += " Where the model and the counters differ, believe the counters.";
     }
     let footer = [wrap(&printable(&about), style.columns), notes(&overview.warnings, style)].concat();
@@ -145,7 +172,7 @@ fn modelled(
         sibling.unwrap_or_default()
     );
     let tables = vec![
-        tree("modelled", &topdown.run, |_| true, style).lines(style),
+        tree(&topdown.run, style),
         table([("function", Kind::Function)], functions, style),
         table([("loop in", Kind::Function), ("line", Kind::Path)], loops, style),
         table([("thread", Kind::Text)], threads, style),
@@ -179,7 +206,7 @@ pub(super) fn loop_details(found: &HotLoop, style: &Style) -> Vec<String> {
     let chain_cycles: f64 = found.chain.iter().map(|(.., cycles)| cycles).sum();
     let more = if found.chain.len() > SHOWN_LINKS { " → …" } else { "" };
     let mut details =
-        vec![headline(&found.breakdown), format!("busiest ports: {}", Vec::from_iter(ports).join(", "))];
+        vec![shares(&found.breakdown), format!("busiest ports: {}", Vec::from_iter(ports).join(", "))];
     details.extend(
         (chain_cycles > 0.0).then(|| {
             format!("chain of {chain_cycles:.0} cycles: {}{more}", Vec::from_iter(links).join(" → "))

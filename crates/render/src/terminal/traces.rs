@@ -1,8 +1,8 @@
 //! What lookahead found, as text.
 
 use whyslow_analysis::{
-    AccessRow, BlockRow, BranchRow, Estimate, Mix, MixRow, Overview, PathRow, Ratio, Site, Throughput,
-    TraceView, Trips,
+    AccessRow, BlockRow, BranchRow, Estimate, Mix, MixRow, Overview, PathRow, Ratio, Site, Source,
+    Throughput, TraceView, Trips,
 };
 
 use super::Style;
@@ -77,9 +77,15 @@ pub(super) fn throughput(throughput: Throughput) -> String {
     }
 }
 
-/// The header's line about lookahead.
+/// The header's line about instructions.
 pub(super) fn headline(overview: &Overview) -> Option<String> {
     let pause = format!("{} of pauses left out", duration(overview.summary.paused_ns));
+    let instructions = overview.instructions();
+    if instructions.source() == Some(Source::Counters) {
+        let ipc = overview.ipc().counted.map(|ipc| format!(", IPC {:.2}", ipc.value)).unwrap_or_default();
+        let pause = if overview.summary.paused_ns > 0 { format!("; {pause}") } else { String::new() };
+        return Some(format!("{} instructions{ipc}, counted{pause}", amount(instructions.best()?.value)));
+    }
     let clock =
         overview.clock_hz.map(|clock| format!(" at {:.1} GHz", clock.value / 1e9)).unwrap_or_default();
     match overview.throughput {

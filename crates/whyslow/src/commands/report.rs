@@ -236,7 +236,7 @@ impl View {
             (Some(table), ..) => terminal::table(&overview, &table, self.limit.unwrap_or(TABLE_ROWS), &style),
             (.., Some(traced)) => terminal::traces(&overview, &traced, &style),
             (_, Some(tree), _) => terminal::tree(&overview, &tree, self.limit.unwrap_or(usize::MAX), &style),
-            _ if self.topdown => match (&overview.counted_topdown, &overview.topdown) {
+            _ if self.topdown => match (overview.breakdowns.best(), &overview.topdown) {
                 (None, Err(why)) => return Err(Failure::new(analysis::Error::NoTopDown(why.clone()))),
                 _ => terminal::topdown(&overview, self.limit.unwrap_or(TOPDOWN_ROWS), &style),
             },
