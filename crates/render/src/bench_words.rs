@@ -108,11 +108,11 @@ pub(crate) fn history_note(steps: &[Step]) -> Option<&'static str> {
 }
 
 pub(crate) fn verdict(outcome: &Outcome, comparison: &Comparison, name: Name) -> String {
-    let (own, ratio) = (name(comparison.command), comparison.ratio);
+    let (subject, ratio) = (name(comparison.command), comparison.ratio);
     let other = if outcome.baseline.is_some() { "the baseline".into() } else { name(0) };
     if !ratio.high.is_finite() {
         return format!(
-            "Inconclusive: one run of {own} against {other} cannot tell a difference from noise."
+            "Inconclusive: one run of {subject} against {other} cannot tell a difference from noise."
         );
     }
     let places = if ratio.high - ratio.low < 0.1 { 3 } else { 2 };
@@ -125,7 +125,7 @@ pub(crate) fn verdict(outcome: &Outcome, comparison: &Comparison, name: Name) ->
             let (value, range) = span(plain);
             let title =
                 if comparison.verdict == Verdict::Inconclusive { "Inconclusive" } else { "No difference" };
-            return format!("{title}: {own} is {value} {other} {range}. {}", reach(outcome, comparison));
+            return format!("{title}: {subject} is {value} {other} {range}. {}", reach(outcome, comparison));
         }
         (Verdict::Faster, None) => "faster",
         (Verdict::Slower, None) => "slower",
@@ -136,7 +136,7 @@ pub(crate) fn verdict(outcome: &Outcome, comparison: &Comparison, name: Name) ->
         span(if ratio.value < 1.0 { [ratio.value, ratio.high, ratio.low].map(f64::recip) } else { plain });
     let gate = outcome.rules.gate.filter(|_| comparison.trips_gate);
     let gate = gate.map(|gate| format!(" That is over the limit of {}.", percent(gate))).unwrap_or_default();
-    format!("{own} is {value} {word} than {other} {range}.{gate}")
+    format!("{subject} is {value} {word} than {other} {range}.{gate}")
 }
 
 /// What a comparison that found no change does or does not rule out.

@@ -12,7 +12,10 @@ pub fn bench(outcome: &Outcome, why: &[String]) -> String {
     // GitHub would link `#1` to an issue.
     table.rows.iter_mut().for_each(|cells| cells[0].retain(|character| character != '#'));
     let mut blocks = Vec::from_iter(
-        outcome.comparisons.iter().map(|own| format!("**{}**", words::verdict(outcome, own, &name))),
+        outcome
+            .comparisons
+            .iter()
+            .map(|comparison| format!("**{}**", words::verdict(outcome, comparison, &name))),
     );
     blocks.extend([self::table(&table), words::method(outcome)]);
     for problem in &outcome.problems {
@@ -25,8 +28,8 @@ pub fn bench(outcome: &Outcome, why: &[String]) -> String {
         blocks.push(format!("> Note: {sentence}"));
     }
     for (comparison, diff) in outcome.comparisons.iter().zip(why) {
-        let (own, fence) = (name(comparison.command), fence(diff, 3));
-        blocks.push(format!("Why {own} differs, from one profile of each:\n\n{fence}\n{diff}{fence}"));
+        let (command, fence) = (name(comparison.command), fence(diff, 3));
+        blocks.push(format!("Why {command} differs, from one profile of each:\n\n{fence}\n{diff}{fence}"));
     }
     blocks.join("\n\n") + "\n"
 }
@@ -58,9 +61,12 @@ fn table(Table { titles, rows, texts }: &Table) -> String {
         line(&|column| if is_text(column) { "---" } else { "---:" }.into()),
     ];
     for cells in rows {
-        lines.push(line(&|column| match is_text(column) {
-            true => code(&cells[column]).replace('|', "\\|"),
-            false => printable(&cells[column]).replace('*', "\\*"),
+        lines.push(line(&|column| {
+            if is_text(column) {
+                code(&cells[column]).replace('|', "\\|")
+            } else {
+                printable(&cells[column]).replace('*', "\\*")
+            }
         }));
     }
     lines.join("\n")

@@ -71,9 +71,10 @@ pub(super) fn parts(sides: &[Overview; 2], basis: Basis, scales: [f64; 2], noise
         }
     });
     let has_run = running_ns.iter().chain(&cpu_ns).all(|ns| *ns > 0.0);
-    let wall_per_cpu = match has_run {
-        true => logarithmic_mean(running_ns) / logarithmic_mean(cpu_ns),
-        false => (running_ns[0] + running_ns[1]) / (cpu_ns[0] + cpu_ns[1]).max(1.0),
+    let wall_per_cpu = if has_run {
+        logarithmic_mean(running_ns) / logarithmic_mean(cpu_ns)
+    } else {
+        (running_ns[0] + running_ns[1]) / (cpu_ns[0] + cpu_ns[1]).max(1.0)
     };
     let sum = |factor, values: [f64; 2], weight: f64| {
         let change_ns = (values[1] - values[0]) * weight;

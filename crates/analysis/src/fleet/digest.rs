@@ -106,7 +106,7 @@ impl Digest {
             profile
                 .functions
                 .iter()
-                .map(|own| Overhead::of(&own.name, &profile.modules[own.module as usize])),
+                .map(|function| Overhead::of(&function.name, &profile.modules[function.module as usize])),
         );
         let mut rows = FxHashMap::default();
         for ((thread, stack, truncated), (cpu_ns, samples)) in sums(selection) {
@@ -115,7 +115,7 @@ impl Digest {
             if selection.function(leaf).unnamed && !selection.is_kernel(leaf) {
                 self.unnamed_ns += cpu_ns;
             }
-            let frames = Vec::from_iter(selection.compiled(stack).map(|own| positions[own as usize]));
+            let frames = Vec::from_iter(selection.compiled(stack).map(|id| positions[id as usize]));
             let overhead =
                 selection.locations(stack).flatten().find_map(|frame| overheads[frame.function as usize]);
             let thread = selection.thread(thread);
@@ -152,9 +152,10 @@ impl Digest {
 /// A name made from an address means nothing in another build, so a module's unnamed code is one function.
 fn name(selection: &Selection, function: &Function) -> Name {
     let module = stable_names::module(&selection.profile.modules[function.module as usize].name);
-    let function = match function.unnamed {
-        true => format!("[unnamed code in {module}]").into(),
-        false => stable_names::function(&function.name).into(),
+    let function = if function.unnamed {
+        format!("[unnamed code in {module}]").into()
+    } else {
+        stable_names::function(&function.name).into()
     };
     Name { function, module: module.into() }
 }

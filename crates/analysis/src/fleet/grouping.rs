@@ -91,9 +91,9 @@ impl FromStr for Dimension {
         let others = [&labels[..], &[Self::CpuModel, Self::Day, Self::Hour, Self::Overhead]].concat();
         match others.iter().find(|other| other.name() == wanted) {
             Some(found) => Ok(found.clone()),
-            None => text.parse().map(Self::Own).map_err(|own| {
+            None => text.parse().map(Self::Own).map_err(|error| {
                 let names = Vec::from_iter(others.iter().map(Self::name));
-                format!("{own}, {} and label:NAME", names.join(", "))
+                format!("{error}, {} and label:NAME", names.join(", "))
             }),
         }
     }
@@ -101,7 +101,8 @@ impl FromStr for Dimension {
 
 /// Whether each label that `wanted` names fits one of its patterns there.
 pub fn has_labels(run: &Run, wanted: &[(String, String)]) -> bool {
-    let fits =
-        |(name, pattern): &(String, String)| run.labels.get(name).is_some_and(|own| matches(pattern, own));
+    let fits = |(name, pattern): &(String, String)| {
+        run.labels.get(name).is_some_and(|value| matches(pattern, value))
+    };
     wanted.iter().all(|(name, _)| wanted.iter().any(|other| other.0 == *name && fits(other)))
 }

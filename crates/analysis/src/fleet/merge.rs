@@ -79,7 +79,7 @@ impl GroupRow {
     fn add(&mut self, stack: &super::StackTime) {
         self.cpu_ns += stack.cpu_ns;
         self.samples += stack.samples;
-        stack.overhead.into_iter().for_each(|own| self.overhead_ns[own as usize] += stack.cpu_ns);
+        stack.overhead.into_iter().for_each(|overhead| self.overhead_ns[overhead as usize] += stack.cpu_ns);
     }
 
     fn add_profile(&mut self, digest: &Digest) {
@@ -132,7 +132,7 @@ impl Merge {
         fleet.paused_ns = fleet.paused_ns.saturating_add(digest.paused_ns);
         fleet.lost_samples = fleet.lost_samples.saturating_add(digest.lost_samples);
         fleet.truncated_stacks +=
-            digest.stacks.iter().map(|own| own.samples * u64::from(own.truncated)).sum::<u64>();
+            digest.stacks.iter().map(|stack| stack.samples * u64::from(stack.truncated)).sum::<u64>();
         if let at @ 1.. = run.started_unix_s {
             let (first, last) = fleet.started.take().map_or((at, at), RangeInclusive::into_inner);
             fleet.started = Some(first.min(at)..=last.max(at));

@@ -110,9 +110,9 @@ impl MergedStacks {
     }
 
     fn thread(&mut self, row: &StackTime, may_grow: bool) -> ThreadId {
-        let own = (row.process.clone(), row.thread.clone());
-        let key = if may_grow || self.threads.contains_key(&own) {
-            own
+        let names = (row.process.clone(), row.thread.clone());
+        let key = if may_grow || self.threads.contains_key(&names) {
+            names
         } else {
             (NOT_KEPT.into(), NOT_KEPT.into())
         };

@@ -60,7 +60,7 @@ fn patterns_of_one_label_are_alternatives() {
     let has = |wanted: &[(&str, &str)]| {
         has_labels(
             &run,
-            &Vec::from_iter(wanted.iter().map(|(name, own)| (name.to_string(), own.to_string()))),
+            &Vec::from_iter(wanted.iter().map(|(name, value)| (name.to_string(), value.to_string()))),
         )
     };
     assert!(has(&[]) && has(&[("host", "db*"), ("host", "web*")]));
@@ -75,7 +75,7 @@ fn stacks_that_do_not_fit_keep_their_time_and_their_known_callers() {
     stacks.add_within(&second, 0);
     let profile = stacks.finish();
     let again = Digest::new(&Selection::new(&profile, &Filter::default())).unwrap();
-    let total = |name: &str| again.functions.iter().find(|own| &*own.name.function == name).unwrap().total_ns;
+    let total = |name: &str| again.functions.iter().find(|row| &*row.name.function == name).unwrap().total_ns;
     assert_eq!(["main", "sort", "[not kept]"].map(total), [200 * MS, 150 * MS, 25 * MS]);
     assert!(profile.warnings[0].contains("too many stacks"));
 }

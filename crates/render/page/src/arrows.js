@@ -30,7 +30,7 @@ export function jumpArrows(instructions, height) {
   /** @type {Int32Array[]} For each row, one more than the jump that has the lane there. */
   const lanes = [];
   for (const [index, { low, high }] of jumps.entries()) {
-    let lane = lanes.find((own) => !own.subarray(low, high + 1).some(Boolean));
+    let lane = lanes.find((cells) => !cells.subarray(low, high + 1).some(Boolean));
     if (!lane && lanes.length < LANES) {
       lane = new Int32Array(instructions.length);
       lanes.push(lane);
@@ -46,9 +46,9 @@ export function jumpArrows(instructions, height) {
      * @param {number} chosen The row whose jumps stand out.
      */
     at(row, chosen) {
-      const pieces = lanes.map((own, lane) => {
-        if (!own[row]) return null;
-        const { from, to, low, high, ran, taken } = jumps[own[row] - 1];
+      const pieces = lanes.map((cells, lane) => {
+        if (!cells[row]) return null;
+        const { from, to, low, high, ran, taken } = jumps[cells[row] - 1];
         const x = width - TIP - lane * LANE - 4;
         const corner =
           row === low ? `M${x} ${height}V${middle + 4}q0 -4 4 -4` : `M${x} 0V${middle - 4}q0 4 4 4`;

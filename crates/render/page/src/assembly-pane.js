@@ -35,9 +35,9 @@ function remarks({ behaviour, mispredicted = 0, misses }) {
 
 /** In pixels, with its remarks, so that none is out of scrolling's reach. */
 const widestOf = remembered((/** @type {Instruction[]} */ instructions) =>
-  instructions.reduce((most, own) => {
-    const chips = remarks(own).reduce((sum, [, text]) => sum + text.length * 6.4 + 18, 0);
-    return Math.max(most, Math.round(own.text.length * 7.6 + chips) + 24);
+  instructions.reduce((most, instruction) => {
+    const chips = remarks(instruction).reduce((sum, [, text]) => sum + text.length * 6.4 + 18, 0);
+    return Math.max(most, Math.round(instruction.text.length * 7.6 + chips) + 24);
   }, 0),
 );
 
@@ -63,20 +63,20 @@ export function assemblyContent({ instructions, hotLoops }, columns, chosen, lin
     count: instructions.length,
     /** @param {number} index */
     row(index) {
-      const own = instructions[index];
-      const [, opcode, operands] = /^(\S*)(.*)$/s.exec(own.text) ?? [];
-      const notes = remarks(own);
+      const instruction = instructions[index];
+      const [, opcode, operands] = /^(\S*)(.*)$/s.exec(instruction.text) ?? [];
+      const notes = remarks(instruction);
       if (onChain.has(index)) notes.push(["core", "chain"]);
       const chips = notes.map(([tone, text]) => h("span", tone ? `chip tint-${tone}` : "chip", text));
       return h(
         "div",
         linked.has(index) ? "linked" : "",
         codeCells(columns, [index]),
-        h("span", "number lineno", own.address),
+        h("span", "number lineno", instruction.address),
         h("span", "gutter", arrows.at(index, chosen)),
         h(
           "span",
-          { class: "instruction", title: [own.text, ...notes.map(([, text]) => text)].join("; ") },
+          { class: "instruction", title: [instruction.text, ...notes.map(([, text]) => text)].join("; ") },
           h("code", "", h("span", "keyword", opcode), operands),
           chips,
         ),

@@ -54,9 +54,9 @@ export function pairLists(page, { name }) {
   const pairs = page.report.call_graph?.pairs ?? [];
   /** @param {string} callee */
   const isPartial = (callee) => callsOf(page).get(page.find(callee))?.may_miss_calls;
-  /** @type {(title: string, own: "caller" | "callee", other: "caller" | "callee") => Child} */
-  const list = (title, own, other) => {
-    const all = pairs.filter((pair) => pair[own] === name);
+  /** @type {(title: string, side: "caller" | "callee", other: "caller" | "callee") => Child} */
+  const list = (title, side, other) => {
+    const all = pairs.filter((pair) => pair[side] === name);
     const rows = all.slice(0, SHOWN_PAIRS).map((pair) => {
       const end = pair[other];
       return h(

@@ -46,8 +46,8 @@ export function codeColumns(page, fn, measure, range, thread) {
         (value) => weighed(other, value),
       ),
     );
-  const modelled = (/** @type {(own: Instruction) => number | undefined} */ rate) =>
-    instructions.map((own) => ((rate(own) ?? 0) >= 0.005 ? (rate(own) ?? 0) * (own.modelledRuns ?? 0) : 0));
+  const modelled = (/** @type {(row: Instruction) => number | undefined} */ rate) =>
+    instructions.map((row) => ((rate(row) ?? 0) >= 0.005 ? (rate(row) ?? 0) * (row.modelledRuns ?? 0) : 0));
   /** @type {CodeColumn} */
   const share = {
     title: measure.isTime ? "Time" : measure.name,
@@ -62,7 +62,7 @@ export function codeColumns(page, fn, measure, range, thread) {
     counts(
       "In calls",
       "Share of all CPU time in what it calls, over the whole run",
-      instructions.map((own) => (isCall(own) ? (own.called ?? 0) : 0)),
+      instructions.map((row) => (isCall(row) ? (row.called ?? 0) : 0)),
       (value) => percent(Math.min(1, value)),
     ),
     counts(
@@ -87,7 +87,7 @@ export function codeColumns(page, fn, measure, range, thread) {
   const runs = counts(
     "Runs",
     "Executions over the whole run, estimated from traces",
-    instructions.map((own) => own.runs ?? 0),
+    instructions.map((row) => row.runs ?? 0),
     amount,
   );
   return {

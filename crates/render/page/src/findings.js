@@ -37,9 +37,9 @@ function excerpt(page, { file, line, source }, fn) {
   const { weights, all } = byInstruction(page, page.measures[0], { range: "", thread: "" }, fn);
   /** @type {Record<number, number>} */
   const shares = {};
-  for (const [index, own] of listing?.instructions.entries() ?? []) {
-    if (!own.line || listing?.files[own.file ?? 0] !== file) continue;
-    shares[own.line] = (shares[own.line] ?? 0) + weights[index] / all + (isCall(own) ? (own.called ?? 0) : 0);
+  for (const [index, row] of listing?.instructions.entries() ?? []) {
+    if (!row.line || listing?.files[row.file ?? 0] !== file) continue;
+    shares[row.line] = (shares[row.line] ?? 0) + weights[index] / all + (isCall(row) ? (row.called ?? 0) : 0);
   }
   const numbers = Array.from({ length: 2 * LINES_AROUND + 1 }, (_, index) => line - LINES_AROUND + index);
   const written = numbers.filter((number) => number === line || text[number]?.trim());

@@ -74,8 +74,8 @@ function unpackMeasure({ columns, threads, ...rest }, bytesOf, tickNs) {
  * @returns {Instances}
  */
 function unpackInstances(stored, bytesOf) {
-  const [start, length, tid] = [stored.start, stored.length, stored.tid].map((own) =>
-    numbers(bytesOf(own), stored.count),
+  const [start, length, tid] = [stored.start, stored.length, stored.tid].map((section) =>
+    numbers(bytesOf(section), stored.count),
   );
   for (let index = 1; index < start.length; index++) start[index] += start[index - 1];
   return { start, length, tid };

@@ -119,7 +119,7 @@ function start(page) {
     if (document.documentElement.dataset.theme !== theme) forgetColours();
     document.documentElement.dataset.theme = theme;
     const tab = tabs.find(([key]) => key === state.view) ?? tabs[0];
-    for (const [index, own] of links.entries()) own.ariaCurrent = tabs[index] === tab ? "page" : null;
+    for (const [index, anchor] of links.entries()) anchor.ariaCurrent = tabs[index] === tab ? "page" : null;
     fill(selection, selectionChips(threads, state));
     const view = views.get(tab) ?? tab[2]();
     views.set(tab, view);

@@ -28,10 +28,10 @@ function slowestLink(page, region, seconds) {
   if (seconds === null) return null;
   const { start, length, tid } = page.instancesOf(region);
   const miss = (/** @type {number} */ index) => Math.abs(length[index] - seconds * 1e9);
-  const index = length.reduce((best, _, own) => (miss(own) < miss(best) ? own : best), 0);
+  const index = length.reduce((best, _, at) => (miss(at) < miss(best) ? at : best), 0);
   const isSampled = page.hasTimes && length[index] >= (page.report.samples.period_s ?? Infinity) * 1e9;
   if (!isSampled) return timeText(seconds);
-  const thread = page.threads.findIndex((own) => own.tid === tid[index]);
+  const thread = page.threads.findIndex((thread) => thread.tid === tid[index]);
   const range = rangeText(start[index], start[index] + length[index]);
   return link(
     { view: "flame", range, thread: thread < 0 ? "" : String(thread), zoom: "" },

@@ -20,9 +20,9 @@ function sharedLine(
   { address, data, sharing, threads, contended_samples, mean_latency_cycles, users },
 ) {
   const cells = Array.from({ length: LINE_BYTES }, (_, offset) => {
-    const own = users.filter((user) => user.offset === offset);
-    const tone = own.some(({ kind }) => kind !== "load") ? "written" : own.length ? "read" : "";
-    return h("i", tone, own.length > 0 && h("span", "", String(offset)));
+    const here = users.filter((user) => user.offset === offset);
+    const tone = here.some(({ kind }) => kind !== "load") ? "written" : here.length ? "read" : "";
+    return h("i", tone, here.length > 0 && h("span", "", String(offset)));
   });
   const facts = [
     `${threads} threads`,

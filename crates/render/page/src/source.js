@@ -109,7 +109,7 @@ export function sourceView(page) {
       rows = rowsOf(page, listing);
       const columns = columnsOf(page, fn, measure, state.range, state.thread);
       const findings = (page.report.findings ?? []).filter(
-        (own) => blamesCode(own) && page.find(own.function) === fn,
+        (finding) => blamesCode(finding) && page.find(finding.function) === fn,
       );
       const { row, instruction } = chosenPlace(state, listing, rows, columns.weights);
       chosenRow = row;

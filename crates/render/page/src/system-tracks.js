@@ -36,8 +36,8 @@ function scale(width, [from, to]) {
  */
 export function phaseTracks({ report: { phases } }) {
   if (!phases.length) return [];
-  const titleOf = (/** @type {Phase} */ own) =>
-    `${capitalized(own.activity)}${own.function ? ` in ${own.function}` : ""}`;
+  const titleOf = (/** @type {Phase} */ phase) =>
+    `${capitalized(phase.activity)}${phase.function ? ` in ${phase.function}` : ""}`;
   /** @type {Track["paint"]} */
   const paint = (context, width, height, window) => {
     const x = scale(width, window);
@@ -128,7 +128,7 @@ export function seriesTracks(page, isOfProgram) {
       };
     },
   });
-  const active = page.series.filter((own) => own.isOfProgram === isOfProgram && own.mean > 0);
+  const active = page.series.filter((series) => series.isOfProgram === isOfProgram && series.mean > 0);
   const main = isOfProgram ? MAIN_SERIES : MAIN_MACHINE_SERIES;
   return [true, false].map((isMain) => active.filter(({ key }) => main.includes(key) === isMain).map(track));
 }

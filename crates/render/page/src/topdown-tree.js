@@ -12,9 +12,9 @@ const SHOWN_FUNCTIONS = 4;
 function pathTo(key) {
   const path = [];
   for (
-    let node = NODES.find((own) => own.key === key);
+    let node = NODES.find((entry) => entry.key === key);
     node;
-    node = NODES.find((own) => own.key === node?.parent)
+    node = NODES.find((entry) => entry.key === node?.parent)
   ) {
     path.push(node.key);
   }
@@ -70,8 +70,8 @@ function within(page, [from, to]) {
  * @param {number} share
  */
 function explanation(page, node, share) {
-  const timeIn = (/** @type {TopDown | null} */ own) =>
-    (own?.user_s ?? 0) * (own ? (shareOf(own, node.key) ?? 0) : 0);
+  const timeIn = (/** @type {TopDown | null} */ tree) =>
+    (tree?.user_s ?? 0) * (tree ? (shareOf(tree, node.key) ?? 0) : 0);
   const functions = [...page.figures]
     .map(([fn, figures]) => ({ fn, figures, seconds: timeIn(topDownOf(figures)) }))
     .filter(({ fn, seconds }) => fn >= 0 && seconds >= 0.001)

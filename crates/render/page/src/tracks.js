@@ -31,7 +31,7 @@ export function valueAt(values, [from, to], time) {
  * @param {number} thread
  */
 function weightOf(measure, thread) {
-  const run = measure.runs.find((own) => own.thread === thread);
+  const run = measure.runs.find((run) => run.thread === thread);
   return run ? measure.weight.subarray(run.start, run.end).reduce((sum, weight) => sum + weight, 0) : 0;
 }
 
@@ -105,8 +105,8 @@ export function threadTracks(page) {
   const [lead] = page.measures;
   const waiting = page.measures.find(({ kind }) => kind === "waiting");
   const threads = page.threads
-    .map((own, id) => ({
-      ...own,
+    .map((thread, id) => ({
+      ...thread,
       id,
       weight: weightOf(lead, id),
       waited: waiting ? weightOf(waiting, id) : 0,

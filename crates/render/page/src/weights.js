@@ -116,9 +116,10 @@ export function neighbours({ nodes, functions }, weights, fn, splitsInlined) {
   const [callersUntil, calleesUntil] = [0, 0].map(() => new Int32Array(functions.name.length));
   for (let node = 1; node < nodes.count; node++) {
     const above = owners[nodes.parent[node]];
-    const own = owners[node];
-    if (above < 0 || (own === fn) === (above === fn)) continue;
-    const [sums, until, other] = own === fn ? [callers, callersUntil, above] : [callees, calleesUntil, own];
+    const owner = owners[node];
+    if (above < 0 || (owner === fn) === (above === fn)) continue;
+    const [sums, until, other] =
+      owner === fn ? [callers, callersUntil, above] : [callees, calleesUntil, owner];
     if (node < until[other]) continue;
     sums[other] += weights.total[node];
     until[other] = nodes.end[node];

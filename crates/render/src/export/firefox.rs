@@ -108,10 +108,10 @@ fn thread<'a>(
         "subcategory": column(frames, |_| 0), "address": column(frames, |_| -1), "nativeSymbol": column(frames, |_| ()),
         "innerWindowID": column(frames, |_| 0), "column": column(frames, |_| ()),
     });
-    let names: Vec<_> = functions.iter().map(|own| strings.id(&*own.name)).collect();
+    let names: Vec<_> = functions.iter().map(|function| strings.id(&*function.name)).collect();
     let function_table = json!({
-        "length": functions.len(), "name": names, "fileName": column(functions, |own| own.file.map(|file| strings.id(file))),
-        "resource": column(functions, |own| if own.origin == Origin::Label { -1 } else { modules.id(own.module) as i64 }),
+        "length": functions.len(), "name": names, "fileName": column(functions, |function| function.file.map(|file| strings.id(file))),
+        "resource": column(functions, |function| if function.origin == Origin::Label { -1 } else { modules.id(function.module) as i64 }),
         "isJS": column(functions, |_| false), "relevantForJS": column(functions, |_| false),
         "lineNumber": column(functions, |_| ()), "columnNumber": column(functions, |_| ()),
     });
@@ -126,18 +126,19 @@ fn thread<'a>(
         "name": column(waits, |wait| strings.id(if wait.is_runnable() { "Runnable" } else { "Blocked" })),
         "startTime": column(waits, |wait| milliseconds(wait.time_ns)),
         "endTime": column(waits, |wait| wait.wait.map(|wait| milliseconds(wait.end_ns))),
-        "data": column(waits, |own| {
-            json!({"type": "Wait", "reason": own.wait.map(|wait| &wait.reason), "waited": milliseconds(own.amount)})
+        "data": column(waits, |weight| {
+            json!({"type": "Wait", "reason": weight.wait.map(|wait| &wait.reason), "waited": milliseconds(weight.amount)})
         }),
     });
-    let weight =
-        |own: &Weight| if shown.is_time() { json!(milliseconds(own.amount)) } else { json!(own.amount) };
+    let weight = |weight: &Weight| {
+        if shown.is_time() { json!(milliseconds(weight.amount)) } else { json!(weight.amount) }
+    };
     let mut sample_table = json!({
-        "length": samples.len(), "stack": stacks, "time": column(samples, |own| milliseconds(own.time_ns)),
+        "length": samples.len(), "stack": stacks, "time": column(samples, |sample| milliseconds(sample.time_ns)),
         "weight": column(samples, weight), "weightType": if shown.is_time() { "tracing-ms" } else { "samples" },
     });
     if shown.is_time() && shown.kind != MeasureKind::Waiting {
-        sample_table["threadCPUDelta"] = column(samples, |own| own.amount);
+        sample_table["threadCPUDelta"] = column(samples, |sample| sample.amount);
     }
     json!({
         "name": thread.name, "processName": thread.process_name, "pid": thread.pid.to_string(), "tid": thread.tid,

@@ -12,7 +12,8 @@ use crate::json;
 use crate::terminal::{diff_headline, diff_reasons};
 
 pub fn diff(diff: &Diff, stacks: &[StackChange]) -> String {
-    let modules: FxHashMap<_, _> = diff.functions.iter().map(|own| (&*own.name, own.module)).collect();
+    let modules: FxHashMap<_, _> =
+        diff.functions.iter().map(|change| (&*change.name, change.module)).collect();
     let mut tree = CallTree::default();
     let mut leaves = Vec::new();
     for stack in stacks {

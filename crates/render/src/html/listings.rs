@@ -27,14 +27,16 @@ impl<'l, 'a> Listings<'l, 'a> {
     pub fn new(profile: &'a Profile, annotations: &'l [Annotation<'a>], measures: &[Measure]) -> Self {
         let by_name: FxHashMap<_, _> = (0..)
             .zip(annotations)
-            .map(|(index, own)| ((own.module, own.name), (index, instructions(own))))
+            .map(|(index, annotation)| {
+                ((annotation.module, annotation.name), (index, instructions(annotation)))
+            })
             .collect();
         let place = |(location, frames): (&whyslow_profile::Location, &Vec<whyslow_profile::Frame>)| {
             let function = &profile.functions[frames.last()?.function as usize];
-            let (index, own) =
+            let (index, listing) =
                 by_name.get(&(&*profile.modules[function.module as usize].name, &*function.name))?;
             // A caller's location lies inside its call instruction.
-            Some((*index, own.partition_point(|own| own.address <= location.address).checked_sub(1)?))
+            Some((*index, listing.partition_point(|row| row.address <= location.address).checked_sub(1)?))
         };
         let places: Vec<_> = profile.locations.iter().zip(&profile.frames).map(place).collect();
         let by_call = |measure: &Measure, unit: u64| {
@@ -60,8 +62,11 @@ impl<'l, 'a> Listings<'l, 'a> {
 
     /// By function of the tree.
     pub fn pack(&self, tree: &CallTree<'a>, payload: &mut Payload) -> Json {
-        let pack = |(index, own): (usize, &Annotation<'a>)| {
-            Some((tree.find(own.module, own.name)?.to_string(), payload.json(self.listing(index))))
+        let pack = |(index, annotation): (usize, &Annotation<'a>)| {
+            Some((
+                tree.find(annotation.module, annotation.name)?.to_string(),
+                payload.json(self.listing(index)),
+            ))
         };
         self.annotations.iter().enumerate().filter_map(pack).collect()
     }
@@ -69,33 +74,34 @@ impl<'l, 'a> Listings<'l, 'a> {
     fn listing(&self, listing: usize) -> Json {
         let annotation = &self.annotations[listing];
         let all = instructions(annotation);
-        let index_of = |address: u64| all.binary_search_by_key(&address, |own| own.address).ok();
+        let index_of = |address: u64| all.binary_search_by_key(&address, |row| row.address).ok();
         // The file of the hottest line comes first.
         let mut placed: Vec<_> =
-            all.iter().filter_map(|own| Some((own.line_share, own.position.as_ref()?.file))).collect();
+            all.iter().filter_map(|row| Some((row.line_share, row.position.as_ref()?.file))).collect();
         placed.sort_by(|a, b| b.0.total_cmp(&a.0));
         let mut files = Vec::new();
         placed.into_iter().for_each(|(_, file)| files.extend((!files.contains(&file)).then_some(file)));
 
-        let describe = |(index, own): (usize, &&AnnotatedInstruction)| {
-            let (position, modelled) = (own.position.as_ref(), own.modelled.as_ref());
-            let recorded = own.sampled.branch.as_ref().and_then(|branch| branch.taken);
-            let jump = own.destination.filter(|_| !own.text.starts_with("call")).and_then(index_of);
+        let describe = |(index, instruction): (usize, &&AnnotatedInstruction)| {
+            let (position, modelled) = (instruction.position.as_ref(), instruction.modelled.as_ref());
+            let recorded = instruction.sampled.branch.as_ref().and_then(|branch| branch.taken);
+            let jump =
+                instruction.destination.filter(|_| !instruction.text.starts_with("call")).and_then(index_of);
             let file = position.and_then(|position| files.iter().position(|file| *file == position.file));
-            let taken = recorded.or(own.branch.as_ref().map(|branch| branch.taken));
+            let taken = recorded.or(instruction.branch.as_ref().map(|branch| branch.taken));
             let fields: [(&str, Json); 14] = [
-                ("address", format!("{:x}", own.address).into()),
-                ("text", text(own).into()),
+                ("address", format!("{:x}", instruction.address).into()),
+                ("text", text(instruction).into()),
                 ("jump", jump.into()),
                 ("file", file.into()),
                 ("line", position.map(|position| position.line).into()),
-                ("runs", own.executions.map(|count| count.value as u64).into()),
+                ("runs", instruction.executions.map(|count| count.value as u64).into()),
                 ("taken", taken.map(|taken| taken.value as f32).into()),
-                ("behaviour", instruction_behaviour(own).into()),
-                ("mispredicted", modelled.map(|own| own.mispredicts).into()),
-                ("misses", modelled.map(|own| topdown::misses(&own.misses)).into()),
-                ("stall", modelled.map(|own| own.stall_share).into()),
-                ("modelledRuns", modelled.and_then(|own| own.executions).into()),
+                ("behaviour", instruction_behaviour(instruction).into()),
+                ("mispredicted", modelled.map(|events| events.mispredicts).into()),
+                ("misses", modelled.map(|events| topdown::misses(&events.misses)).into()),
+                ("stall", modelled.map(|events| events.stall_share).into()),
+                ("modelledRuns", modelled.and_then(|events| events.executions).into()),
                 ("called", self.called.get(&(listing, index)).copied().into()),
                 ("waited", self.waited.get(&(listing, index)).copied().into()),
             ];

@@ -52,12 +52,12 @@ pub fn report(selection: &Selection, has_source: bool) -> String {
     header["threads"] = profile
         .threads
         .iter()
-        .map(|own| json!({"name": printable(&own.name), "pid": own.pid, "tid": own.tid}))
+        .map(|thread| json!({"name": printable(&thread.name), "pid": thread.pid, "tid": thread.tid}))
         .collect();
     header["pauses"] = profile
         .bursts
         .iter()
-        .map(|own| json!([own.thread, own.paused.start_ns, own.paused.end_ns]))
+        .map(|burst| json!([burst.thread, burst.paused.start_ns, burst.paused.end_ns]))
         .collect();
 
     header["series"] = over_time::series(&overview.system.series, &mut payload);
@@ -103,11 +103,17 @@ fn abridged(mut overview: Overview) -> Overview {
 
 /// The kept lines of the files that the page can show, by path.
 fn source(profile: &Profile, overview: &Overview, annotations: &[Annotation], payload: &mut Payload) -> Json {
-    let instructions =
-        annotations.iter().flat_map(|own| &own.listings).flat_map(|listing| &listing.instructions);
-    let blamed =
-        overview.findings.list.iter().flatten().filter_map(|own| own.place.as_ref()?.position.as_ref());
-    let shown = instructions.filter_map(|own| own.position.as_ref()).chain(blamed);
+    let instructions = annotations
+        .iter()
+        .flat_map(|annotation| &annotation.listings)
+        .flat_map(|listing| &listing.instructions);
+    let blamed = overview
+        .findings
+        .list
+        .iter()
+        .flatten()
+        .filter_map(|finding| finding.place.as_ref()?.position.as_ref());
+    let shown = instructions.filter_map(|instruction| instruction.position.as_ref()).chain(blamed);
     let mut files: BTreeMap<_, _> = shown.map(|position| (position.file, BTreeMap::new())).collect();
     for ((file, line), text) in &profile.source {
         if let Some(lines) = profile.files.get(*file as usize).and_then(|path| files.get_mut(path.as_str())) {

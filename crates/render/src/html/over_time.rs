@@ -30,14 +30,16 @@ fn merged(points: &[Point]) -> Json {
 /// In the order of `regions`.
 pub(super) fn instances(selection: &Selection, regions: &[RegionRow], payload: &mut Payload) -> Json {
     let pack = |row: &RegionRow| {
-        let mut own = Vec::from_iter(selection.instances().filter(|instance| instance.region == row.id));
-        own.sort_unstable_by_key(|instance| instance.start_ns);
-        let steps =
-            own.iter().scan(0, |before, own| Some(own.start_ns - std::mem::replace(before, own.start_ns)));
+        let mut instances =
+            Vec::from_iter(selection.instances().filter(|instance| instance.region == row.id));
+        instances.sort_unstable_by_key(|instance| instance.start_ns);
+        let steps = instances
+            .iter()
+            .scan(0, |before, next| Some(next.start_ns - std::mem::replace(before, next.start_ns)));
         json!({
-            "count": own.len(), "start": payload.numbers(steps),
-            "length": payload.numbers(own.iter().map(|instance| instance.length_ns)),
-            "tid": payload.numbers(own.iter().map(|instance| instance.tid.unsigned_abs().into())),
+            "count": instances.len(), "start": payload.numbers(steps),
+            "length": payload.numbers(instances.iter().map(|instance| instance.length_ns)),
+            "tid": payload.numbers(instances.iter().map(|instance| instance.tid.unsigned_abs().into())),
         })
     };
     regions.iter().take(MOST_REGIONS).map(pack).collect()

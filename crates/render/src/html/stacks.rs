@@ -58,7 +58,7 @@ impl<'t, 'a> Stacks<'t, 'a> {
                 modules.len() - 1
             })
         };
-        let module = Json::from_iter(functions.iter().map(|own| own.module).map(module_id));
+        let module = Json::from_iter(functions.iter().map(|function| function.module).map(module_id));
         let depths = || self.preorder.iter().map(|(_, depth)| *depth);
         let climbs = [0].into_iter().chain(depths()).zip(depths()).map(|(before, depth)| before + 1 - depth);
         let frames = self.preorder.iter().map(|(index, _)| {
@@ -69,9 +69,9 @@ impl<'t, 'a> Stacks<'t, 'a> {
             "durationNs": self.duration_ns, "tickNs": self.tick_ns, "modules": modules,
             "nodeCount": self.preorder.len() + 1, "nodes": payload.numbers(climbs.chain(frames).map(u64::from)),
             "functions": {
-                "name": Json::from_iter(functions.iter().map(|own| &*own.name)), "module": module,
-                "origin": Json::from_iter(functions.iter().map(|own| own.origin as u8)),
-                "isPlumbing": Json::from_iter(functions.iter().map(|own| u8::from(own.is_plumbing))),
+                "name": Json::from_iter(functions.iter().map(|function| &*function.name)), "module": module,
+                "origin": Json::from_iter(functions.iter().map(|function| function.origin as u8)),
+                "isPlumbing": Json::from_iter(functions.iter().map(|function| u8::from(function.is_plumbing))),
             },
         })
     }
@@ -94,8 +94,8 @@ impl<'t, 'a> Stacks<'t, 'a> {
             *carry = sum % unit;
             Some(sum / unit)
         });
-        let steps = measure.by_thread().flat_map(|(_, own)| {
-            let ticks = own.iter().map(|weight| weight.time_ns / self.tick_ns);
+        let steps = measure.by_thread().flat_map(|(_, weights)| {
+            let ticks = weights.iter().map(|weight| weight.time_ns / self.tick_ns);
             ticks.scan(0, |before, tick| Some(tick - std::mem::replace(before, tick)))
         });
         let is_waiting = measure.kind == MeasureKind::Waiting;
@@ -111,7 +111,7 @@ impl<'t, 'a> Stacks<'t, 'a> {
                 MeasureKind::Waiting => "waiting",
                 MeasureKind::Event(_) => "event",
             },
-            "threads": Json::from_iter(measure.by_thread().map(|(thread, own)| json!([thread, own.len()]))),
+            "threads": Json::from_iter(measure.by_thread().map(|(thread, weights)| json!([thread, weights.len()]))),
             "columns": {
                 "time": payload.numbers(steps), "weight": payload.numbers(rounded),
                 "node": payload.numbers(leaves.iter().map(|leaf| self.numbers[*leaf as usize].into())),

@@ -17,8 +17,10 @@ pub fn bench(outcome: &Outcome, why: &[Json]) -> Json {
             "trips_gate": comparison.trips_gate, "why": why.get(index),
         })
     };
-    let checks =
-        outcome.problems.iter().map(|own| json!({"check": own.symptom.key(), "command": own.command}));
+    let checks = outcome
+        .problems
+        .iter()
+        .map(|problem| json!({"check": problem.symptom.key(), "command": problem.command}));
     json!({
         "schema": SCHEMA,
         "commands": Json::from_iter(outcome.commands.iter().map(series)),
@@ -33,7 +35,7 @@ pub fn bench(outcome: &Outcome, why: &[Json]) -> Json {
             Ending::Interrupted => "interrupted",
         },
         "checks": Json::from_iter(checks),
-        "warnings": Json::from_iter(outcome.problems.iter().map(|own| problem(own, &|index| format!("`{}`", outcome.commands[index].command)))),
+        "warnings": Json::from_iter(outcome.problems.iter().map(|found| problem(found, &|index| format!("`{}`", outcome.commands[index].command)))),
     })
 }
 

@@ -58,7 +58,10 @@ pub fn fleet(fleet: &Fleet, tree: Option<&Tree>, limit: usize) -> Json {
 }
 
 fn overheads(row: &GroupRow) -> Json {
-    Map::from_iter(Overhead::ALL.map(|own| (own.name().into(), row.overhead_share(own).into()))).into()
+    Map::from_iter(
+        Overhead::ALL.map(|overhead| (overhead.name().into(), row.overhead_share(overhead).into())),
+    )
+    .into()
 }
 
 fn topdown(stalls: &BreakdownSum) -> Option<Json> {

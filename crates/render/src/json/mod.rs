@@ -265,9 +265,10 @@ pub fn annotation(annotation: &Annotation) -> Json {
 pub fn text(json: &Json) -> String {
     let mut text = String::new();
     for character in format!("{json:#}\n").chars() {
-        match character != '\n' && crate::terminal::steers(character) {
-            true => text += &format!("\\u{:04x}", u32::from(character)),
-            false => text.push(character),
+        if character != '\n' && crate::terminal::steers(character) {
+            text += &format!("\\u{:04x}", u32::from(character))
+        } else {
+            text.push(character)
         }
     }
     text

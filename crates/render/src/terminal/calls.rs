@@ -48,18 +48,18 @@ fn functions(rows: &[&CallRow], all_ns: f64, style: &Style) -> Vec<String> {
         let cell = |field: fn(FunctionTimes) -> Option<u64>| {
             row.times.and_then(field).map(|ns| time(ns as f64)).unwrap_or_default()
         };
-        let own = match row.times {
+        let self_time = match row.times {
             None => "untimed".into(),
             Some(times) if times.is_too_short => format!("~{}", time(times.self_ns as f64)),
             Some(times) => time(times.self_ns as f64),
         };
         let cells = [
             format!("{}{}", if row.may_miss_calls { "≥" } else { "" }, count(row.count)),
-            own,
-            cell(|own| Some(own.total_ns)),
-            cell(|own| Some(own.total_wait_ns).filter(|ns| *ns >= (own.total_ns / 100).max(1))),
-            cell(|own| own.median_ns),
-            cell(|own| own.slowest_ns),
+            self_time,
+            cell(|times| Some(times.total_ns)),
+            cell(|times| Some(times.total_wait_ns).filter(|ns| *ns >= (times.total_ns / 100).max(1))),
+            cell(|times| times.median_ns),
+            cell(|times| times.slowest_ns),
             row.name.into(),
         ];
         grid.row(Paint::for_share(row.times.map_or(0.0, |times| times.self_ns as f64 / all_ns)), cells);

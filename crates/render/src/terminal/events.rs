@@ -60,7 +60,7 @@ fn count_text(count: &EventCount) -> String {
 fn ratio_text(ratio: &EventRatio) -> String {
     ratio
         .value
-        .map(|own| if ratio.is_share { percent(own.value) } else { format!("{:.2}", own.value) })
+        .map(|known| if ratio.is_share { percent(known.value) } else { format!("{:.2}", known.value) })
         .unwrap_or_default()
 }
 
@@ -176,10 +176,12 @@ fn instruction_events<'a>(annotation: &'a Annotation) -> impl Iterator<Item = (u
 pub(super) fn instruction_legend(annotation: &Annotation) -> String {
     let others: Vec<_> = instruction_events(annotation).map(|(_, event)| printable(&event.name)).collect();
     let lead = measure(annotation.lead);
-    match annotation.lead.is_none_or(|lead| lead.role() == EventRole::Clock) {
-        _ if !others.is_empty() => format!("Shares are of this function's {lead}, {}.", others.join(", ")),
-        true => "Shares are of this function. A sample often lands just after the slow instruction.".into(),
-        false => format!("Shares are of this function's {lead}."),
+    if !others.is_empty() {
+        format!("Shares are of this function's {lead}, {}.", others.join(", "))
+    } else if annotation.lead.is_none_or(|lead| lead.role() == EventRole::Clock) {
+        "Shares are of this function. A sample often lands just after the slow instruction.".into()
+    } else {
+        format!("Shares are of this function's {lead}.")
     }
 }
 

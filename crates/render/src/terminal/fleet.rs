@@ -74,8 +74,10 @@ fn header(fleet: &Fleet, style: &Style) -> Vec<String> {
         counted(whole.samples, "sample"),
         span.unwrap_or_default()
     )];
-    let overheads =
-        shares(Overhead::ALL.into_iter().map(|own| (whole.overhead_share(own), own.name())), percent);
+    let overheads = shares(
+        Overhead::ALL.into_iter().map(|overhead| (whole.overhead_share(overhead), overhead.name())),
+        percent,
+    );
     lines.extend((!overheads.is_empty()).then(|| format!("overheads: {overheads}")));
     if let Some(source) = whole.stalls.source() {
         let source = if source == "mixed" { "counters and model" } else { source };
@@ -123,7 +125,7 @@ fn groups(fleet: &Fleet, limit: usize, style: &Style) -> Vec<String> {
     let titles = [&["share", "time", "profiles"][..], &short_names[..overheads.len()]].concat();
     let times = table(&titles, &|row| {
         let figures = [percent(fleet.share(row.cpu_ns)), duration(row.cpu_ns), row.profiles.to_string()];
-        let shares = overheads.iter().map(|own| row.overhead_share(*own));
+        let shares = overheads.iter().map(|overhead| row.overhead_share(*overhead));
         let shares = shares.map(|share| if share < 0.0005 { String::new() } else { percent(share) });
         Some(figures.into_iter().chain(shares).collect())
     });

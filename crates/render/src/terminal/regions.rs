@@ -119,12 +119,13 @@ fn details(row: &RegionRow, style: &Style) -> Vec<String> {
 
 pub fn regions(overview: &Overview, limit: usize, style: &Style) -> String {
     let rows = &overview.regions;
-    let body = match rows.is_empty() {
-        true => wrap(
+    let body = if rows.is_empty() {
+        wrap(
             "No region was marked. whyslow.h and the whyslow-regions crate have the markers, which work in a command that whyslow launches.",
             style.columns,
-        ),
-        false => table(rows, limit, style),
+        )
+    } else {
+        table(rows, limit, style)
     };
     let each = rows.iter().take(limit).map(|row| details(row, style));
     join([header(overview, style), body].into_iter().chain(each).chain([notes(&overview.warnings, style)]))

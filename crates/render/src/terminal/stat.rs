@@ -89,10 +89,12 @@ impl StatView {
         for node in &shown {
             let depth = std::iter::successors(parent(node), |other| parent(other)).count();
             let of_parent = if node.unit.ends_with("parent") { " (of the above)" } else { "" };
-            let paint = match () {
-                () if node.is_bottleneck => Paint::Hot,
-                () if node.is_notable => Paint::Warm,
-                () => Paint::Plain,
+            let paint = if node.is_bottleneck {
+                Paint::Hot
+            } else if node.is_notable {
+                Paint::Warm
+            } else {
+                Paint::Plain
             };
             let mark = if node.is_bottleneck { "<== bottleneck" } else { "" };
             let name = format!("{}{}{of_parent}", "  ".repeat(depth), node.name);
@@ -178,7 +180,7 @@ fn title(run: &Run, style: &Style) -> String {
     let label = &run.label;
     let parts = [label.time_s.map(|time_s| format!("at {time_s:.3} s")), label.scope.clone()];
     let subject =
-        Some(parts.into_iter().flatten().collect::<Vec<_>>().join("  ")).filter(|own| !own.is_empty());
+        Some(parts.into_iter().flatten().collect::<Vec<_>>().join("  ")).filter(|text| !text.is_empty());
     let times =
         [(run.times.elapsed_s, "wall time"), (run.times.user_s, "user"), (run.times.system_s, "kernel")];
     let mut about: Vec<_> = times

@@ -102,8 +102,8 @@ fn table(all: &[Series], is_of_program: bool, style: &Style) -> Vec<String> {
         ("--time", Kind::Text),
     ];
     let mut grid = Grid::new(columns);
-    let own = all.iter().filter(|series| series.is_of_program == is_of_program);
-    let (active, still): (Vec<_>, Vec<_>) = own.partition(|series| series.peak().value > 0.0);
+    let in_scope = all.iter().filter(|series| series.is_of_program == is_of_program);
+    let (active, still): (Vec<_>, Vec<_>) = in_scope.partition(|series| series.peak().value > 0.0);
     for series in active {
         let peak = series.peak();
         let cells = [
@@ -142,9 +142,10 @@ pub fn system(overview: &Overview, style: &Style) -> String {
 pub fn interval(series: &[Series], style: &Style) -> String {
     const LABEL: usize = "program: ".len();
     let scope = |(label, is_of_program): (&str, bool)| {
-        let own = series.iter().filter(|series| series.is_of_program == is_of_program && series.mean() > 0.0);
+        let in_scope =
+            series.iter().filter(|series| series.is_of_program == is_of_program && series.mean() > 0.0);
         // Lines break only between figures.
-        let figures: Vec<_> = own
+        let figures: Vec<_> = in_scope
             .map(|series| {
                 format!("{} {}", series.title, in_unit(series.mean(), series.unit)).replace(' ', "~")
             })

@@ -170,9 +170,10 @@ fn blocks(rows: &[BlockRow], style: &Style) -> Vec<String> {
 }
 
 pub(super) fn goes_to(from: &Site, (site, ratio): &(Site, Ratio)) -> String {
-    match site.place.function == from.place.function {
-        true => format!("{} to {:x}", share(*ratio), site.address),
-        false => format!("{} to {}", share(*ratio), shorten(site.place.function, 24)),
+    if site.place.function == from.place.function {
+        format!("{} to {:x}", share(*ratio), site.address)
+    } else {
+        format!("{} to {}", share(*ratio), shorten(site.place.function, 24))
     }
 }
 

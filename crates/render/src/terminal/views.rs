@@ -74,14 +74,17 @@ fn branches(nodes: &[TreeNode]) -> Vec<String> {
         let is_first_child = indents.len() == node.depth;
         indents.truncate(node.depth);
         let indent = indents.last().cloned().unwrap_or_default();
-        let (own, below) = match has_later_sibling[index] {
-            _ if node.depth == 0 => ("", "  "),
-            true => ("├─ ", "│  "),
-            false if is_first_child => ("", ""),
-            false => ("└─ ", "   "),
+        let (branch, below) = if node.depth == 0 {
+            ("", "  ")
+        } else if has_later_sibling[index] {
+            ("├─ ", "│  ")
+        } else if is_first_child {
+            ("", "")
+        } else {
+            ("└─ ", "   ")
         };
         indents.push(format!("{indent}{below}"));
-        indent + own
+        indent + branch
     };
     nodes.iter().enumerate().map(branch).collect()
 }
@@ -97,15 +100,15 @@ pub(super) fn tree_lines(tree: &Tree, limit: usize, style: &Style) -> Vec<String
     };
     let room = style.columns.saturating_sub(16);
     let line = |(node, branch): (&TreeNode, String)| {
-        let own = if node.self_share > 0.0 { percent(node.self_share) } else { String::new() };
+        let self_share = if node.self_share > 0.0 { percent(node.self_share) } else { String::new() };
         let marks = [(node.inlined, " (inlined)"), (node.recursive, " (recursive)")]
             .map(|(applies, mark)| if applies { mark } else { "" })
             .concat();
         let branch = cut_start(&branch, room / 2);
         let name = shorten(&printable(node.name), room.saturating_sub(width(&branch) + marks.len()).max(12));
-        let own = style.paint(Paint::for_share(node.self_share), &format!("{own:>6}"));
+        let self_share = style.paint(Paint::for_share(node.self_share), &format!("{self_share:>6}"));
         format!(
-            "{:>6}  {own}  {}{name}{}",
+            "{:>6}  {self_share}  {}{name}{}",
             percent(node.total_share),
             style.paint(Paint::Faint, &branch),
             style.paint(Paint::Faint, &marks)
