@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use whyslow_profile::{StackId, Wait, WaitKind};
 
-use crate::findings::libraries::{self, Role};
+use crate::libraries::{self, Role};
 use crate::{Place, Selection, share};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,5 +1,6 @@
 //! The tables and sentences of `whyslow bench`, which the terminal and Markdown lay out in their own ways.
 
+use whyslow_analysis::format::bytes;
 use whyslow_bench::{Comparison, Ending, Measure, Outcome, Problem, Run, Series, Step, Verdict};
 
 use crate::calendar;
@@ -43,7 +44,7 @@ fn figures(series: &Series, measure: Option<&Measure>) -> Vec<String> {
         seconds(series.median(|run| run.wall_s)),
         format!("{} to {}", figure(least, measure), figure(most, measure)),
         seconds(series.median(|run| run.user_s + run.system_s)),
-        format!("{:.1} MB", series.peak_memory_bytes() as f64 / 1e6),
+        bytes(series.peak_memory_bytes() as f64),
         series.runs.len().to_string(),
     ]
 }

@@ -10,9 +10,9 @@ use whyslow_profile::{
 use whyslow_symbols::traits::Trait;
 
 use super::code::HotCode;
-use super::libraries::{self, Role};
 use super::{Draft, Gain, words};
 use crate::awaited::Awaited;
+use crate::libraries::{self, Role};
 use crate::sampled::{Seen, Timebase};
 use crate::traces::{Cost, LoopEvidence, Modelling, Spot};
 use crate::{Breakdown, Node, Place, Selection, Summary, kernel};

@@ -3,8 +3,8 @@
 use whyslow_profile::Limit;
 
 use super::evidence::{Culprit, Evidence};
-use super::words;
 use crate::MissCounts;
+use crate::format;
 use crate::traces::Spot;
 
 pub const LINE_BYTES: f64 = 64.0;
@@ -104,7 +104,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
 
     /// The size of the cache at `level`, such as "32 KB".
     pub fn cache_words(&self, level: usize) -> Option<String> {
-        Some(words::bytes(*self.machine?.cache_bytes.get(level)? as f64))
+        Some(format::bytes(*self.machine?.cache_bytes.get(level)? as f64))
     }
 
     /// How much data the spot goes through, where that is, and what the caches hold. `level` serves its misses.
@@ -112,7 +112,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
         let bytes = Some(spot.misses.extent_bytes / spot.misses.all()).filter(|bytes| *bytes > 0.0)?;
         // A trace shows only a part of the data, and the measured time can tell that there is more.
         let is_more = bytes < *self.machine?.cache_bytes.get(level - 1)? as f64;
-        let extent = format!("{} {}", if is_more { "at least" } else { "about" }, words::bytes(bytes));
+        let extent = format!("{} {}", if is_more { "at least" } else { "about" }, format::bytes(bytes));
         let range = self
             .access(spot.location)
             .and_then(|access| access.ranges.iter().max_by_key(|range| range.count));

@@ -6,7 +6,6 @@
 
 mod code;
 mod evidence;
-pub(crate) mod libraries;
 mod measured;
 mod measured_words;
 mod misses;

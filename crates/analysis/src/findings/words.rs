@@ -3,7 +3,7 @@
 use crate::Place;
 
 pub fn percent(share: f64) -> String {
-    format!("{:.0}%", share.min(1.0) * 100.0)
+    crate::format::whole_percent(share.min(1.0))
 }
 
 pub fn amount(count: f64) -> String {
@@ -12,13 +12,6 @@ pub fn amount(count: f64) -> String {
         1e6.. => format!("{:.0} million", count / 1e6),
         _ => format!("{count:.0}"),
     }
-}
-
-pub fn bytes(count: f64) -> String {
-    let units = [(1u64 << 30, "GB"), (1 << 20, "MB"), (1 << 10, "KB")];
-    let (scale, unit) = units.into_iter().find(|(scale, _)| count >= *scale as f64).unwrap_or((1, "bytes"));
-    let value = count / scale as f64;
-    format!("{value:.*} {unit}", usize::from(value < 10.0 && (value - value.round()).abs() > 0.05))
 }
 
 pub fn seconds(ns: f64) -> String {

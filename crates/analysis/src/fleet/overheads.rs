@@ -2,7 +2,7 @@
 
 use whyslow_profile::Module;
 
-use crate::findings::libraries::{self, Role};
+use crate::libraries::{self, Role};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Overhead {
@@ -23,14 +23,7 @@ struct Signs {
 }
 
 /// Where a library calls its user's code, as a hash table does, only its leaves are listed.
-const SIGNS: [Signs; 4] = [
-    Signs {
-        overhead: Overhead::Allocation,
-        modules: "libjemalloc libtcmalloc libmimalloc libtbbmalloc",
-        functions: "int_malloc int_free* int_realloc malloc_consolidate tcmalloc::* rjem_* alloc::alloc::* \
-            runtime.mallocgc* runtime.gcDrain* runtime.gcAssist* runtime.bgsweep runtime.bgscavenge \
-            PyObject_Malloc PyObject_Free PyObject_Realloc pymalloc_* gc_collect_main",
-    },
+const SIGNS: [Signs; 3] = [
     Signs {
         overhead: Overhead::Hashing,
         modules: "libxxhash libb2. libblake3 libmd. libcrc32c",
@@ -77,22 +70,21 @@ impl Overhead {
     }
 
     pub(super) fn of(function: &str, module: &Module) -> Option<Self> {
-        static PATTERNS: std::sync::LazyLock<[[Vec<&str>; 2]; 4]> = std::sync::LazyLock::new(|| {
+        static PATTERNS: std::sync::LazyLock<[[Vec<&str>; 2]; 3]> = std::sync::LazyLock::new(|| {
             SIGNS.map(|signs| [signs.modules, signs.functions].map(|list| list.split_whitespace().collect()))
         });
         // In `<Type as Trait>::method` it is the type that says whose code it is.
         let bare = function.trim_start_matches(['<', '&']).trim_start_matches("mut ").trim_start_matches('_');
         let bare = bare.trim_end_matches("@plt");
-        let fits = |pattern: &&str| {
-            pattern.strip_suffix('*').map_or(bare == *pattern, |start| bare.starts_with(start))
-        };
         let is_listed = |[modules, functions]: &[Vec<&str>; 2]| {
-            functions.iter().any(fits) || modules.iter().any(|start| module.name.starts_with(start))
+            libraries::is_listed(functions, bare)
+                || modules.iter().any(|start| module.name.starts_with(start))
         };
         match libraries::role(function) {
             _ if module.is_kernel() => Some(Self::Kernel),
             Some(Role::Allocates | Role::Frees) => Some(Self::Allocation),
             Some(Role::Copies) => Some(Self::Copying),
+            _ if libraries::is_allocator(&module.name) => Some(Self::Allocation),
             _ => PATTERNS.iter().position(is_listed).map(|index| SIGNS[index].overhead),
         }
     }

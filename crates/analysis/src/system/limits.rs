@@ -5,7 +5,8 @@ use whyslow_profile::{Target, WaitKind};
 use super::series::{Series, mean_of, our_cpus};
 use crate::awaited::Awaited;
 use crate::findings::heaviest;
-use crate::findings::words::{bytes, percent};
+use crate::findings::words::percent;
+use crate::format::bytes;
 use crate::{Selection, Summary, share};
 
 /// In a shorter run, starting up is most of the waiting, and the kernel's ticks are too coarse.

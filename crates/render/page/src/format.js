@@ -34,9 +34,15 @@ export function amount(value) {
   return power ? `${threeDigits(value / 1000 ** power)} ${" kMGT"[power]}` : String(Math.round(value));
 }
 
-/** @param {number} value */
+/**
+ * In powers of 1,024, as findings have them.
+ * @param {number} value
+ */
 export function bytes(value) {
-  return value < 999.5 ? `${Math.round(value)} B` : `${amount(value)}B`;
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, value)) / 10));
+  return power
+    ? `${Number(threeDigits(value / 1024 ** power))} ${" KMGT"[power]}B`
+    : `${Math.round(value)} B`;
 }
 
 /** @param {number} value */

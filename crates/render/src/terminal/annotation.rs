@@ -2,11 +2,12 @@
 
 use std::ops::RangeInclusive;
 
+use whyslow_analysis::format::{amount, percent};
 use whyslow_analysis::{AnnotatedInstruction, Annotation, Listing, Loop, SourcePosition};
 
 use super::names::shorten;
 use super::overview::{join, notes};
-use super::text::{self, Paint, cut_end, cut_start, percent, printable, width};
+use super::text::{self, Paint, cut_end, cut_start, printable, width};
 use super::{Style, events, sampled, topdown, traces};
 
 /// A longer function shows only its hot parts, unless all of it is asked for.
@@ -219,7 +220,7 @@ fn lines(
         let count = format!(
             "{}{:>executions_width$}",
             events::instruction_cells(annotation, instruction),
-            instruction.executions.map(|count| traces::amount(count.value)).unwrap_or_default()
+            instruction.executions.map(|count| amount(count.value)).unwrap_or_default()
         );
         let figures = share_cell(instruction.share, style) + &style.paint(Paint::Faint, &count);
         let code = cut_end(&code, room);

@@ -1,12 +1,12 @@
 //! The exact call graph.
 
+use whyslow_analysis::format::{count, duration, time};
 use whyslow_analysis::{CallPair, CallRow, Calls, FunctionTimes, Overview};
 
 use super::Style;
-use super::amounts::{count, time};
 use super::grid::{Grid, Kind};
 use super::overview::{header, join, notes};
-use super::text::{Paint, cut_end, duration, printable, wrap};
+use super::text::{Paint, cut_end, printable, wrap};
 
 const FUNCTION_ROWS: usize = 12;
 const MOST_CALLED_ROWS: usize = 3;

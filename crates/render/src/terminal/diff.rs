@@ -1,13 +1,13 @@
 //! `whyslow diff` as text.
 
 use whyslow_analysis::diff::{Basis, Diff, Factor, NodeShift, Part, RUN_NOISE, Trend, Verdict};
+use whyslow_analysis::format::{self, amount, whole_percent};
 use whyslow_analysis::{Finding, Node};
 
+use super::Style;
 use super::grid::{Grid, Kind};
 use super::overview::{join, notes};
 use super::text::{self, Paint, cut_end, printable, wrap};
-use super::traces::amount;
-use super::{Style, amounts};
 
 /// A part that is within noise is shown if it is this share of the longer time.
 const NOTABLE_SHARE: f64 = 0.02;
@@ -27,7 +27,7 @@ pub fn diff(diff: &Diff, limit: usize, style: &Style) -> String {
 }
 
 fn duration(ns: f64) -> String {
-    if ns < 5e4 { "0".into() } else { text::duration(ns as u64) }
+    if ns < 5e4 { "0".into() } else { format::duration(ns as u64) }
 }
 
 fn signed(ns: f64) -> String {
@@ -171,7 +171,7 @@ fn functions(diff: &Diff, limit: usize, style: &Style) -> Vec<String> {
     for row in diff.changed().take(limit) {
         let change_ns = row.after_ns - row.before_ns;
         let count =
-            |calls: u64| format!("{}{}", if row.may_miss_calls { "≥" } else { "" }, amounts::count(calls));
+            |calls: u64| format!("{}{}", if row.may_miss_calls { "≥" } else { "" }, format::count(calls));
         let calls = row.calls.map(|calls| calls.map(count).join(" → ")).unwrap_or_default();
         let times = [signed(change_ns), duration(row.before_ns), duration(row.after_ns), calls];
         grid.row(paint(change_ns, true), times.into_iter().chain([row.name.to_string(), row.module.into()]));
@@ -218,7 +218,7 @@ fn findings(diff: &Diff, style: &Style) -> Vec<String> {
     ];
     for (word, paint, list) in lists {
         for finding in list {
-            let cells = [word.into(), finding.cause.into(), format!("{:.0}%", finding.time_share * 100.0)];
+            let cells = [word.into(), finding.cause.into(), whole_percent(finding.time_share)];
             grid.row(paint, cells.into_iter().chain(text::place(finding.place.as_ref())));
         }
     }

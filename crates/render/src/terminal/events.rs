@@ -1,5 +1,6 @@
 //! The counts of events and their ratios, as columns beside functions, lines and instructions.
 
+use whyslow_analysis::format::{amount, duration, percent};
 use whyslow_analysis::{
     AnnotatedInstruction, Annotation, EventCount, EventFigures, EventRatio, Overview, Summary,
 };
@@ -7,8 +8,7 @@ use whyslow_profile::{Event, EventRole, Sampler};
 
 use super::Style;
 use super::grid::{Grid, Kind};
-use super::text::{Paint, cut_end, cut_start, duration, percent, printable, width};
-use super::traces::amount;
+use super::text::{Paint, cut_end, cut_start, printable, width};
 
 const LONGEST_NAME: usize = 32;
 const LONGEST_TITLE: usize = 22;

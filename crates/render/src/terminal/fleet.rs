@@ -1,12 +1,13 @@
 //! Many profiles as text.
 
 use whyslow_analysis::fleet::{Dimension, Fleet, GroupRow, Overhead, STALL_NODES};
+use whyslow_analysis::format::{duration, percent, whole_percent};
 use whyslow_analysis::{Key, Node, Tree};
 
 use super::Style;
 use super::grid::{Grid, Kind};
 use super::overview::{join, notes};
-use super::text::{Paint, duration, percent, printable, wrap};
+use super::text::{Paint, printable, wrap};
 use super::views::tree_lines;
 use crate::calendar::{self, group};
 
@@ -49,10 +50,6 @@ fn shares<'a>(parts: impl Iterator<Item = (f64, &'a str)>, show: fn(f64) -> Stri
     let mut parts = Vec::from_iter(parts.filter(|(share, _)| show(*share) != show(0.0)));
     parts.sort_by(|a, b| b.0.total_cmp(&a.0));
     Vec::from_iter(parts.into_iter().map(|(share, name)| format!("{} {name}", show(share)))).join(", ")
-}
-
-fn whole_percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
 }
 
 fn header(fleet: &Fleet, style: &Style) -> Vec<String> {

@@ -1,6 +1,5 @@
 //! Reports as text. Every string that comes from a profile passes through `text::printable`.
 
-mod amounts;
 mod annotation;
 mod bench;
 mod calls;

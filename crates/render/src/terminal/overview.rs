@@ -1,5 +1,6 @@
 //! The default report, which fits one screen unless it has several findings.
 
+use whyslow_analysis::format::{duration, percent, whole_percent};
 use whyslow_analysis::{
     FEW_SAMPLES, Findings, FunctionRow, KernelRow, OutsideLimit, Overview, Place, ProgramRow, Summary,
     WaitRow,
@@ -7,7 +8,7 @@ use whyslow_analysis::{
 use whyslow_profile::Target;
 
 use super::grid::{Grid, Kind};
-use super::text::{self, Paint, cut_end, duration, percent, printable, width};
+use super::text::{self, Paint, cut_end, printable, width};
 use super::{Style, calls, events, findings, regions, system, topdown, traces};
 
 /// With the prompt below it, this fills the smallest usual terminal.
@@ -138,7 +139,7 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
         style.paint(Paint::Strong, &cut_end(&subject, style.columns.saturating_sub(width(&about)).max(12)));
     let time = match summary.wall_split() {
         Some(split) => {
-            let [user, kernel, waiting] = split.map(|share| format!("{:.0}%", share * 100.0));
+            let [user, kernel, waiting] = split.map(whole_percent);
             let idle = if summary.run.target() == Target::System { "idle" } else { "waiting" };
             let (wall, cores) = (duration(summary.wall_ns), summary.cores_used());
             format!(
@@ -198,7 +199,7 @@ fn programs(rows: &[ProgramRow], style: &Style) -> Vec<String> {
     let program = |row: &&ProgramRow| {
         let count =
             if row.processes > 1 { format!(" in {} processes", row.processes) } else { String::new() };
-        format!("{} {:.0}%{count}", printable(row.name), row.share * 100.0)
+        format!("{} {}{count}", printable(row.name), whole_percent(row.share))
     };
     let line = || format!("programs: {}", Vec::from_iter(notable.iter().map(program)).join(", "));
     let has_several = notable.iter().map(|row| row.processes).sum::<usize>() > 1;

@@ -1,8 +1,8 @@
 //! Marked regions, and what their slowest instances did.
 
+use whyslow_analysis::format::{count, time, whole_percent};
 use whyslow_analysis::{Overview, RegionRow};
 
-use super::amounts::{count, time};
 use super::grid::{Grid, Kind};
 use super::overview::{header, join, notes};
 use super::text::{Paint, printable, wrap};
@@ -86,9 +86,8 @@ pub(super) fn tail(row: &RegionRow, style: &Style) -> Vec<String> {
 
 fn details(row: &RegionRow, style: &Style) -> Vec<String> {
     let Some(explanation) = &row.explanation else { return Vec::new() };
-    let percent = |share: f64| format!("{:.0}%", share * 100.0);
     let split = explanation.summary.wall_split().zip(explanation.function).map(|(split, function)| {
-        let [user, kernel, waiting] = split.map(percent);
+        let [user, kernel, waiting] = split.map(whole_percent);
         format!("{user} user, {kernel} kernel, {waiting} waiting; mostly in {function}")
     });
     let counted = row.counted.and_then(|counts| counts.topdown).map(topdown::headline);
@@ -97,7 +96,7 @@ fn details(row: &RegionRow, style: &Style) -> Vec<String> {
         let subject = finding.place.as_ref().map_or("it", |place| place.function);
         format!(
             "{} of the time, {subject} {} ({}).",
-            percent(finding.time_share),
+            whole_percent(finding.time_share),
             finding.what,
             finding.cause
         )

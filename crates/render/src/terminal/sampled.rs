@@ -1,5 +1,6 @@
 //! Branch records and sampled accesses, as text.
 
+use whyslow_analysis::format::{percent, whole_percent};
 use whyslow_analysis::{
     ContendedLine, LevelShare, Overview, RecordedBlock, RecordedBranch, RecordedPath, SampledAccess,
     SampledInstruction, SampledMemory, SampledView, Site, TraceView,
@@ -8,7 +9,7 @@ use whyslow_analysis::{
 use super::Style;
 use super::grid::{Grid, Kind};
 use super::overview::{header, join, notes};
-use super::text::{Paint, percent, printable};
+use super::text::{Paint, printable};
 use super::traces::{goes_to, grid, path_step, share, site_cells};
 use crate::{access_kind, memory_level, sharing};
 
@@ -20,7 +21,7 @@ fn cycles(cycles: Option<f64>) -> String {
 
 /// Nothing unless it is at least a percent.
 fn notable(share: Option<f64>) -> String {
-    share.filter(|share| *share >= 0.01).map(|share| format!("{:.0}%", share * 100.0)).unwrap_or_default()
+    share.filter(|share| *share >= 0.01).map(whole_percent).unwrap_or_default()
 }
 
 /// Code that has no name goes by its address already.
@@ -50,7 +51,7 @@ fn branches(rows: &[RecordedBranch], style: &Style) -> Vec<String> {
             .totals
             .mispredicted
             .zip(row.mispredict_rate)
-            .map(|(count, rate)| format!("{count} ({:.0}%)", rate.value * 100.0));
+            .map(|(count, rate)| format!("{count} ({})", whole_percent(rate.value)));
         let cells = [
             row.totals.records.to_string(),
             missed.unwrap_or_default(),
@@ -103,7 +104,7 @@ fn usual_level(row: &SampledAccess) -> String {
     row.service
         .levels
         .first()
-        .map(|level| format!("{:.0}% {}", level.share * 100.0, level_name(level)))
+        .map(|level| format!("{} {}", whole_percent(level.share), level_name(level)))
         .unwrap_or_default()
 }
 

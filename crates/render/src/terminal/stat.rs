@@ -1,11 +1,12 @@
 //! What `stat` prints: counts, metrics and top-down trees.
 
 use whyslow_analysis::Overview;
+use whyslow_analysis::format::{grouped, percent};
 use whyslow_pmu::{Count, Counter, Figure, Mode, Run};
 
 use super::grid::{Grid, Kind};
 use super::overview::{join, notes};
-use super::text::{Paint, cut_end, percent, printable, width};
+use super::text::{Paint, cut_end, printable, width};
 use super::{Style, topdown, traces};
 
 const NOT_MEASURED: &str = "not measured";
@@ -250,16 +251,6 @@ fn coverage(share: Option<f64>) -> String {
     share.filter(|share| *share < 0.9995).map(percent).unwrap_or_default()
 }
 
-fn grouped(value: f64, decimals: usize) -> String {
-    let mut text = format!("{value:.decimals$}");
-    let end = text.find('.').unwrap_or(text.len());
-    (1 + usize::from(value < 0.0)..end)
-        .rev()
-        .filter(|at| (end - at) % 3 == 0)
-        .for_each(|at| text.insert(at, ','));
-    text
-}
-
 /// The vendors' descriptions run to paragraphs.
 fn first_sentences(text: &str) -> &str {
     let end = text
@@ -278,12 +269,4 @@ fn wrapped(text: &str, style: &Style) -> Vec<String> {
         }
     }
     lines.iter().map(|line| style.paint(Paint::Faint, line)).collect()
-}
-
-#[test]
-fn digits_are_grouped() {
-    assert_eq!(
-        [grouped(999.0, 0), grouped(1_234_567.891, 2), grouped(-100.0, 0), grouped(-1000.0, 0)],
-        ["999", "1,234,567.89", "-100", "-1,000"]
-    );
 }

@@ -1,12 +1,12 @@
 //! Phases, limits outside the CPU, and the monitor's figures over time.
 
+use whyslow_analysis::format::{bytes, duration, scaled, whole_percent};
 use whyslow_analysis::{Explanation, Overview, Series, System, Unit};
 
 use super::Style;
-use super::amounts::in_unit;
 use super::grid::{Grid, Kind};
 use super::overview::{header, join, notes};
-use super::text::{Paint, duration, printable, wrap};
+use super::text::{Paint, printable, wrap};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 /// What a table of series needs beside its chart.
@@ -158,4 +158,16 @@ pub fn interval(series: &[Series], style: &Style) -> String {
         lines.iter().zip(labels).map(line).collect::<String>()
     };
     [("program:", true), ("machine:", false)].map(scope).concat()
+}
+
+fn in_unit(value: f64, unit: Unit) -> String {
+    match unit {
+        Unit::Cpus => format!("{value:.2} CPUs"),
+        Unit::Share => whole_percent(value),
+        Unit::PerSecond => scaled(value.round(), &["/s", "k/s", "M/s", "G/s"]),
+        Unit::BytesPerSecond => bytes(value) + "/s",
+        Unit::Bytes => bytes(value),
+        Unit::Threads => format!("{value:.1}"),
+        Unit::Hertz => scaled(value.round(), &[" Hz", " kHz", " MHz", " GHz"]),
+    }
 }

@@ -91,19 +91,6 @@ pub(super) fn wrap(text: &str, columns: usize) -> Vec<String> {
     lines
 }
 
-pub(super) fn percent(share: f64) -> String {
-    format!("{:.1}%", share * 100.0)
-}
-
-pub(super) fn duration(ns: u64) -> String {
-    match ns as f64 / 1e9 {
-        seconds @ 100.0.. => format!("{seconds:.0} s"),
-        seconds @ 0.1.. => format!("{seconds:.2} s"),
-        seconds @ 0.01.. => format!("{:.0} ms", seconds * 1e3),
-        seconds => format!("{:.1} ms", seconds * 1e3),
-    }
-}
-
 /// The file's name without its folders, and the line.
 pub(super) fn position(position: &SourcePosition) -> String {
     format!("{}:{}", position.file.rsplit('/').next().unwrap_or_default(), position.line)

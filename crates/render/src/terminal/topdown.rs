@@ -1,12 +1,12 @@
 //! Top-down analysis as text.
 
+use whyslow_analysis::format::{amount, duration, percent, whole_percent};
 use whyslow_analysis::{Breakdown, HotLoop, ModelledEvents, Node, Overview, Source, Sources, TopDown};
 
 use super::Style;
 use super::grid::{Grid, Kind};
 use super::overview::{header, join, notes};
-use super::text::{self, Paint, cut_end, duration, percent, printable, wrap};
-use super::traces::amount;
+use super::text::{self, Paint, cut_end, printable, wrap};
 
 const BAR_COLUMNS: f64 = 20.0;
 /// Below the top level, a smaller node is left out.
@@ -15,10 +15,6 @@ const SHOWN_PORTS: usize = 4;
 const SHOWN_LINKS: usize = 10;
 /// A rarer event is not worth a remark.
 const REMARKED_RATE: f64 = 0.01;
-
-pub(super) fn whole_percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
-}
 
 /// The top level in one line, largest first.
 fn shares(breakdown: &Breakdown) -> String {

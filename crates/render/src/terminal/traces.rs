@@ -1,5 +1,6 @@
 //! What lookahead found, as text.
 
+use whyslow_analysis::format::{amount, bytes, duration, percent, whole_percent};
 use whyslow_analysis::{
     AccessRow, BlockRow, BranchRow, Estimate, Mix, MixRow, Overview, PathRow, Ratio, Site, Source,
     Throughput, TraceView, Trips,
@@ -9,37 +10,10 @@ use super::Style;
 use super::grid::{Grid, Kind};
 use super::names::shorten;
 use super::overview::{header, join, notes};
-use super::text::{self, Paint, duration, percent, printable};
+use super::text::{self, Paint, printable};
 use crate::access_kind;
 
 const MIX_TABLE_ROWS: usize = 8;
-
-/// Three digits and a prefix.
-pub(super) fn amount(value: f64) -> String {
-    let (scale, prefix) = [(1e12, " T"), (1e9, " G"), (1e6, " M"), (1e3, " k")]
-        .into_iter()
-        .find(|(scale, _)| value >= *scale)
-        .unwrap_or((1.0, ""));
-    let scaled = value / scale;
-    if scale <= 1e3 && value < 1e4 && (value - value.round()).abs() < 0.01 {
-        return format!("{value:.0}");
-    }
-    format!(
-        "{scaled:.*}{prefix}",
-        if scaled >= 100.0 {
-            0
-        } else if scaled >= 10.0 {
-            1
-        } else {
-            2
-        }
-    )
-}
-
-fn size(bytes: f64) -> String {
-    let number = amount(bytes);
-    if number.contains(' ') { number + "B" } else { number + " B" }
-}
 
 fn margin(estimate: &Estimate) -> String {
     format!("±{:.0}%", (estimate.high / estimate.value - 1.0) * 100.0)
@@ -113,10 +87,10 @@ pub(super) fn mix_totals(mix: &Mix) -> Vec<String> {
         .gflops_per_s
         .filter(|rate| rate.value >= 0.005)
         .map(|rate| format!("{:.2} GFLOP/s {}", rate.value, margin(&rate)));
-    let bytes = |bytes: Option<Estimate>, verb: &str| {
-        bytes.map(|bytes| format!("{} {verb} {}", size(bytes.value), margin(&bytes)))
+    let moved = |count: Option<Estimate>, verb: &str| {
+        count.map(|moved| format!("{} {verb} {}", bytes(moved.value), margin(&moved)))
     };
-    [gflops, bytes(mix.bytes_loaded, "loaded"), bytes(mix.bytes_stored, "stored")]
+    [gflops, moved(mix.bytes_loaded, "loaded"), moved(mix.bytes_stored, "stored")]
         .into_iter()
         .flatten()
         .collect()
@@ -249,13 +223,9 @@ fn memory(rows: &[AccessRow], style: &Style) -> Vec<String> {
             count(row.count),
             format!("{} {}", access_kind(row.kind), row.size),
             pattern(row),
-            format!("≥ {}", size(row.footprint_bytes as f64)),
-            format!("{:.0}%", row.line_use.value * 100.0),
-            if row.misaligned.value >= 0.01 {
-                format!("{:.0}%", row.misaligned.value * 100.0)
-            } else {
-                String::new()
-            },
+            format!("≥ {}", bytes(row.footprint_bytes as f64)),
+            whole_percent(row.line_use.value),
+            if row.misaligned.value >= 0.01 { whole_percent(row.misaligned.value) } else { String::new() },
             row.data.first().map(|(name, _)| name.to_string()).unwrap_or_default(),
         ];
         let [function, line, address] = site_cells(&row.site);

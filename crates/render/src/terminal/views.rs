@@ -1,5 +1,6 @@
 //! The reports that go into detail: tables, call trees and waits.
 
+use whyslow_analysis::format::{duration, percent};
 use whyslow_analysis::{Key, Overview, Table, Tree, TreeKind, TreeNode, Value};
 
 use super::Style;
@@ -7,7 +8,7 @@ use super::events::EventColumns;
 use super::grid::{Grid, Kind};
 use super::names::shorten;
 use super::overview::{header, join, notes};
-use super::text::{self, Paint, cut_start, duration, percent, printable, width};
+use super::text::{self, Paint, cut_start, printable, width};
 
 /// Deeper than this, a wait's stack shows only its two ends.
 const WAIT_FRAMES: usize = 16;

@@ -1,8 +1,8 @@
 //! Time goes to malloc and free.
 
 use crate::findings::evidence::Evidence;
-use crate::findings::libraries::Role;
 use crate::findings::{Draft, words};
+use crate::libraries::Role;
 
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let stacks = evidence.stacks.iter().filter(|stack| {

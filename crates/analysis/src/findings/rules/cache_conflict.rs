@@ -4,6 +4,7 @@ use crate::MissCounts;
 use crate::findings::evidence::{Culprit, Evidence};
 use crate::findings::misses::MissKind;
 use crate::findings::{Draft, Gain, words};
+use crate::format;
 
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let draft = |(culprit, misses): (Culprit<'_, 'a>, MissCounts)| {
@@ -14,7 +15,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
         let facts = [
             format!("{} of its misses are of lines that L1 had room for, but that compete for the same few places in it.", words::percent(misses.conflicts / misses.all())),
             match stride {
-                Some(stride) => format!("The accesses are {} apart, and L1 places a line by its address within 4 KB.", words::bytes(stride.unsigned_abs() as f64)),
+                Some(stride) => format!("The accesses are {} apart, and L1 places a line by its address within 4 KB.", format::bytes(stride.unsigned_abs() as f64)),
                 None => "Its arrays or rows start at the same offset within 4 KB, which is all that L1 places a line by.".into(),
             },
         ];

@@ -4,7 +4,8 @@ use whyslow_profile::Limit;
 
 use crate::Node;
 use crate::findings::evidence::{Evidence, heaviest_place};
-use crate::findings::{Draft, Gain, words};
+use crate::findings::{Draft, Gain};
+use crate::format;
 use crate::traces::Cost;
 
 const LIMITS: [Limit; 2] = [Limit::CodeMiss, Limit::Decoder];
@@ -35,7 +36,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let bytes = evidence.selection.bursts().map(bytes_in).max().unwrap_or(0);
     let facts = [format!(
         "It runs through {} of code or more within a few milliseconds; the core keeps about 16 KB decoded, and 32 KB at hand.",
-        words::bytes(bytes as f64)
+        format::bytes(bytes as f64)
     )];
     let in_libraries = evidence.spots.iter().filter(|spot| evidence.selection.is_library_code(spot.location));
     let advice = match in_libraries.map(|spot| spot.cost(&LIMITS).ns).sum::<f64>() > MOSTLY * seen.ns {

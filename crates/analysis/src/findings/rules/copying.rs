@@ -3,8 +3,8 @@
 use whyslow_symbols::traits::Trait;
 
 use crate::findings::evidence::{Evidence, heaviest};
-use crate::findings::libraries::Role;
 use crate::findings::{Draft, words};
+use crate::libraries::Role;
 
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let in_library =

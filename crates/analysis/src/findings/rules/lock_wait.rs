@@ -5,8 +5,8 @@ use whyslow_profile::Wait;
 
 use crate::Selection;
 use crate::findings::evidence::{Evidence, Stack, heaviest_place};
-use crate::findings::libraries::Role;
 use crate::findings::{Draft, Gain, words};
+use crate::libraries::Role;
 use crate::traces::Cost;
 
 /// The longest life of the threads that have these waits, and the longest without the waits.

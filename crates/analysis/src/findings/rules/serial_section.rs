@@ -6,8 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_profile::{Sample, ThreadId, Wait, WaitKind};
 
 use crate::findings::evidence::{Evidence, heaviest, heaviest_place};
-use crate::findings::libraries::Role;
 use crate::findings::{Draft, Gain, words};
+use crate::libraries::Role;
 use crate::traces::Cost;
 use crate::{Selection, pauses};
 

@@ -4,6 +4,7 @@ use crate::MissCounts;
 use crate::findings::evidence::{Culprit, Evidence};
 use crate::findings::misses::{LINE_BYTES, MissKind};
 use crate::findings::{Draft, Gain, words};
+use crate::format;
 use crate::traces::Cost;
 
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
@@ -14,7 +15,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
         let facts = [
             format!(
                 "Each access is {} from the last, and uses {used:.0} of the 64 bytes that it fetches.",
-                words::bytes(stride as f64)
+                format::bytes(stride as f64)
             ),
             format!(
                 "{} of them miss L1; most of the wait is for {}.",

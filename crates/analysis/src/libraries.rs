@@ -1,5 +1,7 @@
 //! What the functions of well-known runtimes are for. The program's own names are never looked at.
 
+use std::sync::LazyLock;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Allocates,
@@ -11,27 +13,15 @@ pub enum Role {
     Idles,
 }
 
-const ALLOCATORS: [&str; 9] = [
-    "malloc",
-    "calloc",
-    "realloc",
-    "memalign",
-    "posix_memalign",
-    "aligned_alloc",
-    "operator new",
-    "operator new[]",
-    "runtime.mallocgc",
-];
-const ALLOCATOR_PREFIXES: [&str; 8] =
-    ["rust_alloc", "rust_dealloc", "rust_realloc", "rdl_", "je_", "mi_", "tc_", "runtime.(*mheap).alloc"];
-const FREEING: [&str; 4] = ["free", "cfree", "operator delete", "operator delete[]"];
-const COLLECTOR_PREFIXES: [&str; 5] = [
-    "runtime.gcBgMarkWorker",
-    "runtime.gcAssistAlloc",
-    "runtime.bgsweep",
-    "runtime.bgscavenge",
-    "runtime.wbBufFlush",
-];
+const ALLOCATOR_MODULES: [&str; 4] = ["libjemalloc", "libtcmalloc", "libmimalloc", "libtbbmalloc"];
+/// Those that free say so in their names.
+const ALLOCATORS: &str = "malloc,calloc,realloc,memalign,posix_memalign,aligned_alloc,free,cfree,\
+    int_malloc,int_realloc,int_free*,malloc_consolidate,\
+    operator new,operator new[],operator delete,operator delete[],\
+    rust_alloc*,rust_dealloc*,rust_realloc*,rdl_*,alloc::alloc::*,je_*,rjem_*,mi_*,tc_*,tcmalloc::*,\
+    runtime.mallocgc*,runtime.(*mheap).alloc*,PyObject_Malloc,PyObject_Realloc,PyObject_Free,pymalloc_*";
+const COLLECTORS: &str = "runtime.gcBgMarkWorker*,runtime.gcDrain*,runtime.gcAssist*,runtime.bgsweep*,\
+    runtime.bgscavenge*,runtime.wbBufFlush*,gc_collect_main";
 const IDLING: [&str; 4] =
     ["runtime.stopm", "runtime.stoplockedm", "runtime.sysmon", "runtime.templateThread"];
 const COPY_PREFIXES: [&str; 8] =
@@ -47,20 +37,32 @@ const LOCK_PREFIXES: [&str; 8] = [
     "parking_lot::raw_",
 ];
 
+/// A pattern is a whole name, or with a `*` its start.
+pub fn is_listed(patterns: &[&str], name: &str) -> bool {
+    patterns
+        .iter()
+        .any(|pattern| pattern.strip_suffix('*').map_or(name == *pattern, |start| name.starts_with(start)))
+}
+
+pub fn is_allocator(module_name: &str) -> bool {
+    ALLOCATOR_MODULES.iter().any(|start| module_name.starts_with(start))
+}
+
 pub fn role(name: &str) -> Option<Role> {
+    static PATTERNS: LazyLock<[Vec<&str>; 2]> =
+        LazyLock::new(|| [ALLOCATORS, COLLECTORS].map(|list| list.split(',').collect()));
     // The C library has many spellings for each function.
-    let name = ["__rustc::", "__GI_", "_", "libc_"]
+    let name = ["<", "__rustc::", "__GI_", "_", "libc_"]
         .iter()
         .fold(name, |name, prefix| name.trim_start_matches(prefix));
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
     let is_rust_lock =
         name.starts_with("std::") && (name.contains("::mutex::") || name.contains("::rwlock::"));
+    let [allocators, collectors] = &*PATTERNS;
+    let frees = || ["free", "Free", "dealloc", "delete"].iter().any(|word| name.contains(word));
     match name.split('@').next().unwrap_or_default() {
-        bare if FREEING.contains(&bare) || starts(&COLLECTOR_PREFIXES) => Some(Role::Frees),
-        _ if starts(&ALLOCATOR_PREFIXES) && (name.contains("free") || name.contains("dealloc")) => {
-            Some(Role::Frees)
-        }
-        bare if ALLOCATORS.contains(&bare) || starts(&ALLOCATOR_PREFIXES) => Some(Role::Allocates),
+        bare if is_listed(collectors, bare) => Some(Role::Frees),
+        bare if is_listed(allocators, bare) => Some(if frees() { Role::Frees } else { Role::Allocates }),
         bare if IDLING.contains(&bare) => Some(Role::Idles),
         _ if starts(&COPY_PREFIXES) => Some(Role::Copies),
         _ if starts(&LOCK_PREFIXES) || is_rust_lock => Some(Role::Locks),
@@ -73,7 +75,13 @@ fn runtimes_are_known_by_all_their_spellings() {
     for name in ["malloc", "__GI___libc_calloc", "operator new", "__rustc::__rust_alloc", "malloc@plt"] {
         assert_eq!(role(name), Some(Role::Allocates), "{name}");
     }
-    for name in ["__GI___libc_free", "__rustc::__rust_dealloc", "mi_free", "runtime.gcBgMarkWorker.func2"] {
+    for name in [
+        "__GI___libc_free",
+        "__rustc::__rust_dealloc",
+        "mi_free",
+        "_PyObject_Free",
+        "runtime.gcBgMarkWorker.func2",
+    ] {
         assert_eq!(role(name), Some(Role::Frees), "{name}");
     }
     assert_eq!(role("__memmove_avx_unaligned_erms"), Some(Role::Copies));
