@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use whyslow_profile::{FileId, FunctionId, Module, ModuleKind, NEAR_KERNEL_NAME, Sampler};
 
 use crate::findings::heaviest;
+use crate::format::whole_percent;
 use crate::{Selection, Summary, TopDown, heaviest_first, share};
 
 /// With fewer samples, a share of a half could be off by ten points.
@@ -20,7 +21,6 @@ pub(crate) fn warnings(selection: &Selection, summary: &Summary) -> Vec<String> 
     if selection.profile.probes.is_some() {
         return warnings;
     }
-    let percent = |part: u64, whole: u64| (share(part, whole) * 100.0).round();
     if summary.samples == 0 && !selection.is_everything() {
         warnings.push(
             "No sample matches the filter. `whyslow report --by thread,module` shows what there is.".into(),
@@ -45,10 +45,10 @@ pub(crate) fn warnings(selection: &Selection, summary: &Summary) -> Vec<String> 
         ));
     }
     if summary.truncated_stacks >= 5 && share(summary.truncated_stacks, summary.samples) > NOTABLE_SHARE {
-        let cut = percent(summary.truncated_stacks, summary.samples);
+        let cut = whole_percent(share(summary.truncated_stacks, summary.samples));
         let why = why_cut(selection).unwrap_or_default();
         warnings.push(format!(
-            "{cut}% of the stacks are cut short, so the totals of outer callers are too low.{why}"
+            "{cut} of the stacks are cut short, so the totals of outer callers are too low.{why}"
         ));
     }
     warnings.extend(crate::sampled::warnings(selection));
@@ -126,7 +126,7 @@ fn unseen_time(selection: &Selection) -> Vec<String> {
     let line = |(weight_ns, what): (u64, &str)| {
         let share = share(weight_ns, selection.total_ns);
         (share > NOTABLE_SHARE && weight_ns > NOTABLE_NS)
-            .then(|| format!("{:.0}% of the CPU time {what}; {fix}.", share * 100.0))
+            .then(|| format!("{} of the CPU time {what}; {fix}.", whole_percent(share)))
     };
     kinds.into_iter().filter_map(line).collect()
 }

@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value as Json, json};
-use whyslow_analysis::{Overview, Series};
+use whyslow_analysis::{Node, Overview, Series, Source};
 use whyslow_pmu::{Count, Figure, Mode, Run};
 
+use crate::json::system::scope;
+use crate::json::topdown::TopDown;
+use crate::json::{Estimate, missing_core_figures};
 use crate::terminal::printable;
 
 const LEVEL_1: [&str; 4] = ["frontend_bound", "bad_speculation", "backend_bound", "retiring"];
@@ -22,9 +25,7 @@ pub fn json(runs: &[Run], estimate: Option<&Overview>) -> Json {
 
 /// The monitor's figures in one interval.
 pub fn system(time_s: Option<f64>, series: &[Series]) -> Json {
-    let mut object = crate::json::system::by_scope(series, |series| series.mean().into());
-    object["time_s"] = time_s.into();
-    object
+    json!({"program": scope(series, true, Series::mean), "machine": scope(series, false, Series::mean), "time_s": time_s})
 }
 
 fn run(run: &Run, estimate: Option<&Overview>) -> Json {
@@ -37,15 +38,14 @@ fn run(run: &Run, estimate: Option<&Overview>) -> Json {
         }
     }
     let mut warnings = warnings(run);
-    warnings.extend(estimate.into_iter().flat_map(crate::json::missing_core_figures));
-    let (instructions, topdown) = estimate.map(crate::json::core_figures).unwrap_or_default();
+    warnings.extend(estimate.into_iter().flat_map(missing_core_figures));
     json!({
         "title": run.label.title, "time_s": run.label.time_s, "scope": run.label.scope,
         "wall_s": run.times.elapsed_s, "user_s": run.times.user_s, "system_s": run.times.system_s,
         "counts": counts,
         "metrics": Map::from_iter(run.figures.iter().map(|figure| (key(figure), metric(figure)))),
-        "instructions": counted_instructions(run).unwrap_or(instructions),
-        "topdown": counted_topdown(run).unwrap_or(topdown),
+        "instructions": counted_instructions(run).or_else(|| Some(json!(Estimate::best(estimate?.instructions())))),
+        "topdown": counted_topdown(run).or_else(|| Some(json!(TopDown::of_run(estimate?)))),
         "events": Json::from_iter(run.counts.iter().map(event)),
         "warnings": warnings,
     })
@@ -151,18 +151,17 @@ pub fn csv(run: &Run, estimate: Option<&Overview>, separator: &str) -> String {
         .figures
         .iter()
         .map(|figure| metric(figure.value.clone().ok(), format!("{}  {}", figure.unit, key(figure))));
-    let (instructions, topdown) = estimate.map(crate::json::core_figures).unwrap_or_default();
-    let estimates = LEVEL_1
-        .iter()
-        .chain(&["unexplained"])
-        .filter(|_| topdown["source"] == "model")
-        .filter_map(|name| Some((topdown[name].as_f64()? * 100.0, format!("%  {name} (model)"))));
-    let estimates = instructions["value"]
-        .as_f64()
-        .filter(|_| instructions["source"] == "lookahead")
-        .map(|value| (value, "instructions (lookahead)".into()))
-        .into_iter()
-        .chain(estimates);
+    let instructions = estimate
+        .map(Overview::instructions)
+        .filter(|all| all.source() == Some(Source::Model))
+        .and_then(|all| all.best());
+    let modelled = estimate.filter(|overview| overview.breakdowns.source() == Some(Source::Model));
+    let shares = modelled.into_iter().flat_map(|overview| &overview.topdown).flat_map(|known| {
+        let nodes = Node::children(None).filter(|node| *node != Node::Unexplained || known.fit.is_some());
+        nodes.map(|node| (known.run.share(node) * 100.0, format!("%  {} (model)", node.key())))
+    });
+    let estimates =
+        instructions.map(|count| (count.value, "instructions (lookahead)".into())).into_iter().chain(shares);
     run.counts
         .iter()
         .map(count)

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 
 use super::tallies::{Tallies, Tally};
 use super::{BreakdownSum, Digest, Dimension, Group, Name, Overhead, WELL_KNOWN_LABELS};
+use crate::format::{percent, whole_percent};
 use crate::{FEW_SAMPLES, share};
 
 /// For the functions, and again for the groups.
@@ -204,25 +205,25 @@ impl Merge {
         warn(
             cut > NOTABLE_SHARE,
             format!(
-                "{:.0}% of the stacks are cut short, so the totals of outer callers are too low.",
-                cut * 100.0
+                "{} of the stacks are cut short, so the totals of outer callers are too low.",
+                whole_percent(cut)
             ),
         );
         let unnamed = fleet.share(self.unnamed_ns);
         warn(
             unnamed > NOTABLE_SHARE,
             format!(
-                "{:.0}% of the time is in code with no symbols, which may hide overheads.",
-                unnamed * 100.0
+                "{} of the time is in code with no symbols, which may hide overheads.",
+                whole_percent(unnamed)
             ),
         );
         let (least, most) = self.duty.unwrap_or_default();
         warn(
             most > least * (1.0 + NOTABLE_SHARE),
             format!(
-                "The recorders covered from {:.1}% to {:.1}% of their time, so some weigh more than their load.",
-                least * 100.0,
-                most * 100.0
+                "The recorders covered from {} to {} of their time, so some weigh more than their load.",
+                percent(least),
+                percent(most)
             ),
         );
         let error_ns = self.functions.error_ns.max(self.rows.error_ns);

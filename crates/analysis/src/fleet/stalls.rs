@@ -33,7 +33,7 @@ impl BreakdownSum {
         best.and_then(|breakdown| Self::of(breakdown, user_ns as f64)).unwrap_or_default()
     }
 
-    /// What is known of level 1 is scaled to the whole, which leaves out the slots that AMD gives to the core's other thread.
+    /// The known nodes are scaled to the whole, which leaves out the slots that AMD gives to the other thread.
     fn of(breakdown: Breakdown, user_ns: f64) -> Option<Self> {
         let whole: f64 = Node::children(None).filter_map(|node| breakdown.measured(node)).sum();
         let is_divided = breakdown.measured(Node::Memory).and(breakdown.measured(Node::Core)).is_some();

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 use whyslow_profile::{EventRole, FunctionId, ModuleKind, Sampler, Skid};
 
 use super::Columns;
+use crate::format::whole_percent;
 use crate::{Selection, heaviest_first, share};
 
 const NOTABLE_SHARE: f64 = 0.05;
@@ -23,8 +24,8 @@ pub(crate) fn warnings(selection: &Selection) -> Vec<String> {
         shared.filter(|coverage| (f64::MIN_POSITIVE..FULL_COVERAGE).contains(coverage)).min_by(f64::total_cmp)
     {
         warnings.push(format!(
-            "The events took turns on the counters, some for {:.0}% of the time; their counts are scaled up.",
-            least * 100.0
+            "The events took turns on the counters, some for {} of the time; their counts are scaled up.",
+            whole_percent(least)
         ));
     }
     if profile.event_samples.iter().any(|sample| !sample.is_own()) {
@@ -64,7 +65,7 @@ fn idle_share(selection: &Selection) -> Option<String> {
     let idle = selection.samples.iter().filter(|sample| selection.is_idle(sample));
     let share = share(idle.map(|sample| sample.weight_ns).sum(), selection.total_ns);
     (share >= NOTABLE_SHARE).then(|| {
-        format!("{:.0}% is in the idle task (swapper); --process NAME leaves it out.", share * 100.0)
+        format!("{} is in the idle task (swapper); --process NAME leaves it out.", whole_percent(share))
     })
 }
 

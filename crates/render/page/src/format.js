@@ -65,7 +65,7 @@ export function measureName(measure) {
 
 /**
  * The half-width of an estimate's interval, or nothing for an exact figure.
- * @param {Estimate} estimate
+ * @param {Ratio} estimate
  */
 export function margin({ value, high }) {
   return high !== null && high > value && value > 0 ? `±${Math.round((high / value - 1) * 100)}%` : "";

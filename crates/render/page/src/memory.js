@@ -136,7 +136,7 @@ function withGaps(bands) {
   return bands.flatMap((band, index) => {
     const all = [band];
     for (let least = band.below_cycles; least && least < bands[index + 1]?.least_cycles; least *= 2)
-      all.push({ least_cycles: least, below_cycles: least * 2, samples: 0 });
+      all.push({ least_cycles: least, below_cycles: least * 2, samples: 0, latency_share: 0 });
     return all;
   });
 }

@@ -9,7 +9,7 @@ import { card, placeLink, table } from "./widgets.js";
 
 /**
  * @param {Page} page
- * @param {Explained} part
+ * @param {Phase | Region} part
  */
 function explanationCells(page, { function: name, topdown, findings }) {
   return [

@@ -1,191 +1,58 @@
-// The parts of `whyslow report --json` that the page reads. docs/json.md describes them.
-
-interface Estimate {
-  value: number;
-  low: number | null;
-  high: number | null;
-  source?: string;
-}
-
-interface Place {
-  function: string | null;
-  file: string | null;
-  line: number | null;
-}
-
-interface Site extends Place {
-  module: string;
-  address: string;
-}
-
-/** Each node's share is under its key. */
-interface TopDown {
-  source: string;
-  user_s?: number;
-  bottleneck?: string[];
-  [node: string]: unknown;
-}
-
-interface RunTopDown extends TopDown {
-  core: { name: string; checked: boolean; latency_cycles: number[] } | null;
-  modelled_over_measured?: number | null;
-  timeline: { start_s: number; topdown: TopDown }[] | null;
-}
-
-interface Finding extends Place {
-  cause: string;
-  share: number;
-  /** "the time", or else some sampled events. */
-  share_of: string;
-  speedup_if_fixed: number | null;
-  speedup_is_bound: boolean;
-  source: string;
-  summary: string;
-  evidence: string[];
-  advice: string;
-}
-
-interface Misses {
-  l1: number;
-  served_by_l2: number;
-  served_by_l3: number;
-  served_by_dram: number;
-  prefetched: number;
-  page_walks: number;
-}
-
-interface FunctionFigures {
-  name: string;
-  module: string;
-  hottest_line: { file: string; line: number } | null;
-  instructions: Estimate | null;
-  ipc: Estimate | null;
-  topdown: TopDown | null;
-  ratios?: Record<string, Estimate | null>;
-  misses: Misses | null;
-  mispredicts: number | null;
-}
-
-interface Service {
-  samples: number;
-  mean_latency_cycles: number | null;
-  levels: { level: string; remote: boolean; share: number }[];
-  tlb_misses: number | null;
-}
-
-interface Access extends Site {
-  opcode: string | null;
-  kind: string | null;
-  size: number | null;
-  count: Estimate | null;
-  pattern: string | null;
-  stride: number | null;
-  min_footprint_bytes: number | null;
-  line_use: Estimate | null;
-  data: { name: string }[];
-  /** These two are of sampled accesses. */
-  share?: number;
-  served?: Service;
-}
-
-interface SharedLine {
-  address: string;
-  data: string;
-  contended_samples: number;
-  threads: number;
-  mean_latency_cycles: number | null;
-  sharing: "true" | "false" | null;
-  users: (Site & { offset: number; kind: string | null; samples: number; threads: number })[];
-}
-
-interface CallRow {
-  name: string;
-  module: string;
-  count: number;
-  self_s: number | null;
-  total_wait_s: number | null;
-  median_s: number | null;
-  slowest_s: number | null;
-  too_short: boolean | null;
-  may_miss_calls: boolean;
-}
-
-interface CallGraph {
-  count: number;
-  probe_s: number;
-  probed_functions: number;
-  pairs: { caller: string | null; callee: string; count: number; total_s: number }[];
-  critical_path: { name: string; count: number; total_s: number }[];
-  left_alone: unknown[];
-}
-
-interface Explained {
-  function: string | null;
-  topdown: TopDown | null;
-  findings: Finding[] | null;
-}
-
-interface Phase extends Explained {
-  start_s: number;
-  end_s: number;
-  activity: string;
-}
-
-interface Region extends Explained {
-  name: string;
-  count: number;
-  total_s: number;
-  p50_s: number | null;
-  p99_s: number | null;
-  max_s: number | null;
-}
-
-interface RunReport {
-  run: {
-    command: string[];
-    target: string;
-    exit_code: number | null;
-    wall_s: number;
-    paused_s: number;
-    user_s: number | null;
-    system_s: number | null;
-    waiting_s: number | null;
-    cores_used: number | null;
-    started_unix_s: number | null;
-    machine: { cpu: string; cpus: number; kernel: string };
-  };
-  samples: { total: number; lost: number; sampler: string; period_s: number | null; selected_share: number };
-  functions: FunctionFigures[];
-  kernel: { entry: string; caller: Place | null; share: number }[];
-  waits: { reason: string; seconds: number; caller: Place | null }[] | null;
-  instructions: Estimate | null;
-  ipc: Estimate | null;
-  clock_hz: Estimate | null;
-  lookahead: { bursts: number; timed: number; traced_instructions: number } | null;
-  events?: { name: string; count: number; samples: number }[];
-  topdown: RunTopDown | null;
-  findings: Finding[] | null;
-  verdict: string | null;
-  calls: CallRow[] | null;
-  call_graph: CallGraph | null;
-  system: { limit: { text: string } | null };
-  phases: Phase[];
-  regions: Region[];
-  warnings: string[];
-  memory?: Access[];
-  served?: Service;
-  latency_bands?: { least_cycles: number; below_cycles: number | null; samples: number }[];
-  contended_lines?: SharedLine[];
-}
-
-/** Of `whyslow diff --json`. */
-interface DiffReport {
-  verdict: string;
-  before_s: number;
-  after_s: number;
-  split: Record<string, { before: number; after: number; change_s: number; beyond_noise: boolean }>;
-  changed: { name: string; module: string; before_s: number; after_s: number }[];
-  topdown: Record<string, { before_s: number; after_s: number; trend: string } | string> | null;
-  findings: Record<"came" | "went" | "stayed", Finding[]> | null;
-  warnings: string[];
-}
+// @generated from crates/render/src/json by `cargo test -p whyslow-render`. Do not edit.
+type Access = { opcode: string | null, kind: string | null, size: number | null, count: Estimate | null, pattern: string | null, stride: number | null, pattern_share: Ratio | null, min_footprint_bytes: number | null, line_use: Ratio | null, misaligned: Ratio | null, line_splits: Ratio | null, data: Array<DataShare>, data_start: string, data_end: string, source?: string, share?: number, served?: Service, module: string, address: string, function: string | null, file: string | null, line: number | null, };
+type BranchRecords = { records: number, mispredicted: number | null, };
+type BurstEnd = { reason: string, bursts: number, };
+type CallGraph = { count: number, probe_s: number, probed_functions: number, pairs: Array<CallPair>, critical_path: Array<CallStep>, left_alone: Array<LeftAlone>, };
+type CallPair = { caller: string | null, callee: string, count: number, total_s: number, };
+type CallRow = { name: string, module: string, count: number, self_s: number | null, total_s: number | null, wait_s: number | null, total_wait_s: number | null, median_s: number | null, slowest_s: number | null, too_short: boolean | null, may_miss_calls: boolean, file: string | null, line: number | null, };
+type CallStep = { name: string, count: number, self_s: number, total_s: number, };
+type ChainLink = { opcode: string, cycles: number, module: string, address: string, function: string | null, file: string | null, line: number | null, };
+type CoreCounters = { pmu: string, core: string, cpu_s: number, instructions: number | null, cycles: number | null, nodes: { [key in string]: CountedNode }, why: string | null, };
+type CountedNode = { share: number, counted_share: number, };
+type DataShare = { name: string, share: Ratio, };
+type DiffReport = { schema: number, before: Run, after: Run, basis: string, before_s: number, after_s: number, ratio: number | null, verdict: string, split: { [key in string]: FactorChange }, changed: Array<FunctionChange>, topdown: TopDownShift | null, findings: FindingChanges | null, warnings: Array<string>, };
+type Estimate = { value: number, low: number, high: number, source: string, };
+type EventCount = { name: string, count: number, samples: number, share: number, };
+type FactorChange = { before: number, after: number, change_s: number, beyond_noise: boolean, };
+type Finding = { cause: string, time_share: number | null, share: number, share_of: string, speedup_if_fixed: number | null, speedup_is_bound: boolean, source: string, summary: string, evidence: Array<string>, advice: string, function: string | null, file: string | null, line: number | null, };
+type FindingChanges = { went: Array<Finding>, came: Array<Finding>, stayed: Array<Finding>, };
+type FunctionChange = { name: string, module: string, before_s: number, after_s: number, noise_s: number, before_calls: number | null, after_calls: number | null, may_miss_calls: boolean | null, };
+type FunctionFigures = { name: string, module: string, self_share: number, total_share: number, self_low: number, self_high: number, hottest_line: HotLine | null, main_caller: string | null, inlined: Array<Inlined>, topdown: TopDown | null, misses: Misses | null, mispredicts: number | null, instructions: Estimate | null, ipc: Estimate | null, events?: Array<EventCount>, ratios?: { [key in string]: Ratio | null }, sampled_topdown?: SampledTopDown, };
+type HotLine = { share: number, inlined: string | null, file: string | null, line: number | null, };
+type Inlined = { name: string, self_share: number, };
+type JsonValue = number | string | boolean | Array<JsonValue> | { [key in string]: JsonValue } | null;
+type KernelEntry = { entry: string, caller: Place | null, share: number, };
+type LatencyBand = { least_cycles: number, below_cycles: number | null, samples: number, latency_share: number, };
+type LeftAlone = { name: string, module: string, reason: string, };
+type LevelShare = { level: string, remote: boolean, share: number, mean_latency_cycles: number | null, };
+type LibraryCall = { callee: string, caller: Place, share: number, };
+type LineUser = { offset: number, kind: string | null, samples: number, contended_samples: number, threads: number, module: string, address: string, function: string | null, file: string | null, line: number | null, };
+type Lookahead = { bursts: number, timed: number, confirmed: number, traced_instructions: number, longest_pause_s: number, pause_s: number, covered_share: number, ends: Array<BurstEnd>, instructions?: Estimate | null, };
+type Machine = { cpu: string, cpus: number, kernel: string, };
+type Misses = { source: string, l1: number, served_by_l2: number, served_by_l3: number, served_by_dram: number, prefetched: number, page_walks: number, };
+type ModelledCore = { name: string, checked: boolean, width: number, cache_bytes: Array<number>, latency_cycles: Array<number>, tlb_entries: number, };
+type ModelledLoop = { topdown: TopDown, iterations: number | null, instructions: number, cycles: number, ports: Array<PortUse>, chain: Array<ChainLink>, module: string, address: string, function: string | null, file: string | null, line: number | null, };
+type OutsideLimit = { kind: string, time_share: number, text: string, };
+type Phase = { start_s: number, end_s: number, activity: string, user_s: number | null, system_s: number | null, waiting_s: number | null, function: string | null, topdown: TopDown | null, findings: Array<Finding> | null, };
+type Place = { function: string | null, file: string | null, line: number | null, };
+type PortUse = { port: string, cycles: number, };
+type Program = { name: string, processes: number, share: number, };
+type Ratio = { value: number, low: number | null, high: number | null, };
+type Region = { name: string, count: number, total_s: number, timed: number, p50_s: number | null, p90_s: number | null, p99_s: number | null, max_s: number | null, counters: RegionCounters | null, tail: Tail | null, user_s: number | null, system_s: number | null, waiting_s: number | null, function: string | null, topdown: TopDown | null, findings: Array<Finding> | null, };
+type RegionCounters = { instances: number, instructions: number, cycles: number, topdown: { [key in string]: number } | null, };
+type Run = { command: Array<string>, exit_code: number | null, signal: number | null, wall_s: number, paused_s: number, user_s: number | null, system_s: number | null, waiting_s: number | null, cores_used: number | null, target: string, complete: boolean, started_unix_s: number | null, labels: { [key in string]: string }, machine: Machine, };
+type RunReport = { schema: number, run: Run, samples: Samples, functions: Array<FunctionFigures>, threads: Array<Thread>, programs: Array<Program>, library_calls: Array<LibraryCall>, kernel: Array<KernelEntry>, waits: Array<Wait> | null, instructions: Estimate | null, ipc: Estimate | null, clock_hz: Estimate | null, counters: Array<CoreCounters> | null, lookahead: Lookahead | null, topdown: TopDown | null, findings: Array<Finding> | null, verdict: string | null, calls: Array<CallRow> | null, call_graph: CallGraph | null, system: System, phases: Array<Phase>, regions: Array<Region>, warnings: Array<string>, events?: Array<SampledEvent>, branch_records?: BranchRecords | null, memory?: Array<Access>, served?: Service, latency_bands?: Array<LatencyBand>, contended_lines?: Array<SharedLine>, ratios?: { [key in string]: Ratio | null }, sampled_topdown?: SampledTopDown, };
+type SampledEvent = { name: string, count: number, samples: number, period: number | null, coverage: number | null, skid: string, automatic: boolean, };
+type SampledTopDown = { source: string, } & ({ [key in string]: number });
+type Samples = { total: number, lost: number, truncated_stacks: number, source: string, period_s: number | null, selected_share: number, sampler: string, event?: string, };
+type Service = { samples: number, mean_latency_cycles: number | null, levels: Array<LevelShare>, tlb_misses: number | null, remote: number | null, contended: number | null, locked: number | null, };
+type SharedLine = { address: string, data: string, contended_samples: number, threads: number, mean_latency_cycles: number | null, sharing: string | null, users: Array<LineUser>, };
+type System = { program: { [key in string]: SystemFigure }, machine: { [key in string]: SystemFigure }, running_threads_s: Array<number> | null, limit: OutsideLimit | null, monitor_cost: number | null, };
+type SystemFigure = { unit: string, mean: number, peak: number, peak_start_s: number, peak_end_s: number, points?: Array<[number, number, number]>, };
+type Tail = { instances: number, slow_s: number, typical_s: number, differences: Array<TailRow>, };
+type TailRow = { function: string | null, doing: string, slow_s: number, typical_s: number, };
+type Thread = { tid: number, pid: number, name: string, cpu_s: number | null, blocked_s: number | null, runnable_s: number | null, topdown: TopDown | null, instructions: Estimate | null, ipc: Estimate | null, };
+type TimeSlice = { start_s: number, topdown: TopDown, };
+type TopDown = { source: string, user_s: number | null, bottleneck: Array<string>, modelled_over_measured?: number | null, sibling_share?: number, core?: ModelledCore | null, loops?: Array<ModelledLoop> | null, timeline?: Array<TimeSlice> | null, model?: TopDown | null, } & ({ [key in string]: number | string | boolean | Array<JsonValue> | { [key in string]: JsonValue } | null });
+type TopDownShift = { source: string, } & ({ [key in string]: { before_s: number, after_s: number, before_share: number, after_share: number, trend: string, } });
+type Wait = { stack: Array<string>, seconds: number, kind: string, reason: string, truncated: boolean, caller: Place | null, };

@@ -6,6 +6,7 @@ import { card, placeLink, prose, table } from "./widgets.js";
 
 const LINE_BYTES = 64;
 const SHOWN_LINES = 8;
+/** @type {Record<string, string>} */
 const VERDICTS = {
   true: "True sharing: threads use the same bytes",
   false: "False sharing: threads use different bytes",

@@ -51,7 +51,7 @@ export function slicesOf(page) {
  */
 function within(page, [from, to]) {
   /** @type {TopDown} */
-  const sum = { source: "model" };
+  const sum = { source: "model", user_s: null, bottleneck: [] };
   const parts = slicesOf(page).map(({ start, end, topdown }) => {
     const inside = Math.max(0, Math.min(to, end) - Math.max(from, start)) / (end - start);
     return { topdown, seconds: inside * (topdown.user_s ?? 0) || 0 };

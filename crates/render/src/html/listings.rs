@@ -6,7 +6,7 @@ use whyslow_analysis::{AnnotatedInstruction, Annotation, CallTree, HotLoop, Meas
 use whyslow_profile::{Profile, StackId};
 
 use super::payload::Payload;
-use crate::json::topdown;
+use crate::json::topdown::{Misses, TopDown};
 use crate::terminal::instruction_behaviour;
 
 pub(super) struct Listings<'l, 'a> {
@@ -99,7 +99,7 @@ impl<'l, 'a> Listings<'l, 'a> {
                 ("taken", taken.map(|taken| taken.value as f32).into()),
                 ("behaviour", instruction_behaviour(instruction).into()),
                 ("mispredicted", modelled.map(|events| events.mispredicts).into()),
-                ("misses", modelled.map(|events| topdown::misses(&events.misses)).into()),
+                ("misses", modelled.map(|events| json!(Misses::new(&events.misses))).into()),
                 ("stall", modelled.map(|events| events.stall_share).into()),
                 ("modelledRuns", modelled.and_then(|events| events.executions).into()),
                 ("called", self.called.get(&(listing, index)).copied().into()),
@@ -116,7 +116,7 @@ impl<'l, 'a> Listings<'l, 'a> {
             Some(json!({
                 "first": first, "last": loop_end(annotation, found.site.address).and_then(index_of).unwrap_or(first),
                 "iterations": found.iterations, "instructions": found.instructions, "cycles": found.cycles,
-                "topdown": topdown::breakdown(&found.breakdown), "ports": found.ports, "chain": Json::from_iter(chain),
+                "topdown": TopDown::new(&found.breakdown), "ports": found.ports, "chain": Json::from_iter(chain),
             }))
         };
         json!({

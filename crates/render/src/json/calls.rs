@@ -1,39 +1,52 @@
 //! The exact call graph as JSON.
 
-use serde_json::{Value as Json, json};
-use whyslow_analysis::{CallRow, Calls, FunctionTimes};
+use whyslow_analysis as analysis;
 
-use super::{at, seconds};
+use super::places::Position;
+use super::views::{list, seconds};
 
-pub(super) fn functions(calls: &Calls) -> Json {
-    calls.functions.iter().map(function).collect()
-}
+views! {
+    struct CallRow<'a>(row: &'a analysis::CallRow) {
+        name: &'a str = row.name,
+        module: &'a str = row.module,
+        count: u64 = row.count,
+        self_s: Option<f64> = row.times.map(|times| seconds(times.self_ns)),
+        total_s: Option<f64> = row.times.map(|times| seconds(times.total_ns)),
+        wait_s: Option<f64> = row.times.map(|times| seconds(times.wait_ns)),
+        total_wait_s: Option<f64> = row.times.map(|times| seconds(times.total_wait_ns)),
+        median_s: Option<f64> = row.times.and_then(|times| times.median_ns).map(seconds),
+        slowest_s: Option<f64> = row.times.and_then(|times| times.slowest_ns).map(seconds),
+        too_short: Option<bool> = row.times.map(|times| times.is_too_short),
+        may_miss_calls: bool = row.may_miss_calls,
+        ..position: Position<'a> = Position::new(row.position.as_ref()),
+    }
 
-fn function(row: &CallRow) -> Json {
-    let time = |field: fn(FunctionTimes) -> Option<u64>| row.times.and_then(field).map(seconds);
-    let fields = json!({
-        "name": row.name, "module": row.module, "count": row.count,
-        "self_s": time(|own| Some(own.self_ns)), "total_s": time(|own| Some(own.total_ns)),
-        "wait_s": time(|own| Some(own.wait_ns)), "total_wait_s": time(|own| Some(own.total_wait_ns)),
-        "median_s": time(|own| own.median_ns), "slowest_s": time(|own| own.slowest_ns),
-        "too_short": row.times.map(|own| own.is_too_short), "may_miss_calls": row.may_miss_calls,
-    });
-    at(fields, row.position.as_ref())
-}
+    struct CallGraph<'a>(calls: &'a analysis::Calls) {
+        count: u64 = calls.count,
+        probe_s: f64 = calls.probes.cost_ns / 1e9,
+        probed_functions: u64 = calls.probes.functions,
+        pairs: Vec<CallPair<'a>> = list(&calls.pairs, CallPair::new),
+        critical_path: Vec<CallStep<'a>> = list(&calls.critical_path, CallStep::new),
+        left_alone: Vec<LeftAlone<'a>> = list(&calls.left_alone, LeftAlone::new),
+    }
 
-pub(super) fn graph(calls: &Calls) -> Json {
-    let pairs = calls.pairs.iter().map(|pair| {
-        json!({"caller": pair.caller.map(|(_, name)| name), "callee": pair.callee.1, "count": pair.count, "total_s": seconds(pair.total_ns)})
-    });
-    let steps = calls.critical_path.iter().map(|step| {
-        json!({"name": step.name, "count": step.count, "self_s": seconds(step.self_ns), "total_s": seconds(step.total_ns)})
-    });
-    let left_alone = calls
-        .left_alone
-        .iter()
-        .map(|[name, module, reason]| json!({"name": name, "module": module, "reason": reason}));
-    json!({
-        "count": calls.count, "probe_s": calls.probes.cost_ns / 1e9, "probed_functions": calls.probes.functions,
-        "pairs": Json::from_iter(pairs), "critical_path": Json::from_iter(steps), "left_alone": Json::from_iter(left_alone),
-    })
+    struct CallPair<'a>(pair: &'a analysis::CallPair) {
+        caller: Option<&'a str> = pair.caller.map(|(_, name)| name),
+        callee: &'a str = pair.callee.1,
+        count: u64 = pair.count,
+        total_s: f64 = seconds(pair.total_ns),
+    }
+
+    struct CallStep<'a>(step: &'a analysis::CallStep) {
+        name: &'a str = step.name,
+        count: u64 = step.count,
+        self_s: f64 = seconds(step.self_ns),
+        total_s: f64 = seconds(step.total_ns),
+    }
+
+    struct LeftAlone<'a>([name, module, reason]: &[&'a str; 3]) {
+        name: &'a str = name,
+        module: &'a str = module,
+        reason: &'a str = reason,
+    }
 }

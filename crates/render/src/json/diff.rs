@@ -1,45 +1,76 @@
 //! The JSON of `whyslow diff`.
 
-use serde_json::{Value as Json, json};
-use whyslow_analysis::diff::{Basis, Diff, Factor, FunctionChange, NodeShift, Part};
+use indexmap::IndexMap;
+use whyslow_analysis::diff::{self, Basis, Diff, Factor};
 
-use super::{SCHEMA, finding, run};
+use super::SCHEMA;
+use super::places::Finding;
+use super::report::Run;
+use super::views::list;
 
-pub fn diff(diff: &Diff) -> Json {
-    let mut warnings = diff.warnings.clone();
-    warnings.extend(diff.topdown.as_ref().err().map(|why| format!("topdown is not compared: {why}.")));
-    warnings.extend(
-        diff.findings.is_none().then(|| "findings are not compared: there are too few samples.".into()),
-    );
-    let findings = diff.findings.as_ref().map(|changes| {
-        let [went, came, stayed] = [&changes.went, &changes.came, &changes.stayed]
-            .map(|list| Json::from_iter(list.iter().map(finding)));
-        json!({"went": went, "came": came, "stayed": stayed})
-    });
-    let topdown = diff.topdown.as_ref().ok().map(|shift| {
-        let mut nodes = Json::Object(shift.nodes.iter().map(node).collect());
-        nodes["source"] = shift.source.key().into();
-        nodes
-    });
-    json!({
-        "schema": SCHEMA,
-        "before": run(&diff.sides[0].summary),
-        "after": run(&diff.sides[1].summary),
-        "basis": if diff.basis == Basis::WallTime { "wall" } else { "cpu" },
-        "before_s": diff.time_ns[0] / 1e9,
-        "after_s": diff.time_ns[1] / 1e9,
-        "ratio": diff.ratio(),
-        "verdict": diff.verdict.key(),
-        "split": Json::Object(diff.parts.iter().map(part).collect()),
-        "changed": Json::from_iter(diff.changed().map(function)),
-        "topdown": topdown,
-        "findings": findings,
-        "warnings": warnings,
-    })
+views! {
+    struct DiffReport<'a>(diff: &'a Diff) {
+        let no_topdown = diff.topdown.as_ref().err().map(|why| format!("topdown is not compared: {why}."));
+        let no_findings =
+            diff.findings.is_none().then(|| "findings are not compared: there are too few samples.".into());
+        schema: u32 = SCHEMA,
+        before: Run<'a> = Run::new(&diff.sides[0].summary, None),
+        after: Run<'a> = Run::new(&diff.sides[1].summary, None),
+        basis: &'a str = if diff.basis == Basis::WallTime { "wall" } else { "cpu" },
+        before_s: f64 = diff.time_ns[0] / 1e9,
+        after_s: f64 = diff.time_ns[1] / 1e9,
+        ratio: Option<f64> = diff.ratio(),
+        verdict: &'a str = diff.verdict.key(),
+        split: IndexMap<&'a str, FactorChange> =
+            diff.parts.iter().map(|part| (key_and_unit(part.factor).0, FactorChange::new(part))).collect(),
+        changed: Vec<FunctionChange<'a>> = list(diff.changed(), FunctionChange::new),
+        topdown: Option<TopDownShift> = diff.topdown.as_ref().ok().map(TopDownShift::new),
+        findings: Option<FindingChanges<'a>> = diff.findings.as_ref().map(FindingChanges::new),
+        warnings: Vec<String> = diff.warnings.iter().cloned().chain(no_topdown).chain(no_findings).collect(),
+    }
+
+    struct FactorChange(part: &diff::Part) {
+        let (_, unit) = key_and_unit(part.factor);
+        before: f64 = part.values[0] / unit,
+        after: f64 = part.values[1] / unit,
+        change_s: f64 = part.change_ns / 1e9,
+        beyond_noise: bool = part.is_beyond_noise,
+    }
+
+    struct FunctionChange<'a>(change: &'a diff::FunctionChange) {
+        name: &'a str = &change.name,
+        module: &'a str = change.module,
+        before_s: f64 = change.before_ns / 1e9,
+        after_s: f64 = change.after_ns / 1e9,
+        noise_s: f64 = change.noise_ns / 1e9,
+        before_calls: Option<u64> = change.calls.map(|[before, _]| before),
+        after_calls: Option<u64> = change.calls.map(|[_, after]| after),
+        may_miss_calls: Option<bool> = change.calls.map(|_| change.may_miss_calls),
+    }
+
+    struct TopDownShift(shift: &diff::TopDownShift) {
+        ..nodes: IndexMap<&'static str, NodeShift> =
+            shift.nodes.iter().map(|shift| (shift.node.key(), NodeShift::new(shift))).collect(),
+        source: &'static str = shift.source.key(),
+    }
+
+    struct NodeShift(shift: &diff::NodeShift) {
+        before_s: f64 = shift.ns[0] / 1e9,
+        after_s: f64 = shift.ns[1] / 1e9,
+        before_share: f64 = shift.shares[0],
+        after_share: f64 = shift.shares[1],
+        trend: &'static str = shift.trend.word(),
+    }
+
+    struct FindingChanges<'a>(changes: &'a diff::FindingChanges) {
+        went: Vec<Finding<'a>> = list(&changes.went, Finding::new),
+        came: Vec<Finding<'a>> = list(&changes.came, Finding::new),
+        stayed: Vec<Finding<'a>> = list(&changes.stayed, Finding::new),
+    }
 }
 
-fn part(part: &Part) -> (String, Json) {
-    let (key, unit) = match part.factor {
+fn key_and_unit(factor: Factor) -> (&'static str, f64) {
+    match factor {
         Factor::Instructions => ("instructions", 1.0),
         Factor::Ipc => ("ipc", 1.0),
         Factor::Clock => ("clock", 1.0),
@@ -47,21 +78,5 @@ fn part(part: &Part) -> (String, Json) {
         Factor::Kernel => ("kernel", 1e9),
         Factor::Parallelism => ("parallelism", 1.0),
         Factor::Waiting => ("waiting", 1e9),
-    };
-    let fields = json!({"before": part.values[0] / unit, "after": part.values[1] / unit,
-        "change_s": part.change_ns / 1e9, "beyond_noise": part.is_beyond_noise});
-    (key.into(), fields)
-}
-
-fn function(change: &FunctionChange) -> Json {
-    json!({"name": change.name, "module": change.module, "before_s": change.before_ns / 1e9,
-        "after_s": change.after_ns / 1e9, "noise_s": change.noise_ns / 1e9,
-        "before_calls": change.calls.map(|[before, _]| before), "after_calls": change.calls.map(|[_, after]| after),
-        "may_miss_calls": change.calls.map(|_| change.may_miss_calls)})
-}
-
-fn node(shift: &NodeShift) -> (String, Json) {
-    let fields = json!({"before_s": shift.ns[0] / 1e9, "after_s": shift.ns[1] / 1e9,
-        "before_share": shift.shares[0], "after_share": shift.shares[1], "trend": shift.trend.word()});
-    (shift.node.key().into(), fields)
+    }
 }

@@ -1,9 +1,11 @@
 //! The monitor's figures, phases and regions as JSON.
 
-use serde_json::{Map, Value as Json, json};
-use whyslow_analysis::{Explanation, Node, Phase, RegionRow, Series, System, Tail, Unit};
+use indexmap::IndexMap;
+use whyslow_analysis::{self as analysis, Node, Series, Unit};
 
-use super::{finding, seconds, topdown};
+use super::places::Finding;
+use super::topdown::TopDown;
+use super::views::{list, seconds};
 
 pub(crate) fn unit(unit: Unit) -> &'static str {
     match unit {
@@ -17,76 +19,96 @@ pub(crate) fn unit(unit: Unit) -> &'static str {
     }
 }
 
-/// `program` and `machine`, each with an entry for each of its series.
-pub(crate) fn by_scope(series: &[Series], entry: impl Fn(&Series) -> Json) -> Json {
-    let scope = |is_of_program: bool| {
-        let own = series.iter().filter(|series| series.is_of_program == is_of_program);
-        Map::from_iter(own.map(|series| (series.key.clone(), entry(series))))
-    };
-    json!({"program": scope(true), "machine": scope(false)})
+/// An entry for each series of the program, or of the machine.
+pub(crate) fn scope<V>(
+    all: &[Series],
+    is_of_program: bool,
+    entry: impl Fn(&Series) -> V,
+) -> IndexMap<&str, V> {
+    let in_scope = all.iter().filter(|series| series.is_of_program == is_of_program);
+    in_scope.map(|series| (&*series.key, entry(series))).collect()
 }
 
-pub(super) fn system(system: &System, with_points: bool) -> Json {
-    let mut object = by_scope(&system.series, |series| {
+views! {
+    struct System<'a>(system: &'a analysis::System, with_points: bool) {
+        let figure = |series: &Series| SystemFigure::new(series, with_points);
+        let running = &system.running_threads_ns;
+        program: IndexMap<&'a str, SystemFigure> = scope(&system.series, true, figure),
+        machine: IndexMap<&'a str, SystemFigure> = scope(&system.series, false, figure),
+        running_threads_s: Option<Vec<f64>> = running.first().map(|_| list(running, |ns| seconds(*ns))),
+        limit: Option<OutsideLimit<'a>> = system.limit.as_ref().map(OutsideLimit::new),
+        monitor_cost: Option<f64> = system.monitor_cost,
+    }
+
+    struct SystemFigure(series: &Series, with_points: bool) {
         let peak = series.peak();
-        let mut entry = json!({"unit": unit(series.unit), "mean": series.mean(), "peak": peak.value,
-            "peak_start_s": seconds(peak.start_ns), "peak_end_s": seconds(peak.end_ns)});
-        if with_points {
-            let points = series.points.iter();
-            entry["points"] = points
-                .map(|point| json!([seconds(point.start_ns), seconds(point.end_ns), point.value]))
-                .collect();
-        }
-        entry
-    });
-    let running = &system.running_threads_ns;
-    object["running_threads_s"] =
-        running.first().map(|_| Json::from_iter(running.iter().copied().map(seconds))).into();
-    object["limit"] = system
-        .limit
-        .as_ref()
-        .map(|limit| json!({"kind": limit.kind, "time_share": limit.time_share, "text": limit.text}))
-        .into();
-    object["monitor_cost"] = system.monitor_cost.into();
-    object
-}
+        let point = |point: &analysis::Point| [seconds(point.start_ns), seconds(point.end_ns), point.value];
+        unit: &'static str = unit(series.unit),
+        mean: f64 = series.mean(),
+        peak: f64 = peak.value,
+        peak_start_s: f64 = seconds(peak.start_ns),
+        peak_end_s: f64 = seconds(peak.end_ns),
+        points?: Vec<[f64; 3]> = with_points.then(|| list(&series.points, point)),
+    }
 
-fn explained(mut object: Json, explanation: Option<&Explanation>) -> Json {
-    let summary = explanation.map(|known| &known.summary);
-    object["user_s"] = summary.map(|summary| seconds(summary.user_ns)).into();
-    object["system_s"] = summary.map(|summary| seconds(summary.system_ns)).into();
-    object["waiting_s"] = summary.and_then(|summary| summary.idle_ns).map(seconds).into();
-    object["function"] = explanation.and_then(|known| known.function).into();
-    object["topdown"] = explanation.and_then(|known| known.topdown.as_ref()).map(topdown::breakdown).into();
-    object["findings"] = explanation
-        .and_then(|known| known.findings.as_ref())
-        .map(|list| Json::from_iter(list.iter().map(finding)))
-        .into();
-    object
-}
+    struct OutsideLimit<'a>(limit: &'a analysis::OutsideLimit) {
+        kind: &'a str = limit.kind,
+        time_share: f64 = limit.time_share,
+        text: &'a str = &limit.text,
+    }
 
-pub(super) fn phase(phase: &Phase) -> Json {
-    let fields = json!({"start_s": seconds(phase.time_ns.start), "end_s": seconds(phase.time_ns.end), "activity": phase.activity.name()});
-    explained(fields, Some(&phase.explanation))
-}
+    struct Explained<'a>(explanation: Option<&'a analysis::Explanation>) {
+        user_s: Option<f64> = explanation.map(|known| seconds(known.summary.user_ns)),
+        system_s: Option<f64> = explanation.map(|known| seconds(known.summary.system_ns)),
+        waiting_s: Option<f64> = explanation.and_then(|known| known.summary.idle_ns).map(seconds),
+        function: Option<&'a str> = explanation.and_then(|known| known.function),
+        topdown: Option<TopDown<'a>> = explanation.and_then(|known| known.topdown.as_ref()).map(TopDown::new),
+        findings: Option<Vec<Finding<'a>>> =
+            explanation.and_then(|known| known.findings.as_ref()).map(|all| list(all, Finding::new)),
+    }
 
-pub(super) fn region(row: &RegionRow) -> Json {
-    let percentile = |index: usize| row.percentiles_ns.map(|all| seconds(all[index]));
-    let counted = row.counted.map(|counts| {
-        let topdown = counts.topdown.map(|tree| Json::from_iter(Node::all().filter_map(|node| Some((node.key(), tree.measured(node)?)))));
-        json!({"instances": counts.instances, "instructions": counts.instructions, "cycles": counts.cycles, "topdown": topdown})
-    });
-    let fields = json!({
-        "name": row.name, "count": row.count, "total_s": seconds(row.total_ns), "timed": row.timed,
-        "p50_s": percentile(0), "p90_s": percentile(1), "p99_s": percentile(2), "max_s": percentile(3),
-        "counters": counted, "tail": row.tail.as_ref().map(tail),
-    });
-    explained(fields, row.explanation.as_ref())
-}
+    struct Phase<'a>(phase: &'a analysis::Phase) {
+        start_s: f64 = seconds(phase.time_ns.start),
+        end_s: f64 = seconds(phase.time_ns.end),
+        activity: &'a str = phase.activity.name(),
+        ..explained: Explained<'a> = Explained::new(Some(&phase.explanation)),
+    }
 
-fn tail(tail: &Tail) -> Json {
-    let rows = tail.rows.iter().map(|row| {
-        json!({"function": row.function, "doing": row.doing, "slow_s": row.slow_ns / 1e9, "typical_s": row.typical_ns / 1e9})
-    });
-    json!({"instances": tail.instances, "slow_s": tail.slow_ns / 1e9, "typical_s": tail.typical_ns / 1e9, "differences": Json::from_iter(rows)})
+    struct Region<'a>(row: &'a analysis::RegionRow) {
+        let percentile = |index: usize| row.percentiles_ns.map(|all| seconds(all[index]));
+        name: &'a str = row.name,
+        count: u64 = row.count,
+        total_s: f64 = seconds(row.total_ns),
+        timed: u64 = row.timed,
+        p50_s: Option<f64> = percentile(0),
+        p90_s: Option<f64> = percentile(1),
+        p99_s: Option<f64> = percentile(2),
+        max_s: Option<f64> = percentile(3),
+        counters: Option<RegionCounters> = row.counted.map(RegionCounters::new),
+        tail: Option<Tail<'a>> = row.tail.as_ref().map(Tail::new),
+        ..explained: Explained<'a> = Explained::new(row.explanation.as_ref()),
+    }
+
+    struct RegionCounters(counts: analysis::RegionCounts) {
+        instances: u64 = counts.instances,
+        instructions: f64 = counts.instructions,
+        cycles: f64 = counts.cycles,
+        topdown: Option<IndexMap<&'static str, f64>> = counts.topdown.map(|tree| {
+            Node::all().filter_map(|node| Some((node.key(), tree.measured(node)?))).collect()
+        }),
+    }
+
+    struct Tail<'a>(tail: &'a analysis::Tail) {
+        instances: u64 = tail.instances,
+        slow_s: f64 = tail.slow_ns / 1e9,
+        typical_s: f64 = tail.typical_ns / 1e9,
+        differences: Vec<TailRow<'a>> = list(&tail.rows, TailRow::new),
+    }
+
+    struct TailRow<'a>(row: &'a analysis::TailRow) {
+        function: Option<&'a str> = row.function,
+        doing: &'a str = &row.doing,
+        slow_s: f64 = row.slow_ns / 1e9,
+        typical_s: f64 = row.typical_ns / 1e9,
+    }
 }

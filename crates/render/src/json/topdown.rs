@@ -1,91 +1,119 @@
 //! The JSON for top-down analysis. A breakdown has the share of each node under that node's key.
 
-use serde_json::{Value as Json, json};
-use whyslow_analysis::{
-    Breakdown, FunctionRow, HotLoop, MissCounts, ModelledEvents, Node, Overview, Source, Sources, TopDown,
-};
+use serde_json::{Map, Value as Json, json};
+use whyslow_analysis::{self as analysis, Breakdown, Node, Overview, Source, Sources};
 
-use super::seconds;
-use super::traces::at;
+use super::places::Site;
+use super::views::{list, seconds};
 
-pub(crate) fn breakdown(breakdown: &Breakdown) -> Json {
-    let mut fields =
-        Json::Object(Node::all().map(|node| (node.key().to_owned(), json!(breakdown.share(node)))).collect());
-    fields["source"] = "model".into();
-    fields["user_s"] = (breakdown.total_ns() / 1e9).into();
-    fields["bottleneck"] = breakdown.bottleneck().into_iter().map(Node::key).collect();
-    fields
-}
-
-/// The best of `sources`. A counted tree has the keys of `modelled`, which is the model's as JSON, and that inside.
-pub(super) fn best(sources: Sources, mut modelled: Json) -> Json {
-    let Some(tree) = sources.best().filter(|best| best.source() == Source::Counters) else { return modelled };
-    let mut fields: Json = Node::with_details().map(|node| (node.key(), tree.measured(node))).collect();
-    fields["source"] = tree.source().key().into();
-    fields["unexplained"] = (tree.share(Node::Unexplained) - tree.share(Node::OtherThread)).max(0.0).into();
-    fields["user_s"] = modelled["user_s"].clone();
-    fields["bottleneck"] = sources.bottleneck().into_iter().map(Node::key).collect();
-    for key in ["core", "loops", "timeline"] {
-        fields[key] = modelled.as_object_mut().and_then(|all| all.remove(key)).into();
+views! {
+    struct TopDown<'a>(breakdown: &Breakdown) {
+        let is_modelled = breakdown.source() == Source::Model;
+        let nodes = Node::with_details().filter(|node| !is_modelled || breakdown.measured(*node).is_some());
+        ..shares: Map<String, Json> =
+            nodes.map(|node| (node.key().into(), breakdown.measured(node).into())).collect(),
+        source: &'a str = breakdown.source().key(),
+        user_s: Option<f64> = is_modelled.then(|| breakdown.total_ns() / 1e9),
+        bottleneck: Vec<&'a str> = list(breakdown.bottleneck(), Node::key),
+        modelled_over_measured?: Option<f64> = None,
+        sibling_share?: f64 = None,
+        core?: Option<ModelledCore<'a>> = None,
+        loops?: Option<Vec<ModelledLoop<'a>>> = None,
+        timeline?: Option<Vec<TimeSlice<'a>>> = None,
+        model?: Option<Box<TopDown<'a>>> = None,
     }
-    fields["model"] = modelled;
-    fields
-}
 
-pub(super) fn run(overview: &Overview) -> Json {
-    best(overview.breakdowns, overview.topdown.as_ref().ok().map(modelled_run).into())
-}
-
-fn modelled_run(topdown: &TopDown) -> Json {
-    let (mut fields, machine) = (breakdown(&topdown.run), topdown.machine);
-    fields["modelled_over_measured"] = topdown.fit.into();
-    fields["sibling_share"] = topdown.sibling_share.into();
-    if topdown.fit.is_none() {
-        fields[Node::Unexplained.key()] = Json::Null;
+    struct ModelledCore<'a>(machine: &'a whyslow_profile::Machine) {
+        name: &'a str = &machine.core,
+        checked: bool = machine.is_checked,
+        width: u32 = machine.width,
+        cache_bytes: &'a [u64] = &machine.cache_bytes,
+        latency_cycles: &'a [f32] = &machine.latency_cycles,
+        tlb_entries: u64 = machine.tlb_entries,
     }
-    fields["core"] = json!({"name": machine.core, "checked": machine.is_checked, "width": machine.width,
-        "cache_bytes": machine.cache_bytes, "latency_cycles": machine.latency_cycles, "tlb_entries": machine.tlb_entries});
-    fields["loops"] = topdown.loops.iter().map(hot_loop).collect();
-    let slice = |(start_ns, own): &(u64, Breakdown)| json!({"start_s": seconds(*start_ns), "topdown": breakdown(own)});
-    fields["timeline"] = topdown.timeline.iter().map(slice).collect();
-    fields
-}
 
-pub(crate) fn misses(misses: &MissCounts) -> Json {
-    json!({"source": "model", "l1": misses.all(), "served_by_l2": misses.l2, "served_by_l3": misses.l3,
-        "served_by_dram": misses.dram, "prefetched": misses.prefetched, "page_walks": misses.page_walks})
-}
-
-/// `object` with `topdown`, `misses` and `mispredicts` added.
-pub(super) fn with_function(mut object: Json, overview: &Overview, row: &FunctionRow) -> Json {
-    let function = overview.topdown_of(row);
-    object["topdown"] = function.map(|own| breakdown(&own.breakdown)).into();
-    if let Some(function) = function {
-        object["topdown"]["modelled_over_measured"] = function.fit.into();
+    struct TimeSlice<'a>((start_ns, breakdown): &(u64, Breakdown)) {
+        start_s: f64 = seconds(*start_ns),
+        topdown: TopDown<'a> = TopDown::new(breakdown),
     }
-    object["topdown"] = best(overview.breakdowns_of(row), object["topdown"].take());
-    object["misses"] = function.and_then(|own| own.misses.as_ref()).map(misses).into();
-    object["mispredicts"] = function.and_then(|own| own.mispredicts).into();
-    object
+
+    struct ModelledLoop<'a>(found: &'a analysis::HotLoop) {
+        ..site: Site<'a> = Site::new(&found.site),
+        topdown: TopDown<'a> = TopDown::new(&found.breakdown),
+        iterations: Option<f64> = found.iterations,
+        instructions: f64 = found.instructions,
+        cycles: f64 = found.cycles,
+        ports: Vec<PortUse<'a>> = list(&found.ports, PortUse::new),
+        chain: Vec<ChainLink<'a>> = list(&found.chain, ChainLink::new),
+    }
+
+    struct PortUse<'a>((port, cycles): &(&'a str, f64)) {
+        port: &'a str = port,
+        cycles: f64 = *cycles,
+    }
+
+    struct ChainLink<'a>((site, opcode, cycles): &'a (analysis::Site, &str, f64)) {
+        ..site: Site<'a> = Site::new(site),
+        opcode: &'a str = opcode,
+        cycles: f64 = *cycles,
+    }
+
+    struct Misses(misses: &analysis::MissCounts) {
+        source: &'static str = Source::Model.key(),
+        l1: f64 = misses.all(),
+        served_by_l2: f64 = misses.l2,
+        served_by_l3: f64 = misses.l3,
+        served_by_dram: f64 = misses.dram,
+        prefetched: f64 = misses.prefetched,
+        page_walks: f64 = misses.page_walks,
+    }
 }
 
-pub(super) fn hot_loop(found: &HotLoop) -> Json {
-    let ports = found.ports.iter().map(|(name, cycles)| json!({"port": name, "cycles": cycles}));
-    let chain = found
-        .chain
-        .iter()
-        .map(|(site, opcode, cycles)| at(json!({"opcode": opcode, "cycles": cycles}), site));
-    let fields = json!({
-        "topdown": breakdown(&found.breakdown), "iterations": found.iterations, "instructions": found.instructions,
-        "cycles": found.cycles, "ports": Json::from_iter(ports), "chain": Json::from_iter(chain),
-    });
-    at(fields, &found.site)
+impl<'a> TopDown<'a> {
+    /// The best of `sources`. A counted tree has the keys of `modelled`, which is the model's view, and that inside.
+    pub fn best(sources: Sources, mut modelled: Option<Self>) -> Option<Self> {
+        let Some(tree) = sources.best().filter(|best| best.source() == Source::Counters) else {
+            return modelled;
+        };
+        let mut counted = Self {
+            user_s: modelled.as_ref().and_then(|model| model.user_s),
+            bottleneck: list(sources.bottleneck(), Node::key),
+            core: Some(modelled.as_mut().and_then(|model| model.core.take()?)),
+            loops: Some(modelled.as_mut().and_then(|model| model.loops.take()?)),
+            timeline: Some(modelled.as_mut().and_then(|model| model.timeline.take()?)),
+            model: Some(modelled.map(Box::new)),
+            ..Self::new(&tree)
+        };
+        let rest = tree.share(Node::Unexplained) - tree.share(Node::OtherThread);
+        counted.shares[Node::Unexplained.key()] = rest.max(0.0).into();
+        Some(counted)
+    }
+
+    pub fn of_run(overview: &'a Overview) -> Option<Self> {
+        let modelled = overview.topdown.as_ref().ok().map(|known| {
+            let mut run = Self {
+                modelled_over_measured: Some(known.fit),
+                sibling_share: Some(known.sibling_share),
+                core: Some(Some(ModelledCore::new(known.machine))),
+                loops: Some(Some(list(&known.loops, ModelledLoop::new))),
+                timeline: Some(Some(list(&known.timeline, TimeSlice::new))),
+                ..Self::new(&known.run)
+            };
+            run.shares[Node::Unexplained.key()] = known.fit.and(known.run.measured(Node::Unexplained)).into();
+            run
+        });
+        Self::best(overview.breakdowns, modelled)
+    }
+
+    pub fn of_function(function: &analysis::FunctionTopDown) -> Self {
+        Self { modelled_over_measured: Some(function.fit), ..Self::new(&function.breakdown) }
+    }
 }
 
-pub(super) fn events(events: &ModelledEvents) -> Json {
+pub(super) fn events(events: &analysis::ModelledEvents) -> Json {
     json!({
-        "mispredicts_per_execution": events.mispredicts, "misses_per_execution": misses(&events.misses),
+        "mispredicts_per_execution": events.mispredicts, "misses_per_execution": Misses::new(&events.misses),
         "latency_cycles": events.latency_cycles.map(|(low, high)| json!({"low": low, "high": high})),
-        "stall_share": events.stall_share, "path": Json::from_iter(events.path.iter().map(|site| at(json!({}), site))),
+        "stall_share": events.stall_share, "path": list(&events.path, Site::new),
     })
 }

@@ -1,115 +1,138 @@
-//! The JSON for what lookahead found. Every estimate and ratio has `value`, `low` and `high`.
+//! The JSON for what lookahead found, and for branch records. Their rows have the same keys, which are null where
+//! only lookahead knows.
 
 use serde_json::{Value as Json, json};
 use whyslow_analysis::{
-    AccessRow, BranchRow, BurstStatistics, Estimate, Mix, MixRow, Ratio, Site, Source, Sources, Throughput,
+    self as analysis, BranchRow, Mix, MixRow, Overview, RecordedBranch, SampledView, Source, Sources,
     TraceView, Trips,
 };
 
-use super::{place, seconds};
-use crate::access_kind;
+use super::places::{Site, at};
+use super::views::{hex, list, seconds};
 
-pub(super) fn estimate(estimate: Option<Estimate>) -> Json {
-    estimate.map(|Estimate { value, low, high, .. }| json!({"value": value, "low": low, "high": high, "source": "lookahead"})).into()
-}
-
-pub(super) fn best(sources: Sources<Estimate>) -> Json {
-    let mut best = estimate(sources.best());
-    if sources.source() == Some(Source::Counters) {
-        best["source"] = Source::Counters.key().into();
+views! {
+    struct Estimate(estimate: analysis::Estimate) {
+        value: f64 = estimate.value,
+        low: f64 = estimate.low,
+        high: f64 = estimate.high,
+        source: &'static str = "lookahead",
     }
-    best
+
+    struct Ratio(ratio: analysis::Ratio) {
+        value: f64 = ratio.value,
+        low: Option<f64> = ratio.interval.map(|(low, _)| low),
+        high: Option<f64> = ratio.interval.map(|(_, high)| high),
+    }
+
+    struct Throughput(throughput: Option<analysis::Throughput>) {
+        instructions: Option<Estimate> = throughput.map(|known| Estimate::new(known.instructions)),
+        ipc: Option<Estimate> = throughput.and_then(|known| known.ipc).map(Estimate::new),
+    }
+
+    struct Lookahead<'a>(overview: &Overview, statistics: &'a analysis::BurstStatistics) {
+        let count = overview.instructions();
+        bursts: usize = statistics.bursts,
+        timed: usize = statistics.timed,
+        confirmed: usize = statistics.confirmed,
+        traced_instructions: u64 = statistics.traced_instructions,
+        longest_pause_s: f64 = seconds(statistics.longest_pause_ns),
+        pause_s: f64 = seconds(statistics.pause_ns),
+        covered_share: f64 = statistics.covered_share,
+        ends: Vec<BurstEnd<'a>> = list(&statistics.ends, BurstEnd::new),
+        // The estimate that a count displaced stays, for comparison.
+        instructions?: Option<Estimate> = count.counted.map(|_| count.modelled.map(Estimate::new)),
+    }
+
+    struct BurstEnd<'a>((reason, bursts): &(&'a str, u64)) {
+        reason: &'a str = reason,
+        bursts: u64 = *bursts,
+    }
 }
 
-pub(super) fn ratio(ratio: Ratio) -> Json {
-    let (low, high) = ratio.interval.unzip();
-    json!({"value": ratio.value, "low": low, "high": high})
+impl Estimate {
+    pub fn best(sources: Sources<analysis::Estimate>) -> Option<Self> {
+        let best = Self::new(sources.best()?);
+        Some(if sources.source()? == Source::Counters {
+            Self { source: Source::Counters.key(), ..best }
+        } else {
+            best
+        })
+    }
 }
 
-/// `object` with `instructions` and `ipc` added.
-pub(super) fn with_throughput(mut object: Json, throughput: Option<Throughput>) -> Json {
-    object["instructions"] = estimate(throughput.map(|known| known.instructions));
-    object["ipc"] = estimate(throughput.and_then(|known| known.ipc));
-    object
-}
-
-pub(super) fn statistics(statistics: &BurstStatistics) -> Json {
-    json!({
-        "bursts": statistics.bursts, "timed": statistics.timed, "confirmed": statistics.confirmed,
-        "traced_instructions": statistics.traced_instructions, "longest_pause_s": seconds(statistics.longest_pause_ns),
-        "pause_s": seconds(statistics.pause_ns), "covered_share": statistics.covered_share,
-        "ends": Json::from_iter(statistics.ends.iter().map(|(reason, bursts)| json!({"reason": reason, "bursts": bursts}))),
-    })
-}
-
-/// `object` with the fields of a site added.
-pub(super) fn at(mut object: Json, site: &Site) -> Json {
-    let mut fields = place(&site.place);
-    fields["module"] = site.module.into();
-    fields["address"] = format!("{:#x}", site.address).into();
-    fields
-        .as_object_mut()
-        .zip(object.as_object_mut())
-        .into_iter()
-        .for_each(|(fields, own)| fields.append(own));
-    fields
+pub(super) fn estimate(estimate: Option<analysis::Estimate>) -> Option<Estimate> {
+    estimate.map(Estimate::new)
 }
 
 pub(super) fn mix(mix: &Mix) -> Json {
-    let rows =
-        |rows: &[MixRow]| {
-            Json::from_iter(rows.iter().map(
-                |row| json!({"name": row.name, "share": ratio(row.share), "count": estimate(row.count)}),
-            ))
-        };
+    let row = |row: &MixRow| json!({"name": row.name, "share": Ratio::new(row.share), "count": estimate(row.count)});
     json!({
         "instructions": estimate(mix.instructions), "gflops_per_s": estimate(mix.gflops_per_s),
         "bytes_loaded": estimate(mix.bytes_loaded), "bytes_stored": estimate(mix.bytes_stored),
-        "kinds": rows(&mix.kinds), "vector_widths": rows(&mix.vector_widths), "opcodes": rows(&mix.opcodes),
+        "kinds": list(&mix.kinds, row), "vector_widths": list(&mix.vector_widths, row), "opcodes": list(&mix.opcodes, row),
     })
+}
+
+fn target((site, share): &(analysis::Site, analysis::Ratio)) -> Json {
+    at(json!({"share": Ratio::new(*share)}), site)
 }
 
 pub(super) fn branch(row: &BranchRow) -> Json {
     let trips = row.trips.map(|trips| match trips {
-        Trips::Mean(mean) => ratio(mean),
+        Trips::Mean(mean) => json!(Ratio::new(mean)),
         Trips::AtLeast(least) => json!({"value": null, "low": least, "high": null}),
     });
-    let targets = row.targets.iter().map(|(site, share)| at(json!({"share": ratio(*share)}), site));
-    at(
-        json!({"opcode": row.opcode, "executions": estimate(row.executions), "taken": ratio(row.taken), "trips": trips, "targets": Json::from_iter(targets)}),
-        &row.site,
-    )
+    let fields = json!({"opcode": row.opcode, "executions": estimate(row.executions), "taken": Ratio::new(row.taken),
+        "trips": trips, "targets": list(&row.targets, target)});
+    at(fields, &row.site)
 }
 
-pub(super) fn access(row: &AccessRow) -> Json {
+pub(super) fn recorded_branch(row: &RecordedBranch) -> Json {
     let fields = json!({
-        "opcode": row.opcode, "kind": access_kind(row.kind), "size": row.size, "count": estimate(row.count),
-        "pattern": if row.stride.is_some() { "stride" } else { "scattered" }, "stride": row.stride,
-        "pattern_share": ratio(row.pattern_share), "min_footprint_bytes": row.footprint_bytes, "line_use": ratio(row.line_use),
-        "misaligned": ratio(row.misaligned), "line_splits": ratio(row.line_splits),
-        "data": Json::from_iter(row.data.iter().map(|(name, share)| json!({"name": name, "share": ratio(*share)}))),
-        "data_start": format!("{:#x}", row.addresses.start), "data_end": format!("{:#x}", row.addresses.end),
+        "source": "counters", "opcode": row.opcode, "executions": null, "trips": null, "taken": row.taken.map(Ratio::new),
+        "targets": list(&row.targets, target), "records": row.totals.records, "mispredicted": row.totals.mispredicted,
+        "mispredict_rate": row.mispredict_rate.map(Ratio::new),
     });
     at(fields, &row.site)
 }
 
-/// The keys that a view adds, and their values.
-pub(super) fn view(view: &TraceView) -> Vec<(&'static str, Json)> {
-    vec![match view {
-        TraceView::Sampled(view) => return super::sampled::view(view),
+/// The key that a view adds, and its value. Those of memory are `RunReport`'s own.
+pub(super) fn view(view: &TraceView) -> Option<(&'static str, Json)> {
+    Some(match view {
+        TraceView::Memory(_) | TraceView::Sampled(SampledView::Memory(_)) => return None,
         TraceView::Mix(found) => ("mix", mix(found)),
-        TraceView::Blocks(rows) => {
-            let fields = rows.iter().map(|row| at(json!({"length": row.length, "executions": estimate(row.executions), "share": ratio(row.share)}), &row.site));
-            ("blocks", fields.collect())
-        }
         TraceView::Branches(rows) => ("branches", rows.iter().map(branch).collect()),
+        TraceView::Sampled(SampledView::Branches(rows)) => {
+            ("branches", rows.iter().map(recorded_branch).collect())
+        }
+        TraceView::Blocks(rows) => {
+            let blocks = rows.iter().map(|row| {
+                let fields = json!({"length": row.length, "executions": estimate(row.executions), "share": Ratio::new(row.share)});
+                at(fields, &row.site)
+            });
+            ("blocks", blocks.collect())
+        }
+        TraceView::Sampled(SampledView::Blocks(rows)) => {
+            let blocks = rows.iter().map(|row| {
+                let fields = json!({"source": "counters", "length": row.length, "executions": null,
+                    "share": Ratio::new(row.share), "end_address": hex(row.end_address), "records": row.records, "cycles": row.cycles});
+                at(fields, &row.site)
+            });
+            ("blocks", blocks.collect())
+        }
         TraceView::Paths(rows) => {
             let paths = rows.iter().map(|row| {
-                let blocks = Json::from_iter(row.sites.iter().map(|site| at(json!({}), site)));
-                json!({"length": row.length, "executions": estimate(row.executions), "share": ratio(row.share), "blocks": blocks})
+                json!({"length": row.length, "executions": estimate(row.executions), "share": Ratio::new(row.share),
+                    "blocks": list(&row.sites, Site::new)})
             });
             ("paths", paths.collect())
         }
-        TraceView::Memory(rows) => ("memory", rows.iter().map(access).collect()),
-    }]
+        TraceView::Sampled(SampledView::Paths(rows, event)) => {
+            let paths = rows.iter().map(|row| {
+                json!({"source": "counters", "length": row.length, "executions": null, "share": Ratio::new(row.share),
+                    "records": row.records, "cycles": row.cycles, "led_to": event, "blocks": list(&row.sites, Site::new)})
+            });
+            ("paths", paths.collect())
+        }
+    })
 }

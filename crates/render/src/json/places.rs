@@ -1,0 +1,43 @@
+//! Places in the code, and the findings that blame them.
+
+use serde_json::Value as Json;
+use whyslow_analysis as analysis;
+
+use super::views::{hex, merged};
+
+views! {
+    struct Position<'a>(position: Option<&'a analysis::SourcePosition>) {
+        file: Option<&'a str> = position.map(|position| position.file),
+        line: Option<u32> = position.map(|position| position.line),
+    }
+
+    struct Place<'a>(place: Option<&'a analysis::Place>) {
+        function: Option<&'a str> = place.map(|place| place.function),
+        ..position: Position<'a> = Position::new(place.and_then(|place| place.position.as_ref())),
+    }
+
+    struct Site<'a>(site: &'a analysis::Site) {
+        ..place: Place<'a> = Place::new(Some(&site.place)),
+        module: &'a str = site.module,
+        address: String = hex(site.address),
+    }
+
+    struct Finding<'a>(finding: &'a analysis::Finding) {
+        cause: &'a str = finding.cause,
+        ..place: Place<'a> = Place::new(finding.place.as_ref()),
+        time_share: Option<f64> = finding.share_of.is_none().then_some(finding.time_share),
+        share: f64 = finding.time_share,
+        share_of: &'a str = finding.share_of.unwrap_or("the time"),
+        speedup_if_fixed: Option<f64> = finding.speedup,
+        speedup_is_bound: bool = finding.is_bound,
+        source: &'a str = finding.source,
+        summary: &'a str = &finding.what,
+        evidence: &'a [String] = &finding.evidence,
+        advice: &'a str = &finding.advice,
+    }
+}
+
+/// `object` with the keys of a site.
+pub(super) fn at(object: Json, site: &analysis::Site) -> Json {
+    merged(Site::new(site), object)
+}
