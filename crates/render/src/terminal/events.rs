@@ -7,6 +7,7 @@ use whyslow_analysis::{
 use whyslow_profile::{Event, EventRole, Sampler};
 
 use super::Style;
+use super::grid::Kind::{Function, Number};
 use super::grid::{Grid, Kind};
 use super::text::{Paint, cut_end, cut_start, printable, width};
 
@@ -125,7 +126,7 @@ impl EventColumns {
     }
 
     pub fn titles(&self) -> impl Iterator<Item = (&str, Kind)> {
-        self.shown.iter().map(|(_, title)| (title.as_str(), Kind::Number))
+        self.shown.iter().map(|(_, title)| (title.as_str(), Number))
     }
 
     pub fn cells(&self, row: &EventFigures) -> impl Iterator<Item = String> {
@@ -156,7 +157,7 @@ pub(super) fn function_section(overview: &Overview, limit: Option<usize>, style:
         rows.iter().map(|row| &row.events),
         style.columns.saturating_sub(FUNCTION_WIDTH),
     );
-    let mut grid = Grid::new(columns.titles().chain([("function", Kind::Function)]));
+    let mut grid = Grid::new(columns.titles().chain([("function", Function)]));
     for row in rows.iter().filter(|row| columns.cells(&row.events).any(|cell| !cell.is_empty())) {
         grid.row(Paint::Plain, columns.cells(&row.events).chain([row.name.into()]));
     }

@@ -7,7 +7,8 @@ use whyslow_analysis::{
 };
 use whyslow_profile::Target;
 
-use super::grid::{Grid, Kind};
+use super::grid::Grid;
+use super::grid::Kind::{Function, Number, Path, Text};
 use super::text::{self, Paint, cut_end, printable, width};
 use super::{Style, calls, events, findings, regions, system, topdown, traces};
 
@@ -115,12 +116,7 @@ pub(super) fn notes(notes: &[String], style: &Style) -> Vec<String> {
 
 pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
     let summary = &overview.summary;
-    let command = printable(&summary.run.command.join(" "));
-    let subject = match summary.run.target() {
-        Target::System => "the whole system".into(),
-        Target::Cgroup => format!("cgroup {command}"),
-        Target::Command | Target::Processes => command,
-    };
+    let subject = crate::subject(summary.run);
     let ending = match (summary.totals.exit_code, summary.totals.exit_signal) {
         (Some(code @ 1..), _) => format!(", exit status {code}"),
         (_, Some(signal)) => format!(", killed by signal {signal}"),
@@ -165,14 +161,14 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
 fn function_section(overview: &Overview, rows: &[&FunctionRow], style: &Style) -> Vec<String> {
     let has_one_module = rows.iter().all(|row| row.module == rows[0].module);
     let mut grid = Grid::new([
-        ("self", Kind::Number),
-        ("total", Kind::Number),
-        ("IPC", Kind::Number),
-        ("function", Kind::Function),
-        ("limit", Kind::Text),
-        ("module", Kind::Text),
-        ("hottest line", Kind::Path),
-        ("main caller", Kind::Function),
+        ("self", Number),
+        ("total", Number),
+        ("IPC", Number),
+        ("function", Function),
+        ("limit", Text),
+        ("module", Text),
+        ("hottest line", Path),
+        ("main caller", Function),
     ]);
     for row in rows {
         // Versions in a library's name take room, and tell little.
@@ -207,12 +203,7 @@ fn programs(rows: &[ProgramRow], style: &Style) -> Vec<String> {
 }
 
 fn library_section(overview: &Overview, style: &Style) -> Vec<String> {
-    let mut grid = Grid::new([
-        ("library", Kind::Number),
-        ("call", Kind::Function),
-        ("from", Kind::Function),
-        ("line", Kind::Path),
-    ]);
+    let mut grid = Grid::new([("library", Number), ("call", Function), ("from", Function), ("line", Path)]);
     for row in overview.library_calls.iter().take(SECTION_ROWS).filter(|row| row.share >= NOTABLE_CALL_SHARE)
     {
         let cells = [percent(row.share), row.callee.into()].into_iter().chain(text::place(Some(&row.caller)));
@@ -222,7 +213,7 @@ fn library_section(overview: &Overview, style: &Style) -> Vec<String> {
 }
 
 fn caused_by(amount: &str, what: &str) -> Grid {
-    Grid::new([(amount, Kind::Number), (what, Kind::Text), ("from", Kind::Function), ("line", Kind::Path)])
+    Grid::new([(amount, Number), (what, Text), ("from", Function), ("line", Path)])
 }
 
 fn kernel_section(rows: &[KernelRow], style: &Style) -> Vec<String> {

@@ -4,7 +4,8 @@ use whyslow_analysis::Overview;
 use whyslow_analysis::format::{grouped, percent};
 use whyslow_pmu::{Count, Counter, Figure, Mode, Run};
 
-use super::grid::{Grid, Kind};
+use super::grid::Grid;
+use super::grid::Kind::{Function, Number, Text};
 use super::overview::{join, notes};
 use super::text::{Paint, cut_end, printable, width};
 use super::{Style, topdown, traces};
@@ -44,12 +45,7 @@ impl StatView {
     }
 
     fn counts(&self, run: &Run, style: &Style) -> Vec<String> {
-        let mut grid = Grid::new([
-            ("count", Kind::Number),
-            ("", Kind::Text),
-            ("event", Kind::Text),
-            ("counted", Kind::Number),
-        ]);
+        let mut grid = Grid::new([("count", Number), ("", Text), ("event", Text), ("counted", Number)]);
         for count in self.shown(run) {
             let (paint, value, unit) = match count.value {
                 Ok(value) => (
@@ -81,12 +77,7 @@ impl StatView {
         };
         let shown: Vec<_> = nodes.iter().copied().filter(|node| is_shown(node)).collect();
         let heading = format!("top-down{}", pmu.map(|pmu| format!(" on {pmu}")).unwrap_or_default());
-        let mut grid = Grid::new([
-            ("share", Kind::Number),
-            (&*heading, Kind::Text),
-            ("counted", Kind::Number),
-            ("", Kind::Text),
-        ]);
+        let mut grid = Grid::new([("share", Number), (&*heading, Text), ("counted", Number), ("", Text)]);
         for node in &shown {
             let depth = std::iter::successors(parent(node), |other| parent(other)).count();
             let of_parent = if node.unit.ends_with("parent") { " (of the above)" } else { "" };
@@ -205,13 +196,8 @@ fn title(run: &Run, style: &Style) -> String {
 }
 
 fn metrics(run: &Run, describes: bool, style: &Style) -> Vec<String> {
-    let mut grid = Grid::new([
-        ("value", Kind::Number),
-        ("", Kind::Text),
-        ("metric", Kind::Function),
-        ("counted", Kind::Number),
-        ("", Kind::Text),
-    ]);
+    let mut grid =
+        Grid::new([("value", Number), ("", Text), ("metric", Function), ("counted", Number), ("", Text)]);
     for figure in run.figures.iter().filter(|figure| figure.level == 0) {
         let (value, unit) = match figure.value {
             Ok(value) => (
@@ -222,10 +208,8 @@ fn metrics(run: &Run, describes: bool, style: &Style) -> Vec<String> {
         };
         let description = if describes { first_sentences(&figure.description) } else { "" };
         let paint = if figure.is_notable { Paint::Warm } else { Paint::Plain };
-        grid.row(
-            paint,
-            [value, unit, crate::stat::key(figure), coverage(figure.coverage), description.into()],
-        );
+        let cells = [value, unit, crate::stat::key(figure), coverage(figure.coverage), description.into()];
+        grid.row(paint, cells);
     }
     grid.lines(style)
 }

@@ -5,7 +5,8 @@ use whyslow_analysis::{Key, Overview, Table, Tree, TreeKind, TreeNode, Value};
 
 use super::Style;
 use super::events::EventColumns;
-use super::grid::{Grid, Kind};
+use super::grid::Grid;
+use super::grid::Kind::{Function, Number, Path, Text};
 use super::names::shorten;
 use super::overview::{header, join, notes};
 use super::text::{self, Paint, cut_start, printable, width};
@@ -24,12 +25,12 @@ fn page(overview: &Overview, body: Vec<String>, left_out: usize, style: &Style) 
 
 pub fn table(overview: &Overview, table: &Table, limit: usize, style: &Style) -> String {
     let kind = |key: &Key| match key {
-        Key::Cpu => Kind::Number,
-        Key::Function => Kind::Function,
-        Key::Line | Key::Address => Kind::Path,
-        Key::Process | Key::Thread | Key::Module => Kind::Text,
+        Key::Cpu => Number,
+        Key::Function => Function,
+        Key::Line | Key::Address => Path,
+        Key::Process | Key::Thread | Key::Module => Text,
     };
-    let figures = ["share", "time", "samples"].map(|title| (title, Kind::Number));
+    let figures = ["share", "time", "samples"].map(|title| (title, Number));
     let shown = table.rows.iter().take(limit).map(|row| &row.events);
     let events = EventColumns::fitting(
         shown,
