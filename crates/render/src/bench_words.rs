@@ -1,5 +1,6 @@
 //! The tables and sentences of `whyslow bench`, which the terminal and Markdown lay out in their own ways.
 
+use whyslow_analysis::format::bytes;
 use whyslow_bench::{Comparison, Ending, Measure, Outcome, Problem, Run, Series, Step, Verdict};
 
 use crate::calendar;
@@ -43,7 +44,7 @@ fn figures(series: &Series, measure: Option<&Measure>) -> Vec<String> {
         seconds(series.median(|run| run.wall_s)),
         format!("{} to {}", figure(least, measure), figure(most, measure)),
         seconds(series.median(|run| run.user_s + run.system_s)),
-        format!("{:.1} MB", series.peak_memory_bytes() as f64 / 1e6),
+        bytes(series.peak_memory_bytes() as f64),
         series.runs.len().to_string(),
     ]
 }
@@ -108,11 +109,11 @@ pub(crate) fn history_note(steps: &[Step]) -> Option<&'static str> {
 }
 
 pub(crate) fn verdict(outcome: &Outcome, comparison: &Comparison, name: Name) -> String {
-    let (own, ratio) = (name(comparison.command), comparison.ratio);
+    let (subject, ratio) = (name(comparison.command), comparison.ratio);
     let other = if outcome.baseline.is_some() { "the baseline".into() } else { name(0) };
     if !ratio.high.is_finite() {
         return format!(
-            "Inconclusive: one run of {own} against {other} cannot tell a difference from noise."
+            "Inconclusive: one run of {subject} against {other} cannot tell a difference from noise."
         );
     }
     let places = if ratio.high - ratio.low < 0.1 { 3 } else { 2 };
@@ -125,7 +126,7 @@ pub(crate) fn verdict(outcome: &Outcome, comparison: &Comparison, name: Name) ->
             let (value, range) = span(plain);
             let title =
                 if comparison.verdict == Verdict::Inconclusive { "Inconclusive" } else { "No difference" };
-            return format!("{title}: {own} is {value} {other} {range}. {}", reach(outcome, comparison));
+            return format!("{title}: {subject} is {value} {other} {range}. {}", reach(outcome, comparison));
         }
         (Verdict::Faster, None) => "faster",
         (Verdict::Slower, None) => "slower",
@@ -136,7 +137,7 @@ pub(crate) fn verdict(outcome: &Outcome, comparison: &Comparison, name: Name) ->
         span(if ratio.value < 1.0 { [ratio.value, ratio.high, ratio.low].map(f64::recip) } else { plain });
     let gate = outcome.rules.gate.filter(|_| comparison.trips_gate);
     let gate = gate.map(|gate| format!(" That is over the limit of {}.", percent(gate))).unwrap_or_default();
-    format!("{own} is {value} {word} than {other} {range}.{gate}")
+    format!("{subject} is {value} {word} than {other} {range}.{gate}")
 }
 
 /// What a comparison that found no change does or does not rule out.

@@ -43,26 +43,14 @@ struct Work {
     ipc: f64,
 }
 
-/// From the same source on both sides, since an estimate's bias would otherwise look like a change.
 fn work(sides: &[Overview; 2]) -> Option<[Work; 2]> {
-    let counted = |side: &Overview| {
-        Some(Work {
-            instructions: side.counts?.instructions()?,
-            error: COUNTED_ERROR,
-            ipc: side.counts?.ipc()?,
-        })
+    let source = sides[0].ipc().shared_source(&sides[1].ipc())?;
+    let of = |side: &Overview| {
+        let count = side.instructions().get(source)?;
+        let error = (count.high / count.value - 1.0).max(COUNTED_ERROR);
+        Some(Work { instructions: count.value, error, ipc: side.ipc().get(source)?.value })
     };
-    let estimated = |side: &Overview| {
-        let known = side.throughput.as_ref().ok()?;
-        let instructions = known.instructions.value;
-        Some(Work {
-            instructions,
-            error: known.instructions.high / instructions - 1.0,
-            ipc: known.ipc?.value,
-        })
-    };
-    let both = |of: &dyn Fn(&Overview) -> Option<Work>| Some([of(&sides[0])?, of(&sides[1])?]);
-    both(&counted).or_else(|| both(&estimated))
+    Some([of(&sides[0])?, of(&sides[1])?])
 }
 
 fn logarithmic_mean([a, b]: [f64; 2]) -> f64 {
@@ -83,9 +71,10 @@ pub(super) fn parts(sides: &[Overview; 2], basis: Basis, scales: [f64; 2], noise
         }
     });
     let has_run = running_ns.iter().chain(&cpu_ns).all(|ns| *ns > 0.0);
-    let wall_per_cpu = match has_run {
-        true => logarithmic_mean(running_ns) / logarithmic_mean(cpu_ns),
-        false => (running_ns[0] + running_ns[1]) / (cpu_ns[0] + cpu_ns[1]).max(1.0),
+    let wall_per_cpu = if has_run {
+        logarithmic_mean(running_ns) / logarithmic_mean(cpu_ns)
+    } else {
+        (running_ns[0] + running_ns[1]) / (cpu_ns[0] + cpu_ns[1]).max(1.0)
     };
     let sum = |factor, values: [f64; 2], weight: f64| {
         let change_ns = (values[1] - values[0]) * weight;

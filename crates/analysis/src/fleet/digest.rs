@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use whyslow_profile::{Function, Run, StackId, ThreadId};
 
-use super::{Overhead, Stalls};
+use super::{BreakdownSum, Overhead};
 use crate::{Error, Selection, stable_names};
 
 /// A function as every build knows it.
@@ -52,7 +52,7 @@ pub struct Digest {
     pub kernel_ns: u64,
     /// In user code that has no symbol.
     pub unnamed_ns: u64,
-    pub stalls: Stalls,
+    pub stalls: BreakdownSum,
     pub functions: Vec<FunctionTime>,
     pub stacks: Vec<StackTime>,
 }
@@ -76,7 +76,7 @@ impl Digest {
         };
         digest.add_stacks(selection);
         digest.add_function_times();
-        digest.stalls = Stalls::new(selection, digest.user_ns);
+        digest.stalls = BreakdownSum::new(selection, digest.user_ns);
         Ok(digest)
     }
 
@@ -106,7 +106,7 @@ impl Digest {
             profile
                 .functions
                 .iter()
-                .map(|own| Overhead::of(&own.name, &profile.modules[own.module as usize])),
+                .map(|function| Overhead::of(&function.name, &profile.modules[function.module as usize])),
         );
         let mut rows = FxHashMap::default();
         for ((thread, stack, truncated), (cpu_ns, samples)) in sums(selection) {
@@ -115,7 +115,7 @@ impl Digest {
             if selection.function(leaf).unnamed && !selection.is_kernel(leaf) {
                 self.unnamed_ns += cpu_ns;
             }
-            let frames = Vec::from_iter(selection.compiled(stack).map(|own| positions[own as usize]));
+            let frames = Vec::from_iter(selection.compiled(stack).map(|id| positions[id as usize]));
             let overhead =
                 selection.locations(stack).flatten().find_map(|frame| overheads[frame.function as usize]);
             let thread = selection.thread(thread);
@@ -152,9 +152,10 @@ impl Digest {
 /// A name made from an address means nothing in another build, so a module's unnamed code is one function.
 fn name(selection: &Selection, function: &Function) -> Name {
     let module = stable_names::module(&selection.profile.modules[function.module as usize].name);
-    let function = match function.unnamed {
-        true => format!("[unnamed code in {module}]").into(),
-        false => stable_names::function(&function.name).into(),
+    let function = if function.unnamed {
+        format!("[unnamed code in {module}]").into()
+    } else {
+        stable_names::function(&function.name).into()
     };
     Name { function, module: module.into() }
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use super::tallies::{Tallies, Tally};
-use super::{Digest, Dimension, Group, Name, Overhead, Stalls, WELL_KNOWN_LABELS};
+use super::{BreakdownSum, Digest, Dimension, Group, Name, Overhead, WELL_KNOWN_LABELS};
+use crate::format::{percent, whole_percent};
 use crate::{FEW_SAMPLES, share};
 
 /// For the functions, and again for the groups.
@@ -26,7 +27,7 @@ pub struct GroupRow {
     /// In the order of `Overhead::ALL`.
     pub overhead_ns: [u64; Overhead::ALL.len()],
     /// Known only for a group of whole profiles.
-    pub stalls: Stalls,
+    pub stalls: BreakdownSum,
     /// The number of the last profile that added to it.
     counted_in: u64,
 }
@@ -79,7 +80,7 @@ impl GroupRow {
     fn add(&mut self, stack: &super::StackTime) {
         self.cpu_ns += stack.cpu_ns;
         self.samples += stack.samples;
-        stack.overhead.into_iter().for_each(|own| self.overhead_ns[own as usize] += stack.cpu_ns);
+        stack.overhead.into_iter().for_each(|overhead| self.overhead_ns[overhead as usize] += stack.cpu_ns);
     }
 
     fn add_profile(&mut self, digest: &Digest) {
@@ -132,7 +133,7 @@ impl Merge {
         fleet.paused_ns = fleet.paused_ns.saturating_add(digest.paused_ns);
         fleet.lost_samples = fleet.lost_samples.saturating_add(digest.lost_samples);
         fleet.truncated_stacks +=
-            digest.stacks.iter().map(|own| own.samples * u64::from(own.truncated)).sum::<u64>();
+            digest.stacks.iter().map(|stack| stack.samples * u64::from(stack.truncated)).sum::<u64>();
         if let at @ 1.. = run.started_unix_s {
             let (first, last) = fleet.started.take().map_or((at, at), RangeInclusive::into_inner);
             fleet.started = Some(first.min(at)..=last.max(at));
@@ -204,25 +205,25 @@ impl Merge {
         warn(
             cut > NOTABLE_SHARE,
             format!(
-                "{:.0}% of the stacks are cut short, so the totals of outer callers are too low.",
-                cut * 100.0
+                "{} of the stacks are cut short, so the totals of outer callers are too low.",
+                whole_percent(cut)
             ),
         );
         let unnamed = fleet.share(self.unnamed_ns);
         warn(
             unnamed > NOTABLE_SHARE,
             format!(
-                "{:.0}% of the time is in code with no symbols, which may hide overheads.",
-                unnamed * 100.0
+                "{} of the time is in code with no symbols, which may hide overheads.",
+                whole_percent(unnamed)
             ),
         );
         let (least, most) = self.duty.unwrap_or_default();
         warn(
             most > least * (1.0 + NOTABLE_SHARE),
             format!(
-                "The recorders covered from {:.1}% to {:.1}% of their time, so some weigh more than their load.",
-                least * 100.0,
-                most * 100.0
+                "The recorders covered from {} to {} of their time, so some weigh more than their load.",
+                percent(least),
+                percent(most)
             ),
         );
         let error_ns = self.functions.error_ns.max(self.rows.error_ns);

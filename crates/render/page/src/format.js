@@ -34,9 +34,15 @@ export function amount(value) {
   return power ? `${threeDigits(value / 1000 ** power)} ${" kMGT"[power]}` : String(Math.round(value));
 }
 
-/** @param {number} value */
+/**
+ * In powers of 1,024, as findings have them.
+ * @param {number} value
+ */
 export function bytes(value) {
-  return value < 999.5 ? `${Math.round(value)} B` : `${amount(value)}B`;
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, value)) / 10));
+  return power
+    ? `${Number(threeDigits(value / 1024 ** power))} ${" KMGT"[power]}B`
+    : `${Math.round(value)} B`;
 }
 
 /** @param {number} value */
@@ -54,12 +60,12 @@ export function weighed(measure, weight) {
 
 /** @param {Measure} measure */
 export function measureName(measure) {
-  return { cpu: "CPU time", waiting: "Waiting", event: measure.name }[measure.kind];
+  return { cpu: "CPU time", waiting: "Waiting" }[measure.kind] ?? measure.name;
 }
 
 /**
  * The half-width of an estimate's interval, or nothing for an exact figure.
- * @param {Estimate} estimate
+ * @param {Ratio} estimate
  */
 export function margin({ value, high }) {
   return high !== null && high > value && value > 0 ? `±${Math.round((high / value - 1) * 100)}%` : "";

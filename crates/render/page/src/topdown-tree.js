@@ -3,7 +3,7 @@
 import { button, h } from "./dom.js";
 import { duration, wholePercent } from "./format.js";
 import { amend, link, parseRange } from "./state.js";
-import { childrenOf, NODES, shareOf, topDownOf } from "./topdown.js";
+import { childrenOf, NODES, shareOf } from "./topdown.js";
 import { card, codeName, patch, towards } from "./widgets.js";
 
 const SHOWN_FUNCTIONS = 4;
@@ -12,9 +12,9 @@ const SHOWN_FUNCTIONS = 4;
 function pathTo(key) {
   const path = [];
   for (
-    let node = NODES.find((own) => own.key === key);
+    let node = NODES.find((entry) => entry.key === key);
     node;
-    node = NODES.find((own) => own.key === node?.parent)
+    node = NODES.find((entry) => entry.key === node?.parent)
   ) {
     path.push(node.key);
   }
@@ -51,7 +51,7 @@ export function slicesOf(page) {
  */
 function within(page, [from, to]) {
   /** @type {TopDown} */
-  const sum = { source: "model" };
+  const sum = { source: "model", user_s: null, bottleneck: [] };
   const parts = slicesOf(page).map(({ start, end, topdown }) => {
     const inside = Math.max(0, Math.min(to, end) - Math.max(from, start)) / (end - start);
     return { topdown, seconds: inside * (topdown.user_s ?? 0) || 0 };
@@ -70,10 +70,10 @@ function within(page, [from, to]) {
  * @param {number} share
  */
 function explanation(page, node, share) {
-  const timeIn = (/** @type {TopDown | null} */ own) =>
-    (own?.user_s ?? 0) * (own ? (shareOf(own, node.key) ?? 0) : 0);
+  const timeIn = (/** @type {TopDown | null} */ tree) =>
+    (tree?.user_s ?? 0) * (tree ? (shareOf(tree, node.key) ?? 0) : 0);
   const functions = [...page.figures]
-    .map(([fn, figures]) => ({ fn, figures, seconds: timeIn(topDownOf(figures)) }))
+    .map(([fn, figures]) => ({ fn, figures, seconds: timeIn(figures.topdown) }))
     .filter(({ fn, seconds }) => fn >= 0 && seconds >= 0.001)
     .sort((a, b) => b.seconds - a.seconds)
     .slice(0, SHOWN_FUNCTIONS)

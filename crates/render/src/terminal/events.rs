@@ -1,14 +1,15 @@
 //! The counts of events and their ratios, as columns beside functions, lines and instructions.
 
+use whyslow_analysis::format::{amount, duration, percent};
 use whyslow_analysis::{
     AnnotatedInstruction, Annotation, EventCount, EventFigures, EventRatio, Overview, Summary,
 };
 use whyslow_profile::{Event, EventRole, Sampler};
 
 use super::Style;
+use super::grid::Kind::{Function, Number};
 use super::grid::{Grid, Kind};
-use super::text::{Paint, cut_end, cut_start, duration, percent, printable, width};
-use super::traces::amount;
+use super::text::{Paint, cut_end, cut_start, printable, width};
 
 const LONGEST_NAME: usize = 32;
 const LONGEST_TITLE: usize = 22;
@@ -60,7 +61,7 @@ fn count_text(count: &EventCount) -> String {
 fn ratio_text(ratio: &EventRatio) -> String {
     ratio
         .value
-        .map(|own| if ratio.is_share { percent(own.value) } else { format!("{:.2}", own.value) })
+        .map(|known| if ratio.is_share { percent(known.value) } else { format!("{:.2}", known.value) })
         .unwrap_or_default()
 }
 
@@ -125,7 +126,7 @@ impl EventColumns {
     }
 
     pub fn titles(&self) -> impl Iterator<Item = (&str, Kind)> {
-        self.shown.iter().map(|(_, title)| (title.as_str(), Kind::Number))
+        self.shown.iter().map(|(_, title)| (title.as_str(), Number))
     }
 
     pub fn cells(&self, row: &EventFigures) -> impl Iterator<Item = String> {
@@ -144,7 +145,7 @@ pub(super) fn function_section(overview: &Overview, limit: Option<usize>, style:
     let is_other =
         |count: &EventCount| !count.event.is_automatic && Some(count.event) != overview.summary.lead;
     if !overview.events.iter().flat_map(|events| &events.totals.counts).any(is_other) {
-        return super::counted::functions(overview, limit.unwrap_or(TOP_DOWN_ROWS), style);
+        return super::topdown::counted_functions(overview, limit.unwrap_or(TOP_DOWN_ROWS), style);
     }
     let top_share =
         |figures: &EventFigures| figures.counts.iter().map(|count| count.share).fold(0.0, f64::max);
@@ -156,7 +157,7 @@ pub(super) fn function_section(overview: &Overview, limit: Option<usize>, style:
         rows.iter().map(|row| &row.events),
         style.columns.saturating_sub(FUNCTION_WIDTH),
     );
-    let mut grid = Grid::new(columns.titles().chain([("function", Kind::Function)]));
+    let mut grid = Grid::new(columns.titles().chain([("function", Function)]));
     for row in rows.iter().filter(|row| columns.cells(&row.events).any(|cell| !cell.is_empty())) {
         grid.row(Paint::Plain, columns.cells(&row.events).chain([row.name.into()]));
     }
@@ -176,10 +177,12 @@ fn instruction_events<'a>(annotation: &'a Annotation) -> impl Iterator<Item = (u
 pub(super) fn instruction_legend(annotation: &Annotation) -> String {
     let others: Vec<_> = instruction_events(annotation).map(|(_, event)| printable(&event.name)).collect();
     let lead = measure(annotation.lead);
-    match annotation.lead.is_none_or(|lead| lead.role() == EventRole::Clock) {
-        _ if !others.is_empty() => format!("Shares are of this function's {lead}, {}.", others.join(", ")),
-        true => "Shares are of this function. A sample often lands just after the slow instruction.".into(),
-        false => format!("Shares are of this function's {lead}."),
+    if !others.is_empty() {
+        format!("Shares are of this function's {lead}, {}.", others.join(", "))
+    } else if annotation.lead.is_none_or(|lead| lead.role() == EventRole::Clock) {
+        "Shares are of this function. A sample often lands just after the slow instruction.".into()
+    } else {
+        format!("Shares are of this function's {lead}.")
     }
 }
 

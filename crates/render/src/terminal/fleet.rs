@@ -1,12 +1,14 @@
 //! Many profiles as text.
 
 use whyslow_analysis::fleet::{Dimension, Fleet, GroupRow, Overhead, STALL_NODES};
+use whyslow_analysis::format::{duration, percent, whole_percent};
 use whyslow_analysis::{Key, Node, Tree};
 
 use super::Style;
-use super::grid::{Grid, Kind};
+use super::grid::Grid;
+use super::grid::Kind::{Function, Number, Text};
 use super::overview::{join, notes};
-use super::text::{Paint, duration, percent, printable, wrap};
+use super::text::{Paint, printable, wrap};
 use super::views::tree_lines;
 use crate::calendar::{self, group};
 
@@ -28,9 +30,7 @@ pub fn fleet(fleet: &Fleet, tree: Option<&Tree>, limit: Option<usize>, style: &S
             (groups(fleet, limit, style), fleet.rows.len(), limit)
         }
     };
-    let faint = |text: &str| {
-        Vec::from_iter(wrap(text, style.columns).iter().map(|line| style.paint(Paint::Faint, line)))
-    };
+    let faint = |text: &str| style.paragraph(Paint::Faint, text);
     let more = if count > limit {
         faint(&format!("… and {} more; --limit shows them", count - limit))
     } else {
@@ -49,10 +49,6 @@ fn shares<'a>(parts: impl Iterator<Item = (f64, &'a str)>, show: fn(f64) -> Stri
     let mut parts = Vec::from_iter(parts.filter(|(share, _)| show(*share) != show(0.0)));
     parts.sort_by(|a, b| b.0.total_cmp(&a.0));
     Vec::from_iter(parts.into_iter().map(|(share, name)| format!("{} {name}", show(share)))).join(", ")
-}
-
-fn whole_percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
 }
 
 fn header(fleet: &Fleet, style: &Style) -> Vec<String> {
@@ -74,8 +70,10 @@ fn header(fleet: &Fleet, style: &Style) -> Vec<String> {
         counted(whole.samples, "sample"),
         span.unwrap_or_default()
     )];
-    let overheads =
-        shares(Overhead::ALL.into_iter().map(|own| (whole.overhead_share(own), own.name())), percent);
+    let overheads = shares(
+        Overhead::ALL.into_iter().map(|overhead| (whole.overhead_share(overhead), overhead.name())),
+        percent,
+    );
     lines.extend((!overheads.is_empty()).then(|| format!("overheads: {overheads}")));
     if let Some(source) = whole.stalls.source() {
         let source = if source == "mixed" { "counters and model" } else { source };
@@ -84,15 +82,13 @@ fn header(fleet: &Fleet, style: &Style) -> Vec<String> {
         let coverage = coverage.map(|share| format!(" (of {} of the user time)", whole_percent(share)));
         lines.push(format!("{source}: {}{}", shares(level_1, whole_percent), coverage.unwrap_or_default()));
     }
-    let title =
-        wrap(&title.join(", "), style.columns).into_iter().map(|line| style.paint(Paint::Strong, &line));
-    title.chain(lines.iter().flat_map(|line| wrap(line, style.columns))).collect()
+    let title = style.paragraph(Paint::Strong, &title.join(", "));
+    title.into_iter().chain(lines.iter().flat_map(|line| wrap(line, style.columns))).collect()
 }
 
 fn functions(fleet: &Fleet, limit: usize, style: &Style) -> Vec<String> {
-    let figures = ["self", "total", "time"].map(|title| (title, Kind::Number));
-    let mut grid =
-        Grid::new(figures.into_iter().chain([("function", Kind::Function), ("module", Kind::Text)]));
+    let figures = ["self", "total", "time"].map(|title| (title, Number));
+    let mut grid = Grid::new(figures.into_iter().chain([("function", Function), ("module", Text)]));
     for (name, sum) in fleet.functions.iter().take(limit).filter(|(_, sum)| sum.self_ns > 0) {
         let share = fleet.share(sum.self_ns);
         let figures = [percent(share), percent(fleet.share(sum.total_ns)), duration(sum.self_ns)];
@@ -106,10 +102,10 @@ fn functions(fleet: &Fleet, limit: usize, style: &Style) -> Vec<String> {
 
 /// A group's top-down where it has one, and its overheads.
 fn groups(fleet: &Fleet, limit: usize, style: &Style) -> Vec<String> {
-    let kind = |key: &Dimension| if key.own() == Some(Key::Function) { Kind::Function } else { Kind::Text };
+    let kind = |key: &Dimension| if key.own() == Some(Key::Function) { Function } else { Text };
     let keys = || fleet.keys.iter().map(|key| (key.name(), kind(key)));
     let table = |titles: &[&'static str], figures: &dyn Fn(&GroupRow) -> Option<Vec<String>>| {
-        let mut grid = Grid::new(titles.iter().map(|title| (*title, Kind::Number)).chain(keys()));
+        let mut grid = Grid::new(titles.iter().map(|title| (*title, Number)).chain(keys()));
         for (groups, row) in fleet.rows.iter().take(limit) {
             let Some(figures) = figures(row) else { continue };
             let values = groups.iter().map(|value| group(value).unwrap_or("?".into()));
@@ -123,7 +119,7 @@ fn groups(fleet: &Fleet, limit: usize, style: &Style) -> Vec<String> {
     let titles = [&["share", "time", "profiles"][..], &short_names[..overheads.len()]].concat();
     let times = table(&titles, &|row| {
         let figures = [percent(fleet.share(row.cpu_ns)), duration(row.cpu_ns), row.profiles.to_string()];
-        let shares = overheads.iter().map(|own| row.overhead_share(*own));
+        let shares = overheads.iter().map(|overhead| row.overhead_share(*overhead));
         let shares = shares.map(|share| if share < 0.0005 { String::new() } else { percent(share) });
         Some(figures.into_iter().chain(shares).collect())
     });

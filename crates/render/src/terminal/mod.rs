@@ -1,10 +1,8 @@
 //! Reports as text. Every string that comes from a profile passes through `text::printable`.
 
-mod amounts;
 mod annotation;
 mod bench;
 mod calls;
-mod counted;
 mod diff;
 mod events;
 mod findings;
@@ -51,5 +49,10 @@ impl Style {
             Some(code) => format!("\x1b[{code}m{text}\x1b[0m"),
             None => text.to_owned(),
         }
+    }
+
+    /// Wrapped to the terminal's width.
+    fn paragraph(&self, paint: Paint, text: &str) -> Vec<String> {
+        text::wrap(text, self.columns).iter().map(|line| self.paint(paint, line)).collect()
     }
 }

@@ -1,14 +1,16 @@
 //! The default report, which fits one screen unless it has several findings.
 
+use whyslow_analysis::format::{duration, percent, whole_percent};
 use whyslow_analysis::{
     FEW_SAMPLES, Findings, FunctionRow, KernelRow, OutsideLimit, Overview, Place, ProgramRow, Summary,
     WaitRow,
 };
 use whyslow_profile::Target;
 
-use super::grid::{Grid, Kind};
-use super::text::{self, Paint, cut_end, duration, percent, printable, width};
-use super::{Style, calls, counted, events, findings, regions, system, traces};
+use super::grid::Grid;
+use super::grid::Kind::{Function, Number, Path, Text};
+use super::text::{self, Paint, cut_end, printable, width};
+use super::{Style, calls, events, findings, regions, system, topdown, traces};
 
 /// With the prompt below it, this fills the smallest usual terminal.
 const SCREEN_LINES: usize = 23;
@@ -114,12 +116,7 @@ pub(super) fn notes(notes: &[String], style: &Style) -> Vec<String> {
 
 pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
     let summary = &overview.summary;
-    let command = printable(&summary.run.command.join(" "));
-    let subject = match summary.run.target() {
-        Target::System => "the whole system".into(),
-        Target::Cgroup => format!("cgroup {command}"),
-        Target::Command | Target::Processes => command,
-    };
+    let subject = crate::subject(summary.run);
     let ending = match (summary.totals.exit_code, summary.totals.exit_signal) {
         (Some(code @ 1..), _) => format!(", exit status {code}"),
         (_, Some(signal)) => format!(", killed by signal {signal}"),
@@ -138,7 +135,7 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
         style.paint(Paint::Strong, &cut_end(&subject, style.columns.saturating_sub(width(&about)).max(12)));
     let time = match summary.wall_split() {
         Some(split) => {
-            let [user, kernel, waiting] = split.map(|share| format!("{:.0}%", share * 100.0));
+            let [user, kernel, waiting] = split.map(whole_percent);
             let idle = if summary.run.target() == Target::System { "idle" } else { "waiting" };
             let (wall, cores) = (duration(summary.wall_ns), summary.cores_used());
             format!(
@@ -153,27 +150,25 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
             duration(summary.wall_ns)
         ),
     };
-    let modelled = overview.topdown.as_ref().ok().map(|known| &known.run);
-    let topdown = counted::either_headline(overview.counted_topdown.as_ref(), modelled);
     [title + &style.paint(Paint::Faint, &about), time]
         .into_iter()
-        .chain(counted::instructions(overview).or_else(|| traces::headline(overview)))
+        .chain(traces::headline(overview))
         .chain(events::headline(overview, style))
-        .chain(topdown.map(|line| cut_end(&line, style.columns)))
+        .chain(overview.breakdowns.best().map(|best| cut_end(&topdown::headline(best), style.columns)))
         .collect()
 }
 
 fn function_section(overview: &Overview, rows: &[&FunctionRow], style: &Style) -> Vec<String> {
     let has_one_module = rows.iter().all(|row| row.module == rows[0].module);
     let mut grid = Grid::new([
-        ("self", Kind::Number),
-        ("total", Kind::Number),
-        ("IPC", Kind::Number),
-        ("function", Kind::Function),
-        ("limit", Kind::Text),
-        ("module", Kind::Text),
-        ("hottest line", Kind::Path),
-        ("main caller", Kind::Function),
+        ("self", Number),
+        ("total", Number),
+        ("IPC", Number),
+        ("function", Function),
+        ("limit", Text),
+        ("module", Text),
+        ("hottest line", Path),
+        ("main caller", Function),
     ]);
     for row in rows {
         // Versions in a library's name take room, and tell little.
@@ -184,7 +179,7 @@ fn function_section(overview: &Overview, rows: &[&FunctionRow], style: &Style) -
             percent(row.total_share),
             traces::ipc(row.throughput),
             row.name.into(),
-            counted::limit(overview, row).into(),
+            topdown::limit(overview.breakdowns_of(row)).into(),
             module.into(),
             line,
             row.main_caller.unwrap_or_default().into(),
@@ -200,7 +195,7 @@ fn programs(rows: &[ProgramRow], style: &Style) -> Vec<String> {
     let program = |row: &&ProgramRow| {
         let count =
             if row.processes > 1 { format!(" in {} processes", row.processes) } else { String::new() };
-        format!("{} {:.0}%{count}", printable(row.name), row.share * 100.0)
+        format!("{} {}{count}", printable(row.name), whole_percent(row.share))
     };
     let line = || format!("programs: {}", Vec::from_iter(notable.iter().map(program)).join(", "));
     let has_several = notable.iter().map(|row| row.processes).sum::<usize>() > 1;
@@ -208,12 +203,7 @@ fn programs(rows: &[ProgramRow], style: &Style) -> Vec<String> {
 }
 
 fn library_section(overview: &Overview, style: &Style) -> Vec<String> {
-    let mut grid = Grid::new([
-        ("library", Kind::Number),
-        ("call", Kind::Function),
-        ("from", Kind::Function),
-        ("line", Kind::Path),
-    ]);
+    let mut grid = Grid::new([("library", Number), ("call", Function), ("from", Function), ("line", Path)]);
     for row in overview.library_calls.iter().take(SECTION_ROWS).filter(|row| row.share >= NOTABLE_CALL_SHARE)
     {
         let cells = [percent(row.share), row.callee.into()].into_iter().chain(text::place(Some(&row.caller)));
@@ -223,7 +213,7 @@ fn library_section(overview: &Overview, style: &Style) -> Vec<String> {
 }
 
 fn caused_by(amount: &str, what: &str) -> Grid {
-    Grid::new([(amount, Kind::Number), (what, Kind::Text), ("from", Kind::Function), ("line", Kind::Path)])
+    Grid::new([(amount, Number), (what, Text), ("from", Function), ("line", Path)])
 }
 
 fn kernel_section(rows: &[KernelRow], style: &Style) -> Vec<String> {

@@ -1,9 +1,10 @@
 //! Marked regions, and what their slowest instances did.
 
+use whyslow_analysis::format::{count, time, whole_percent};
 use whyslow_analysis::{Overview, RegionRow};
 
-use super::amounts::{count, time};
-use super::grid::{Grid, Kind};
+use super::grid::Grid;
+use super::grid::Kind::{Function, Number, Text};
 use super::overview::{header, join, notes};
 use super::text::{Paint, printable, wrap};
 use super::{Style, system, topdown};
@@ -15,9 +16,8 @@ const NOTABLE_TAIL: f64 = 2.0;
 const SHORTEST_TAIL_NS: f64 = 2000.0;
 
 pub(super) fn table(rows: &[RegionRow], limit: usize, style: &Style) -> Vec<String> {
-    let figures = ["count", "total", "median", "p99", "max", "IPC"].map(|title| (title, Kind::Number));
-    let mut grid =
-        Grid::new([("region", Kind::Text)].into_iter().chain(figures).chain([("cause", Kind::Text)]));
+    let figures = ["count", "total", "median", "p99", "max", "IPC"].map(|title| (title, Number));
+    let mut grid = Grid::new([("region", Text)].into_iter().chain(figures).chain([("cause", Text)]));
     for row in rows.iter().take(limit) {
         let percentile =
             |index: usize| row.percentiles_ns.map(|all| time(all[index] as f64)).unwrap_or_default();
@@ -64,12 +64,8 @@ pub(super) fn tail(row: &RegionRow, style: &Style) -> Vec<String> {
         time(tail.slow_ns),
         time(tail.typical_ns)
     );
-    let mut grid = Grid::new([
-        ("slowest", Kind::Number),
-        ("typical", Kind::Number),
-        ("function", Kind::Function),
-        ("doing", Kind::Text),
-    ]);
+    let mut grid =
+        Grid::new([("slowest", Number), ("typical", Number), ("function", Function), ("doing", Text)]);
     for row in tail.rows.iter().take(TAIL_ROWS) {
         grid.row(
             Paint::Warm,
@@ -86,24 +82,16 @@ pub(super) fn tail(row: &RegionRow, style: &Style) -> Vec<String> {
 
 fn details(row: &RegionRow, style: &Style) -> Vec<String> {
     let Some(explanation) = &row.explanation else { return Vec::new() };
-    let percent = |share: f64| format!("{:.0}%", share * 100.0);
     let split = explanation.summary.wall_split().zip(explanation.function).map(|(split, function)| {
-        let [user, kernel, waiting] = split.map(percent);
+        let [user, kernel, waiting] = split.map(whole_percent);
         format!("{user} user, {kernel} kernel, {waiting} waiting; mostly in {function}")
     });
-    let counted = row.counted.and_then(|counts| counts.topdown).map(|shares| {
-        let [retiring, bad, frontend, backend] = shares.map(percent);
-        format!(
-            "counters: retiring {retiring}, bad speculation {bad}, front end {frontend}, back end {backend}"
-        )
-    });
-    let modelled =
-        explanation.topdown.as_ref().map(|breakdown| format!("model: {}", topdown::headline(breakdown)));
+    let topdown = row.breakdowns().best().map(topdown::headline);
     let findings = explanation.findings.iter().flatten().map(|finding| {
         let subject = finding.place.as_ref().map_or("it", |place| place.function);
         format!(
             "{} of the time, {subject} {} ({}).",
-            percent(finding.time_share),
+            whole_percent(finding.time_share),
             finding.what,
             finding.cause
         )
@@ -114,7 +102,7 @@ fn details(row: &RegionRow, style: &Style) -> Vec<String> {
             count(row.timed)
         )
     });
-    let facts = split.into_iter().chain(counted.or(modelled)).chain(findings).chain(untimed);
+    let facts = split.into_iter().chain(topdown).chain(findings).chain(untimed);
     let lines = facts.flat_map(|fact| wrap(&printable(&fact), style.columns));
     [style.paint(Paint::Strong, &printable(row.name))]
         .into_iter()
@@ -125,12 +113,13 @@ fn details(row: &RegionRow, style: &Style) -> Vec<String> {
 
 pub fn regions(overview: &Overview, limit: usize, style: &Style) -> String {
     let rows = &overview.regions;
-    let body = match rows.is_empty() {
-        true => wrap(
+    let body = if rows.is_empty() {
+        wrap(
             "No region was marked. whyslow.h and the whyslow-regions crate have the markers, which work in a command that whyslow launches.",
             style.columns,
-        ),
-        false => table(rows, limit, style),
+        )
+    } else {
+        table(rows, limit, style)
     };
     let each = rows.iter().take(limit).map(|row| details(row, style));
     join([header(overview, style), body].into_iter().chain(each).chain([notes(&overview.warnings, style)]))

@@ -1,14 +1,16 @@
 //! Branch records and sampled accesses, as text.
 
+use whyslow_analysis::format::{percent, whole_percent};
 use whyslow_analysis::{
     ContendedLine, LevelShare, Overview, RecordedBlock, RecordedBranch, RecordedPath, SampledAccess,
     SampledInstruction, SampledMemory, SampledView, Site, TraceView,
 };
 
 use super::Style;
-use super::grid::{Grid, Kind};
+use super::grid::Grid;
+use super::grid::Kind::{Function, Number, Path, Text};
 use super::overview::{header, join, notes};
-use super::text::{Paint, percent, printable};
+use super::text::{Paint, printable};
 use super::traces::{goes_to, grid, path_step, share, site_cells};
 use crate::{access_kind, memory_level, sharing};
 
@@ -20,7 +22,7 @@ fn cycles(cycles: Option<f64>) -> String {
 
 /// Nothing unless it is at least a percent.
 fn notable(share: Option<f64>) -> String {
-    share.filter(|share| *share >= 0.01).map(|share| format!("{:.0}%", share * 100.0)).unwrap_or_default()
+    share.filter(|share| *share >= 0.01).map(whole_percent).unwrap_or_default()
 }
 
 /// Code that has no name goes by its address already.
@@ -39,18 +41,13 @@ fn behaviour(row: &RecordedBranch) -> String {
 }
 
 fn branches(rows: &[RecordedBranch], style: &Style) -> Vec<String> {
-    let mut grid = grid([
-        ("records", Kind::Number),
-        ("mispredicted", Kind::Number),
-        ("branch", Kind::Text),
-        ("goes", Kind::Text),
-    ]);
+    let mut grid = grid([("records", Number), ("mispredicted", Number), ("branch", Text), ("goes", Text)]);
     for row in rows {
         let missed = row
             .totals
             .mispredicted
             .zip(row.mispredict_rate)
-            .map(|(count, rate)| format!("{count} ({:.0}%)", rate.value * 100.0));
+            .map(|(count, rate)| format!("{count} ({})", whole_percent(rate.value)));
         let cells = [
             row.totals.records.to_string(),
             missed.unwrap_or_default(),
@@ -63,8 +60,7 @@ fn branches(rows: &[RecordedBranch], style: &Style) -> Vec<String> {
 }
 
 fn blocks(rows: &[RecordedBlock], style: &Style) -> Vec<String> {
-    let mut grid =
-        grid(["share", "records", "cycles", "length", "ends at"].map(|title| (title, Kind::Number)));
+    let mut grid = grid(["share", "records", "cycles", "length", "ends at"].map(|title| (title, Number)));
     for row in rows {
         let length = row.length.map(|length| length.to_string()).unwrap_or_default();
         let cells = [
@@ -103,18 +99,16 @@ fn usual_level(row: &SampledAccess) -> String {
     row.service
         .levels
         .first()
-        .map(|level| format!("{:.0}% {}", level.share * 100.0, level_name(level)))
+        .map(|level| format!("{} {}", whole_percent(level.share), level_name(level)))
         .unwrap_or_default()
 }
 
 fn accesses(rows: &[SampledAccess], style: &Style) -> Vec<String> {
-    let numbers = |titles: [&'static str; 3]| titles.map(|title| (title, Kind::Number));
-    let columns = numbers(["share", "samples", "cycles"])
-        .into_iter()
-        .chain([("access", Kind::Text), ("served by", Kind::Text)]);
+    let numbers = |titles: [&'static str; 3]| titles.map(|title| (title, Number));
+    let columns =
+        numbers(["share", "samples", "cycles"]).into_iter().chain([("access", Text), ("served by", Text)]);
     let columns = columns.chain(numbers(["TLB miss", "remote", "contended"]));
-    let mut grid =
-        Grid::new(columns.chain([("data", Kind::Path), ("function", Kind::Function), ("line", Kind::Path)]));
+    let mut grid = Grid::new(columns.chain([("data", Path), ("function", Function), ("line", Path)]));
     for row in rows {
         let (service, [function, line, address]) = (&row.service, place_cells(&row.site));
         let kind = if service.locked >= Some(0.5) { "atomic" } else { row.kind.map_or("", access_kind) };
@@ -149,11 +143,11 @@ fn contended_line(line: &ContendedLine, style: &Style) -> Vec<String> {
         line.threads
     );
     let mut grid = grid([
-        ("offset", Kind::Number),
-        ("access", Kind::Text),
-        ("samples", Kind::Number),
-        ("contended", Kind::Number),
-        ("threads", Kind::Number),
+        ("offset", Number),
+        ("access", Text),
+        ("samples", Number),
+        ("contended", Number),
+        ("threads", Number),
     ]);
     for user in &line.users {
         let cells = [user.offset.to_string(), user.kind.map_or("", access_kind).into()];
@@ -165,18 +159,16 @@ fn contended_line(line: &ContendedLine, style: &Style) -> Vec<String> {
 }
 
 fn memory(memory: &SampledMemory, style: &Style) -> Vec<Vec<String>> {
-    let mut levels =
-        Grid::new([("accesses", Kind::Number), ("cycles", Kind::Number), ("served by", Kind::Text)]);
+    let mut levels = Grid::new([("accesses", Number), ("cycles", Number), ("served by", Text)]);
     for level in &memory.all.levels {
         levels.row(Paint::Plain, [percent(level.share), cycles(level.mean_latency), level_name(level)]);
     }
-    let mut bands = Grid::new([("latency", Kind::Number), ("samples", Kind::Number), ("cycles", Kind::Text)]);
+    let mut bands = Grid::new([("latency", Number), ("samples", Number), ("cycles", Text)]);
     for band in &memory.bands {
         let end = band.below_cycles.map_or("or more".into(), |below| format!("to {}", below - 1));
-        bands.row(
-            Paint::Plain,
-            [percent(band.latency_share), band.samples.to_string(), format!("{} {end}", band.least_cycles)],
-        );
+        let cells =
+            [percent(band.latency_share), band.samples.to_string(), format!("{} {end}", band.least_cycles)];
+        bands.row(Paint::Plain, cells);
     }
     let lines = memory.contended_lines.iter().take(SHOWN_LINES).map(|line| contended_line(line, style));
     [accesses(&memory.rows, style), levels.lines(style), bands.lines(style)]

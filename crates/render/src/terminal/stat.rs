@@ -1,11 +1,13 @@
 //! What `stat` prints: counts, metrics and top-down trees.
 
 use whyslow_analysis::Overview;
+use whyslow_analysis::format::{grouped, percent};
 use whyslow_pmu::{Count, Counter, Figure, Mode, Run};
 
-use super::grid::{Grid, Kind};
+use super::grid::Grid;
+use super::grid::Kind::{Function, Number, Text};
 use super::overview::{join, notes};
-use super::text::{Paint, cut_end, percent, printable, width};
+use super::text::{Paint, cut_end, printable, width};
 use super::{Style, topdown, traces};
 
 const NOT_MEASURED: &str = "not measured";
@@ -43,12 +45,7 @@ impl StatView {
     }
 
     fn counts(&self, run: &Run, style: &Style) -> Vec<String> {
-        let mut grid = Grid::new([
-            ("count", Kind::Number),
-            ("", Kind::Text),
-            ("event", Kind::Text),
-            ("counted", Kind::Number),
-        ]);
+        let mut grid = Grid::new([("count", Number), ("", Text), ("event", Text), ("counted", Number)]);
         for count in self.shown(run) {
             let (paint, value, unit) = match count.value {
                 Ok(value) => (
@@ -80,19 +77,16 @@ impl StatView {
         };
         let shown: Vec<_> = nodes.iter().copied().filter(|node| is_shown(node)).collect();
         let heading = format!("top-down{}", pmu.map(|pmu| format!(" on {pmu}")).unwrap_or_default());
-        let mut grid = Grid::new([
-            ("share", Kind::Number),
-            (&*heading, Kind::Text),
-            ("counted", Kind::Number),
-            ("", Kind::Text),
-        ]);
+        let mut grid = Grid::new([("share", Number), (&*heading, Text), ("counted", Number), ("", Text)]);
         for node in &shown {
             let depth = std::iter::successors(parent(node), |other| parent(other)).count();
             let of_parent = if node.unit.ends_with("parent") { " (of the above)" } else { "" };
-            let paint = match () {
-                () if node.is_bottleneck => Paint::Hot,
-                () if node.is_notable => Paint::Warm,
-                () => Paint::Plain,
+            let paint = if node.is_bottleneck {
+                Paint::Hot
+            } else if node.is_notable {
+                Paint::Warm
+            } else {
+                Paint::Plain
             };
             let mark = if node.is_bottleneck { "<== bottleneck" } else { "" };
             let name = format!("{}{}{of_parent}", "  ".repeat(depth), node.name);
@@ -178,7 +172,7 @@ fn title(run: &Run, style: &Style) -> String {
     let label = &run.label;
     let parts = [label.time_s.map(|time_s| format!("at {time_s:.3} s")), label.scope.clone()];
     let subject =
-        Some(parts.into_iter().flatten().collect::<Vec<_>>().join("  ")).filter(|own| !own.is_empty());
+        Some(parts.into_iter().flatten().collect::<Vec<_>>().join("  ")).filter(|text| !text.is_empty());
     let times =
         [(run.times.elapsed_s, "wall time"), (run.times.user_s, "user"), (run.times.system_s, "kernel")];
     let mut about: Vec<_> = times
@@ -202,13 +196,8 @@ fn title(run: &Run, style: &Style) -> String {
 }
 
 fn metrics(run: &Run, describes: bool, style: &Style) -> Vec<String> {
-    let mut grid = Grid::new([
-        ("value", Kind::Number),
-        ("", Kind::Text),
-        ("metric", Kind::Function),
-        ("counted", Kind::Number),
-        ("", Kind::Text),
-    ]);
+    let mut grid =
+        Grid::new([("value", Number), ("", Text), ("metric", Function), ("counted", Number), ("", Text)]);
     for figure in run.figures.iter().filter(|figure| figure.level == 0) {
         let (value, unit) = match figure.value {
             Ok(value) => (
@@ -219,10 +208,8 @@ fn metrics(run: &Run, describes: bool, style: &Style) -> Vec<String> {
         };
         let description = if describes { first_sentences(&figure.description) } else { "" };
         let paint = if figure.is_notable { Paint::Warm } else { Paint::Plain };
-        grid.row(
-            paint,
-            [value, unit, crate::stat::key(figure), coverage(figure.coverage), description.into()],
-        );
+        let cells = [value, unit, crate::stat::key(figure), coverage(figure.coverage), description.into()];
+        grid.row(paint, cells);
     }
     grid.lines(style)
 }
@@ -236,7 +223,7 @@ fn estimated(run: &Run, overview: &Overview, style: &Style) -> [Vec<String>; 2] 
     };
     let tree = match &overview.topdown {
         _ if run.share(None, "retiring").is_some() => Vec::new(),
-        Ok(known) => topdown::tree("modelled", &known.run, |_| true, style).lines(style),
+        Ok(known) => topdown::tree(&known.run, style),
         Err(why) if overview.throughput.as_ref().err() == Some(why) && count.is_some() => Vec::new(),
         Err(why) => vec![printable(&format!("no modelled top-down: {why}"))],
     };
@@ -246,16 +233,6 @@ fn estimated(run: &Run, overview: &Overview, style: &Style) -> [Vec<String>; 2] 
 /// Nothing where it was counted all of the time.
 fn coverage(share: Option<f64>) -> String {
     share.filter(|share| *share < 0.9995).map(percent).unwrap_or_default()
-}
-
-fn grouped(value: f64, decimals: usize) -> String {
-    let mut text = format!("{value:.decimals$}");
-    let end = text.find('.').unwrap_or(text.len());
-    (1 + usize::from(value < 0.0)..end)
-        .rev()
-        .filter(|at| (end - at) % 3 == 0)
-        .for_each(|at| text.insert(at, ','));
-    text
 }
 
 /// The vendors' descriptions run to paragraphs.
@@ -276,12 +253,4 @@ fn wrapped(text: &str, style: &Style) -> Vec<String> {
         }
     }
     lines.iter().map(|line| style.paint(Paint::Faint, line)).collect()
-}
-
-#[test]
-fn digits_are_grouped() {
-    assert_eq!(
-        [grouped(999.0, 0), grouped(1_234_567.891, 2), grouped(-100.0, 0), grouped(-1000.0, 0)],
-        ["999", "1,234,567.89", "-100", "-1,000"]
-    );
 }

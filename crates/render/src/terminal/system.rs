@@ -1,12 +1,13 @@
 //! Phases, limits outside the CPU, and the monitor's figures over time.
 
+use whyslow_analysis::format::{bytes, duration, scaled, whole_percent};
 use whyslow_analysis::{Explanation, Overview, Series, System, Unit};
 
 use super::Style;
-use super::amounts::in_unit;
-use super::grid::{Grid, Kind};
+use super::grid::Grid;
+use super::grid::Kind::{Function, Number, Text};
 use super::overview::{header, join, notes};
-use super::text::{Paint, duration, printable, wrap};
+use super::text::{Paint, printable, wrap};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 /// What a table of series needs beside its chart.
@@ -22,7 +23,8 @@ pub(super) fn limit(system: &System, style: &Style) -> Vec<String> {
 /// Its largest finding, about the program if there is one, or else what limits the core.
 pub(super) fn cause(explanation: &Explanation) -> String {
     let is_computing = explanation.summary.wall_split().is_none_or(|[user, ..]| user >= 0.5);
-    let of_core = explanation.topdown.as_ref().filter(|_| is_computing).map(super::topdown::limit);
+    let of_core =
+        explanation.topdown.filter(|_| is_computing).map(|known| super::topdown::limit(known.into()));
     let findings = explanation.findings.iter().flatten();
     let first = findings.min_by_key(|finding| finding.is_about_machine());
     first.map(|finding| finding.cause).or(of_core).unwrap_or_default().into()
@@ -35,13 +37,13 @@ fn range(start_ns: u64, end_ns: u64) -> String {
 
 pub(super) fn phases(system: &System, style: &Style) -> Vec<String> {
     let mut grid = Grid::new([
-        ("phase", Kind::Number),
-        ("--time", Kind::Text),
-        ("takes", Kind::Number),
-        ("cores", Kind::Number),
-        ("mostly", Kind::Text),
-        ("in", Kind::Function),
-        ("cause", Kind::Text),
+        ("phase", Number),
+        ("--time", Text),
+        ("takes", Number),
+        ("cores", Number),
+        ("mostly", Text),
+        ("in", Function),
+        ("cause", Text),
     ]);
     for (number, phase) in (1..).zip(&system.phases) {
         let explanation = &phase.explanation;
@@ -93,16 +95,11 @@ fn table(all: &[Series], is_of_program: bool, style: &Style) -> Vec<String> {
     let width = style.columns.saturating_sub(FIGURES_WIDTH).clamp(*CHART_WIDTHS.start(), *CHART_WIDTHS.end());
     let title = format!("{:18}", if is_of_program { "program" } else { "machine" });
     let ends = format!("{:.2} to {:.2} s", span.0 as f64 / 1e9, span.1 as f64 / 1e9);
-    let columns = [
-        (&*title, Kind::Text),
-        (&ends, Kind::Number),
-        ("      mean", Kind::Number),
-        ("      peak", Kind::Number),
-        ("--time", Kind::Text),
-    ];
+    let columns =
+        [(&*title, Text), (&ends, Number), ("      mean", Number), ("      peak", Number), ("--time", Text)];
     let mut grid = Grid::new(columns);
-    let own = all.iter().filter(|series| series.is_of_program == is_of_program);
-    let (active, still): (Vec<_>, Vec<_>) = own.partition(|series| series.peak().value > 0.0);
+    let in_scope = all.iter().filter(|series| series.is_of_program == is_of_program);
+    let (active, still): (Vec<_>, Vec<_>) = in_scope.partition(|series| series.peak().value > 0.0);
     for series in active {
         let peak = series.peak();
         let cells = [
@@ -115,11 +112,8 @@ fn table(all: &[Series], is_of_program: bool, style: &Style) -> Vec<String> {
         grid.row(Paint::Plain, cells);
     }
     let names: Vec<_> = still.iter().map(|series| series.title.as_str()).collect();
-    let none = names
-        .first()
-        .map(|_| wrap(&format!("none: {}", names.join(", ")), style.columns))
-        .unwrap_or_default();
-    grid.lines(style).into_iter().chain(none.iter().map(|line| style.paint(Paint::Faint, line))).collect()
+    let none = names.first().map(|_| style.paragraph(Paint::Faint, &format!("none: {}", names.join(", "))));
+    [grid.lines(style), none.unwrap_or_default()].concat()
 }
 
 pub fn system(overview: &Overview, style: &Style) -> String {
@@ -141,9 +135,10 @@ pub fn system(overview: &Overview, style: &Style) -> String {
 pub fn interval(series: &[Series], style: &Style) -> String {
     const LABEL: usize = "program: ".len();
     let scope = |(label, is_of_program): (&str, bool)| {
-        let own = series.iter().filter(|series| series.is_of_program == is_of_program && series.mean() > 0.0);
+        let in_scope =
+            series.iter().filter(|series| series.is_of_program == is_of_program && series.mean() > 0.0);
         // Lines break only between figures.
-        let figures: Vec<_> = own
+        let figures: Vec<_> = in_scope
             .map(|series| {
                 format!("{} {}", series.title, in_unit(series.mean(), series.unit)).replace(' ', "~")
             })
@@ -156,4 +151,16 @@ pub fn interval(series: &[Series], style: &Style) -> String {
         lines.iter().zip(labels).map(line).collect::<String>()
     };
     [("program:", true), ("machine:", false)].map(scope).concat()
+}
+
+fn in_unit(value: f64, unit: Unit) -> String {
+    match unit {
+        Unit::Cpus => format!("{value:.2} CPUs"),
+        Unit::Share => whole_percent(value),
+        Unit::PerSecond => scaled(value.round(), &["/s", "k/s", "M/s", "G/s"]),
+        Unit::BytesPerSecond => bytes(value) + "/s",
+        Unit::Bytes => bytes(value),
+        Unit::Threads => format!("{value:.1}"),
+        Unit::Hertz => scaled(value.round(), &[" Hz", " kHz", " MHz", " GHz"]),
+    }
 }

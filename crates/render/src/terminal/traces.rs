@@ -1,48 +1,23 @@
 //! What lookahead found, as text.
 
+use whyslow_analysis::format::{amount, bytes, duration, percent, whole_percent};
 use whyslow_analysis::{
-    AccessRow, BlockRow, BranchRow, Estimate, Mix, MixRow, Overview, PathRow, Ratio, Site, Throughput,
-    TraceView, Trips,
+    AccessRow, BlockRow, BranchRow, Estimate, Mix, MixRow, Overview, PathRow, Ratio, Site, Source,
+    Throughput, TraceView, Trips,
 };
 
 use super::Style;
+use super::grid::Kind::{Function, Number, Path, Text};
 use super::grid::{Grid, Kind};
 use super::names::shorten;
 use super::overview::{header, join, notes};
-use super::text::{self, Paint, duration, percent, printable};
+use super::text::{self, Paint, printable};
 use crate::access_kind;
 
 const MIX_TABLE_ROWS: usize = 8;
 
-/// Three digits and a prefix.
-pub(super) fn amount(value: f64) -> String {
-    let (scale, prefix) = [(1e12, " T"), (1e9, " G"), (1e6, " M"), (1e3, " k")]
-        .into_iter()
-        .find(|(scale, _)| value >= *scale)
-        .unwrap_or((1.0, ""));
-    let scaled = value / scale;
-    if scale <= 1e3 && value < 1e4 && (value - value.round()).abs() < 0.01 {
-        return format!("{value:.0}");
-    }
-    format!(
-        "{scaled:.*}{prefix}",
-        if scaled >= 100.0 {
-            0
-        } else if scaled >= 10.0 {
-            1
-        } else {
-            2
-        }
-    )
-}
-
-fn size(bytes: f64) -> String {
-    let number = amount(bytes);
-    if number.contains(' ') { number + "B" } else { number + " B" }
-}
-
 fn margin(estimate: &Estimate) -> String {
-    format!("±{:.0}%", (estimate.high / estimate.value - 1.0) * 100.0)
+    format!("±{}", whole_percent(estimate.high / estimate.value - 1.0))
 }
 
 fn count(estimate: Option<Estimate>) -> String {
@@ -77,9 +52,15 @@ pub(super) fn throughput(throughput: Throughput) -> String {
     }
 }
 
-/// The header's line about lookahead.
+/// The header's line about instructions.
 pub(super) fn headline(overview: &Overview) -> Option<String> {
     let pause = format!("{} of pauses left out", duration(overview.summary.paused_ns));
+    let instructions = overview.instructions();
+    if instructions.source() == Some(Source::Counters) {
+        let ipc = overview.ipc().counted.map(|ipc| format!(", IPC {:.2}", ipc.value)).unwrap_or_default();
+        let pause = if overview.summary.paused_ns > 0 { format!("; {pause}") } else { String::new() };
+        return Some(format!("{} instructions{ipc}, counted{pause}", amount(instructions.best()?.value)));
+    }
     let clock =
         overview.clock_hz.map(|clock| format!(" at {:.1} GHz", clock.value / 1e9)).unwrap_or_default();
     match overview.throughput {
@@ -95,11 +76,7 @@ pub(super) fn site_cells(site: &Site) -> [String; 3] {
 }
 
 pub(super) fn grid<const N: usize>(columns: [(&str, Kind); N]) -> Grid {
-    Grid::new(columns.into_iter().chain([
-        ("function", Kind::Function),
-        ("line", Kind::Path),
-        ("address", Kind::Number),
-    ]))
+    Grid::new(columns.into_iter().chain([("function", Function), ("line", Path), ("address", Number)]))
 }
 
 pub(super) fn mix_totals(mix: &Mix) -> Vec<String> {
@@ -107,10 +84,10 @@ pub(super) fn mix_totals(mix: &Mix) -> Vec<String> {
         .gflops_per_s
         .filter(|rate| rate.value >= 0.005)
         .map(|rate| format!("{:.2} GFLOP/s {}", rate.value, margin(&rate)));
-    let bytes = |bytes: Option<Estimate>, verb: &str| {
-        bytes.map(|bytes| format!("{} {verb} {}", size(bytes.value), margin(&bytes)))
+    let moved = |count: Option<Estimate>, verb: &str| {
+        count.map(|moved| format!("{} {verb} {}", bytes(moved.value), margin(&moved)))
     };
-    [gflops, bytes(mix.bytes_loaded, "loaded"), bytes(mix.bytes_stored, "stored")]
+    [gflops, moved(mix.bytes_loaded, "loaded"), moved(mix.bytes_stored, "stored")]
         .into_iter()
         .flatten()
         .collect()
@@ -118,15 +95,14 @@ pub(super) fn mix_totals(mix: &Mix) -> Vec<String> {
 
 fn mix(overview: &Overview, mix: &Mix, style: &Style) -> Vec<Vec<String>> {
     let table = |title: &str, rows: &[MixRow]| {
-        let mut grid = Grid::new([("share", Kind::Number), ("count", Kind::Number), (title, Kind::Text)]);
+        let mut grid = Grid::new([("share", Number), ("count", Number), (title, Text)]);
         rows.iter()
             .filter(|row| row.share.value >= 0.001)
             .for_each(|row| grid.row(Paint::Plain, [share(row.share), count(row.count), row.name.clone()]));
         grid.lines(style)
     };
     let rates = |title: &str, rows: &mut dyn Iterator<Item = (String, Option<Throughput>)>| {
-        let mut grid =
-            Grid::new([("instructions", Kind::Number), ("IPC", Kind::Number), (title, Kind::Function)]);
+        let mut grid = Grid::new([("instructions", Number), ("IPC", Number), (title, Function)]);
         for (name, known) in rows.filter(|(_, known)| known.is_some()).take(MIX_TABLE_ROWS) {
             grid.row(Paint::Plain, [count(known.map(|known| known.instructions)), ipc(known), name]);
         }
@@ -151,22 +127,19 @@ fn mix(overview: &Overview, mix: &Mix, style: &Style) -> Vec<Vec<String>> {
 }
 
 fn blocks(rows: &[BlockRow], style: &Style) -> Vec<String> {
-    let mut grid = grid([("share", Kind::Number), ("executions", Kind::Number), ("length", Kind::Number)]);
+    let mut grid = grid([("share", Number), ("executions", Number), ("length", Number)]);
     for row in rows {
-        grid.row(
-            Paint::for_share(row.share.value),
-            [share(row.share), count(row.executions), row.length.to_string()]
-                .into_iter()
-                .chain(site_cells(&row.site)),
-        );
+        let cells = [share(row.share), count(row.executions), row.length.to_string()];
+        grid.row(Paint::for_share(row.share.value), cells.into_iter().chain(site_cells(&row.site)));
     }
     grid.lines(style)
 }
 
 pub(super) fn goes_to(from: &Site, (site, ratio): &(Site, Ratio)) -> String {
-    match site.place.function == from.place.function {
-        true => format!("{} to {:x}", share(*ratio), site.address),
-        false => format!("{} to {}", share(*ratio), shorten(site.place.function, 24)),
+    if site.place.function == from.place.function {
+        format!("{} to {:x}", share(*ratio), site.address)
+    } else {
+        format!("{} to {}", share(*ratio), shorten(site.place.function, 24))
     }
 }
 
@@ -183,14 +156,10 @@ pub(super) fn behaviour(row: &BranchRow) -> String {
 }
 
 fn branches(rows: &[BranchRow], style: &Style) -> Vec<String> {
-    let mut grid = grid([("executions", Kind::Number), ("branch", Kind::Text), ("goes", Kind::Text)]);
+    let mut grid = grid([("executions", Number), ("branch", Text), ("goes", Text)]);
     for row in rows {
-        grid.row(
-            Paint::Plain,
-            [count(row.executions), row.opcode.into(), behaviour(row)]
-                .into_iter()
-                .chain(site_cells(&row.site)),
-        );
+        let cells = [count(row.executions), row.opcode.into(), behaviour(row)];
+        grid.row(Paint::Plain, cells.into_iter().chain(site_cells(&row.site)));
     }
     grid.lines(style)
 }
@@ -227,28 +196,24 @@ pub(super) fn pattern(row: &AccessRow) -> String {
 
 fn memory(rows: &[AccessRow], style: &Style) -> Vec<String> {
     let mut grid = Grid::new([
-        ("count", Kind::Number),
-        ("access", Kind::Text),
-        ("pattern", Kind::Text),
-        ("touches", Kind::Number),
-        ("line use", Kind::Number),
-        ("unaligned", Kind::Number),
-        ("data", Kind::Path),
-        ("function", Kind::Function),
-        ("line", Kind::Path),
+        ("count", Number),
+        ("access", Text),
+        ("pattern", Text),
+        ("touches", Number),
+        ("line use", Number),
+        ("unaligned", Number),
+        ("data", Path),
+        ("function", Function),
+        ("line", Path),
     ]);
     for row in rows {
         let cells = [
             count(row.count),
             format!("{} {}", access_kind(row.kind), row.size),
             pattern(row),
-            format!("≥ {}", size(row.footprint_bytes as f64)),
-            format!("{:.0}%", row.line_use.value * 100.0),
-            if row.misaligned.value >= 0.01 {
-                format!("{:.0}%", row.misaligned.value * 100.0)
-            } else {
-                String::new()
-            },
+            format!("≥ {}", bytes(row.footprint_bytes as f64)),
+            whole_percent(row.line_use.value),
+            if row.misaligned.value >= 0.01 { whole_percent(row.misaligned.value) } else { String::new() },
             row.data.first().map(|(name, _)| name.to_string()).unwrap_or_default(),
         ];
         let [function, line, address] = site_cells(&row.site);
@@ -274,19 +239,11 @@ pub fn traces(overview: &Overview, view: &TraceView, style: &Style) -> String {
     }
     let basis = overview.bursts.iter().map(|found| {
         let covered = percent(found.covered_share);
-        style.paint(
-            Paint::Faint,
-            &format!(
-                "From {} bursts ({} timed, {} confirmed), whose code has {covered} of user samples.",
-                found.bursts, found.timed, found.confirmed
-            ),
-        )
+        let (bursts, timed, confirmed) = (found.bursts, found.timed, found.confirmed);
+        format!("From {bursts} bursts ({timed} timed, {confirmed} confirmed), whose code has {covered} of user samples.")
     });
-    join(
-        [header(overview, style)].into_iter().chain(sections).chain([notes(&overview.warnings, style)
-            .into_iter()
-            .chain(basis)
-            .chain(super::sampled::hint(overview, view, style))
-            .collect()]),
-    )
+    let mut footer = notes(&overview.warnings, style);
+    footer.extend(basis.map(|basis| style.paint(Paint::Faint, &basis)));
+    footer.extend(super::sampled::hint(overview, view, style));
+    join([vec![header(overview, style)], sections, vec![footer]].concat())
 }

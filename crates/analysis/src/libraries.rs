@@ -1,0 +1,81 @@
+//! What the functions of well-known runtimes are for. The program's own names are never looked at.
+
+use std::sync::LazyLock;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Allocates,
+    /// A garbage collector does too.
+    Frees,
+    Copies,
+    Locks,
+    /// It is where a thread waits while the runtime has no use for it.
+    Idles,
+}
+
+const ALLOCATOR_MODULES: [&str; 4] = ["libjemalloc", "libtcmalloc", "libmimalloc", "libtbbmalloc"];
+/// The patterns of each role, between commas. An allocator's functions that free say so in their names.
+const FUNCTIONS: [(Role, &str); 5] = [
+    (Role::Allocates, ALLOCATORS),
+    (Role::Frees, COLLECTORS),
+    (Role::Idles, "runtime.stopm,runtime.stoplockedm,runtime.sysmon,runtime.templateThread"),
+    (Role::Copies, "memcpy*,memmove*,mempcpy*,memset*,bzero*,runtime.memmove*,runtime.memclr*,runtime.duff*"),
+    (Role::Locks, LOCKS),
+];
+const ALLOCATORS: &str = "malloc,calloc,realloc,memalign,posix_memalign,aligned_alloc,free,cfree,\
+    int_malloc,int_realloc,int_free*,malloc_consolidate,\
+    operator new,operator new[],operator delete,operator delete[],\
+    rust_alloc*,rust_dealloc*,rust_realloc*,rdl_*,alloc::alloc::*,je_*,rjem_*,mi_*,tc_*,tcmalloc::*,\
+    runtime.mallocgc*,runtime.(*mheap).alloc*,PyObject_Malloc,PyObject_Realloc,PyObject_Free,pymalloc_*";
+const COLLECTORS: &str = "runtime.gcBgMarkWorker*,runtime.gcDrain*,runtime.gcAssist*,runtime.bgsweep*,\
+    runtime.bgscavenge*,runtime.wbBufFlush*,gc_collect_main";
+const LOCKS: &str = "pthread_mutex_*,pthread_rwlock_*,lll_lock_*,mtx_*,parking_lot::raw_*,\
+    sync.(*Mutex)*,sync.(*RWMutex)*,internal/sync.(*Mutex)*";
+
+/// A pattern is a whole name, or with a `*` its start.
+pub fn is_listed(patterns: &[&str], name: &str) -> bool {
+    patterns
+        .iter()
+        .any(|pattern| pattern.strip_suffix('*').map_or(name == *pattern, |start| name.starts_with(start)))
+}
+
+pub fn is_allocator(module_name: &str) -> bool {
+    ALLOCATOR_MODULES.iter().any(|start| module_name.starts_with(start))
+}
+
+pub fn role(name: &str) -> Option<Role> {
+    static PATTERNS: LazyLock<[(Role, Vec<&str>); 5]> =
+        LazyLock::new(|| FUNCTIONS.map(|(role, list)| (role, list.split(',').collect())));
+    // The C library has many spellings for each function.
+    let name = ["<", "__rustc::", "__GI_", "_", "libc_"]
+        .iter()
+        .fold(name, |name, prefix| name.trim_start_matches(prefix));
+    let is_rust_lock =
+        name.starts_with("std::") && (name.contains("::mutex::") || name.contains("::rwlock::"));
+    let frees = || ["free", "Free", "dealloc", "delete"].iter().any(|word| name.contains(word));
+    let bare = name.split('@').next().unwrap_or_default();
+    match PATTERNS.iter().find(|(_, patterns)| is_listed(patterns, bare)) {
+        Some((Role::Allocates, _)) if frees() => Some(Role::Frees),
+        Some((role, _)) => Some(*role),
+        None => is_rust_lock.then_some(Role::Locks),
+    }
+}
+
+#[test]
+fn runtimes_are_known_by_all_their_spellings() {
+    for name in ["malloc", "__GI___libc_calloc", "operator new", "__rustc::__rust_alloc", "malloc@plt"] {
+        assert_eq!(role(name), Some(Role::Allocates), "{name}");
+    }
+    for name in [
+        "__GI___libc_free",
+        "__rustc::__rust_dealloc",
+        "mi_free",
+        "_PyObject_Free",
+        "runtime.gcBgMarkWorker.func2",
+    ] {
+        assert_eq!(role(name), Some(Role::Frees), "{name}");
+    }
+    assert_eq!(role("__memmove_avx_unaligned_erms"), Some(Role::Copies));
+    assert_eq!(role("___pthread_mutex_lock"), Some(Role::Locks));
+    assert_eq!(role("freeaddrinfo"), None);
+}
