@@ -1,16 +1,25 @@
 //! One function's instructions, with their source lines, samples and loops.
 
-use rustc_hash::FxHashMap;
-use whyslow_profile::{Arch, Code, FunctionId};
-use whyslow_symbols::disassemble::{Instruction, disassemble};
+use std::ops::RangeInclusive;
 
-use crate::loops::{Loop, loops};
+use rustc_hash::FxHashMap;
+use whyslow_isa::{Instruction, loops};
+use whyslow_profile::{Arch, Code, FunctionId, Profile};
+
 use crate::topdown::{Breakdown, HotLoop};
 use crate::traces::{MissCounts, Modelling, Spot, Traces};
 use crate::{
     AccessRow, BranchRow, Error, Estimate, EventFigures, Mix, SampledInstruction, Selection, Site,
     SourcePosition, Throughput, heaviest_first, sampled, share,
 };
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Loop {
+    /// Indexes of instructions, from the target of its backward jumps to the last of them.
+    pub span: RangeInclusive<usize>,
+    /// Of the function's samples.
+    pub share: f64,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Annotation<'a> {
@@ -218,15 +227,22 @@ impl<'t, 's, 'a> Annotator<'t, 's, 'a> {
     }
 }
 
-fn listing<'a>(selection: &Selection<'a>, code: &'a Code, share_at: impl Fn(u64) -> f64) -> Listing<'a> {
-    let arch = match selection.profile.run.arch() {
-        Arch::X86_64 => whyslow_symbols::Arch::X86_64,
-        Arch::Aarch64 => whyslow_symbols::Arch::Aarch64,
+pub(crate) fn decode(profile: &Profile, code: &Code) -> Vec<Instruction> {
+    let arch = match profile.run.arch() {
+        Arch::X86_64 => whyslow_isa::Arch::X86_64,
+        Arch::Aarch64 => whyslow_isa::Arch::Aarch64,
     };
-    let decoded = disassemble(arch, code.address, &code.bytes);
+    whyslow_isa::decode(arch, code.address, &code.bytes)
+}
+
+fn listing<'a>(selection: &Selection<'a>, code: &'a Code, share_at: impl Fn(u64) -> f64) -> Listing<'a> {
+    let decoded = decode(selection.profile, code);
+    let flows: Vec<_> = decoded.iter().map(|instruction| (instruction.address, instruction.flow())).collect();
     let shares: Vec<_> = decoded.iter().map(|instruction| share_at(instruction.address)).collect();
-    let loops = loops(&decoded, &shares);
-    let annotate = |(Instruction { address, text, flow }, share): (Instruction, f64)| {
+    let with_share = |span: RangeInclusive<usize>| Loop { share: shares[span.clone()].iter().sum(), span };
+    let loops = loops::in_code(&flows).into_iter().map(with_share).collect();
+    let annotate = |(instruction, share): (Instruction, f64)| {
+        let (address, text, flow) = (instruction.address, instruction.text(), instruction.flow());
         let spans = &code.spans[..code
             .spans
             .partition_point(|span| u64::from(span.offset) <= address.wrapping_sub(code.address))];

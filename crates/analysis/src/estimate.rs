@@ -3,6 +3,8 @@
 //! A count is the user time multiplied by the mean of the bursts' rates, each weighted by the time that it
 //! stands for. The same works for anything that a trace counts: instructions, FLOPs, bytes.
 
+use std::sync::OnceLock;
+
 /// Sampling error shrinks with more bursts; the errors of the timing itself do not. This allows for them, as
 /// a share of the count at 95% confidence. `docs/measurements.md` has the measurements behind it.
 pub const SYSTEMATIC_ERROR: f64 = 0.10;
@@ -136,12 +138,10 @@ fn interval(
 
 /// The two-sided 95% point of Student's t distribution.
 pub fn student_t(freedom: usize) -> f64 {
-    match freedom {
-        ..=1 => 12.71,
-        2 => 4.30,
-        3 => 3.18,
-        _ => 1.96 + 2.37 / freedom as f64 + 3.5 / (freedom * freedom) as f64,
-    }
+    // The series is long, every row of a report asks, and beyond this the point hardly moves.
+    static POINTS: [OnceLock<f64>; 1000] = [const { OnceLock::new() }; _];
+    let freedom = freedom.clamp(1, POINTS.len() - 1);
+    *POINTS[freedom].get_or_init(|| whyslow_bench::student_quantile(freedom, 0.05))
 }
 
 #[cfg(test)]

@@ -14,7 +14,6 @@ pub mod fleet;
 mod functions;
 mod kernel;
 mod library_calls;
-mod loops;
 mod measures;
 mod overview;
 mod ownership;
@@ -37,7 +36,9 @@ mod waits;
 mod warnings;
 mod windows;
 
-pub use annotate::{AnnotatedInstruction, Annotation, Listing, ModelledEvents, annotate, annotate_hottest};
+pub use annotate::{
+    AnnotatedInstruction, Annotation, Listing, Loop, ModelledEvents, annotate, annotate_hottest,
+};
 pub use call_tree::{CallNode, CallTree, Origin, TreeFunction};
 pub use calls::{CallPair, CallRow, CallStep, Calls, FunctionTimes};
 pub use counted::{CountedTree, Counts};
@@ -47,7 +48,6 @@ pub use findings::{Finding, Findings, causes};
 pub use functions::{FunctionRow, HotLine};
 pub use kernel::KernelRow;
 pub use library_calls::LibraryCall;
-pub use loops::Loop;
 pub use measures::{Measure, MeasureKind, Weight, measures};
 pub use overview::{Overview, overview};
 pub use places::{Place, SourcePosition};

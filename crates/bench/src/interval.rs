@@ -125,7 +125,7 @@ fn bisect(mut low: f64, mut high: f64, test: impl Fn(f64) -> bool) -> f64 {
 }
 
 /// The two-sided point of Student's distribution, from its finite series in the angle whose tangent is t / √freedom.
-fn student_quantile(freedom: usize, level: f64) -> f64 {
+pub fn student_quantile(freedom: usize, level: f64) -> f64 {
     let inside = |angle: f64| {
         let (is_odd, (sine, cosine)) = (freedom % 2 == 1, angle.sin_cos());
         let (mut term, mut sum) = (if is_odd { cosine } else { 1.0 }, 0.0);

@@ -10,7 +10,7 @@ mod trial;
 
 pub use checks::{Problem, Symptom};
 pub use history::{History, HistoryError, Machine, Step};
-pub use interval::Interval;
+pub use interval::{Interval, student_quantile};
 pub use metric::{Metric, MetricError};
 pub use series::{Measure, Run, Series, median};
 pub use trial::{Comparison, Ending, Outcome, Rules, Trial, Verdict};

@@ -11,6 +11,7 @@ mod calls;
 pub mod capabilities;
 mod command;
 pub mod counting;
+mod download;
 mod error;
 mod events;
 mod import;

@@ -3,13 +3,51 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::trace::End;
+use iced_x86::Mnemonic;
 
 #[derive(Clone, Copy, Debug)]
 pub struct BurstLimits {
     pub instructions: u64,
     /// From the start of the burst until the thread is let go.
     pub pause: Duration,
+}
+
+/// Why a trace ends where it does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum End {
+    InstructionLimit,
+    TimeLimit,
+    /// The last instruction is a system call with this number.
+    SystemCall(u64),
+    /// The real thread received a signal, stopped or exited while the burst followed it.
+    ThreadEvent,
+    /// The next instruction is one that the engine does not run.
+    Unsupported(Mnemonic),
+    /// The next block touches memory that is unmapped or that the kernel will not copy.
+    UnreadableMemory,
+    /// The next block raised this signal, as it will in the real thread.
+    Fault(i32),
+    /// The space for the trace, the copied pages or the translated code ran out.
+    BufferFull,
+    /// The worker died or hung. The next burst starts another.
+    WorkerLost,
+}
+
+impl End {
+    /// A short, stable name to count bursts by.
+    pub fn reason(self) -> String {
+        match self {
+            End::InstructionLimit => "instruction limit".into(),
+            End::TimeLimit => "time limit".into(),
+            End::SystemCall(_) => "system call".into(),
+            End::ThreadEvent => "signal or exit".into(),
+            End::Unsupported(mnemonic) => format!("unsupported instruction {mnemonic:?}").to_lowercase(),
+            End::UnreadableMemory => "unreadable memory".into(),
+            End::Fault(_) => "fault".into(),
+            End::BufferFull => "buffer full".into(),
+            End::WorkerLost => "worker lost".into(),
+        }
+    }
 }
 
 /// How the real thread is timed.

@@ -17,12 +17,11 @@ mod host;
 pub mod summary;
 #[cfg(target_arch = "x86_64")]
 pub mod target;
-pub mod trace;
 #[cfg(not(target_arch = "x86_64"))]
 mod unavailable;
 
 pub use error::Error;
-pub use findings::{Burst, BurstLimits, Rate, RateMethod, Timing};
+pub use findings::{Burst, BurstLimits, End, Rate, RateMethod, Timing};
 #[cfg(not(target_arch = "x86_64"))]
 pub use unavailable::{Lookahead, measure_clock_hz, measure_host, measure_width};
 #[cfg(target_arch = "x86_64")]

@@ -1,9 +1,9 @@
 //! Stands in on processors that the engine does not support, so that callers need no `cfg`.
 
+use whyslow_isa::Trace;
 use whyslow_stops::Stopped;
 use whyslow_sys::Pid;
 
-use crate::trace::Trace;
 use crate::{Burst, BurstLimits, Error, Timing};
 
 /// Has no values, since it cannot be started.

@@ -11,8 +11,7 @@ use std::time::Duration;
 
 use iced_x86::Mnemonic;
 use whyslow_lookahead::summary::Summary;
-use whyslow_lookahead::trace::End;
-use whyslow_lookahead::{Burst, BurstLimits, Lookahead, RateMethod, Timing};
+use whyslow_lookahead::{Burst, BurstLimits, End, Lookahead, RateMethod, Timing};
 use whyslow_stops::{Arrival, Inbox, Method, Requests};
 use whyslow_sys::{Pid, perf, procfs};
 

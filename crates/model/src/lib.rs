@@ -2,7 +2,6 @@
 #![forbid(unsafe_code)]
 
 mod blame;
-mod class;
 pub mod core;
 mod loops;
 mod op;
@@ -18,10 +17,9 @@ mod window;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use whyslow_lookahead::trace::Trace;
+use whyslow_isa::Trace;
 use whyslow_profile::{LocationId, Machine, Modelled};
 
-use crate::class::Class;
 use crate::core::{Core, cycles};
 use crate::pipeline::{Run, Scenario};
 use crate::replays::Replays;

@@ -3,9 +3,9 @@
 use iced_x86::{
     EncodingKind, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register, RflagsBits,
 };
-use whyslow_lookahead::summary::{BranchKind, branch_kind, has_memory_operand};
+use whyslow_isa::x86::{self, has_memory_operand};
+use whyslow_isa::{Barrier, Flow, InstructionClass};
 
-use crate::class::{self, Class};
 use crate::core::{Core, TICKS_PER_CYCLE, Ticks, Timing};
 
 /// An index into the pipeline's table of values.
@@ -22,14 +22,6 @@ const X87_STACK: Value = 59;
 /// An instruction with more slots comes from the microcode sequencer.
 pub const MOST_DECODED_SLOTS: u16 = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Barrier {
-    None,
-    /// An atomic operation or a fence.
-    Locked,
-    Pause,
-}
-
 /// What it does to the upper halves of the vector registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Upper {
@@ -43,8 +35,8 @@ pub enum Upper {
 #[derive(Clone, Debug)]
 pub struct Op {
     pub instruction: Instruction,
-    pub class: Class,
-    pub branch: Option<BranchKind>,
+    pub class: InstructionClass,
+    pub flow: Flow,
     pub barrier: Barrier,
     pub upper: Upper,
     pub timing: Timing,
@@ -111,12 +103,7 @@ impl Op {
     }
 
     pub fn is_conditional(&self) -> bool {
-        self.branch == Some(BranchKind::Conditional)
-    }
-
-    /// Whether it is a conditional branch or a direct jump, as closes a loop.
-    pub fn is_local_branch(&self) -> bool {
-        matches!(self.branch, Some(BranchKind::Conditional | BranchKind::Jump))
+        matches!(self.flow, Flow::Branch(_))
     }
 
     fn fuses(&self, core: &Core) -> bool {
@@ -134,14 +121,14 @@ impl Op {
     }
 
     fn new(instruction: &Instruction, core: &Core, factory: &mut InstructionInfoFactory) -> Op {
-        let class = Class::of(instruction);
+        let class = InstructionClass::of(instruction);
         let vector_bytes =
-            class::registers(instruction).filter(|own| own.is_vector_register()).map(Register::size).max();
+            x86::registers(instruction).filter(|own| own.is_vector_register()).map(Register::size).max();
         let mut op = Op {
             instruction: *instruction,
             class,
-            branch: branch_kind(instruction),
-            barrier: barrier(instruction),
+            flow: x86::flow(instruction),
+            barrier: Barrier::of(instruction),
             upper: upper(instruction, vector_bytes),
             timing: core.timing(class),
             sources: Default::default(),
@@ -160,7 +147,9 @@ impl Op {
         let by_count = TICKS_PER_CYCLE * Ticks::from(op.timing.slots) / core.sizes.decode_width as Ticks;
         op.decode =
             by_count.max(TICKS_PER_CYCLE * instruction.len() as Ticks / core.sizes.decode_bytes as Ticks);
-        if instruction.op_kinds().any(|kind| kind == OpKind::Immediate16) && op.branch.is_none() {
+        if instruction.op_kinds().any(|kind| kind == OpKind::Immediate16)
+            && matches!(op.flow, Flow::Next | Flow::Trap)
+        {
             op.prefix_stall = core.delays.length_prefix;
         }
         op
@@ -177,7 +166,7 @@ impl Op {
                 .into_iter()
                 .for_each(|part| push(&mut self.address_sources, value_of(part)));
         }
-        let is_named = |value: Value| class::registers(&instruction).any(|own| value_of(own) == value);
+        let is_named = |value: Value| x86::registers(&instruction).any(|own| value_of(own) == value);
         for used in info.used_registers() {
             let (register, access) = (used.register(), used.access());
             let value = value_of(register);
@@ -187,7 +176,7 @@ impl Op {
             }
             let only_addresses =
                 access == OpAccess::Read && self.address_sources.contains(&value) && !is_named(value);
-            if access != OpAccess::Write && !only_addresses && self.class != Class::Zero {
+            if access != OpAccess::Write && !only_addresses && self.class != InstructionClass::Zero {
                 push(&mut self.sources, value);
             }
             if !matches!(access, OpAccess::Read | OpAccess::CondRead) {
@@ -238,7 +227,7 @@ impl Op {
             return 0;
         }
         let instruction = &self.instruction;
-        let computes = self.class != Class::Nop;
+        let computes = self.class != InstructionClass::Nop;
         let is_indexed = instruction.memory_index() != Register::None;
         let has_constant = instruction.op_count() == 2
             && !matches!(instruction.op1_kind(), OpKind::Register | OpKind::Memory);
@@ -273,16 +262,6 @@ impl Core {
             _ if is_alike || is_on_stack(store) && is_on_stack(load) => self.delays.renamed_forward,
             _ => self.delays.forward,
         }
-    }
-}
-
-fn barrier(instruction: &Instruction) -> Barrier {
-    match instruction.mnemonic() {
-        Mnemonic::Pause => Barrier::Pause,
-        Mnemonic::Mfence => Barrier::Locked,
-        Mnemonic::Xchg if has_memory_operand(instruction) => Barrier::Locked,
-        _ if instruction.has_lock_prefix() => Barrier::Locked,
-        _ => Barrier::None,
     }
 }
 

@@ -5,8 +5,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
-use whyslow_lookahead::summary::Summary;
-use whyslow_lookahead::trace::{AccessKind, AccessSite, Block};
+use whyslow_isa::trace::{AccessKind, AccessSite, Block};
 
 use super::*;
 use crate::core::Table;
@@ -88,7 +87,7 @@ fn amendments() -> impl Strategy<Value = String> {
 
 fn check(core: Core, (blocks, words): &(Vec<Block>, Vec<u64>), pages: usize, width: Option<f64>) {
     let trace = Trace::new(blocks, words);
-    let instructions = Summary::of(trace).instructions;
+    let instructions = trace.prefix(u64::MAX).1;
     let regions = [(0..0x2000, false), (0x2000..1 << 47, true)]
         .map(|(addresses, has_huge_pages)| Region { addresses, has_huge_pages });
     let surroundings = Surroundings { instructions, pages, regions: &regions, width };

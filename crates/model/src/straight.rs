@@ -1,9 +1,8 @@
 //! Makes up a trace of straight-line code that repeats, for comparing the core with measured throughputs.
 
-use iced_x86::{
-    Decoder, DecoderOptions, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
-};
-use whyslow_lookahead::trace::{AccessKind, AccessSite, Block};
+use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
+use whyslow_isa::trace::{AccessKind, AccessSite, Block};
+use whyslow_isa::x86;
 
 /// What every register and every word of memory holds at first, as in BHive's harness.
 const POINTER: u64 = 0x1234_5600;
@@ -12,8 +11,7 @@ const BLOCK_INSTRUCTIONS: usize = 64;
 
 /// The blocks and words of a trace of `copies` of `code`, one behind the other.
 pub fn unrolled(code: &[u8], copies: usize) -> (Vec<Block>, Vec<u64>) {
-    let instructions: Vec<_> =
-        Decoder::with_ip(64, &code.repeat(copies), CODE, DecoderOptions::NONE).into_iter().collect();
+    let instructions: Vec<_> = x86::decode(CODE, &code.repeat(copies)).collect();
     let (mut blocks, mut words) = (Vec::new(), Vec::new());
     let (mut factory, mut registers) = (InstructionInfoFactory::new(), [POINTER; 16]);
     for instructions in instructions.chunks(BLOCK_INSTRUCTIONS) {
@@ -21,17 +19,12 @@ pub fn unrolled(code: &[u8], copies: usize) -> (Vec<Block>, Vec<u64>) {
         let mut block = Block { instructions: instructions.to_vec(), ..Block::default() };
         for (index, instruction) in (0..).zip(instructions) {
             let info = factory.info(instruction);
-            for memory in info.used_memory() {
-                let kind = match memory.access() {
-                    OpAccess::NoMemAccess => continue,
-                    OpAccess::Read | OpAccess::CondRead => AccessKind::Load,
-                    OpAccess::Write | OpAccess::CondWrite => AccessKind::Store,
-                    _ => AccessKind::Modify,
-                };
+            for memory in info.used_memory().iter().filter(|memory| memory.access() != OpAccess::NoMemAccess)
+            {
                 block.sites.push(AccessSite {
                     instruction: index,
                     size: memory.memory_size().size().max(1) as u16,
-                    kind,
+                    kind: AccessKind::of(memory.access()),
                 });
                 words.push(
                     memory

@@ -2,7 +2,7 @@
 
 use iced_x86::code_asm::*;
 use iced_x86::{Decoder, DecoderOptions};
-use whyslow_lookahead::trace::{AccessKind, AccessSite, Block};
+use whyslow_isa::trace::{AccessKind, AccessSite, Block};
 use whyslow_profile::{Limit, LoopShape};
 
 use super::*;

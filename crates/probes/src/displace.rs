@@ -6,9 +6,10 @@
 use std::ops::Range;
 
 use iced_x86::{FlowControl, Instruction, Mnemonic, Register};
+use whyslow_isa::x86::{branch_target, flow};
 use whyslow_symbols::Binary;
 
-use crate::{PATCH_BYTES, Survey, branch_target, decode};
+use crate::{PATCH_BYTES, Survey, decode};
 
 const LARGEST_MOVED_FUNCTION: u64 = 512;
 /// Enough for any instruction that starts in the patch.
@@ -27,11 +28,6 @@ impl Displaced {
     pub fn range(&self) -> Range<u64> {
         self.0[0].ip()..self.0[self.0.len() - 1].next_ip()
     }
-}
-
-pub(crate) fn falls_through(instruction: &Instruction) -> bool {
-    use FlowControl::*;
-    !matches!(instruction.flow_control(), Return | UnconditionalBranch | IndirectBranch | Exception)
 }
 
 fn is_call(instruction: &Instruction) -> bool {
@@ -73,7 +69,7 @@ pub(crate) fn displace(
         let after = decode(binary, function.end..patch_end + PADDING_BYTES)
             .chain(decode(binary, function.end..patch_end));
         let covers = after.take_while(is_padding).any(|padding| padding.next_ip() >= patch_end);
-        if falls_through(last) || !covers || survey.has_entrance(function.end..patch_end) {
+        if flow(last).falls_through() || !covers || survey.has_entrance(function.end..patch_end) {
             return Err(TOO_SHORT);
         }
     }
@@ -100,7 +96,7 @@ pub(crate) fn displace(
     // Code after a return that no known jump leads to is there for one that is not known.
     if head
         .iter()
-        .skip_while(|instruction| falls_through(instruction))
+        .skip_while(|instruction| flow(instruction).falls_through())
         .skip(1)
         .any(|instruction| !is_padding(instruction))
     {

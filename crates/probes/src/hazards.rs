@@ -7,10 +7,11 @@
 
 use iced_x86::{FlowControl, Instruction, Mnemonic};
 use rustc_hash::{FxHashMap, FxHashSet};
+use whyslow_isa::x86::branch_target;
 use whyslow_symbols::{Binary, FrameTables};
 
+use crate::decode;
 use crate::link::EXECUTABLE_SEGMENT;
-use crate::{branch_target, decode};
 
 /// Fewer could be other instructions' operands.
 const FEWEST_POPPING_RETURNS: usize = 8;

@@ -37,10 +37,5 @@ fn decode(
     range: std::ops::Range<u64>,
 ) -> iced_x86::DecoderIntoIter<'static> {
     let code = binary.bytes(range.clone()).unwrap_or_default();
-    iced_x86::Decoder::with_ip(64, code, range.start, iced_x86::DecoderOptions::NONE).into_iter()
-}
-
-/// Where a direct jump or call leads.
-fn branch_target(instruction: &iced_x86::Instruction) -> Option<u64> {
-    (instruction.op0_kind() == iced_x86::OpKind::NearBranch64).then(|| instruction.near_branch64())
+    whyslow_isa::x86::decode(range.start, code)
 }

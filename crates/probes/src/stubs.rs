@@ -12,10 +12,10 @@
 
 use iced_x86::{ConditionCode, Decoder, DecoderOptions, Instruction};
 use rustc_hash::FxHashMap;
+use whyslow_isa::x86::{branch_target, flow};
 use whyslow_symbols::Binary;
 
-use crate::displace::falls_through;
-use crate::{Displaced, PATCH_BYTES, branch_target};
+use crate::{Displaced, PATCH_BYTES};
 
 const JUMP: u8 = 0xe9;
 const TRAP: u8 = 0xcc;
@@ -128,7 +128,9 @@ impl<'a> Stubs<'a> {
                 self.relocate(instruction, inner_target.or(branch_target(instruction)));
             }
         }
-        if displaced.0.last().is_some_and(falls_through) && range.end >= range.start + PATCH_BYTES {
+        if displaced.0.last().is_some_and(|last| flow(last).falls_through())
+            && range.end >= range.start + PATCH_BYTES
+        {
             self.relative(&[JUMP], range.end);
         }
         self.patch(range.start, &[JUMP], stub);

@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::{FxHashMap, FxHashSet};
+use whyslow_isa::x86::{branch_target, has_memory_operand};
 use whyslow_symbols::{Binary, FrameTables, Outline, ReturnSlot};
 
 use crate::return_address::STACK_POINTER;
-use crate::{Displaced, PATCH_BYTES, branch_target, decode, displace};
+use crate::{Displaced, PATCH_BYTES, decode, displace};
 
 const MOST_TABLE_ENTRIES: usize = 1 << 16;
 /// `call *slot(%rip)`.
@@ -132,8 +133,7 @@ fn is_site(instruction: &Instruction) -> bool {
 
 /// The address that an instruction may hold, whether relative or, in code that cannot move, absolute.
 fn constant_address(instruction: &Instruction) -> Option<u64> {
-    let is_absolute = instruction.memory_base() == Register::None
-        && instruction.op_kinds().any(|kind| kind == OpKind::Memory);
+    let is_absolute = instruction.memory_base() == Register::None && has_memory_operand(instruction);
     match instruction.op1_kind() {
         _ if instruction.is_ip_rel_memory_operand() || is_absolute => {
             Some(instruction.memory_displacement64())

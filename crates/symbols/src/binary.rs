@@ -6,19 +6,10 @@ use std::path::Path;
 
 use object::read::elf::{ElfFile64, ElfSection64, ProgramHeader, SectionHeader};
 use object::{LittleEndian as LE, Object, ObjectSection, elf};
+use whyslow_isa::Arch;
 use whyslow_sys::foreign_file::Located;
 
 pub(crate) type Reader = gimli::EndianSlice<'static, gimli::LittleEndian>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Arch {
-    X86_64,
-    Aarch64,
-}
-
-impl Arch {
-    pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
-}
 
 /// The bytes live as long as the process does, which spares every table below a lifetime.
 pub struct Binary {

@@ -1,21 +1,19 @@
-//! From machine addresses to meaning: unwinding, names, lines, inlined frames and disassembly.
+//! From machine addresses to meaning: unwinding, names, lines and inlined frames.
 //!
 //! An `address` here is the file's own, as its symbol table has it, unless it is called a process address.
 #![forbid(unsafe_code)]
 
 mod binary;
-pub mod debuginfod;
-pub mod disassemble;
 mod expand;
 mod go;
 pub mod jit;
 pub mod kallsyms;
 mod names;
-pub mod traits;
 pub mod unwind;
 mod variables;
 
-pub use binary::{Arch, Binary};
+pub use binary::Binary;
+pub use names::debug_files::debuginfod_cache_path;
 pub use names::outline::{FrameTables, Import, Outline, OutlinedFunction, ReturnSlot};
 pub use names::{FunctionName, Resolver, SearchPath, SourceFrame, Symbol};
 pub use variables::Variables;

@@ -1,8 +1,12 @@
 //! What the machine code of the hot functions shows by itself, with the samples that fell on it.
 
+use std::cell::OnceCell;
+
 use rustc_hash::FxHashMap;
+use whyslow_isa::Instruction;
 use whyslow_profile::{Arch, Code, Frame, FunctionId, Location, Profile};
-use whyslow_symbols::traits::{Trait, late_register_uses, traits};
+
+use crate::annotate::decode;
 
 /// Instructions on either side: about a statement or two.
 const NEIGHBOURHOOD: usize = 16;
@@ -11,7 +15,8 @@ const NEIGHBOURHOOD: usize = 16;
 pub struct FunctionCode<'a> {
     pieces: Vec<&'a Code>,
     /// By address.
-    instructions: Vec<(u64, Trait)>,
+    instructions: Vec<Instruction>,
+    only_moves_data: OnceCell<bool>,
 }
 
 pub struct HotCode<'a>(FxHashMap<FunctionId, FunctionCode<'a>>);
@@ -22,9 +27,11 @@ impl<'a> HotCode<'a> {
         for code in profile.code.iter().filter(|_| profile.run.arch() == Arch::X86_64) {
             let function = functions.entry(code.function).or_default();
             function.pieces.push(code);
-            function.instructions.extend(traits(code.address, &code.bytes));
+            function.instructions.extend(decode(profile, code));
         }
-        functions.values_mut().for_each(|code| code.instructions.sort_by_key(|(address, _)| *address));
+        functions
+            .values_mut()
+            .for_each(|code| code.instructions.sort_by_key(|instruction| instruction.address));
         HotCode(functions)
     }
 
@@ -34,42 +41,40 @@ impl<'a> HotCode<'a> {
 }
 
 impl<'a> FunctionCode<'a> {
-    pub fn count(&self, wanted: Trait) -> usize {
-        self.instructions.iter().filter(|(_, own)| *own == wanted).count()
+    pub fn count(&self, wanted: fn(&Instruction) -> bool) -> usize {
+        self.instructions.iter().filter(|instruction| wanted(instruction)).count()
     }
 
-    pub fn share(&self, wanted: Trait) -> f64 {
+    pub fn share(&self, wanted: fn(&Instruction) -> bool) -> f64 {
         self.count(wanted) as f64 / self.instructions.len().max(1) as f64
     }
 
     /// The same among the instructions around `location`.
-    pub fn share_around(&self, location: Location, wanted: Trait) -> f64 {
-        let middle = self.instructions.partition_point(|(address, _)| *address < location.address);
+    pub fn share_around(&self, location: Location, wanted: fn(&Instruction) -> bool) -> f64 {
+        let middle = self.instructions.partition_point(|instruction| instruction.address < location.address);
         let around = &self.instructions
             [middle.saturating_sub(NEIGHBOURHOOD)..(middle + NEIGHBOURHOOD).min(self.instructions.len())];
-        around.iter().filter(|(_, own)| *own == wanted).count() as f64 / around.len().max(1) as f64
+        around.iter().filter(|instruction| wanted(instruction)).count() as f64 / around.len().max(1) as f64
     }
 
     pub fn keeps_variables_in_registers(&self) -> bool {
-        let uses: usize = self.pieces.iter().map(|piece| late_register_uses(&piece.bytes)).sum();
-        100 * uses >= self.instructions.len()
+        100 * self.count(Instruction::uses_high_register) >= self.instructions.len()
     }
 
     /// The instruction at `location`, and the one before: a slow one's samples land on the next.
-    fn near(&self, location: Location) -> impl Iterator<Item = (u64, Trait)> {
+    fn near(&self, location: Location) -> impl Iterator<Item = &Instruction> {
         let up_to = &self.instructions
-            [..self.instructions.partition_point(|(address, _)| *address <= location.address)];
-        up_to.iter().rev().take(2).copied()
+            [..self.instructions.partition_point(|instruction| instruction.address <= location.address)];
+        up_to.iter().rev().take(2)
     }
 
-    pub fn is_near(&self, location: Location, wanted: Trait) -> bool {
-        self.near(location).any(|(_, own)| own == wanted)
+    pub fn is_near(&self, location: Location, wanted: fn(&Instruction) -> bool) -> bool {
+        self.near(location).any(wanted)
     }
 
     /// Of an instruction that takes so long that a sample at `location` is surely its doing.
     pub fn frames_of_slow_neighbour(&self, location: Location) -> Option<&'a [Frame]> {
-        let (address, _) =
-            self.near(location).find(|(_, own)| matches!(own, Trait::Atomic | Trait::BlockMove))?;
+        let address = self.near(location).find(|near| near.is_atomic() || near.is_block_move())?.address;
         let piece = self
             .pieces
             .iter()
@@ -79,7 +84,12 @@ impl<'a> FunctionCode<'a> {
 
     /// It moves vectors and does nothing else with them, as `memcpy` and `memset` do.
     pub fn only_moves_data(&self) -> bool {
-        self.share(Trait::VectorMove) >= 0.12
-            && self.count(Trait::VectorWork) + self.count(Trait::FloatMultiply) + self.count(Trait::Call) == 0
+        *self.only_moves_data.get_or_init(|| {
+            self.share(Instruction::is_vector_move) >= 0.12
+                && !self
+                    .instructions
+                    .iter()
+                    .any(|instruction| instruction.is_vector_work() || instruction.is_call())
+        })
     }
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use whyslow_isa::Instruction;
 use whyslow_profile::{
     AccessCount, AccessKind, BranchCount, FunctionId, Limit, LocationId, Machine, StackId, Target, ThreadId,
     Wait,
 };
-use whyslow_symbols::traits::Trait;
 
 use super::code::HotCode;
 use super::libraries::{self, Role};
@@ -263,7 +263,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
     }
 
     /// Whether the stack's sample is on or just after such an instruction.
-    pub fn is_near(&self, stack: &Stack, wanted: Trait) -> bool {
+    pub fn is_near(&self, stack: &Stack, wanted: fn(&Instruction) -> bool) -> bool {
         let code =
             stack.function.and_then(|function| self.code.of(function)).filter(|_| stack.entry.is_none());
         code.zip(stack.location).is_some_and(|(code, location)| {

@@ -4,10 +4,10 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Arch, FunctionId, LocationId};
-use whyslow_symbols::disassemble::{Instruction, disassemble};
+use whyslow_isa::Instruction;
+use whyslow_profile::{FunctionId, LocationId};
 
-use crate::Selection;
+use crate::{Selection, annotate};
 
 const PREFIXES: [&str; 6] = ["lock", "notrack", "bnd", "rep", "repe", "repne"];
 
@@ -27,13 +27,8 @@ impl<'s, 'a> KeptCode<'s, 'a> {
     fn around(&self, location: LocationId) -> Option<(Rc<[Instruction]>, usize)> {
         let (profile, function) = (self.selection.profile, self.selection.function_at(location));
         let decode = || {
-            let arch = match profile.run.arch() {
-                Arch::X86_64 => whyslow_symbols::Arch::X86_64,
-                Arch::Aarch64 => whyslow_symbols::Arch::Aarch64,
-            };
             let pieces = profile.code.iter().filter(|code| code.function == function);
-            let mut all: Vec<_> =
-                pieces.flat_map(|code| disassemble(arch, code.address, &code.bytes)).collect();
+            let mut all: Vec<_> = pieces.flat_map(|code| annotate::decode(profile, code)).collect();
             all.sort_by_key(|instruction| instruction.address);
             all.into()
         };
@@ -46,7 +41,7 @@ impl<'s, 'a> KeptCode<'s, 'a> {
 
     pub fn opcode(&self, location: LocationId) -> Option<String> {
         let (all, position) = self.around(location)?;
-        all[position].text.split(' ').find(|word| !PREFIXES.contains(word)).map(String::from)
+        all[position].text().split(' ').find(|word| !PREFIXES.contains(word)).map(String::from)
     }
 
     /// The instructions from one place to a later one, both included.
@@ -70,11 +65,7 @@ impl<'s, 'a> KeptCode<'s, 'a> {
     /// As lookahead names the kinds. Without the code it is just a branch.
     pub fn is_selected_branch(&self, location: LocationId) -> bool {
         self.is_selected(location, || {
-            vec![match self.opcode(location).as_deref() {
-                Some("call" | "bl" | "blr") => "call",
-                Some("ret" | "retaa" | "retab") => "return",
-                _ => "branch",
-            }]
+            vec![self.around(location).map_or("branch", |(all, position)| all[position].flow().kind())]
         })
     }
 }

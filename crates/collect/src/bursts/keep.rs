@@ -4,14 +4,14 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use whyslow_lookahead::summary::{self, BranchKind, Description, Pattern, Summary};
-use whyslow_lookahead::trace;
+use whyslow_isa::{Description, Flow, trace};
+use whyslow_lookahead::End;
+use whyslow_lookahead::summary::{self, Pattern, Summary};
 use whyslow_profile::*;
 use whyslow_sys::Pid;
 
-use super::data_names::DataNames;
 use super::runner::Taken;
-use crate::stacks::Recorder;
+use crate::stacks::{AddressSpace, DataNames, Recorder, UNKNOWN_DATA};
 
 const MAX_BLOCKS: usize = 8000;
 const MAX_BRANCHES: usize = 600;
@@ -69,14 +69,14 @@ impl Keeper {
             detailed_instructions: taken.summary.detailed_instructions,
             rate: taken.burst.rate.map(|rate| rate.per_ns),
             confirmations: taken.burst.confirmations,
-            system_calls: taken.burst.system_calls
-                + u32::from(matches!(taken.burst.end, trace::End::SystemCall(_))),
+            system_calls: taken.burst.system_calls + u32::from(matches!(taken.burst.end, End::SystemCall(_))),
             clock_hz: taken.clock_hz,
             ..Burst::default()
         };
         let modelled = taken.modelled.take();
         if has_addresses {
-            let mut writer = Writer { keeper: self, recorder, pid, taken: &taken };
+            let mappings = AddressSpace::of_data(&taken.mappings);
+            let mut writer = Writer { keeper: self, recorder, pid, taken: &taken, mappings };
             writer.fill(&mut burst);
             burst.modelled = modelled.map(|(mut modelled, addresses)| {
                 modelled.relocate(|location| writer.location(addresses.of(location)));
@@ -96,6 +96,8 @@ struct Writer<'a> {
     recorder: &'a mut Recorder,
     pid: Pid,
     taken: &'a Taken,
+    /// As they were at the burst. The recorder follows only those of code.
+    mappings: AddressSpace,
 }
 
 impl Writer<'_> {
@@ -106,10 +108,7 @@ impl Writer<'_> {
         let blocks = hottest(blocks, MAX_BLOCKS, |block| block.executions * block.instructions.len() as u64);
         burst.blocks = blocks.into_iter().map(|block| self.block(block)).collect();
         let varies = |branch: &&summary::Branch| {
-            matches!(
-                branch.kind,
-                BranchKind::Conditional | BranchKind::IndirectJump | BranchKind::IndirectCall
-            )
+            matches!(branch.flow, Flow::Branch(_) | Flow::IndirectJump | Flow::IndirectCall)
         };
         let branches =
             hottest(branches.iter().filter(varies), MAX_BRANCHES, |branch| branch.taken + branch.not_taken);
@@ -132,7 +131,7 @@ impl Writer<'_> {
         *self.keeper.operations.entry(*description).or_insert_with(|| {
             self.recorder.store.pending().facts.operations.push(Operation {
                 opcode: description.mnemonic.into(),
-                kind: description.kind.name().into(),
+                kind: description.kind.into(),
                 vector_bits: description.vector_bits.into(),
                 flops: description.flops.into(),
             });
@@ -173,11 +172,8 @@ impl Writer<'_> {
     }
 
     fn branch(&mut self, branch: &summary::Branch) -> Option<BranchCount> {
-        let loops = &self.taken.summary.loops;
-        let closed =
-            loops.binary_search_by_key(&branch.address, |found| found.latch).ok().map(|index| &loops[index]);
         let targets =
-            branch.targets.iter().take(if branch.kind == BranchKind::Conditional { 0 } else { MAX_TARGETS });
+            branch.targets.iter().take(if let Flow::Branch(_) = branch.flow { 0 } else { MAX_TARGETS });
         Some(BranchCount {
             location: self.location(branch.address),
             operation: self.operation_at(branch.address)?,
@@ -186,9 +182,9 @@ impl Writer<'_> {
             targets: targets
                 .map(|&(address, count)| TargetCount { location: self.location(address), count })
                 .collect(),
-            trips: closed.map(|found| Trips {
+            trips: branch.trips.map(|found| Trips {
                 visits: found.visits,
-                iterations: found.visit_iterations,
+                iterations: found.iterations,
                 longest_partial: found.longest_partial,
             }),
         })
@@ -202,7 +198,12 @@ impl Writer<'_> {
     fn access(&mut self, access: &summary::Access) -> Option<AccessCount> {
         let range = |(range, share): &(Range<u64>, f64)| {
             let space = &self.recorder.tasks.process(self.pid, &mut self.recorder.interner).space;
-            let name = self.keeper.data_names.name(range, space, &self.taken.mappings, self.taken.sp);
+            let name = self
+                .keeper
+                .data_names
+                .name(range, space, &self.mappings, Some(self.taken.sp))
+                .unwrap_or(UNKNOWN_DATA.into())
+                .into();
             DataRange {
                 start: range.start,
                 end: range.end,

@@ -4,7 +4,6 @@
 //! of the program's threads to stop in user code is handed to it.
 
 mod budget;
-mod data_names;
 mod denormals;
 mod keep;
 mod machine;
@@ -17,7 +16,7 @@ use budget::Budget;
 use keep::Keeper;
 pub(crate) use machine::core;
 use runner::{Job, Message, Runner};
-use whyslow_lookahead::trace::End;
+use whyslow_lookahead::End;
 use whyslow_model::core::Core;
 use whyslow_stops::Stopped;
 use whyslow_sys::own_process::{self, Placement};

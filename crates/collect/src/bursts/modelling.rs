@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use whyslow_isa::Trace;
 use whyslow_lookahead::Burst;
-use whyslow_lookahead::trace::Trace;
 use whyslow_model::core::Core;
 use whyslow_model::{Addresses, Model, Region, Surroundings};
 use whyslow_profile::Modelled;

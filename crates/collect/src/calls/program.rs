@@ -9,8 +9,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use whyslow_isa::Arch;
 use whyslow_probes::{CALLS_RUNTIME, CALLS_VARIABLE, module_hazard, process_hazard};
-use whyslow_symbols::{Arch, Binary};
+use whyslow_symbols::Binary;
 use whyslow_sys::foreign_file::has_trusted_owner;
 use whyslow_sys::{Pid, mapped_file, own_process, procfs, shared_memory};
 

@@ -10,6 +10,7 @@ use whyslow_pmu::catalog::Source;
 use whyslow_pmu::{Catalog, Files, Machine, Vendor};
 
 use super::host::{self, Disk};
+use crate::download::Downloader;
 
 /// The folders that catalogs are installed in, which a mirror has too, and where each comes from.
 const PERFMON: (&str, &str) = ("intel-perfmon", "https://raw.githubusercontent.com/intel/perfmon/main");
@@ -82,7 +83,8 @@ impl Delivery {
         };
         let mut delivery = Self::default();
         for source in sources {
-            let server = Server { agent: agent(), mirror, on_request, received: RefCell::default() };
+            let downloader = Downloader::new(Duration::from_secs(20), Duration::from_secs(300));
+            let server = Server { downloader, mirror, on_request, received: RefCell::default() };
             let found: Vec<_> = machine.cores().map(|pmu| source.read(&server, pmu)).collect();
             let Self { files, mut problems } = server.received.into_inner();
             problems.extend(
@@ -113,12 +115,8 @@ impl Delivery {
     }
 }
 
-fn agent() -> ureq::Agent {
-    whyslow_symbols::debuginfod::agent(Duration::from_secs(20), Duration::from_secs(300))
-}
-
 struct Server<'a> {
-    agent: ureq::Agent,
+    downloader: Downloader,
     mirror: Option<&'a str>,
     on_request: &'a dyn Fn(&str),
     received: RefCell<Delivery>,
@@ -136,15 +134,12 @@ impl Server<'_> {
             .mirror
             .map_or(format!("{origin}/{rest}"), |mirror| format!("{}/{path}", mirror.trim_end_matches('/')));
         (self.on_request)(path);
-        let body = self.agent.get(&url).call().and_then(|response| {
-            response.into_body().into_with_config().limit(super::host::LARGEST_FILE_BYTES).read_to_string()
-        });
-        match body {
-            Ok(body) => return Some(body),
-            Err(ureq::Error::StatusCode(404)) => {}
-            Err(error) => self.received.borrow_mut().problems.push(format!("cannot download {url}: {error}")),
-        }
-        None
+        let read =
+            |body: ureq::Body| body.into_with_config().limit(host::LARGEST_FILE_BYTES).read_to_string();
+        self.downloader.get(&url).and_then(|body| body.map(read).transpose()).unwrap_or_else(|error| {
+            self.received.borrow_mut().problems.push(format!("cannot download {url}: {error}"));
+            None
+        })
     }
 }
 

@@ -1,23 +1,22 @@
 //! Samples of events, from the kernel's buffers or from a perf.data file: both take this one way into a profile.
 
-mod data_names;
 mod kernel_space;
 mod sample_stack;
 mod skid;
 
-use data_names::DataNames;
 pub(crate) use kernel_space::{CORE_PREFIX, KernelSpace};
 use rustc_hash::FxHashMap;
 use skid::SkidCorrector;
 use whyslow_formats::perf::{self, Attr, Body, Decoder, EventInfo, Record};
+use whyslow_isa::Arch;
 use whyslow_profile::{
-    EMPTY_STACK, Event, EventId, EventRole, EventSample, LocationId, MemoryAccess, SampleDetail, SampleMode,
-    Skid, TakenBranch,
+    DataNameId, EMPTY_STACK, Event, EventId, EventRole, EventSample, KERNEL_NAME, LocationId, MemoryAccess,
+    SampleDetail, SampleMode, Skid, TakenBranch,
 };
-use whyslow_symbols::Arch;
+use whyslow_symbols::unwind::Registers;
 use whyslow_sys::procfs::Mapping;
 
-use crate::stacks::Recorder;
+use crate::stacks::{DataNames, Recorder, UNKNOWN_DATA};
 use crate::store::Store;
 
 /// One sample, and where it is from.
@@ -26,6 +25,12 @@ struct Raw<'a> {
     time_ns: u64,
     attr: &'a Attr,
     sample: &'a perf::Sample<'a>,
+}
+
+impl Raw<'_> {
+    fn registers(&self, arch: Arch) -> Option<Registers> {
+        Registers::sampled(arch, self.attr.user_register_mask, self.sample.user_registers()?)
+    }
 }
 
 pub(crate) struct EventRecorder {
@@ -42,6 +47,7 @@ pub(crate) struct EventRecorder {
     last_counts: FxHashMap<(u64, i32), u64>,
     skid: SkidCorrector,
     data_names: DataNames,
+    data_ids: FxHashMap<String, DataNameId>,
     /// By location.
     hits: Vec<u64>,
     locations: Vec<LocationId>,
@@ -64,6 +70,7 @@ impl EventRecorder {
             last_counts: FxHashMap::default(),
             skid: SkidCorrector::default(),
             data_names: DataNames::default(),
+            data_ids: FxHashMap::default(),
             hits: Vec::new(),
             locations: Vec::new(),
         }
@@ -109,10 +116,9 @@ impl EventRecorder {
         let branches = self.branches(&raw, recorder);
         let skid = self.correct_skid(&raw, event, &branches, recorder);
         self.count_hit(self.locations[0]);
-        let access = sample.access().map(|access| MemoryAccess {
-            data: self.data_names.id(pid, access.address, &self.kernel, recorder),
-            ..access
-        });
+        let access = sample
+            .access()
+            .map(|access| MemoryAccess { data: self.data_name(&raw, access.address, recorder), ..access });
         let mut own = EventSample {
             time_ns: time_ns.saturating_sub(recorder.origin_ns),
             count: sample.period,
@@ -146,6 +152,20 @@ impl EventRecorder {
         pending.event_samples.push(own);
         self.sample_counts[event as usize] += 1;
         recorder.sample_count += 1;
+    }
+
+    fn data_name(&mut self, raw: &Raw, address: u64, recorder: &mut Recorder) -> DataNameId {
+        let space = &recorder.tasks.process(raw.pid, &mut recorder.interner).space;
+        let sp = self.arch.and_then(|arch| raw.registers(arch)).map(|registers| registers.sp());
+        let is_kernel = space.backing(address).is_none() && self.kernel.may_hold(address);
+        let name = self.data_names.name(&(address..address.saturating_add(1)), space, space, sp);
+        let name = name.as_deref().unwrap_or(if is_kernel { KERNEL_NAME } else { UNKNOWN_DATA });
+        self.data_ids.get(name).copied().unwrap_or_else(|| {
+            let id = self.data_ids.len() as DataNameId;
+            self.data_ids.insert(name.into(), id);
+            recorder.store.pending().facts.data_names.push(name.into());
+            id
+        })
     }
 
     fn branches(&mut self, raw: &Raw, recorder: &mut Recorder) -> Box<[TakenBranch]> {

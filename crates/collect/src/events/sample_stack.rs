@@ -2,8 +2,8 @@
 //! the kernel's walk along frame pointers.
 
 use whyslow_formats::perf::Mode;
+use whyslow_isa::Arch;
 use whyslow_profile::ModuleKind;
-use whyslow_symbols::Arch;
 use whyslow_symbols::unwind::{Registers, StackCopy};
 
 use super::{EventRecorder, Raw};
@@ -65,7 +65,7 @@ impl EventRecorder {
 /// The user frames that lie outside the sampled instruction's own.
 fn unwind(raw: &Raw, arch: Arch, recorder: &mut Recorder) -> Option<Walk> {
     let sample = Some(raw.sample).filter(|sample| !sample.user_stack.is_empty())?;
-    let registers = Registers::sampled(arch, raw.attr.user_register_mask, sample.user_registers()?)?;
+    let registers = raw.registers(arch)?;
     let mut walk = recorder.walk(
         raw.pid,
         registers,

@@ -5,8 +5,8 @@
 //! sample moves back only if just one instruction that can cause its event leads to it.
 
 use rustc_hash::FxHashMap;
+use whyslow_isa::Flow;
 use whyslow_profile::{EventRole, LocationId, TakenBranch};
-use whyslow_symbols::disassemble::Flow;
 
 use super::Raw;
 use crate::stacks::{Backing, Recorder};
@@ -74,9 +74,9 @@ fn only_predecessor(flows: &[(u64, Flow)], address: u64, cause: Cause) -> Option
     let (before, flow) = flows[position.checked_sub(1)?];
     let falls_through = match flow {
         Flow::Call(_) => return None,
-        Flow::Next => cause != Cause::Branch,
+        Flow::Next | Flow::IndirectCall => cause != Cause::Branch,
         Flow::Branch(_) => cause != Cause::NoBranch,
-        Flow::Jump(_) | Flow::IndirectJump | Flow::End => false,
+        Flow::Jump(_) | Flow::IndirectJump | Flow::Return | Flow::Trap => false,
     };
     let may_be_taken = matches!(cause, Cause::Branch | Cause::Anything);
     let jumps = flows
@@ -90,7 +90,7 @@ fn only_predecessor(flows: &[(u64, Flow)], address: u64, cause: Cause) -> Option
 fn a_sample_moves_back_only_if_one_instruction_can_have_caused_it() {
     use Flow::*;
     // 1 to 4 are a loop, in which 2 may skip 3.
-    let flows: Vec<_> = (0..).zip([Next, Next, Branch(4), Next, Branch(1), Call(99), End]).collect();
+    let flows: Vec<_> = (0..).zip([Next, Next, Branch(4), Next, Branch(1), Call(99), Return]).collect();
     let check = |address: u64, expected: [Option<u64>; 4]| {
         let causes = [Cause::Branch, Cause::NoBranch, Cause::NotTaken, Cause::Anything];
         assert_eq!(causes.map(|cause| only_predecessor(&flows, address, cause)), expected, "at {address}");

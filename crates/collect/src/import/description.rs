@@ -10,12 +10,12 @@ const SHORT_WITH_VALUE: &str = "eoFcCptuGmjrDk";
 const LONG_WITH_VALUE: &str = "event output freq count cpu pid tid uid cgroup mmap-pages branch-filter realtime delay clockid \
     call-graph filter proc-map-timeout affinity mmap-flush max-size control synth ldlat type switch-output-event";
 
-pub(super) fn arch(machine: &Machine) -> Option<whyslow_symbols::Arch> {
+pub(super) fn arch(machine: &Machine) -> Option<whyslow_isa::Arch> {
     match &*machine.arch {
-        "x86_64" => Some(whyslow_symbols::Arch::X86_64),
-        "aarch64" | "arm64" => Some(whyslow_symbols::Arch::Aarch64),
+        "x86_64" => Some(whyslow_isa::Arch::X86_64),
+        "aarch64" | "arm64" => Some(whyslow_isa::Arch::Aarch64),
         // Only a binary of this machine's can be found for such a file.
-        "" => Some(whyslow_symbols::Arch::HOST),
+        "" => Some(whyslow_isa::Arch::HOST),
         _ => None,
     }
 }
@@ -102,12 +102,8 @@ pub(super) fn describe(batch: &mut Batch, source: &Source, seen: &Seen) {
         target: target.into(),
         sampler: Sampler::PerfData.into(),
         started_unix_s: machine.started_unix_s,
-        arch: if arch(machine) == Some(whyslow_symbols::Arch::Aarch64) {
-            Arch::Aarch64
-        } else {
-            Arch::X86_64
-        }
-        .into(),
+        arch: if arch(machine) == Some(whyslow_isa::Arch::Aarch64) { Arch::Aarch64 } else { Arch::X86_64 }
+            .into(),
         cpus: machine.cpus,
         cpu_model: machine.cpu_model.clone(),
         kernel: machine.kernel_release.clone(),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_profile::{Code, CodeSpan, Frame, Label, ModuleId};
-use whyslow_symbols::{Resolver, SourceFrame, Symbol, disassemble};
+use whyslow_symbols::{Resolver, SourceFrame, Symbol};
 
 use super::NamedModule;
 use super::source_text::{Origin, SourceText};
@@ -80,7 +80,8 @@ impl HotCode {
         self.kept_bytes += bytes.len() as u64;
         let mut code = Code { address: range.start, bytes: bytes.to_vec(), ..Code::default() };
         let mut previous = Vec::new();
-        for (address, flow) in disassemble::flows(resolver.binary().arch, range.start, bytes) {
+        for instruction in whyslow_isa::decode(resolver.binary().arch, range.start, bytes) {
+            let address = instruction.address;
             let source_frames = resolver.frames_in(symbol.name.clone(), address);
             if source_frames != previous {
                 let frames = tables.frames(id, &module.name, &source_frames);
@@ -88,7 +89,7 @@ impl HotCode {
                 code.spans.push(CodeSpan { offset: (address - range.start) as u32, frames });
                 previous = source_frames;
             }
-            if let Some(target) = flow.target().filter(|target| !range.contains(target))
+            if let Some(target) = instruction.flow().target().filter(|target| !range.contains(target))
                 && code.targets.iter().all(|label| label.address != target)
                 && let Some(callee) = resolver.symbol(target)
             {

@@ -1,5 +1,6 @@
 //! Finds names and lines while the program runs, so that the report is ready when it ends.
 
+mod debuginfod;
 mod hot_code;
 mod recorded_kernel;
 mod source_text;
@@ -19,7 +20,7 @@ use source_text::Origin;
 use tables::NameTables;
 use whyslow_profile::{KERNEL_NAME, LocationId, ModuleId, Symbol};
 use whyslow_symbols::kallsyms::KernelSymbols;
-use whyslow_symbols::{Binary, FunctionName, Resolver, SearchPath, SourceFrame, debuginfod};
+use whyslow_symbols::{Binary, FunctionName, Resolver, SearchPath, SourceFrame};
 
 use crate::Observer;
 use crate::store::Store;

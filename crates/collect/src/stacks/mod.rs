@@ -1,6 +1,7 @@
 //! Turns registers and memory into the profile's stacks and samples, whichever way they were obtained.
 
 mod binaries;
+mod data_names;
 mod interner;
 mod jit_files;
 mod live_memory;
@@ -8,6 +9,7 @@ mod space;
 mod tasks;
 
 pub(crate) use binaries::{Binaries, VDSO, add_binary, module_at, own_vdso};
+pub(crate) use data_names::{DataNames, UNKNOWN_DATA};
 pub(crate) use interner::Interner;
 use jit_files::JitFiles;
 pub(crate) use live_memory::LiveMemory;

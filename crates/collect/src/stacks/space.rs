@@ -9,6 +9,9 @@ use whyslow_symbols::Binary;
 use whyslow_symbols::unwind::{Code, CodeMap, UnwindTables};
 use whyslow_sys::procfs::Mapping;
 
+/// Large allocations, and those of threads and of other allocators, have such mappings of their own.
+const ANONYMOUS: &str = "[anonymous]";
+
 #[derive(Clone)]
 pub(crate) enum Backing {
     /// `bias` is the process address less the file's own.
@@ -40,7 +43,7 @@ impl Backing {
     /// For a mapping that is not code.
     pub fn of_data(mapping: &Mapping) -> Self {
         let path = mapping.path.to_string_lossy();
-        Self::Data { name: if matches!(&*path, "" | "//anon") { "[anonymous]".into() } else { path.into() } }
+        Self::Data { name: if matches!(&*path, "" | "//anon") { ANONYMOUS.into() } else { path.into() } }
     }
 }
 
@@ -51,6 +54,11 @@ pub(crate) struct AddressSpace {
 }
 
 impl AddressSpace {
+    pub fn of_data(mappings: &[Mapping]) -> Self {
+        let entry = |mapping: &Mapping| (mapping.start, (mapping.end, Backing::of_data(mapping)));
+        Self { ranges: mappings.iter().map(entry).collect() }
+    }
+
     /// Replaces whatever was mapped in `range`, as mmap does.
     pub fn map(&mut self, range: Range<u64>, backing: Backing) {
         if range.is_empty() {
@@ -82,6 +90,17 @@ impl AddressSpace {
         })
     }
 
+    /// A thread's stack has a guard just below it. Goroutines and coroutines have theirs amid the heap.
+    pub fn thread_stack(&self, sp: u64) -> Option<Range<u64>> {
+        const LARGEST_GUARD_BYTES: u64 = 128 << 10;
+        let mut below = self.ranges.range(..=sp).rev().map_while(|(start, (end, backing))| {
+            matches!(backing, Backing::Data { name } if **name == *ANONYMOUS).then_some(*start..*end)
+        });
+        let (stack, guard) = (below.next()?, below.next()?);
+        let is_guarded = guard.end == stack.start && guard.end - guard.start <= LARGEST_GUARD_BYTES;
+        (is_guarded && stack.contains(&sp)).then_some(stack)
+    }
+
     pub fn backing(&self, address: u64) -> Option<&Backing> {
         self.ranges
             .range(..=address)
@@ -110,4 +129,17 @@ fn a_new_mapping_cuts_into_old_ones() {
     let ranges: Vec<_> = space.ranges.iter().map(|(start, (end, _))| *start..*end).collect();
     assert_eq!(ranges, [10..20, 20..30, 30..45, 45..65, 65..70]);
     assert!(space.backing(69).is_some() && space.backing(70).is_none() && space.backing(9).is_none());
+}
+
+#[test]
+fn a_heap_with_a_stack_in_it_is_no_stack() {
+    let is_stack = |below: Range<u64>| {
+        let mut space = AddressSpace::default();
+        for range in [below, 1 << 30..1 << 31] {
+            space.map(range, Backing::Data { name: ANONYMOUS.into() });
+        }
+        space.thread_stack(3 << 29).is_some()
+    };
+    assert!(is_stack((1 << 30) - 4096..1 << 30));
+    assert!(!is_stack(4096..8192) && !is_stack(1 << 29..1 << 30));
 }

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use whyslow_stops::Stopped;
 
 use super::calls;
+use crate::End;
 use crate::engine::{CpuState, Engine, Limits};
 use crate::target::{TargetMemory, gprs, state_of};
-use crate::trace::End;
 
 /// A stretch that the real thread runs in less time than this holds too few samples.
 const SHORTEST_TIMED_NS: u64 = 50_000;

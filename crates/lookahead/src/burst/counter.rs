@@ -89,7 +89,7 @@ fn steps_per_period(values: &[u64], step: i64) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::trace::{Block, Trace};
+    use whyslow_isa::trace::{Block, Trace};
 
     fn counter_of(code: &[u8]) -> Option<Counter> {
         let instructions = iced_x86::Decoder::new(64, code, 0).into_iter().collect();

@@ -103,7 +103,7 @@ pub fn rate(tid: Pid, marker: &Marker, hit_ns: f64) -> Option<Rate> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::trace::{Block, Trace};
+    use whyslow_isa::trace::{Block, Trace};
 
     /// Blocks of 10, 50 and 10 instructions, at 0, 100 and 200.
     fn choose_from(steps: &[u64], choose: impl Fn(&Recurrence) -> Option<Marker>) -> Option<Marker> {

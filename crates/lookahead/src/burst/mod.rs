@@ -15,12 +15,12 @@ mod timing;
 use std::time::{Duration, Instant};
 
 use timing::Stopwatch;
+use whyslow_isa::Trace;
 use whyslow_stops::Stopped;
 use whyslow_sys::Pid;
 use whyslow_sys::clock::now_ns;
 
 use crate::engine::{Engine, Limits};
-use crate::trace::Trace;
 use crate::{Burst, BurstLimits, Error, Timing, target};
 
 /// Kept back from the pause, for noticing the deadline and starting the timer.

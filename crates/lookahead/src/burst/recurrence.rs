@@ -1,6 +1,6 @@
 //! How often, and how evenly, each block of a trace recurs.
 
-use crate::trace::{Block, Trace};
+use whyslow_isa::trace::{Block, Trace};
 
 /// Positions are in instructions from the start of the trace.
 #[derive(Clone, Copy, Default)]

@@ -17,8 +17,7 @@ use super::landmarks::{self, Landmark};
 use super::recurrence::Recurrence;
 use super::{counter, hindsight, marker, overhead, stops};
 use crate::engine::{Engine, Limits, Probe, Sighting};
-use crate::trace::End;
-use crate::{Burst, Rate, RateMethod, Timing};
+use crate::{Burst, End, Rate, RateMethod, Timing};
 
 const SAMPLES: u32 = 48;
 /// Fetching this much again, one miss after another, can outlast the landmarks. A counter disturbs nothing.

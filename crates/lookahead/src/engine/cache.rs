@@ -6,6 +6,7 @@
 
 use iced_x86::InstructionInfoFactory;
 use rustc_hash::FxHashMap;
+use whyslow_isa::trace::Block;
 
 use super::arena::Arena;
 use super::asm::Assembler;
@@ -15,7 +16,7 @@ use super::layout::*;
 use super::pages::{PAGE_BYTES, page_of, trap_stores};
 use super::search::Watch;
 use super::translate::{Source, Translation, translate};
-use crate::trace::{Block, End};
+use crate::End;
 
 const JUMP_BYTES: usize = 5;
 const MAX_INSTRUCTION_BYTES: usize = 15;

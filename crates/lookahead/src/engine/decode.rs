@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 
 use iced_x86::{
     Code, Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, InstructionInfo,
-    InstructionInfoFactory, Mnemonic, OpAccess, OpKind, RflagsBits,
+    InstructionInfoFactory, Mnemonic, OpKind, RflagsBits,
 };
+use whyslow_isa::trace::AccessKind;
+use whyslow_isa::x86::has_memory_operand;
 
 use super::layout::PAGE;
 use super::state::xsave_bytes;
-use crate::summary::has_memory_operand;
-use crate::trace::AccessKind;
 
 pub const MAX_BLOCK_INSTRUCTIONS: usize = 64;
 const STATUS_FLAGS: u32 =
@@ -23,8 +23,9 @@ static DIALECT: LazyLock<u32> = LazyLock::new(|| match &__cpuid(0).ebx.to_le_byt
     _ => DecoderOptions::NONE,
 });
 
+/// How the engine runs an instruction.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Class {
+pub enum Handling {
     /// Touches no memory and does not depend on its address, so its bytes run as they are.
     Verbatim,
     /// A hint about memory, with no effect on the state.
@@ -49,16 +50,16 @@ pub enum Class {
     Unsupported,
 }
 
-impl Class {
+impl Handling {
     pub fn ends_block(self) -> bool {
-        use Class::*;
+        use Handling::*;
         matches!(self, Jump | ConditionalJump | Call | Return | SystemCall | Emulated)
     }
 }
 
 pub struct Decoded {
     pub instruction: Instruction,
-    pub class: Class,
+    pub handling: Handling,
     /// A bit for each general register that it reads or writes.
     pub registers: u16,
 }
@@ -80,16 +81,16 @@ pub fn decode_block(
     while block.len() < MAX_BLOCK_INSTRUCTIONS && decoder.ip() / PAGE == address / PAGE {
         let instruction = decoder.decode();
         let info = factory.info(&instruction);
-        let class = classify(&instruction, info);
-        match class {
-            Class::Unsupported | Class::Emulated if !block.is_empty() => break,
-            Class::Unsupported if decoder.last_error() == DecoderError::NoMoreBytes => {
+        let handling = handling_of(&instruction, info);
+        match handling {
+            Handling::Unsupported | Handling::Emulated if !block.is_empty() => break,
+            Handling::Unsupported if decoder.last_error() == DecoderError::NoMoreBytes => {
                 return Err(Undecodable::Truncated);
             }
-            Class::Unsupported => return Err(Undecodable::Unsupported(instruction.mnemonic())),
-            _ => block.push(Decoded { instruction, class, registers: registers_used(&instruction, info) }),
+            Handling::Unsupported => return Err(Undecodable::Unsupported(instruction.mnemonic())),
+            _ => block.push(Decoded { instruction, handling, registers: registers_used(&instruction, info) }),
         }
-        if class.ends_block() {
+        if handling.ends_block() {
             break;
         }
     }
@@ -103,54 +104,52 @@ fn registers_used(instruction: &Instruction, info: &InstructionInfo) -> u16 {
     registers.filter(|r| r.is_gpr()).fold(0, |mask, r| mask | 1 << r.full_register().number())
 }
 
-fn classify(instruction: &Instruction, info: &InstructionInfo) -> Class {
+fn handling_of(instruction: &Instruction, info: &InstructionInfo) -> Handling {
     use Code::*;
     match instruction.code() {
-        INVALID => Class::Unsupported,
-        _ if instruction.op0_kind() == OpKind::NearBranch16 => Class::Unsupported,
+        INVALID => Handling::Unsupported,
+        _ if instruction.op0_kind() == OpKind::NearBranch16 => Handling::Unsupported,
         // A prefetch of a register does nothing on Intel's processors, and faults on AMD's.
         Reservednop_rm16_r16_0F0D | Reservednop_rm32_r32_0F0D | Reservednop_rm64_r64_0F0D => {
-            Class::Unsupported
+            Handling::Unsupported
         }
         // With a REX prefix, this can be an exchange with r8 on AMD's.
-        Pause if instruction.len() > 2 => Class::Unsupported,
-        Push_r64 | Push_rm64 | Pushq_imm8 | Pushq_imm32 => Class::Push,
-        Pop_r64 | Pop_rm64 => Class::Pop,
-        Leaveq => Class::Leave,
-        Jmp_rel8_64 | Jmp_rel32_64 | Jmp_rm64 => Class::Jump,
-        Call_rel32_64 | Call_rm64 => Class::Call,
-        Retnq | Retnq_imm16 => Class::Return,
-        Syscall => Class::SystemCall,
-        Lea_r64_m | Lea_r32_m if instruction.is_ip_rel_memory_operand() => Class::AddressConstant,
-        Lea_r16_m if instruction.is_ip_rel_memory_operand() => Class::Unsupported,
-        Lea_r64_m | Lea_r32_m | Lea_r16_m => Class::Verbatim,
+        Pause if instruction.len() > 2 => Handling::Unsupported,
+        Push_r64 | Push_rm64 | Pushq_imm8 | Pushq_imm32 => Handling::Push,
+        Pop_r64 | Pop_rm64 => Handling::Pop,
+        Leaveq => Handling::Leave,
+        Jmp_rel8_64 | Jmp_rel32_64 | Jmp_rm64 => Handling::Jump,
+        Call_rel32_64 | Call_rm64 => Handling::Call,
+        Retnq | Retnq_imm16 => Handling::Return,
+        Syscall => Handling::SystemCall,
+        Lea_r64_m | Lea_r32_m if instruction.is_ip_rel_memory_operand() => Handling::AddressConstant,
+        Lea_r16_m if instruction.is_ip_rel_memory_operand() => Handling::Unsupported,
+        Lea_r64_m | Lea_r32_m | Lea_r16_m => Handling::Verbatim,
         code if code.is_jcc_short_or_near() || code.is_jcx_short() || code.is_loop() || code.is_loopcc() => {
-            Class::ConditionalJump
+            Handling::ConditionalJump
         }
-        _ if is_hint(instruction.mnemonic()) => Class::Hint,
-        _ if is_forbidden(instruction) => Class::Unsupported,
-        _ if instruction.is_string_instruction() || instruction.is_vsib() => Class::Emulated,
-        _ => classify_by_memory(instruction, info),
+        _ if is_hint(instruction.mnemonic()) => Handling::Hint,
+        _ if is_forbidden(instruction) => Handling::Unsupported,
+        _ if instruction.is_string_instruction() || instruction.is_vsib() => Handling::Emulated,
+        _ => handling_by_memory(instruction, info),
     }
 }
 
-fn classify_by_memory(instruction: &Instruction, info: &InstructionInfo) -> Class {
+fn handling_by_memory(instruction: &Instruction, info: &InstructionInfo) -> Handling {
     let explicit = has_memory_operand(instruction);
     match (explicit, info.used_memory()) {
-        (false, []) => Class::Verbatim,
+        (false, []) => Handling::Verbatim,
         (true, [memory]) => {
-            let kind = match memory.access() {
-                OpAccess::Read | OpAccess::CondRead => AccessKind::Load,
-                OpAccess::Write | OpAccess::CondWrite => AccessKind::Store,
-                _ => AccessKind::Modify,
-            };
+            let kind = AccessKind::of(memory.access());
             match memory.memory_size().size() {
-                0 if instruction.is_save_restore_instruction() => Class::Memory { size: xsave_bytes(), kind },
-                0 => Class::Unsupported,
-                size => Class::Memory { size: size as u16, kind },
+                0 if instruction.is_save_restore_instruction() => {
+                    Handling::Memory { size: xsave_bytes(), kind }
+                }
+                0 => Handling::Unsupported,
+                size => Handling::Memory { size: size as u16, kind },
             }
         }
-        _ => Class::Unsupported,
+        _ => Handling::Unsupported,
     }
 }
 

@@ -1,10 +1,11 @@
 //! Gathers and scatters. Each lane may lie on another page, so the parent runs them.
 
 use iced_x86::{Instruction, OpKind, Register};
+use whyslow_isa::trace::{AccessKind, AccessSite, NO_ACCESS};
 
 use super::guest::Guest;
 use super::layout::{FS_BASE, GS_BASE};
-use crate::trace::{AccessKind, AccessSite, End, NO_ACCESS};
+use crate::End;
 
 struct Shape {
     data: Register,

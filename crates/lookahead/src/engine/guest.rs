@@ -4,7 +4,7 @@ use super::arena::Arena;
 use super::cache::{CodeCache, Untranslated};
 use super::layout::PAGE;
 use super::pages::{PageSource, Pages, page_of};
-use crate::trace::End;
+use crate::End;
 
 pub struct Guest<'a> {
     pub arena: &'a mut Arena,

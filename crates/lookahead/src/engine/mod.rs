@@ -39,8 +39,9 @@ pub use search::{Probe, Sighting};
 pub use state::{CpuState, GUEST_FLAGS};
 use worker::{Reply, Worker};
 
-use crate::Error;
-use crate::trace::{End, Trace};
+use whyslow_isa::Trace;
+
+use crate::{End, Error};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arena::Arena;
 use super::layout::*;
-use crate::trace::End;
+use crate::End;
 
 pub const PAGE_BYTES: usize = PAGE as usize;
 

@@ -12,7 +12,7 @@ use super::layout::*;
 use super::search::Search;
 use super::worker::{Reply, Worker};
 use super::{Limits, gather, strings};
-use crate::trace::End;
+use crate::End;
 
 /// The instructions between two looks at the clock and at the space left for the trace.
 const SLICE: u64 = 1 << 17;

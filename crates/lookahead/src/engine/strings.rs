@@ -3,11 +3,12 @@
 use std::time::Instant;
 
 use iced_x86::{Instruction, OpKind};
+use whyslow_isa::trace::{AccessKind, AccessSite};
 
 use super::asm::{RAX, RCX, RDI, RSI};
 use super::guest::Guest;
 use super::layout::{PAGE, RFLAGS};
-use crate::trace::{AccessKind, AccessSite, End};
+use crate::End;
 
 const DIRECTION_FLAG: u64 = 1 << 10;
 const STATUS_FLAGS: u64 = 0x8d5;

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
+use whyslow_isa::trace::{AccessKind, AccessSite, Block, MOST_PAGES, NO_ACCESS, Trace};
 
 use super::{Access, LINE_BYTES, Pattern};
-use crate::trace::{AccessKind, AccessSite, Block, MOST_PAGES, NO_ACCESS, Trace};
 
 const PAGE_BYTES: u64 = 4096;
 const LINES_PER_PAGE: u64 = PAGE_BYTES / LINE_BYTES;

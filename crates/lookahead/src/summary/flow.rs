@@ -3,16 +3,20 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use iced_x86::{FlowControl, Instruction, Mnemonic};
+use iced_x86::Instruction;
 use rustc_hash::FxHashMap;
+use whyslow_isa::loops::back_edge;
+use whyslow_isa::trace::{AccessKind, Block, NO_ACCESS, Trace};
+use whyslow_isa::{Descriptions, Flow, x86};
 
-use super::describe::Descriptions;
-use super::{BasicBlock, Branch, BranchKind, InstructionSummary, Loop};
-use crate::trace::{AccessKind, Block, NO_ACCESS, Trace};
+use super::{BasicBlock, Branch, InstructionSummary, Trips};
 
-pub struct Flow<'a> {
+#[derive(Default)]
+pub struct Counts<'a> {
     visited: Vec<Visited<'a>>,
-    loops: Vec<LoopCounter>,
+    loops: Vec<TripCounter>,
+    /// Indexes into `loops`, by the address of the back edge.
+    latches: FxHashMap<u64, usize>,
 }
 
 struct Visited<'a> {
@@ -41,61 +45,48 @@ impl Visited<'_> {
     }
 }
 
-struct LoopCounter {
-    totals: Loop,
+#[derive(Default)]
+struct TripCounter {
+    trips: Trips,
     /// The iterations of the visit under way.
     current: u64,
     /// The trace saw that visit begin.
     entered: bool,
 }
 
-impl LoopCounter {
+impl TripCounter {
     fn count(&mut self, repeats: bool) {
-        self.totals.iterations += 1;
         self.current += 1;
-        if !repeats {
-            self.end_visit();
+        if repeats {
+            return;
         }
-    }
-
-    fn end_visit(&mut self) {
-        let (totals, trips) = (&mut self.totals, std::mem::take(&mut self.current));
+        let iterations = std::mem::take(&mut self.current);
         if std::mem::replace(&mut self.entered, true) {
-            totals.visits += 1;
-            totals.visit_iterations += trips;
-            totals.trips =
-                Some(totals.trips.map_or((trips, trips), |(min, max)| (min.min(trips), max.max(trips))));
+            self.trips.visits += 1;
+            self.trips.iterations += iterations;
         } else {
-            totals.longest_partial = trips;
+            self.trips.longest_partial = iterations;
         }
     }
-}
 
-pub fn branch_kind(instruction: &Instruction) -> Option<BranchKind> {
-    match instruction.flow_control() {
-        FlowControl::ConditionalBranch => Some(BranchKind::Conditional),
-        FlowControl::UnconditionalBranch => Some(BranchKind::Jump),
-        FlowControl::IndirectBranch => Some(BranchKind::IndirectJump),
-        FlowControl::Call if instruction.mnemonic() != Mnemonic::Syscall => Some(BranchKind::Call),
-        FlowControl::IndirectCall => Some(BranchKind::IndirectCall),
-        FlowControl::Return => Some(BranchKind::Return),
-        _ => None,
+    fn finish(&self) -> Option<Trips> {
+        let trips = Trips { longest_partial: self.trips.longest_partial.max(self.current), ..self.trips };
+        (trips.longest_partial > 1 || trips.iterations > trips.visits).then_some(trips)
     }
 }
 
-impl<'a> Flow<'a> {
+impl<'a> Counts<'a> {
     pub fn of(trace: Trace<'a>) -> Self {
-        let mut flow = Flow { visited: Vec::new(), loops: Vec::new() };
+        let mut counts = Self::default();
         let mut slots = vec![u32::MAX; trace.blocks().len()];
-        let mut latches = FxHashMap::default();
         let mut previous: Option<usize> = None;
         for step in trace.steps() {
             if slots[step.index] == u32::MAX {
-                slots[step.index] = flow.visited.len() as u32;
-                flow.add(step.block, &mut latches);
+                slots[step.index] = counts.visited.len() as u32;
+                counts.add(step.block);
             }
             let slot = slots[step.index] as usize;
-            let visited = &mut flow.visited[slot];
+            let visited = &mut counts.visited[slot];
             visited.executions += 1;
             if let Some(elements) = &mut visited.elements {
                 let lanes = || step.addresses.iter().filter(|&&address| address != NO_ACCESS).count() as u64;
@@ -103,33 +94,21 @@ impl<'a> Flow<'a> {
             }
             let address = visited.address;
             if let Some(previous) = previous.replace(slot) {
-                flow.follow(previous, address);
+                counts.follow(previous, address);
             }
         }
-        flow
+        counts
     }
 
-    fn add(&mut self, block: &'a Block, latches: &mut FxHashMap<u64, usize>) {
-        let is_latch = |last: &&Instruction| {
-            branch_kind(last) == Some(BranchKind::Conditional) && last.near_branch_target() <= last.ip()
-        };
-        let latch_of = block.instructions.last().filter(is_latch).map(|last| {
-            *latches.entry(last.ip()).or_insert_with(|| {
-                let (header, latch) = (last.near_branch_target(), last.ip());
-                let totals = Loop {
-                    header,
-                    latch,
-                    iterations: 0,
-                    visits: 0,
-                    visit_iterations: 0,
-                    trips: None,
-                    longest_partial: 0,
-                };
-                self.loops.push(LoopCounter { totals, current: 0, entered: false });
+    fn add(&mut self, block: &'a Block) {
+        let last = block.instructions.last();
+        let is_latch = |last: &&Instruction| matches!(x86::flow(last), flow @ Flow::Branch(_) if back_edge(last.ip(), flow).is_some());
+        let latch_of = last.filter(is_latch).map(|last| {
+            *self.latches.entry(last.ip()).or_insert_with(|| {
+                self.loops.push(TripCounter::default());
                 self.loops.len() - 1
             })
         });
-        let last = block.instructions.last();
         self.visited.push(Visited {
             block,
             address: block.address(),
@@ -193,14 +172,15 @@ impl<'a> Flow<'a> {
     }
 
     pub fn branches(&self) -> Vec<Branch> {
-        let mut merged: BTreeMap<u64, (BranchKind, u64, BTreeMap<u64, u64>)> = BTreeMap::new();
+        let mut merged: BTreeMap<u64, (Flow, u64, BTreeMap<u64, u64>)> = BTreeMap::new();
         for Visited { block, successors: [(_, fell_through), direct], other_targets, .. } in &self.visited {
-            let Some((last, Some(kind))) = block.instructions.last().map(|last| (last, branch_kind(last)))
-            else {
+            let Some(last) = block.instructions.last() else { continue };
+            let flow = x86::flow(last);
+            if matches!(flow, Flow::Next | Flow::Trap) {
                 continue;
-            };
-            let (_, not_taken, all_targets) = merged.entry(last.ip()).or_insert((kind, 0, BTreeMap::new()));
-            if kind == BranchKind::Conditional {
+            }
+            let (_, not_taken, all_targets) = merged.entry(last.ip()).or_insert((flow, 0, BTreeMap::new()));
+            if let Flow::Branch(_) = flow {
                 *not_taken += fell_through;
             } else if *fell_through > 0 {
                 *all_targets.entry(block.end()).or_default() += fell_through;
@@ -210,22 +190,19 @@ impl<'a> Flow<'a> {
                 *all_targets.entry(target).or_default() += count;
             }
         }
-        let branches = merged.into_iter().map(|(address, (kind, not_taken, targets))| {
+        let branches = merged.into_iter().map(|(address, (flow, not_taken, targets))| {
             let mut targets: Vec<_> = targets.into_iter().collect();
             targets.sort_by_key(|&(_, count)| Reverse(count));
-            Branch { address, kind, taken: targets.iter().map(|(_, count)| count).sum(), not_taken, targets }
+            let trips = self.latches.get(&address).and_then(|index| self.loops[*index].finish());
+            Branch {
+                address,
+                flow,
+                taken: targets.iter().map(|(_, count)| count).sum(),
+                not_taken,
+                targets,
+                trips,
+            }
         });
         branches.filter(|branch| branch.taken + branch.not_taken > 0).collect()
-    }
-
-    pub fn loops(&self) -> Vec<Loop> {
-        let finish = |counter: &LoopCounter| Loop {
-            longest_partial: counter.totals.longest_partial.max(counter.current),
-            ..counter.totals.clone()
-        };
-        let repeated = |found: &Loop| found.longest_partial > 1 || found.visit_iterations > found.visits;
-        let mut loops: Vec<_> = self.loops.iter().map(finish).filter(repeated).collect();
-        loops.sort_by_key(|found| found.latch);
-        loops
     }
 }

@@ -1,16 +1,14 @@
 //! Condenses a trace into counts. A summary holds addresses and mnemonics, and nothing that memory held.
 
 mod accesses;
-mod describe;
 mod flow;
 mod paths;
 
 use std::ops::Range;
 
-pub use describe::{Description, Kind, has_memory_operand, is_x87, mnemonic_name};
-pub use flow::branch_kind;
+use whyslow_isa::trace::{AccessKind, Trace};
 
-use crate::trace::{AccessKind, Trace};
+use whyslow_isa::{Description, Flow};
 
 pub const LINE_BYTES: u64 = 64;
 /// Paths and accesses cost several times as much to summarize as to trace, so they come from this many
@@ -28,8 +26,6 @@ pub struct Summary {
     pub blocks: Vec<BasicBlock>,
     /// By address.
     pub branches: Vec<Branch>,
-    /// By `latch`.
-    pub loops: Vec<Loop>,
     /// The one with the most instructions first.
     pub paths: Vec<Path>,
     /// By `instruction`.
@@ -54,38 +50,23 @@ pub struct InstructionSummary {
     pub bytes_stored: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BranchKind {
-    Conditional,
-    Jump,
-    IndirectJump,
-    Call,
-    IndirectCall,
-    Return,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Branch {
     pub address: u64,
-    pub kind: BranchKind,
+    pub flow: Flow,
     pub taken: u64,
     pub not_taken: u64,
     /// Where it went when taken, and how often; the commonest first.
     pub targets: Vec<(u64, u64)>,
+    /// If it is a conditional back edge that was taken.
+    pub trips: Option<Trips>,
 }
 
-/// A conditional branch that goes backwards.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Loop {
-    pub header: u64,
-    pub latch: u64,
-    /// Executions of the latch.
-    pub iterations: u64,
-    /// The visits that the trace saw from start to finish, and their iterations.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Trips {
+    /// The visits to a loop that the trace saw from start to finish, and their iterations.
     pub visits: u64,
-    pub visit_iterations: u64,
-    /// The fewest and most iterations of those visits.
-    pub trips: Option<(u64, u64)>,
+    pub iterations: u64,
     /// The most iterations of a visit that the trace's start or end cut off: a lower bound on its trip count.
     pub longest_partial: u64,
 }
@@ -140,14 +121,13 @@ impl Summary {
     }
 
     pub fn of(trace: Trace) -> Self {
-        let flow = flow::Flow::of(trace);
+        let counts = flow::Counts::of(trace);
         let (start, detailed_instructions) = trace.prefix(DETAILED_INSTRUCTIONS);
         Summary {
-            instructions: flow.instructions(),
+            instructions: counts.instructions(),
             detailed_instructions,
-            blocks: flow.basic_blocks(),
-            branches: flow.branches(),
-            loops: flow.loops(),
+            blocks: counts.basic_blocks(),
+            branches: counts.branches(),
             paths: paths::hottest(start),
             accesses: accesses::summarize(start),
         }

@@ -3,19 +3,19 @@
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
+use whyslow_isa::loops::back_edge;
+use whyslow_isa::trace::{Block, Trace};
+use whyslow_isa::{Flow, x86};
 
-use super::flow::branch_kind;
-use super::{BranchKind, Path};
-use crate::trace::{Block, Trace};
+use super::Path;
 
 const PATHS: usize = 32;
 const LONGEST: usize = 32;
 
 fn ends_path(block: &Block, next: u64) -> bool {
-    block.instructions.last().is_some_and(|last| match branch_kind(last) {
-        Some(BranchKind::Conditional | BranchKind::Jump) => next <= last.ip(),
-        Some(BranchKind::IndirectJump) => true,
-        _ => false,
+    block.instructions.last().is_some_and(|last| match x86::flow(last) {
+        Flow::IndirectJump => true,
+        flow => back_edge(last.ip(), flow) == Some(next),
     })
 }
 

@@ -1,7 +1,7 @@
 use iced_x86::Decoder;
+use whyslow_isa::trace::{AccessSite, Block};
 
 use super::*;
-use crate::trace::{AccessSite, Block};
 
 const CODE: [u8; 14] = [
     0x31, 0xc0, // 0x100 outer: xor eax, eax
@@ -57,29 +57,21 @@ fn branches_loops_and_paths_are_counted() {
     let summary = summary();
     let latch = Branch {
         address: 0x107,
-        kind: BranchKind::Conditional,
+        flow: Flow::Branch(0x102),
         taken: 12,
         not_taken: 3,
         targets: vec![(0x102, 12)],
+        trips: Some(Trips { visits: 2, iterations: 8, longest_partial: 7 }),
     };
     let jump = Branch {
         address: 0x10c,
-        kind: BranchKind::IndirectJump,
+        flow: Flow::IndirectJump,
         taken: 2,
         not_taken: 0,
         targets: vec![(0x100, 2)],
+        trips: None,
     };
     assert_eq!(summary.branches, [latch, jump]);
-    let inner = Loop {
-        header: 0x102,
-        latch: 0x107,
-        iterations: 15,
-        visits: 2,
-        visit_iterations: 8,
-        trips: Some((3, 5)),
-        longest_partial: 7,
-    };
-    assert_eq!(summary.loops, [inner]);
     assert_eq!(summary.paths[0], Path { blocks: vec![0x102], instructions: 3, executions: 9 });
 }
 

@@ -7,10 +7,11 @@ use iced_x86::{Decoder, FlowControl, Instruction, Mnemonic, Register};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use whyslow_isa::trace::{NO_ACCESS, Step};
+use whyslow_lookahead::End;
 use whyslow_lookahead::engine::{CpuState, Engine, Limits, PAGE_BYTES, PageSource, Probe, Sighting};
 use whyslow_lookahead::summary::Summary;
 use whyslow_lookahead::target::TargetMemory;
-use whyslow_lookahead::trace::{End, NO_ACCESS, Step};
 
 use crate::endings::limits;
 use crate::generate::{self, CODE, DATA, DATA_BYTES, Random};

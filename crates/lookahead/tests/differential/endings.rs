@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use iced_x86::Mnemonic;
+use whyslow_lookahead::End;
 use whyslow_lookahead::engine::{CpuState, Engine, Limits, Outcome, PageSource, Probe, Sighting};
 use whyslow_lookahead::target::TargetMemory;
-use whyslow_lookahead::trace::End;
 
 use crate::generate::{CODE, DATA, DATA_BYTES, STACK, set};
 use crate::oracle::Oracle;

@@ -18,8 +18,8 @@ use std::process::Command;
 use generate::{CODE, DATA, DATA_BYTES, Random, SEGMENT_BASE, STACK};
 use iced_x86::Mnemonic;
 use oracle::Oracle;
+use whyslow_lookahead::End;
 use whyslow_lookahead::engine::{CpuState, Engine};
-use whyslow_lookahead::trace::End;
 
 const UD2: [u8; 2] = [0x0f, 0x0b];
 

@@ -8,9 +8,10 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
+use whyslow_isa::trace::{NO_ACCESS, Step};
+use whyslow_lookahead::End;
 use whyslow_lookahead::engine::{CpuState, Engine, GUEST_FLAGS, Limits, Outcome};
 use whyslow_lookahead::target::{TargetMemory, cpu_state};
-use whyslow_lookahead::trace::{End, NO_ACCESS, Step};
 use whyslow_sys::wait::{self, Change, Stop};
 use whyslow_sys::{Pid, procfs, ptrace};
 

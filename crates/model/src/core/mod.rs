@@ -6,7 +6,9 @@ mod table;
 pub use identify::{table_for, table_for_cpuinfo};
 pub use table::Table;
 
-use crate::{Class, Error};
+use whyslow_isa::InstructionClass;
+
+use crate::Error;
 
 /// Time, in a unit so small that any core's width divides a cycle.
 pub type Ticks = u64;
@@ -87,7 +89,10 @@ impl Core {
             ports: PortGroups::read(table)?,
             port_names: table.port_names()?,
             turn: TICKS_PER_CYCLE,
-            timings: Class::ALL.iter().map(|(_, key)| table.timing(key)).collect::<Result<_, _>>()?,
+            timings: InstructionClass::ALL
+                .iter()
+                .map(|(_, key)| table.timing(key))
+                .collect::<Result<_, _>>()?,
         })
     }
 
@@ -114,7 +119,7 @@ impl Core {
         core
     }
 
-    pub fn timing(&self, class: Class) -> Timing {
+    pub fn timing(&self, class: InstructionClass) -> Timing {
         self.timings[class as usize]
     }
 }
@@ -143,7 +148,10 @@ mod tests {
     #[test]
     fn a_changed_group_reaches_the_classes_that_use_it() {
         let core = amended("\u{feff}@multiply 0|5 # two multipliers\r\nwidth\t8\r\n").unwrap();
-        assert_eq!((core.timing(Class::Multiply).operations, core.sizes.width), ([0b10_0001, 0, 0, 0], 8));
+        assert_eq!(
+            (core.timing(InstructionClass::Multiply).operations, core.sizes.width),
+            ([0b10_0001, 0, 0, 0], 8)
+        );
     }
 
     #[test]

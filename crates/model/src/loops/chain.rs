@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
+use whyslow_isa::x86;
 use whyslow_profile::Link;
 
+use crate::Addresses;
 use crate::core::{Core, Ticks, cycles};
 use crate::op::{NO_VALUE, VALUES};
 use crate::window::{Earlier, Window};
-use crate::{Addresses, class};
 
 const FEWEST_ITERATIONS: usize = 4;
 
@@ -72,7 +73,7 @@ pub fn slowest(
         let step = steps[*index];
         Link {
             location: addresses.id(address(*index)),
-            opcode: class::name(&window.op(&events[*index]).instruction).into(),
+            opcode: x86::mnemonic(&window.op(&events[*index]).instruction).into(),
             cycles: cycles(step.depth - step.after.map_or(0, |before| steps[before].depth)) as f32,
             loads: step.loads,
         }

@@ -1,4 +1,4 @@
-//! Finds the innermost loops of a window, and what bounds an iteration of each.
+//! Finds what bounds an iteration of each of the hottest innermost loops.
 
 mod chain;
 mod shape;
@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use whyslow_isa::loops::innermost_iterations;
 use whyslow_profile::ModelledLoop;
 
 use crate::Addresses;
@@ -20,26 +21,6 @@ const LONGEST_ITERATION: usize = 1000;
 /// Enough for a chain to settle.
 const STUDIED_ITERATIONS: usize = 24;
 
-/// The events of each iteration, by the address of the loop's header.
-fn iterations(window: &Window) -> FxHashMap<u64, Vec<Range<usize>>> {
-    let (mut all, mut arrivals) = (FxHashMap::<_, Vec<_>>::default(), FxHashMap::default());
-    // An iteration that began before this has a whole iteration of another loop in it.
-    let mut latest_start = 0;
-    for (index, pair) in (1..).zip(window.events.windows(2)) {
-        let (from, header) = (window.op(&pair[0]), window.op(&pair[1]).instruction.ip());
-        let goes_back = from.is_local_branch()
-            && from.instruction.near_branch_target() == header
-            && header <= from.instruction.ip();
-        if goes_back && let Some(start) = arrivals.insert(header, index) {
-            if start >= latest_start && index - start <= LONGEST_ITERATION {
-                all.entry(header).or_default().push(start..index);
-            }
-            latest_start = latest_start.max(start);
-        }
-    }
-    all
-}
-
 pub fn hottest(
     window: &Window,
     retirements: &[Ticks],
@@ -49,8 +30,12 @@ pub fn hottest(
     let ticks = |iterations: &[Range<usize>]| -> Ticks {
         iterations.iter().map(|events| retirements[events.end - 1] - retirements[events.start - 1]).sum()
     };
-    let mut loops: Vec<_> =
-        iterations(window).into_iter().map(|(header, all)| (ticks(&all), header, all)).collect();
+    let executed =
+        window.events.iter().map(|event| window.op(event)).map(|op| (op.instruction.ip(), op.flow));
+    let mut loops: Vec<_> = innermost_iterations(executed, LONGEST_ITERATION)
+        .into_iter()
+        .map(|(header, all)| (ticks(&all), header, all))
+        .collect();
     loops.sort_by_key(|(ticks, header, _)| (Reverse(*ticks), *header));
     let least = LEAST_SHARE * retirements.last().copied().unwrap_or(0) as f64;
 

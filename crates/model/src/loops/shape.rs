@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use iced_x86::Mnemonic;
+use whyslow_isa::{Barrier, Flow, InstructionClass, x86};
 use whyslow_profile::LoopShape;
 
-use crate::op::{Barrier, NO_VALUE, Op, VALUES, is_flag};
+use crate::op::{NO_VALUE, Op, VALUES, is_flag};
 use crate::window::{Access, Earlier, Event, Window};
-use crate::{Class, class};
 
 const FEWEST_ITERATIONS: usize = 6;
 /// A loop that reads the clock and does more than this is doing work.
@@ -130,9 +130,9 @@ impl<'a> Body<'a> {
     }
 
     fn shape(&self) -> LoopShape {
-        use Class::*;
+        use InstructionClass::*;
         let has_vector_form = |(op, _): &(&Op, u128)| {
-            (op.branch.is_none() || op.is_local_branch())
+            matches!(op.flow, Flow::Next | Flow::Trap | Flow::Branch(_) | Flow::Jump(_))
                 && op.barrier == Barrier::None
                 && !(op.class == Multiply && op.instruction.op0_register().is_gpr64())
                 && !matches!(
@@ -185,8 +185,8 @@ impl<'a> Body<'a> {
     /// Whether everything that depends on `origin` is one and the same operation, whose order does not matter.
     fn only_accumulates(&self, origin: u128) -> bool {
         let is_copy = |op: &&Op| {
-            matches!(op.class, Class::Move | Class::VectorMove)
-                || op.class == Class::Nop && origin == OWN_STORE
+            matches!(op.class, InstructionClass::Move | InstructionClass::VectorMove)
+                || op.class == InstructionClass::Nop && origin == OWN_STORE
         };
         let users = self
             .ops
@@ -195,14 +195,14 @@ impl<'a> Body<'a> {
             .map(|(op, _)| *op)
             .filter(|op| !is_copy(op));
         let mut families = users.map(|op| {
-            let name = class::name(&op.instruction);
+            let name = x86::mnemonic(&op.instruction);
             match name.trim_start_matches('v').trim_end_matches("sd").trim_end_matches("ss") {
-                _ if op.class == Class::FusedMultiply && name.contains("231") => Some("add"),
+                _ if op.class == InstructionClass::FusedMultiply && name.contains("231") => Some("add"),
                 "add" | "sub" | "adc" | "sbb" | "inc" => Some("add"),
                 "lea" if op.instruction.memory_index_scale() == 1 => Some("add"),
-                _ if op.class == Class::Select
+                _ if op.class == InstructionClass::Select
                     || op.targets.iter().all(|target| *target == NO_VALUE || is_flag(*target))
-                        && op.class == Class::Alu =>
+                        && op.class == InstructionClass::Alu =>
                 {
                     Some("min")
                 }

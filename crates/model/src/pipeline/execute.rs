@@ -1,13 +1,13 @@
 //! When an instruction's inputs are ready, when it gets its ports, and when its result is there.
 
+use whyslow_isa::{Barrier, InstructionClass};
 use whyslow_profile::Limit;
 
 use super::memory::{Memory, limit_of};
 use super::ports::Schedule;
 use super::{Part, Path, Scenario};
-use crate::Class;
 use crate::core::{Core, Ports, TICKS_PER_CYCLE, Ticks, Timing};
-use crate::op::{Barrier, NO_VALUE, Op, VALUES, Value};
+use crate::op::{NO_VALUE, Op, VALUES, Value};
 use crate::window::{Access, Earlier, Event, LINE_BYTES, Level, PAGE_BYTES, Window};
 
 /// A string instruction moves 32 bytes a cycle, and each line that it touches is an access.
@@ -98,11 +98,13 @@ impl<'a, const IS_QUICK: bool> BackEnd<'a, IS_QUICK> {
     #[inline]
     pub fn timing(&self, op: &Op) -> Timing {
         match self.scenario.lifted {
-            Some(Limit::Divider) if op.class.divides() => {
-                self.core.timing(if op.is_vector { Class::FloatMultiply } else { Class::WideMultiply })
-            }
+            Some(Limit::Divider) if op.class.divides() => self.core.timing(if op.is_vector {
+                InstructionClass::FloatMultiply
+            } else {
+                InstructionClass::WideMultiply
+            }),
             Some(Limit::SlowDecode) if op.is_microcoded && !op.class.divides() => {
-                self.core.timing(Class::BitCount)
+                self.core.timing(InstructionClass::BitCount)
             }
             _ => op.timing,
         }
@@ -162,7 +164,7 @@ impl<'a, const IS_QUICK: bool> BackEnd<'a, IS_QUICK> {
         }
         let mut issued = path.time.max(addressed.time);
 
-        if op.class == Class::String {
+        if op.class == InstructionClass::String {
             path = if addressed.time > path.time { addressed } else { path };
             self.run_string(&mut path, index, event);
         } else {

@@ -13,11 +13,10 @@ mod ports;
 pub use critical_path::Charge;
 use execute::BackEnd;
 use front::Front;
+use whyslow_isa::{Barrier, InstructionClass};
 use whyslow_profile::Limit;
 
-use crate::Class;
 use crate::core::{Core, TICKS_PER_CYCLE, Ticks};
-use crate::op::Barrier;
 use crate::window::Window;
 
 /// The queue between the front end and dispatch, in instructions.
@@ -148,7 +147,7 @@ impl Run {
 
         for (index, event) in (0u32..).zip(&window.events) {
             let (op, accesses) = (window.op(event), window.accesses_of(event));
-            let is_plain = |_: &&_| op.class != Class::String;
+            let is_plain = |_: &&_| op.class != InstructionClass::String;
             let (reads, writes) = accesses
                 .first()
                 .filter(is_plain)
@@ -197,7 +196,9 @@ impl Run {
             let mispredict = if op.is_conditional() { Limit::Mispredict } else { Limit::IndirectMispredict };
             if event.is_mispredicted && !scenario.always_predicts && !scenario.lifts(mispredict) {
                 restart = (done.time + core.delays.mispredict, Gate::Done(index, mispredict));
-            } else if op.barrier == Barrier::Pause || matches!(op.class, Class::String | Class::Serializing) {
+            } else if op.barrier == Barrier::Pause
+                || matches!(op.class, InstructionClass::String | InstructionClass::Serializing)
+            {
                 restart = (done.time.max(dispatched + 1), Gate::Done(index, Limit::Width));
             }
         }

@@ -1,6 +1,6 @@
 //! The caches of the front end: decoded instructions, code, its TLB, and branch targets.
 
-use whyslow_lookahead::trace::Block;
+use whyslow_isa::trace::Block;
 
 use super::data::lines_in;
 use super::lru::{Lru, scramble};

@@ -18,7 +18,7 @@ use iced_x86::{FlowControl, InstructionInfoFactory};
 use predictor::Predictor;
 pub use recent::Earlier;
 use rustc_hash::FxHashMap;
-use whyslow_lookahead::trace::{AccessKind, AccessSite, Block, MOST_PAGES, NO_ACCESS, Step, Trace};
+use whyslow_isa::trace::{AccessKind, AccessSite, Block, MOST_PAGES, NO_ACCESS, Step, Trace};
 
 use crate::Surroundings;
 use crate::core::{Core, Ticks};

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use object::Object;
 use whyslow_sys::foreign_file::{Author, Located, has_trusted_owner};
 
-use crate::{Binary, debuginfod, expand, hex};
+use crate::{Binary, expand, hex};
 
 const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
 
@@ -49,7 +49,7 @@ impl SearchPath {
         };
         let ours = move || match () {
             _ if self.all_debug_folders().any(is_below) => Located::at(path).ok(),
-            _ if debuginfod::cache_folder().is_some_and(|cache| is_below(&cache)) => {
+            _ if debuginfod_cache().is_some_and(|cache| is_below(&cache)) => {
                 Located::at(path).ok().filter(is_believed)
             }
             _ => Located::within("/".as_ref(), &std::path::absolute(path).ok()?, self.author)
@@ -81,7 +81,7 @@ impl SearchPath {
         let (first, rest) = build_id.split_at_checked(1)?;
         let name = format!(".build-id/{}/{}.debug", hex(first), hex(rest));
         let paths =
-            self.all_debug_folders().map(|folder| folder.join(&name)).chain(debuginfod::cache_path(build_id));
+            self.all_debug_folders().map(|folder| folder.join(&name)).chain(debuginfod_cache_path(build_id));
         self.find(paths.chain(also), |file| (file.build_id() == build_id).then_some(file))
     }
 
@@ -112,4 +112,21 @@ impl SearchPath {
 /// The compressed symbol table that Fedora and Android keep inside a stripped binary.
 pub(super) fn mini_debug_info(binary: &Binary) -> Option<Binary> {
     Binary::parse(expand::xz(binary.section(".gnu_debugdata")?)?.leak())
+}
+
+/// The one that gdb and perf use too.
+fn debuginfod_cache() -> Option<PathBuf> {
+    let folder = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let user_cache = || {
+        Some(
+            folder("XDG_CACHE_HOME")
+                .or(folder("HOME").map(|home| home.join(".cache")))?
+                .join("debuginfod_client"),
+        )
+    };
+    folder("DEBUGINFOD_CACHE_PATH").or_else(user_cache)
+}
+
+pub fn debuginfod_cache_path(build_id: &[u8]) -> Option<PathBuf> {
+    Some(debuginfod_cache()?.join(hex(build_id)).join("debuginfo"))
 }

@@ -1,7 +1,7 @@
 //! Names, lines and inlined frames for the addresses of one binary.
 
 mod checksums;
-mod debug_files;
+pub(crate) mod debug_files;
 mod demangle;
 mod dwarf;
 pub(crate) mod outline;

@@ -4,14 +4,14 @@
 
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions};
 use object::read::elf::{Rela, Sym};
 use object::{LittleEndian as LE, SymbolIndex, elf};
 use rustc_hash::FxHashMap;
+use whyslow_isa::{Arch, x86};
 
 use super::symtab::SymbolTable;
 use super::{FunctionName, Symbol};
-use crate::{Arch, Binary, u32_at};
+use crate::{Binary, u32_at};
 
 pub(super) fn stubs(binary: &Binary, symbols: &SymbolTable) -> Vec<Symbol> {
     let mut jumps = FxHashMap::default();
@@ -44,9 +44,8 @@ pub(super) fn stubs(binary: &Binary, symbols: &SymbolTable) -> Vec<Symbol> {
 
 /// Each slot, with the stub that jumps through it.
 fn x86_64_jumps(start: u64, code: &[u8]) -> Vec<(u64, Range<u64>)> {
-    let decoder = Decoder::with_ip(64, code, start, DecoderOptions::NONE);
-    let jumps =
-        decoder.into_iter().filter(|jump| jump.is_jmp_near_indirect() && jump.is_ip_rel_memory_operand());
+    let jumps = x86::decode(start, code)
+        .filter(|jump| jump.is_jmp_near_indirect() && jump.is_ip_rel_memory_operand());
     // Stubs are 8 or 16 bytes long, and the jump is in the first 8.
     let mut stubs: Vec<(u64, Range<u64>)> = Vec::new();
     for jump in jumps {

@@ -6,10 +6,10 @@ use std::ops::Range;
 use object::read::elf::{Dyn, ProgramHeader, Sym};
 use object::{LittleEndian as LE, Object, ObjectSection, SectionKind, elf};
 use rustc_hash::FxHashSet;
+use whyslow_isa::{Flow, decode};
 
 use super::demangle::base_name;
 use super::{FunctionName, Symbol};
-use crate::disassemble::{self, Flow};
 use crate::{Binary, c_string_at};
 
 /// How many earlier symbols to try for an address, since a symbol can lie inside another.
@@ -155,10 +155,10 @@ fn add(
 
 fn thunk_target(binary: &Binary, entry: &Entry) -> Option<Entry> {
     let code = binary.bytes(entry.address..entry.address.checked_add(entry.size)?)?;
-    let instructions = disassemble::disassemble(binary.arch, entry.address, code);
+    let instructions = decode(binary.arch, entry.address, code);
     let (last, before) = instructions.split_last()?;
-    match last.flow {
-        Flow::Jump(address) if before.iter().all(|landing_pad| landing_pad.text.starts_with("endbr")) => {
+    match last.flow() {
+        Flow::Jump(address) if before.iter().all(|landing_pad| landing_pad.text().starts_with("endbr")) => {
             Some(Entry { address, size: 0, ..*entry })
         }
         _ => None,

@@ -1,8 +1,10 @@
 //! What AArch64 machine code says about a frame, where the tables say too little.
 
+use whyslow_isa::Arch;
+
 use super::rule::Rule;
 use super::{Call, Convention};
-use crate::{Arch, u32_at};
+use crate::u32_at;
 
 pub(super) const CONVENTION: Convention =
     Convention { sp: 31, fp: 29, pc: 32, link: Some(30), address_mask: (1 << 48) - 1 };

@@ -9,10 +9,12 @@ use gimli::{
 };
 use object::LittleEndian as LE;
 use object::read::elf::ProgramHeader;
+use whyslow_isa::Arch;
 
+use super::convention;
 use super::rule::{Cfa, Frame, Rule, Saved};
 use crate::binary::{Reader, reader};
-use crate::{Arch, Binary, ReturnSlot};
+use crate::{Binary, ReturnSlot};
 
 type Fde = gimli::FrameDescriptionEntry<Reader>;
 
@@ -142,7 +144,7 @@ impl<S: UnwindSection<Reader>> Section<S> {
             CfaRule::Expression(expression) => Cfa::Expression(expression.get(&self.section).ok()?),
         };
         let mut saved = Vec::new();
-        for (register, rule) in row.registers().filter(|(register, _)| register.0 <= arch.convention().pc) {
+        for (register, rule) in row.registers().filter(|(register, _)| register.0 <= convention(arch).pc) {
             let place = match rule {
                 RegisterRule::Offset(offset) => Saved::AtOffset(*offset),
                 RegisterRule::ValOffset(offset) => Saved::IsOffset(*offset),
@@ -158,7 +160,7 @@ impl<S: UnwindSection<Reader>> Section<S> {
             saved.push((register.0, place));
         }
         let return_register = entry.cie().return_address_register().0;
-        if arch.convention().link.is_none() && saved.iter().all(|(number, _)| *number != return_register) {
+        if convention(arch).link.is_none() && saved.iter().all(|(number, _)| *number != return_register) {
             return Some(Rule::Root);
         }
         Some(Rule::Frame(Frame {

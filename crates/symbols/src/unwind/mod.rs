@@ -12,9 +12,9 @@ mod x86_64;
 
 pub(crate) use cfi::Cfi;
 use rule::{Rule, Step};
-pub use tables::UnwindTables;
 
-use crate::Arch;
+pub use tables::UnwindTables;
+use whyslow_isa::Arch;
 
 /// Bounds the work spent on one stack.
 const MAX_FRAMES: usize = 100_000;
@@ -95,12 +95,10 @@ pub(crate) struct Convention {
     address_mask: u64,
 }
 
-impl Arch {
-    fn convention(self) -> &'static Convention {
-        match self {
-            Self::X86_64 => &x86_64::CONVENTION,
-            Self::Aarch64 => &aarch64::CONVENTION,
-        }
+fn convention(arch: Arch) -> &'static Convention {
+    match arch {
+        Arch::X86_64 => &x86_64::CONVENTION,
+        Arch::Aarch64 => &aarch64::CONVENTION,
     }
 }
 
@@ -123,8 +121,8 @@ impl Registers {
     /// From the two registers that the kernel shows of a blocked thread.
     pub fn sp_and_pc(arch: Arch, sp: u64, pc: u64) -> Self {
         let mut registers = Self::all(arch, &[]);
-        registers.set(arch.convention().sp, Some(sp));
-        registers.set(arch.convention().pc, Some(pc));
+        registers.set(convention(arch).sp, Some(sp));
+        registers.set(convention(arch).pc, Some(pc));
         registers
     }
 
@@ -141,7 +139,7 @@ impl Registers {
                 (Arch::X86_64, _) => {}
             }
         }
-        registers.get(arch.convention().sp).and(registers.get(arch.convention().pc)).map(|_| registers)
+        registers.get(convention(arch).sp).and(registers.get(convention(arch).pc)).map(|_| registers)
     }
 
     fn get(&self, number: u16) -> Option<u64> {
@@ -156,11 +154,11 @@ impl Registers {
     }
 
     pub fn sp(&self) -> u64 {
-        self.values[usize::from(self.arch.convention().sp)]
+        self.values[usize::from(convention(self.arch).sp)]
     }
 
     pub fn pc(&self) -> u64 {
-        self.values[usize::from(self.arch.convention().pc)]
+        self.values[usize::from(convention(self.arch).pc)]
     }
 }
 
@@ -308,7 +306,7 @@ mod tests {
     fn check(stack: &[u64], expected: &[u64], expected_ending: Ending) {
         for arch in [Arch::X86_64, Arch::Aarch64] {
             let mut registers = Registers::sp_and_pc(arch, 0x1000, 0x110);
-            registers.set(arch.convention().fp, Some(0x1010));
+            registers.set(convention(arch).fp, Some(0x1010));
             let bytes: Vec<u8> = stack.iter().flat_map(|word| word.to_le_bytes()).collect();
             let mut frames = Vec::new();
             let ending =

@@ -1,9 +1,9 @@
 //! How to get from one frame's registers to its caller's.
 
 use gimli::{EvaluationResult, Expression, Value};
+use whyslow_isa::Arch;
 
-use super::{CodeAddress, Ending, Memory, Registers};
-use crate::Arch;
+use super::{CodeAddress, Ending, Memory, Registers, convention};
 use crate::binary::Reader;
 
 /// Stops a corrupt expression from looping.
@@ -64,7 +64,7 @@ impl Rule {
 
     /// For a function that has pushed `bytes` since it was entered, and has not saved a link register.
     pub fn after_pushing(arch: Arch, bytes: i64) -> Self {
-        let convention = arch.convention();
+        let convention = convention(arch);
         Self::Frame(match convention.link {
             Some(link) => Self::simple(convention.sp, bytes, Vec::new(), link),
             None => Self::simple(
@@ -82,7 +82,7 @@ impl Rule {
 
     /// Both architectures keep the caller's frame pointer, then the return address, at the frame pointer.
     pub fn frame_pointer(arch: Arch) -> Self {
-        let convention = arch.convention();
+        let convention = convention(arch);
         let saved = vec![(convention.fp, Saved::AtOffset(-16)), (convention.pc, Saved::AtOffset(-8))];
         Self::Frame(Self::simple(convention.fp, 16, saved, convention.pc))
     }
@@ -96,7 +96,7 @@ impl Rule {
             .collect();
         Self::Frame(Frame {
             is_signal: true,
-            ..Self::simple(arch.convention().sp, offset, saved, arch.convention().pc)
+            ..Self::simple(convention(arch).sp, offset, saved, convention(arch).pc)
         })
     }
 
@@ -116,7 +116,7 @@ impl Rule {
 
 impl Frame {
     fn apply(&self, own: &Registers, address: CodeAddress, memory: &mut impl Memory) -> Result<Step, Ending> {
-        let convention = own.arch.convention();
+        let convention = convention(own.arch);
         let cfa = match self.cfa {
             Cfa::Register { number, offset } => {
                 let worked_out = || own.sp().checked_add(self.fp_above_sp?);

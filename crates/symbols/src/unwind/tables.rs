@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use object::Object;
 use rustc_hash::FxHashMap;
+use whyslow_isa::{Arch, Flow, decode};
 
 use super::rule::{Cfa, Rule, Saved};
-use super::{Call, Cfi, CodeAddress, aarch64, x86_64};
-use crate::disassemble::{Flow, flows};
+use super::{Call, Cfi, CodeAddress, aarch64, convention, x86_64};
+use crate::Binary;
 use crate::go::{GoFunction, GoTable};
-use crate::{Arch, Binary};
 
 /// Entry code is a few instructions of assembly, often with no unwind tables.
 const ENTRY_CODE_BYTES: u64 = 96;
@@ -42,7 +42,8 @@ impl UnwindTables {
     /// The address and flow of each instruction of the function that holds `address`.
     pub fn function_flows(&self, address: u64) -> Option<Vec<(u64, Flow)>> {
         let range = self.cfi.function_range(&self.binary, address)?;
-        Some(flows(self.binary.arch, range.start, self.binary.bytes(range)?))
+        let code = decode(self.binary.arch, range.start, self.binary.bytes(range)?);
+        Some(code.iter().map(|instruction| (instruction.address, instruction.flow())).collect())
     }
 
     pub(super) fn rule(&self, address: CodeAddress) -> Found {
@@ -79,7 +80,7 @@ impl UnwindTables {
             let function = range.start;
             if let Rule::Frame(frame) = &mut rule
                 && arch == Arch::X86_64
-                && matches!(frame.cfa, Cfa::Register { number, .. } if number == arch.convention().fp)
+                && matches!(frame.cfa, Cfa::Register { number, .. } if number == convention(arch).fp)
             {
                 let measure = || x86_64::fixed_frame_size(self.binary.bytes(range)?);
                 frame.fp_above_sp = *self.fixed_frames.borrow_mut().entry(function).or_insert_with(measure);
@@ -102,12 +103,12 @@ impl UnwindTables {
 }
 
 fn go_rule(arch: Arch, function: &GoFunction, address: u64) -> Rule {
-    match (function.frame_size(address), arch.convention().link) {
+    match (function.frame_size(address), convention(arch).link) {
         _ if function.is_top_frame() => Rule::Root,
         (None, _) => Rule::Lost,
         // Go keeps the link register at the bottom of the frame.
         (Some(size @ 1..), Some(link)) => {
-            Rule::Frame(Rule::simple(arch.convention().sp, size, vec![(link, Saved::AtOffset(-size))], link))
+            Rule::Frame(Rule::simple(convention(arch).sp, size, vec![(link, Saved::AtOffset(-size))], link))
         }
         (Some(size), _) => Rule::after_pushing(arch, size),
     }

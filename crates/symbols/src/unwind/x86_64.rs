@@ -1,17 +1,14 @@
 //! What x86-64 machine code says about a frame, where the tables say too little.
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
+use whyslow_isa::Arch;
+use whyslow_isa::x86::{decode, sets_frame_pointer};
 
 use super::rule::Rule;
 use super::{Call, Convention};
-use crate::Arch;
 
 pub(super) const CONVENTION: Convention =
     Convention { sp: 7, fp: 6, pc: 16, link: None, address_mask: u64::MAX };
-
-fn decode(code: &[u8]) -> impl Iterator<Item = Instruction> {
-    Decoder::new(64, code, DecoderOptions::NONE).into_iter()
-}
 
 /// The rule for `code` if it is the `rt_sigreturn` call that a signal handler returns to.
 pub(super) fn signal_return(code: &[u8]) -> Option<Rule> {
@@ -28,7 +25,7 @@ pub(super) fn call_before(bytes: [u8; 8]) -> Option<Call> {
         return Some(Call::Direct(i32::from_le_bytes([a, b, c, d]).into()));
     }
     let is_call = |length: usize| {
-        decode(&bytes[8 - length..])
+        decode(0, &bytes[8 - length..])
             .next()
             .is_some_and(|call| call.is_call_near_indirect() && call.len() == length)
     };
@@ -38,7 +35,8 @@ pub(super) fn call_before(bytes: [u8; 8]) -> Option<Call> {
 /// The bytes pushed by the time a PLT reaches `offset`. Lazy binding pushes once in a stub and once in the header.
 pub(super) fn pushed_in_plt(plt: &[u8], offset: usize) -> i64 {
     let in_header = offset < 16 && plt.starts_with(b"\xff\x35");
-    let pushes = decode(&plt[offset & !15..offset]).filter(|done| done.mnemonic() == Mnemonic::Push).count();
+    let pushes =
+        decode(0, &plt[offset & !15..offset]).filter(|done| done.mnemonic() == Mnemonic::Push).count();
     8 * (pushes as i64 + i64::from(in_header))
 }
 
@@ -51,11 +49,8 @@ pub(super) fn fixed_frame_size(function: &[u8]) -> Option<u64> {
             && instruction.op_kind(operand) == OpKind::Register
             && instruction.op_register(operand) == register
     };
-    let sets_frame = |i: &Instruction| {
-        i.mnemonic() == Mnemonic::Mov && is_register(i, 0, Register::RBP) && is_register(i, 1, Register::RSP)
-    };
-    let mut instructions = decode(function);
-    instructions.find(sets_frame)?;
+    let mut instructions = decode(0, function);
+    instructions.find(sets_frame_pointer)?;
     let (mut size, mut in_prologue) = (0u64, true);
     for instruction in instructions {
         in_prologue &= instruction.flow_control() == FlowControl::Next;

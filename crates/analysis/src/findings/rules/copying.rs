@@ -1,6 +1,6 @@
 //! Time goes to memcpy and its kin.
 
-use whyslow_symbols::traits::Trait;
+use whyslow_isa::Instruction;
 
 use crate::findings::evidence::{Evidence, heaviest};
 use crate::findings::libraries::Role;
@@ -12,7 +12,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let inlined = evidence
         .stacks
         .iter()
-        .filter(|stack| stack.role.is_none() && evidence.is_near(stack, Trait::BlockMove));
+        .filter(|stack| stack.role.is_none() && evidence.is_near(stack, Instruction::is_block_move));
     let stacks = in_library.clone().chain(inlined);
     let Some((draft, share)) = evidence.draft_for(stacks.clone()) else { return Vec::new() };
     let ns: f64 = stacks.clone().map(|stack| stack.ns).sum();

@@ -1,8 +1,8 @@
 //! Floating-point numbers so small that the core needs help with them.
 
 use rustc_hash::FxHashSet;
+use whyslow_isa::Instruction;
 use whyslow_profile::FunctionId;
-use whyslow_symbols::traits::Trait;
 
 use crate::findings::evidence::Evidence;
 use crate::findings::{Draft, Gain, words};
@@ -29,9 +29,9 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let draft = |(function, breakdown): (&FunctionId, &Breakdown)| {
         let stacks =
             evidence.stacks.iter().filter(|stack| stack.entry.is_none() && stack.function == Some(*function));
-        let at_multiplies = stacks
-            .clone()
-            .filter(|stack| affected.contains(&stack.id) && evidence.is_near(stack, Trait::FloatMultiply));
+        let at_multiplies = stacks.clone().filter(|stack| {
+            affected.contains(&stack.id) && evidence.is_near(stack, Instruction::is_float_multiply)
+        });
         let (draft, _) = evidence.draft_for(at_multiplies.clone())?;
         let (sampled_ns, extra_ns) =
             (at_multiplies.map(|stack| stack.ns).sum::<f64>(), breakdown.ns(Node::Unexplained));

@@ -1,8 +1,8 @@
 //! Atomics and fences, contended or not.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use whyslow_isa::Instruction;
 use whyslow_profile::{AccessKind, DataRange, Limit, LocationId};
-use whyslow_symbols::traits::Trait;
 
 use crate::Selection;
 use crate::findings::evidence::Evidence;
@@ -35,7 +35,7 @@ fn shared_variable<'a>(selection: &Selection<'a>, locked: &FxHashSet<LocationId>
 
 pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     // The model knows what a lock costs a thread alone. The samples also show what other threads add.
-    let stacks = evidence.stacks.iter().filter(|stack| evidence.is_near(stack, Trait::Atomic));
+    let stacks = evidence.stacks.iter().filter(|stack| evidence.is_near(stack, Instruction::is_atomic));
     let Some((mut draft, share)) = evidence.draft_for(stacks.clone()) else { return Vec::new() };
     let sampled_ns: f64 = stacks.clone().map(|stack| stack.ns).sum();
     let alone: Cost = evidence.spots.iter().map(|spot| spot.cost(&[Limit::Locked])).sum();
@@ -78,7 +78,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     // Contention distorts all that is measured in such a function, and lets one thread end long before another.
     let mut excess_ns = FxHashMap::<_, f64>::default();
     for stack in evidence.stacks.iter().filter(|stack| is_contended && stack.entry.is_none()) {
-        let at_atomic = f64::from(evidence.is_near(stack, Trait::Atomic));
+        let at_atomic = f64::from(evidence.is_near(stack, Instruction::is_atomic));
         *excess_ns.entry(stack.function).or_default() += stack.ns * (at_atomic - LEAST_CLAIMED_SHARE);
     }
     let claimed = stacks.filter(|stack| excess_ns.get(&stack.function).is_some_and(|ns| *ns > 0.0));

@@ -1,8 +1,8 @@
 //! A thread burns CPU while it waits.
 
 use rustc_hash::FxHashSet;
+use whyslow_isa::Instruction;
 use whyslow_profile::LoopShape;
-use whyslow_symbols::traits::Trait;
 
 use crate::findings::evidence::{Evidence, Stack, heaviest};
 use crate::findings::{Draft, Gain, words};
@@ -15,7 +15,7 @@ pub fn find<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Draft<'a>> {
     let spins = |stack: &&Stack| {
         in_loop.contains(&stack.id)
             || stack.entry == Some("sched_yield")
-            || evidence.is_near(stack, Trait::Pause)
+            || evidence.is_near(stack, Instruction::is_pause)
     };
     let stacks = evidence.stacks.iter().filter(spins);
     let Some((draft, share)) = evidence.draft_for(stacks.clone()) else { return Vec::new() };

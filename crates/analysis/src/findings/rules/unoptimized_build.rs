@@ -1,8 +1,8 @@
 //! The hot code was compiled without optimization.
 
 use rustc_hash::FxHashMap;
+use whyslow_isa::Instruction;
 use whyslow_profile::FunctionId;
-use whyslow_symbols::traits::Trait;
 
 use crate::Place;
 use crate::findings::evidence::Evidence;
@@ -26,12 +26,12 @@ fn frame_shares(evidence: &Evidence) -> FxHashMap<FunctionId, f64> {
         let Some(code) = evidence.code.of(function) else { continue };
         let location = evidence.selection.profile.locations[location as usize];
         let (in_frame_ns, ns) = sums.entry(function).or_default();
-        *in_frame_ns += stack.ns * code.share_around(location, Trait::FrameAccess);
+        *in_frame_ns += stack.ns * code.share_around(location, Instruction::is_frame_access);
         *ns += stack.ns;
     }
     let share = |(function, (in_frame_ns, ns)): (FunctionId, (f64, f64))| {
         let code = evidence.code.of(function).filter(|code| !code.keeps_variables_in_registers())?;
-        Some((function, code.share(Trait::FrameAccess).min(in_frame_ns / ns.max(1.0))))
+        Some((function, code.share(Instruction::is_frame_access).min(in_frame_ns / ns.max(1.0))))
     };
     sums.into_iter()
         .filter(|(function, _)| !evidence.selection.is_system(*function))

@@ -10,8 +10,8 @@ pub use choice::EventChoice;
 use request::EventRequest;
 pub(crate) use request::EventsRequest;
 use whyslow_formats::perf::{Attr, EventInfo};
+use whyslow_isa::Arch;
 use whyslow_profile::EventId;
-use whyslow_symbols::Arch;
 use whyslow_sys::perf::{Event, SampledEvent, Scope, TimerConfig};
 
 use super::{SharedDecoder, TIMER};

@@ -9,7 +9,7 @@ mod sites;
 use rustc_hash::FxHashMap;
 use sites::{Sites, Watch};
 use whyslow_formats::perf::{self, Attr, Body, Decoder, Record};
-use whyslow_symbols::Arch;
+use whyslow_isa::Arch;
 use whyslow_symbols::unwind::{Registers, StackCopy};
 use whyslow_sys::perf::{Event, Ring, Trigger};
 use whyslow_sys::regs::SYSCALL_INSTRUCTION;

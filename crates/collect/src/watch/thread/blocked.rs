@@ -1,7 +1,7 @@
 //! Where a blocked thread is, and what it waits for.
 
+use whyslow_isa::Arch;
 use whyslow_profile::EMPTY_STACK;
-use whyslow_symbols::Arch;
 use whyslow_symbols::unwind::{Ending, Memory, Registers};
 use whyslow_sys::procfs::BlockedCall;
 

@@ -1,8 +1,8 @@
 //! When a thread is worth stopping, and what a stop or an entry probe adds to the profile.
 
+use whyslow_isa::Arch;
 use whyslow_profile::{KERNEL_NAME, LocationId, Sample, SampleMode, Sampler};
 use whyslow_stops::Stopped;
-use whyslow_symbols::Arch;
 use whyslow_symbols::unwind::Registers;
 use whyslow_sys::{Pid, clock};
 

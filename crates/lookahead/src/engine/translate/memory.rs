@@ -1,13 +1,13 @@
 //! Memory operands and the stack.
 
 use iced_x86::{Encoder, Instruction, Mnemonic, OpKind, Register};
+use whyslow_isa::trace::{AccessKind, AccessSite};
 
 use super::{Detour, Translator, number};
 use crate::engine::asm::*;
 use crate::engine::exit::Exit;
 use crate::engine::layout::*;
 use crate::engine::scratch::EXTENDED;
-use crate::trace::{AccessKind, AccessSite};
 
 impl Translator<'_> {
     /// Computes the memory operand's guest address into a borrowed register outside `unfit`.

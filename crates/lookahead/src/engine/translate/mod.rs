@@ -7,15 +7,15 @@ mod branches;
 mod memory;
 
 use iced_x86::{Instruction, OpKind, Register};
+use whyslow_isa::trace::{AccessKind, Block};
 
 use super::asm::*;
-use super::decode::{Class, Decoded, flags_live, touches_flags};
+use super::decode::{Decoded, Handling, flags_live, touches_flags};
 use super::exit::{self, Exit};
 use super::layout::*;
 use super::scratch::{ALL, Scratch, spill_slot};
 use super::search::Watch;
 use super::{gather, strings};
-use crate::trace::{AccessKind, Block};
 
 pub struct Source<'a> {
     /// The index that the block's records carry.
@@ -113,7 +113,7 @@ impl Translator<'_> {
             self.instruction(decoded)?;
         }
         let last = instructions.last()?;
-        if !last.class.ends_block() {
+        if !last.handling.ends_block() {
             self.finish()?;
             self.jump_to(last.instruction.next_ip());
         }
@@ -147,50 +147,50 @@ impl Translator<'_> {
         }
     }
 
-    fn instruction(&mut self, Decoded { instruction, class, .. }: &Decoded) -> Option<()> {
-        match *class {
-            Class::Hint => {}
-            Class::Verbatim => {
+    fn instruction(&mut self, Decoded { instruction, handling, .. }: &Decoded) -> Option<()> {
+        match *handling {
+            Handling::Hint => {}
+            Handling::Verbatim => {
                 self.flags_for(instruction);
                 let offset = (instruction.ip() - self.block.address()) as usize;
                 self.asm.raw(self.source.bytes.get(offset..offset + instruction.len())?);
             }
-            Class::AddressConstant => {
+            Handling::AddressConstant => {
                 let unused_bits = 64 - 8 * instruction.op0_register().size();
                 let value = instruction.ip_rel_memory_address() & u64::MAX >> unused_bits;
                 self.asm.set(number(instruction.op0_register())?, value);
             }
-            Class::Memory { size, kind } => self.with_memory_operand(instruction, size, kind)?,
-            Class::Push => {
+            Handling::Memory { size, kind } => self.with_memory_operand(instruction, size, kind)?,
+            Handling::Push => {
                 let value = self.operand_value(instruction)?;
                 self.push(value)?;
             }
-            Class::Pop if instruction.op0_kind() == OpKind::Register => {
+            Handling::Pop if instruction.op0_kind() == OpKind::Register => {
                 self.pop(number(instruction.op0_register())?, 8)?;
             }
-            Class::Pop => {
+            Handling::Pop => {
                 let value = self.borrow()?;
                 self.pop(value, 8)?;
                 let address = self.operand_address(instruction, 0)?;
                 self.access(address, 8, AccessKind::Store)?;
                 self.asm.op(STORE, value, at(address, 0));
             }
-            Class::Leave => {
+            Handling::Leave => {
                 self.asm.copy(RSP, RBP);
                 self.pop(RBP, 8)?;
             }
-            Class::Jump | Class::Call => self.jump_or_call(instruction, *class == Class::Call)?,
-            Class::ConditionalJump => self.conditional_jump(instruction)?,
-            Class::Return => {
+            Handling::Jump | Handling::Call => self.jump_or_call(instruction, *handling == Handling::Call)?,
+            Handling::ConditionalJump => self.conditional_jump(instruction)?,
+            Handling::Return => {
                 let target = self.borrow()?;
                 self.pop(target, instruction.stack_pointer_increment())?;
                 self.jump_to_register(target)?;
             }
-            Class::SystemCall => {
+            Handling::SystemCall => {
                 self.finish()?;
                 exit::emit(&mut self.asm, self.exits, Exit::SystemCall { address: instruction.ip() });
             }
-            Class::Emulated => {
+            Handling::Emulated => {
                 self.block.is_string = instruction.is_string_instruction();
                 self.block.sites = if self.block.is_string {
                     strings::sites(instruction)
@@ -200,7 +200,7 @@ impl Translator<'_> {
                 self.give_everything_back();
                 exit::emit(&mut self.asm, self.exits, Exit::Emulate { block: self.source.index });
             }
-            Class::Unsupported => return None,
+            Handling::Unsupported => return None,
         }
         Some(())
     }
@@ -283,7 +283,7 @@ mod tests {
         let scatter = translated(&[0x62, 0xf2, 0x7d, 0x49, 0xa1, 0x0c, 0x90]).block;
         assert_eq!(
             scatter.sites,
-            [crate::trace::AccessSite { instruction: 0, size: 4, kind: AccessKind::Store }; 8]
+            [whyslow_isa::trace::AccessSite { instruction: 0, size: 4, kind: AccessKind::Store }; 8]
         );
     }
 }

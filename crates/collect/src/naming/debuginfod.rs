@@ -1,49 +1,21 @@
 //! Downloads debug files from the servers in `DEBUGINFOD_URLS`, into the cache that gdb and perf use too.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 use std::{env, fs, io};
 
-use crate::{Binary, hex};
+use whyslow_symbols::{Binary, debuginfod_cache_path, hex};
+
+use crate::download::Downloader;
 
 /// How long a server may take to connect, and then to start answering, unless `DEBUGINFOD_TIMEOUT` says otherwise.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The whole download may take this many time-outs, unless `DEBUGINFOD_MAXTIME` says otherwise.
 const TIMEOUTS_PER_DOWNLOAD: u32 = 12;
 
-pub(crate) fn cache_folder() -> Option<PathBuf> {
-    let folder = |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let user_cache = || {
-        Some(
-            folder("XDG_CACHE_HOME")
-                .or(folder("HOME").map(|home| home.join(".cache")))?
-                .join("debuginfod_client"),
-        )
-    };
-    folder("DEBUGINFOD_CACHE_PATH").or_else(user_cache)
-}
-
-pub(crate) fn cache_path(build_id: &[u8]) -> Option<PathBuf> {
-    Some(cache_folder()?.join(hex(build_id)).join("debuginfo"))
-}
-
-/// An HTTP client that waits `timeout` for each step of a request, and `whole` for all of it.
-pub fn agent(timeout: Duration, whole: Duration) -> ureq::Agent {
-    // This fails only if it was done before.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster than aws-lc")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let config = ureq::Agent::config_builder()
-        .timeout_resolve(Some(timeout))
-        .timeout_connect(Some(timeout))
-        .timeout_recv_response(Some(timeout))
-        .timeout_global(Some(whole))
-        .user_agent(concat!("whyslow/", env!("CARGO_PKG_VERSION")));
-    config.build().into()
-}
-
 pub struct Client {
     servers: Vec<String>,
-    agent: ureq::Agent,
+    downloader: Downloader,
 }
 
 impl Client {
@@ -60,21 +32,22 @@ impl Client {
         };
         let timeout = seconds("DEBUGINFOD_TIMEOUT").unwrap_or(DEFAULT_TIMEOUT);
         let whole = seconds("DEBUGINFOD_MAXTIME").unwrap_or(timeout * TIMEOUTS_PER_DOWNLOAD);
-        (!servers.is_empty()).then(|| Self { servers, agent: agent(timeout, whole) })
+        (!servers.is_empty()).then(|| Self { servers, downloader: Downloader::new(timeout, whole) })
     }
 
     /// Puts the debug file for `build_id` where a `Resolver` will find it. A server that fails is not asked again.
     pub fn fetch(&mut self, build_id: &[u8]) -> Result<(), String> {
-        let path = cache_path(build_id).ok_or("there is no cache folder; set DEBUGINFOD_CACHE_PATH")?;
+        let path =
+            debuginfod_cache_path(build_id).ok_or("there is no cache folder; set DEBUGINFOD_CACHE_PATH")?;
         let mut problem = "no server answers".to_owned();
         for server in self.servers.clone() {
             let url = format!("{server}/buildid/{}/debuginfo", hex(build_id));
-            problem = match self.agent.get(&url).call() {
-                Ok(response) => match store(response.into_body().into_reader(), &path, build_id) {
+            problem = match self.downloader.get(&url) {
+                Ok(Some(body)) => match store(body.into_reader(), &path, build_id) {
                     Ok(()) => return Ok(()),
                     Err(error) => format!("the download failed: {error}"),
                 },
-                Err(ureq::Error::StatusCode(404)) => "no server has it".into(),
+                Ok(None) => "no server has it".into(),
                 Err(error) => {
                     self.servers.retain(|other| *other != server);
                     format!("the server did not answer: {error}")

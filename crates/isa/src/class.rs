@@ -1,18 +1,20 @@
-//! Sorts instructions into the classes that a core's table gives timings for.
+//! Sorts x86-64 instructions by the work that they do. A core's table has a timing for each class.
 
 use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
-use whyslow_lookahead::summary::{has_memory_operand, is_x87, mnemonic_name};
+
+use self::InstructionClass as Class;
+use crate::x86::{has_memory_operand, is_x87, mnemonic, registers, starts_with_any};
 
 macro_rules! classes {
     ($($class:ident $name:literal)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Class {
+        pub enum InstructionClass {
             $($class),*
         }
 
-        impl Class {
+        impl InstructionClass {
             /// Each class, with its key in a table.
-            pub const ALL: &[(Class, &str)] = &[$((Class::$class, $name)),*];
+            pub const ALL: &[(Self, &str)] = &[$((Class::$class, $name)),*];
         }
     };
 }
@@ -33,14 +35,14 @@ classes! {
     X87 "x87" X87Function "x87-function" Gather "gather" String "string" Serializing "serializing"
 }
 
-impl Class {
+impl InstructionClass {
     pub fn divides(self) -> bool {
         use Class::*;
         matches!(self, Divide32 | Divide64 | DivideSingle | DivideDouble | RootSingle | RootDouble)
     }
 
     /// What the instruction does once any memory operand is loaded. A plain load or store is a `Nop`.
-    pub fn of(instruction: &Instruction) -> Class {
+    pub fn of(instruction: &Instruction) -> Self {
         let is_vector =
             |register: Register| register.is_vector_register() || register.is_mm() || register.is_k();
         match instruction {
@@ -56,13 +58,25 @@ impl Class {
     }
 }
 
-pub(crate) fn registers(instruction: &Instruction) -> impl Iterator<Item = Register> {
-    let is_register = |operand: &u32| instruction.op_kind(*operand) == OpKind::Register;
-    (0..instruction.op_count()).filter(is_register).map(|operand| instruction.op_register(operand))
+/// How an instruction holds up those around it, whatever its class.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Barrier {
+    None,
+    /// An atomic operation or a full fence.
+    Locked,
+    Pause,
 }
 
-pub(crate) fn name(instruction: &Instruction) -> &'static str {
-    mnemonic_name(instruction.mnemonic())
+impl Barrier {
+    pub fn of(instruction: &Instruction) -> Self {
+        match instruction.mnemonic() {
+            Mnemonic::Pause => Self::Pause,
+            Mnemonic::Mfence => Self::Locked,
+            Mnemonic::Xchg if has_memory_operand(instruction) => Self::Locked,
+            _ if instruction.has_lock_prefix() => Self::Locked,
+            _ => Self::None,
+        }
+    }
 }
 
 /// Whether its last two operands are one register, as in `xor eax, eax`.
@@ -118,7 +132,7 @@ fn integer(instruction: &Instruction) -> Class {
             Class::Serializing
         }
         _ if instruction.condition_code() != iced_x86::ConditionCode::None => Class::Select,
-        _ if has_memory && name(instruction).starts_with("prefetch") => Class::Nop,
+        _ if has_memory && mnemonic(instruction).starts_with("prefetch") => Class::Nop,
         _ => Class::Alu,
     }
 }
@@ -138,8 +152,8 @@ fn x87(instruction: &Instruction) -> Class {
 
 /// There are a thousand vector mnemonics, and their names follow patterns.
 fn vector(instruction: &Instruction) -> Class {
-    let name = name(instruction).trim_start_matches('v');
-    let is = |prefixes: &str| prefixes.split(' ').any(|prefix| name.starts_with(prefix));
+    let name = mnemonic(instruction).trim_start_matches('v');
+    let is = |prefixes: &str| starts_with_any(name, prefixes);
     let has_memory = has_memory_operand(instruction);
     let to_integer = instruction.op0_kind() == OpKind::Register && instruction.op0_register().is_gpr();
     let from_integer = !to_integer && registers(instruction).any(Register::is_gpr);

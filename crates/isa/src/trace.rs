@@ -1,6 +1,6 @@
 //! What a burst executed: a sequence of blocks, each followed by the addresses that it accessed.
 
-use iced_x86::{Instruction, Mnemonic};
+use iced_x86::{Instruction, OpAccess};
 
 /// The address recorded for a lane of a gather or scatter that its mask switched off.
 pub const NO_ACCESS: u64 = u64::MAX;
@@ -11,44 +11,6 @@ pub const MOST_PAGES: usize = 1 << 17;
 /// No run has room for a longer string.
 const MOST_ELEMENTS: u64 = 1 << 27;
 
-/// Why a trace ends where it does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum End {
-    InstructionLimit,
-    TimeLimit,
-    /// The last instruction is a system call with this number.
-    SystemCall(u64),
-    /// The real thread received a signal, stopped or exited while the burst followed it.
-    ThreadEvent,
-    /// The next instruction is one that the engine does not run.
-    Unsupported(Mnemonic),
-    /// The next block touches memory that is unmapped or that the kernel will not copy.
-    UnreadableMemory,
-    /// The next block raised this signal, as it will in the real thread.
-    Fault(i32),
-    /// The space for the trace, the copied pages or the translated code ran out.
-    BufferFull,
-    /// The worker died or hung. The next burst starts another.
-    WorkerLost,
-}
-
-impl End {
-    /// A short, stable name to count bursts by.
-    pub fn reason(self) -> String {
-        match self {
-            End::InstructionLimit => "instruction limit".into(),
-            End::TimeLimit => "time limit".into(),
-            End::SystemCall(_) => "system call".into(),
-            End::ThreadEvent => "signal or exit".into(),
-            End::Unsupported(mnemonic) => format!("unsupported instruction {mnemonic:?}").to_lowercase(),
-            End::UnreadableMemory => "unreadable memory".into(),
-            End::Fault(_) => "fault".into(),
-            End::BufferFull => "buffer full".into(),
-            End::WorkerLost => "worker lost".into(),
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum AccessKind {
     Load,
@@ -58,6 +20,14 @@ pub enum AccessKind {
 }
 
 impl AccessKind {
+    pub fn of(access: OpAccess) -> Self {
+        match access {
+            OpAccess::Read | OpAccess::CondRead => AccessKind::Load,
+            OpAccess::Write | OpAccess::CondWrite => AccessKind::Store,
+            _ => AccessKind::Modify,
+        }
+    }
+
     pub fn writes(self) -> bool {
         self != AccessKind::Load
     }
@@ -98,7 +68,7 @@ impl Block {
 
     /// The length of one execution's record: the block's index, its addresses, and any element count.
     #[inline]
-    pub(crate) fn record_words(&self) -> usize {
+    pub fn record_words(&self) -> usize {
         1 + self.sites.len() + usize::from(self.is_string)
     }
 }
@@ -115,7 +85,7 @@ pub struct Step<'a> {
     pub elements: u64,
 }
 
-/// A view of the engine's buffers, valid until its next burst.
+/// A view of the tracer's buffers.
 #[derive(Clone, Copy, Debug)]
 pub struct Trace<'a> {
     blocks: &'a [Block],
@@ -164,6 +134,7 @@ impl<'a> Trace<'a> {
 
 /// A trace comes from main memory, and hardware prefetchers start over at each page.
 #[inline]
+#[allow(unsafe_code)]
 fn prefetch_ahead(_words: &[u64]) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch does not fault, whatever its address.

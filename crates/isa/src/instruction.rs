@@ -1,0 +1,223 @@
+//! One decoded instruction of either architecture.
+
+use iced_x86::{FlowControl, Mnemonic, Register};
+
+use crate::{Barrier, InstructionClass, aarch64, x86};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arch {
+    X86_64,
+    Aarch64,
+}
+
+impl Arch {
+    pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
+}
+
+/// Where control goes after an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// To the next instruction, perhaps after a system call.
+    Next,
+    Call(u64),
+    IndirectCall,
+    Jump(u64),
+    /// To this address or to the next instruction.
+    Branch(u64),
+    IndirectJump,
+    Return,
+    Trap,
+}
+
+impl Flow {
+    pub fn target(self) -> Option<u64> {
+        match self {
+            Self::Call(target) | Self::Jump(target) | Self::Branch(target) => Some(target),
+            _ => None,
+        }
+    }
+
+    /// Whether the next instruction can follow, if only after a call has returned.
+    pub fn falls_through(self) -> bool {
+        matches!(self, Self::Next | Self::Call(_) | Self::IndirectCall | Self::Branch(_))
+    }
+
+    /// The [kind](crate::Description::kind) of an instruction that transfers control.
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Call(_) | Self::IndirectCall => "call",
+            Self::Return => "return",
+            _ => "branch",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Instruction {
+    pub address: u64,
+    encoding: Encoding,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Encoding {
+    /// With the register that points to its function's stack frame.
+    X86(iced_x86::Instruction, Register),
+    Aarch64(u32),
+}
+
+/// `code` starts where a function does.
+pub fn decode(arch: Arch, address: u64, code: &[u8]) -> Vec<Instruction> {
+    match arch {
+        Arch::X86_64 => {
+            let has_frame = x86::decode(address, code).take(4).any(|raw| x86::sets_frame_pointer(&raw));
+            let frame = if has_frame { Register::RBP } else { Register::RSP };
+            x86::decode(address, code)
+                .map(|raw| Instruction { address: raw.ip(), encoding: Encoding::X86(raw, frame) })
+                .collect()
+        }
+        Arch::Aarch64 => (0..)
+            .zip(code.as_chunks().0)
+            .map(|(index, word)| Instruction {
+                address: address.wrapping_add(index * 4),
+                encoding: Encoding::Aarch64(u32::from_le_bytes(*word)),
+            })
+            .collect(),
+    }
+}
+
+/// The predicates know only x86-64, and are false for AArch64.
+impl Instruction {
+    pub fn flow(&self) -> Flow {
+        match &self.encoding {
+            Encoding::X86(raw, _) => x86::flow(raw),
+            Encoding::Aarch64(word) => aarch64::flow(self.address, *word),
+        }
+    }
+
+    pub fn text(&self) -> String {
+        match &self.encoding {
+            Encoding::X86(raw, _) => x86::text(raw),
+            Encoding::Aarch64(word) => aarch64::text(*word, self.flow()),
+        }
+    }
+
+    fn is(&self, test: impl FnOnce(&iced_x86::Instruction) -> bool) -> bool {
+        matches!(&self.encoding, Encoding::X86(raw, _) if test(raw))
+    }
+
+    pub fn is_atomic(&self) -> bool {
+        self.is(|raw| Barrier::of(raw) == Barrier::Locked)
+    }
+
+    pub fn is_pause(&self) -> bool {
+        self.is(|raw| Barrier::of(raw) == Barrier::Pause)
+    }
+
+    /// Of a function or of the kernel.
+    pub fn is_call(&self) -> bool {
+        self.is(|raw| matches!(raw.flow_control(), FlowControl::Call | FlowControl::IndirectCall))
+    }
+
+    /// `rep movs` or `rep stos`.
+    pub fn is_block_move(&self) -> bool {
+        self.is(|raw| {
+            raw.is_string_instruction()
+                && raw.has_rep_prefix()
+                && x86::starts_with_any(x86::mnemonic(raw), "movs stos")
+        })
+    }
+
+    fn uses_vectors(&self) -> bool {
+        self.is(|raw| x86::registers(raw).any(Register::is_vector_register))
+    }
+
+    /// Also a division or a square root: whatever denormal numbers slow down.
+    pub fn is_float_multiply(&self) -> bool {
+        use InstructionClass::{FloatMultiply, FusedMultiply};
+        let multiplies =
+            |class: InstructionClass| matches!(class, FloatMultiply | FusedMultiply) || class.divides();
+        self.uses_vectors() && self.is(|raw| multiplies(InstructionClass::of(raw)))
+    }
+
+    /// Whether its main cost is to load or store a variable in the stack frame.
+    pub fn is_frame_access(&self) -> bool {
+        let Encoding::X86(raw, frame) = &self.encoding else { return false };
+        [*frame, Register::RSP].contains(&raw.memory_base())
+            && raw.memory_index() == Register::None
+            && x86::has_memory_operand(raw)
+            && raw.mnemonic() != Mnemonic::Lea
+            && !(self.is_atomic() || self.is_call() || self.is_float_multiply())
+    }
+
+    /// Whether it copies or rearranges a vector, other than to spill or reload it.
+    pub fn is_vector_move(&self) -> bool {
+        const MOVES: &str = "mov pbroadcast punpck pshuf palignr";
+        self.uses_vectors()
+            && self.is(|raw| x86::starts_with_any(x86::mnemonic(raw).trim_start_matches('v'), MOVES))
+            && !self.is_frame_access()
+    }
+
+    /// Any other use of a vector register.
+    pub fn is_vector_work(&self) -> bool {
+        self.uses_vectors() && !self.is_vector_move() && !self.is_frame_access()
+    }
+
+    /// One of r12 to r15, or a vector register past the eighth. A compiler reaches for those only when it keeps
+    /// variables in registers.
+    pub fn uses_high_register(&self) -> bool {
+        let is_high = |register: Register| match register.full_register() {
+            full if full.is_gpr() => full.number() >= 12,
+            full => full.is_vector_register() && full.number() >= 8,
+        };
+        self.is(|raw| x86::registers(raw).chain([raw.memory_base()]).any(is_high))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(arch: Arch, code: &[u8], expected: &[(&str, Flow)]) {
+        let found: Vec<_> = decode(arch, 0x1000, code).iter().map(|i| (i.text(), i.flow())).collect();
+        assert_eq!(Vec::from_iter(found.iter().map(|(text, flow)| (text.as_str(), *flow))), expected);
+    }
+
+    fn answers(code: &[u8], question: fn(&Instruction) -> bool) -> Vec<bool> {
+        decode(Arch::X86_64, 0, code).iter().map(question).collect()
+    }
+
+    #[test]
+    fn rbp_is_a_frame_only_once_it_is_set_up() {
+        // mov rbp, rsp; mov eax, [rbp - 4]; lock inc dword [rdi]; rep movsb
+        let code = b"\x48\x89\xe5\x8b\x45\xfc\xf0\xff\x07\xf3\xa4";
+        assert_eq!(answers(code, Instruction::is_frame_access), [false, true, false, false]);
+        assert_eq!(answers(code, Instruction::is_atomic), [false, false, true, false]);
+        assert_eq!(answers(code, Instruction::is_block_move), [false, false, false, true]);
+        assert_eq!(answers(b"\x8b\x45\xfc", Instruction::is_frame_access), [false]);
+    }
+
+    #[test]
+    fn a_spill_from_a_high_vector_register_shows_optimized_code() {
+        // vmovdqa [rsp], ymm9; vmovdqa [rsp], ymm1; mov r13b, al; mov r11b, al
+        let code = b"\xc5\x7d\x7f\x0c\x24\xc5\xfd\x7f\x0c\x24\x41\x88\xc5\x41\x88\xc3";
+        assert_eq!(answers(code, Instruction::uses_high_register), [true, false, true, false]);
+    }
+
+    #[test]
+    fn a_loop_on_x86_64() {
+        let expected = [("dec rdi", Flow::Next), ("jne 0x1000", Flow::Branch(0x1000)), ("ret", Flow::Return)];
+        check(Arch::X86_64, b"\x48\xff\xcf\x75\xfb\xc3", &expected);
+    }
+
+    #[test]
+    fn a_loop_on_aarch64() {
+        let code = [0xd100_0400_u32, 0xb5ff_ffe0, 0x9400_0002, 0xd65f_03c0].map(u32::to_le_bytes).concat();
+        let expected = [
+            ("sub x0, x0, #0x1", Flow::Next),
+            ("cbnz x0, 0x1000", Flow::Branch(0x1000)),
+            ("bl 0x1010", Flow::Call(0x1010)),
+            ("ret", Flow::Return),
+        ];
+        check(Arch::Aarch64, &code, &expected);
+    }
+}
