@@ -85,7 +85,7 @@ impl Metric {
         let unit = if scale(&word).is_some() { word } else { String::new() };
         let wanted = self.unit.get_or_insert_with(|| unit.clone());
         match scale(&unit).zip(scale(wanted)) {
-            Some(((kind, own), (wanted_kind, wanted))) if kind == wanted_kind => Ok(value * (own / wanted)),
+            Some(((kind, size), (wanted_kind, wanted))) if kind == wanted_kind => Ok(value * (size / wanted)),
             _ => Err(MetricError::OtherUnit(unit, wanted.clone())),
         }
     }

@@ -185,12 +185,12 @@ impl Trial {
         if let Some(step) = &self.baseline {
             let saved = interval::centre(&step.series.logarithms(), self.rules.level);
             let against =
-                |own: &[f64]| interval::centre(own, level).minus(saved).widened(self.rules.drift.ln_1p());
-            return numbered.map(|(index, own)| (index, against(&own))).collect();
+                |logs: &[f64]| interval::centre(logs, level).minus(saved).widened(self.rules.drift.ln_1p());
+            return numbered.map(|(index, logs)| (index, against(&logs))).collect();
         }
         let first = self.commands[0].logarithms();
-        let paired = |own: &[f64]| Vec::from_iter(own.iter().zip(&first).map(|(own, first)| own - first));
-        numbered.skip(1).map(|(index, own)| (index, interval::centre(&paired(&own), level))).collect()
+        let paired = |logs: &[f64]| Vec::from_iter(logs.iter().zip(&first).map(|(log, base)| log - base));
+        numbered.skip(1).map(|(index, logs)| (index, interval::centre(&paired(&logs), level))).collect()
     }
 
     fn judge(&self, command: usize, difference: Interval) -> Comparison {

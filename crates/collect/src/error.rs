@@ -56,10 +56,12 @@ impl Error {
 }
 
 fn not_found_hint(command: &str) -> String {
-    match std::path::Path::new(command).exists() {
-        true if command.contains('/') => "The file exists, so its interpreter or loader is missing".into(),
-        true => format!("To run the file in this folder, write ./{command}"),
-        false => "Check its spelling and your PATH".into(),
+    if !std::path::Path::new(command).exists() {
+        "Check its spelling and your PATH".into()
+    } else if command.contains('/') {
+        "The file exists, so its interpreter or loader is missing".into()
+    } else {
+        format!("To run the file in this folder, write ./{command}")
     }
 }
 

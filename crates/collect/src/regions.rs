@@ -118,12 +118,12 @@ impl Regions {
             }
             Note::Instance { region, tid, start_ns, end_ns } => {
                 let Some(id) = self.id(region, facts) else { return self.waiting.push(note) };
-                let own = &mut self.regions[region];
-                if own.listed >= MOST_LISTED_OF_A_REGION || self.listed >= MOST_LISTED {
-                    own.unlisted += 1;
+                let tally = &mut self.regions[region];
+                if tally.listed >= MOST_LISTED_OF_A_REGION || self.listed >= MOST_LISTED {
+                    tally.unlisted += 1;
                     return;
                 }
-                (own.listed, self.listed) = (own.listed + 1, self.listed + 1);
+                (tally.listed, self.listed) = (tally.listed + 1, self.listed + 1);
                 let (start_ns, length_ns) =
                     (start_ns.saturating_sub(self.origin_ns), end_ns.saturating_sub(start_ns));
                 facts.instances.push(RegionInstance { region: id, tid, start_ns, length_ns });

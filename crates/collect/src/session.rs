@@ -172,25 +172,24 @@ impl<'a> Session<'a> {
     /// Starts no more bursts, and waits for the stops that were asked for, and while the burst `is_under_way`.
     fn wind_down(&mut self, signals: &Signals, is_under_way: fn(&Bursts) -> bool) {
         self.bursts.iter_mut().for_each(Bursts::put_off);
-        self.linger(signals, WIND_DOWN_NS, |own| {
-            own.watcher.as_mut().is_some_and(|watcher| watcher.stops().is_any_pending())
-                || own.bursts.as_ref().is_ok_and(is_under_way)
+        self.linger(signals, WIND_DOWN_NS, |session| {
+            session.has_pending_stop() || session.bursts.as_ref().is_ok_and(is_under_way)
         });
+    }
+
+    fn has_pending_stop(&mut self) -> bool {
+        self.watcher.as_mut().is_some_and(|watcher| watcher.stops().is_any_pending())
     }
 
     /// Stops whyslow, as Ctrl-Z asks, once no thread would have to wait for it.
     fn suspend(&mut self, signals: &Signals, job_control: &JobControl) {
         self.wind_down(signals, Bursts::holds_a_thread);
-        let holds_a_thread =
-            |own: &mut Self| own.watcher.as_mut().is_some_and(|watcher| watcher.stops().is_any_pending());
-        self.linger(signals, u64::MAX, holds_a_thread);
-        let any_runs_on = |own: &mut Self| {
-            own.watcher
-                .as_mut()
-                .and_then(|watcher| watcher.stops().follower())
-                .is_some_and(|own| !own.are_all_suspended())
+        self.linger(signals, u64::MAX, Self::has_pending_stop);
+        let any_runs_on = |session: &mut Self| {
+            let team = session.watcher.as_mut().and_then(|watcher| watcher.stops().follower());
+            team.is_some_and(|team| !team.are_all_suspended())
         };
-        self.linger(signals, SUSPENSION_NS, |own| any_runs_on(own) && job_control.wants_us_stopped());
+        self.linger(signals, SUSPENSION_NS, |session| any_runs_on(session) && job_control.wants_us_stopped());
         let must_let_go = any_runs_on(self) && job_control.wants_us_stopped();
         let Some(watcher) = self.watcher.as_mut().filter(|_| must_let_go) else {
             return job_control.submit();
@@ -245,12 +244,13 @@ impl<'a> Session<'a> {
         let Some(watcher) = &mut self.watcher else { return CHORE_INTERVAL_NS };
         let counts_from_birth = self.options.scope == Scope::Command && self.options.delay_ns == 0;
         let paused_ns = match &mut self.bursts {
-            Ok(bursts) => {
-                bursts.held_up_ns().inspect(|_| match self.regions.as_ref().is_some_and(Regions::is_paused) {
-                    true => bursts.put_off(),
-                    false => bursts.consider(watcher, &mut self.recorder),
-                })
-            }
+            Ok(bursts) => bursts.held_up_ns().inspect(|_| {
+                if self.regions.as_ref().is_some_and(Regions::is_paused) {
+                    bursts.put_off()
+                } else {
+                    bursts.consider(watcher, &mut self.recorder)
+                }
+            }),
             Err(_) => Some(0),
         };
         // Nothing that the threads do during a pause is worth a look, and the burst can use the CPU.

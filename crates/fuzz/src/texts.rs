@@ -19,7 +19,7 @@ const COUNTS: &str =
 
 static MACHINES: LazyLock<[(Machine, Catalog); 3]> = LazyLock::new(|| {
     CPUS.map(|id| Machine::typical(&id.parse().expect("a CPU's id")))
-        .map(|own| (own.clone(), Catalog::builtin(&own)))
+        .map(|machine| (machine.clone(), Catalog::builtin(&machine)))
 });
 
 fn seeds(texts: &[&str]) -> Vec<Vec<u8>> {

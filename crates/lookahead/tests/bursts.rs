@@ -195,8 +195,9 @@ fn an_exec_may_end_the_thread_of_a_burst() {
         return;
     }
     let mut subject = Subject::start("replaced", Timing::Best);
-    let has_been_replaced =
-        |own: &Subject| procfs::command_line(own.child.id() as Pid).unwrap().contains(&"count".into());
+    let has_been_replaced = |subject: &Subject| {
+        procfs::command_line(subject.child.id() as Pid).unwrap().contains(&"count".into())
+    };
     subject.burst_until(1, LIMITS, |_, subject| has_been_replaced(subject));
     subject.output.read_line(&mut String::new()).unwrap();
     subject.burst_until(1, LIMITS, |burst, _| burst.instructions > 0);

@@ -69,7 +69,7 @@ pub fn is_flag(value: Value) -> bool {
 }
 
 fn push(values: &mut [Value], value: Value) {
-    if let Some(free) = values.iter_mut().find(|own| **own == NO_VALUE || **own == value) {
+    if let Some(free) = values.iter_mut().find(|slot| **slot == NO_VALUE || **slot == value) {
         *free = value;
     }
 }
@@ -77,7 +77,7 @@ fn push(values: &mut [Value], value: Value) {
 fn push_flags(values: &mut [Value], bits: u32) {
     const OTHERS: u32 = RflagsBits::OF | RflagsBits::SF | RflagsBits::ZF | RflagsBits::PF;
     for (_, value) in
-        [(RflagsBits::CF, CARRY), (OTHERS, OTHER_FLAGS)].iter().filter(|(own, _)| bits & own != 0)
+        [(RflagsBits::CF, CARRY), (OTHERS, OTHER_FLAGS)].iter().filter(|(mask, _)| bits & mask != 0)
     {
         push(values, *value);
     }
@@ -109,10 +109,8 @@ impl Op {
     fn fuses(&self, core: &Core) -> bool {
         use Mnemonic::*;
         let instruction = &self.instruction;
-        let has_constant = instruction.op_count() == 2
-            && !matches!(instruction.op1_kind(), OpKind::Register | OpKind::Memory);
         match instruction.mnemonic() {
-            Cmp | Test => !(has_constant && has_memory_operand(instruction)),
+            Cmp | Test => !(has_constant(instruction) && has_memory_operand(instruction)),
             Add | Sub | And | Inc | Dec => {
                 core.traits.fuses_arithmetic && instruction.op0_kind() == OpKind::Register
             }
@@ -122,8 +120,8 @@ impl Op {
 
     fn new(instruction: &Instruction, core: &Core, factory: &mut InstructionInfoFactory) -> Op {
         let class = InstructionClass::of(instruction);
-        let vector_bytes =
-            x86::registers(instruction).filter(|own| own.is_vector_register()).map(Register::size).max();
+        let vectors = x86::registers(instruction).filter(|register| register.is_vector_register());
+        let vector_bytes = vectors.map(Register::size).max();
         let mut op = Op {
             instruction: *instruction,
             class,
@@ -166,7 +164,7 @@ impl Op {
                 .into_iter()
                 .for_each(|part| push(&mut self.address_sources, value_of(part)));
         }
-        let is_named = |value: Value| x86::registers(&instruction).any(|own| value_of(own) == value);
+        let is_named = |value: Value| x86::registers(&instruction).any(|named| value_of(named) == value);
         for used in info.used_registers() {
             let (register, access) = (used.register(), used.access());
             let value = value_of(register);
@@ -205,7 +203,7 @@ impl Op {
         };
         let value = value_of(instruction.op_register(kept));
         if value_of(instruction.op_register(kept + 1)) != value {
-            self.sources.iter_mut().filter(|own| **own == value).for_each(|own| *own = NO_VALUE);
+            self.sources.iter_mut().filter(|source| **source == value).for_each(|source| *source = NO_VALUE);
             self.false_source = value;
         }
     }
@@ -229,10 +227,8 @@ impl Op {
         let instruction = &self.instruction;
         let computes = self.class != InstructionClass::Nop;
         let is_indexed = instruction.memory_index() != Register::None;
-        let has_constant = instruction.op_count() == 2
-            && !matches!(instruction.op1_kind(), OpKind::Register | OpKind::Memory);
         let comes_apart = is_indexed && (stores || instruction.encoding() != EncodingKind::Legacy)
-            || instruction.is_ip_rel_memory_operand() && has_constant;
+            || instruction.is_ip_rel_memory_operand() && has_constant(instruction);
         u16::from(stores && (loads || computes)) + u16::from(loads && computes && comes_apart)
     }
 }
@@ -257,12 +253,18 @@ impl Core {
         let is_alike = operand(store) == operand(load)
             && !load.instruction.is_ip_rel_memory_operand()
             && load.instruction.memory_size().size() >= 4;
-        match () {
-            _ if store.is_vector || load.is_vector => self.delays.vector_forward,
-            _ if is_alike || is_on_stack(store) && is_on_stack(load) => self.delays.renamed_forward,
-            _ => self.delays.forward,
+        if store.is_vector || load.is_vector {
+            self.delays.vector_forward
+        } else if is_alike || is_on_stack(store) && is_on_stack(load) {
+            self.delays.renamed_forward
+        } else {
+            self.delays.forward
         }
     }
+}
+
+fn has_constant(instruction: &Instruction) -> bool {
+    instruction.op_count() == 2 && !matches!(instruction.op1_kind(), OpKind::Register | OpKind::Memory)
 }
 
 fn upper(instruction: &Instruction, vector_bytes: Option<usize>) -> Upper {

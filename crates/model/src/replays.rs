@@ -66,9 +66,12 @@ impl Replays {
         let ticks_of = |limits: &[Limit]| limits.iter().map(|limit| critical[*limit as usize]).sum::<f64>();
 
         // A replay that could make no difference is left out.
-        let mut retirements_if = |matters: bool, scenario: Scenario, otherwise: &Vec<Ticks>| match matters {
-            true => run.replay(window, core, scenario).retirements().to_vec(),
-            false => otherwise.clone(),
+        let mut retirements_if = |matters: bool, scenario: Scenario, otherwise: &Vec<Ticks>| {
+            if matters {
+                run.replay(window, core, scenario).retirements().to_vec()
+            } else {
+                otherwise.clone()
+            }
         };
         let stalled = ticks_of(&MISSES) + ticks_of(&[Limit::Tlb, Limit::Stores]);
         let new_lines = window.accesses.iter().filter(|access| access.outcome.is_new_line).count() as Ticks;
@@ -85,9 +88,10 @@ impl Replays {
         );
         let (unstalled, unstalled_path) = (run.retirements().to_vec(), path_of(run));
 
-        let shared = match sibling_share > 0.0 {
-            true => run.replay(window, &core.beside_sibling(sibling_share), real).retirements().to_vec(),
-            false => retirements.clone(),
+        let shared = if sibling_share > 0.0 {
+            run.replay(window, &core.beside_sibling(sibling_share), real).retirements().to_vec()
+        } else {
+            retirements.clone()
         };
 
         let mut savings = [0.0; Limit::COUNT];
@@ -158,8 +162,8 @@ impl Replays {
                 unstalled,
                 cached,
                 cycles: real,
-                less: real.wrapping_sub(nearest) as i32,
-                more: farthest.wrapping_sub(real) as i32,
+                cold_miss_delta_min: real.wrapping_sub(nearest) as i32,
+                cold_miss_delta_max: farthest.wrapping_sub(real) as i32,
                 sibling: shared.wrapping_sub(real) as i32,
                 critical: sums.critical[..used].iter().copied().map(whole_cycles).collect(),
             }

@@ -51,7 +51,7 @@ fn run(code: Code, sites: &[Site], mapped_bytes: u64) -> Modelled {
 }
 
 fn largest_limit(modelled: &Modelled) -> Limit {
-    let stalls = || modelled.instructions.iter().flat_map(|own| &own.stalls);
+    let stalls = || modelled.instructions.iter().flat_map(|instruction| &instruction.stalls);
     Limit::all()
         .max_by_key(|limit| {
             stalls().filter(|stall| stall.limit() == *limit).map(|stall| stall.cycles).sum::<u32>()
@@ -107,10 +107,16 @@ fn each_line_of_a_record_is_as_far_away_as_the_first() {
     let sites: [Site; 2] =
         [(0, 8, AccessKind::Load, &|turn| record(turn) + 256), (1, 8, AccessKind::Load, &record)];
     let modelled = run(code, &sites, BYTES);
-    let extents: Vec<_> = modelled.instructions.iter().filter_map(|own| own.misses).collect();
-    assert!(extents.len() == 2 && extents.iter().all(|own| own.extent_bytes > BYTES / 4), "{extents:?}");
+    let extents: Vec<_> = modelled.instructions.iter().filter_map(|instruction| instruction.misses).collect();
+    assert!(
+        extents.len() == 2 && extents.iter().all(|misses| misses.extent_bytes > BYTES / 4),
+        "{extents:?}"
+    );
     let block = &modelled.blocks[0];
-    assert!(i64::from(block.less) < i64::from(block.cycles) / 20, "no timing puts that much data in a cache");
+    assert!(
+        i64::from(block.cold_miss_delta_min) < i64::from(block.cycles) / 20,
+        "no timing puts that much data in a cache"
+    );
 }
 
 #[test]
@@ -178,7 +184,7 @@ fn lines_in_one_set_conflict() {
         modelled
             .instructions
             .iter()
-            .find_map(|own| own.misses)
+            .find_map(|instruction| instruction.misses)
             .map(|misses| misses.conflicts == misses.l2 + misses.l3)
     };
     assert_eq!((misses(4096), misses(4096 + 64)), (Some(true), None));
@@ -205,8 +211,12 @@ fn a_load_of_what_a_string_stored_waits_for_that_string() {
     let surroundings = Surroundings { instructions: 4000, pages: 1, ..Surroundings::default() };
     let (modelled, _) =
         Model::new(core("skylake")).analyze(Trace::new(&blocks, &words), &surroundings).unwrap();
-    let blamed: u32 =
-        modelled.instructions.iter().flat_map(|own| &own.stalls).map(|stall| stall.cycles).sum();
+    let blamed: u32 = modelled
+        .instructions
+        .iter()
+        .flat_map(|instruction| &instruction.stalls)
+        .map(|stall| stall.cycles)
+        .sum();
     let cycles: u32 = modelled.blocks.iter().map(|block| block.cycles).sum();
     assert!(blamed > cycles / 2, "{blamed} of {cycles}");
 }

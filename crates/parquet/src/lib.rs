@@ -52,7 +52,7 @@ impl Dataset {
     pub fn add(&mut self, digest: &Digest, file: &Path, date: &str) -> io::Result<()> {
         let id = profile_id(digest, file);
         let known =
-            self.open.iter().position(|(own, _)| own == date).and_then(|index| self.open.remove(index));
+            self.open.iter().position(|(day, _)| day == date).and_then(|index| self.open.remove(index));
         let mut parts = known.map_or_else(|| self.open_day(date, id), |(_, parts)| Ok(parts))?;
         for (table, part) in tables::TABLES.iter().zip(&mut parts) {
             (table.fill)(&tables::Source { id, digest, file }, part)?;

@@ -49,7 +49,7 @@ pub(crate) struct Part {
 /// A full disk should read as one.
 fn to_io(error: ParquetError) -> io::Error {
     match error {
-        ParquetError::External(inner) => inner.downcast().map_or_else(io::Error::other, |own| *own),
+        ParquetError::External(inner) => inner.downcast().map_or_else(io::Error::other, |error| *error),
         other => io::Error::other(other),
     }
 }
@@ -77,12 +77,12 @@ impl Column {
     fn write(&self, writer: &mut ColumnWriter) -> Result<usize, ParquetError> {
         let (definitions, repetitions) = (Some(&self.definitions[..]), Some(&self.repetitions[..]));
         match writer {
-            ColumnWriter::ByteArrayColumnWriter(own) => {
-                own.write_batch(&self.texts, definitions, repetitions)
+            ColumnWriter::ByteArrayColumnWriter(writer) => {
+                writer.write_batch(&self.texts, definitions, repetitions)
             }
-            ColumnWriter::Int64ColumnWriter(own) => own.write_batch(&self.integers, definitions, None),
-            ColumnWriter::DoubleColumnWriter(own) => own.write_batch(&self.floats, definitions, None),
-            ColumnWriter::BoolColumnWriter(own) => own.write_batch(&self.flags, definitions, None),
+            ColumnWriter::Int64ColumnWriter(writer) => writer.write_batch(&self.integers, definitions, None),
+            ColumnWriter::DoubleColumnWriter(writer) => writer.write_batch(&self.floats, definitions, None),
+            ColumnWriter::BoolColumnWriter(writer) => writer.write_batch(&self.flags, definitions, None),
             _ => Err(ParquetError::NYI("a column of this type".into())),
         }
     }

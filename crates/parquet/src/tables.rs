@@ -97,8 +97,9 @@ fn profile(Source { id, digest, file }: &Source, part: &mut Part) -> io::Result<
     let times = [digest.wall_ns, digest.cpu_ns(), digest.user_ns, digest.kernel_ns];
     cells.extend(times.into_iter().chain([digest.samples(), digest.lost_samples]).map(integer));
     cells.push(text(stalls.source().unwrap_or_default()));
-    cells
-        .extend(STALL_NODES.map(|node| Cell::Float(stalls.share(node).map(|own| own * stalls.covered_ns()))));
+    cells.extend(
+        STALL_NODES.map(|node| Cell::Float(stalls.share(node).map(|share| share * stalls.covered_ns()))),
+    );
     part.add_row(cells)
 }
 
@@ -136,7 +137,8 @@ const STACKS: &str = "message stack {
 }";
 
 fn stacks(Source { id, digest, .. }: &Source, part: &mut Part) -> io::Result<()> {
-    let names = Vec::from_iter(digest.functions.iter().map(|own| ByteArray::from(&*own.name.function)));
+    let names =
+        Vec::from_iter(digest.functions.iter().map(|function| ByteArray::from(&*function.name.function)));
     digest.stacks.iter().try_for_each(|stack| {
         part.add_row([
             Cell::Integer(Some(*id)),

@@ -152,6 +152,6 @@ impl Pmu {
     pub(crate) fn answers_to(&self, name: &str) -> bool {
         [&self.name, self.family()]
             .iter()
-            .any(|own| *own == name || own.strip_prefix("uncore_") == Some(name))
+            .any(|device| *device == name || device.strip_prefix("uncore_") == Some(name))
     }
 }

@@ -67,12 +67,14 @@ impl Bounds {
             self.at_most(WIDEST, [&mut machine.width, &mut machine.vector_bytes]);
             self.at_most(MOST_IN_A_TRACE, machine.cache_bytes.iter_mut().chain([&mut machine.tlb_entries]));
         }
-        for own in modelled.instructions.iter_mut().filter_map(|own| own.misses.as_mut()) {
-            self.at_most(MOST_MODELLED / 4, [&mut own.l2, &mut own.l3, &mut own.dram, &mut own.page_walks]);
+        for misses in modelled.instructions.iter_mut().filter_map(|instruction| instruction.misses.as_mut()) {
+            let counts = [&mut misses.l2, &mut misses.l3, &mut misses.dram, &mut misses.page_walks];
+            self.at_most(MOST_MODELLED / 4, counts);
         }
-        for own in &mut modelled.loops {
-            own.ports.iter_mut().chain(own.chain.iter_mut().map(|link| &mut link.cycles)).for_each(cycles);
-            self.at_most(WIDEST, [&mut own.element_bytes]);
+        for hot_loop in &mut modelled.loops {
+            let links = hot_loop.chain.iter_mut().map(|link| &mut link.cycles);
+            hot_loop.ports.iter_mut().chain(links).for_each(cycles);
+            self.at_most(WIDEST, [&mut hot_loop.element_bytes]);
         }
     }
 }
@@ -122,10 +124,8 @@ impl Profile {
         self.bound_fractions();
         self.bursts.iter_mut().for_each(|burst| bounds.burst(burst));
         bounds.sum(self.bursts.iter_mut().flat_map(traced_counts));
-        bounds.at_most(
-            WIDEST,
-            self.operations.iter_mut().flat_map(|own| [&mut own.vector_bits, &mut own.flops]),
-        );
+        bounds
+            .at_most(WIDEST, self.operations.iter_mut().flat_map(|op| [&mut op.vector_bits, &mut op.flops]));
         if bounds.has_limited {
             self.warnings.push(
                 "The file has numbers that are too large to be true, so some figures are wrong. Record again."
@@ -140,7 +140,7 @@ impl Profile {
         bounds.times(self.samples.iter_mut().map(|sample| &mut sample.time_ns));
         bounds.times(self.event_samples.iter_mut().map(|sample| &mut sample.time_ns));
         bounds.times(self.waits.iter_mut().flat_map(|wait| [&mut wait.start_ns, &mut wait.end_ns]));
-        bounds.times(self.intervals.iter_mut().flat_map(|own| [&mut own.start_ns, &mut own.end_ns]));
+        bounds.times(self.intervals.iter_mut().flat_map(|span| [&mut span.start_ns, &mut span.end_ns]));
         bounds.times(self.instances.iter_mut().map(|instance| &mut instance.start_ns));
         bounds.times(self.delays.iter_mut().map(|delay| &mut delay.time_ns));
         bounds.ranges(&mut self.unrecorded);

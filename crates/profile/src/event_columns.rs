@@ -70,8 +70,8 @@ impl EventColumns {
         let (mut accesses, mut branches) = (self.accesses.iter(), self.branches.as_chunks().0);
         let row = |(index, common): (usize, Sample)| {
             let access = if *self.has_access.get(index)? { Some(*accesses.next()?) } else { None };
-            let own = branches.split_off(..*self.branch_counts.get(index)? as usize)?;
-            let detail = || SampleDetail { access, branches: own.iter().map(unpack_branch).collect() };
+            let packed = branches.split_off(..*self.branch_counts.get(index)? as usize)?;
+            let detail = || SampleDetail { access, branches: packed.iter().map(unpack_branch).collect() };
             Some(EventSample {
                 time_ns: common.time_ns,
                 count: common.weight_ns.min(EventSample::MAX_COUNT),
@@ -82,7 +82,7 @@ impl EventColumns {
                 mode: common.mode,
                 truncated: common.truncated,
                 skid: Skid::ALL.get(*self.skids.get(index)? as usize).copied().unwrap_or(Skid::Unbounded),
-                detail: (access.is_some() || !own.is_empty()).then(|| Box::new(detail())),
+                detail: (access.is_some() || !packed.is_empty()).then(|| Box::new(detail())),
             })
         };
         self.common.unpack()?.into_iter().enumerate().map(row).collect()

@@ -99,7 +99,7 @@ pub struct Modelled {
     pub sibling_share: f32,
 }
 
-/// The cycles in which a block's instructions were the next to retire, on ever more real machines.
+/// The cycles in which a block's instructions were the next to retire, as each idealization is removed.
 #[derive(Clone, PartialEq, Message)]
 pub struct ModelledBlock {
     #[prost(uint32, tag = "1")]
@@ -117,12 +117,13 @@ pub struct ModelledBlock {
     pub cached: u32,
     #[prost(uint32, tag = "6")]
     pub cycles: u32,
-    /// By how much `cycles` would fall or rise if first touches were as near or as far as they can be.
+    /// By how much `cycles` would fall if cold misses were served from the nearest level that they can be,
     #[prost(sint32, tag = "7")]
-    pub less: i32,
+    pub cold_miss_delta_min: i32,
+    /// and rise if from the farthest.
     #[prost(sint32, tag = "8")]
-    pub more: i32,
-    /// Its cycles on the critical path by `Limit`, each from the first of those machines that has that limit.
+    pub cold_miss_delta_max: i32,
+    /// Its cycles on the critical path by `Limit`, each from the first of those replays that has that limit.
     #[prost(uint32, repeated, tag = "9")]
     pub critical: Vec<u32>,
     #[prost(uint32, tag = "10")]
@@ -251,12 +252,12 @@ pub struct Link {
 
 impl Modelled {
     pub(crate) fn locations(&self) -> impl Iterator<Item = LocationId> {
-        let instructions =
-            self.instructions.iter().flat_map(|own| own.path.iter().chain(&own.store).chain([&own.location]));
-        let loops = self
-            .loops
-            .iter()
-            .flat_map(|own| own.blocks.iter().chain(own.chain.iter().map(|link| &link.location)));
+        let instructions = self.instructions.iter().flat_map(|instruction| {
+            instruction.path.iter().chain(&instruction.store).chain([&instruction.location])
+        });
+        let loops = self.loops.iter().flat_map(|hot_loop| {
+            hot_loop.blocks.iter().chain(hot_loop.chain.iter().map(|link| &link.location))
+        });
         self.blocks
             .iter()
             .map(|block| &block.location)
@@ -267,14 +268,12 @@ impl Modelled {
     }
 
     pub fn relocate(&mut self, mut new: impl FnMut(LocationId) -> LocationId) {
-        let instructions = self
-            .instructions
-            .iter_mut()
-            .flat_map(|own| own.path.iter_mut().chain(&mut own.store).chain([&mut own.location]));
-        let loops = self
-            .loops
-            .iter_mut()
-            .flat_map(|own| own.blocks.iter_mut().chain(own.chain.iter_mut().map(|link| &mut link.location)));
+        let instructions = self.instructions.iter_mut().flat_map(|instruction| {
+            instruction.path.iter_mut().chain(&mut instruction.store).chain([&mut instruction.location])
+        });
+        let loops = self.loops.iter_mut().flat_map(|hot_loop| {
+            hot_loop.blocks.iter_mut().chain(hot_loop.chain.iter_mut().map(|link| &mut link.location))
+        });
         for location in self
             .blocks
             .iter_mut()

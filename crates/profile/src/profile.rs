@@ -135,10 +135,13 @@ impl Profile {
                     .iter()
                     .all(|branch| (branch.from.max(branch.to) as usize) < self.locations.len())
         };
-        samples.iter().all(known).then(|| match self.event_samples.is_empty() {
+        samples.iter().all(known).then(|| {
             // An imported file comes in one piece, which is too large to copy.
-            true => self.event_samples = samples,
-            false => self.event_samples.extend(samples),
+            if self.event_samples.is_empty() {
+                self.event_samples = samples
+            } else {
+                self.event_samples.extend(samples)
+            }
         })
     }
 

@@ -14,7 +14,7 @@ const ERESTART_RESTARTBLOCK: i64 = -516;
 /// Whether the thread has limits that we do not share, and so cannot test.
 pub(crate) fn is_sandboxed(status: &Status) -> bool {
     status.seccomp != (0, 0)
-        && Status::read(own_process::pid()).is_ok_and(|own| own.seccomp != status.seccomp)
+        && Status::read(own_process::pid()).is_ok_and(|ours| ours.seccomp != status.seccomp)
 }
 
 /// Lets a thread that has stopped for `signal` receive it, and stays attached.

@@ -187,9 +187,12 @@ impl Attachment {
         let may_block = matches!(trigger, Trigger::Breakpoint { .. });
         let has_run_out =
             || event.reading().map_or(true, |reading| Duration::from_nanos(reading.running_ns) > patience);
-        let is_over = |own: &mut Self, waited: Duration| match own.is_running() {
-            true => waited > patience && has_run_out() || waited > patience + QUEUE_PATIENCE,
-            false => !may_block || waited > patience,
+        let is_over = |request: &mut Self, waited: Duration| {
+            if request.is_running() {
+                waited > patience && has_run_out() || waited > patience + QUEUE_PATIENCE
+            } else {
+                !may_block || waited > patience
+            }
         };
         self.await_stop(Some((signal, sender)), is_over).or_else(|| {
             drop(event);
@@ -210,14 +213,15 @@ impl Attachment {
     /// Waits for the stop that this signal and sender bring, or else for an interrupt's.
     fn await_stop(
         &mut self,
-        own: Option<(i32, Sender)>,
+        ours: Option<(i32, Sender)>,
         is_over: impl Fn(&mut Self, Duration) -> bool,
     ) -> Option<()> {
         let (tid, start) = (self.tid, Instant::now());
         loop {
-            match (wait::peek(tid).ok()?, own) {
+            match (wait::peek(tid).ok()?, ours) {
                 (Some(Peeked::Stopped(Stop::Signal(signal))), _) => {
-                    if own.is_some() && own == ptrace::signal_sender(tid).ok().map(|sender| (signal, sender))
+                    if ours.is_some()
+                        && ours == ptrace::signal_sender(tid).ok().map(|sender| (signal, sender))
                     {
                         break;
                     }

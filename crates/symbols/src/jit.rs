@@ -149,7 +149,7 @@ impl JitSymbols {
 
     pub fn entry_at(&self, address: u64, time_ns: u64) -> Option<EntryId> {
         let latest =
-            self.histories(address).filter_map(|mut all| all.find(|(_, own)| own.since_ns <= time_ns));
+            self.histories(address).filter_map(|mut all| all.find(|(_, entry)| entry.since_ns <= time_ns));
         latest.map(|(id, _)| id).max()
     }
 

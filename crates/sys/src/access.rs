@@ -129,7 +129,7 @@ impl Subject {
 
 impl Policy {
     pub fn read() -> Self {
-        let own = |key: &str| procfs::status_field(own_process::pid(), key).unwrap_or_default();
+        let status = |key: &str| procfs::status_field(own_process::pid(), key).unwrap_or_default();
         // Capabilities held inside a user namespace do not count towards perf_event.
         let in_user_namespace =
             std::fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| !map.contains("4294967295"));
@@ -137,8 +137,8 @@ impl Policy {
         Self {
             paranoid: procfs::kernel_setting("perf_event_paranoid"),
             yama_scope: procfs::kernel_setting("yama/ptrace_scope"),
-            seccomp_filter: own("Seccomp") == "2",
-            capabilities: u64::from_str_radix(&own("CapEff"), 16).unwrap_or(0) & !void,
+            seccomp_filter: status("Seccomp") == "2",
+            capabilities: u64::from_str_radix(&status("CapEff"), 16).unwrap_or(0) & !void,
         }
     }
 

@@ -22,7 +22,7 @@ pub fn find(name: &str) -> Vec<PathBuf> {
     }
     let matches = |mount: &PathBuf| -> Vec<PathBuf> {
         let named =
-            |folder: &PathBuf| folder.file_name().is_some_and(|own| goes_by(&own.to_string_lossy(), name));
+            |folder: &PathBuf| folder.file_name().is_some_and(|last| goes_by(&last.to_string_lossy(), name));
         with_descendants(mount).into_iter().filter(named).collect()
     };
     mounts.iter().map(matches).find(|found| !found.is_empty()).unwrap_or_default()
@@ -73,12 +73,12 @@ pub fn cpu_groups(pid: Pid) -> Vec<PathBuf> {
     let path_under = |controller: &str| {
         memberships.lines().find_map(|line| {
             let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-            controllers.split(',').any(|own| own == controller).then_some(path.trim_start_matches('/'))
+            controllers.split(',').any(|listed| listed == controller).then_some(path.trim_start_matches('/'))
         })
     };
     let groups = |line: &str| {
         let (mount, path) = match line.split(' ').collect::<Vec<_>>()[..] {
-            [_, mount, "cgroup", options, ..] if options.split(',').any(|own| own == "cpu") => {
+            [_, mount, "cgroup", options, ..] if options.split(',').any(|option| option == "cpu") => {
                 (mount, path_under("cpu")?)
             }
             [_, mount, "cgroup2", ..] => (mount, path_under("")?),

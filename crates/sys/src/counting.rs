@@ -14,7 +14,7 @@ pub const GROUP_READ_FORMAT: u64 = (abi::PERF_FORMAT_GROUP
     | abi::PERF_FORMAT_TOTAL_TIME_RUNNING) as u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Place {
+pub enum CounterTarget {
     /// On any CPU. 0 is the calling thread.
     Thread(Pid),
     /// Whatever runs there.
@@ -25,7 +25,7 @@ pub trait Kernel {
     fn open(
         &self,
         attr: RawAttr,
-        place: Place,
+        place: CounterTarget,
         leader: Option<&dyn Descriptor>,
     ) -> io::Result<Box<dyn Descriptor>>;
 }
@@ -45,13 +45,13 @@ impl Kernel for Linux {
     fn open(
         &self,
         mut attr: RawAttr,
-        place: Place,
+        place: CounterTarget,
         leader: Option<&dyn Descriptor>,
     ) -> io::Result<Box<dyn Descriptor>> {
         attr.size = size_of::<RawAttr>() as u32;
         let (pid, cpu) = match place {
-            Place::Thread(tid) => (tid, -1),
-            Place::Cpu(cpu) => (-1, cpu as i32),
+            CounterTarget::Thread(tid) => (tid, -1),
+            CounterTarget::Cpu(cpu) => (-1, cpu as i32),
         };
         let (leader, flags) = (leader.map_or(-1, Descriptor::number), abi::PERF_FLAG_FD_CLOEXEC.into());
         // SAFETY: `attr` states its own size, and is all that the kernel may write to. On success the descriptor is

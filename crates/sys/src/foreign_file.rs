@@ -49,9 +49,10 @@ impl Author {
 
 /// Whether it belongs to us, to root, or to whoever ran us through sudo.
 pub fn has_trusted_owner(file: &Metadata) -> bool {
-    let own = own_process::effective_uid();
-    let is_invoker = || own == 0 && std::env::var("SUDO_UID").is_ok_and(|id| id.parse() == Ok(file.uid()));
-    [0, own].contains(&file.uid()) || is_invoker()
+    let our_uid = own_process::effective_uid();
+    let is_invoker =
+        || our_uid == 0 && std::env::var("SUDO_UID").is_ok_and(|id| id.parse() == Ok(file.uid()));
+    [0, our_uid].contains(&file.uid()) || is_invoker()
 }
 
 /// A regular file that is not yet open.
@@ -193,14 +194,14 @@ mod tests {
     fn a_path_leads_only_where_its_author_could_go() {
         let top = tree();
         symlink("../closed/inner", top.path().join("root/open/link")).unwrap();
-        let own = top.path().metadata().unwrap();
+        let metadata = top.path().metadata().unwrap();
         let readable = |author: Author| {
             ["/public", "/shared", "/private", "/closed/inner", "/open/link"]
                 .map(|path| read(&top, path, author).is_some())
         };
-        assert_eq!(readable(Author::of(&own)), [true; 5]);
+        assert_eq!(readable(Author::of(&metadata)), [true; 5]);
         assert_eq!(readable(Author::Anyone), [true, false, false, false, false]);
-        let colleague = Author::User { uid: own.uid() + 1, gid: own.gid() };
+        let colleague = Author::User { uid: metadata.uid() + 1, gid: metadata.gid() };
         assert_eq!(readable(colleague), [true, true, false, false, false]);
     }
 

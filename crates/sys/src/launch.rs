@@ -22,7 +22,7 @@ impl HeldChild {
 
     /// As `fork`, with these variables set in the child's environment.
     pub fn fork_with(command: &[OsString], variables: &[(&str, OsString)]) -> io::Result<Self> {
-        let inherited = std::env::vars_os().filter(|(name, _)| variables.iter().all(|(own, _)| name != own));
+        let inherited = std::env::vars_os().filter(|(name, _)| variables.iter().all(|(set, _)| name != set));
         let all = inherited.chain(variables.iter().map(|(name, value)| (name.into(), value.clone())));
         let entries =
             all.map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()));

@@ -143,9 +143,10 @@ impl Trial {
             command.stderr(File::create(&log).expect("a log"));
             command
         };
-        let mut command = match self.attaches {
-            true => workshop.confined(limits, "./blocking", &program),
-            false => whyslow(&format!("./blocking {program}")),
+        let mut command = if self.attaches {
+            workshop.confined(limits, "./blocking", &program)
+        } else {
+            whyslow(&format!("./blocking {program}"))
         };
         let mut first =
             Guard(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("it starts"));
@@ -161,17 +162,15 @@ impl Trial {
             skipped: Vec::new(),
             failure: None,
         };
-        let mut witness = Witness { input, lines, verdict };
-        witness.wait_for("started");
-        let (mut recorder, target) = match self.attaches {
-            true => (
-                Guard(whyslow(&format!("-p {}", first.0.id())).spawn().expect("whyslow starts")),
-                Some(first),
-            ),
-            false => (first, None),
+        let mut reporter = Reporter { input, lines, verdict };
+        reporter.wait_for("started");
+        let (mut recorder, target) = if self.attaches {
+            (Guard(whyslow(&format!("-p {}", first.0.id())).spawn().expect("whyslow starts")), Some(first))
+        } else {
+            (first, None)
         };
         crate::wait_until("recording has begun", || profile.exists() || has_ended(&mut recorder).is_some());
-        Run { recorder, target, witness, profile, log }
+        Run { recorder, target, reporter, profile, log }
     }
 }
 
@@ -180,13 +179,13 @@ fn has_ended(process: &mut Guard) -> Option<ExitStatus> {
 }
 
 /// The process that speaks for the program.
-struct Witness {
+struct Reporter {
     input: Option<ChildStdin>,
     lines: mpsc::Receiver<String>,
     verdict: Verdict,
 }
 
-impl Witness {
+impl Reporter {
     /// Reads up to a line that starts with `wanted`. False if there is a failure first.
     fn wait_for(&mut self, wanted: &str) -> bool {
         while self.verdict.failure.is_none() {
@@ -218,22 +217,22 @@ pub struct Run {
     pub recorder: Guard,
     pub profile: PathBuf,
     target: Option<Guard>,
-    witness: Witness,
+    reporter: Reporter,
     log: PathBuf,
 }
 
 impl Run {
     /// Waits until each of the program's threads has made more calls. If one never does, the verdict says so.
     pub fn makes_progress(&mut self) -> bool {
-        // If the witness has gone, its last words are still to be read.
-        let _ = self.witness.input.as_mut().map(|input| input.write_all(b"?"));
-        self.witness.wait_for("alive")
+        // If the reporter has gone, its last words are still to be read.
+        let _ = self.reporter.input.as_mut().map(|input| input.write_all(b"?"));
+        self.reporter.wait_for("alive")
     }
 
     pub fn finish(mut self) -> Verdict {
-        self.witness.input = None;
-        let has_passed = self.witness.wait_for("passed");
-        let mut verdict = self.witness.verdict;
+        self.reporter.input = None;
+        let has_passed = self.reporter.wait_for("passed");
+        let mut verdict = self.reporter.verdict;
         // Reaped, since whyslow may wait for that.
         let target = self.target.as_mut().and_then(wait_patiently);
         if !has_passed && verdict.trial.attaches && has_ended(&mut self.recorder).is_none() {

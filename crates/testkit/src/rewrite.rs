@@ -44,26 +44,37 @@ pub fn texts(profile: &mut Profile) -> Vec<&mut String> {
             .into_iter()
             .flatten(),
     );
-    texts.extend(profile.modules.iter_mut().flat_map(|own| [&mut own.name, &mut own.path]));
-    texts.extend(profile.threads.iter_mut().flat_map(|own| [&mut own.name, &mut own.process_name]));
-    texts.extend(profile.functions.iter_mut().map(|own| &mut own.name));
-    texts.extend(profile.events.iter_mut().map(|own| &mut own.name));
-    texts.extend(profile.metrics.iter_mut().flat_map(|own| [&mut own.name, &mut own.formula]));
+    texts.extend(profile.modules.iter_mut().flat_map(|module| [&mut module.name, &mut module.path]));
+    texts.extend(profile.threads.iter_mut().flat_map(|thread| [&mut thread.name, &mut thread.process_name]));
+    texts.extend(profile.functions.iter_mut().map(|function| &mut function.name));
+    texts.extend(profile.events.iter_mut().map(|event| &mut event.name));
+    texts.extend(profile.metrics.iter_mut().flat_map(|metric| [&mut metric.name, &mut metric.formula]));
     texts.extend(profile.waits.iter_mut().map(|own| &mut own.reason));
-    texts.extend(profile.code.iter_mut().flat_map(|own| &mut own.targets).map(|own| &mut own.name));
-    texts.extend(profile.operations.iter_mut().flat_map(|own| [&mut own.opcode, &mut own.kind]));
-    let left_alone = profile.probes.iter_mut().flat_map(|own| &mut own.left_alone);
-    texts.extend(left_alone.flat_map(|own| [&mut own.name, &mut own.reason]));
-    for core in profile.counted.iter_mut().flat_map(|own| &mut own.cores) {
+    texts.extend(profile.code.iter_mut().flat_map(|code| &mut code.targets).map(|target| &mut target.name));
+    texts.extend(
+        profile.operations.iter_mut().flat_map(|operation| [&mut operation.opcode, &mut operation.kind]),
+    );
+    let left_alone = profile.probes.iter_mut().flat_map(|probes| &mut probes.left_alone);
+    texts.extend(left_alone.flat_map(|function| [&mut function.name, &mut function.reason]));
+    for core in profile.counted.iter_mut().flat_map(|counted| &mut counted.cores) {
         texts.extend([&mut core.pmu, &mut core.name, &mut core.without_tree]);
-        texts.extend(core.nodes.iter_mut().flat_map(|own| [&mut own.name, &mut own.parent]));
+        texts.extend(core.nodes.iter_mut().flat_map(|node| [&mut node.name, &mut node.parent]));
     }
     for burst in &mut profile.bursts {
         texts.push(&mut burst.end);
-        texts.extend(burst.accesses.iter_mut().flat_map(|own| &mut own.ranges).map(|own| &mut own.name));
+        texts.extend(
+            burst.accesses.iter_mut().flat_map(|access| &mut access.ranges).map(|range| &mut range.name),
+        );
         let Some(modelled) = &mut burst.modelled else { continue };
-        texts.extend(modelled.machine.iter_mut().flat_map(|own| own.ports.iter_mut().chain([&mut own.core])));
-        texts.extend(modelled.loops.iter_mut().flat_map(|own| &mut own.chain).map(|own| &mut own.opcode));
+        texts.extend(
+            modelled
+                .machine
+                .iter_mut()
+                .flat_map(|machine| machine.ports.iter_mut().chain([&mut machine.core])),
+        );
+        texts.extend(
+            modelled.loops.iter_mut().flat_map(|hot_loop| &mut hot_loop.chain).map(|link| &mut link.opcode),
+        );
     }
     texts
 }

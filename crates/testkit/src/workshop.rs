@@ -164,7 +164,7 @@ pub fn quoted(path: &Path) -> String {
 }
 
 pub fn is_root() -> bool {
-    fs::metadata("/proc/self").is_ok_and(|own| own.uid() == 0)
+    fs::metadata("/proc/self").is_ok_and(|metadata| metadata.uid() == 0)
 }
 
 /// Says that the current test cannot run here. It writes past the harness, which would hide this for a passing test.

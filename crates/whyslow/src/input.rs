@@ -38,9 +38,10 @@ pub fn paths(files: Vec<PathBuf>, input: Option<PathBuf>) -> Vec<PathBuf> {
 
 /// Opens a whyslow profile or a perf.data file.
 pub fn open(path: &Path, symbols: &SymbolArgs) -> Result<Profile, Failure> {
-    let file = match path == Path::new(STDIN) {
-        true => io::stdin().as_fd().try_clone_to_owned().map(File::from),
-        false => File::open(path),
+    let file = if path == Path::new(STDIN) {
+        io::stdin().as_fd().try_clone_to_owned().map(File::from)
+    } else {
+        File::open(path)
     };
     let file = file.map_err(|error| {
         let fix = match error.kind() {
@@ -88,7 +89,7 @@ fn read_folder(path: &Path, mut options: ImportOptions) -> Result<Profile, perf:
     // A link could name any local file.
     let real = path.canonicalize()?;
     let is_inside =
-        |file: &PathBuf| file.is_file() && file.canonicalize().is_ok_and(|own| own.starts_with(&real));
+        |file: &PathBuf| file.is_file() && file.canonicalize().is_ok_and(|path| path.starts_with(&real));
     options.kallsyms = options.kallsyms.or(Some(path.join("kcore_dir/kallsyms")).filter(is_inside));
     let parts = (0..).map(|number| path.join(format!("data.{number}"))).take_while(is_inside);
     let parts = parts.map(File::open).collect::<Result<_, _>>()?;

@@ -63,7 +63,7 @@ fn magic(path: &Path) -> io::Result<Vec<u8>> {
 /// With `--threads` or `--kcore`, perf writes one profile as a folder.
 fn is_folder_of_profiles(path: &Path) -> bool {
     let data = path.join("data");
-    path.is_dir() && !(data.is_file() && magic(&data).is_ok_and(|own| perf::is_perf_data(&own)))
+    path.is_dir() && !(data.is_file() && magic(&data).is_ok_and(|start| perf::is_perf_data(&start)))
 }
 
 /// Hidden files are left out, and links to folders are not followed.
@@ -89,7 +89,7 @@ impl Sources<'_> {
     pub fn are_many(&self) -> bool {
         self.paths.len() > 1
             || !self.many.labels.is_empty()
-            || self.paths.iter().any(|own| is_folder_of_profiles(own))
+            || self.paths.iter().any(|path| is_folder_of_profiles(path))
     }
 
     /// Gives each profile's digest to `take`, in a repeatable order. Returns warnings.
@@ -104,9 +104,9 @@ impl Sources<'_> {
         thread::scope(|scope| {
             let start = |first: usize| {
                 let (sender, receiver) = mpsc::sync_channel(WAITING_DIGESTS);
-                let mut own = found.iter().skip(first).step_by(readers);
+                let mut files = found.iter().skip(first).step_by(readers);
                 scope.spawn(move || {
-                    own.try_for_each(|file| sender.send(self.digest(&file.path)).map_err(drop))
+                    files.try_for_each(|file| sender.send(self.digest(&file.path)).map_err(drop))
                 });
                 receiver
             };
@@ -147,9 +147,10 @@ impl Sources<'_> {
     fn find(&self, skipped: &mut Skipped) -> Vec<Found> {
         let mut found = Vec::new();
         for path in self.paths {
-            match is_folder_of_profiles(path) {
-                true => search(path, &mut found, skipped),
-                false => found.push(Found { path: path.clone(), is_named: true }),
+            if is_folder_of_profiles(path) {
+                search(path, &mut found, skipped)
+            } else {
+                found.push(Found { path: path.clone(), is_named: true })
             }
         }
         let mut seen = HashSet::new();
@@ -164,7 +165,7 @@ impl Sources<'_> {
             return Ok(None);
         }
         let failure = |why: &str| Failure::new(format!("cannot add {}: {why}", path.display()));
-        let filter = self.filter.clone().for_profile(&profile).map_err(|own| failure(own.message()))?;
+        let filter = self.filter.clone().for_profile(&profile).map_err(|error| failure(error.message()))?;
         Digest::new(&Selection::new(&profile, &filter)).map(Some).map_err(|error| failure(&error.to_string()))
     }
 }

@@ -47,12 +47,12 @@ impl PageArgs {
 
     /// Before any long work.
     pub fn check(&self) -> Result<(), Failure> {
-        match () {
-            _ if !self.is_wanted() => Ok(()),
-            _ if self.is_stdout() && (self.open || Stream::Out.is_terminal()) => {
-                Err(Failure::usage("a browser needs a file. Name one, as in --html out.html"))
-            }
-            _ => output::check(self.path(), kinds::PAGE),
+        if !self.is_wanted() {
+            Ok(())
+        } else if self.is_stdout() && (self.open || Stream::Out.is_terminal()) {
+            Err(Failure::usage("a browser needs a file. Name one, as in --html out.html"))
+        } else {
+            output::check(self.path(), kinds::PAGE)
         }
     }
 

@@ -82,7 +82,8 @@ pub fn bytes(text: &str) -> Result<u64, String> {
 }
 
 pub fn label(text: &str) -> Result<(String, String), String> {
-    let is_plain = |own: char| own.is_ascii_lowercase() || own.is_ascii_digit() || "_-.".contains(own);
+    let is_plain =
+        |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || "_-.".contains(letter);
     text.split_once('=')
         .filter(|(name, value)| !name.is_empty() && name.chars().all(is_plain) && !value.is_empty())
         .map(|(name, value)| (name.into(), value.into()))

@@ -138,8 +138,8 @@ fn compare(workshop: &Workshop, title: &str, program: &str, args: &str, board: &
         their_pairs.keys().filter(|(caller, _)| caller.is_none()).map(|(_, callee)| *callee).collect();
     their_pairs.retain(|(caller, callee), _| caller.is_some() && our_counts.contains_key(callee));
     let is_wrong = |(pair, count): &(&(Option<u64>, u64), &u64)| {
-        let own = ours.get(pair).copied().unwrap_or(0);
-        own < **count || own > **count && !indirect.contains(&pair.1)
+        let our_count = ours.get(pair).copied().unwrap_or(0);
+        our_count < **count || our_count > **count && !indirect.contains(&pair.1)
     };
     let wrong: Vec<_> = their_pairs.iter().filter(is_wrong).collect();
     for ((caller, callee), count) in wrong.iter().take(10) {

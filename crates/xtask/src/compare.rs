@@ -48,14 +48,14 @@ fn largest_gap(workshop: &Workshop, command: &str, prints: bool) -> f64 {
     let theirs = perf_counts(workshop, &ours.list("threads")[0]["pid"]);
     let (our_total, their_total) = (ours.profile.samples.len() as f64, theirs.values().sum::<f64>());
     let gap = |row: &Value| {
-        let (name, own) =
+        let (name, share) =
             (row["name"].as_str().unwrap_or_default(), row["self_share"].as_f64().unwrap_or(0.0));
         let other = theirs.get(&comparable(name)).unwrap_or(&0.0) / their_total;
         if prints {
-            println!("     {:5.1}% {:5.1}%  {name}", own * 100.0, other * 100.0);
+            println!("     {:5.1}% {:5.1}%  {name}", share * 100.0, other * 100.0);
         }
-        let mean = own.midpoint(other);
-        (own - other).abs() / (mean * (1.0 - mean) * (1.0 / our_total + 1.0 / their_total)).sqrt()
+        let mean = share.midpoint(other);
+        (share - other).abs() / (mean * (1.0 - mean) * (1.0 / our_total + 1.0 / their_total)).sqrt()
     };
     ours.list("functions").iter().take(TOP).map(gap).fold(0.0, f64::max)
 }

@@ -24,7 +24,8 @@ fn record(workshop: &Workshop, target: &Guard, windows: usize) -> Vec<f64> {
     workshop.shell("rm -rf shelf");
     let args = format!("record --every {PERIOD_S} --duration {WINDOW_S} -p {} -o shelf", target.0.id());
     let recorder = Guard(workshop.whyslow("", &args).stderr(Stdio::null()).spawn().expect("whyslow starts"));
-    let is_profile = |entry: &fs::DirEntry| entry.path().extension().is_some_and(|own| own == "data");
+    let is_profile =
+        |entry: &fs::DirEntry| entry.path().extension().is_some_and(|extension| extension == "data");
     let written =
         || fs::read_dir(workshop.path("shelf")).into_iter().flatten().flatten().filter(is_profile).count();
     let after = |count: usize| {

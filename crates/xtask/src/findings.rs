@@ -63,13 +63,13 @@ fn first(run: &Recorded) -> &Value {
 }
 
 fn describe(run: &Recorded) -> String {
-    let one = |own: &Value| {
+    let one = |finding: &Value| {
         format!(
             "{} in {}:{} ({:.2})",
-            own["cause"],
-            own["function"],
-            own["line"],
-            own["time_share"].as_f64().unwrap_or(0.0)
+            finding["cause"],
+            finding["function"],
+            finding["line"],
+            finding["time_share"].as_f64().unwrap_or(0.0)
         )
     };
     run.list("findings").iter().map(one).collect::<Vec<_>>().join(", ").replace('"', "")

@@ -87,11 +87,11 @@ fn differences(engine: &str, ours: &Value, theirs: &Value) -> usize {
         }
         for (own_row, row) in own_rows.iter().zip(&rows) {
             for (column, value) in row.as_object().into_iter().flatten() {
-                let own = &own_row[column];
+                let expected = &own_row[column];
                 let is_close = |(a, b): (f64, f64)| (a - b).abs() <= 1e-9 * a.abs();
                 cells += 1;
-                if !own.as_f64().zip(value.as_f64()).map_or(own == value, is_close) {
-                    println!("{engine}, {query}, {column}: {value} against {own}");
+                if !expected.as_f64().zip(value.as_f64()).map_or(expected == value, is_close) {
+                    println!("{engine}, {query}, {column}: {value} against {expected}");
                     differences += 1;
                 }
             }

@@ -31,7 +31,9 @@ pub fn run(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
     let verified: Value = serde_json::from_slice(&verified).expect("JSON");
     let judged = |verdict: &str| {
         let checks = verified["events"].as_array().into_iter().flatten();
-        Vec::from_iter(checks.filter(|own| own["verdict"] == verdict).filter_map(|own| own["event"].as_str()))
+        Vec::from_iter(
+            checks.filter(|check| check["verdict"] == verdict).filter_map(|check| check["event"].as_str()),
+        )
     };
     board.check("events that `doctor --verify` calls wrong", &[judged("wrong").len() as f64], at_most(0.0));
     let trusted = judged("trusted");
@@ -39,16 +41,19 @@ pub fn run(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
         workshop.build(name, "");
         let command = format!("./{name} {arguments}");
         // Only these come out the same in any two runs.
-        for event in ["page-faults", "instructions", "branches"].iter().filter(|own| trusted.contains(own)) {
+        for event in
+            ["page-faults", "instructions", "branches"].iter().filter(|event| trusted.contains(event))
+        {
             counts_beside_perf(workshop, name, &command, event, board);
         }
         if trusted.contains(&"backend_bound") {
             trees(workshop, name, &command, board);
         }
     }
-    match trusted.contains(&"branch-misses") {
-        true => findings(workshop, runs, board),
-        false => skip("top-down and findings from counters need a PMU"),
+    if trusted.contains(&"branch-misses") {
+        findings(workshop, runs, board)
+    } else {
+        skip("top-down and findings from counters need a PMU")
     }
     let kept = crate::root().join("target/hardware");
     workshop.shell(&format!("mkdir -p '{0}'; cp *.reading '{0}'", kept.display()));
@@ -65,7 +70,12 @@ fn counts_beside_perf(workshop: &Workshop, name: &str, command: &str, event: &st
     let saved = format!("{name}-{event}-perf.reading");
     workshop.shell(&format!("perf stat -x, -o {saved} -e {event}:u {command}"));
     let total = |run: Value| {
-        run["events"].as_array().into_iter().flatten().filter_map(|own| own["value"].as_f64()).sum::<f64>()
+        run["events"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|event| event["value"].as_f64())
+            .sum::<f64>()
     };
     let theirs = total(stat(workshop, &format!("{name}-{event}-read"), &format!("--from {saved}")));
     let ours = total(stat(workshop, &format!("{name}-{event}"), &format!("-e {event}:u {command}")));
@@ -112,7 +122,9 @@ fn findings(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
             build(workshop, &folder.join(cause).join(program).with_extension("c"));
             let is_named = |_: &usize| {
                 let run = record(workshop, &format!("--lookahead off ./{program}"));
-                run.list("findings").iter().any(|own| own["cause"] == cause && own["function"] == function)
+                run.list("findings")
+                    .iter()
+                    .any(|finding| finding["cause"] == cause && finding["function"] == function)
             };
             [100.0 * (0..runs).filter(is_named).count() as f64 / runs as f64]
         });

@@ -132,8 +132,9 @@ fn commands(shell: &dyn Fn(&str) -> String, parent: &str) -> Vec<String> {
     let listed =
         help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
     let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
-    let own = names.filter(|name| !["", "help"].contains(name)).map(|name| format!("{parent} {name}"));
-    own.flat_map(|command| [commands(shell, &command), vec![command]].concat()).collect()
+    let subcommands =
+        names.filter(|name| !["", "help"].contains(name)).map(|name| format!("{parent} {name}"));
+    subcommands.flat_map(|command| [commands(shell, &command), vec![command]].concat()).collect()
 }
 
 fn tour(workshop: &Workshop, prefix: &Path) {

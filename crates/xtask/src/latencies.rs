@@ -129,12 +129,12 @@ pub fn run(workshop: &Workshop, board: &mut Scoreboard) {
     for ((class, _), pair) in KERNELS.iter().zip(figures.chunks(CHAINS.len())) {
         let cells = pair
             .iter()
-            .map(|own| format!("{:7.2} /{:6.2}{}", own.0, own.1, if agrees(own) { ' ' } else { '!' }));
+            .map(|pair| format!("{:7.2} /{:6.2}{}", pair.0, pair.1, if agrees(pair) { ' ' } else { '!' }));
         println!("{class:22}{}", cells.collect::<String>());
     }
     board.check(
         "figures within a quarter, %",
-        &[100.0 * figures.iter().filter(|own| agrees(own)).count() as f64 / figures.len() as f64],
+        &[100.0 * figures.iter().filter(|pair| agrees(pair)).count() as f64 / figures.len() as f64],
         at_least(90.0),
     );
 }

@@ -63,7 +63,7 @@ pub fn real_files(workshop: &Workshop, board: &mut Scoreboard) {
                 *theirs.entry(module).or_default() -=
                     row["events"][event]["share"].as_f64().unwrap_or(0.0) * 100.0;
             }
-            largest_gap = theirs.values().fold(largest_gap, |gap, own| gap.max(own.abs()));
+            largest_gap = theirs.values().fold(largest_gap, |gap, difference| gap.max(difference.abs()));
         }
         if let Some(ours) = ours["branch_records"]["mispredicted"].as_u64() {
             let theirs = workshop

@@ -19,14 +19,14 @@ fn record(workshop: &Workshop, command: &str) -> [f64; 2] {
     let mut child = Guard(whyslow.stderr(Stdio::null()).spawn().expect("whyslow starts"));
     let (pid, mut peak_kib) = (child.0.id() as Pid, 0.0);
     while let Some(kib) =
-        procfs::status_field(pid, "VmHWM").ok().and_then(|own| own.trim_end_matches(" kB").parse().ok())
+        procfs::status_field(pid, "VmHWM").ok().and_then(|field| field.trim_end_matches(" kB").parse().ok())
     {
         peak_kib = kib;
         std::thread::sleep(Duration::from_millis(5));
     }
-    let own = procfs::stat(pid).expect("a child that is not yet reaped").own;
+    let usage = procfs::stat(pid).expect("a child that is not yet reaped").own;
     assert!(child.0.wait().is_ok_and(|status| status.success()), "recording `{command}` failed");
-    [(own.user_ns + own.system_ns) as f64 / 1e9, peak_kib * 1024.0 / 1e6]
+    [(usage.user_ns + usage.system_ns) as f64 / 1e9, peak_kib * 1024.0 / 1e6]
 }
 
 /// One of each of `FIGURES`.

@@ -51,7 +51,7 @@ pub fn run(workshop: &Workshop, half: usize, board: &mut Scoreboard) {
     for (name, file) in [("skylake", "skl_sample.csv"), ("haswell", "hsw_sample.csv")] {
         let core = Table::built_in(name).and_then(|table| Core::new(&table)).expect("a built-in table");
         let blocks = blocks(file, half);
-        let own: Vec<_> =
+        let modelled: Vec<_> =
             blocks.iter().map(|(code, _)| Model::new(core.clone()).repeated_cycles(code)).collect();
         let errors = |predicted: &[f64]| {
             let all: Vec<_> = predicted
@@ -62,10 +62,12 @@ pub fn run(workshop: &Workshop, half: usize, board: &mut Scoreboard) {
             [all.iter().sum::<f64>() / all.len() as f64, median(&all)]
         };
         println!("{name}, {} blocks; the target is llvm-mca's error", blocks.len());
-        for ((what, own), theirs) in
-            ["mean", "median"].into_iter().zip(errors(&own)).zip(errors(&llvm_mca(workshop, name, &blocks)))
+        for ((what, our_error), theirs) in ["mean", "median"]
+            .into_iter()
+            .zip(errors(&modelled))
+            .zip(errors(&llvm_mca(workshop, name, &blocks)))
         {
-            board.check(&format!("{what} error, %"), &[own], at_most((theirs * 10.0).round() / 10.0));
+            board.check(&format!("{what} error, %"), &[our_error], at_most((theirs * 10.0).round() / 10.0));
         }
     }
 }

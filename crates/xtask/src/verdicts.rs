@@ -66,9 +66,9 @@ fn count(what: &str, trials: &[Trial], test: fn(i32) -> bool) -> f64 {
     let each = |figure: fn(&Trial) -> f64| spread(&Vec::from_iter(trials.iter().map(figure)));
     println!(
         "  runs of each {}; seconds {}; detectable, % {}",
-        each(|own| own.runs),
-        each(|own| own.seconds),
-        each(|own| own.detectable)
+        each(|trial| trial.runs),
+        each(|trial| trial.seconds),
+        each(|trial| trial.detectable)
     );
     100.0 * ours as f64 / trials.len() as f64
 }

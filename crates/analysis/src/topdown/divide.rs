@@ -72,8 +72,8 @@ impl Cycles {
         self.retiring += scale * f64::from(block.retiring);
         self.unstalled += scale * f64::from(block.unstalled);
         self.cached += scale * f64::from(block.cached);
-        self.less += scale * f64::from(block.less);
-        self.more += scale * f64::from(block.more);
+        self.less += scale * f64::from(block.cold_miss_delta_min);
+        self.more += scale * f64::from(block.cold_miss_delta_max);
         self.critical
             .iter_mut()
             .zip(&block.critical)
@@ -192,7 +192,7 @@ mod tests {
             unstalled: 20,
             cached: 20,
             cycles: 100,
-            more,
+            cold_miss_delta_max: more,
             critical,
             ..ModelledBlock::default()
         };

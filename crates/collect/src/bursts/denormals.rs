@@ -13,7 +13,7 @@ pub(super) fn find(tid: Pid, summary: &Summary) -> Vec<u64> {
     let mut accesses: Vec<_> = summary.accesses.iter().collect();
     accesses.sort_by_key(|access| Reverse(access.count));
     let has_denormals = |access: &&Access| {
-        let mnemonic = summary.description_at(access.instruction).map_or("", |own| own.mnemonic);
+        let mnemonic = summary.description_at(access.instruction).map_or("", |found| found.mnemonic);
         access.ranges.iter().any(|(range, _)| {
             let mut bytes = vec![0; (range.end - range.start).min(SAMPLED_BYTES) as usize];
             let middle = range.start + (range.end - range.start - bytes.len() as u64) / 16 * 8;

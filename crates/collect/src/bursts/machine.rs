@@ -21,7 +21,7 @@ const LARGEST_TABLE_BYTES: u64 = 64 << 10;
 
 pub(crate) fn core() -> Result<Core, Error> {
     let field = |key: &str| procfs::field("/proc/cpuinfo", key).unwrap_or_default();
-    let own = table_for_cpuinfo(field);
+    let host_core = table_for_cpuinfo(field);
     let boot: String = procfs::kernel_setting("random/boot_id").unwrap_or_default();
     let heading = format!(
         "# Measured by whyslow {} on {}, boot {boot}\n",
@@ -29,7 +29,7 @@ pub(crate) fn core() -> Result<Core, Error> {
         field("model name")
     );
     let with = |texts: &[&str]| {
-        let mut table = Table::built_in(own)?;
+        let mut table = Table::built_in(host_core)?;
         texts.iter().try_for_each(|text| table.amend(text))?;
         Core::new(&table)
     };

@@ -141,13 +141,13 @@ impl Lanes {
     }
 
     fn thread(&mut self, LaneOwner { pid, tid, process, name, process_name, .. }: LaneOwner) -> ThreadId {
-        let (own, id) = (ThreadKey::Own { process, tid }, self.threads.len() as ThreadId);
+        let (own_key, id) = (ThreadKey::Own { process, tid }, self.threads.len() as ThreadId);
         // A process's first thread often ends last.
         let is_apart = self.threads.len() < MOST_THREADS
-            || self.threads.contains_key(&own)
+            || self.threads.contains_key(&own_key)
             || process == 1 && pid == tid;
         let key = if is_apart {
-            own
+            own_key
         } else {
             ThreadKey::Later { name: name.clone(), process_name: process_name.clone() }
         };

@@ -31,12 +31,11 @@ pub(super) fn check(command: &OsStr) -> Result<(), &'static str> {
     }
     let is_program =
         |path: &PathBuf| fs::metadata(path).is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
-    let mut next = match command.as_bytes().contains(&b'/') {
-        true => Some(PathBuf::from(command)).filter(is_program),
-        false => {
-            let folders = std::env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
-            std::env::split_paths(&folders).map(|folder| folder.join(command)).find(is_program)
-        }
+    let mut next = if command.as_bytes().contains(&b'/') {
+        Some(PathBuf::from(command)).filter(is_program)
+    } else {
+        let folders = std::env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
+        std::env::split_paths(&folders).map(|folder| folder.join(command)).find(is_program)
     };
     for _ in 0..MOST_INTERPRETERS {
         let Some(file) = next.and_then(|path| File::open(path).ok()) else { break };
@@ -59,9 +58,9 @@ fn check_executable(file: &File) -> Result<(), &'static str> {
     let loader = binary
         .interpreter()
         .ok_or("it is linked statically, so nothing can be loaded into it; link it dynamically")?;
-    let changes_ids = |own: fs::Metadata| {
-        own.mode() & SET_USER != 0 && own.uid() != own_process::effective_uid()
-            || own.mode() & SET_GROUP != 0 && own.gid() != own_process::effective_gid()
+    let changes_ids = |stat: fs::Metadata| {
+        stat.mode() & SET_USER != 0 && stat.uid() != own_process::effective_uid()
+            || stat.mode() & SET_GROUP != 0 && stat.gid() != own_process::effective_gid()
     };
     if String::from_utf8_lossy(loader).contains("ld-musl") {
         Err("it uses musl, and probes need glibc's loader")
@@ -92,15 +91,15 @@ impl Preload {
     fn install_in(temporary: &Path) -> Option<PathBuf> {
         // Whoever can rename a folder on the way can have their own code preloaded.
         let is_safe = |folder: &Path| {
-            fs::symlink_metadata(folder).is_ok_and(|own| {
-                has_trusted_owner(&own) && (own.mode() & 0o022 == 0 || own.mode() & STICKY != 0)
+            fs::symlink_metadata(folder).is_ok_and(|stat| {
+                has_trusted_owner(&stat) && (stat.mode() & 0o022 == 0 || stat.mode() & STICKY != 0)
             })
         };
         let temporary = temporary.canonicalize().ok().filter(|real| real.ancestors().all(is_safe))?;
         let folder = &temporary.join(format!("whyslow-{}", own_process::effective_uid()));
         let _ = fs::DirBuilder::new().mode(0o755).create(folder);
-        let is_ours_alone = |own: &fs::Metadata| {
-            own.is_dir() && own.uid() == own_process::effective_uid() && own.mode() & 0o022 == 0
+        let is_ours_alone = |stat: &fs::Metadata| {
+            stat.is_dir() && stat.uid() == own_process::effective_uid() && stat.mode() & 0o022 == 0
         };
         fs::symlink_metadata(folder).ok().filter(is_ours_alone)?;
         let mut hasher = rustc_hash::FxBuildHasher.build_hasher();
@@ -170,16 +169,16 @@ impl Strangers {
 #[test]
 fn the_runtime_is_not_kept_where_others_could_replace_it() {
     let temporary = tempfile::tempdir().unwrap();
-    let own = temporary.path().join(format!("whyslow-{}", own_process::effective_uid()));
+    let private = temporary.path().join(format!("whyslow-{}", own_process::effective_uid()));
     let is_used = |mode: u32| {
         fs::set_permissions(&temporary, PermissionsExt::from_mode(mode)).unwrap();
         Preload::install_in(temporary.path());
-        fs::read_dir(&own).is_ok_and(|mut entries| entries.next().is_some())
+        fs::read_dir(&private).is_ok_and(|mut entries| entries.next().is_some())
     };
     assert!(!is_used(0o777));
     fs::create_dir(temporary.path().join("elsewhere")).unwrap();
-    std::os::unix::fs::symlink("elsewhere", &own).unwrap();
+    std::os::unix::fs::symlink("elsewhere", &private).unwrap();
     assert!(!is_used(0o1777));
-    fs::remove_file(&own).unwrap();
+    fs::remove_file(&private).unwrap();
     assert!(is_used(0o1777));
 }

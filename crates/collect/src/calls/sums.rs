@@ -120,17 +120,17 @@ impl Sums {
                 sums[caller].probes += count as f64 * costs.outer as f64;
             }
         }
-        for ((stack, is_cut, _), own) in
-            places.into_iter().zip(&sums).filter_map(|(place, own)| Some((place?, own)))
+        for ((stack, is_cut, _), part) in
+            places.into_iter().zip(&sums).filter_map(|(place, part)| Some((place?, part)))
         {
             let sum = self.paths.entry((thread, stack, is_cut)).or_default();
             *sum = Sum {
-                count: sum.count.saturating_add(own.count),
-                own: sum.own + own.own,
-                own_blocked: sum.own_blocked + own.own_blocked,
-                total: sum.total + own.total,
-                total_blocked: sum.total_blocked + own.total_blocked,
-                probes: sum.probes + own.probes,
+                count: sum.count.saturating_add(part.count),
+                own: sum.own + part.own,
+                own_blocked: sum.own_blocked + part.own_blocked,
+                total: sum.total + part.total,
+                total_blocked: sum.total_blocked + part.total_blocked,
+                probes: sum.probes + part.probes,
             };
         }
         let calls: f64 = sums.iter().map(|sum| sum.count as f64).sum();
@@ -208,7 +208,7 @@ impl Sums {
         let times = functions.located().map(|(number, function, location)| {
             let lengths = self.lengths.get(&number).filter(|_| function.is_timed && !has_only_counts);
             let (median_ns, slowest_ns) =
-                lengths.map(|own| (self.ns(own.median()), self.ns(own.slowest as f64))).unzip();
+                lengths.map(|calls| (self.ns(calls.median()), self.ns(calls.slowest as f64))).unzip();
             // Nothing is known of what a module that came later calls.
             let may_miss_calls = function.may_miss_calls || function.is_import && arena.has_late_modules();
             CallTimes { location, median_ns, slowest_ns, may_miss_calls }

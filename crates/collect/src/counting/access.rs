@@ -6,7 +6,7 @@ use std::num::NonZeroU64;
 
 use whyslow_pmu::{Capacity, Catalog, Counter, Encoder, Event, Machine, Plan, Request, Setting, Vendor};
 use whyslow_sys::access::Obstacle;
-use whyslow_sys::counting::{Descriptor, GROUP_READ_FORMAT, Kernel, Linux, Place, RawAttr};
+use whyslow_sys::counting::{CounterTarget, Descriptor, GROUP_READ_FORMAT, Kernel, Linux, RawAttr};
 use whyslow_sys::{known_work, own_process, perf};
 
 use super::{Job, Split, Target};
@@ -59,7 +59,7 @@ impl<'a> Access<'a> {
     pub(super) fn open(
         &self,
         event: &Event,
-        place: Place,
+        place: CounterTarget,
         manner: Manner,
         leader: Option<&dyn Descriptor>,
     ) -> Result<Box<dyn Descriptor>, Refusal> {
@@ -75,8 +75,8 @@ impl<'a> Access<'a> {
         })
     }
 
-    fn explain(&self, event: &Event, place: Place, errno: i32) -> Option<String> {
-        let is_per_thread = matches!(place, Place::Thread(_));
+    fn explain(&self, event: &Event, place: CounterTarget, errno: i32) -> Option<String> {
+        let is_per_thread = matches!(place, CounterTarget::Thread(_));
         let counts_sibling = event.counter == Counter::Core && event.attr.config[0] >> 21 & 1 == 1;
         Some(match errno {
             _ if event.counter == Counter::Core && !self.machine().has_core_pmu => {
@@ -106,7 +106,7 @@ impl<'a> Access<'a> {
         let mut leaders = Vec::new();
         for event in self.machine().cores().filter_map(|pmu| self.user_event("instructions", &pmu.name)) {
             leaders.push(
-                self.open(&event, Place::Thread(0), Manner::default(), None)
+                self.open(&event, CounterTarget::Thread(0), Manner::default(), None)
                     .map_err(|refusal| refusal.why)?,
             );
         }
@@ -132,7 +132,7 @@ impl<'a> Access<'a> {
             while group.len() < MOST_COUNTERS
                 && let Ok(member) = self.open(
                     &event,
-                    Place::Thread(0),
+                    CounterTarget::Thread(0),
                     Manner { starts_at_exec: true, ..Manner::default() },
                     group.first().map(AsRef::as_ref),
                 )
@@ -178,7 +178,7 @@ impl<'a> Access<'a> {
     fn try_alone(&self, event: &Event) -> Result<(), String> {
         let first_cpu =
             event.cpus.as_ref().and_then(|cpus| cpus.first()).filter(|_| event.counter == Counter::Other);
-        let place = first_cpu.map_or(Place::Thread(0), |cpu| Place::Cpu(*cpu));
+        let place = first_cpu.map_or(CounterTarget::Thread(0), |cpu| CounterTarget::Cpu(*cpu));
         let open = |event: &Event, leader: Option<&dyn Descriptor>| {
             self.open(event, place, Manner::default(), leader).map_err(|refusal| refusal.why)
         };

@@ -2,7 +2,7 @@
 
 use whyslow_pmu::{Catalog, Encoder, Label, Machine, Plan, Request, Run, Times, Vetter};
 use whyslow_profile::{CoreCounts, Counted, CountedNode};
-use whyslow_sys::counting::Place;
+use whyslow_sys::counting::CounterTarget;
 use whyslow_sys::{Pid, own_process};
 
 use super::access::{Access, Manner};
@@ -50,8 +50,9 @@ impl Companion {
         };
         let plan = access.plan(&request, &Job::new(Target::Command, Vec::new())).ok()?;
         let mut counters = Counters::new(plan.groups.iter().cloned().enumerate());
+        let manner = Manner { inherits: true, starts_at_exec };
         for tid in threads {
-            counters.cover(access, None, Place::Thread(*tid), Manner { inherits: true, starts_at_exec });
+            counters.cover(access, None, CounterTarget::Thread(*tid), manner);
         }
         let core = |core: &whyslow_pmu::catalog::Core| CoreCounts {
             pmu: core.pmu.clone(),
@@ -88,12 +89,12 @@ impl Companion {
 
 /// Returns false if the program never ran on this type of core.
 fn fill(core: &mut CoreCounts, run: &Run, is_hybrid: bool) -> bool {
-    let own = |name| run.generic(name).find(|count| count.event.pmu == core.pmu);
-    let Some(instructions) = own("instructions").filter(|count| count.value != Err(IDLE.into())) else {
+    let count_of = |name| run.generic(name).find(|count| count.event.pmu == core.pmu);
+    let Some(instructions) = count_of("instructions").filter(|count| count.value != Err(IDLE.into())) else {
         return false;
     };
     (core.instructions, core.cycles) =
-        (instructions.value.clone().ok(), own("cycles").and_then(|count| count.value.clone().ok()));
+        (instructions.value.clone().ok(), count_of("cycles").and_then(|count| count.value.clone().ok()));
     core.cpu_ns = (instructions.seconds.unwrap_or(0.0) * 1e9) as u64;
     let nodes = run
         .figures

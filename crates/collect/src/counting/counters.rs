@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use whyslow_pmu::{Count, Counter, Event, Group};
-use whyslow_sys::counting::{Descriptor, Place};
+use whyslow_sys::counting::{CounterTarget, Descriptor};
 
 use super::access::{Access, Manner};
 
@@ -28,7 +28,7 @@ struct Scope {
     label: Option<String>,
     units: Vec<Unit>,
     /// By the place and the PMU.
-    residencies: BTreeMap<(Place, String), Result<Open, String>>,
+    residencies: BTreeMap<(CounterTarget, String), Result<Open, String>>,
     /// By the positions of the group and of its member.
     refusals: BTreeMap<(usize, usize), String>,
 }
@@ -37,7 +37,7 @@ struct Scope {
 struct Unit {
     group: usize,
     members: Vec<usize>,
-    place: Place,
+    place: CounterTarget,
     open: Open,
 }
 
@@ -87,15 +87,15 @@ impl Counters {
     }
 
     /// Opens every group that belongs on a thread or on a CPU.
-    pub fn cover(&mut self, access: &Access, label: Option<String>, place: Place, manner: Manner) {
+    pub fn cover(&mut self, access: &Access, label: Option<String>, place: CounterTarget, manner: Manner) {
         let scope = scope(&mut self.scopes, label);
         for (index, (_, group)) in
             self.groups.iter().enumerate().filter(|(_, (_, group))| machine_wide_cpus(group).is_none())
         {
             let anchor = group.anchor();
             match (place, &anchor.cpus) {
-                (Place::Cpu(cpu), Some(cpus)) if !cpus.contains(&cpu) => continue,
-                (Place::Thread(_), _) if anchor.counter == Counter::Core => {
+                (CounterTarget::Cpu(cpu), Some(cpus)) if !cpus.contains(&cpu) => continue,
+                (CounterTarget::Thread(_), _) if anchor.counter == Counter::Core => {
                     scope.watch_residency(access, &anchor.pmu, place, manner)
                 }
                 _ => {}
@@ -112,7 +112,7 @@ impl Counters {
                     access,
                     index,
                     group,
-                    Place::Cpu(*cpu),
+                    CounterTarget::Cpu(*cpu),
                     Manner::default(),
                 );
             }
@@ -169,7 +169,7 @@ struct Reading {
 }
 
 impl Scope {
-    fn watch_residency(&mut self, access: &Access, pmu: &str, place: Place, manner: Manner) {
+    fn watch_residency(&mut self, access: &Access, pmu: &str, place: CounterTarget, manner: Manner) {
         if let Some(event) = access.residency_event(pmu) {
             let open = || {
                 access
@@ -182,7 +182,7 @@ impl Scope {
     }
 
     /// A member that the kernel will not have in the group starts another.
-    fn open(&mut self, access: &Access, index: usize, group: &Group, place: Place, manner: Manner) {
+    fn open(&mut self, access: &Access, index: usize, group: &Group, place: CounterTarget, manner: Manner) {
         let first = self.units.len();
         for (member, event) in group.events().enumerate() {
             let joined = self.units[first..].iter_mut().find_map(|unit| {
@@ -236,7 +236,7 @@ impl Scope {
     }
 
     fn reading(&self, unit: &Unit, member: usize, anchor: &Event) -> Option<Result<Reading, String>> {
-        let word = HEADER + unit.members.iter().position(|own| *own == member)?;
+        let word = HEADER + unit.members.iter().position(|other| *other == member)?;
         let read = || {
             let due_ns = match self.residencies.get(&(unit.place, anchor.pmu.clone())) {
                 Some(residency) => residency.as_ref().map_err(String::clone)?.gain(2)?,

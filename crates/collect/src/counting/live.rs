@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use whyslow_pmu::{Count, Label, Plan, Run, Times, Vetter};
 use whyslow_profile::Interval;
-use whyslow_sys::counting::Place;
+use whyslow_sys::counting::CounterTarget;
 use whyslow_sys::launch::HeldChild;
 use whyslow_sys::signals::{self, Signals};
 use whyslow_sys::wait::{self, Change, Exit, Tallies};
@@ -246,7 +246,7 @@ impl Driver<'_> {
         let mut roots = Vec::new();
         match (&job.target, child) {
             (Target::Cpus(cpus), _) => cpus.iter().for_each(|cpu| {
-                self.counters.cover(access, label_of(*cpu), Place::Cpu(*cpu), Manner::default())
+                self.counters.cover(access, label_of(*cpu), CounterTarget::Cpu(*cpu), Manner::default())
             }),
             (Target::Processes(pids), _) => {
                 roots.extend(pids);
@@ -284,7 +284,7 @@ impl Driver<'_> {
         self.counters.cover(
             self.access,
             is_apart.then(|| format!("{name}-{tid}")),
-            Place::Thread(tid),
+            CounterTarget::Thread(tid),
             manner,
         );
         self.covered.insert(tid);

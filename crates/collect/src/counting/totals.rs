@@ -2,7 +2,7 @@
 
 use whyslow_pmu::{Count, Counter, Label, Plan, Run, Times, Vetter};
 use whyslow_sys::Pid;
-use whyslow_sys::counting::Place;
+use whyslow_sys::counting::CounterTarget;
 use whyslow_sys::wait::Tallies;
 
 use super::access::{Access, Manner};
@@ -18,7 +18,8 @@ impl Totals {
     /// `pid` must not have called exec yet.
     pub fn start(access: &Access, plan: &Plan, pid: Pid) -> Self {
         let mut counters = Counters::new(plan.groups.iter().cloned().enumerate());
-        counters.cover(access, None, Place::Thread(pid), Manner { inherits: true, starts_at_exec: true });
+        let manner = Manner { inherits: true, starts_at_exec: true };
+        counters.cover(access, None, CounterTarget::Thread(pid), manner);
         counters.cover_machine(access, |_| None);
         counters.enable();
         Self(counters)

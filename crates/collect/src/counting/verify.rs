@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use whyslow_pmu::{Label, Request, Run, Times, Vetter};
 use whyslow_sys::clock;
-use whyslow_sys::counting::Place;
+use whyslow_sys::counting::CounterTarget;
 use whyslow_sys::known_work::{self, Maze};
 
 use super::access::{Access, Manner};
@@ -92,7 +92,7 @@ fn total(access: &Access, event: &str, work: &dyn Fn()) -> Result<f64, String> {
 fn measure(access: &Access, request: &Request, work: &dyn Fn()) -> Option<Run> {
     let plan = access.plan(request, &Job::new(Target::Command, Vec::new())).ok()?;
     let mut counters = Counters::new(plan.groups.iter().cloned().enumerate());
-    counters.cover(access, None, Place::Thread(0), Manner::default());
+    counters.cover(access, None, CounterTarget::Thread(0), Manner::default());
     counters.enable();
     work();
     totals::runs(&plan, &mut Vetter::default(), counters.take(), &Label::default(), Times::default()).pop()

@@ -119,7 +119,7 @@ impl EventRecorder {
         let access = sample
             .access()
             .map(|access| MemoryAccess { data: self.data_name(&raw, access.address, recorder), ..access });
-        let mut own = EventSample {
+        let mut recorded = EventSample {
             time_ns: time_ns.saturating_sub(recorder.origin_ns),
             count: sample.period,
             event,
@@ -137,19 +137,19 @@ impl EventRecorder {
             let last = self.last_counts.insert((id, if raw.attr.is_inherited() { tid } else { 0 }), total);
             let count = total.saturating_sub(last.unwrap_or(0)).min(EventSample::MAX_COUNT);
             match decoder.event_with_id(id).and_then(|member| self.id_of(member)) {
-                Some(member) if member == event => own.count = count,
+                Some(member) if member == event => recorded.count = count,
                 Some(member) if count > 0 => pending.event_samples.push(EventSample {
                     event: member,
                     count,
                     skid: Skid::ReadAlong,
-                    ..own.clone()
+                    ..recorded.clone()
                 }),
                 _ => {}
             }
         }
-        own.detail =
+        recorded.detail =
             (access.is_some() || !branches.is_empty()).then(|| Box::new(SampleDetail { access, branches }));
-        pending.event_samples.push(own);
+        pending.event_samples.push(recorded);
         self.sample_counts[event as usize] += 1;
         recorder.sample_count += 1;
     }
@@ -172,9 +172,10 @@ impl EventRecorder {
         // A record does not say in which mode either end of a branch was.
         let mut locate = |address: u64| {
             recorder.locate_code(raw.pid, address, raw.time_ns).unwrap_or_else(|| {
-                match self.kernel.may_hold(address) {
-                    true => self.kernel.locate(address, &mut recorder.interner),
-                    false => recorder.interner.in_unknown_code(address),
+                if self.kernel.may_hold(address) {
+                    self.kernel.locate(address, &mut recorder.interner)
+                } else {
+                    recorder.interner.in_unknown_code(address)
                 }
             })
         };

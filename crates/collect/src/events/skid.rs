@@ -69,7 +69,7 @@ fn flows_at(raw: &Raw, recorder: &mut Recorder) -> Option<Vec<(u64, Flow)>> {
 }
 
 fn only_predecessor(flows: &[(u64, Flow)], address: u64, cause: Cause) -> Option<u64> {
-    let position = flows.iter().position(|(own, _)| *own == address)?;
+    let position = flows.iter().position(|(start, _)| *start == address)?;
     // A function's first instruction follows some call, and the one after a call follows some return.
     let (before, flow) = flows[position.checked_sub(1)?];
     let falls_through = match flow {
@@ -82,7 +82,7 @@ fn only_predecessor(flows: &[(u64, Flow)], address: u64, cause: Cause) -> Option
     let jumps = flows
         .iter()
         .filter(|(_, flow)| may_be_taken && (flow.target() == Some(address) || *flow == Flow::IndirectJump));
-    let mut candidates = jumps.map(|(own, _)| *own).chain(falls_through.then_some(before));
+    let mut candidates = jumps.map(|(jump, _)| *jump).chain(falls_through.then_some(before));
     candidates.next().filter(|_| candidates.next().is_none())
 }
 

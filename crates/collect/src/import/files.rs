@@ -38,9 +38,10 @@ pub(super) struct Files<'a> {
 }
 
 /// perf keeps the first 20 bytes of a long build id, and older files pad a short one with zeros.
-fn is_same_build(recorded: &[u8], own: &[u8]) -> bool {
-    let own = &own[..own.len().min(20)];
-    !own.is_empty() && recorded.strip_prefix(own).is_some_and(|padding| padding.iter().all(|byte| *byte == 0))
+fn is_same_build(recorded: &[u8], actual: &[u8]) -> bool {
+    let actual = &actual[..actual.len().min(20)];
+    !actual.is_empty()
+        && recorded.strip_prefix(actual).is_some_and(|padding| padding.iter().all(|byte| *byte == 0))
 }
 
 /// The time alone would not do: a recording that is copied or piped seems newer than any rebuild.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 use whyslow_profile::{Counter, CpuUse};
-use whyslow_sys::counting::{Descriptor, Kernel, Linux, Place, RawAttr};
+use whyslow_sys::counting::{CounterTarget, Descriptor, Kernel, Linux, RawAttr};
 use whyslow_sys::{memory, procfs};
 
 use super::files::{Files, fields, numbers};
@@ -36,8 +36,8 @@ impl Machine {
         let cpus = procfs::online_cpus();
         let attr = RawAttr { type_: SOFTWARE_EVENT, config: MIGRATIONS, ..RawAttr::default() };
         let may_count = cpus.len() as u64 <= file_limit / 64 && capabilities::system_timer().is_ok();
-        let counters =
-            cpus.iter().filter(|_| may_count).map(|cpu| Linux.open(attr, Place::Cpu(*cpu), None).ok());
+        let open = |cpu: &u32| Linux.open(attr, CounterTarget::Cpu(*cpu), None).ok();
+        let counters = cpus.iter().filter(|_| may_count).map(open);
         Self {
             disks: disks.map(|folder| (format!("{}/stat", folder.display()), None)).collect(),
             has_clocks: cpus.first().is_some_and(|cpu| Path::new(&clock_path(*cpu)).exists()),
@@ -66,12 +66,9 @@ impl Machine {
         for (path, busy_ms) in &mut self.disks {
             let line = Some(files.read(path)).filter(|line| !line.is_empty());
             let stats = line.map(numbers::<10>);
-            sectors = stats
-                .map(|own| {
-                    sectors.map_or((own[2], own[6]), |(read, written)| (read + own[2], written + own[6]))
-                })
-                .or(sectors);
-            busiest_ms = busiest_ms.max(growth(busy_ms, stats.map(|own| own[9])));
+            let (read, written) = sectors.unwrap_or((0, 0));
+            sectors = stats.map(|fields| (read + fields[2], written + fields[6])).or(sectors);
+            busiest_ms = busiest_ms.max(growth(busy_ms, stats.map(|fields| fields[9])));
         }
         reading.add(Counter::DiskBusyNs, busiest_ms.map(|ms| ms * MILLISECOND_NS));
 
@@ -91,7 +88,7 @@ impl Machine {
             (Counter::Switches, switches),
             (
                 Counter::Migrations,
-                self.migrations.first().and_then(|_| self.migrations.iter().map(|own| count(&**own)).sum()),
+                self.migrations.first().and_then(|_| self.migrations.iter().map(|cpu| count(&**cpu)).sum()),
             ),
             (Counter::Faults, faults),
             (Counter::MajorFaults, major),
@@ -134,7 +131,7 @@ fn traffic(table: &str) -> Option<(u64, u64)> {
         table.lines().filter_map(|line| line.split_once(':')).filter(|(name, _)| name.trim() != "lo");
     interfaces
         .map(|(_, rest)| numbers::<9>(rest))
-        .map(|own| (own[0], own[8]))
+        .map(|fields| (fields[0], fields[8]))
         .reduce(|a, b| (a.0 + b.0, a.1 + b.1))
 }
 

@@ -133,13 +133,13 @@ fn growth(before: &mut Option<u64>, now: Option<u64>) -> Option<u64> {
 #[test]
 fn it_sees_what_this_process_does() {
     let mut monitor = Monitor::new(1024);
-    let own = || vec![own_process::pid()];
-    assert_eq!(monitor.read(0, &own), []);
+    let pids = || vec![own_process::pid()];
+    assert_eq!(monitor.read(0, &pids), []);
     let written =
         tempfile::tempfile().and_then(|mut file| std::io::Write::write_all(&mut file, &vec![1; 64 << 20]));
     assert!(written.is_ok());
     std::thread::sleep(std::time::Duration::from_millis(30));
-    let intervals = monitor.read(0, &own);
+    let intervals = monitor.read(0, &pids);
     let get = |counter| intervals.iter().find_map(|interval| interval.get(counter));
     assert!(get(Counter::ProgramFaults) >= Some(16) && get(Counter::Faults) >= Some(16), "{intervals:?}");
     assert!(get(Counter::ProgramOutputBytes).is_none_or(|bytes| bytes >= 64 << 20));

@@ -48,9 +48,9 @@ impl Processes {
                 continue;
             };
             self.known.insert(*pid, process);
-            let own = fields(files.read(&format!("/proc/{pid}/status")), ["VmRSS", "VmSwap", "Threads"]);
+            let values = fields(files.read(&format!("/proc/{pid}/status")), ["VmRSS", "VmSwap", "Threads"]);
             levels = std::array::from_fn(|index| {
-                own[index].map(|own| own + levels[index].unwrap_or(0)).or(levels[index])
+                values[index].map(|value| value + levels[index].unwrap_or(0)).or(levels[index])
             });
         }
         let Some(first) = pids.iter().min().filter(|_| !self.known.is_empty()) else { return };
@@ -149,11 +149,10 @@ impl Threads {
                 continue;
             }
             let mut earlier = before.remove(&(pid, tid)).unwrap_or([Some(0); 3]);
-            let migrations = match earlier[1] == Some(turns) {
-                true => earlier[2],
-                false => {
-                    fields(files.read(&format!("/proc/{pid}/task/{tid}/sched")), ["se.nr_migrations"])[0]
-                }
+            let migrations = if earlier[1] == Some(turns) {
+                earlier[2]
+            } else {
+                fields(files.read(&format!("/proc/{pid}/task/{tid}/sched")), ["se.nr_migrations"])[0]
             };
             for (index, now) in [Some(queued_ns), Some(turns), migrations].into_iter().enumerate() {
                 sums[index] = growth(&mut earlier[index], now)

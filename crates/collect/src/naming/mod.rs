@@ -249,12 +249,12 @@ impl Namer {
                 .warn(format!("debuginfod gave no symbols for {}: {problem}.", module.name));
         }
         module.resolver = None;
-        let own: Vec<_> = self
+        let in_module: Vec<_> = self
             .addresses
             .iter()
             .filter(|(_, (module, _))| *module == id)
             .map(|(l, (_, a))| (*l, *a))
             .collect();
-        own.into_iter().for_each(|(location, address)| self.resolve(location, id, address));
+        in_module.into_iter().for_each(|(location, address)| self.resolve(location, id, address));
     }
 }

@@ -50,8 +50,8 @@ fn root_of(pid: Pid) -> Option<(PathBuf, u64)> {
 
 /// Every 64-bit process has the same one as we do.
 pub(crate) fn own_vdso() -> Option<Binary> {
-    let own = procfs::mappings(own_process::pid()).ok()?;
-    let mapping = own.iter().find(|mapping| mapping.path == Path::new(VDSO))?;
+    let mappings = procfs::mappings(own_process::pid()).ok()?;
+    let mapping = mappings.iter().find(|mapping| mapping.path == Path::new(VDSO))?;
     let mut image = vec![0; (mapping.end - mapping.start) as usize];
     memory::read(own_process::pid(), mapping.start, &mut image).ok()?;
     Binary::parse(image.leak())

@@ -164,12 +164,12 @@ impl JitProcess {
     /// Anyone can put a file or a link in /tmp, so only a file of the process's user, or of ours, is believed, and only
     /// under the name that it was made with.
     fn open(&self, path: &Path) -> Option<Take<File>> {
-        let own = Author::User { uid: own_process::effective_uid(), gid: own_process::effective_gid() };
-        let author = if self.user == Author::Anyone { own } else { self.user };
+        let us = Author::User { uid: own_process::effective_uid(), gid: own_process::effective_gid() };
+        let author = if self.user == Author::Anyone { us } else { self.user };
         let file = Located::within(&self.root(), path, author)
             .ok()
             .or_else(|| Located::within("/".as_ref(), path, author).ok().filter(|_| self.is_gone()))?;
-        let is_believed = (author.owns(&file.metadata) || own.owns(&file.metadata))
+        let is_believed = (author.owns(&file.metadata) || us.owns(&file.metadata))
             && file.metadata.nlink() <= 1
             && file.real_path().ok()?.file_name() == path.file_name();
         Some(is_believed.then(|| file.open().ok())??.take(MAX_FILE_BYTES))

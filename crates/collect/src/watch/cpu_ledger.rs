@@ -232,9 +232,8 @@ impl KernelLedger {
             let can_pay = weight(payees, SampleMode::Kernel) > 0 && (is_own || age > 0 || !can_wait);
             let paid_ns = if can_pay { self.credit_ns.min(*debt_ns) } else { 0 };
             let samples = share_out(payees, SampleMode::Kernel, paid_ns as f64).map(|seen| seen.sample);
-            payment.samples.extend(
-                samples.map(|own| Sample { time_ns: if is_own { own.time_ns } else { *time_ns }, ..own }),
-            );
+            let dated = |sample: Sample| if is_own { sample } else { Sample { time_ns: *time_ns, ..sample } };
+            payment.samples.extend(samples.map(dated));
             (*debt_ns, self.credit_ns) = (*debt_ns - paid_ns, self.credit_ns - paid_ns);
         }
         self.credit_ns = self.credit_ns.min(MOST_CREDIT_NS);

@@ -23,7 +23,7 @@ pub(super) fn uses_ptrace(pid: Pid) -> bool {
         return true;
     }
     let Ok(file) = File::open(format!("/proc/{pid}/exe")) else { return false };
-    let Ok(identity) = file.metadata().map(|own| (own.dev(), own.ino(), own.ctime(), own.ctime_nsec()))
+    let Ok(identity) = file.metadata().map(|stat| (stat.dev(), stat.ino(), stat.ctime(), stat.ctime_nsec()))
     else {
         return false;
     };

@@ -162,13 +162,13 @@ pub(super) fn parse<'a>(mut input: Input<'a>, misc: u16, attr: &Attr, event: usi
 
 impl Sample<'_> {
     pub(super) fn into_owned(self) -> Sample<'static> {
-        let own = |bytes: Cow<[u8]>| Cow::Owned(bytes.into_owned());
+        let owned = |bytes: Cow<[u8]>| Cow::Owned(bytes.into_owned());
         Sample {
-            counts: own(self.counts),
-            chain: own(self.chain),
-            branches: own(self.branches),
-            user_registers: own(self.user_registers),
-            user_stack: own(self.user_stack),
+            counts: owned(self.counts),
+            chain: owned(self.chain),
+            branches: owned(self.branches),
+            user_registers: owned(self.user_registers),
+            user_stack: owned(self.user_stack),
             ..self
         }
     }

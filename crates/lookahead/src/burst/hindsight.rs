@@ -60,9 +60,9 @@ pub fn rate(
     let mut memory = WithOldStack { live: TargetMemory::new(tid), sample: first };
     let rehearsed = engine.rehearse(&start, &mut memory, limits(like.instructions)).instructions;
     let probes: Vec<_> = samples.iter().map(|sample| sample.probe.clone()).collect();
-    let sightings = engine.search_again(&start, limits(rehearsed), &probes);
+    let occurrences = engine.search_again(&start, limits(rehearsed), &probes);
     let times: Vec<_> =
         (0..samples.len()).map(|sample| sample as f64 * (period_ns as f64 - sample_ns)).collect();
-    let per_ns = landmarks::rate(&landmarks::consistent(&times, &sightings), 0.0)?;
+    let per_ns = landmarks::rate(&landmarks::consistent(&times, &occurrences), 0.0)?;
     Some(Rate { per_ns, method: RateMethod::Hindsight })
 }

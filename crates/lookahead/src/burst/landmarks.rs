@@ -1,6 +1,6 @@
 //! Turns samples of the real thread, and where they occur in the trace, into a rate.
 
-use crate::engine::Sighting;
+use crate::engine::Occurrence;
 
 /// More than any core retires, so a pair of samples that implies it holds a false match.
 const IMPOSSIBLE_INSTRUCTIONS_PER_NS: f64 = 60.0;
@@ -19,10 +19,10 @@ pub struct Landmark {
 /// The longest series of landmarks that moves forward through the trace at a possible speed.
 ///
 /// A state that occurs once in the trace may occur again after its end, and be sampled there.
-pub fn consistent(times_ns: &[f64], sightings: &[Sighting]) -> Vec<Landmark> {
+pub fn consistent(times_ns: &[f64], occurrences: &[Occurrence]) -> Vec<Landmark> {
     let mut series: Vec<Vec<Landmark>> = Vec::new();
-    for (sample, (&user_ns, sighting)) in times_ns.iter().zip(sightings).enumerate() {
-        let &Sighting::Once(position) = sighting else { continue };
+    for (sample, (&user_ns, occurrence)) in times_ns.iter().zip(occurrences).enumerate() {
+        let &Occurrence::Once(position) = occurrence else { continue };
         // Seen behind where it had got to: the thread has left the trace, and is doing the same things again.
         if matches!(longest(series.iter())[..], [_, .., last] if position < last.position) {
             break;
@@ -74,13 +74,13 @@ pub fn recovered_rate(landmarks: &[Landmark]) -> Option<f64> {
 
 #[cfg(test)]
 mod tests {
-    use Sighting::*;
+    use Occurrence::*;
 
     use super::*;
 
-    fn rate_of(sightings: &[Sighting], warm_up: f64) -> Option<f64> {
-        let times: Vec<f64> = (1..=sightings.len()).map(|sample| sample as f64 * 100.0).collect();
-        rate(&consistent(&times, sightings), warm_up)
+    fn rate_of(occurrences: &[Occurrence], warm_up: f64) -> Option<f64> {
+        let times: Vec<f64> = (1..=occurrences.len()).map(|sample| sample as f64 * 100.0).collect();
+        rate(&consistent(&times, occurrences), warm_up)
     }
 
     #[test]

@@ -16,7 +16,7 @@ use super::events::{self, Timer};
 use super::landmarks::{self, Landmark};
 use super::recurrence::Recurrence;
 use super::{counter, hindsight, marker, overhead, stops};
-use crate::engine::{Engine, Limits, Probe, Sighting};
+use crate::engine::{Engine, Limits, Occurrence, Probe};
 use crate::{Burst, End, Rate, RateMethod, Timing};
 
 const SAMPLES: u32 = 48;
@@ -158,9 +158,9 @@ impl Stopwatch {
             return Vec::new();
         }
         let limits = Limits { instructions: stretch.instructions, deadline: Instant::now() + time_allowed };
-        let sightings = engine.search_again(&stretch.start, limits, &samples.probes);
-        let landmarks = landmarks::consistent(&samples.times_ns, &sightings);
-        self.states_recur |= landmarks.len() < 2 && sightings.contains(&Sighting::Repeatedly);
+        let occurrences = engine.search_again(&stretch.start, limits, &samples.probes);
+        let landmarks = landmarks::consistent(&samples.times_ns, &occurrences);
+        self.states_recur |= landmarks.len() < 2 && occurrences.contains(&Occurrence::Repeatedly);
         let covered = landmarks.last().map_or(0, |last| last.sample + 1);
         burst.sampled_addresses = samples.probes[..covered].iter().map(|probe| probe.rip).collect();
         burst.confirmations += landmarks.len() as u32;

@@ -35,7 +35,7 @@ pub use pages::{PAGE_BYTES, PageSource};
 use placement::Urgency;
 use run::{Progress, Run};
 use search::Search;
-pub use search::{Probe, Sighting};
+pub use search::{Occurrence, Probe};
 pub use state::{CpuState, GUEST_FLAGS};
 use worker::{Reply, Worker};
 
@@ -159,7 +159,7 @@ impl Engine {
 
     /// Repeats the latest run, which began at `state`, on the pages that it copied, and looks for the first
     /// 64 of `probes`. The trace stays as it is.
-    pub fn search_again(&mut self, state: &CpuState, limits: Limits, probes: &[Probe]) -> Vec<Sighting> {
+    pub fn search_again(&mut self, state: &CpuState, limits: Limits, probes: &[Probe]) -> Vec<Occurrence> {
         struct NoMorePages;
         impl PageSource for NoMorePages {
             fn read_page(&mut self, _: u64, _: &mut [u8]) -> bool {
@@ -174,11 +174,11 @@ impl Engine {
             self.cache.close(&mut self.arena, page);
         }
         self.cache.insert_probes(&mut self.arena, &search::watches(probes, &self.pages));
-        let (.., sightings) = self.execute(state, &mut NoMorePages, limits, probes, TRACE_SLACK);
+        let (.., occurrences) = self.execute(state, &mut NoMorePages, limits, probes, TRACE_SLACK);
         self.await_worker();
         self.cache.remove_probes(&mut self.arena);
         self.rest();
-        sightings
+        occurrences
     }
 
     /// Like [`Engine::run`], but leaves the trace as it is. It prepares for [`Engine::search_again`].
@@ -196,20 +196,20 @@ impl Engine {
         limits: Limits,
         probes: &[Probe],
         cursor: u32,
-    ) -> (End, Progress, Vec<Sighting>) {
+    ) -> (End, Progress, Vec<Occurrence>) {
         let progress = Progress::new(cursor);
         let search = Search::new(&mut self.arena, probes);
-        let Some(worker) = &mut self.worker else { return (End::WorkerLost, progress, search.sightings) };
+        let Some(worker) = &mut self.worker else { return (End::WorkerLost, progress, search.occurrences) };
         state.write_to(&mut self.arena);
         let guest = Guest { arena: &mut self.arena, pages: &mut self.pages, cache: &mut self.cache, source };
         let mut run = Run { guest, worker, limits, search, progress };
         let end = run.execute(state.rip);
-        let Run { progress, search: Search { sightings, .. }, .. } = run;
+        let Run { progress, search: Search { occurrences, .. }, .. } = run;
         self.worker_busy = progress.worker_busy;
         if end == End::WorkerLost {
             self.worker = None;
         }
-        (end, progress, sightings)
+        (end, progress, occurrences)
     }
 
     fn place_worker(&self, urgency: Urgency) {

@@ -231,7 +231,7 @@ mod tests {
 
     impl PageSource for Pattern {
         fn read_page(&mut self, address: u64, into: &mut [u8]) -> bool {
-            into.iter_mut().zip(LOOP.iter().cycle()).for_each(|(byte, own)| *byte = *own);
+            into.iter_mut().zip(LOOP.iter().cycle()).for_each(|(byte, code)| *byte = *code);
             address & 0x1_0000 == 0
         }
     }

@@ -20,7 +20,7 @@ pub struct Probe {
 
 /// How often a run passed through a probe's state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sighting {
+pub enum Occurrence {
     Never,
     /// After this many instructions.
     Once(u64),
@@ -59,7 +59,7 @@ pub fn watches(probes: &[Probe], pages: &Pages) -> Vec<Watch> {
 
 pub struct Search<'a> {
     pub probes: &'a [Probe],
-    pub sightings: Vec<Sighting>,
+    pub occurrences: Vec<Occurrence>,
     /// How often each probe's registers matched.
     matches: Vec<u32>,
 }
@@ -69,7 +69,7 @@ impl<'a> Search<'a> {
         for (index, value) in probes.iter().flat_map(|probe| probe.gprs).enumerate() {
             arena.set(PROBES + 8 * index as u32, value);
         }
-        Search { probes, sightings: vec![Sighting::Never; probes.len()], matches: vec![0; probes.len()] }
+        Search { probes, occurrences: vec![Occurrence::Never; probes.len()], matches: vec![0; probes.len()] }
     }
 
     /// Notes that the registers equal a probe's after `position` instructions.
@@ -77,15 +77,15 @@ impl<'a> Search<'a> {
         let Some(probe) = self.probes.get(index) else { return };
         let mut copies =
             probe.pages.iter().filter_map(|(page, real)| Some((pages.existing_copy(*page)?, real)));
-        let sighting = &mut self.sightings[index];
+        let occurrence = &mut self.occurrences[index];
         self.matches[index] += 1;
         if self.matches[index] > MOST_COMPARISONS {
-            *sighting = Sighting::Repeatedly;
+            *occurrence = Occurrence::Repeatedly;
         } else if copies.all(|(copy, real)| arena.bytes(copy, PAGE_BYTES) == real) {
-            *sighting =
-                if *sighting == Sighting::Never { Sighting::Once(position) } else { Sighting::Repeatedly };
+            let is_first = *occurrence == Occurrence::Never;
+            *occurrence = if is_first { Occurrence::Once(position) } else { Occurrence::Repeatedly };
         }
-        if *sighting == Sighting::Repeatedly {
+        if *occurrence == Occurrence::Repeatedly {
             arena.set(PROBES + index as u32 * PROBE_BYTES + u32::from(RSP) * 8, !probe.gprs[RSP as usize]);
         }
     }

@@ -1,8 +1,8 @@
 //! Measures what a core's table cannot know: the caches and memory that this machine really offers, and the cost of
-//! some mishaps. A virtual machine's L3 is shared with its neighbours, and its page walks are nested.
+//! some penalties. A virtual machine's L3 is shared with its neighbours, and its page walks are nested.
 
 mod memory;
-mod mishaps;
+mod penalties;
 
 use std::arch::x86_64::__cpuid_count;
 use std::time::Instant;
@@ -36,7 +36,7 @@ pub fn measure_host() -> Parameters {
     let Some(hz) = measure_clock_hz() else { return Vec::new() };
     let (clock, mut parameters) = (Clock { hz }, geometry());
     let l2_kib = parameters.iter().find(|(key, _)| *key == "l2-kib").map_or(512, |(_, kib)| *kib as usize);
-    parameters.extend(mishaps::measure(clock));
+    parameters.extend(penalties::measure(clock));
     parameters.extend(memory::measure(clock, l2_kib * 1024).unwrap_or_default());
     parameters.retain(|(_, value)| value.is_finite() && *value >= 0.0);
     parameters
@@ -45,10 +45,12 @@ pub fn measure_host() -> Parameters {
 /// A core's own caches are what it says.
 fn geometry() -> Parameters {
     const INSTRUCTION_CACHE: u32 = 2;
-    let vector_bytes = match () {
-        _ if is_x86_feature_detected!("avx512f") => 64.0,
-        _ if is_x86_feature_detected!("avx2") => 32.0,
-        _ => 16.0,
+    let vector_bytes = if is_x86_feature_detected!("avx512f") {
+        64.0
+    } else if is_x86_feature_detected!("avx2") {
+        32.0
+    } else {
+        16.0
     };
     let mut parameters = vec![("vector-bytes", vector_bytes)];
     // Intel and AMD describe caches alike, under different leaves.
@@ -74,6 +76,6 @@ fn every_level_is_measured() {
     for key in
         ["l2-cycles", "l3-kib", "dram-cycles", "dram-line-cycles", "mispredict-cycles", "locked-cycles"]
     {
-        assert!(parameters.iter().any(|(own, value)| *own == key && *value > 0.0), "{key}: {parameters:?}");
+        assert!(parameters.iter().any(|(name, value)| *name == key && *value > 0.0), "{key}: {parameters:?}");
     }
 }

@@ -140,9 +140,8 @@ impl<'a> Counts<'a> {
     pub fn basic_blocks(&self) -> Vec<BasicBlock> {
         let mut places: Vec<(u64, u32, u8)> = Vec::new();
         for (slot, visited) in (0..).zip(&self.visited) {
-            places.extend(
-                visited.block.instructions.iter().zip(0..).map(|(own, index)| (own.ip(), slot, index)),
-            );
+            let addresses = visited.block.instructions.iter().map(Instruction::ip);
+            places.extend(addresses.zip(0..).map(|(address, index)| (address, slot, index)));
         }
         places.sort_unstable();
         let (mut blocks, mut descriptions) = (Vec::<BasicBlock>::new(), Descriptions::default());

@@ -28,10 +28,10 @@ static OWN: LazyLock<Option<OwnPages>> = LazyLock::new(|| {
 
 /// Copies the data page that lies `distance` bytes below the vDSO, if there is one.
 pub fn read(distance: u64, into: &mut [u8]) -> bool {
-    let Some(own) = &*OWN else { return false };
-    let address = own.vdso.wrapping_sub(distance);
-    let Ok(mut pipe) = own.pipe.lock() else { return false };
-    if !own.data.iter().any(|range| range.contains(&address)) {
+    let Some(pages) = &*OWN else { return false };
+    let address = pages.vdso.wrapping_sub(distance);
+    let Ok(mut pipe) = pages.pipe.lock() else { return false };
+    if !pages.data.iter().any(|range| range.contains(&address)) {
         return false;
     }
     // SAFETY: the kernel checks the address, and only reads from it.

@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use whyslow_isa::trace::{NO_ACCESS, Step};
 use whyslow_lookahead::End;
-use whyslow_lookahead::engine::{CpuState, Engine, Limits, PAGE_BYTES, PageSource, Probe, Sighting};
+use whyslow_lookahead::engine::{CpuState, Engine, Limits, Occurrence, PAGE_BYTES, PageSource, Probe};
 use whyslow_lookahead::summary::Summary;
 use whyslow_lookahead::target::TargetMemory;
 
@@ -83,8 +83,8 @@ fn any_code_on_any_memory_leaves_a_whole_trace() {
         if outcome.instructions > 0 && !matches!(outcome.end, End::TimeLimit | End::BufferFull) {
             let probe = Probe { rip: start.rip, gprs, pages: Vec::new() };
             let rewrites_itself = engine.written_pages().any(|(page, _)| page.abs_diff(start.rip) < 0x2000);
-            let sightings = engine.search_again(&start, limits(outcome.instructions), &[probe]);
-            prop_assert!(rewrites_itself || matches!(sightings[0], Sighting::Once(0) | Sighting::Repeatedly));
+            let occurrences = engine.search_again(&start, limits(outcome.instructions), &[probe]);
+            prop_assert!(rewrites_itself || matches!(occurrences[0], Occurrence::Once(0) | Occurrence::Repeatedly));
         }
         cases.set(cases.get() + 1);
         traced.set(traced.get() + outcome.instructions);
@@ -98,7 +98,11 @@ fn is_comparable(step: Step) -> bool {
     let mut accesses = step.block.sites.iter().zip(step.addresses).filter(|(_, at)| **at != NO_ACCESS);
     (CODE..DATA).contains(&step.block.address())
         && !step.block.instructions.iter().any(generate::sees_its_host)
-        && !step.block.instructions.iter().any(|own| matches!(own.mnemonic(), Clflush | Clflushopt | Clwb))
+        && !step
+            .block
+            .instructions
+            .iter()
+            .any(|instruction| matches!(instruction.mnemonic(), Clflush | Clflushopt | Clwb))
         && accesses.all(|(site, &at)| {
             let instruction = &step.block.instructions[usize::from(site.instruction)];
             let is_masked = instruction.op_mask() != Register::None
@@ -129,7 +133,7 @@ fn any_code_agrees_with_the_processor() {
         oracle.write(start.rip, &code);
         cases.set(cases.get() + 1);
         // Few sequences get far, so one is started at several of its instructions.
-        let starts: Vec<_> = Decoder::with_ip(64, &code, start.rip, 0).into_iter().map(|own| own.ip()).collect();
+        let starts: Vec<_> = Decoder::with_ip(64, &code, start.rip, 0).into_iter().map(|instruction| instruction.ip()).collect();
         for rip in starts.into_iter().step_by(4) {
             start.gprs = std::array::from_fn(|_| if random.below(5) == 0 { random.below(9) } else { random.data_address() });
             start.rip = rip;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use iced_x86::Mnemonic;
 use whyslow_lookahead::End;
-use whyslow_lookahead::engine::{CpuState, Engine, Limits, Outcome, PageSource, Probe, Sighting};
+use whyslow_lookahead::engine::{CpuState, Engine, Limits, Occurrence, Outcome, PageSource, Probe};
 use whyslow_lookahead::target::TargetMemory;
 
 use crate::generate::{CODE, DATA, DATA_BYTES, STACK, set};
@@ -138,12 +138,12 @@ fn a_search_tells_unique_states_from_recurring_ones() {
         gprs[0] = rax;
         Probe { rip: CODE + offset, gprs, pages: Vec::new() }
     };
-    let sightings =
+    let occurrences =
         engine.search_again(&start, limits(1_000_000), &[probe(8, 100_000), probe(11, 0), probe(8, 0)]);
-    assert_eq!(sightings, [Sighting::Once(99_999 * 5 + 2), Sighting::Repeatedly, Sighting::Never]);
+    assert_eq!(occurrences, [Occurrence::Once(99_999 * 5 + 2), Occurrence::Repeatedly, Occurrence::Never]);
     let mut stack = oracle.read(STACK & !0xfff, 0x1000);
     stack[(STACK & 0xfff) as usize] = 7;
     let with_memory = Probe { pages: vec![(STACK & !0xfff, stack)], ..probe(11, 0) };
-    assert_eq!(engine.search_again(&start, limits(1000), &[with_memory]), [Sighting::Once(6 * 5 + 4)]);
+    assert_eq!(engine.search_again(&start, limits(1000), &[with_memory]), [Occurrence::Once(6 * 5 + 4)]);
     assert_eq!(engine.trace().steps().count() as u64 * 5, outcome.instructions);
 }

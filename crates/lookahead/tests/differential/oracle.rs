@@ -170,8 +170,8 @@ impl Oracle {
             assert_eq!(regs.rip, instruction.ip(), "the paths part before {instruction}");
             if let Some(mut expected) = addresses_of(instruction, &regs) {
                 let sites = step.block.sites.iter().zip(step.addresses);
-                let own = sites.filter(|(site, _)| usize::from(site.instruction) == index);
-                let mut traced: Vec<u64> = own.map(|(_, &address)| address).collect();
+                let its_sites = sites.filter(|(site, _)| usize::from(site.instruction) == index);
+                let mut traced: Vec<u64> = its_sites.map(|(_, &address)| address).collect();
                 traced.sort_unstable();
                 expected.sort_unstable();
                 assert!(

@@ -28,7 +28,7 @@ pub fn table_for_cpuinfo(field: impl Fn(&str) -> String) -> &'static str {
         "AuthenticAMD" => &AMD,
         _ => &[],
     };
-    let is_proved = |flag: Option<&str>| flags.split_whitespace().any(|own| Some(own) == flag);
+    let is_proved = |flag: Option<&str>| flags.split_whitespace().any(|present| Some(present) == flag);
     let latest = generations.iter().rfind(|(table, flag)| *table == claimed || is_proved(*flag));
     latest.map_or(claimed, |(table, _)| table)
 }

@@ -36,7 +36,7 @@ impl Table {
 
     pub fn built_in(name: &str) -> Result<Self, Error> {
         let unknown = || Error::UnknownCore(name.into(), Self::names().collect::<Vec<_>>().join(", "));
-        let (_, text) = BUILT_IN.iter().find(|(own, _)| *own == name).ok_or_else(unknown)?;
+        let (_, text) = BUILT_IN.iter().find(|(core, _)| *core == name).ok_or_else(unknown)?;
         let mut table = Self::default();
         table.read(text, true)?;
         Ok(table)
@@ -114,7 +114,7 @@ impl Table {
 
     pub(super) fn ports(&self, group: &str) -> Result<Ports, Error> {
         let names = self.port_names()?;
-        let bit = |name: &str| names.iter().position(|own| own == name).map(|index| 1 << index);
+        let bit = |name: &str| names.iter().position(|port| port == name).map(|index| 1 << index);
         let bits: Option<Vec<Ports>> = self.text(group)?.split('|').map(bit).collect();
         let bits = bits.ok_or_else(|| self.bad(group, "names from `ports`, joined by |"))?;
         Ok(bits.into_iter().fold(0, |all, bit| all | bit))

@@ -77,7 +77,7 @@ fn port_use<'a>(window: &Window, events: impl Iterator<Item = &'a Event>, core: 
     let mut demands = FxHashMap::<Ports, u32>::default();
     for event in events {
         let (op, groups) = (window.op(event), &core.ports);
-        let own =
+        let operations =
             op.timing.operations.map(|ports| if event.is_taken && ports != 0 { groups.taken } else { ports });
         let memory = window.accesses_of(event).iter().flat_map(|access| {
             let data = if op.is_vector { groups.vector_store_data } else { groups.store_data };
@@ -86,10 +86,9 @@ fn port_use<'a>(window: &Window, events: impl Iterator<Item = &'a Event>, core: 
                 if access.stores { data } else { 0 },
             ]
         });
-        own.into_iter()
-            .chain(memory)
-            .filter(|ports| *ports != 0)
-            .for_each(|ports| *demands.entry(ports).or_default() += 1);
+        for ports in operations.into_iter().chain(memory).filter(|ports| *ports != 0) {
+            *demands.entry(ports).or_default() += 1;
+        }
     }
     let mut demands: Vec<_> = demands.into_iter().collect();
     demands.sort_unstable_by_key(|(ports, _)| (ports.count_ones(), *ports));

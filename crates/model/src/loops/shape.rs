@@ -76,9 +76,10 @@ pub fn of(window: &Window, iterations: &[Range<usize>]) -> (LoopShape, u32) {
     };
     let is_scalar_stream =
         |site: &(&Access, i64)| site.0.size <= 8 && is_dense(site) && !reads_earlier_iteration(site.0);
-    match moving.iter().all(is_scalar_stream) {
-        true => (body.shape(), moving.iter().map(|(access, _)| u32::from(access.size)).max().unwrap_or(0)),
-        false => (LoopShape::Other, 0),
+    if moving.iter().all(is_scalar_stream) {
+        (body.shape(), moving.iter().map(|(access, _)| u32::from(access.size)).max().unwrap_or(0))
+    } else {
+        (LoopShape::Other, 0)
     }
 }
 
@@ -170,15 +171,16 @@ impl<'a> Body<'a> {
             .map(|(value, _)| 1u128 << value)
             .peekable();
         let has_state = state.peek().is_some();
-        match () {
-            _ if !self.ops.iter().all(has_vector_form)
-                || !state.chain([OWN_STORE]).all(|bit| self.only_accumulates(bit)) =>
-            {
-                LoopShape::Other
-            }
-            _ if self.conditions().any(|inputs| inputs & MOVING_LOAD != 0) => LoopShape::Search,
-            _ if has_state => LoopShape::Reduction,
-            _ => LoopShape::Elementwise,
+        if !self.ops.iter().all(has_vector_form)
+            || !state.chain([OWN_STORE]).all(|bit| self.only_accumulates(bit))
+        {
+            LoopShape::Other
+        } else if self.conditions().any(|inputs| inputs & MOVING_LOAD != 0) {
+            LoopShape::Search
+        } else if has_state {
+            LoopShape::Reduction
+        } else {
+            LoopShape::Elementwise
         }
     }
 

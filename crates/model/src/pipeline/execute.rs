@@ -320,10 +320,12 @@ impl<'a, const IS_QUICK: bool> BackEnd<'a, IS_QUICK> {
     #[inline]
     fn split(&self, access: &Access) -> Ticks {
         let crosses = |unit: u64| access.address % unit + u64::from(access.size) > unit;
-        match () {
-            _ if !crosses(LINE_BYTES) || self.scenario.lifts(Limit::Split) => 0,
-            _ if crosses(PAGE_BYTES) => self.core.delays.page_split,
-            _ => self.core.delays.split,
+        if !crosses(LINE_BYTES) || self.scenario.lifts(Limit::Split) {
+            0
+        } else if crosses(PAGE_BYTES) {
+            self.core.delays.page_split
+        } else {
+            self.core.delays.split
         }
     }
 

@@ -126,9 +126,10 @@ impl Run {
         self.retirements.clear();
         self.nodes.clear();
         self.parts.clear();
-        match scenario.is_quick {
-            true => self.run::<true>(window, core, scenario),
-            false => self.run::<false>(window, core, scenario),
+        if scenario.is_quick {
+            self.run::<true>(window, core, scenario)
+        } else {
+            self.run::<false>(window, core, scenario)
         }
         self
     }

@@ -177,10 +177,12 @@ impl<'a> DataCaches<'a> {
         let region = self.huge.get(self.huge.partition_point(|region| region.addresses.end <= address));
         let is_huge = region.is_some_and(|region| region.addresses.start <= address);
         let page = if is_huge { (address / HUGE_PAGE_BYTES) | (1 << 62) } else { address / PAGE_BYTES };
-        match () {
-            _ if self.l1_tlb.touch(scramble(page) >> 8, page) => Translation::Hit,
-            _ if self.tlb.touch(scramble(page) >> 8, page) => Translation::SecondLevel,
-            _ => Translation::Walk,
+        if self.l1_tlb.touch(scramble(page) >> 8, page) {
+            Translation::Hit
+        } else if self.tlb.touch(scramble(page) >> 8, page) {
+            Translation::SecondLevel
+        } else {
+            Translation::Walk
         }
     }
 
@@ -199,14 +201,12 @@ impl<'a> DataCaches<'a> {
         let filled_at = std::mem::replace(&mut page.filled_at[offset as usize], self.fills);
         self.lines += u32::from(filled_at == 0);
         let distance = (self.fills - filled_at).min(self.lines) as usize;
+        let in_l3 = || chance(line) * distance as f64 <= lines_in(self.sizes.l3_kib) as f64;
+        let beyond_l2 = || if in_l3() { Level::L3 } else { Level::Dram };
         // Above the page offset, L2 is indexed by physical address bits that we cannot see.
         let in_l2 = self.l2.touch((scramble(number) >> 8) * LINES_PER_PAGE + offset, line);
         Outcome {
-            level: match in_l2 {
-                true => Level::L2,
-                false if chance(line) * distance as f64 <= lines_in(self.sizes.l3_kib) as f64 => Level::L3,
-                false => Level::Dram,
-            },
+            level: if in_l2 { Level::L2 } else { beyond_l2() },
             line,
             prefetch: if page.run >= 2 && by_stride == Prefetch::None { Prefetch::Stream } else { by_stride },
             translation: Translation::Hit,

@@ -76,10 +76,8 @@ impl Fetcher {
         if self.l1.touch(line, line) {
             return translation;
         }
-        let (latency, streamed) = match self.l2.touch(scramble(line), line) {
-            true => (delays.l2, 0),
-            false => (delays.l3, delays.l3_line),
-        };
+        let (latency, streamed) =
+            if self.l2.touch(scramble(line), line) { (delays.l2, 0) } else { (delays.l3, delays.l3_line) };
         translation + if line == previous + 1 { streamed } else { latency / 2 }
     }
 }

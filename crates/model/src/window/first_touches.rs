@@ -79,11 +79,12 @@ pub fn place(
         };
         let is_sparse = touches.returns >= FEWEST_RETURNS
             && touches.on_known_pages < touches.returns.min(touches.all) / 10.0;
-        let estimate = match touches.prefetched > touches.all / 2.0 {
-            true if is_growing => mapped_bytes,
-            true => traced_bytes,
-            false if is_sparse => traced_bytes * (1.0 + touches.all / touches.returns),
-            false => traced_bytes * (touches.all + 1.0) / (touches.on_known_pages + 1.0),
+        let estimate = if touches.prefetched > touches.all / 2.0 {
+            if is_growing { mapped_bytes } else { traced_bytes }
+        } else if is_sparse {
+            traced_bytes * (1.0 + touches.all / touches.returns)
+        } else {
+            traced_bytes * (touches.all + 1.0) / (touches.on_known_pages + 1.0)
         };
         let most_bytes = traced_bytes + mapped_bytes;
         let bytes = estimate.clamp(traced_bytes, most_bytes);
@@ -91,10 +92,12 @@ pub fn place(
         let used_bytes = if is_sparse { bytes * spread.density } else { bytes };
         let holds = |kib: usize, bytes: f64| draw * bytes <= (kib * 1024) as f64;
         (access.extent_bytes, access.spanned_bytes) = (bytes, spanned(bytes));
-        access.outcome.level = match () {
-            _ if used_bytes <= (sizes.l2_kib * 1024) as f64 => Level::L2,
-            _ if holds(sizes.l3_kib, used_bytes) => Level::L3,
-            _ => Level::Dram,
+        access.outcome.level = if used_bytes <= (sizes.l2_kib * 1024) as f64 {
+            Level::L2
+        } else if holds(sizes.l3_kib, used_bytes) {
+            Level::L3
+        } else {
+            Level::Dram
         };
         // Only new lines on known pages measure the data; anything else is a guess, which time may overrule.
         let is_measured =

@@ -31,10 +31,12 @@ pub fn relate(accesses: &mut [Access]) {
         {
             let store = &accesses[latest as usize];
             let store_end = store.address.saturating_add(store.size.into());
-            accesses[index].earlier = match () {
-                _ if store.address <= address && end <= store_end => Earlier::Covers(latest),
-                _ if store.address < end && address < store_end => Earlier::Overlaps(latest),
-                _ => Earlier::Aliases(latest),
+            accesses[index].earlier = if store.address <= address && end <= store_end {
+                Earlier::Covers(latest)
+            } else if store.address < end && address < store_end {
+                Earlier::Overlaps(latest)
+            } else {
+                Earlier::Aliases(latest)
             };
         }
         if writes {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::json::{self, items, text};
-use super::{Definitions, EventDefinition, Metric, Place};
+use super::{Definitions, EventDefinition, Metric, Position};
 use crate::device::Pmu;
 use crate::files::integer;
 use crate::{Files, Vendor, formula};
@@ -56,9 +56,9 @@ fn metric(name: &str, entry: &Value, content: &Value) -> Result<Metric, String> 
     let tree = &content["methodologies"]["topdown_methodology"]["decision_tree"];
     let nodes = items(&tree["metrics"]);
     if has_it(&tree["root_nodes"]) {
-        metric.place = Place::Root;
+        metric.position = Position::Root;
     } else if let Some(parent) = nodes.iter().find(|node| has_it(&node["next_items"])) {
-        metric.place = Place::Under(text(parent, "name").into());
+        metric.position = Position::Under(text(parent, "name").into());
         // Unlike the other vendors' nodes, which are all shares of the whole.
         metric.unit = "% of parent".into();
     }

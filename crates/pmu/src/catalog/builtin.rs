@@ -14,7 +14,7 @@
 //! `on=0-3` (the counters that can count it). Any other line is a metric, as in a user's file. `nodes.txt` puts
 //! those that are in the top-down tree in their places.
 
-use super::{Core, EventDefinition, Metric, Place, json, text};
+use super::{Core, EventDefinition, Metric, Position, json, text};
 use crate::device::Pmu;
 use crate::event::syntax::parse_terms;
 use crate::files::{integer, number_list};
@@ -61,8 +61,8 @@ pub(crate) fn pmu_names(cpu_id: &CpuId) -> Vec<&'static str> {
 
 pub(crate) fn core(pmu: &Pmu) -> Core {
     // A hybrid chip that shows only one PMU is running on its large cores.
-    let own = if pmu.name == "cpu" { "cpu_core" } else { &pmu.name };
-    let section = matching(&pmu.cpu_id).find(|(_, role)| role.is_none_or(|role| role == own));
+    let wanted = if pmu.name == "cpu" { "cpu_core" } else { &pmu.name };
+    let section = matching(&pmu.cpu_id).find(|(_, role)| role.is_none_or(|role| role == wanted));
     build(section.map_or(FALLBACK, |(name, _)| name), &pmu.name)
 }
 
@@ -143,7 +143,7 @@ fn place_in_tree(metric: &mut Metric) {
     else {
         return;
     };
-    metric.place = if parent.is_empty() { Place::Root } else { Place::Under(parent.into()) };
+    metric.position = if parent.is_empty() { Position::Root } else { Position::Under(parent.into()) };
     (metric.scale, metric.unit, metric.description) = (100.0, "%".into(), description.into());
     metric.groups.clear();
     metric.threshold = formula::parse(&format!("{name} > {limit}")).ok();

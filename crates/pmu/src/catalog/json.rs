@@ -27,7 +27,7 @@ const TERMS: [(&str, &str); 13] = [
 /// A missing file is no problem: catalogs are often partial copies.
 pub(super) fn read(files: &dyn Files, path: &str, found: &mut Definitions) -> Value {
     let Some(content) = files.read(path) else {
-        let is_there = |(folder, name): (&str, &str)| files.list(folder).iter().any(|own| own == name);
+        let is_there = |(folder, name): (&str, &str)| files.list(folder).iter().any(|entry| entry == name);
         if path.rsplit_once('/').is_some_and(is_there) {
             found.warnings.push(format!("{path} was skipped: it cannot be read, or is over 64 MiB."));
         }

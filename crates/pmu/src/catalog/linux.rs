@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::json::{self, items, text};
 use super::metric::check_count;
-use super::{Definitions, Metric, Place, mapfile};
+use super::{Definitions, Metric, Position, mapfile};
 use crate::device::Pmu;
 use crate::formula::{self, Expr};
 use crate::{Files, Vendor};
@@ -54,9 +54,9 @@ fn complete(entry: &mut Value, standard: &[Value]) {
         ["EventName", "MetricName"].iter().any(|key| text(other, key).eq_ignore_ascii_case(name))
     };
     let base = standard.iter().filter(|_| !name.is_empty()).find(is_named).and_then(Value::as_object);
-    if let Some((base, own)) = base.zip(entry.as_object_mut()) {
+    if let Some((base, fields)) = base.zip(entry.as_object_mut()) {
         for (key, value) in base {
-            own.entry(key).or_insert(value.clone());
+            fields.entry(key).or_insert(value.clone());
         }
     }
 }
@@ -81,11 +81,11 @@ fn metric(entry: &Value, all: &[Value]) -> Result<Metric, String> {
             .find_map(|start| group.strip_prefix(start)?.parse::<u8>().ok())
     });
     let mut families = metric.groups.iter().filter_map(|group| group.strip_suffix("_group"));
-    metric.place =
+    metric.position =
         match (level, families.find(|parent| all.iter().any(|other| text(other, "MetricName") == *parent))) {
-            (Some(1), _) => Place::Root,
-            (Some(_), Some(parent)) => Place::Under(parent.into()),
-            _ => Place::Outside,
+            (Some(1), _) => Position::Root,
+            (Some(_), Some(parent)) => Position::Under(parent.into()),
+            _ => Position::Outside,
         };
     if let Some((_, events)) = text(entry, "PublicDescription").split_once("Sample with: ") {
         metric.sample_events =

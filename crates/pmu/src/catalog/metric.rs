@@ -15,7 +15,7 @@ pub struct Metric {
     pub scale: f64,
     pub unit: String,
     pub groups: Vec<String>,
-    pub place: Place,
+    pub position: Position,
     /// Holds, over the unscaled values of metrics, when this one deserves attention.
     pub threshold: Option<Expr>,
     /// Sampling these finds the code responsible.
@@ -28,7 +28,7 @@ pub struct Metric {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum Position {
     /// Only a part of other formulas.
     Helper,
     Outside,
@@ -65,7 +65,7 @@ impl Metric {
             scale,
             unit: if is_percent || is_bottleneck { "%" } else { unit.trim() }.into(),
             groups: is_bottleneck.then(|| "Bottlenecks".into()).into_iter().collect(),
-            place: Place::Outside,
+            position: Position::Outside,
             threshold: None,
             sample_events: Vec::new(),
             is_bounded: false,
@@ -84,8 +84,8 @@ impl Metric {
                 let is_family = |parent: &str| {
                     group.strip_suffix("_group").is_some_and(|name| plain_name(name) == plain_name(parent))
                 };
-                self.groups.iter().any(|own| own.eq_ignore_ascii_case(&group))
-                    || matches!(&self.place, Place::Under(parent) if is_family(parent))
+                self.groups.iter().any(|name| name.eq_ignore_ascii_case(&group))
+                    || matches!(&self.position, Position::Under(parent) if is_family(parent))
             }
         }
     }
@@ -96,13 +96,13 @@ impl Core {
     pub fn metrics(&self) -> Vec<Metric> {
         let trees = (0..self.layers.len()).map(|layer| {
             let mut tree = Vec::new();
-            self.add_nodes(layer, &Place::Root, 1, &mut tree);
+            self.add_nodes(layer, &Position::Root, 1, &mut tree);
             tree
         });
         let mut metrics =
             trees.max_by_key(|tree| tree.iter().map(|node| node.level).max()).unwrap_or_default();
         for (layer, defined) in self.layers.iter().enumerate() {
-            for metric in defined.iter().filter(|metric| metric.place == Place::Outside) {
+            for metric in defined.iter().filter(|metric| metric.position == Position::Outside) {
                 let mut metric = Metric { layer, ..metric.clone() };
                 match metrics.iter_mut().find(|other| other.name.eq_ignore_ascii_case(&metric.name)) {
                     Some(other) if other.level > 0 => {}
@@ -117,10 +117,11 @@ impl Core {
         metrics
     }
 
-    fn add_nodes(&self, layer: usize, place: &Place, level: u8, tree: &mut Vec<Metric>) {
+    fn add_nodes(&self, layer: usize, position: &Position, level: u8, tree: &mut Vec<Metric>) {
         const ORDER: [&str; 4] = ["frontend", "bad_speculation", "backend", "retiring"];
-        let mut nodes: Vec<_> = self.layers[layer].iter().filter(|metric| metric.place == *place).collect();
-        if *place == Place::Root {
+        let mut nodes: Vec<_> =
+            self.layers[layer].iter().filter(|metric| metric.position == *position).collect();
+        if *position == Position::Root {
             nodes.sort_by_key(|node| {
                 ORDER
                     .iter()
@@ -131,7 +132,7 @@ impl Core {
         for node in nodes {
             if level < u8::MAX && tree.iter().all(|other| other.name != node.name) {
                 tree.push(Metric { layer, level, is_bounded: level <= 2, ..node.clone() });
-                self.add_nodes(layer, &Place::Under(node.name.clone()), level + 1, tree);
+                self.add_nodes(layer, &Position::Under(node.name.clone()), level + 1, tree);
             }
         }
     }

@@ -12,7 +12,7 @@ mod text;
 
 use std::collections::BTreeMap;
 
-pub use metric::{Metric, Place, plain_name};
+pub use metric::{Metric, Position, plain_name};
 pub use source::{Definitions, Source};
 
 use crate::device::Pmu;
@@ -97,7 +97,7 @@ impl Catalog {
                         continue;
                     }
                     let key = event.name.to_lowercase();
-                    event.always_happens = core.events.get(&key).is_some_and(|own| own.always_happens);
+                    event.always_happens = core.events.get(&key).is_some_and(|known| known.always_happens);
                     core.events.insert(key, event);
                     core.is_complete = true;
                 }
@@ -115,9 +115,10 @@ impl Catalog {
         // A Markdown fence becomes an empty line, so that errors keep their line numbers.
         let lines = text.split(['\n', '\r']).map(|line| if line.starts_with("```") { "" } else { line });
         let bad = |why| Error::BadFile { place: path.into(), why };
-        let metrics = match text.contains("\"MetricName\"") || text.contains("\"MetricExpr\"") {
-            true => linux::user_metrics(&lines.collect::<Vec<_>>().join("\n")),
-            false => text::metrics(lines.map(text::without_comment)),
+        let metrics = if text.contains("\"MetricName\"") || text.contains("\"MetricExpr\"") {
+            linux::user_metrics(&lines.collect::<Vec<_>>().join("\n"))
+        } else {
+            text::metrics(lines.map(text::without_comment))
         };
         let metrics = metrics.map_err(bad)?;
         if metrics.is_empty() {

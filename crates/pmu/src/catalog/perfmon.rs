@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::json::{self, items, text};
-use super::{Definitions, Metric, Place, mapfile};
+use super::{Definitions, Metric, Position, mapfile};
 use crate::Files;
 use crate::device::Pmu;
 use crate::formula::{self, Expr, Operator};
@@ -37,7 +37,7 @@ pub(super) fn read(files: &dyn Files, folder: &str, pmu: &Pmu) -> Definitions {
     let (mut found, mut latencies) = (Definitions::default(), Value::Null);
     for row in mapfile::rows(files, folder, &pmu.cpu_id) {
         let [_, _, file, kind, rest @ ..] = &row[..] else { continue };
-        let is_for_this_core = rest.get(2).is_none_or(|own| own.is_empty() || *own == role);
+        let is_for_this_core = rest.get(2).is_none_or(|field| field.is_empty() || *field == role);
         let is_used = ["core", "hybridcore", "uncore", "metrics", "retire latency"].contains(&kind.as_str());
         if !is_used || !is_for_this_core || !seen.insert(file.clone()) {
             continue;
@@ -74,12 +74,12 @@ fn metric(entry: &Value, all: &[Value]) -> Result<Metric, String> {
     metric.threshold =
         threshold(&entry["Threshold"], all).map_err(|why| format!("the threshold of {name}: {why}"))?;
     metric.sample_events = json::names(text(entry, "LocateWith"));
-    metric.place = match text(entry, "ParentCategory") {
+    metric.position = match text(entry, "ParentCategory") {
         "" if ["frontend_bound", "bad_speculation", "backend_bound", "retiring"].contains(&name.as_str()) => {
-            Place::Root
+            Position::Root
         }
-        "" => Place::Outside,
-        parent => Place::Under(parent.to_lowercase()),
+        "" => Position::Outside,
+        parent => Position::Under(parent.to_lowercase()),
     };
     Ok(metric)
 }
@@ -117,13 +117,14 @@ fn event(name: &str) -> Expr {
     };
     let parts = name.split(':').enumerate().filter(|(_, suffix)| *suffix != "one_unit");
     let event = parts.map(suffix).collect::<Vec<_>>().join(":");
-    match () {
-        () if name.contains(":one_unit") => Expr::per_unit(event),
-        () if name.starts_with("power/") => {
-            Expr::apply(Operator::Multiply, Expr::Name(event), Expr::Number(ENERGY_UNITS_PER_JOULE))
-        }
-        () if name.ends_with(":percore") => Expr::Constant("the slots of both threads of a core".into()),
-        () => Expr::Name(event),
+    if name.contains(":one_unit") {
+        Expr::per_unit(event)
+    } else if name.starts_with("power/") {
+        Expr::apply(Operator::Multiply, Expr::Name(event), Expr::Number(ENERGY_UNITS_PER_JOULE))
+    } else if name.ends_with(":percore") {
+        Expr::Constant("the slots of both threads of a core".into())
+    } else {
+        Expr::Name(event)
     }
 }
 

@@ -8,7 +8,7 @@
 //! A name that starts with `_` is only a part of other formulas. Lines that start with `#` are comments.
 
 use super::metric::check_count;
-use super::{Metric, Place};
+use super::{Metric, Position};
 use crate::formula;
 
 pub(super) fn metrics<'a>(lines: impl Iterator<Item = &'a str>) -> Result<Vec<Metric>, String> {
@@ -48,7 +48,7 @@ fn metric(line: &str) -> Result<Metric, String> {
     let mut field = || fields.next().unwrap_or_default();
     let mut metric = Metric::new(name, formula::parse(field())?, field(), field());
     if name.starts_with('_') {
-        metric.place = Place::Helper;
+        metric.position = Position::Helper;
     }
     Ok(metric)
 }

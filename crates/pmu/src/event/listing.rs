@@ -57,15 +57,22 @@ impl Counts {
                 .contains(word)
         });
         let first_word = opening.into_iter().next().unwrap_or_default();
-        match () {
-            () if encoding.contains("edge=") => Self::Occurrences,
-            () if encoding.contains("cmask=") => Self::Cycles,
-            () if name.ends_with("-clock") => Self::Time,
-            () if says(&["slot", "slots", "topdown"]) || first_word == "slots" => Self::Slots,
-            () if says(&["outstanding", "occupancy", "pending", "percyc"]) => Self::Occupancy,
-            () if first_word == "cycles" => Self::Cycles,
-            () if says(&["cycles", "cycle", "cyc", "clk", "clockticks", "stall", "stalls"]) => Self::Cycles,
-            () => Self::Occurrences,
+        if encoding.contains("edge=") {
+            Self::Occurrences
+        } else if encoding.contains("cmask=") {
+            Self::Cycles
+        } else if name.ends_with("-clock") {
+            Self::Time
+        } else if says(&["slot", "slots", "topdown"]) || first_word == "slots" {
+            Self::Slots
+        } else if says(&["outstanding", "occupancy", "pending", "percyc"]) {
+            Self::Occupancy
+        } else if first_word == "cycles"
+            || says(&["cycles", "cycle", "cyc", "clk", "clockticks", "stall", "stalls"])
+        {
+            Self::Cycles
+        } else {
+            Self::Occurrences
         }
     }
 }

@@ -39,8 +39,8 @@ pub(super) fn set(name: &str, value: u64, pmu: Option<&Pmu>, event: &mut Event) 
     let format =
         pmu.and_then(|pmu| pmu.formats.get(name).copied()).or_else(|| Format::parse(&format!("{name}:0-63")));
     let Some(format) = format else {
-        let own = pmu.iter().flat_map(|pmu| pmu.formats.keys().map(String::as_str));
-        let known: Vec<_> = own.chain(COMMON).collect();
+        let formats = pmu.iter().flat_map(|pmu| pmu.formats.keys().map(String::as_str));
+        let known: Vec<_> = formats.chain(COMMON).collect();
         return Err(bad(
             &event.name,
             &format!("{} has no term `{name}`; it has {}", event.pmu, known.join(", ")),

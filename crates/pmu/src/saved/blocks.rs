@@ -67,9 +67,10 @@ pub(super) fn read(text: &str) -> (Vec<Block>, Vec<String>) {
         let opens_object = content.trim_start_matches(['[', ' ']).starts_with('{');
         if opens_object || object.is_some() && content.starts_with(['"', '}']) {
             let whole = object.take().filter(|_| !opens_object).unwrap_or_default() + content;
-            match content.contains('}') {
-                true => whole.split_inclusive('}').for_each(|object| reader.object(object, number)),
-                false => object = Some(whole),
+            if content.contains('}') {
+                whole.split_inclusive('}').for_each(|object| reader.object(object, number))
+            } else {
+                object = Some(whole)
             }
         } else {
             reader.line(line, content, number, has_headers);
@@ -115,9 +116,12 @@ impl Reader {
         let is_inside = self.margin.is_some() && !self.has_ended;
         // A sentence can begin with a number too, but perf's lines are in columns and name events.
         let is_in_columns = whole.contains("  ") || whole.contains(['\t', '#']);
-        let is_count = |line: &Line| match line::is_event_name(&line.name) {
-            true => is_in_columns || is_inside || !has_headers,
-            false => is_in_columns && (is_inside || line.time_s.is_some()),
+        let is_count = |line: &Line| {
+            if line::is_event_name(&line.name) {
+                is_in_columns || is_inside || !has_headers
+            } else {
+                is_in_columns && (is_inside || line.time_s.is_some())
+            }
         };
         let is_row = |line: &Line| line.coverage.is_some() || line::is_event_name(&line.name);
         // A row that begins with three empty fields holds only a metric.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Availability, Setting, Step};
-use crate::catalog::{Core, Metric, Place, plain_name};
+use crate::catalog::{Core, Metric, Position, plain_name};
 use crate::device::Pmu;
 use crate::formula::{Expr, Operator, Question};
 use crate::{Encoder, Error, Event};
@@ -115,10 +115,10 @@ impl<'a> Compiler<'a> {
     fn name(&mut self, name: &str, layer: usize) -> Step {
         let core = self.core;
         let is_new = |metric: &&Metric, layer: usize| !self.path.contains(&(metric.name.clone(), layer));
-        if let Some(own) =
+        if let Some(metric) =
             core.layers[layer].iter().find(|metric| metric.name == name && is_new(metric, layer))
         {
-            return self.expand(own, layer);
+            return self.expand(metric, layer);
         }
         if name == "duration_time" {
             return Step::Elapsed;
@@ -136,8 +136,9 @@ impl<'a> Compiler<'a> {
             return self.expand(stand_in, 0);
         }
         // Another layer's metric stands for the value that is shown for it.
-        let is_meant =
-            |metric: &&Metric| metric.place != Place::Helper && plain_name(&metric.name) == plain_name(name);
+        let is_meant = |metric: &&Metric| {
+            metric.position != Position::Helper && plain_name(&metric.name) == plain_name(name)
+        };
         let mut earlier =
             (0..layer).rev().filter_map(|layer| Some((core.layers[layer].iter().find(is_meant)?, layer)));
         match earlier.next() {

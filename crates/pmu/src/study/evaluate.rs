@@ -1,7 +1,7 @@
 //! Works out a study's figures from a set of counts.
 
 use super::{Recipe, Step, Study, Want, tree, uses_core};
-use crate::catalog::Place;
+use crate::catalog::Position;
 use crate::{Count, Counter, Figure, Mode, Times};
 
 pub(super) const IMPOSSIBLE: &str = "its counts cannot be true together";
@@ -72,7 +72,7 @@ impl Study {
             unit: metric.unit.clone(),
             description: metric.description.clone(),
             level: metric.level,
-            parent: if let Place::Under(parent) = &metric.place { Some(parent.clone()) } else { None },
+            parent: if let Position::Under(parent) = &metric.position { Some(parent.clone()) } else { None },
             has_children: recipe.has_children,
             is_notable: false,
             is_bottleneck: false,

@@ -11,7 +11,7 @@ pub use plan::{Group, Plan};
 pub use sampled::SampledTree;
 use step::Step;
 
-use crate::catalog::{Core, Metric, Place, plain_name};
+use crate::catalog::{Core, Metric, Position, plain_name};
 use crate::device::Pmu;
 use crate::{Counter, Encoder, Error, Event, Run, similar};
 
@@ -89,7 +89,8 @@ impl Request {
     }
 
     fn want(&self, metric: &Metric, is_saved: bool) -> Option<Want> {
-        let is_expanded = matches!(&metric.place, Place::Under(parent) if self.expanded.contains(parent));
+        let is_expanded =
+            matches!(&metric.position, Position::Under(parent) if self.expanded.contains(parent));
         let is_usual = |group: &String| group == "*" || metric.is_in(group);
         match metric.level {
             _ if self.names(metric) => Some(Want::Named),
@@ -151,7 +152,8 @@ impl Study {
             let want = request.want(metric, encoder.machine.is_elsewhere())?;
             let step = compiler.metric(metric);
             has_stand_in |= compiler.has_stand_in && want != Want::IfFree;
-            let has_children = metrics.iter().any(|other| other.place == Place::Under(metric.name.clone()));
+            let has_children =
+                metrics.iter().any(|other| other.position == Position::Under(metric.name.clone()));
             let sample_events =
                 metric.sample_events.iter().filter_map(|name| compiler.sample_event(name)).collect();
             Some(Recipe { metric: Metric { sample_events, ..metric.clone() }, step, want, has_children })

@@ -83,7 +83,7 @@ impl SampledTree {
         for (term, event) in (0..).zip(events.into_iter().map(Event::for_user_only)) {
             match groups
                 .last_mut()
-                .filter(|group| capacity.fits(group.iter().map(|(_, own)| own).chain([&event])))
+                .filter(|group| capacity.fits(group.iter().map(|(_, member)| member).chain([&event])))
             {
                 Some(group) => group.push((term, event)),
                 None => groups.push(vec![(term, event)]),

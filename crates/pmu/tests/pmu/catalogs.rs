@@ -194,7 +194,7 @@ fn plausible(name: &str, width: f64) -> f64 {
         ("topdown", 0.05),
     ];
     let name = name.to_lowercase();
-    let own = 0.01 + f64::from(name.bytes().map(u32::from).sum::<u32>() % 40) / 1000.0;
+    let arbitrary = 0.01 + f64::from(name.bytes().map(u32::from).sum::<u32>() % 40) / 1000.0;
     match OF_SLOTS.iter().find(|(part, _)| name.contains(part)) {
         _ if ["cpu_clk_unhalted", "not_halted", "cpu_cycles"].iter().any(|part| name.contains(part)) => 1.0,
         _ if ["stalls_total", "no_execute", ".not_complete", "thread:c1", "core:c1"]
@@ -205,7 +205,7 @@ fn plausible(name: &str, width: f64) -> f64 {
             0.4
         }
         Some((_, share)) if *share > 0.0 && !name.contains(':') => share * width,
-        _ => own,
+        _ => arbitrary,
     }
 }
 

@@ -34,7 +34,7 @@ impl Exits {
     pub fn exited(&mut self, pid: Pid, tid: Pid, level: usize) -> bool {
         let starter = self.starters.remove(&tid);
         let Some(status) =
-            (pid == tid).then(|| Status::read(tid).ok()).flatten().filter(|own| own.pid == tid)
+            (pid == tid).then(|| Status::read(tid).ok()).flatten().filter(|status| status.pid == tid)
         else {
             release(tid);
             return false;
@@ -132,9 +132,9 @@ fn judge(child: Pid, held: &Held, books: &Books) -> Verdict {
 
 /// Releases what it can of this level's exits. Returns those for which the levels above are to be ended now.
 pub(super) fn release_due(level: usize, books: &mut Books) -> Vec<Pid> {
-    let own = books.exits.held.iter().filter(|(_, held)| held.level == level).map(|(child, _)| *child);
+    let children = books.exits.held.iter().filter(|(_, held)| held.level == level).map(|(child, _)| *child);
     let mut due = Vec::new();
-    for child in own.collect::<Vec<_>>() {
+    for child in children.collect::<Vec<_>>() {
         let verdict = judge(child, &books.exits.held[&child], books);
         let is_due = matches!(verdict, Verdict::ReleaseUntraced);
         books.exits.held.entry(child).and_modify(|held| held.is_due = is_due);

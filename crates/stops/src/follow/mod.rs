@@ -30,9 +30,10 @@ pub(crate) type Vetting = fn(Pid) -> bool;
 /// Fails, with the reason, on a machine where the timers would land in system calls or could not be made.
 pub fn can_follow() -> Result<(), &'static str> {
     // `CONFIG_POSIX_CPU_TIMERS_TASK_WORK`, which cannot be turned off where it exists.
-    let (since, too_old) = match cfg!(target_arch = "aarch64") {
-        true => ([5, 16], "this kernel is older than Linux 5.16"),
-        false => ([5, 10], "this kernel is older than Linux 5.10"),
+    let (since, too_old) = if cfg!(target_arch = "aarch64") {
+        ([5, 16], "this kernel is older than Linux 5.16")
+    } else {
+        ([5, 10], "this kernel is older than Linux 5.10")
     };
     let release: String = procfs::kernel_setting("osrelease").unwrap_or_default();
     if release.split(['.', '-']).map_while(|number| number.parse::<u32>().ok()).lt(since) {

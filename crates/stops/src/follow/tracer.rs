@@ -123,12 +123,13 @@ impl Tracer {
     pub fn attach(&self, children: &[Pid]) {
         let mut waiting: Vec<_> = {
             let mut books = self.team.books();
-            let own = books.threads.iter_mut().filter(|(_, thread)| thread.level == self.level);
-            own.map(|(tid, thread)| {
-                (thread.serial, thread.is_suspended) = (0, false);
-                (thread.pid, *tid, thread.forks)
-            })
-            .collect()
+            let threads = books.threads.iter_mut().filter(|(_, thread)| thread.level == self.level);
+            threads
+                .map(|(tid, thread)| {
+                    (thread.serial, thread.is_suspended) = (0, false);
+                    (thread.pid, *tid, thread.forks)
+                })
+                .collect()
         };
         let (start_ns, mut children) = (clock::now_ns(), children);
         loop {
@@ -302,10 +303,10 @@ impl Tracer {
         }
         if books.exits.holds_any(self.level) {
             // One that is held hides the others from that search.
-            let own =
+            let threads =
                 books.threads.iter().filter(|(_, thread)| thread.level == self.level).map(|(tid, _)| *tid);
             let hidden: Vec<_> =
-                own.filter(|tid| matches!(wait::peek(*tid), Ok(Some(Peeked::Exited)))).collect();
+                threads.filter(|tid| matches!(wait::peek(*tid), Ok(Some(Peeked::Exited)))).collect();
             hidden.into_iter().for_each(|tid| self.exited(tid, books));
         }
     }

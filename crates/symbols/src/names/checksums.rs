@@ -24,7 +24,8 @@ impl Checksums {
             for file in table.file_names().iter().filter(|file| *file.md5() != [0; 16]) {
                 // Folder 0 is the unit's own.
                 let folder = file.directory(table).filter(|_| file.directory_index() != 0).and_then(part);
-                let parts = [unit.comp_dir.map(|own| path_from(own.slice())), folder, part(file.path_name())];
+                let parts =
+                    [unit.comp_dir.map(|path| path_from(path.slice())), folder, part(file.path_name())];
                 let known = sums.entry(parts.into_iter().flatten().collect::<PathBuf>()).or_default();
                 if !known.contains(file.md5()) {
                     known.push(*file.md5());
@@ -36,8 +37,8 @@ impl Checksums {
 
     pub fn verify(&self, path: &Path, text: &[u8]) -> Option<bool> {
         let recorded = self.0.get(path)?;
-        let own: [u8; 16] = Md5::digest(text).into();
+        let actual: [u8; 16] = Md5::digest(text).into();
         // The GNU assembler stores a sum backwards.
-        Some(recorded.iter().all(|sum| *sum == own || sum.iter().rev().eq(&own)))
+        Some(recorded.iter().all(|sum| *sum == actual || sum.iter().rev().eq(&actual)))
     }
 }

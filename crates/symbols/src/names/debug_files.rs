@@ -47,14 +47,16 @@ impl SearchPath {
             path.strip_prefix(folder)
                 .is_ok_and(|rest| rest.components().all(|part| part != Component::ParentDir))
         };
-        let ours = move || match () {
-            _ if self.all_debug_folders().any(is_below) => Located::at(path).ok(),
-            _ if debuginfod_cache().is_some_and(|cache| is_below(&cache)) => {
+        let ours = move || {
+            if self.all_debug_folders().any(is_below) {
+                Located::at(path).ok()
+            } else if debuginfod_cache().is_some_and(|cache| is_below(&cache)) {
                 Located::at(path).ok().filter(is_believed)
+            } else {
+                Located::within("/".as_ref(), &std::path::absolute(path).ok()?, self.author)
+                    .ok()
+                    .filter(is_believed)
             }
-            _ => Located::within("/".as_ref(), &std::path::absolute(path).ok()?, self.author)
-                .ok()
-                .filter(is_believed),
         };
         let theirs = self.root.as_ref().and_then(|_| self.locate(path)).filter(is_believed);
         theirs.into_iter().chain(ours())

@@ -115,8 +115,10 @@ impl SymbolTable {
     fn name(&self, entry: &Entry) -> FunctionName {
         let base = base_name(entry.name);
         // A piece of a global function is itself local, and must not be told apart from it.
-        let statics =
-            || self.entries.iter().filter(|own| own.file != 0).map(|own| (own.file, own.name)).collect();
+        let statics = || {
+            let local = self.entries.iter().filter(|entry| entry.file != 0);
+            local.map(|entry| (entry.file, entry.name)).collect()
+        };
         let is_static = base == entry.name
             || (entry.file != 0 && self.statics.get_or_init(statics).contains(&(entry.file, base)));
         FunctionName::Symbol { raw: base.into(), scope: if is_static { entry.file } else { 0 } }

@@ -102,52 +102,57 @@ impl Rule {
 
     pub fn apply(
         &self,
-        own: &Registers,
+        regs: &Registers,
         address: CodeAddress,
         memory: &mut impl Memory,
     ) -> Result<Step, Ending> {
         match self {
             Self::Root => Err(Ending::Complete),
             Self::Lost => Err(Ending::NoRule),
-            Self::Frame(frame) => frame.apply(own, address, memory),
+            Self::Frame(frame) => frame.apply(regs, address, memory),
         }
     }
 }
 
 impl Frame {
-    fn apply(&self, own: &Registers, address: CodeAddress, memory: &mut impl Memory) -> Result<Step, Ending> {
-        let convention = convention(own.arch);
+    fn apply(
+        &self,
+        regs: &Registers,
+        address: CodeAddress,
+        memory: &mut impl Memory,
+    ) -> Result<Step, Ending> {
+        let convention = convention(regs.arch);
         let cfa = match self.cfa {
             Cfa::Register { number, offset } => {
-                let worked_out = || own.sp().checked_add(self.fp_above_sp?);
-                own.get(number)
+                let worked_out = || regs.sp().checked_add(self.fp_above_sp?);
+                regs.get(number)
                     .or_else(worked_out)
                     .ok_or(Ending::MissingRegister)?
                     .wrapping_add_signed(offset)
             }
-            Cfa::Expression(expression) => evaluate(expression, None, own, memory)?,
+            Cfa::Expression(expression) => evaluate(expression, None, regs, memory)?,
         };
-        let mut caller = *own;
+        let mut caller = *regs;
         caller.set(convention.sp, Some(cfa));
         let mut return_address = match address {
-            CodeAddress::Exact(_) => own.get(self.return_register).ok_or(Ending::MissingRegister),
+            CodeAddress::Exact(_) => regs.get(self.return_register).ok_or(Ending::MissingRegister),
             // A frame that has made a call and did not save its return address has no caller.
             CodeAddress::Return(_) => Err(Ending::Complete),
         };
         for (number, saved) in &self.saved {
             let value = match *saved {
                 // In an epilogue the rule still names slots that were popped; the register has the value again.
-                Saved::AtOffset(offset) if cfa.wrapping_add_signed(offset) < own.sp() => {
-                    own.get(*number).filter(|_| *number != convention.pc).ok_or(Ending::NoRule)
+                Saved::AtOffset(offset) if cfa.wrapping_add_signed(offset) < regs.sp() => {
+                    regs.get(*number).filter(|_| *number != convention.pc).ok_or(Ending::NoRule)
                 }
                 Saved::AtOffset(offset) => {
                     memory.read_u64(cfa.wrapping_add_signed(offset)).ok_or(Ending::OutOfStack)
                 }
                 Saved::IsOffset(offset) => Ok(cfa.wrapping_add_signed(offset)),
-                Saved::InRegister(other) => own.get(other).ok_or(Ending::MissingRegister),
-                Saved::AtExpression(expression) => evaluate(expression, Some(cfa), own, memory)
+                Saved::InRegister(other) => regs.get(other).ok_or(Ending::MissingRegister),
+                Saved::AtExpression(expression) => evaluate(expression, Some(cfa), regs, memory)
                     .and_then(|place| memory.read_u64(place).ok_or(Ending::OutOfStack)),
-                Saved::IsExpression(expression) => evaluate(expression, Some(cfa), own, memory),
+                Saved::IsExpression(expression) => evaluate(expression, Some(cfa), regs, memory),
             };
             caller.set(*number, value.ok());
             if *number == self.return_register {
@@ -160,7 +165,7 @@ impl Frame {
         }
         // Only a leaf may share its caller's stack pointer, and only a signal may change stacks.
         let climbs =
-            caller.sp() > own.sp() || (caller.sp() == own.sp() && matches!(address, CodeAddress::Exact(_)));
+            caller.sp() > regs.sp() || (caller.sp() == regs.sp() && matches!(address, CodeAddress::Exact(_)));
         if !climbs && !self.is_signal {
             return Err(Ending::NoRule);
         }

@@ -49,10 +49,12 @@ impl Request {
 
     /// Cargo's command, our profile, and the one that it inherits from.
     fn mode(&self) -> [&'static str; 3] {
-        match () {
-            _ if self.has(&["--bench", "--benches"]) => ["bench", "whyslow-bench", "bench"],
-            _ if self.has(&["--test", "--tests", "--lib"]) => ["test", "whyslow", "release"],
-            _ => ["run", "whyslow", "release"],
+        if self.has(&["--bench", "--benches"]) {
+            ["bench", "whyslow-bench", "bench"]
+        } else if self.has(&["--test", "--tests", "--lib"]) {
+            ["test", "whyslow", "release"]
+        } else {
+            ["run", "whyslow", "release"]
         }
     }
 
@@ -61,8 +63,8 @@ impl Request {
         let text = |path: &Path| {
             path.to_str().map(String::from).ok_or(format!("Cargo needs {} to be UTF-8", path.display()))
         };
-        let own = env::current_exe().map_err(|error| format!("cannot find whyslow: {error}"))?;
-        let mut words = vec![text(&own.with_file_name("whyslow"))?];
+        let executable = env::current_exe().map_err(|error| format!("cannot find whyslow: {error}"))?;
+        let mut words = vec![text(&executable.with_file_name("whyslow"))?];
         // Tests and benchmarks run in their package's folder.
         let names_output =
             self.for_whyslow.iter().any(|arg| arg.starts_with("-o") || arg.starts_with("--output"));

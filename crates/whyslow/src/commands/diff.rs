@@ -47,9 +47,10 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
             return Ok(ExitCode::SUCCESS);
         }
     }
-    match args.json {
-        true => Stream::Out.write_json(&json::diff(&diff))?,
-        false => Stream::Out.write(&terminal::diff(&diff, args.limit, &Stream::Out.style()))?,
+    if args.json {
+        Stream::Out.write_json(&json::diff(&diff))?
+    } else {
+        Stream::Out.write(&terminal::diff(&diff, args.limit, &Stream::Out.style()))?
     }
     Ok(ExitCode::SUCCESS)
 }

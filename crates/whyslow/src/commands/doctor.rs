@@ -64,11 +64,10 @@ fn hardware_counters() -> Check {
     if let (Err(obstacle), true) = (&rights, machine.has_core_pmu) {
         return Check::tried(id, title, &Err(obstacle.clone()));
     }
-    let why = match machine.has_core_pmu {
-        true => Access::new(Encoder::new(&machine, &Catalog::builtin(&machine)), &rights)
-            .counts_instructions()
-            .err(),
-        false => Some("this machine exposes none".into()),
+    let why = if machine.has_core_pmu {
+        Access::new(Encoder::new(&machine, &Catalog::builtin(&machine)), &rights).counts_instructions().err()
+    } else {
+        Some("this machine exposes none".into())
     };
     let fix = "nothing to do: whyslow does not need them";
     Check {

@@ -125,17 +125,14 @@ fn list(args: &List) -> Result<(), Failure> {
     let machine = args.catalogs.machine();
     let catalog = args.catalogs.load(&machine).map_err(Failure::new)?;
     let encoder = Encoder::new(&machine, &catalog);
-    let mut entries: Vec<_> = match args.metrics {
-        true => catalog
+    let mut entries: Vec<_> = if args.metrics {
+        catalog
             .cores
             .iter()
             .flat_map(|core| core.metrics().into_iter().map(|metric| metric_entry(metric, &core.pmu)))
-            .collect(),
-        false => encoder
-            .listing()
-            .into_iter()
-            .map(|event| event_entry(event, args.json.then_some(encoder)))
-            .collect(),
+            .collect()
+    } else {
+        encoder.listing().into_iter().map(|event| event_entry(event, args.json.then_some(encoder))).collect()
     };
     let words: Vec<_> =
         args.words.iter().flat_map(|word| word.split([' ', '*'])).map(str::to_lowercase).collect();

@@ -69,16 +69,14 @@ pub fn run(args: Args, typed: &Typed) -> Result<ExitCode, Failure> {
     {
         return Err(Failure::usage("that format is not for a terminal. Name a file with -o"));
     }
-    let (profile, filter) = match sources.are_many() {
-        true if args.format == Format::Firefox => {
-            return Err(Failure::usage("many profiles have no one timeline. Export them as folded or pprof"));
-        }
-        true => (merged::stacks(&sources, typed)?, Default::default()),
-        false => {
-            let profile = input::open(&paths[0], &args.symbols)?;
-            let filter = args.filter.for_profile(&profile)?;
-            (profile, filter)
-        }
+    let (profile, filter) = if !sources.are_many() {
+        let profile = input::open(&paths[0], &args.symbols)?;
+        let filter = args.filter.for_profile(&profile)?;
+        (profile, filter)
+    } else if args.format == Format::Firefox {
+        return Err(Failure::usage("many profiles have no one timeline. Export them as folded or pprof"));
+    } else {
+        (merged::stacks(&sources, typed)?, Default::default())
     };
     let selection = Selection::new(&profile, &filter);
     let measures = measures(&selection);

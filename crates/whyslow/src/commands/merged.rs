@@ -43,8 +43,8 @@ pub struct View<'a> {
 }
 
 /// Any other option is refused, so that none is ignored.
-fn allow_only(typed: &Typed, own: &[&str]) -> Result<(), Failure> {
-    match typed.other_than(&[SELECTING, own].concat()) {
+fn allow_only(typed: &Typed, allowed: &[&str]) -> Result<(), Failure> {
+    match typed.other_than(&[SELECTING, allowed].concat()) {
         Some(flag) => Err(Failure::usage(format!(
             "--{flag} works on one profile. Many have --by, --tree, --json, and `export` as folded, pprof or parquet"
         ))),
@@ -73,9 +73,10 @@ pub fn report(sources: &Sources, view: View, typed: &Typed) -> Result<(), Failur
     let selection = Selection::new(&profile, &filter);
     let tree = view.tree.map(|(kind, least)| analysis::tree(&selection, kind, least));
     let tree = tree.transpose().map_err(Failure::new)?;
-    match view.json {
-        true => Stream::Out.write_json(&json::fleet(&fleet, tree.as_ref(), view.limit.unwrap_or(JSON_ROWS))),
-        false => Stream::Out.write(&terminal::fleet(&fleet, tree.as_ref(), view.limit, &Stream::Out.style())),
+    if view.json {
+        Stream::Out.write_json(&json::fleet(&fleet, tree.as_ref(), view.limit.unwrap_or(JSON_ROWS)))
+    } else {
+        Stream::Out.write(&terminal::fleet(&fleet, tree.as_ref(), view.limit, &Stream::Out.style()))
     }
 }
 
@@ -123,9 +124,10 @@ pub fn parquet(sources: &Sources, folder: &Path) -> Result<(), Failure> {
     let move_in = |entry: std::io::Result<std::fs::DirEntry>| {
         entry.and_then(|entry| std::fs::rename(entry.path(), folder.join(entry.file_name())))
     };
-    match is_there {
-        true => draft.path().read_dir().and_then(|mut entries| entries.try_for_each(move_in)),
-        false => std::fs::rename(draft.path(), folder),
+    if is_there {
+        draft.path().read_dir().and_then(|mut entries| entries.try_for_each(move_in))
+    } else {
+        std::fs::rename(draft.path(), folder)
     }
     .map_err(failure)?;
     warnings.iter().for_each(|warning| console::say(warning));

@@ -31,8 +31,8 @@ impl Timers {
             json!({
                 "name": timer.name, "measures": timer.measures, "resolution_s": timer.resolution_ns / 1e9,
                 "step_s": timer.step_ns.map(|ns| ns / 1e9), "cost_s": timer.cost_ns / 1e9, "range_s": timer.range_s,
-                "cpus_agree": across.map(|own| own.backwards_ns == 0.0),
-                "backwards_s": across.map(|own| own.backwards_ns / 1e9), "within_s": across.map(|own| own.within_ns / 1e9),
+                "cpus_agree": across.map(|skew| skew.backwards_ns == 0.0),
+                "backwards_s": across.map(|skew| skew.backwards_ns / 1e9), "within_s": across.map(|skew| skew.within_ns / 1e9),
             })
         };
         self.all.iter().map(timer).collect()
@@ -45,10 +45,10 @@ impl Timers {
         let timer = |timer: &Timer| {
             let across = match timer.across_cpus {
                 None => String::new(),
-                Some(own) if own.backwards_ns > 0.0 => {
-                    style.paint(Paint::Warm, &format!("no, by {}", time(own.backwards_ns)))
+                Some(skew) if skew.backwards_ns > 0.0 => {
+                    style.paint(Paint::Warm, &format!("no, by {}", time(skew.backwards_ns)))
                 }
-                Some(own) => format!("yes, to {}", time(own.within_ns)),
+                Some(skew) => format!("yes, to {}", time(skew.within_ns)),
             };
             let (step, range) =
                 (timer.step_ns.map(time).unwrap_or_default(), format!("{:.0} y", timer.range_s / YEAR_S));

@@ -21,8 +21,10 @@ const TLB_WALKED: u64 = 0x20 << 26;
 
 /// Each finding's cause, function, source, and share of the time in percent.
 fn findings(shop: &Workshop, args: &str) -> Value {
-    let percent = |own: &Value| own["time_share"].as_f64().map(|share| (share * 100.0).round() as u64);
-    let gist = |own: &Value| json!([own["cause"], own["function"], own["source"], percent(own)]);
+    let percent =
+        |finding: &Value| finding["time_share"].as_f64().map(|share| (share * 100.0).round() as u64);
+    let gist =
+        |finding: &Value| json!([finding["cause"], finding["function"], finding["source"], percent(finding)]);
     list(&json_of(shop, &format!("report {args}"))["findings"]).iter().map(gist).collect()
 }
 
@@ -80,7 +82,7 @@ fn slow_loads_get_their_most_specific_cause() {
             );
         })
     };
-    let cause = |found: Value| list(&found).iter().map(|own| own[0].clone()).collect::<Value>();
+    let cause = |found: Value| list(&found).iter().map(|gist| gist[0].clone()).collect::<Value>();
     assert_eq!(loads("scan_load", 300, FROM_MEMORY), json!([["memory-latency", "scan", "counters", 72]]));
     assert_eq!(cause(loads("scan_load", 400, FROM_REMOTE_MEMORY)), json!(["remote-memory"]));
     assert!(shop.text("report --symfs .").contains("mostly for table"));
@@ -190,7 +192,7 @@ fn add_counters(shop: &Workshop, mispredicts_per_ns: f64) {
 }
 
 fn mispredicts(report: &Value) -> Option<&Value> {
-    list(&report["findings"]).iter().find(|own| own["cause"] == "branch-mispredict")
+    list(&report["findings"]).iter().find(|finding| finding["cause"] == "branch-mispredict")
 }
 
 #[test]

@@ -112,20 +112,20 @@ fn own_profiles(shop: &Workshop) -> Vec<String> {
 fn a_recorder_takes_over_its_own_files_after_a_crash() {
     let shop = workshop();
     let target = spinner(&shop);
-    let own = format!("-p {} --label service=api --lookahead off", target.0.id());
+    let options = format!("-p {} --label service=api --lookahead off", target.0.id());
     shop.shell("mkdir shelf");
     fs::write(shop.path("shelf/20200101T000000.000Z-other.data"), STORED).unwrap();
 
-    let first = start(&shop, "", &format!("{own} --label version=1"));
+    let first = start(&shop, "", &format!("{options} --label version=1"));
     wait_until("two profiles are written", || own_profiles(&shop).len() >= 2);
-    refused(&shop, &format!("record --every 1s --duration 1s -o shelf {own}"), 1, "another whyslow");
+    refused(&shop, &format!("record --every 1s --duration 1s -o shelf {options}"), 1, "another whyslow");
     drop(first);
     let old = own_profiles(&shop);
     let json = report(&shop, "shelf --label service=api --by version");
     assert!(json["rows"][0]["version"] == "1" && json["profiles"]["hosts"][0].is_string(), "{json:#}");
     shop.shell(&format!("touch shelf/.{}.part", old[0]));
 
-    let mut second = start(&shop, "", &format!("{own} --label version=2 --keep 0.001KB"));
+    let mut second = start(&shop, "", &format!("{options} --label version=2 --keep 0.001KB"));
     wait_until("the old ones are gone", || own_profiles(&shop).iter().all(|name| !old.contains(name)));
     shop.shell(&format!("kill {}", second.0.id()));
     assert!(second.0.wait().unwrap().success());

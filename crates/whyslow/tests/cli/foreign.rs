@@ -98,8 +98,8 @@ fn open_in_every_way(shop: &Workshop, profile: Profile, function: &str) -> Vec<(
 fn page(shop: &Workshop, name: &str) -> (String, String) {
     let page = fs::read_to_string(shop.path(name)).unwrap();
     let (start, rest) = page.split_once("application/octet-stream\">").unwrap();
-    let (payload, end) =
-        rest.split_at(rest.find(|own: char| !own.is_alphanumeric() && !"+/=".contains(own)).unwrap());
+    let (payload, end) = rest
+        .split_at(rest.find(|letter: char| !letter.is_alphanumeric() && !"+/=".contains(letter)).unwrap());
     fs::write(shop.path("out/payload"), payload).unwrap();
     ([start, end].concat(), shop.shell("base64 -d out/payload | gzip -d"))
 }
@@ -135,7 +135,8 @@ fn its_text_stays_text() {
         assert!(report.contains("forged") && (listing.contains("forged") || !has_code), "{report}{listing}");
         for (args, text) in printed {
             let steers = |line: &&str| {
-                line.starts_with("forged") || line.contains(|own: char| own.is_control() || own == '\u{202e}')
+                line.starts_with("forged")
+                    || line.contains(|letter: char| letter.is_control() || letter == '\u{202e}')
             };
             faults.extend(text.split('\n').filter(steers).take(3).map(|line| format!("{args}: {line:?}")));
         }

@@ -224,7 +224,7 @@ fn a_late_sample_goes_back_to_its_cause() {
     let sampled = |event: usize| {
         let instructions = list(&annotation["instructions"]).iter().enumerate();
         instructions
-            .filter(|(_, own)| own["events"][event]["samples"] == 10)
+            .filter(|(_, instruction)| instruction["events"][event]["samples"] == 10)
             .map(|(index, _)| index)
             .collect::<Vec<_>>()
     };

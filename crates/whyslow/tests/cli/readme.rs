@@ -48,7 +48,8 @@ fn links_lead_to_files_and_headings() {
     let pages = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let pages = pages.chain(["README.md", "ARCHITECTURE.md"].map(|name| root().join(name)));
     let slug = |heading: &str| {
-        let kept = heading.trim().chars().filter(|own| own.is_alphanumeric() || " -_".contains(*own));
+        let kept =
+            heading.trim().chars().filter(|letter| letter.is_alphanumeric() || " -_".contains(*letter));
         kept.collect::<String>().to_lowercase().replace(' ', "-")
     };
     let mut broken = Vec::new();

@@ -14,7 +14,8 @@ fn json(shop: &Workshop, command: &str) -> Value {
 }
 
 fn finding<'a>(report: &'a Value, cause: &str) -> &'a Value {
-    let found = report["findings"].as_array().and_then(|all| all.iter().find(|own| own["cause"] == cause));
+    let found =
+        report["findings"].as_array().and_then(|all| all.iter().find(|finding| finding["cause"] == cause));
     found.unwrap_or_else(|| panic!("no {cause} in {}", report["findings"]))
 }
 

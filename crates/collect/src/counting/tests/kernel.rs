@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
-use whyslow_sys::counting::{Descriptor, Kernel, Place, RawAttr};
+use whyslow_sys::counting::{CounterTarget, Descriptor, Kernel, RawAttr};
 
 const SECOND_NS: f64 = 1e9;
 
@@ -28,7 +28,7 @@ pub struct Simulated {
 }
 
 /// With its leader's position.
-pub type Opened = (RawAttr, usize, Place);
+pub type Opened = (RawAttr, usize, CounterTarget);
 
 struct Handle(Simulated, usize);
 
@@ -52,7 +52,7 @@ impl Simulated {
             .borrow()
             .iter()
             .flatten()
-            .filter(|(_, own, _)| *own == leader)
+            .filter(|(_, its_leader, _)| *its_leader == leader)
             .map(|(attr, ..)| *attr)
             .collect()
     }
@@ -70,8 +70,8 @@ impl Simulated {
         let open = self.open.borrow().clone();
         let place = open[leader].map(|(.., place)| place);
         let is_rival = |index: &usize| {
-            open[*index].is_some_and(|(attr, own, at)| {
-                own == *index
+            open[*index].is_some_and(|(attr, its_leader, at)| {
+                its_leader == *index
                     && Some(at) == place
                     && self.unit(&attr).is_some_and(|other| other.kind == unit.kind)
             })
@@ -82,8 +82,8 @@ impl Simulated {
             .partition(|group| group[0].pinned() == 1);
         let free = unit.general - usize::from(!self.is_intel) - self.general_needed(&pinned.concat());
         match self.members(leader) {
-            own if own[0].pinned() == 1 || self.general_needed(&flexible.concat()) <= free => 1.0,
-            own if self.general_needed(&own) > free => 0.0,
+            group if group[0].pinned() == 1 || self.general_needed(&flexible.concat()) <= free => 1.0,
+            group if self.general_needed(&group) > free => 0.0,
             _ => 1.0 / flexible.len() as f64,
         }
     }
@@ -93,7 +93,7 @@ impl Kernel for Simulated {
     fn open(
         &self,
         attr: RawAttr,
-        place: Place,
+        place: CounterTarget,
         leader: Option<&dyn Descriptor>,
     ) -> io::Result<Box<dyn Descriptor>> {
         let unit = self.unit(&attr).ok_or(io::Error::from_raw_os_error(libc::ENOENT))?;

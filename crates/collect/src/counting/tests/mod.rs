@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use kernel::{Simulated, Unit};
 use whyslow_pmu::{Catalog, Encoder, Files, Label, Machine, Request, Run, Times, Vendor};
-use whyslow_sys::counting::Place;
+use whyslow_sys::counting::CounterTarget;
 use whyslow_testkit::sysfs;
 
 use super::counters::Counters;
@@ -162,7 +162,9 @@ fn before_ice_lake_two_threads_share_a_cores_slots() {
                 .any(|event| event.attr.config[0] == 0x20_003c)
         );
         let mut counters = Counters::new(plan.groups.iter().cloned().enumerate());
-        [0, 1].into_iter().for_each(|cpu| counters.cover(access, None, Place::Cpu(cpu), Default::default()));
+        [0, 1]
+            .into_iter()
+            .for_each(|cpu| counters.cover(access, None, CounterTarget::Cpu(cpu), Default::default()));
         let core = totals::runs(
             &plan,
             &mut Default::default(),

@@ -184,8 +184,9 @@ impl LiveEvents {
                 .iter()
                 .filter(|(id, _)| *id == Some(event.id))
                 .filter_map(|(_, open)| open.reading().ok());
-            let (count, running_ns) = readings
-                .fold((0u64, 0), |(count, ns), own| (count.saturating_add(own.count), ns + own.running_ns));
+            let (count, running_ns) = readings.fold((0u64, 0), |(count, ns), reading| {
+                (count.saturating_add(reading.count), ns + reading.running_ns)
+            });
             let coverage = (cpu_ns > 0).then(|| (running_ns as f64 / cpu_ns as f64).min(1.0));
             recorder.store.pending().facts.events.push(whyslow_profile::Event { coverage, ..event.clone() });
             let why = match (samples, count) {

@@ -90,9 +90,12 @@ fn the_most_precise_level_that_works_is_taken() {
         let attr = whyslow_pmu::Attr { precise_ip: asked, ..Default::default() };
         let event = whyslow_pmu::Event { counter: Counter::Core, attr, ..Default::default() };
         let request = EventRequest { event, with_branches: is_automatic, ..EventRequest::default() };
-        let kernel = |form: &SampledEvent| match form.precision <= most && !form.with_branches {
-            true => Ok(()),
-            false => Err(io::ErrorKind::Unsupported.into()),
+        let kernel = |form: &SampledEvent| {
+            if form.precision <= most && !form.with_branches {
+                Ok(())
+            } else {
+                Err(io::ErrorKind::Unsupported.into())
+            }
         };
         let all = EventsRequest { is_automatic, ..EventsRequest::default() };
         open_best(&request, &all, false, kernel).ok().map(|(form, ())| form.precision)

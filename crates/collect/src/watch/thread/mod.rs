@@ -76,9 +76,10 @@ impl WatchedThread {
     pub fn new(pid: Pid, tid: Pid, keep_open: bool, is_newborn: bool, paused_ns: u64) -> Option<Self> {
         let mut probe = Probe::new(pid, tid, keep_open);
         let (stat, times) = (probe.stat()?, probe.times()?);
-        let ((first_times, first_ticked), age_ns) = match is_newborn {
-            true => (Default::default(), times.on_cpu_ns + times.runnable_ns),
-            false => ((times, stat.own), 0),
+        let ((first_times, first_ticked), age_ns) = if is_newborn {
+            (Default::default(), times.on_cpu_ns + times.runnable_ns)
+        } else {
+            ((times, stat.own), 0)
         };
         let now_ns = clock::now_ns();
         Some(Self {

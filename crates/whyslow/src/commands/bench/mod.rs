@@ -98,19 +98,18 @@ fn level(text: &str) -> Result<f64, String> {
 
 impl Args {
     fn check(&self) -> Result<(), Failure> {
-        let complaint = match () {
-            _ if self.commands.iter().any(|command| command.trim().is_empty()) => "a command is empty",
-            _ if self.prepare.len() > 1 && self.prepare.len() != self.commands.len() => {
-                "give --prepare once, or once for each command"
-            }
-            _ if self.commands.len() < 2 && self.why => "--why needs two commands",
-            _ if self.commands.len() < 2 && self.baseline.is_none() && self.fail_if_slower.is_some() => {
-                "--fail-if-slower needs two commands, or --baseline"
-            }
-            _ if self.runs == Some(1) && (self.fail_if_slower.is_some() || self.save.is_some()) => {
-                "one run cannot tell a change from noise; raise --runs"
-            }
-            _ => return Ok(()),
+        let complaint = if self.commands.iter().any(|command| command.trim().is_empty()) {
+            "a command is empty"
+        } else if self.prepare.len() > 1 && self.prepare.len() != self.commands.len() {
+            "give --prepare once, or once for each command"
+        } else if self.commands.len() < 2 && self.why {
+            "--why needs two commands"
+        } else if self.commands.len() < 2 && self.baseline.is_none() && self.fail_if_slower.is_some() {
+            "--fail-if-slower needs two commands, or --baseline"
+        } else if self.runs == Some(1) && (self.fail_if_slower.is_some() || self.save.is_some()) {
+            "one run cannot tell a change from noise; raise --runs"
+        } else {
+            return Ok(());
         };
         Err(Failure::usage(complaint))
     }
@@ -131,7 +130,7 @@ pub fn run(mut args: Args) -> Result<ExitCode, Failure> {
     }
     let (outcome, signal) = measure(&args, baseline)?;
     let has_other_output =
-        outcome.problems.iter().any(|own| matches!(own.symptom, Symptom::DifferentOutput { .. }));
+        outcome.problems.iter().any(|problem| matches!(problem.symptom, Symptom::DifferentOutput { .. }));
     // A profile that cannot be taken must not lose the measurement.
     let profiles = if args.why && signal.is_none() { why::profile(&args, &outcome) } else { Ok(Vec::new()) };
     let shown = show(&args, &outcome, profiles.as_deref().unwrap_or_default());
@@ -199,11 +198,14 @@ fn show(args: &Args, outcome: &Outcome, profiles: &[whyslow_profile::Profile]) -
 
 fn show_history(args: &Args) -> Result<ExitCode, Failure> {
     let steps = saved::read(&args.file)?.steps;
-    match () {
-        _ if args.json => Stream::Out.write_json(&json::history(&steps)),
-        _ if steps.is_empty() => Err(saved::none_saved(&args.file)),
-        _ if args.markdown => Stream::Out.write(&markdown::history(&steps)),
-        _ => Stream::Out.write(&terminal::history(&steps, &Stream::Out.style())),
-    }?;
+    if args.json {
+        Stream::Out.write_json(&json::history(&steps))?;
+    } else if steps.is_empty() {
+        return Err(saved::none_saved(&args.file));
+    } else if args.markdown {
+        Stream::Out.write(&markdown::history(&steps))?;
+    } else {
+        Stream::Out.write(&terminal::history(&steps, &Stream::Out.style()))?;
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -57,7 +57,8 @@ impl Shelf {
     pub fn new(folder: &Path, labels: &BTreeMap<String, String>, keep_bytes: u64) -> Self {
         let labels = ["host", "service"].map(|name| labels.get(name).map_or("", String::as_str));
         let plain = |label: &&str| {
-            let replace = |own: char| if own.is_ascii_alphanumeric() || own == '.' { own } else { '_' };
+            let replace =
+                |letter: char| if letter.is_ascii_alphanumeric() || letter == '.' { letter } else { '_' };
             String::from_iter(label.chars().take(LABEL_CHARACTERS).map(replace))
         };
         let mut parts = Vec::from_iter(labels.iter().filter(|label| !label.is_empty()).map(plain));
@@ -112,7 +113,7 @@ impl Shelf {
     fn after_own_name<'a>(&self, name: &'a str) -> Option<&'a str> {
         let (stamp, rest) = name.split_at_checked(STAMP.len())?;
         let fits =
-            |(own, wanted): (u8, u8)| if wanted == b'0' { own.is_ascii_digit() } else { own == wanted };
+            |(byte, wanted): (u8, u8)| if wanted == b'0' { byte.is_ascii_digit() } else { byte == wanted };
         let rest = rest.strip_prefix('-')?.strip_prefix(&self.stream)?.strip_prefix(".data")?;
         stamp.bytes().zip(STAMP.bytes()).all(fits).then_some(rest)
     }
@@ -186,23 +187,23 @@ fn remove(path: &Path) -> io::Result<()> {
 fn only_the_streams_oldest_profiles_go() {
     let folder = tempfile::tempdir().unwrap();
     let shelf = |host: &str| Shelf::new(folder.path(), &[("host".into(), host.into())].into(), 350);
-    let (own, other) = (shelf("a/b"), shelf("a b"));
+    let (ours, other) = (shelf("a/b"), shelf("a b"));
     let name = |shelf: &Shelf, day: u32| format!("202601{day:02}T000000.000Z-{}.data", shelf.stream);
     let profile = [&whyslow_profile::MAGIC[..], &[0; 92]].concat();
     let write = |name: &str, bytes: &[u8]| fs::write(folder.path().join(name), bytes).unwrap();
     let foreign =
-        [name(&other, 1), name(&own, 1) + ".bak", format!("best-{}", name(&own, 1)), "a.data".into()];
+        [name(&other, 1), name(&ours, 1) + ".bak", format!("best-{}", name(&ours, 1)), "a.data".into()];
     foreign.iter().for_each(|name| write(name, &profile));
-    write(&name(&own, 1), b"notes");
-    std::os::unix::fs::symlink("a.data", folder.path().join(name(&own, 2))).unwrap();
-    (3..=8).for_each(|day| write(&name(&own, day), &profile));
-    let days = || Vec::from_iter((1..=8).filter(|day| folder.path().join(name(&own, *day)).exists()));
+    write(&name(&ours, 1), b"notes");
+    std::os::unix::fs::symlink("a.data", folder.path().join(name(&ours, 2))).unwrap();
+    (3..=8).for_each(|day| write(&name(&ours, day), &profile));
+    let days = || Vec::from_iter((1..=8).filter(|day| folder.path().join(name(&ours, *day)).exists()));
 
-    own.prune(&name(&own, 4)).unwrap();
+    ours.prune(&name(&ours, 4)).unwrap();
     assert_eq!(days(), [1, 2, 4, 7, 8]);
-    own.make_room(&name(&own, 8), 200).unwrap();
+    ours.make_room(&name(&ours, 8), 200).unwrap();
     assert_eq!(days(), [1, 2, 4, 7, 8]);
-    own.make_room(&name(&own, 8), 120).unwrap();
+    ours.make_room(&name(&ours, 8), 120).unwrap();
     assert_eq!(days(), [1, 2, 7, 8]);
     assert!(foreign.iter().all(|name| folder.path().join(name).exists()));
 }

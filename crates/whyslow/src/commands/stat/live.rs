@@ -23,30 +23,30 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
     machine.tsc_hz = machine.has_core_pmu.then(whyslow_sys::clock::tsc_hz).flatten();
     let job = job(args, &machine)?;
     // With a command, every other status is the command's.
-    let own =
+    let as_ours =
         |failure: Failure| if job.command.is_empty() { failure } else { failure.with_status(OWN_FAILURE) };
-    let catalog = args.catalogs.load(&machine).map_err(failure).map_err(own)?;
+    let catalog = args.catalogs.load(&machine).map_err(failure).map_err(as_ours)?;
     if let Target::Processes(pids) = &job.target
         && let Some(pid) = pids.iter().find(|pid| procfs::stat(**pid).is_err())
     {
-        return Err(own(Failure::new(Error::NoSuchProcess(*pid))));
+        return Err(as_ours(Failure::new(Error::NoSuchProcess(*pid))));
     }
     let rights = Access::rights(&job.target);
     if let (Err(obstacle), false) = (&rights, job.target == Target::Command) {
-        return Err(own(Failure::new(format!(
+        return Err(as_ours(Failure::new(format!(
             "cannot count with perf_event: {obstacle}; {}",
             obstacle.remedy()
         ))));
     }
     let access = Access::new(Encoder { machine: &machine, catalog: &catalog, files: Some(&Disk) }, &rights);
     let mut request = args.request();
-    let plan = planned(args, &access, &request, &job).map_err(own)?;
-    let mut output = Output::open(args, record_target(&job)).map_err(own)?;
+    let plan = planned(args, &access, &request, &job).map_err(as_ours)?;
+    let mut output = Output::open(args, record_target(&job)).map_err(as_ours)?;
     let run_failure = |error| Failure::of_run(error, !job.command.is_empty());
 
     if let Some(percent) = estimate::budget(args, &access, &plan, &job) {
         let (command, shown) = estimate::run(&access, &plan, &job, percent, output).map_err(run_failure)?;
-        return end(command, shown.map_err(own));
+        return end(command, shown.map_err(as_ours));
     }
     let mut outcome = counting::count_and_monitor(&access, &plan, &job, &mut |runs, monitored| {
         let time_s = runs.first().and_then(|run| run.label.time_s);
@@ -62,12 +62,12 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         if output.is_text() {
             console::say(&format!("running the command again, to look into {}.", nodes.join(" and ")));
         }
-        let plan = planned(args, &access, &request, &job).map_err(own)?;
+        let plan = planned(args, &access, &request, &job).map_err(as_ours)?;
         outcome = counting::count(&access, &plan, &job, &mut |_| true).map_err(run_failure)?;
     }
     let Outcome { runs, command, .. } = outcome;
     output.add(runs, None);
-    end(command, output.finish(None).map_err(own))
+    end(command, output.finish(None).map_err(as_ours))
 }
 
 fn job(args: &Args, machine: &Machine) -> Result<Job, Failure> {
