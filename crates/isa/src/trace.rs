@@ -11,8 +11,9 @@ pub const MOST_PAGES: usize = 1 << 17;
 /// No run has room for a longer string.
 const MOST_ELEMENTS: u64 = 1 << 27;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum AccessKind {
+    #[default]
     Load,
     Store,
     /// A load and a store of the same bytes.
@@ -34,7 +35,7 @@ impl AccessKind {
 }
 
 /// One memory operand of an instruction, or one lane of a gather or scatter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct AccessSite {
     /// Index into [`Block::instructions`].
     pub instruction: u8,

@@ -31,17 +31,16 @@ struct Touched {
     bytes: Vec<[u64; LINES_PER_PAGE as usize]>,
 }
 
+#[derive(Default)]
 struct Operand {
     instruction: u64,
     site: AccessSite,
     count: u64,
-    bytes: u64,
     previous: u64,
     /// Boyer and Moore's vote for the commonest step, and the times that it was seen while in the lead.
     stride: i64,
     lead: u64,
     stride_count: u64,
-    address_bits: u64,
     misaligned: u64,
     line_splits: u64,
     pages: Vec<PageUse>,
@@ -50,25 +49,6 @@ struct Operand {
 }
 
 impl Operand {
-    fn new(instruction: u64, site: AccessSite) -> Self {
-        Operand {
-            instruction,
-            site,
-            count: 0,
-            bytes: 0,
-            previous: 0,
-            stride: 0,
-            lead: 0,
-            stride_count: 0,
-            address_bits: PAGE_BYTES,
-            misaligned: 0,
-            line_splits: 0,
-            pages: Vec::new(),
-            page_indices: FxHashMap::default(),
-            latest_page: None,
-        }
-    }
-
     fn record(&mut self, address: u64, elements: u64, touched: &mut Touched) {
         let size = u64::from(self.site.size);
         if self.count > 0 {
@@ -76,8 +56,6 @@ impl Operand {
         }
         self.previous = address;
         self.count += 1;
-        self.bytes += size * elements;
-        self.address_bits |= address;
         self.misaligned += u64::from(address & (size.next_power_of_two().min(LINE_BYTES) - 1) != 0);
         self.line_splits += u64::from(address % LINE_BYTES + size > LINE_BYTES);
 
@@ -137,16 +115,13 @@ impl Operand {
             kind: self.site.kind,
             size: self.site.size,
             count: self.count,
-            bytes: self.bytes,
             pattern: match self.count - 1 {
                 0 => Pattern::Unknown,
                 steps if 4 * self.stride_count >= 3 * steps => Pattern::Stride(self.stride),
                 _ => Pattern::Scattered,
             },
             lines,
-            pages: self.pages.len() as u64,
             line_use: bytes_used as f64 / (lines * LINE_BYTES).max(1) as f64,
-            alignment: 1 << self.address_bits.trailing_zeros(),
             misaligned: self.misaligned,
             line_splits: self.line_splits,
             ranges: ranges(&self.pages),
@@ -182,7 +157,7 @@ impl Operands {
             // A string comparison loads through two pointers.
             let key = (address, site.kind, if block.is_string { position } else { 0 });
             *self.indices.entry(key).or_insert_with(|| {
-                self.all.push(Operand::new(address, site));
+                self.all.push(Operand { instruction: address, site, ..Operand::default() });
                 self.all.len() - 1
             })
         })

@@ -58,7 +58,7 @@ pub struct Branch {
     pub not_taken: u64,
     /// Where it went when taken, and how often; the commonest first.
     pub targets: Vec<(u64, u64)>,
-    /// If it is a conditional back edge that was taken.
+    /// If it is a conditional back edge, and its loop repeated.
     pub trips: Option<Trips>,
 }
 
@@ -98,15 +98,11 @@ pub struct Access {
     /// Of one element, for a string instruction.
     pub size: u16,
     pub count: u64,
-    pub bytes: u64,
     pub pattern: Pattern,
-    /// The footprint, in distinct cache lines and pages.
+    /// The footprint, in distinct cache lines.
     pub lines: u64,
-    pub pages: u64,
     /// The share of those lines' bytes that any instruction in the trace touched.
     pub line_use: f64,
-    /// The largest power of two, up to a page, that divides every address.
-    pub alignment: u16,
     /// Accesses that were not aligned to their size, and those that spanned two lines.
     pub misaligned: u64,
     pub line_splits: u64,

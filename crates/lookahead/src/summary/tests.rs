@@ -78,13 +78,10 @@ fn branches_loops_and_paths_are_counted() {
 #[test]
 fn a_stride_is_told_from_a_scatter() {
     let [load, store] = &summary().accesses[..] else { panic!("expected two operands") };
-    assert_eq!(
-        (load.pattern, load.lines, load.line_use, load.alignment),
-        (Pattern::Stride(128), 15, 0.125, 128)
-    );
+    assert_eq!((load.pattern, load.lines, load.line_use), (Pattern::Stride(128), 15, 0.125));
     assert_eq!(load.ranges, [(0x10_000..0x10_708, 1.0)]);
-    assert_eq!((store.pattern, store.lines, store.pages), (Pattern::Scattered, 3, 2));
-    assert_eq!((store.misaligned, store.line_splits, store.alignment), (5, 5, 2));
+    assert_eq!((store.pattern, store.lines), (Pattern::Scattered, 3));
+    assert_eq!((store.misaligned, store.line_splits), (5, 5));
     assert_eq!(store.ranges, [(0x5000..0x5042, 0.75), (0x90_000..0x90_004, 0.25)]);
 }
 
@@ -95,7 +92,7 @@ fn a_string_instruction_counts_once_and_moves_all_its_bytes() {
     let summary =
         Summary::of(Trace::new(&[Block { instructions, sites, is_string: true }], &[0, 0x1000, 1024]));
     assert_eq!((summary.instructions, summary.blocks[0].instructions[0].bytes_stored), (1, 8192));
-    assert_eq!((summary.accesses[0].pages, summary.accesses[0].line_use), (2, 1.0));
+    assert_eq!((summary.accesses[0].lines, summary.accesses[0].line_use), (128, 1.0));
 }
 
 #[test]
