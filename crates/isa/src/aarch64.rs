@@ -15,7 +15,8 @@ pub fn flow(address: u64, word: u32) -> Flow {
         0x54 | 0x34 | 0x35 | 0xb4 | 0xb5 => Flow::Branch(target(5, 19)),
         0x36 | 0x37 | 0xb6 | 0xb7 => Flow::Branch(target(5, 14)),
         0xd6 | 0xd7 if word >> 21 & 7 == 0 => Flow::IndirectJump,
-        0xd6 | 0xd7 if word >> 21 & 7 == 1 => Flow::IndirectCall,
+        // blr, with or without pointer authentication.
+        _ if word & 0xfeff_f000 == 0xd63f_0000 => Flow::IndirectCall,
         0xd6 if word >> 21 & 7 == 2 => Flow::Return,
         _ => Flow::Next,
     }

@@ -85,6 +85,21 @@ pub fn decode(arch: Arch, address: u64, code: &[u8]) -> Vec<Instruction> {
     }
 }
 
+/// The call that ends at the address `end`, if the bytes `before` it can be read as one.
+pub fn call_before(arch: Arch, end: u64, before: &[u8]) -> Option<Flow> {
+    let flow = match (arch, before) {
+        (Arch::Aarch64, _) => aarch64::flow(end.wrapping_sub(4), u32::from_le_bytes(*before.last_chunk()?)),
+        (_, &[.., 0xe8, a, b, c, d]) => {
+            Flow::Call(end.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into()))
+        }
+        _ => (0..before.len()).find_map(|start| {
+            let call = x86::decode(0, &before[start..]).next()?;
+            (call.is_call_near_indirect() && start + call.len() == before.len()).then_some(Flow::IndirectCall)
+        })?,
+    };
+    matches!(flow, Flow::Call(_) | Flow::IndirectCall).then_some(flow)
+}
+
 /// The predicates know only x86-64, and are false for AArch64.
 impl Instruction {
     pub fn flow(&self) -> Flow {
@@ -180,6 +195,17 @@ mod tests {
     fn check(arch: Arch, code: &[u8], expected: &[(&str, Flow)]) {
         let found: Vec<_> = decode(arch, 0x1000, code).iter().map(|i| (i.text(), i.flow())).collect();
         assert_eq!(Vec::from_iter(found.iter().map(|(text, flow)| (text.as_str(), *flow))), expected);
+    }
+
+    #[test]
+    fn calls_are_recognized_from_behind() {
+        let x86 = |before: &[u8]| call_before(Arch::X86_64, 100, before);
+        assert_eq!(x86(b"\x90\xe8\xfb\xff\xff\xff"), Some(Flow::Call(95)));
+        assert_eq!((x86(b"\x90\x41\xff\xd4"), x86(&[0x90; 8])), (Some(Flow::IndirectCall), None));
+        // bl, blr, ret
+        let words = [0x97ff_fffe_u32, 0xd63f_0020, 0xd65f_03c0];
+        let calls = words.map(|word| call_before(Arch::Aarch64, 100, &word.to_le_bytes()));
+        assert_eq!(calls, [Some(Flow::Call(88)), Some(Flow::IndirectCall), None]);
     }
 
     fn answers(code: &[u8], question: fn(&Instruction) -> bool) -> Vec<bool> {

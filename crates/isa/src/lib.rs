@@ -13,5 +13,5 @@ pub mod x86;
 
 pub use class::{Barrier, InstructionClass};
 pub use describe::{Description, Descriptions};
-pub use instruction::{Arch, Flow, Instruction, decode};
+pub use instruction::{Arch, Flow, Instruction, call_before, decode};
 pub use trace::Trace;

@@ -4,10 +4,11 @@ use std::sync::{LazyLock, OnceLock};
 
 use iced_x86::{
     CpuidFeature, Decoder, DecoderIntoIter, DecoderOptions, FlowControl, Formatter, Instruction,
-    IntelFormatter, Mnemonic, OpKind, Register,
+    InstructionInfo, IntelFormatter, Mnemonic, OpKind, Register,
 };
 
 use crate::Flow;
+use crate::trace::AccessKind;
 
 pub fn decode(address: u64, code: &[u8]) -> DecoderIntoIter<'_> {
     Decoder::with_ip(64, code, address, DecoderOptions::NONE).into_iter()
@@ -63,6 +64,12 @@ pub(crate) fn starts_with_any(name: &str, prefixes: &str) -> bool {
 pub fn registers(instruction: &Instruction) -> impl Iterator<Item = Register> {
     let is_register = |operand: &u32| instruction.op_kind(*operand) == OpKind::Register;
     (0..instruction.op_count()).filter(is_register).map(|operand| instruction.op_register(operand))
+}
+
+/// The full general registers that it may change.
+pub fn written_gprs(info: &InstructionInfo) -> impl Iterator<Item = Register> {
+    let written = info.used_registers().iter().filter(|used| AccessKind::of(used.access()).writes());
+    written.map(|used| used.register().full_register()).filter(|register| register.is_gpr())
 }
 
 pub fn has_memory_operand(instruction: &Instruction) -> bool {

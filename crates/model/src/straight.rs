@@ -33,12 +33,7 @@ pub fn unrolled(code: &[u8], copies: usize) -> (Vec<Block>, Vec<u64>) {
                 );
             }
             let result = result(instruction, &registers);
-            let is_written = |used: &&iced_x86::UsedRegister| {
-                used.register().is_gpr() && !matches!(used.access(), OpAccess::Read | OpAccess::CondRead)
-            };
-            for register in
-                info.used_registers().iter().filter(is_written).map(|used| used.register().full_register())
-            {
+            for register in x86::written_gprs(info) {
                 registers[register.number()] = match instruction.stack_pointer_increment() {
                     step if step != 0 && register == Register::RSP => {
                         value(&registers, register).wrapping_add_signed(step.into())

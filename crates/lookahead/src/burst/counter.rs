@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind};
+use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpKind};
 use rustc_hash::FxHashMap;
+use whyslow_isa::x86::written_gprs;
 use whyslow_sys::Pid;
 
 use super::events::Timer;
@@ -45,11 +46,8 @@ pub fn choose(recurrence: &Recurrence) -> Option<Counter> {
     let mut factory = InstructionInfoFactory::new();
     for (block, visits) in &recurrence.blocks {
         for instruction in &block.instructions {
-            let used = factory.info(instruction).used_registers().iter();
-            for written in used.filter(|u| {
-                u.register().is_gpr() && !matches!(u.access(), OpAccess::Read | OpAccess::CondRead)
-            }) {
-                let writer = writers[written.register().full_register().number()].entry(instruction.ip());
+            for written in written_gprs(factory.info(instruction)) {
+                let writer = writers[written.number()].entry(instruction.ip());
                 writer.or_insert((0, constant_step(instruction))).0 += u64::from(visits.count);
             }
         }

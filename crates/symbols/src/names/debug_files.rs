@@ -119,14 +119,8 @@ pub(super) fn mini_debug_info(binary: &Binary) -> Option<Binary> {
 /// The one that gdb and perf use too.
 fn debuginfod_cache() -> Option<PathBuf> {
     let folder = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let user_cache = || {
-        Some(
-            folder("XDG_CACHE_HOME")
-                .or(folder("HOME").map(|home| home.join(".cache")))?
-                .join("debuginfod_client"),
-        )
-    };
-    folder("DEBUGINFOD_CACHE_PATH").or_else(user_cache)
+    let user_cache = folder("XDG_CACHE_HOME").or(folder("HOME").map(|home| home.join(".cache")));
+    folder("DEBUGINFOD_CACHE_PATH").or(user_cache.map(|cache| cache.join("debuginfod_client")))
 }
 
 pub fn debuginfod_cache_path(build_id: &[u8]) -> Option<PathBuf> {

@@ -2,8 +2,8 @@
 
 use whyslow_isa::Arch;
 
+use super::Convention;
 use super::rule::Rule;
-use super::{Call, Convention};
 use crate::u32_at;
 
 pub(super) const CONVENTION: Convention =
@@ -17,22 +17,4 @@ pub(super) fn signal_return(code: &[u8]) -> Option<Rule> {
     const REGS_OFFSET: i64 = 128 + 176 + 8;
     ((u32_at(code, 0)?, u32_at(code, 4)?) == (MOV_X8_139, SVC_0))
         .then(|| Rule::signal_frame(Arch::Aarch64, REGS_OFFSET, 0..=CONVENTION.pc))
-}
-
-/// The call that ends with these bytes.
-pub(super) fn call_before(bytes: [u8; 8]) -> Option<Call> {
-    match u32_at(&bytes, 4)? {
-        bl if bl >> 26 == 0b10_0101 => Some(Call::Direct(i64::from((bl << 6) as i32 >> 4) - 4)),
-        // blr, with or without pointer authentication.
-        blr if blr & 0xfeff_f000 == 0xd63f_0000 => Some(Call::Indirect),
-        _ => None,
-    }
-}
-
-#[test]
-fn calls_are_recognized_from_behind() {
-    let call = |word: u32| call_before((u64::from(word) << 32).to_le_bytes());
-    assert_eq!(call(0x97ff_fffe), Some(Call::Direct(-12)));
-    assert_eq!(call(0xd63f_0020), Some(Call::Indirect));
-    assert_eq!(call(0xd65f_03c0), None, "ret");
 }

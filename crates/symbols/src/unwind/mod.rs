@@ -14,7 +14,7 @@ pub(crate) use cfi::Cfi;
 use rule::{Rule, Step};
 
 pub use tables::UnwindTables;
-use whyslow_isa::Arch;
+use whyslow_isa::{Arch, Flow};
 
 /// Bounds the work spent on one stack.
 const MAX_FRAMES: usize = 100_000;
@@ -232,14 +232,6 @@ fn guess_failed(ending: Ending) -> Ending {
     if ending == Ending::MissingRegister { ending } else { Ending::NoRule }
 }
 
-/// The call instruction that precedes a return address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Call {
-    /// To this distance from the return address.
-    Direct(i64),
-    Indirect,
-}
-
 /// Steps out of code that has no unwind tables.
 fn guess(
     registers: &Registers,
@@ -249,12 +241,11 @@ fn guess(
     memory: &mut impl Memory,
 ) -> Result<Step, Ending> {
     let call_of = |step: &Step| match code_map.code_at(step.return_to.for_lookup())? {
-        Code::Binary { tables, bias } => tables.call_before(step.return_to.raw().wrapping_sub(bias)),
-        Code::Generated => Some(Call::Indirect),
+        Code::Binary { tables, bias } => tables.call_before(step.return_to.raw(), bias),
+        Code::Generated => Some(Flow::IndirectCall),
     };
     // A call to a function that has tables, or that starts after us, was not the call to this one.
-    let leads_here = |step: &Step, distance: i64| {
-        let target = step.return_to.raw().wrapping_add_signed(distance);
+    let leads_here = |target: u64| {
         match (code_map.code_at(target), own_code) {
             (Some(Code::Binary { tables, bias }), Code::Binary { bias: own_bias, .. }) => {
                 let own_target = target.wrapping_sub(bias);
@@ -272,14 +263,14 @@ fn guess(
     };
     if let (CodeAddress::Exact(_), Code::Binary { .. }) = (address, own_code)
         && let Ok(step) = Rule::at_entry(registers.arch).apply(registers, address, memory)
-        && matches!(call_of(&step), Some(Call::Direct(distance)) if leads_here(&step, distance))
+        && matches!(call_of(&step), Some(Flow::Call(target)) if leads_here(target))
     {
         return Ok(step);
     }
     let step = Rule::frame_pointer(registers.arch).apply(registers, address, memory).map_err(guess_failed)?;
     match call_of(&step) {
-        Some(Call::Direct(distance)) if leads_here(&step, distance) => Ok(step),
-        Some(Call::Indirect) => Ok(step),
+        Some(Flow::Call(target)) if leads_here(target) => Ok(step),
+        Some(Flow::IndirectCall) => Ok(step),
         // The runtime may have generated the caller since the mappings were read.
         None if matches!(own_code, Code::Generated)
             && code_map.code_at(step.return_to.for_lookup()).is_none() =>

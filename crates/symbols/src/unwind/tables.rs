@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use object::Object;
 use rustc_hash::FxHashMap;
-use whyslow_isa::{Arch, Flow, decode};
+use whyslow_isa::{Arch, Flow, call_before, decode};
 
 use super::rule::{Cfa, Rule, Saved};
-use super::{Call, Cfi, CodeAddress, aarch64, convention, x86_64};
+use super::{Cfi, CodeAddress, aarch64, convention, x86_64};
 use crate::Binary;
 use crate::go::{GoFunction, GoTable};
 
@@ -55,12 +55,10 @@ impl UnwindTables {
         self.plt.iter().any(|range| range.contains(&address))
     }
 
-    pub(super) fn call_before(&self, return_address: u64) -> Option<Call> {
-        let before = self.binary.bytes(return_address.checked_sub(8)?..return_address)?.try_into().ok()?;
-        match self.binary.arch {
-            Arch::X86_64 => x86_64::call_before(before),
-            Arch::Aarch64 => aarch64::call_before(before),
-        }
+    /// `return_address` and any target are process addresses.
+    pub(super) fn call_before(&self, return_address: u64, bias: u64) -> Option<Flow> {
+        let end = return_address.wrapping_sub(bias);
+        call_before(self.binary.arch, return_address, self.binary.bytes(end.checked_sub(8)?..end)?)
     }
 
     fn find_rule(&self, address: CodeAddress) -> Option<(Rule, u64)> {

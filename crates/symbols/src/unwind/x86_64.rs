@@ -1,11 +1,11 @@
 //! What x86-64 machine code says about a frame, where the tables say too little.
 
-use iced_x86::{FlowControl, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{FlowControl, Mnemonic, Register};
 use whyslow_isa::Arch;
 use whyslow_isa::x86::{decode, sets_frame_pointer};
 
+use super::Convention;
 use super::rule::Rule;
-use super::{Call, Convention};
 
 pub(super) const CONVENTION: Convention =
     Convention { sp: 7, fp: 6, pc: 16, link: None, address_mask: u64::MAX };
@@ -17,19 +17,6 @@ pub(super) fn signal_return(code: &[u8]) -> Option<Rule> {
     const GREGS: [u16; 17] = [8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16];
     let rest = code.strip_prefix(b"\x48\xc7\xc0").or_else(|| code.strip_prefix(b"\xb8"))?;
     rest.starts_with(b"\x0f\0\0\0\x0f\x05").then(|| Rule::signal_frame(Arch::X86_64, GREGS_OFFSET, GREGS))
-}
-
-/// The call that ends with these bytes.
-pub(super) fn call_before(bytes: [u8; 8]) -> Option<Call> {
-    if let [.., 0xe8, a, b, c, d] = bytes {
-        return Some(Call::Direct(i32::from_le_bytes([a, b, c, d]).into()));
-    }
-    let is_call = |length: usize| {
-        decode(0, &bytes[8 - length..])
-            .next()
-            .is_some_and(|call| call.is_call_near_indirect() && call.len() == length)
-    };
-    (2..=8).any(is_call).then_some(Call::Indirect)
 }
 
 /// The bytes pushed by the time a PLT reaches `offset`. Lazy binding pushes once in a stub and once in the header.
@@ -44,23 +31,18 @@ pub(super) fn pushed_in_plt(plt: &[u8], offset: usize) -> i64 {
 ///
 /// This stands in for rbp in a blocked thread, of which the kernel shows only rsp and rip.
 pub(super) fn fixed_frame_size(function: &[u8]) -> Option<u64> {
-    let is_register = |instruction: &Instruction, operand: u32, register: Register| {
-        operand < instruction.op_count()
-            && instruction.op_kind(operand) == OpKind::Register
-            && instruction.op_register(operand) == register
-    };
     let mut instructions = decode(0, function);
     instructions.find(sets_frame_pointer)?;
     let (mut size, mut in_prologue) = (0u64, true);
     for instruction in instructions {
         in_prologue &= instruction.flow_control() == FlowControl::Next;
-        let grows = match (instruction.mnemonic(), is_register(&instruction, 0, Register::RSP)) {
+        let grows = match (instruction.mnemonic(), instruction.op0_register()) {
             (Mnemonic::Push | Mnemonic::Pushfq, _) => 8,
-            (Mnemonic::Sub, true) => instruction.try_immediate(1).ok()? as i64,
-            (Mnemonic::Add, true) => (instruction.try_immediate(1).ok()? as i64).wrapping_neg(),
-            (Mnemonic::Lea, true) if instruction.memory_base() == Register::RBP => 0,
-            (Mnemonic::Mov, true) if is_register(&instruction, 1, Register::RBP) => 0,
-            (_, true) => return None,
+            (Mnemonic::Sub, Register::RSP) => instruction.try_immediate(1).ok()? as i64,
+            (Mnemonic::Add, Register::RSP) => (instruction.try_immediate(1).ok()? as i64).wrapping_neg(),
+            (Mnemonic::Lea, Register::RSP) if instruction.memory_base() == Register::RBP => 0,
+            (Mnemonic::Mov, Register::RSP) if instruction.op1_register() == Register::RBP => 0,
+            (_, Register::RSP) => return None,
             _ => 0,
         };
         match u64::try_from(grows) {
@@ -90,13 +72,6 @@ mod tests {
         assert_eq!(size(&[ENTER, b"\x48\x83\xe4\xe0", CALL]), None, "realigned");
         assert_eq!(size(&[ENTER, CALL, PUSH, CALL]), None, "an argument on the stack");
         assert_eq!(size(&[RESERVE, CALL]), None, "no frame pointer");
-    }
-
-    #[test]
-    fn calls_are_recognized_from_behind() {
-        assert_eq!(call_before(*b"\x90\x90\x90\xe8\xfb\xff\xff\xff"), Some(Call::Direct(-5)));
-        assert_eq!(call_before(*b"\x90\x90\x90\x90\x90\x41\xff\xd4"), Some(Call::Indirect));
-        assert_eq!(call_before([0x90; 8]), None);
     }
 
     #[test]
