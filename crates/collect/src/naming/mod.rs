@@ -1,5 +1,6 @@
 //! Finds names and lines while the program runs, so that the report is ready when it ends.
 
+mod debuginfod;
 mod hot_code;
 mod recorded_kernel;
 mod source_text;
@@ -19,7 +20,7 @@ use source_text::Origin;
 use tables::NameTables;
 use whyslow_profile::{KERNEL_NAME, LocationId, ModuleId, Symbol};
 use whyslow_symbols::kallsyms::KernelSymbols;
-use whyslow_symbols::{Binary, FunctionName, Resolver, SearchPath, SourceFrame, debuginfod};
+use whyslow_symbols::{Binary, FunctionName, Resolver, SearchPath, SourceFrame};
 
 use crate::Observer;
 use crate::store::Store;
@@ -248,12 +249,12 @@ impl Namer {
                 .warn(format!("debuginfod gave no symbols for {}: {problem}.", module.name));
         }
         module.resolver = None;
-        let own: Vec<_> = self
+        let in_module: Vec<_> = self
             .addresses
             .iter()
             .filter(|(_, (module, _))| *module == id)
             .map(|(l, (_, a))| (*l, *a))
             .collect();
-        own.into_iter().for_each(|(location, address)| self.resolve(location, id, address));
+        in_module.into_iter().for_each(|(location, address)| self.resolve(location, id, address));
     }
 }

@@ -12,7 +12,7 @@ use super::layout::*;
 use super::search::Search;
 use super::worker::{Reply, Worker};
 use super::{Limits, gather, strings};
-use crate::trace::End;
+use crate::End;
 
 /// The instructions between two looks at the clock and at the space left for the trace.
 const SLICE: u64 = 1 << 17;
@@ -231,7 +231,7 @@ mod tests {
 
     impl PageSource for Pattern {
         fn read_page(&mut self, address: u64, into: &mut [u8]) -> bool {
-            into.iter_mut().zip(LOOP.iter().cycle()).for_each(|(byte, own)| *byte = *own);
+            into.iter_mut().zip(LOOP.iter().cycle()).for_each(|(byte, code)| *byte = *code);
             address & 0x1_0000 == 0
         }
     }

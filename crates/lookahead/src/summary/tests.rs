@@ -1,7 +1,7 @@
 use iced_x86::Decoder;
+use whyslow_isa::trace::{AccessSite, Block};
 
 use super::*;
-use crate::trace::{AccessSite, Block};
 
 const CODE: [u8; 14] = [
     0x31, 0xc0, // 0x100 outer: xor eax, eax
@@ -57,42 +57,31 @@ fn branches_loops_and_paths_are_counted() {
     let summary = summary();
     let latch = Branch {
         address: 0x107,
-        kind: BranchKind::Conditional,
+        flow: Flow::Branch(0x102),
         taken: 12,
         not_taken: 3,
         targets: vec![(0x102, 12)],
+        trips: Some(Trips { visits: 2, iterations: 8, longest_partial: 7 }),
     };
     let jump = Branch {
         address: 0x10c,
-        kind: BranchKind::IndirectJump,
+        flow: Flow::IndirectJump,
         taken: 2,
         not_taken: 0,
         targets: vec![(0x100, 2)],
+        trips: None,
     };
     assert_eq!(summary.branches, [latch, jump]);
-    let inner = Loop {
-        header: 0x102,
-        latch: 0x107,
-        iterations: 15,
-        visits: 2,
-        visit_iterations: 8,
-        trips: Some((3, 5)),
-        longest_partial: 7,
-    };
-    assert_eq!(summary.loops, [inner]);
     assert_eq!(summary.paths[0], Path { blocks: vec![0x102], instructions: 3, executions: 9 });
 }
 
 #[test]
 fn a_stride_is_told_from_a_scatter() {
     let [load, store] = &summary().accesses[..] else { panic!("expected two operands") };
-    assert_eq!(
-        (load.pattern, load.lines, load.line_use, load.alignment),
-        (Pattern::Stride(128), 15, 0.125, 128)
-    );
+    assert_eq!((load.pattern, load.lines, load.line_use), (Pattern::Stride(128), 15, 0.125));
     assert_eq!(load.ranges, [(0x10_000..0x10_708, 1.0)]);
-    assert_eq!((store.pattern, store.lines, store.pages), (Pattern::Scattered, 3, 2));
-    assert_eq!((store.misaligned, store.line_splits, store.alignment), (5, 5, 2));
+    assert_eq!((store.pattern, store.lines), (Pattern::Scattered, 3));
+    assert_eq!((store.misaligned, store.line_splits), (5, 5));
     assert_eq!(store.ranges, [(0x5000..0x5042, 0.75), (0x90_000..0x90_004, 0.25)]);
 }
 
@@ -103,7 +92,7 @@ fn a_string_instruction_counts_once_and_moves_all_its_bytes() {
     let summary =
         Summary::of(Trace::new(&[Block { instructions, sites, is_string: true }], &[0, 0x1000, 1024]));
     assert_eq!((summary.instructions, summary.blocks[0].instructions[0].bytes_stored), (1, 8192));
-    assert_eq!((summary.accesses[0].pages, summary.accesses[0].line_use), (2, 1.0));
+    assert_eq!((summary.accesses[0].lines, summary.accesses[0].line_use), (128, 1.0));
 }
 
 #[test]

@@ -8,9 +8,10 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
+use whyslow_isa::trace::{NO_ACCESS, Step};
+use whyslow_lookahead::End;
 use whyslow_lookahead::engine::{CpuState, Engine, GUEST_FLAGS, Limits, Outcome};
 use whyslow_lookahead::target::{TargetMemory, cpu_state};
-use whyslow_lookahead::trace::{End, NO_ACCESS, Step};
 use whyslow_sys::wait::{self, Change, Stop};
 use whyslow_sys::{Pid, procfs, ptrace};
 
@@ -169,8 +170,8 @@ impl Oracle {
             assert_eq!(regs.rip, instruction.ip(), "the paths part before {instruction}");
             if let Some(mut expected) = addresses_of(instruction, &regs) {
                 let sites = step.block.sites.iter().zip(step.addresses);
-                let own = sites.filter(|(site, _)| usize::from(site.instruction) == index);
-                let mut traced: Vec<u64> = own.map(|(_, &address)| address).collect();
+                let its_sites = sites.filter(|(site, _)| usize::from(site.instruction) == index);
+                let mut traced: Vec<u64> = its_sites.map(|(_, &address)| address).collect();
                 traced.sort_unstable();
                 expected.sort_unstable();
                 assert!(

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use object::Object;
 use whyslow_sys::foreign_file::{Author, Located, has_trusted_owner};
 
-use crate::{Binary, debuginfod, expand, hex};
+use crate::{Binary, expand, hex};
 
 const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
 
@@ -47,14 +47,16 @@ impl SearchPath {
             path.strip_prefix(folder)
                 .is_ok_and(|rest| rest.components().all(|part| part != Component::ParentDir))
         };
-        let ours = move || match () {
-            _ if self.all_debug_folders().any(is_below) => Located::at(path).ok(),
-            _ if debuginfod::cache_folder().is_some_and(|cache| is_below(&cache)) => {
+        let ours = move || {
+            if self.all_debug_folders().any(is_below) {
+                Located::at(path).ok()
+            } else if debuginfod_cache().is_some_and(|cache| is_below(&cache)) {
                 Located::at(path).ok().filter(is_believed)
+            } else {
+                Located::within("/".as_ref(), &std::path::absolute(path).ok()?, self.author)
+                    .ok()
+                    .filter(is_believed)
             }
-            _ => Located::within("/".as_ref(), &std::path::absolute(path).ok()?, self.author)
-                .ok()
-                .filter(is_believed),
         };
         let theirs = self.root.as_ref().and_then(|_| self.locate(path)).filter(is_believed);
         theirs.into_iter().chain(ours())
@@ -81,7 +83,7 @@ impl SearchPath {
         let (first, rest) = build_id.split_at_checked(1)?;
         let name = format!(".build-id/{}/{}.debug", hex(first), hex(rest));
         let paths =
-            self.all_debug_folders().map(|folder| folder.join(&name)).chain(debuginfod::cache_path(build_id));
+            self.all_debug_folders().map(|folder| folder.join(&name)).chain(debuginfod_cache_path(build_id));
         self.find(paths.chain(also), |file| (file.build_id() == build_id).then_some(file))
     }
 
@@ -112,4 +114,15 @@ impl SearchPath {
 /// The compressed symbol table that Fedora and Android keep inside a stripped binary.
 pub(super) fn mini_debug_info(binary: &Binary) -> Option<Binary> {
     Binary::parse(expand::xz(binary.section(".gnu_debugdata")?)?.leak())
+}
+
+/// The one that gdb and perf use too.
+fn debuginfod_cache() -> Option<PathBuf> {
+    let folder = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let user_cache = folder("XDG_CACHE_HOME").or(folder("HOME").map(|home| home.join(".cache")));
+    folder("DEBUGINFOD_CACHE_PATH").or(user_cache.map(|cache| cache.join("debuginfod_client")))
+}
+
+pub fn debuginfod_cache_path(build_id: &[u8]) -> Option<PathBuf> {
+    Some(debuginfod_cache()?.join(hex(build_id)).join("debuginfo"))
 }

@@ -6,10 +6,10 @@ use std::ops::Range;
 use object::read::elf::{Dyn, ProgramHeader, Sym};
 use object::{LittleEndian as LE, Object, ObjectSection, SectionKind, elf};
 use rustc_hash::FxHashSet;
+use whyslow_isa::{Flow, decode};
 
 use super::demangle::base_name;
 use super::{FunctionName, Symbol};
-use crate::disassemble::{self, Flow};
 use crate::{Binary, c_string_at};
 
 /// How many earlier symbols to try for an address, since a symbol can lie inside another.
@@ -115,8 +115,10 @@ impl SymbolTable {
     fn name(&self, entry: &Entry) -> FunctionName {
         let base = base_name(entry.name);
         // A piece of a global function is itself local, and must not be told apart from it.
-        let statics =
-            || self.entries.iter().filter(|own| own.file != 0).map(|own| (own.file, own.name)).collect();
+        let statics = || {
+            let local = self.entries.iter().filter(|entry| entry.file != 0);
+            local.map(|entry| (entry.file, entry.name)).collect()
+        };
         let is_static = base == entry.name
             || (entry.file != 0 && self.statics.get_or_init(statics).contains(&(entry.file, base)));
         FunctionName::Symbol { raw: base.into(), scope: if is_static { entry.file } else { 0 } }
@@ -155,10 +157,10 @@ fn add(
 
 fn thunk_target(binary: &Binary, entry: &Entry) -> Option<Entry> {
     let code = binary.bytes(entry.address..entry.address.checked_add(entry.size)?)?;
-    let instructions = disassemble::disassemble(binary.arch, entry.address, code);
+    let instructions = decode(binary.arch, entry.address, code);
     let (last, before) = instructions.split_last()?;
-    match last.flow {
-        Flow::Jump(address) if before.iter().all(|landing_pad| landing_pad.text.starts_with("endbr")) => {
+    match last.flow() {
+        Flow::Jump(address) if before.iter().all(|landing_pad| landing_pad.text().starts_with("endbr")) => {
             Some(Entry { address, size: 0, ..*entry })
         }
         _ => None,

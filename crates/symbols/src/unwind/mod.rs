@@ -12,9 +12,9 @@ mod x86_64;
 
 pub(crate) use cfi::Cfi;
 use rule::{Rule, Step};
-pub use tables::UnwindTables;
 
-use crate::Arch;
+pub use tables::UnwindTables;
+use whyslow_isa::{Arch, Flow};
 
 /// Bounds the work spent on one stack.
 const MAX_FRAMES: usize = 100_000;
@@ -95,12 +95,10 @@ pub(crate) struct Convention {
     address_mask: u64,
 }
 
-impl Arch {
-    fn convention(self) -> &'static Convention {
-        match self {
-            Self::X86_64 => &x86_64::CONVENTION,
-            Self::Aarch64 => &aarch64::CONVENTION,
-        }
+fn convention(arch: Arch) -> &'static Convention {
+    match arch {
+        Arch::X86_64 => &x86_64::CONVENTION,
+        Arch::Aarch64 => &aarch64::CONVENTION,
     }
 }
 
@@ -123,8 +121,8 @@ impl Registers {
     /// From the two registers that the kernel shows of a blocked thread.
     pub fn sp_and_pc(arch: Arch, sp: u64, pc: u64) -> Self {
         let mut registers = Self::all(arch, &[]);
-        registers.set(arch.convention().sp, Some(sp));
-        registers.set(arch.convention().pc, Some(pc));
+        registers.set(convention(arch).sp, Some(sp));
+        registers.set(convention(arch).pc, Some(pc));
         registers
     }
 
@@ -141,7 +139,7 @@ impl Registers {
                 (Arch::X86_64, _) => {}
             }
         }
-        registers.get(arch.convention().sp).and(registers.get(arch.convention().pc)).map(|_| registers)
+        registers.get(convention(arch).sp).and(registers.get(convention(arch).pc)).map(|_| registers)
     }
 
     fn get(&self, number: u16) -> Option<u64> {
@@ -156,11 +154,11 @@ impl Registers {
     }
 
     pub fn sp(&self) -> u64 {
-        self.values[usize::from(self.arch.convention().sp)]
+        self.values[usize::from(convention(self.arch).sp)]
     }
 
     pub fn pc(&self) -> u64 {
-        self.values[usize::from(self.arch.convention().pc)]
+        self.values[usize::from(convention(self.arch).pc)]
     }
 }
 
@@ -234,14 +232,6 @@ fn guess_failed(ending: Ending) -> Ending {
     if ending == Ending::MissingRegister { ending } else { Ending::NoRule }
 }
 
-/// The call instruction that precedes a return address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Call {
-    /// To this distance from the return address.
-    Direct(i64),
-    Indirect,
-}
-
 /// Steps out of code that has no unwind tables.
 fn guess(
     registers: &Registers,
@@ -251,12 +241,11 @@ fn guess(
     memory: &mut impl Memory,
 ) -> Result<Step, Ending> {
     let call_of = |step: &Step| match code_map.code_at(step.return_to.for_lookup())? {
-        Code::Binary { tables, bias } => tables.call_before(step.return_to.raw().wrapping_sub(bias)),
-        Code::Generated => Some(Call::Indirect),
+        Code::Binary { tables, bias } => tables.call_before(step.return_to.raw(), bias),
+        Code::Generated => Some(Flow::IndirectCall),
     };
     // A call to a function that has tables, or that starts after us, was not the call to this one.
-    let leads_here = |step: &Step, distance: i64| {
-        let target = step.return_to.raw().wrapping_add_signed(distance);
+    let leads_here = |target: u64| {
         match (code_map.code_at(target), own_code) {
             (Some(Code::Binary { tables, bias }), Code::Binary { bias: own_bias, .. }) => {
                 let own_target = target.wrapping_sub(bias);
@@ -274,14 +263,14 @@ fn guess(
     };
     if let (CodeAddress::Exact(_), Code::Binary { .. }) = (address, own_code)
         && let Ok(step) = Rule::at_entry(registers.arch).apply(registers, address, memory)
-        && matches!(call_of(&step), Some(Call::Direct(distance)) if leads_here(&step, distance))
+        && matches!(call_of(&step), Some(Flow::Call(target)) if leads_here(target))
     {
         return Ok(step);
     }
     let step = Rule::frame_pointer(registers.arch).apply(registers, address, memory).map_err(guess_failed)?;
     match call_of(&step) {
-        Some(Call::Direct(distance)) if leads_here(&step, distance) => Ok(step),
-        Some(Call::Indirect) => Ok(step),
+        Some(Flow::Call(target)) if leads_here(target) => Ok(step),
+        Some(Flow::IndirectCall) => Ok(step),
         // The runtime may have generated the caller since the mappings were read.
         None if matches!(own_code, Code::Generated)
             && code_map.code_at(step.return_to.for_lookup()).is_none() =>
@@ -308,7 +297,7 @@ mod tests {
     fn check(stack: &[u64], expected: &[u64], expected_ending: Ending) {
         for arch in [Arch::X86_64, Arch::Aarch64] {
             let mut registers = Registers::sp_and_pc(arch, 0x1000, 0x110);
-            registers.set(arch.convention().fp, Some(0x1010));
+            registers.set(convention(arch).fp, Some(0x1010));
             let bytes: Vec<u8> = stack.iter().flat_map(|word| word.to_le_bytes()).collect();
             let mut frames = Vec::new();
             let ending =

@@ -1,9 +1,9 @@
 //! How to get from one frame's registers to its caller's.
 
 use gimli::{EvaluationResult, Expression, Value};
+use whyslow_isa::Arch;
 
-use super::{CodeAddress, Ending, Memory, Registers};
-use crate::Arch;
+use super::{CodeAddress, Ending, Memory, Registers, convention};
 use crate::binary::Reader;
 
 /// Stops a corrupt expression from looping.
@@ -64,7 +64,7 @@ impl Rule {
 
     /// For a function that has pushed `bytes` since it was entered, and has not saved a link register.
     pub fn after_pushing(arch: Arch, bytes: i64) -> Self {
-        let convention = arch.convention();
+        let convention = convention(arch);
         Self::Frame(match convention.link {
             Some(link) => Self::simple(convention.sp, bytes, Vec::new(), link),
             None => Self::simple(
@@ -82,7 +82,7 @@ impl Rule {
 
     /// Both architectures keep the caller's frame pointer, then the return address, at the frame pointer.
     pub fn frame_pointer(arch: Arch) -> Self {
-        let convention = arch.convention();
+        let convention = convention(arch);
         let saved = vec![(convention.fp, Saved::AtOffset(-16)), (convention.pc, Saved::AtOffset(-8))];
         Self::Frame(Self::simple(convention.fp, 16, saved, convention.pc))
     }
@@ -96,58 +96,63 @@ impl Rule {
             .collect();
         Self::Frame(Frame {
             is_signal: true,
-            ..Self::simple(arch.convention().sp, offset, saved, arch.convention().pc)
+            ..Self::simple(convention(arch).sp, offset, saved, convention(arch).pc)
         })
     }
 
     pub fn apply(
         &self,
-        own: &Registers,
+        regs: &Registers,
         address: CodeAddress,
         memory: &mut impl Memory,
     ) -> Result<Step, Ending> {
         match self {
             Self::Root => Err(Ending::Complete),
             Self::Lost => Err(Ending::NoRule),
-            Self::Frame(frame) => frame.apply(own, address, memory),
+            Self::Frame(frame) => frame.apply(regs, address, memory),
         }
     }
 }
 
 impl Frame {
-    fn apply(&self, own: &Registers, address: CodeAddress, memory: &mut impl Memory) -> Result<Step, Ending> {
-        let convention = own.arch.convention();
+    fn apply(
+        &self,
+        regs: &Registers,
+        address: CodeAddress,
+        memory: &mut impl Memory,
+    ) -> Result<Step, Ending> {
+        let convention = convention(regs.arch);
         let cfa = match self.cfa {
             Cfa::Register { number, offset } => {
-                let worked_out = || own.sp().checked_add(self.fp_above_sp?);
-                own.get(number)
+                let worked_out = || regs.sp().checked_add(self.fp_above_sp?);
+                regs.get(number)
                     .or_else(worked_out)
                     .ok_or(Ending::MissingRegister)?
                     .wrapping_add_signed(offset)
             }
-            Cfa::Expression(expression) => evaluate(expression, None, own, memory)?,
+            Cfa::Expression(expression) => evaluate(expression, None, regs, memory)?,
         };
-        let mut caller = *own;
+        let mut caller = *regs;
         caller.set(convention.sp, Some(cfa));
         let mut return_address = match address {
-            CodeAddress::Exact(_) => own.get(self.return_register).ok_or(Ending::MissingRegister),
+            CodeAddress::Exact(_) => regs.get(self.return_register).ok_or(Ending::MissingRegister),
             // A frame that has made a call and did not save its return address has no caller.
             CodeAddress::Return(_) => Err(Ending::Complete),
         };
         for (number, saved) in &self.saved {
             let value = match *saved {
                 // In an epilogue the rule still names slots that were popped; the register has the value again.
-                Saved::AtOffset(offset) if cfa.wrapping_add_signed(offset) < own.sp() => {
-                    own.get(*number).filter(|_| *number != convention.pc).ok_or(Ending::NoRule)
+                Saved::AtOffset(offset) if cfa.wrapping_add_signed(offset) < regs.sp() => {
+                    regs.get(*number).filter(|_| *number != convention.pc).ok_or(Ending::NoRule)
                 }
                 Saved::AtOffset(offset) => {
                     memory.read_u64(cfa.wrapping_add_signed(offset)).ok_or(Ending::OutOfStack)
                 }
                 Saved::IsOffset(offset) => Ok(cfa.wrapping_add_signed(offset)),
-                Saved::InRegister(other) => own.get(other).ok_or(Ending::MissingRegister),
-                Saved::AtExpression(expression) => evaluate(expression, Some(cfa), own, memory)
+                Saved::InRegister(other) => regs.get(other).ok_or(Ending::MissingRegister),
+                Saved::AtExpression(expression) => evaluate(expression, Some(cfa), regs, memory)
                     .and_then(|place| memory.read_u64(place).ok_or(Ending::OutOfStack)),
-                Saved::IsExpression(expression) => evaluate(expression, Some(cfa), own, memory),
+                Saved::IsExpression(expression) => evaluate(expression, Some(cfa), regs, memory),
             };
             caller.set(*number, value.ok());
             if *number == self.return_register {
@@ -160,7 +165,7 @@ impl Frame {
         }
         // Only a leaf may share its caller's stack pointer, and only a signal may change stacks.
         let climbs =
-            caller.sp() > own.sp() || (caller.sp() == own.sp() && matches!(address, CodeAddress::Exact(_)));
+            caller.sp() > regs.sp() || (caller.sp() == regs.sp() && matches!(address, CodeAddress::Exact(_)));
         if !climbs && !self.is_signal {
             return Err(Ending::NoRule);
         }
