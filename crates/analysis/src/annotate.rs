@@ -1,16 +1,19 @@
 //! One function's instructions, with their source lines, samples and loops.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
 use whyslow_isa::{Instruction, loops};
-use whyslow_profile::{Arch, Code, FunctionId, Profile};
+use whyslow_profile::{Code, FunctionId, LocationId};
 
-use crate::topdown::{HotLoop, Sources};
-use crate::traces::{MissCounts, Modelling, Spot, Traces};
+use crate::account::Account;
+use crate::decoding::decode;
+use crate::traces::Traces;
+use crate::traces::modelling::{InstructionStalls, Modelling};
 use crate::{
-    AccessRow, BranchRow, Error, Estimate, EventFigures, Mix, SampledInstruction, Selection, Site,
-    SourcePosition, Throughput, heaviest_first, sampled, share,
+    AccessRow, BranchRow, Error, Estimate, EventFigures, HotLoop, MissCounts, Mix, SampledInstruction,
+    Selection, Site, SourcePosition, Sources, Throughput, heaviest_first, sampled, share,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,7 +38,7 @@ pub struct Annotation<'a> {
     pub breakdowns: Sources,
     pub hot_loops: Vec<HotLoop<'a>>,
     /// The event that shares are of, unless they are of CPU time.
-    pub lead: Option<&'a whyslow_profile::Event>,
+    pub primary_event: Option<&'a whyslow_profile::Event>,
     pub events: EventFigures<'a>,
     pub notes: Vec<String>,
 }
@@ -147,17 +150,19 @@ pub fn annotate_hottest<'a>(
 }
 
 /// What the annotations of all functions draw on.
-struct Annotator<'t, 's, 'a> {
-    selection: &'s Selection<'a>,
-    traces: Option<&'t Traces<'s, 'a>>,
-    modelling: Option<Modelling<'t, 's, 'a>>,
+struct Annotator<'t, 'a> {
+    selection: &'t Selection<'a>,
+    traces: Option<&'t Traces<'t, 'a>>,
+    modelling: Option<Modelling<'t, 'a>>,
+    /// Each instruction's share of its function's time in which everything waited for it.
+    stall_shares: BTreeMap<LocationId, f64>,
     throughputs: FxHashMap<FunctionId, Throughput>,
     /// Each function's weight by address, and its number of samples.
     sampled: FxHashMap<FunctionId, (FxHashMap<u64, u64>, u64)>,
 }
 
-impl<'t, 's, 'a> Annotator<'t, 's, 'a> {
-    fn new(selection: &'s Selection<'a>, traces: Option<&'t Traces<'s, 'a>>) -> Self {
+impl<'t, 'a> Annotator<'t, 'a> {
+    fn new(selection: &'t Selection<'a>, traces: Option<&'t Traces<'t, 'a>>) -> Self {
         let mut sampled = FxHashMap::<_, (FxHashMap<u64, u64>, u64)>::default();
         for sample in selection.samples.iter() {
             let Some(leaf) = selection.profile.stack(sample.stack).next() else { continue };
@@ -167,7 +172,15 @@ impl<'t, 's, 'a> Annotator<'t, 's, 'a> {
             *samples += 1;
         }
         let throughputs = traces.map(Traces::by_function).unwrap_or_default();
-        Self { selection, traces, modelling: traces.and_then(Modelling::new), throughputs, sampled }
+        let account = Account::new(selection, traces);
+        Self {
+            selection,
+            traces,
+            stall_shares: account.stall_shares(),
+            modelling: account.modelling,
+            throughputs,
+            sampled,
+        }
     }
 
     fn annotate(&self, function: FunctionId) -> Annotation<'a> {
@@ -188,18 +201,17 @@ impl<'t, 's, 'a> Annotator<'t, 's, 'a> {
 
         let mut hot_loops = Vec::new();
         if let Some((modelling, traces)) = modelling.as_ref().zip(traces) {
-            let spots = modelling.spots.iter().filter(|spot| spot.function == function);
-            let spots: FxHashMap<_, _> = spots
-                .map(|spot| (selection.profile.locations[spot.location as usize].address, spot))
+            let modelled = modelling.instructions.values().filter(|stalls| stalls.function == function);
+            let modelled: FxHashMap<_, _> = modelled
+                .map(|stalls| (selection.profile.locations[stalls.location as usize].address, stalls))
                 .collect();
             for instruction in listings.iter_mut().flat_map(|listing| &mut listing.instructions) {
-                instruction.modelled = spots
-                    .get(&instruction.address)
-                    .map(|spot| modelled_events(spot, self_ns, modelling, traces));
+                instruction.modelled = modelled.get(&instruction.address).map(|stalls| {
+                    let stall_share = self.stall_shares.get(&stalls.location).copied().unwrap_or(0.0);
+                    modelled_events(stalls, stall_share, modelling, traces)
+                });
             }
-            let own =
-                modelling.loops.iter().filter(|found| traces.selection.function_at(found.header) == function);
-            hot_loops.extend(own.map(|found| found.shown.clone()));
+            hot_loops = modelling.hot_loops(|header| selection.function_at(header) == function);
         }
 
         let mut notes = sampled::skid_notes(selection, function);
@@ -219,23 +231,16 @@ impl<'t, 's, 'a> Annotator<'t, 's, 'a> {
                 counted: events.tree(),
                 modelled: modelling
                     .as_ref()
-                    .and_then(|known| Some(known.divisions.get(&Some(function))?.breakdown)),
+                    .map(|known| known.of(|group| group.function == Some(function)).0)
+                    .filter(|sum| sum.total_ns() > 0.0),
             },
             hot_loops,
             mix: traces.map(|traces| traces.mix_of(Some(function), usize::MAX)),
-            lead: selection.lead,
+            primary_event: selection.primary_event,
             events,
             notes,
         }
     }
-}
-
-pub(crate) fn decode(profile: &Profile, code: &Code) -> Vec<Instruction> {
-    let arch = match profile.run.arch() {
-        Arch::X86_64 => whyslow_isa::Arch::X86_64,
-        Arch::Aarch64 => whyslow_isa::Arch::Aarch64,
-    };
-    whyslow_isa::decode(arch, code.address, &code.bytes)
 }
 
 fn listing<'a>(selection: &Selection<'a>, code: &'a Code, share_at: impl Fn(u64) -> f64) -> Listing<'a> {
@@ -296,27 +301,26 @@ fn add_traces<'a>(listings: &mut [Listing<'a>], traces: &Traces<'_, 'a>, functio
 }
 
 fn modelled_events<'a>(
-    spot: &Spot,
-    function_ns: u64,
+    stalls: &InstructionStalls,
+    stall_share: f64,
     modelling: &Modelling,
     traces: &Traces<'_, 'a>,
 ) -> ModelledEvents<'a> {
-    let MissCounts { l2, l3, dram, .. } = spot.misses;
+    let MissCounts { l2, l3, dram, .. } = stalls.misses;
     let commonest = [l2, l3, dram]
         .into_iter()
         .zip(modelling.machine.latency_cycles.iter().skip(1))
         .max_by(|a, b| a.0.total_cmp(&b.0));
     let band = |cycles: f32| f64::from(cycles).log2().floor().exp2();
     ModelledEvents {
-        executions: modelling.is_timed().then_some(spot.executions),
-        mispredicts: spot.mispredicts / spot.executions,
-        misses: spot.misses.times(1.0 / spot.executions),
+        executions: modelling.is_timed().then_some(stalls.executions),
+        mispredicts: stalls.mispredicts / stalls.executions,
+        misses: stalls.misses.times(1.0 / stalls.executions),
         latency_cycles: commonest
             .filter(|(count, _)| *count > 0.0)
             .map(|(_, cycles)| (band(*cycles), 2.0 * band(*cycles))),
-        stall_share: (spot.costs.iter().map(|cost| cost.ns).sum::<f64>() / function_ns.max(1) as f64)
-            .min(1.0),
-        path: spot.path.iter().map(|branch| traces.selection.site(*branch)).collect(),
+        stall_share,
+        path: stalls.path.iter().map(|branch| traces.selection.site(*branch)).collect(),
     }
 }
 

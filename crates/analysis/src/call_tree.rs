@@ -151,11 +151,12 @@ impl<'a> CallTree<'a> {
     fn function(&mut self, selection: &Selection<'a>, frame: &Frame) -> u32 {
         let name = selection.function(frame.function).name.as_str();
         let file = selection.position(frame).map(|position| position.file);
-        let origin = match () {
-            _ if selection.is_kernel(frame.function) => Origin::Kernel,
-            _ if selection.is_system(frame.function) => Origin::Library,
-            _ if file.is_some() && !selection.is_own(frame) => Origin::Library,
-            _ => Origin::Own,
+        let origin = if selection.is_kernel(frame.function) {
+            Origin::Kernel
+        } else if selection.is_system(frame.function) || file.is_some() && !selection.is_own(frame) {
+            Origin::Library
+        } else {
+            Origin::Own
         };
         self.intern(TreeFunction {
             name: name.into(),

@@ -161,12 +161,12 @@ fn critical_path<'a>(
         .clone()
         .for_each(|path| cpu_ns[path.thread as usize] += path.self_ns.saturating_sub(path.wait_ns) as f64);
     let least_ns = cpu_ns.iter().copied().fold(0.0, f64::max) / 10.0;
-    let mut own = vec![CallPath::default(); profile.stacks.len() + 1];
+    let mut by_stack = vec![CallPath::default(); profile.stacks.len() + 1];
     paths
         .filter(|path| cpu_ns[path.thread as usize] >= least_ns)
-        .for_each(|path| add(&mut own[path.stack as usize], path));
+        .for_each(|path| add(&mut by_stack[path.stack as usize], path));
     // For each stack, the time in it and below it, and its costliest callee. Callers come before their callees.
-    let mut below: Vec<_> = own.iter().map(|path| (path.self_ns, EMPTY_STACK)).collect();
+    let mut below: Vec<_> = by_stack.iter().map(|path| (path.self_ns, EMPTY_STACK)).collect();
     for (index, node) in profile.stacks.iter().enumerate().rev() {
         let (ns, (caller_ns, costliest)) = (below[index + 1].0, below[node.caller as usize]);
         let is_costlier = ns > 0 && (costliest == EMPTY_STACK || ns > below[costliest as usize].0);
@@ -176,14 +176,14 @@ fn critical_path<'a>(
     // It ends in a function whose callees are all small beside its own time.
     let next = |stack: &StackId| {
         Some(below[*stack as usize].1).filter(|callee| {
-            *callee != EMPTY_STACK && below[*callee as usize].0 * 4 >= own[*stack as usize].self_ns
+            *callee != EMPTY_STACK && below[*callee as usize].0 * 4 >= by_stack[*stack as usize].self_ns
         })
     };
     let least_ns = below[below[EMPTY_STACK as usize].1 as usize].0 / LEAST_STEP_RATIO;
     let step = |stack: StackId| CallStep {
         name: &selection.function(selection.function_at(profile.stacks[stack as usize - 1].location)).name,
-        count: own[stack as usize].count,
-        self_ns: own[stack as usize].self_ns,
+        count: by_stack[stack as usize].count,
+        self_ns: by_stack[stack as usize].self_ns,
         total_ns: below[stack as usize].0,
     };
     std::iter::successors(next(&EMPTY_STACK), next)

@@ -1,38 +1,79 @@
 //! The gist of a report, for one phase or region.
 
-use whyslow_profile::Wait;
+use whyslow_profile::Awaited;
 
-use crate::awaited::Awaited;
-use crate::findings::heaviest;
-use crate::{Breakdown, Finding, Overview, Selection, Summary, overview};
+use crate::account::{Account, Row, State};
+use crate::diagnose::findings;
+use crate::traces::Traces;
+use crate::weights::heaviest;
+use crate::{Breakdown, Finding, KernelEntry, Selection, Summary};
+
+/// What most of the time goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Activity {
+    Computing,
+    PageFaults,
+    /// Reading, writing and syncing files, and waiting for that.
+    Disk,
+    SystemCalls,
+    Waiting,
+}
+
+impl Activity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Computing => "computing",
+            Self::PageFaults => "page faults",
+            Self::Disk => "disk",
+            Self::SystemCalls => "system calls",
+            Self::Waiting => "waiting",
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Explanation<'a> {
     pub summary: Summary<'a>,
     /// The user's function that most of the time goes to, running or waiting.
     pub function: Option<&'a str>,
+    pub activity: Activity,
     pub topdown: Option<Breakdown>,
     /// As in `Findings`.
     pub findings: Option<Vec<Finding<'a>>>,
 }
 
 pub(crate) fn explain<'a>(selection: &Selection<'a>) -> Explanation<'a> {
-    let Overview { summary, topdown, findings, .. } = overview::of_code(selection, false);
-    // A wait for another thread is explained by what that thread waits for, if there is such a thing.
-    let waited_ns = |waits: &[(&Wait, u64)]| waits.iter().map(|(_, ns)| ns).sum::<u64>();
-    let blocked = Some(selection.holding_waits(|wait| !Awaited::of(wait).is_in_program()))
-        .filter(|outside| waited_ns(outside) >= summary.blocked_ns() / 2)
-        .unwrap_or_else(|| selection.holding_waits(|_| true));
-    // Threads that wait side by side, or while another runs, hold the program up only so long.
-    let scale = crate::share(summary.blocked_ns(), waited_ns(&blocked)).min(1.0);
-    let running = selection.stacks.iter().map(|((stack, _), ns)| (*stack, *ns as f64));
-    let all = running.chain(blocked.iter().map(|(wait, ns)| (wait.stack, *ns as f64 * scale)));
-    let functions = all
-        .filter_map(|(stack, ns)| Some((selection.blamed_place(selection.locations(stack))?.function, ns)));
+    let traces = Traces::new(selection);
+    let account = Account::new(selection, traces.as_ref());
+    let function = |row: &Row| {
+        Some((selection.blamed_place(selection.locations(row.stack))?.function, row.time.wall_ns))
+    };
     Explanation {
-        function: heaviest(functions).map(|(function, _)| function),
-        topdown: topdown.ok().map(|known| known.run),
-        findings: findings.list,
-        summary,
+        function: heaviest(account.cells.rows.iter().filter_map(function)).map(|(function, _)| function),
+        activity: activity(&account),
+        topdown: account.breakdowns.best(),
+        findings: findings(&account, None).list,
+        summary: account.summary,
     }
+}
+
+fn activity(account: &Account) -> Activity {
+    let uses_disk = account.wall_ns(|row| row.wait().is_some_and(|wait| wait.awaited().is_disk())) > 0.0;
+    let transfers = |entry: KernelEntry| entry.name().contains("write") || entry.name().contains("read");
+    let of_row = |row: &Row| match row.state {
+        State::User => Some(Activity::Computing),
+        State::Kernel(KernelEntry::PageFault) => Some(Activity::PageFaults),
+        State::Kernel(entry) if entry.is_sync() || uses_disk && transfers(entry) => Some(Activity::Disk),
+        State::Kernel(_) => Some(Activity::SystemCalls),
+        State::Waiting(wait) => match wait.awaited() {
+            // Being kept from a CPU says nothing about what the program does.
+            Awaited::Cpu => None,
+            Awaited::Page => Some(Activity::PageFaults),
+            awaited => Some(if awaited.is_disk() { Activity::Disk } else { Activity::Waiting }),
+        },
+    };
+    let rows = account.cells.rows.iter().filter_map(|row| Some((of_row(row)?, row.time.wall_ns)));
+    let unseen =
+        (!account.summary.totals.waits_measured).then_some((Activity::Waiting, account.unseen_idle_ns));
+    heaviest(rows.chain(unseen)).map_or(Activity::Waiting, |(activity, _)| activity)
 }

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use whyslow_profile::{Frame, FunctionId};
 
+use crate::ratio::interval;
 use crate::sampled::Columns;
 use crate::{EventFigures, Selection, SourcePosition, Throughput, heaviest_first, share};
 
@@ -45,15 +46,6 @@ struct Tally<'a> {
     inlined: FxHashMap<&'a str, u64>,
 }
 
-/// The Wilson score interval for a share of `count` samples.
-pub(crate) fn interval(share: f64, count: f64) -> (f64, f64) {
-    const Z_SQUARED: f64 = 1.96 * 1.96;
-    let margin = (Z_SQUARED * (count * share * (1.0 - share) + Z_SQUARED / 4.0)).sqrt();
-    let bound =
-        |margin: f64| ((count * share + Z_SQUARED / 2.0 + margin) / (count + Z_SQUARED)).clamp(0.0, 1.0);
-    (bound(-margin), bound(margin))
-}
-
 /// Functions as they were compiled, by their own time. With `split_inlined`, an inlined function gets a row too.
 pub(crate) fn functions<'a>(
     selection: &Selection<'a>,
@@ -90,9 +82,10 @@ pub(crate) fn functions<'a>(
         if frames.len() > 1 {
             *tally.inlined.entry(name(frames[0].function)).or_default() += weight_ns;
         }
-        let caller = match selection.is_kernel(leaf) {
-            true => selection.own_place(stack).map(|place| place.function),
-            false => rows().map(owner).find(|caller| *caller != leaf).map(name),
+        let caller = if selection.is_kernel(leaf) {
+            selection.own_place(stack).map(|place| place.function)
+        } else {
+            rows().map(owner).find(|caller| *caller != leaf).map(name)
         };
         if let Some(caller) = caller {
             *tally.callers.entry(caller).or_default() += weight_ns;
@@ -156,12 +149,5 @@ mod tests {
             rows[..3],
             [("sort", 0.7, 0.7, Some("main")), ("copy", 0.3, 0.3, Some("load")), ("main", 0.0, 1.0, None)]
         );
-    }
-
-    #[test]
-    fn the_interval_is_wilsons() {
-        let (low, high) = interval(0.5, 100.0);
-        assert!((low - 0.4038).abs() < 1e-4 && (high - 0.5962).abs() < 1e-4);
-        assert_eq!(interval(0.0, 0.0), (0.0, 1.0));
     }
 }

@@ -12,24 +12,56 @@ const SYSCALL_DISPATCHERS: [&str; 3] = ["do_syscall_64", "x64_sys_call", "invoke
 const FAULT_HANDLERS: [&str; 5] =
     ["page_fault", "asm_exc_page_fault", "exc_page_fault", "do_page_fault", "do_mem_abort"];
 
+/// What entered the kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum KernelEntry<'a> {
+    SystemCall(&'a str),
+    /// The way into a system call and out again.
+    Crossing,
+    PageFault,
+    Interrupt,
+    /// No stack shows it.
+    Unknown,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct KernelRow<'a> {
-    /// A system call's name, `page fault`, or the like.
-    pub entry: &'a str,
+    pub entry: KernelEntry<'a>,
     pub caller: Option<Place<'a>>,
     pub share: f64,
 }
 
-impl KernelRow<'_> {
-    /// The entry where no stack shows one.
-    pub const UNKNOWN: &'static str = "unknown work";
+impl<'a> KernelEntry<'a> {
+    pub fn name(self) -> &'a str {
+        match self {
+            Self::SystemCall(name) => name,
+            Self::Crossing => "system call entry and exit",
+            Self::PageFault => "page fault",
+            Self::Interrupt => "interrupts and other work",
+            Self::Unknown => "unknown work",
+        }
+    }
+
+    pub(crate) fn is_any_of(self, calls: &[&str]) -> bool {
+        matches!(self, Self::SystemCall(name) if calls.contains(&name))
+    }
+
+    pub(crate) fn is_sync(self) -> bool {
+        self.is_any_of(&["fsync", "fdatasync"])
+    }
+
+    pub(crate) fn is_mapping(self) -> bool {
+        self.is_any_of(&["mmap", "mmap_pgoff", "munmap", "mremap", "brk", "madvise"])
+    }
 }
 
 /// `frames` are kernel functions, outermost first.
-fn entry<'a>(frames: &[&'a str]) -> &'a str {
-    let named = |frame: &&'a str| match FAULT_HANDLERS.contains(frame) {
-        true => Some("page fault"),
-        false => SYSCALL_PREFIXES.iter().find_map(|prefix| frame.strip_prefix(prefix)),
+fn entry<'a>(frames: &[&'a str]) -> KernelEntry<'a> {
+    let named = |frame: &&'a str| {
+        let call = || {
+            SYSCALL_PREFIXES.iter().find_map(|prefix| frame.strip_prefix(prefix)).map(KernelEntry::SystemCall)
+        };
+        FAULT_HANDLERS.contains(frame).then_some(KernelEntry::PageFault).or_else(call)
     };
     let dispatched = || {
         frames.iter().rposition(|frame| SYSCALL_DISPATCHERS.contains(frame)).map(|last| frames.get(last + 1))
@@ -37,17 +69,17 @@ fn entry<'a>(frames: &[&'a str]) -> &'a str {
     let is_syscall =
         || frames.iter().any(|frame| frame.starts_with("entry_SYS") || frame.starts_with("el0_svc"));
     match frames.iter().find_map(named).ok_or_else(dispatched) {
-        Ok(name) => name,
-        Err(Some(Some(handler))) => handler,
-        Err(_) if is_syscall() => "system call entry and exit",
+        Ok(entry) => entry,
+        Err(Some(Some(handler))) => KernelEntry::SystemCall(handler),
+        Err(_) if is_syscall() => KernelEntry::Crossing,
         // A recording without callers, or without names, does not show the way in.
-        Err(_) if frames.len() == 1 || frames[0].contains("+0x") => KernelRow::UNKNOWN,
-        Err(_) => "interrupts and other work",
+        Err(_) if frames.len() == 1 || frames[0].contains("+0x") => KernelEntry::Unknown,
+        Err(_) => KernelEntry::Interrupt,
     }
 }
 
 /// What entered the kernel, if the stack is in it.
-pub(crate) fn entry_of<'a>(selection: &Selection<'a>, stack: StackId) -> Option<&'a str> {
+pub(crate) fn entry_of<'a>(selection: &Selection<'a>, stack: StackId) -> Option<KernelEntry<'a>> {
     let functions = selection.compiled(stack).take_while(|function| selection.is_kernel(*function));
     let mut names: Vec<_> = functions.map(|function| selection.function(function).name.as_str()).collect();
     names.reverse();
@@ -73,8 +105,9 @@ pub(crate) fn kernel_time<'a>(selection: &Selection<'a>) -> Vec<KernelRow<'a>> {
 
 #[test]
 fn the_way_into_the_kernel_is_named() {
-    let check =
-        |frames: &str, expected: &str| assert_eq!(entry(&frames.split(' ').collect::<Vec<_>>()), expected);
+    let check = |frames: &str, expected: &str| {
+        assert_eq!(entry(&frames.split(' ').collect::<Vec<_>>()).name(), expected)
+    };
     check("sys_read [kernel]", "read");
     check("entry_SYSCALL_64 do_syscall_64 ksys_read vfs_read asm_exc_page_fault", "read");
     check("el0t_64_sync el0_svc invoke_syscall __arm64_sys_futex", "futex");

@@ -1,15 +1,19 @@
 //! A profile in, a report out. No I/O, and nothing about Linux or terminals.
 #![forbid(unsafe_code)]
 
+mod account;
 mod annotate;
-mod awaited;
 mod call_tree;
 mod calls;
 mod counted;
+mod decoding;
+mod diagnose;
 pub mod diff;
+mod error;
 mod estimate;
+mod events;
 mod explanation;
-mod findings;
+mod filter;
 pub mod fleet;
 pub mod format;
 mod functions;
@@ -17,11 +21,13 @@ mod kernel;
 mod libraries;
 mod library_calls;
 mod measures;
+mod monitor;
 mod overview;
 mod ownership;
 mod pauses;
 mod places;
 mod plumbing;
+mod ratio;
 mod regions;
 mod sampled;
 mod selection;
@@ -31,80 +37,54 @@ mod system;
 mod table;
 #[cfg(test)]
 mod test_profile;
+mod timebase;
 mod topdown;
 mod traces;
 mod tree;
+mod wait_bins;
 mod waits;
+mod wall_time;
 mod warnings;
+mod weights;
 mod windows;
 
+pub use account::AccountNode;
 pub use annotate::{
     AnnotatedInstruction, Annotation, Listing, Loop, ModelledEvents, annotate, annotate_hottest,
 };
 pub use call_tree::{CallNode, CallTree, Origin, TreeFunction};
 pub use calls::{CallPair, CallRow, CallStep, Calls, FunctionTimes};
 pub use counted::Counts;
+pub use diagnose::{Cause, Finding, Findings, Innermost};
+pub use error::Error;
 pub use estimate::Estimate;
-pub use explanation::Explanation;
-pub use findings::{Finding, Findings, causes};
+pub use events::{EventCount, find_event};
+pub use explanation::{Activity, Explanation};
+pub use filter::{Filter, matches};
 pub use functions::{FunctionRow, HotLine};
-pub use kernel::KernelRow;
+pub use kernel::{KernelEntry, KernelRow};
 pub use library_calls::LibraryCall;
 pub use measures::{Measure, MeasureKind, Weight, measures};
+pub use monitor::{Point, Series, Unit, series};
 pub use overview::{Overview, overview};
-pub use places::{Place, SourcePosition};
+pub use places::{Place, Site, SourcePosition};
+pub use ratio::{FEW_SAMPLES, Ratio};
 pub use regions::{RegionCounts, RegionRow, Tail, TailRow, check_regions};
 pub use sampled::{
-    ContendedLine, EventCount, EventFigures, EventRatio, EventRow, Events, LatencyBand, LevelShare, LineUser,
+    ContendedLine, EventFigures, EventRatio, EventRow, Events, LatencyBand, LevelShare, LineUser,
     RecordedBlock, RecordedBranch, RecordedPath, RecordedTotals, SampledAccess, SampledInstruction,
-    SampledMemory, SampledView, Service, Sharing, find_event,
+    SampledMemory, SampledView, Service, Sharing, TraceKind,
 };
-pub use selection::{Filter, Selection, matches};
+pub use selection::Selection;
 pub use summary::{ProgramRow, Summary, ThreadRow};
-pub use system::{Activity, OutsideLimit, Phase, Point, Series, System, Unit, series};
+pub use system::{OutsideLimit, Phase, System};
 pub use table::{Key, Table, TableRow, Value, table};
-pub use topdown::{Breakdown, FunctionTopDown, HotLoop, Node, Source, Sources, TopDown};
-pub use traces::MissCounts;
+pub use topdown::{Breakdown, Node, Source, Sources};
 pub use traces::{
-    AccessRow, BlockRow, BranchRow, BurstStatistics, Mix, MixRow, PathRow, Ratio, Site, Throughput,
-    TraceKind, TraceView, Trips, trace_view,
+    AccessRow, BlockRow, BranchRow, BurstStatistics, Mix, MixRow, PathRow, Throughput, TraceView, Trips,
+    trace_view,
 };
+pub use traces::{FunctionTopDown, HotLoop, MissCounts, TopDown};
 pub use tree::{Tree, TreeKind, TreeNode, tree};
 pub use waits::WaitRow;
-pub use warnings::FEW_SAMPLES;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("no sampled function is called `{0}`. `whyslow report --by function` lists them")]
-    NoSuchFunction(String),
-    #[error(
-        "the profile has no code for `{0}`: only user code that has samples of its own is kept. Try `whyslow report --callees`"
-    )]
-    NoCode(String),
-    #[error("a profile of `{0}` does not say where time goes. Record without -e, or add cpu-clock")]
-    NoTime(String),
-    #[error("there are no traces to show: {0}")]
-    NoTraces(String),
-    #[error("there is no top-down analysis: {0}")]
-    NoTopDown(String),
-    #[error("no traced instruction is of the kind `{0}`; there are {1}")]
-    NoSuchKind(String, String),
-    #[error("the profile has no event `{0}`; it has {1}")]
-    NoSuchEvent(String, String),
-    #[error("no region is called `{0}`. `whyslow report --regions` lists them")]
-    NoSuchRegion(String),
-}
-
-/// `part / whole`, or 0 where there is no whole.
-fn share(part: u64, whole: u64) -> f64 {
-    if whole == 0 { 0.0 } else { part as f64 / whole as f64 }
-}
-
-/// The entries, heaviest first, and in a repeatable order among equals.
-fn heaviest_first<K: Ord>(weights: impl IntoIterator<Item = (K, u64)>) -> Vec<(K, u64)> {
-    let mut entries: Vec<_> = weights.into_iter().collect();
-    entries.sort_by(|(key, weight), (other_key, other_weight)| {
-        other_weight.cmp(weight).then_with(|| key.cmp(other_key))
-    });
-    entries
-}
+use weights::{heaviest_first, share};

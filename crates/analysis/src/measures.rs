@@ -6,7 +6,7 @@ use whyslow_profile::{
 };
 
 use crate::Selection;
-use crate::sampled::scale_of;
+use crate::events::scale_of;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MeasureKind<'a> {
@@ -74,7 +74,7 @@ impl<'a> Measure<'a> {
 
     /// Each thread's weights.
     pub fn by_thread(&self) -> impl Iterator<Item = (ThreadId, &[Weight<'a>])> {
-        self.weights.chunk_by(|a, b| a.thread == b.thread).map(|own| (own[0].thread, own))
+        self.weights.chunk_by(|a, b| a.thread == b.thread).map(|weights| (weights[0].thread, weights))
     }
 }
 
@@ -102,14 +102,14 @@ impl<'a> Selection<'a> {
 /// First what a report's shares are of, even if nothing of it is selected; then whatever else has any weight.
 pub fn measures<'a>(selection: &Selection<'a>) -> Vec<Measure<'a>> {
     let of_event = |event: &'a Event| {
-        let own = selection.event_samples().filter(|(sample, _)| sample.event == event.id);
-        let scaled = own.map(|(sample, _)| Weight {
+        let weights = selection.event_samples().filter(|(sample, _)| sample.event == event.id);
+        let scaled = weights.map(|(sample, _)| Weight {
             amount: (sample.count as f64 * scale_of(event)).round() as u64,
             ..Weight::of(sample.weighed())
         });
         Measure::new(MeasureKind::Event(event), scaled)
     };
-    let lead = selection.lead.map_or_else(
+    let primary_event = selection.primary_event.map_or_else(
         || Measure::new(MeasureKind::Cpu, selection.samples.iter().copied().map(Weight::of)),
         of_event,
     );
@@ -121,7 +121,8 @@ pub fn measures<'a>(selection: &Selection<'a>) -> Vec<Measure<'a>> {
         truncated: wait.truncated,
         wait: Some(wait),
     });
-    let others = selection.profile.events.iter().filter(|event| Some(*event) != selection.lead).map(of_event);
+    let others =
+        selection.profile.events.iter().filter(|event| Some(*event) != selection.primary_event).map(of_event);
     let rest = [Measure::new(MeasureKind::Waiting, waits)].into_iter().chain(others);
-    [lead].into_iter().chain(rest.filter(|measure| !measure.weights.is_empty())).collect()
+    [primary_event].into_iter().chain(rest.filter(|measure| !measure.weights.is_empty())).collect()
 }

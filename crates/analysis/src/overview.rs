@@ -1,17 +1,20 @@
 //! Everything that the default report says.
 
-use crate::findings::{Findings, findings};
-use crate::topdown::{FunctionTopDown, Sources, TopDown, top_down};
-use crate::traces::{self, Modelling, Traces};
+use crate::account::{self, Account};
+use crate::diagnose::{Findings, findings};
+use crate::traces::modelling::top_down;
+use crate::traces::{self, Traces};
 use crate::{
-    BurstStatistics, Estimate, FunctionRow, KernelRow, Selection, Summary, ThreadRow, Throughput, WaitRow,
-    functions, kernel, summary, waits, warnings,
+    AccountNode, BurstStatistics, Estimate, FunctionRow, FunctionTopDown, KernelRow, Selection, Sources,
+    Summary, ThreadRow, Throughput, TopDown, WaitRow, functions, kernel, summary, waits, warnings,
 };
 
 /// Each list is largest first.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Overview<'a> {
     pub summary: Summary<'a>,
+    /// `None` if the samples do not tell time.
+    pub account: Option<AccountNode<'a>>,
     pub functions: Vec<FunctionRow<'a>>,
     pub threads: Vec<ThreadRow<'a>>,
     pub programs: Vec<crate::ProgramRow<'a>>,
@@ -40,20 +43,9 @@ pub struct Overview<'a> {
 
 /// With `split_inlined`, inlined functions are ranked like any other.
 pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<'a> {
-    let whole = of_code(selection, split_inlined);
-    Overview {
-        system: crate::system::system(selection, &whole.summary),
-        programs: summary::programs(selection),
-        library_calls: crate::library_calls::library_calls(selection),
-        regions: crate::regions::regions(selection),
-        calls: crate::calls::calls(selection),
-        ..whole
-    }
-}
-
-/// Without the parts that a phase or a region has no use for.
-pub(crate) fn of_code<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<'a> {
-    let summary = summary::summary(selection);
+    let traces = Traces::new(selection);
+    let account = Account::new(selection, traces.as_ref());
+    let summary = &account.summary;
     let waits = match (summary.totals.waits_measured, selection.has_all_code()) {
         (false, _) if summary.run.sampler() == whyslow_profile::Sampler::PerfData => {
             Err("A perf.data file does not show waiting.")
@@ -64,7 +56,6 @@ pub(crate) fn of_code<'a>(selection: &Selection<'a>, split_inlined: bool) -> Ove
     };
     let mut functions = functions::functions(selection, split_inlined, summary.effective_samples);
     let mut threads = summary::threads(selection);
-    let traces = Traces::new(selection);
     if let Some(traces) = &traces {
         let by_thread = traces.by_thread();
         threads.iter_mut().for_each(|row| row.throughput = by_thread.get(&(row.pid, row.tid)).copied());
@@ -76,38 +67,35 @@ pub(crate) fn of_code<'a>(selection: &Selection<'a>, split_inlined: bool) -> Ove
         Some(traces) => traces.total().ok_or_else(|| "too few of lookahead's bursts could be timed".into()),
         None => Err(traces::why_none(selection)),
     };
-    let modelling = traces.as_ref().and_then(Modelling::new);
-    let topdown = match &modelling {
-        Some(modelling) if modelling.whole().total_ns() == 0.0 => Err("no user time is selected".into()),
+    let topdown = match &account.modelling {
+        Some(_) if account.breakdowns.modelled.is_none() => Err("no user time is selected".into()),
         Some(modelling) => Ok(top_down(selection, modelling)),
         None if traces.is_some() => Err("no trace was modelled".into()),
         None => Err(traces::why_none(selection)),
     };
-    let mut warnings = warnings::warnings(selection, &summary);
+    let mut warnings = warnings::warnings(selection, summary);
     warnings.extend(topdown.iter().flat_map(TopDown::caveats));
-    let counts = crate::counted::counts(selection);
-    let events = crate::sampled::Columns::new(selection).map(|columns| columns.overview());
-    let counted = counts.and_then(|counts| counts.tree()).or_else(|| events.as_ref()?.totals.tree());
     Overview {
-        findings: findings(selection, &summary, modelling.as_ref(), topdown.as_ref(), counted.as_ref()),
-        breakdowns: Sources { counted, modelled: topdown.as_ref().ok().map(|known| known.run) },
+        account: account::tree(&account),
+        findings: findings(&account, topdown.as_ref().err().map(String::as_str)),
+        breakdowns: account.breakdowns,
         topdown,
         functions,
         threads,
         kernel: kernel::kernel_time(selection),
         waits,
         throughput,
-        counts,
+        counts: crate::counted::counts(selection),
         clock_hz: traces.as_ref().and_then(|traces| traces.clock_hz),
         bursts: traces.as_ref().map(Traces::statistics),
-        system: Default::default(),
-        programs: Vec::new(),
-        library_calls: Vec::new(),
-        regions: Vec::new(),
-        calls: None,
-        events,
+        system: crate::system::system(&account),
+        programs: summary::programs(selection),
+        library_calls: crate::library_calls::library_calls(selection),
+        regions: crate::regions::regions(selection),
+        calls: crate::calls::calls(selection),
+        events: crate::sampled::Columns::new(selection).map(|columns| columns.overview()),
         warnings,
-        summary,
+        summary: account.summary,
     }
 }
 

@@ -1,26 +1,41 @@
 //! Tells the user's code from that of toolchains, packages and runtimes. Every frame of every stack asks.
 
+use std::path::Path;
+use std::sync::OnceLock;
+
 use whyslow_profile::{FileId, Function, FunctionId, Profile};
 
-/// Where toolchains and package managers keep source.
-const LIBRARY_SOURCE: [&str; 16] = [
-    "/usr/include/",
-    "/usr/lib/",
+use crate::libraries::{self, Role};
+
+/// Where toolchains keep the source of a language's own library.
+const STANDARD_SOURCE: [&str; 13] = [
+    "/usr/lib/gcc/",
+    "/lib/clang/",
     "/rustc/",
     "/rust/deps/",
     "/rustlib/",
-    "/.cargo/registry/",
-    "/.cargo/git/",
     "/include/c++/",
+    "/usr/include/bits/",
+    "-linux-gnu/bits/",
+    "-linux-gnu/c++/",
     "/usr/local/go/",
-    "/pkg/mod/",
     "/sysdeps/",
-    "/node_modules/",
     "node:",
     "/lib/python3",
+];
+/// Where package managers keep that of everything else.
+const PACKAGE_SOURCE: [&str; 8] = [
+    "/usr/include/",
+    "/usr/lib/",
+    "/.cargo/registry/",
+    "/.cargo/git/",
+    "/pkg/mod/",
+    "/node_modules/",
     "/.conan2/",
     "/vcpkg_installed/",
 ];
+/// How the file names of the languages' own libraries begin.
+const STANDARD_LIBRARIES: &str = "libc. libc- libm. libm- libmvec libpthread libdl. librt. ld- libstdc++ libc++ libgcc_s libatomic libgfortran libgomp libomp libstd-";
 /// Every Go stack starts in one of these files, which shows where its toolchain's source lies.
 const IN_GO_ROOT: [&str; 2] = ["runtime/proc.go", "runtime/asm_"];
 const MOST_GO_ROOTS: usize = 64;
@@ -46,7 +61,10 @@ const JVM_PACKAGES: [&str; 7] = ["java.", "javax.", "jdk.", "sun.", "com.sun.", 
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Owner {
-    System,
+    /// The kernel, a language's library or runtime, or no known module.
+    Standard,
+    /// Another library that came with the system.
+    Package,
     /// An executable, or a library that did not come with the system. Only its source files tell more.
     Program,
     /// The user's function in a language that is compiled as it runs.
@@ -57,11 +75,21 @@ pub(crate) enum Owner {
 
 pub(crate) struct Ownership {
     functions: Vec<Owner>,
-    library_files: Vec<bool>,
+    /// By function, once it is asked for.
+    roles: Vec<OnceLock<Option<Role>>>,
+    /// `Standard`, `Package` or `Program`.
+    files: Vec<Owner>,
 }
 
-fn is_library_path(path: &str) -> bool {
-    LIBRARY_SOURCE.iter().any(|folder| path.contains(folder))
+fn owner_of_path(path: &str) -> Owner {
+    let is_in = |folders: &[&str]| folders.iter().any(|folder| path.contains(folder));
+    if is_in(&STANDARD_SOURCE) || Path::new(path).parent() == Some(Path::new("/usr/include")) {
+        Owner::Standard
+    } else if is_in(&PACKAGE_SOURCE) {
+        Owner::Package
+    } else {
+        Owner::Program
+    }
 }
 
 /// A JVM writes `int java.util.List.size()`, and others put the source file in the name.
@@ -69,7 +97,7 @@ fn belongs_to_runtime(name: &str) -> bool {
     let method = name.split('(').next().and_then(|start| start.rsplit(' ').next()).unwrap_or_default();
     RUNTIME_STUBS.iter().any(|start| name.starts_with(start))
         || JVM_PACKAGES.iter().any(|package| method.starts_with(package))
-        || is_library_path(name)
+        || owner_of_path(name) != Owner::Program
 }
 
 fn owner(profile: &Profile, function: &Function) -> Owner {
@@ -78,18 +106,29 @@ fn owner(profile: &Profile, function: &Function) -> Owner {
     let is_system_library = || {
         SYSTEM_LIBRARIES.iter().any(|folder| module.path.starts_with(folder)) && module.name.contains(".so")
     };
-    match module.is_compiled_at_run_time() {
-        true if function.unnamed => Owner::Generated,
-        true if belongs_to_runtime(&function.name) => Owner::System,
-        true => Owner::Script,
-        false if module.is_kernel() || !module.path.starts_with('/') || is_system_library() => Owner::System,
-        false => Owner::Program,
+    let is_standard_library = || STANDARD_LIBRARIES.split(' ').any(|start| module.name.starts_with(start));
+    if module.is_compiled_at_run_time() && function.unnamed {
+        Owner::Generated
+    } else if module.is_compiled_at_run_time() && !belongs_to_runtime(&function.name) {
+        Owner::Script
+    } else if module.is_compiled_at_run_time()
+        || module.is_kernel()
+        || !module.path.starts_with('/')
+        || is_system_library() && is_standard_library()
+    {
+        Owner::Standard
+    } else if is_system_library() {
+        Owner::Package
+    } else {
+        Owner::Program
     }
 }
 
 fn is_go_standard(path: &str, roots: &[&str]) -> bool {
     roots.iter().any(|root| match *root {
-        "" => path.split_once('/').is_some_and(|(first, _)| GO_PACKAGES.split(' ').any(|own| own == first)),
+        "" => path
+            .split_once('/')
+            .is_some_and(|(first, _)| GO_PACKAGES.split(' ').any(|package| package == first)),
         root => path.starts_with(root),
     })
 }
@@ -102,10 +141,13 @@ impl Ownership {
         go_roots.sort_unstable();
         go_roots.dedup();
         go_roots.truncate(MOST_GO_ROOTS);
-        let is_library = |path: &String| is_library_path(path) || is_go_standard(path, &go_roots);
+        let file = |path: &String| {
+            if is_go_standard(path, &go_roots) { Owner::Standard } else { owner_of_path(path) }
+        };
         Self {
             functions: profile.functions.iter().map(|function| owner(profile, function)).collect(),
-            library_files: profile.files.iter().map(is_library).collect(),
+            roles: vec![OnceLock::new(); profile.functions.len()],
+            files: profile.files.iter().map(file).collect(),
         }
     }
 
@@ -113,8 +155,17 @@ impl Ownership {
         self.functions[function as usize]
     }
 
+    pub fn role(&self, profile: &Profile, function: FunctionId) -> Option<Role> {
+        *self.roles[function as usize]
+            .get_or_init(|| libraries::role(&profile.functions[function as usize].name))
+    }
+
+    pub fn of_file(&self, file: FileId) -> Owner {
+        self.files[file as usize]
+    }
+
     pub fn is_library_file(&self, file: FileId) -> bool {
-        self.library_files[file as usize]
+        self.of_file(file) != Owner::Program
     }
 }
 
@@ -126,7 +177,11 @@ mod tests {
     fn gos_library_is_found_wherever_it_was_installed() {
         let check = |files: [&str; 3]| {
             let profile = Profile { files: files.map(String::from).into(), ..Profile::default() };
-            assert_eq!(Ownership::new(&profile).library_files, [true, true, false], "{files:?}");
+            assert_eq!(
+                Ownership::new(&profile).files,
+                [Owner::Standard, Owner::Standard, Owner::Program],
+                "{files:?}"
+            );
         };
         check([
             "/opt/1.22/x64/src/runtime/proc.go",

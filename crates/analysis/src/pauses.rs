@@ -1,16 +1,23 @@
 //! Takes lookahead's pauses out of the samples.
 //!
-//! While one thread is paused the others are not themselves: they may spin on its lock, or have a cache line to
-//! themselves. The paused thread is cold afterwards, and slowed while it is timed. Samples from those times say
-//! nothing true about where time goes, but the work was done, so their weight passes to the same thread's next samples.
+//! While one thread is held up, another may spin on its lock, and the held thread enters the kernel to be timed.
+//! Such a sample says nothing true about where time goes. It keeps its time and weight, so that no time moves from
+//! one phase to another, and takes the stack of one of its thread's last undisturbed samples. A sample in code that the
+//! held thread runs too is not waiting for that thread, and stays as it is.
 
-use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_profile::{Profile, Sample, SampleMode, ThreadId, TimeRange};
 
-use crate::Selection;
-
-/// No sample stands for more than this many, which keeps a phase's time in that phase.
-const MAX_WEIGHT_RATIO: usize = 4;
+/// The undisturbed samples that stand in, by turns.
+const STAND_INS: usize = 16;
+/// The samples after a hold-up that show what the held thread was about to run.
+const FOLLOWING_SAMPLES: usize = 4;
+/// Addresses within this many bytes are the same code.
+const CODE_BYTES: u64 = 64;
+/// The overhead of following a thread is carried over for no more than this many samples.
+const MOST_CARRIED_SAMPLES: u64 = 4;
 
 /// The burst whose range holds `time_ns`. The ranges are sorted and disjoint.
 fn holder(ranges: &[(TimeRange, usize)], time_ns: u64) -> Option<usize> {
@@ -18,7 +25,28 @@ fn holder(ranges: &[(TimeRange, usize)], time_ns: u64) -> Option<usize> {
     (time_ns < range.end_ns).then_some(*burst)
 }
 
-/// The samples in order of time, with their weights moved.
+fn code_of(profile: &Profile, sample: &Sample) -> Option<(u32, u64)> {
+    let leaf = profile.stack(sample.stack).next().filter(|_| sample.mode == SampleMode::User)?;
+    let location = profile.locations[leaf as usize];
+    Some((location.module, location.address / CODE_BYTES))
+}
+
+/// For each burst, the code that its own thread ran from the start of the pause until just after the hold-up.
+fn held_code(profile: &Profile, samples: &[Sample]) -> FxHashSet<(usize, (u32, u64))> {
+    let mut by_thread = FxHashMap::<ThreadId, Vec<&Sample>>::default();
+    samples.iter().for_each(|sample| by_thread.entry(sample.thread).or_default().push(sample));
+    let mut code = FxHashSet::default();
+    for (index, burst) in profile.bursts.iter().enumerate() {
+        let Some(all) = by_thread.get(&burst.thread) else { continue };
+        let [first, last] = [burst.paused.start_ns, burst.competed.unwrap_or(burst.paused).end_ns]
+            .map(|time_ns| all.partition_point(|sample| sample.time_ns < time_ns));
+        let around = all.iter().take(last + FOLLOWING_SAMPLES).skip(first);
+        code.extend(around.filter_map(|sample| Some((index, code_of(profile, sample)?))));
+    }
+    code
+}
+
+/// The samples in order of time.
 pub(crate) fn discount(profile: &Profile) -> Vec<Sample> {
     let mut samples = profile.samples.clone();
     samples.sort_by_key(|sample| sample.time_ns);
@@ -28,83 +56,86 @@ pub(crate) fn discount(profile: &Profile) -> Vec<Sample> {
     let disturbed: Vec<_> = bursts()
         .flat_map(|(burst, index)| burst.disturbed.iter().map(move |range| (*range, index)))
         .collect();
-    // One burst's overhead is often less than a sample, so what it does not use goes on to the next few.
+    let held_code = held_code(profile, &samples);
     let (mut overhead_ns, mut bursts_passed) = (0u64, 0);
-    // For each thread, the samples whose weight is still to be passed on.
-    let mut owed = FxHashMap::<ThreadId, Vec<usize>>::default();
-    for index in 0..samples.len() {
-        let Sample { time_ns, thread, weight_ns, mode, inferred, .. } = samples[index];
-        let is_own = |burst: &usize| profile.bursts[*burst].thread == thread;
-        let (paused, owed) = (holder(&pauses, time_ns), owed.entry(thread).or_default());
-        if inferred {
-            continue;
-        } else if let Some(burst) = paused.filter(is_own) {
-            // A thread that is followed through system calls does its own work in between.
+    let mut undisturbed = FxHashMap::<ThreadId, VecDeque<Sample>>::default();
+    for sample in samples.iter_mut().filter(|sample| !sample.inferred) {
+        let pid = |thread: ThreadId| profile.threads[thread as usize].pid;
+        let is_held = |burst: &usize| profile.bursts[*burst].thread == sample.thread;
+        let is_beside = |burst: &usize| pid(profile.bursts[*burst].thread) == pid(sample.thread);
+        let paused = holder(&pauses, sample.time_ns);
+        let held_up = paused.or(holder(&competed, sample.time_ns).filter(is_beside));
+        let is_biased = if let Some(burst) = paused.filter(is_held) {
+            // A thread that is followed through system calls does its own work in between. One burst's overhead is
+            // often less than a sample, so what it does not use goes on to the next few.
             for passed in profile.bursts.get(bursts_passed..=burst).unwrap_or_default() {
-                overhead_ns =
-                    overhead_ns.min(MAX_WEIGHT_RATIO as u64 * weight_ns).saturating_add(passed.overhead_ns);
+                overhead_ns = overhead_ns
+                    .min(MOST_CARRIED_SAMPLES * sample.weight_ns)
+                    .saturating_add(passed.overhead_ns);
             }
             bursts_passed = burst + 1;
-            let ours_ns = if mode == SampleMode::Kernel { overhead_ns.min(weight_ns) } else { 0 };
+            let ours_ns =
+                if sample.mode == SampleMode::Kernel { overhead_ns.min(sample.weight_ns) } else { 0 };
             overhead_ns -= ours_ns;
-            samples[index].weight_ns -= ours_ns;
-        } else if paused
-            .or(holder(&competed, time_ns))
-            .or(holder(&disturbed, time_ns).filter(is_own))
-            .is_some()
-        {
-            owed.push(index);
+            sample.weight_ns -= ours_ns;
+            continue;
+        } else if let Some(burst) = held_up.filter(|burst| !is_held(burst)) {
+            code_of(profile, sample).is_none_or(|code| !held_code.contains(&(burst, code)))
         } else {
-            // Only part of what is owed, so that it is spread over several samples.
-            let count = owed.len().div_ceil(8).min(MAX_WEIGHT_RATIO - 1);
-            for earlier in owed.drain(owed.len() - count..) {
-                samples[index].weight_ns += std::mem::take(&mut samples[earlier].weight_ns);
-            }
+            holder(&disturbed, sample.time_ns).filter(is_held).is_some() && sample.mode == SampleMode::Kernel
+        };
+        let recent = undisturbed.entry(sample.thread).or_default();
+        if !is_biased {
+            recent.truncate(STAND_INS - 1);
+            recent.push_front(*sample);
+        } else if let Some(&Sample { stack, mode, truncated, .. }) = recent.front() {
+            *sample = Sample { stack, mode, truncated, ..*sample };
+            recent.rotate_left(1);
         }
     }
-    // A sample that nothing followed keeps its own weight.
     samples
 }
 
-/// A thread that was paused while others ran has that much left to do when they finish.
-pub(crate) fn imbalance_ns(selection: &Selection) -> f64 {
-    let samples = &selection.samples;
-    let mut lags = FxHashMap::<_, u64>::default();
-    for burst in selection.bursts() {
-        let TimeRange { start_ns, end_ns } = burst.paused;
-        let later = &samples[samples.partition_point(|sample| sample.time_ns < start_ns)..];
-        if later
-            .iter()
-            .take_while(|sample| sample.time_ns < end_ns)
-            .any(|sample| sample.thread != burst.thread)
-        {
-            *lags.entry(burst.thread).or_default() += end_ns.saturating_sub(start_ns);
-        }
-    }
-    let (most_ns, all_ns) = (lags.values().copied().max().unwrap_or(0), lags.values().sum::<u64>());
-    most_ns as f64 - (all_ns - most_ns) as f64 / (lags.len().max(2) - 1) as f64
-}
+#[cfg(test)]
+mod tests {
+    use whyslow_profile::{Burst, Thread};
 
-#[test]
-fn spinning_on_a_paused_thread_leaves_no_trace() {
-    let mut profile = crate::test_profile::profile(&[("work", 40), ("spin", 20), ("work", 40)]);
-    let paused = TimeRange { start_ns: 40_000_000, end_ns: 60_000_000 };
-    let weights = |profile: &Profile| {
-        let samples = discount(profile);
+    use super::*;
+
+    /// Thread 1 is paused from 40 to 60 ms, and then runs `held`. Returns thread 0's milliseconds in each function.
+    fn check(held: &str, change: impl Fn(&mut Profile)) -> [u64; 2] {
+        let mut profile =
+            crate::test_profile::profile(&[("work", 40), ("next", 20), ("work", 40), (held, 1)]);
+        profile.threads.push(Thread { id: 1, pid: 7, tid: 8, ..Thread::default() });
+        profile.locations[1].address = 4096;
+        (profile.samples[100].thread, profile.samples[100].time_ns) = (1, 60_000_000);
+        let paused = TimeRange { start_ns: 40_000_000, end_ns: 60_000_000 };
+        profile.bursts = vec![Burst { thread: 1, paused, ..Burst::default() }];
+        change(&mut profile);
+        let samples = discount(&profile);
         [1, 2].map(|stack| {
-            samples
-                .iter()
-                .filter(|sample| sample.stack == stack)
-                .map(|sample| sample.weight_ns / 1_000_000)
-                .sum::<u64>()
+            let chosen = samples.iter().filter(|sample| sample.stack == stack && sample.thread == 0);
+            chosen.map(|sample| sample.weight_ns / 1_000_000).sum()
         })
-    };
-    assert_eq!(weights(&profile), [80, 20]);
-    profile.bursts = vec![whyslow_profile::Burst { thread: 1, paused, ..Default::default() }];
-    assert_eq!(weights(&profile), [100, 0]);
-    profile.bursts[0].thread = 0;
-    assert_eq!(weights(&profile), [80, 20], "what the paused thread itself runs is its own work");
-    profile.bursts[0].overhead_ns = 15_000_000;
-    profile.samples.iter_mut().for_each(|sample| sample.mode = SampleMode::Kernel);
-    assert_eq!(weights(&profile), [80, 5]);
+    }
+
+    #[test]
+    fn spinning_on_a_paused_thread_leaves_no_trace() {
+        assert_eq!(check("work", |_| {}), [100, 0]);
+    }
+
+    #[test]
+    fn a_short_step_that_both_threads_take_keeps_its_time() {
+        assert_eq!(check("next", |_| {}), [80, 20]);
+    }
+
+    #[test]
+    fn what_the_paused_thread_runs_is_its_own_work_less_our_overhead() {
+        assert_eq!(check("work", |profile| profile.bursts[0].thread = 0), [80, 20]);
+        let followed = |profile: &mut Profile| {
+            (profile.bursts[0].thread, profile.bursts[0].overhead_ns) = (0, 15_000_000);
+            profile.samples.iter_mut().for_each(|sample| sample.mode = SampleMode::Kernel);
+        };
+        assert_eq!(check("work", followed), [80, 5]);
+    }
 }

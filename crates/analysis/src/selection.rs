@@ -2,45 +2,25 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_profile::{
-    Burst, Event, EventId, EventSample, Frame, Function, FunctionId, LocationId, Operation, OperationId,
-    Profile, Sample, StackId, Thread, ThreadId, Wait,
+    Burst, Event, EventSample, Frame, Function, FunctionId, LocationId, Operation, OperationId, Profile,
+    Sample, StackId, Thread, ThreadId, Wait, WaitKind,
 };
 
-use crate::Error;
+use crate::events::{self, Pool};
+use crate::filter::{Filter, matches};
 use crate::ownership::Ownership;
-use crate::waits::ThreadTimes;
 use crate::windows::Windows;
-use crate::{pauses, sampled};
+use crate::{Error, pauses};
 
-/// Each list that is not empty must have a match. Patterns may use `*`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Filter {
-    /// Ids or names.
-    pub threads: Vec<String>,
-    /// Ids or names.
-    pub processes: Vec<String>,
-    /// The module of the sampled instruction.
-    pub modules: Vec<String>,
-    /// Any part of the name of the sampled function, or of one inlined there.
-    pub names: Vec<String>,
-    pub time_ns: Option<Range<u64>>,
-    /// Only the time that threads spend inside these marked regions.
-    pub regions: Vec<String>,
-    /// As the module's own symbol table has them.
-    pub code_addresses: Option<Range<u64>>,
-    /// These three choose among traced instructions only.
-    pub kinds: Vec<String>,
-    pub opcodes: Vec<String>,
-    pub data_addresses: Option<Range<u64>>,
-    /// In cycles. It chooses among sampled accesses only.
-    pub least_latency: Option<u32>,
-    /// What shares are of, if not CPU time or the event that is most like it.
-    pub event: Option<EventId>,
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ThreadTimes {
+    pub cpu_ns: u64,
+    pub blocked_ns: u64,
+    pub runnable_ns: u64,
 }
 
 pub struct Selection<'a> {
@@ -49,13 +29,13 @@ pub struct Selection<'a> {
     pub(crate) windows: Windows,
     /// The event whose samples these are, unless they are the timer's. Every weight is then a count of that event,
     /// which is nanoseconds only for a clock.
-    pub(crate) lead: Option<&'a Event>,
+    pub(crate) primary_event: Option<&'a Event>,
     /// In the whole profile.
     pub(crate) samples_by_event: Vec<u64>,
-    pub(crate) pools: OnceCell<Vec<sampled::Pool>>,
-    pub(crate) thread_times: OnceCell<Vec<ThreadTimes>>,
+    pools: OnceCell<Vec<Pool>>,
+    thread_times: OnceCell<Vec<ThreadTimes>>,
     pub(crate) ownership: Arc<Ownership>,
-    /// Those that a pause made untrue weigh nothing.
+    /// In order of time, if they are the timer's.
     pub(crate) samples: Arc<Vec<Sample>>,
     /// With those that are not selected. Each phase and region draws on them again.
     all_samples: Arc<Vec<Sample>>,
@@ -68,16 +48,6 @@ pub struct Selection<'a> {
     functions: Vec<bool>,
     locations: Vec<bool>,
     operations: Vec<bool>,
-}
-
-/// Whether all of `text` fits `pattern`, in which `*` stands for anything.
-pub fn matches(pattern: &str, text: &str) -> bool {
-    let Some((prefix, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = text.strip_prefix(prefix).and_then(|text| text.strip_suffix(suffix));
-    inner
-        .and_then(|inner| middle.split('*').try_fold(inner, |text, part| Some(text.split_once(part)?.1)))
-        .is_some()
 }
 
 fn any_or_all(patterns: &[String], test: impl Fn(&str) -> bool) -> bool {
@@ -125,29 +95,29 @@ impl<'a> Selection<'a> {
         let operations = profile.operations.iter().map(operation).collect();
         let mut samples_by_event = vec![0; profile.events.len()];
         profile.event_samples.iter().for_each(|sample| samples_by_event[sample.event as usize] += 1);
-        let lead = sampled::lead(profile, &filter, &samples_by_event);
-        let of_lead = |lead: &Event| {
-            let mut samples = Vec::with_capacity(samples_by_event[lead.id as usize] as usize);
+        let primary_event = events::primary_event(profile, &filter, &samples_by_event);
+        let of_event = |primary_event: &Event| {
+            let mut samples = Vec::with_capacity(samples_by_event[primary_event.id as usize] as usize);
             samples.extend(
                 profile
                     .event_samples
                     .iter()
-                    .filter(|sample| sample.event == lead.id)
+                    .filter(|sample| sample.event == primary_event.id)
                     .map(EventSample::weighed),
             );
             samples
         };
-        let id = |lead: Option<&Event>| lead.map(|lead| lead.id);
-        let all_samples = match other.filter(|other| id(other.lead) == id(lead)) {
+        let id = |primary_event: Option<&Event>| primary_event.map(|primary_event| primary_event.id);
+        let all_samples = match other.filter(|other| id(other.primary_event) == id(primary_event)) {
             Some(other) => other.all_samples.clone(),
-            None => Arc::new(lead.map_or_else(|| pauses::discount(profile), of_lead)),
+            None => Arc::new(primary_event.map_or_else(|| pauses::discount(profile), of_event)),
         };
         let all_ns = all_samples.iter().map(|sample| sample.weight_ns).sum();
         let mut selection = Self {
             profile,
             filter,
             windows,
-            lead,
+            primary_event,
             samples_by_event,
             pools: OnceCell::new(),
             thread_times: OnceCell::new(),
@@ -177,12 +147,65 @@ impl<'a> Selection<'a> {
         if !selection.all_samples.iter().all(is_selected) {
             selection.samples = Arc::new(selection.all_samples.iter().copied().filter(is_selected).collect());
         }
+        selection.fit_threads_into_range();
         let mut stacks = FxHashMap::default();
         for sample in selection.samples.iter().filter(|sample| sample.weight_ns > 0) {
             *stacks.entry((sample.stack, sample.truncated)).or_default() += sample.weight_ns;
         }
         selection.total_ns = stacks.values().sum();
         Self { stacks: stacks.into_iter().collect(), ..selection }
+    }
+
+    /// One sample can stand for a long time, and that of the first reaches back before the range.
+    fn fit_threads_into_range(&mut self) {
+        let wall_ns = self.profile.totals.wall_ns;
+        let range = self.filter.time_ns.clone().unwrap_or(0..wall_ns);
+        let length_ns = range.end.min(wall_ns).saturating_sub(range.start);
+        // An exec makes two threads of one.
+        let ids = |sample: &Sample| (self.thread(sample.thread).pid, self.thread(sample.thread).tid);
+        let mut by_thread = FxHashMap::<_, u64>::default();
+        for run in self
+            .samples
+            .chunk_by(|a, b| a.thread == b.thread)
+            .filter(|_| self.weighs_time() && self.profile.probes.is_none())
+        {
+            *by_thread.entry(ids(&run[0])).or_default() +=
+                run.iter().map(|sample| sample.weight_ns).sum::<u64>();
+        }
+        // Thread 0 stands for many, and a recording that was cut short may not know its length.
+        by_thread.retain(|(_, tid), cpu_ns| *tid != 0 && wall_ns > 0 && *cpu_ns > length_ns);
+        let fit = |sample: &Sample| {
+            let factor = by_thread.get(&ids(sample)).map_or(1.0, |cpu_ns| crate::share(length_ns, *cpu_ns));
+            Sample { weight_ns: (sample.weight_ns as f64 * factor) as u64, ..*sample }
+        };
+        if !by_thread.is_empty() {
+            self.samples = Arc::new(self.samples.iter().map(fit).collect());
+        }
+    }
+
+    /// By thread.
+    pub(crate) fn thread_times(&self) -> &[ThreadTimes] {
+        self.thread_times.get_or_init(|| {
+            let mut times = vec![ThreadTimes::default(); self.profile.threads.len()];
+            self.samples.iter().for_each(|sample| times[sample.thread as usize].cpu_ns += sample.weight_ns);
+            for (wait, waited_ns) in self.waits() {
+                let thread = &mut times[wait.thread as usize];
+                match wait.kind() {
+                    WaitKind::Blocked => thread.blocked_ns += waited_ns,
+                    WaitKind::Runnable => thread.runnable_ns += waited_ns,
+                }
+            }
+            times
+        })
+    }
+
+    /// The time in the queue for a CPU, summed over threads.
+    pub(crate) fn queued_ns(&self) -> f64 {
+        self.thread_times().iter().map(|times| times.runnable_ns as f64).sum()
+    }
+
+    pub(crate) fn pools(&self) -> &[Pool] {
+        self.pools.get_or_init(|| events::pools(self.event_samples()))
     }
 
     /// Whether code at `address`, in the same function as `location`, is selected.
@@ -222,6 +245,17 @@ impl<'a> Selection<'a> {
         in_time.filter_map(with_leaf).filter(|(_, leaf)| self.has_location(*leaf))
     }
 
+    /// The samples that a view of branch records or accesses draws on: of any code, and any event unless one is chosen.
+    pub(crate) fn detailed_samples(&self) -> impl Iterator<Item = &'a EventSample> {
+        let is_chosen = |sample: &EventSample| self.filter.event.is_none_or(|event| event == sample.event);
+        let with_detail = self.profile.event_samples.iter().filter(|sample| sample.detail.is_some());
+        with_detail.filter(move |sample| is_chosen(sample) && self.has_moment(sample.thread, sample.time_ns))
+    }
+
+    pub(crate) fn leaf(&self, sample: &EventSample) -> Option<LocationId> {
+        self.profile.stack(sample.stack).next()
+    }
+
     /// Only perf samples the idle task.
     pub(crate) fn is_idle(&self, sample: &Sample) -> bool {
         !sample.inferred && self.thread(sample.thread).tid == 0
@@ -229,7 +263,8 @@ impl<'a> Selection<'a> {
 
     /// Whether the weights are nanoseconds.
     pub(crate) fn weighs_time(&self) -> bool {
-        self.lead.is_none_or(|lead| lead.role() == whyslow_profile::EventRole::Clock)
+        self.primary_event
+            .is_none_or(|primary_event| primary_event.role() == whyslow_profile::EventRole::Clock)
     }
 
     pub(crate) fn has_instruction(&self, near: LocationId, address: u64, operation: OperationId) -> bool {
@@ -323,12 +358,6 @@ impl<'a> Selection<'a> {
 mod tests {
     use super::*;
     use crate::test_profile::profile;
-
-    #[test]
-    fn patterns() {
-        assert!(matches("work*", "worker-1") && matches("*", "") && matches("a*b*c", "a-b-b-c"));
-        assert!(!matches("work", "worker") && !matches("a*a", "a") && !matches("a*b*c", "a-c"));
-    }
 
     #[test]
     fn filters_combine() {

@@ -1,15 +1,14 @@
 //! The figures for the whole run, and for each thread.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use whyslow_profile::{Event, Run, SampleMode, Totals, WaitKind};
+use whyslow_profile::{Event, Run, Totals};
 
-use crate::waits::ThreadTimes;
+use crate::selection::ThreadTimes;
+use crate::timebase::{Timebase, cpu_time};
+use crate::wall_time::WallTime;
+use crate::weights::fraction;
 use crate::{Selection, Throughput, heaviest_first, share};
 
-/// Threads that both ran within this span of time are taken to have run side by side.
-const OVERLAP_BIN_NS: u64 = 10_000_000;
-const QUEUE_BIN_NS: u64 = 100_000_000;
-const MOST_QUEUE_BINS: u64 = 10_000;
 const PROBED_NS_A_SAMPLE: f64 = 1000.0;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +16,7 @@ pub struct Summary<'a> {
     pub run: &'a Run,
     pub totals: &'a Totals,
     /// The event that shares and `samples` are of, unless they are the timer's.
-    pub lead: Option<&'a Event>,
+    pub primary_event: Option<&'a Event>,
     /// Whether the samples tell CPU time. If not, the times below are the kernel's count of it, or 0.
     pub weighs_time: bool,
     /// Without the pauses.
@@ -30,6 +29,8 @@ pub struct Summary<'a> {
     pub idle_ns: Option<u64>,
     /// The part of that in which some thread was ready to run, and got no CPU.
     pub starved_ns: u64,
+    /// The wall time of user code and of the kernel, as the account has them.
+    running_ns: [f64; 2],
     pub samples: u64,
     pub truncated_stacks: u64,
     /// The number of equal samples that would be as precise as these.
@@ -69,103 +70,55 @@ impl Summary<'_> {
 
     /// The shares of wall time in user code, in the kernel, and waiting.
     pub fn wall_split(&self) -> Option<[f64; 3]> {
-        let waiting = share(self.idle_ns?, self.wall_ns);
-        let running = |part_ns: u64| (1.0 - waiting) * share(part_ns, self.user_ns + self.system_ns);
-        Some([running(self.user_ns), running(self.system_ns), waiting])
+        let [user, kernel] = self.running_ns.map(|ns| fraction(ns, self.wall_ns as f64));
+        self.idle_ns.map(|_| {
+            [
+                user,
+                kernel,
+                fraction(self.wall_ns as f64 - self.running_ns.iter().sum::<f64>(), self.wall_ns as f64),
+            ]
+        })
     }
 }
 
 pub(crate) fn summary<'a>(selection: &Selection<'a>) -> Summary<'a> {
-    let profile = selection.profile;
-    let totals = &profile.totals;
-    let range = selection.filter.time_ns.clone().unwrap_or(0..u64::MAX);
-    let (wall_ns, paused_ns) = selection.windows.wall_and_paused_ns(profile, &range, selection.tid_test());
-    let wall_ns = wall_ns.saturating_sub(paused_ns);
-    let [user_ns, kernel_ns] = [SampleMode::User, SampleMode::Kernel].map(|mode| {
-        let busy =
-            selection.samples.iter().filter(|sample| sample.mode == mode && !selection.is_idle(sample));
-        busy.map(|sample| sample.weight_ns).sum::<u64>()
-    });
-    let weighs_time = selection.weighs_time();
-    // The kernel's count is exact, but misses processes that nobody waited for.
-    let counted = totals.user_ns.zip(totals.system_ns).filter(|(user_ns, system_ns)| {
-        selection.is_everything()
-            && profile.unrecorded.is_empty()
-            && (!weighs_time || (user_ns + system_ns) as f64 >= selection.total_ns as f64 * 0.95)
-    });
-    let sampled = weighs_time.then_some((user_ns, kernel_ns));
-    let (user_ns, system_ns) = counted.or(sampled).unwrap_or_default();
-    let sees_all_time =
-        |lead: &Event| weighs_time && !lead.excludes_kernel && !lead.excludes_user && profile.run.cpus > 0;
-    let busy_ns = (user_ns + system_ns) as f64;
+    summary_of(selection, &WallTime::new(selection, Timebase::new(selection)))
+}
+
+pub(crate) fn summary_of<'a>(selection: &Selection<'a>, wall: &WallTime) -> Summary<'a> {
+    let (profile, (user_ns, system_ns)) = (selection.profile, cpu_time(selection));
+    let mut running_ns = wall.unseen_running_ns;
+    for (running, time) in &wall.running {
+        let is_kernel =
+            selection.compiled(running.stack).next().is_some_and(|leaf| selection.is_kernel(leaf));
+        running_ns[usize::from(is_kernel)] += time.wall_ns;
+    }
     let observed = || selection.samples.iter().filter(|sample| !sample.inferred);
     let (sum, squares) = observed()
         .map(|sample| sample.weight_ns as f64)
         .fold((0.0, 0.0), |(sum, squares), weight| (sum + weight, squares + weight * weight));
-    let idle_ns = (selection.has_all_code() && selection.lead.is_none_or(sees_all_time)).then(|| {
-        wall_ns
-            .saturating_sub((busy_ns * serial_share(selection).max(share(1, profile.run.cpus.into()))) as u64)
-    });
     Summary {
         run: &profile.run,
-        totals,
-        lead: selection.lead,
-        weighs_time,
-        wall_ns,
-        paused_ns,
+        totals: &profile.totals,
+        primary_event: selection.primary_event,
+        weighs_time: selection.weighs_time(),
+        wall_ns: wall.wall_ns,
+        paused_ns: wall.paused_ns,
         user_ns,
         system_ns,
-        idle_ns,
-        starved_ns: idle_ns.map_or(0, |idle_ns| starved_ns(selection).min(idle_ns)),
+        idle_ns: wall.idle_ns,
+        starved_ns: (wall.starved_ns as u64).min(wall.idle_ns.unwrap_or(0)),
+        running_ns,
         samples: observed().count() as u64,
         truncated_stacks: observed().filter(|sample| sample.truncated).count() as u64,
-        effective_samples: match () {
-            // Probes miss nothing, so only the clock limits them.
-            () if profile.probes.is_some() => sum / PROBED_NS_A_SAMPLE,
-            () if squares > 0.0 => sum * sum / squares,
-            () => 0.0,
+        // Probes miss nothing, so only the clock limits them.
+        effective_samples: if profile.probes.is_some() {
+            sum / PROBED_NS_A_SAMPLE
+        } else {
+            sum * sum / squares.max(1.0)
         },
         selected_share: (!selection.is_everything()).then(|| share(selection.total_ns, selection.all_ns)),
     }
-}
-
-/// The wall time in which some thread ran, as a share of the CPU time: 1 for a single thread.
-fn serial_share(selection: &Selection) -> f64 {
-    let mut by_thread = FxHashMap::<_, u64>::default();
-    for sample in selection.samples.iter().filter(|sample| !sample.inferred && !selection.is_idle(sample)) {
-        *by_thread.entry((sample.time_ns / OVERLAP_BIN_NS, sample.thread)).or_default() += sample.weight_ns;
-    }
-    let mut bins = FxHashMap::<u64, (u64, u64)>::default();
-    for ((bin, _), weight_ns) in by_thread {
-        let (all_ns, busiest_ns) = bins.entry(bin).or_default();
-        (*all_ns, *busiest_ns) = (*all_ns + weight_ns, weight_ns.max(*busiest_ns));
-    }
-    // A sample can weigh more than its bin is long, and one thread never overlaps itself.
-    let running_ns =
-        bins.values().map(|(all_ns, busiest_ns)| *all_ns.min(busiest_ns.max(&OVERLAP_BIN_NS))).sum();
-    if bins.is_empty() { 1.0 } else { share(running_ns, bins.values().map(|(all_ns, _)| all_ns).sum()) }
-}
-
-/// Time in the queue counts only where the program leaves gaps: its own threads also queue behind each other.
-fn starved_ns(selection: &Selection) -> u64 {
-    let wall_ns = selection.profile.totals.wall_ns;
-    let bin_ns = (wall_ns / MOST_QUEUE_BINS).max(QUEUE_BIN_NS);
-    let index = |time_ns: u64| (time_ns.min(wall_ns) / bin_ns) as usize;
-    // For each bin: the CPU time, and the change in the queued time from the bin before.
-    let mut bins = vec![(0.0, 0.0); index(wall_ns) + 2];
-    for (wait, ns) in selection.waits().filter(|(wait, _)| wait.kind() == WaitKind::Runnable) {
-        let (first, last) = (index(wait.start_ns.min(wait.end_ns)), index(wait.end_ns));
-        let each_ns = ns as f64 / (last - first + 1) as f64;
-        bins[first].1 += each_ns;
-        bins[last + 1].1 -= each_ns;
-    }
-    selection.samples.iter().for_each(|sample| bins[index(sample.time_ns)].0 += sample.weight_ns as f64);
-    let mut queued_ns = 0.0;
-    let starved = |(cpu_ns, change_ns): (f64, f64)| {
-        queued_ns += change_ns;
-        (bin_ns as f64 - cpu_ns).min(queued_ns).max(0.0)
-    };
-    bins.into_iter().map(starved).sum::<f64>() as u64
 }
 
 pub(crate) fn programs<'a>(selection: &Selection<'a>) -> Vec<ProgramRow<'a>> {

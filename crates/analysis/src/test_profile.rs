@@ -59,7 +59,17 @@ pub fn profile(stacks: &[(&str, u64)]) -> Profile {
 
 /// A wait that fills a range of milliseconds, with no stack.
 pub fn wait(thread: ThreadId, reason: &str, time_ms: std::ops::Range<u64>) -> Wait {
-    let kind = if reason == "a free CPU" { WaitKind::Runnable } else { WaitKind::Blocked }.into();
+    let awaited = match reason.split(" (").next().unwrap() {
+        "a free CPU" => Awaited::Cpu,
+        "a lock or another thread" => Awaited::Thread,
+        "a child process" => Awaited::Child,
+        "a page from disk or swap" => Awaited::Page,
+        "the disk" => Awaited::Sync,
+        "a timer" => Awaited::Timer,
+        "events on file descriptors" => Awaited::Events,
+        _ => Awaited::Other,
+    };
+    let kind = if awaited == Awaited::Cpu { WaitKind::Runnable } else { WaitKind::Blocked }.into();
     let [start_ns, end_ns] = [time_ms.start, time_ms.end].map(|ms| ms * 1_000_000);
     Wait {
         thread,
@@ -68,6 +78,7 @@ pub fn wait(thread: ThreadId, reason: &str, time_ms: std::ops::Range<u64>) -> Wa
         end_ns,
         waited_ns: end_ns - start_ns,
         reason: reason.into(),
+        awaited: awaited.into(),
         ..Wait::default()
     }
 }

@@ -5,12 +5,10 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 use whyslow_profile::{FileId, FunctionId, Module, ModuleKind, NEAR_KERNEL_NAME, Sampler};
 
-use crate::findings::heaviest;
 use crate::format::whole_percent;
-use crate::{Selection, Summary, TopDown, heaviest_first, share};
+use crate::weights::heaviest;
+use crate::{FEW_SAMPLES, Selection, Summary, heaviest_first, share};
 
-/// With fewer samples, a share of a half could be off by ten points.
-pub const FEW_SAMPLES: u64 = 100;
 /// Trouble with a smaller share of the time is counted, but not worth a line.
 const NOTABLE_SHARE: f64 = 0.05;
 const NOTABLE_NS: u64 = 20_000_000;
@@ -74,17 +72,6 @@ pub(crate) fn edited_source(selection: &Selection, files: impl Iterator<Item = F
     Some(format!(
         "{first} is newer than the binary or fails its checksum, so it is not quoted.{others} Rebuild and record again."
     ))
-}
-
-impl TopDown<'_> {
-    pub fn caveats(&self) -> Vec<String> {
-        let unchecked = (!self.machine.is_checked).then(|| {
-            format!("The model's timings for {} were never checked on such a core.", self.machine.core)
-        });
-        let untimed =
-            self.fit.is_none().then(|| "No trace could be timed, so the model's errors do not show.".into());
-        unchecked.into_iter().chain(untimed).collect()
-    }
 }
 
 /// From where most of the cut stacks end.

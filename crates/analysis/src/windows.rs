@@ -5,8 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use whyslow_profile::{Profile, RegionInstance, Wait, WaitKind};
 
-use crate::Filter;
-use crate::selection::matches;
+use crate::filter::{Filter, matches};
 
 /// The recorder writes a wait this short after a single look, which found the thread in it at its end.
 const ONE_LOOK_NS: u64 = 20_000_000;
@@ -116,9 +115,9 @@ impl Windows {
         range: &Range<u64>,
         is_selected: impl Fn(i32) -> bool,
     ) -> (u64, u64) {
-        let recorded_ns = |own: &Range<u64>| {
-            let own = own.start.max(range.start)..own.end.min(range.end).min(profile.totals.wall_ns);
-            own.end.saturating_sub(own.start) - self.unrecorded.overlap_ns(&own)
+        let recorded_ns = |part: &Range<u64>| {
+            let part = part.start.max(range.start)..part.end.min(range.end).min(profile.totals.wall_ns);
+            part.end.saturating_sub(part.start) - self.unrecorded.overlap_ns(&part)
         };
         let Some(regions) = &self.regions else {
             let delays = profile.delays.iter().filter(|delay| range.contains(&delay.time_ns));

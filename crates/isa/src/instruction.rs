@@ -1,6 +1,6 @@
 //! One decoded instruction of either architecture.
 
-use iced_x86::{FlowControl, Mnemonic, Register};
+use iced_x86::{FlowControl, Mnemonic, OpKind, Register};
 
 use crate::{Barrier, InstructionClass, aarch64, x86};
 
@@ -162,6 +162,13 @@ impl Instruction {
             && x86::has_memory_operand(raw)
             && raw.mnemonic() != Mnemonic::Lea
             && !(self.is_atomic() || self.is_call() || self.is_float_multiply())
+    }
+
+    /// For a frame access: the variable's offset, and whether it is only written.
+    pub fn frame_slot(&self) -> Option<(u64, bool)> {
+        let Encoding::X86(raw, _) = &self.encoding else { return None };
+        let stores = || raw.op0_kind() == OpKind::Memory && x86::mnemonic(raw).contains("mov");
+        self.is_frame_access().then(|| (raw.memory_displacement64(), stores()))
     }
 
     /// Whether it copies or rearranges a vector, other than to spill or reload it.

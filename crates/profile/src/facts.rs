@@ -287,6 +287,38 @@ pub enum WaitKind {
     Runnable = 1,
 }
 
+/// What kind of thing a wait is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Enumeration)]
+pub enum Awaited {
+    /// Only in a file: the reader takes the kind from the reason.
+    Unstated = 0,
+    Cpu = 1,
+    /// A lock, a condition or a join.
+    Thread = 2,
+    Child = 3,
+    /// A signal, a semaphore or a file's lock.
+    Process = 4,
+    Page = 5,
+    /// For written data to reach the disk.
+    Sync = 6,
+    File = 7,
+    Timer = 8,
+    /// In an event loop, which also holds the program's timers.
+    Events = 9,
+    Other = 10,
+}
+
+impl Awaited {
+    pub fn is_disk(self) -> bool {
+        matches!(self, Self::Sync | Self::File)
+    }
+
+    /// Whether what it waits for is itself part of the profile.
+    pub fn is_in_program(self) -> bool {
+        matches!(self, Self::Thread | Self::Child)
+    }
+}
+
 /// Time that a thread spent off the CPU, between `start_ns` and `end_ns`.
 #[derive(Clone, PartialEq, Message)]
 pub struct Wait {
@@ -307,6 +339,8 @@ pub struct Wait {
     /// What it waited for, in words.
     #[prost(string, tag = "8")]
     pub reason: String,
+    #[prost(enumeration = "Awaited", tag = "9")]
+    pub awaited: i32,
 }
 
 /// One contiguous range of a hot function's machine code.

@@ -16,6 +16,7 @@ mod regions;
 mod samples;
 mod system;
 mod traces;
+mod upgrade;
 mod writer;
 
 pub use calls::{CallPath, CallTimes, LeftAlone, Probes};

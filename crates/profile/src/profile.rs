@@ -158,6 +158,7 @@ impl Profile {
     pub(crate) fn finish(&mut self) -> Option<()> {
         self.name_the_unnamed();
         self.bound_numbers();
+        crate::upgrade::waits(&mut self.waits);
         // Text that suits one binary may be stored before another turns out to be older than it.
         self.edited_files.sort_unstable();
         self.source.retain(|(file, _), _| self.edited_files.binary_search(file).is_err());

@@ -90,7 +90,9 @@ fn harmless_signal(pid: Pid, tid: Pid) -> Result<i32, Option<Refusal>> {
         && (status.ignores(RESERVED_SIGNAL) || !foreign_signals::is_sandboxed(&status)))
     .then_some(RESERVED_SIGNAL);
     let ignored = [libc::SIGURG, libc::SIGWINCH].into_iter().filter(|signal| status.ignores(*signal));
-    reserved.into_iter().chain(ignored).find(|signal| !status.blocks(*signal)).ok_or(Some(Refusal::NoSignal))
+    // The C library blocks the reserved one only for a moment, while it starts or ends a thread.
+    let refusal = reserved.is_none().then_some(Refusal::NoSignal);
+    reserved.into_iter().chain(ignored).find(|signal| !status.blocks(*signal)).ok_or(refusal)
 }
 
 fn await_user_code(tid: Pid) -> Option<()> {

@@ -72,7 +72,7 @@ fn shared_name<'a>(function: &'a Function, module: &Module, others: &[Module]) -
 /// Every stack of either side, in order of its frames, scaled as in `diff`.
 pub fn stack_changes<'a>(before: &Selection<'a>, after: &Selection<'a>) -> Vec<StackChange<'a>> {
     let sides = [before, after];
-    let (matching, (_, scales)) = (Matching::new(sides), super::scales(sides));
+    let (matching, (_, scales)) = (Matching::new(sides), super::basis::scales(sides));
     let mut weights = FxHashMap::<Vec<usize>, [f64; 2]>::default();
     for (side, selection) in sides.into_iter().enumerate() {
         for &((stack, _), weight_ns) in &selection.stacks {

@@ -1,5 +1,6 @@
 //! What changed between two profiles, and why.
 
+mod basis;
 mod functions;
 mod matching;
 mod split;
@@ -7,21 +8,21 @@ mod stalls;
 #[cfg(test)]
 mod tests;
 
+pub use basis::{Basis, RUN_NOISE};
 pub use functions::FunctionChange;
 pub use matching::{StackChange, stack_changes};
 pub use split::{Factor, Part};
 pub use stalls::{NodeShift, TopDownShift, Trend};
-use whyslow_profile::Target;
 
-use crate::{Error, FEW_SAMPLES, Finding, Overview, Selection, Summary, overview, stable_names};
+use crate::{
+    Cause, Error, FEW_SAMPLES, Finding, Overview, Selection, Source, Summary, overview, stable_names,
+};
 
-/// Unchanged code moves by up to this share from one run to the next on a shared machine.
-pub const RUN_NOISE: f64 = 0.10;
 /// Starting a process varies by this much, however short the run.
 const START_NOISE_NS: f64 = 5e6;
-const CONTENTION: &str = "cpu-contention";
 /// Their place is only an example, which changes from run to run.
-const WHOLE_PROGRAM_CAUSES: [&str; 2] = [CONTENTION, "unoptimized-build"];
+const WHOLE_PROGRAM_CAUSES: [Cause; 3] =
+    [Cause::CpuContention, Cause::UnoptimizedBuild, Cause::CodeFootprint];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -38,15 +39,6 @@ impl Verdict {
             Self::NoDifference => "no-difference",
         }
     }
-}
-
-/// The time that the verdict is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Basis {
-    /// Both commands ran to their end.
-    WallTime,
-    /// The recorder chose how long a profile lasted. Every time of the first is scaled to the length of the second.
-    CpuTime,
 }
 
 /// Pairs are before and after. Lists come largest change first.
@@ -89,11 +81,13 @@ impl<'a> Diff<'a> {
 
 pub fn diff<'a>(before: &Selection<'a>, after: &Selection<'a>) -> Result<Diff<'a>, Error> {
     let selections = [before, after];
-    if let Some(event) = selections.iter().filter(|side| !side.weighs_time()).find_map(|side| side.lead) {
+    if let Some(event) =
+        selections.iter().filter(|side| !side.weighs_time()).find_map(|side| side.primary_event)
+    {
         return Err(Error::NoTime(event.name.clone()));
     }
     let sides = selections.map(|selection| overview(selection, false));
-    let (basis, scales) = scales(selections);
+    let (basis, scales) = basis::scales(selections);
     let time_ns = [0, 1].map(|side| {
         let summary = &sides[side].summary;
         let ns = if basis == Basis::WallTime { summary.wall_ns } else { summary.user_ns + summary.system_ns };
@@ -118,22 +112,6 @@ pub fn diff<'a>(before: &Selection<'a>, after: &Selection<'a>) -> Result<Diff<'a
     })
 }
 
-/// The basis, and what each side's times are multiplied by.
-fn scales(selections: [&Selection; 2]) -> (Basis, [f64; 2]) {
-    let ran_to_its_end = |selection: &&Selection| {
-        let (run, totals) = (&selection.profile.run, &selection.profile.totals);
-        // A perf.data file has no exit status, and perf records a command to its end.
-        let has_ended = totals.exit_code.or(totals.exit_signal).is_some()
-            || run.sampler() == whyslow_profile::Sampler::PerfData;
-        run.target() == Target::Command && has_ended
-    };
-    if selections.iter().all(ran_to_its_end) {
-        return (Basis::WallTime, [1.0; 2]);
-    }
-    let [before_ns, after_ns] = selections.map(|selection| crate::summary::summary(selection).wall_ns.max(1));
-    (Basis::CpuTime, [after_ns as f64 / before_ns as f64, 1.0])
-}
-
 fn finding_changes<'a>(sides: &[Overview<'a>; 2]) -> Option<FindingChanges<'a>> {
     let (before, after) = (sides[0].findings.list.as_ref()?, sides[1].findings.list.as_ref()?);
     // Lines move with every edit.
@@ -146,7 +124,7 @@ fn finding_changes<'a>(sides: &[Overview<'a>; 2]) -> Option<FindingChanges<'a>> 
             |finding: &Finding<'a>| other.iter().any(|known| identity(known) == identity(finding));
         // A side that did not examine the core cannot say that a finding about it is absent.
         let can_tell = |finding: &Finding| {
-            is_shared || finding.source != "model" || sides.iter().all(|side| side.topdown.is_ok())
+            is_shared || finding.source != Source::Model || sides.iter().all(|side| side.topdown.is_ok())
         };
         list.iter()
             .filter(|finding| is_in_other(finding) == is_shared && can_tell(finding))
@@ -201,7 +179,7 @@ fn warnings(sides: &[Overview; 2], basis: Basis) -> Vec<String> {
     if sides
         .iter()
         .flat_map(|side| side.findings.list.iter().flatten())
-        .any(|finding| finding.cause == CONTENTION)
+        .any(|finding| finding.cause == Cause::CpuContention)
     {
         warnings
             .push("Threads waited for a free CPU, so other load may account for a change in waiting.".into());

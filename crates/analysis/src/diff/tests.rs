@@ -76,7 +76,7 @@ fn vectorizing_that_lowers_ipc_is_a_gain_and_the_parts_add_up() {
 fn a_longer_look_at_the_same_server_is_no_change() {
     let attached = |ms| {
         let mut profile = run(&[("serve", ms)]);
-        profile.run.set_target(Target::Processes);
+        profile.run.set_target(whyslow_profile::Target::Processes);
         profile
     };
     with_diff(&attached(1000), &attached(3000), |diff| {

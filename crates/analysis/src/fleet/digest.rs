@@ -59,7 +59,7 @@ pub struct Digest {
 
 impl Digest {
     pub fn new(selection: &Selection) -> Result<Self, Error> {
-        if let Some(event) = selection.lead.filter(|_| !selection.weighs_time()) {
+        if let Some(event) = selection.primary_event.filter(|_| !selection.weighs_time()) {
             return Err(Error::NoTime(event.name.clone()));
         }
         let profile = selection.profile;

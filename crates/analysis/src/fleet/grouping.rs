@@ -7,7 +7,7 @@ use whyslow_profile::Run;
 
 use super::{Digest, StackTime};
 use crate::Key;
-use crate::selection::matches;
+use crate::filter::matches;
 
 pub const WELL_KNOWN_LABELS: [&str; 3] = ["host", "service", "version"];
 

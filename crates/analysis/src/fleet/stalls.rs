@@ -3,7 +3,8 @@
 //! Slots cannot: a core that is twice as wide has twice as many in a cycle, and would count double. So each profile's
 //! shares, which are of its own core's slots, are turned into the user time that they stand for, and times are added.
 
-use crate::traces::{Modelling, Traces};
+use crate::traces::Traces;
+use crate::traces::modelling::Modelling;
 use crate::{Breakdown, Node, Selection, Source, Sources, counted};
 
 /// Level 1, then the back end's children.

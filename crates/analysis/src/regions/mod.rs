@@ -7,9 +7,9 @@ pub use tail::{Tail, TailRow};
 use whyslow_profile::{Profile, RegionId, RegionInstance, RegionTotals};
 
 use crate::explanation::explain;
-use crate::selection::matches;
+use crate::filter::matches;
 use crate::windows::{Spans, lost_ratio, span};
-use crate::{Breakdown, Error, Explanation, Filter, Node, Selection, Sources};
+use crate::{Breakdown, Error, Explanation, Filter, Node, Selection};
 
 /// Only the largest regions are explained, since each takes as long as a report.
 const MOST_EXPLAINED: usize = 12;
@@ -31,13 +31,6 @@ pub struct RegionRow<'a> {
     pub counted: Option<RegionCounts>,
     pub explanation: Option<Explanation<'a>>,
     pub tail: Option<Tail<'a>>,
-}
-
-impl RegionRow<'_> {
-    pub fn breakdowns(&self) -> Sources {
-        let modelled = self.explanation.as_ref().and_then(|known| known.topdown);
-        Sources { counted: self.counted.and_then(|counts| counts.topdown), modelled }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -73,22 +66,28 @@ pub(crate) fn regions<'a>(selection: &Selection<'a>) -> Vec<RegionRow<'a>> {
     selection.instances().for_each(|instance| by_region[instance.region as usize].push(instance));
     let mut totals = vec![Vec::new(); profile.regions.len()];
     let is_whole = filter.time_ns.is_none() && filter.threads.is_empty() && filter.processes.is_empty();
-    profile.region_totals.iter().filter(|_| is_whole).for_each(|own| totals[own.region as usize].push(own));
+    profile
+        .region_totals
+        .iter()
+        .filter(|_| is_whole)
+        .for_each(|part| totals[part.region as usize].push(part));
     let disturbances = Disturbances::new(profile);
     let mut rows = Vec::new();
     for ((id, name), instances) in (0..).zip(&profile.regions).zip(&by_region) {
         let totals = &totals[id as usize];
-        let count = totals.iter().fold(instances.len() as u64, |sum, own| sum.saturating_add(own.unlisted));
+        let count = totals.iter().fold(instances.len() as u64, |sum, part| sum.saturating_add(part.unlisted));
         if count == 0
             || !(filter.regions.is_empty() || filter.regions.iter().any(|pattern| matches(pattern, name)))
         {
             continue;
         }
-        let mut timed: Vec<_> =
-            instances.iter().filter_map(|own| Some((disturbances.true_length_ns(own)?, *own))).collect();
+        let mut timed: Vec<_> = instances
+            .iter()
+            .filter_map(|instance| Some((disturbances.true_length_ns(instance)?, *instance)))
+            .collect();
         timed.sort_unstable_by_key(|(length_ns, _)| *length_ns);
         let percentile = |percent: usize| timed[(timed.len() * percent).div_ceil(100) - 1].0;
-        let listed_ns: f64 = instances.iter().map(|own| disturbances.unpaused_ns(own) as f64).sum();
+        let listed_ns: f64 = instances.iter().map(|instance| disturbances.unpaused_ns(instance) as f64).sum();
         let row = RegionRow {
             id,
             name,
@@ -106,15 +105,15 @@ pub(crate) fn regions<'a>(selection: &Selection<'a>) -> Vec<RegionRow<'a>> {
     for (row, timed) in rows.iter_mut().take(MOST_EXPLAINED) {
         let filter = Filter { regions: vec![row.name.into()], ..Filter::clone(filter) };
         let windows = selection.windows.within(by_region[row.id as usize].iter().copied());
-        let own = selection.with_windows(filter, windows);
-        (row.tail, row.explanation) = (tail::tail(&own, timed), Some(explain(&own)));
+        let region = selection.with_windows(filter, windows);
+        (row.tail, row.explanation) = (tail::tail(&region, timed), Some(explain(&region)));
     }
     rows.into_iter().map(|(row, _)| row).collect()
 }
 
 fn counts(totals: &[&RegionTotals]) -> Option<RegionCounts> {
-    let sum = |field: fn(&RegionTotals) -> u64| totals.iter().map(|own| field(own) as f64).sum::<f64>();
-    let instances = Some(sum(|own| own.counted)).filter(|count| *count > 0.0)?;
+    let sum = |field: fn(&RegionTotals) -> u64| totals.iter().map(|part| field(part) as f64).sum::<f64>();
+    let instances = Some(sum(|part| part.counted)).filter(|count| *count > 0.0)?;
     let slots = |node: Node| match node {
         Node::Retiring => Some(sum(|part| part.retiring)),
         Node::BadSpeculation => Some(sum(|part| part.bad_speculation)),
@@ -125,8 +124,8 @@ fn counts(totals: &[&RegionTotals]) -> Option<RegionCounts> {
     let all: f64 = Node::children(None).filter_map(slots).sum();
     Some(RegionCounts {
         instances: instances as u64,
-        instructions: sum(|own| own.instructions) / instances,
-        cycles: sum(|own| own.cycles) / instances,
+        instructions: sum(|part| part.instructions) / instances,
+        cycles: sum(|part| part.cycles) / instances,
         topdown: Breakdown::counted(|node| Some(slots(node)? / all)).filter(|_| all > 0.0),
     })
 }
@@ -137,27 +136,27 @@ struct Disturbances {
     paused: Spans,
     lost_ratio: f64,
     /// By thread id: its own pauses, and those with the times after them in which it was slowed.
-    own: FxHashMap<i32, [Spans; 2]>,
+    by_thread: FxHashMap<i32, [Spans; 2]>,
 }
 
 impl Disturbances {
     fn new(profile: &Profile) -> Self {
         let range = |range: &whyslow_profile::TimeRange| range.start_ns..range.end_ns;
-        let mut own = FxHashMap::<_, [Vec<_>; 2]>::default();
+        let mut by_thread = FxHashMap::<_, [Vec<_>; 2]>::default();
         for burst in &profile.bursts {
-            let [paused, slowed] = own.entry(profile.threads[burst.thread as usize].tid).or_default();
+            let [paused, slowed] = by_thread.entry(profile.threads[burst.thread as usize].tid).or_default();
             paused.push(range(&burst.paused));
             slowed.extend(burst.disturbed.iter().chain(&burst.competed).map(range));
         }
         Self {
             paused: profile.bursts.iter().map(|burst| range(&burst.paused)).collect(),
             lost_ratio: lost_ratio(profile),
-            own: own.into_iter().map(|(tid, lists)| (tid, lists.map(Spans::from_iter))).collect(),
+            by_thread: by_thread.into_iter().map(|(tid, lists)| (tid, lists.map(Spans::from_iter))).collect(),
         }
     }
 
     fn unpaused_ns(&self, instance: &RegionInstance) -> u64 {
-        let lost_ns = match self.own.get(&instance.tid) {
+        let lost_ns = match self.by_thread.get(&instance.tid) {
             Some([paused, _]) => paused.overlap_ns(&span(instance)),
             // It does no work of its own, and so waits for those that do.
             None => (self.paused.overlap_ns(&span(instance)) as f64 * self.lost_ratio) as u64,
@@ -167,7 +166,10 @@ impl Disturbances {
 
     fn true_length_ns(&self, instance: &RegionInstance) -> Option<u64> {
         let is_touched = self.paused.overlap_ns(&span(instance)) > 0
-            || self.own.get(&instance.tid).is_some_and(|[_, slowed]| slowed.overlap_ns(&span(instance)) > 0);
+            || self
+                .by_thread
+                .get(&instance.tid)
+                .is_some_and(|[_, slowed]| slowed.overlap_ns(&span(instance)) > 0);
         Some(self.unpaused_ns(instance))
             .filter(|length_ns| !is_touched || *length_ns >= SHORTEST_CORRECTED_NS)
     }

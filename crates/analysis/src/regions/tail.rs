@@ -56,23 +56,24 @@ type Use<'a> = (Option<&'a str>, String);
 /// The time that each use takes in an average instance of `group`, and how often it was seen.
 fn uses<'a>(selection: &Selection<'a>, group: &[(u64, &RegionInstance)]) -> BTreeMap<Use<'a>, (f64, u64)> {
     let windows = selection.windows.within(group.iter().map(|(_, instance)| *instance));
-    let own = selection.with_windows(selection.filter.clone().into_owned(), windows);
-    let function = |stack| own.blamed_place(own.locations(stack)).map(|place| place.function);
+    let inside = selection.with_windows(selection.filter.clone().into_owned(), windows);
+    let function = |stack| inside.blamed_place(inside.locations(stack)).map(|place| place.function);
     let mut uses = BTreeMap::<Use, (f64, u64)>::new();
     let mut add = |key, ns: u64| {
         let (all_ns, sightings) = uses.entry(key).or_default();
         (*all_ns, *sightings) = (*all_ns + ns as f64 / group.len() as f64, *sightings + 1);
     };
-    for sample in own.samples.iter().filter(|sample| !sample.inferred && own.weighs_time()) {
-        let library = own.compiled(sample.stack).take_while(|function| own.is_system(*function)).last();
-        let doing = match (kernel::entry_of(&own, sample.stack), library) {
-            (Some(entry), _) => format!("in the kernel: {entry}"),
-            (None, Some(library)) => format!("in {}", own.function(library).name),
+    for sample in inside.samples.iter().filter(|sample| !sample.inferred && inside.weighs_time()) {
+        let library = inside.compiled(sample.stack).take_while(|function| inside.is_system(*function)).last();
+        let doing = match (kernel::entry_of(&inside, sample.stack), library) {
+            (Some(entry), _) => format!("in the kernel: {}", entry.name()),
+            (None, Some(library)) => format!("in {}", inside.function(library).name),
             (None, None) => "running".into(),
         };
         add((function(sample.stack), doing), sample.weight_ns);
     }
-    own.waits()
+    inside
+        .waits()
         .for_each(|(wait, ns)| add((function(wait.stack), format!("waiting for {}", wait.reason)), ns));
     uses
 }

@@ -32,7 +32,7 @@ pub(crate) fn by_instruction<'a>(
             .counts
             .iter_mut()
             .zip(&whole.counts)
-            .for_each(|(own, all)| own.share = own.count / all.count.max(1.0));
+            .for_each(|(here, all)| here.share = here.count / all.count.max(1.0));
         instructions.entry(address).or_default().events = events;
     }
     for branch in BranchRecords::new(selection)

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use whyslow_profile::{EventSample, FunctionId, LocationId, ModuleId, Profile, TakenBranch};
 
 use super::kept_code::KeptCode;
-use super::observed_share;
+use crate::ratio::observed_share;
 use crate::{Ratio, Selection, Site, heaviest_first};
 
 /// Code that seems to run straight for longer was left by a branch that is not in the records.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashSet;
 use whyslow_profile::{AccessKind, SampleMode};
 
-use super::memory::{Seen, accesses, grouped, mean_latency};
+use super::accesses::{AccessSample, accesses, grouped, mean_latency};
 use crate::{Selection, Site};
 
 const LINE_BYTES: u64 = 64;
@@ -47,30 +47,32 @@ pub struct LineUser<'a> {
 }
 
 /// The kernel's addresses mean the same in every process.
-pub(crate) fn line_of(selection: &Selection, seen: &Seen) -> Option<(i32, u64)> {
+pub(crate) fn line_of(selection: &Selection, seen: &AccessSample) -> Option<(i32, u64)> {
     let is_kernels = seen.sample.mode == SampleMode::Kernel && (seen.access.address as i64) < 0;
     let owner = if is_kernels { -1 } else { selection.thread(seen.sample.thread).pid };
     (seen.access.address != 0).then_some((owner, seen.access.address / LINE_BYTES * LINE_BYTES))
 }
 
-fn threads(seen: &[Seen]) -> usize {
+fn threads(seen: &[AccessSample]) -> usize {
     seen.iter().map(|seen| seen.sample.thread).collect::<BTreeSet<_>>().len()
 }
 
-fn contended(seen: &[Seen]) -> u64 {
+fn contended(seen: &[AccessSample]) -> u64 {
     seen.iter().filter(|seen| seen.access.contended).count() as u64
 }
 
 /// `seen` are all the samples of one line. An address that one thread had to itself, over enough samples that another
 /// would have shown, was contended only because of its neighbours.
-pub(crate) fn sharing(seen: &[Seen]) -> Sharing {
+pub(crate) fn sharing(seen: &[AccessSample]) -> Sharing {
     const FEWEST_TO_BE_ALONE: usize = 4;
     let by_address = grouped(seen, |seen| Some(seen.access.address));
-    let among = |test: fn(&[Seen]) -> bool| {
-        by_address.values().filter(|own| test(own)).map(|own| contended(own)).sum::<u64>()
+    let among = |test: fn(&[AccessSample]) -> bool| {
+        by_address.values().filter(|group| test(group)).map(|group| contended(group)).sum::<u64>()
     };
-    let (shared, alone) =
-        (among(|own| threads(own) > 1), among(|own| threads(own) == 1 && own.len() >= FEWEST_TO_BE_ALONE));
+    let (shared, alone) = (
+        among(|group| threads(group) > 1),
+        among(|group| threads(group) == 1 && group.len() >= FEWEST_TO_BE_ALONE),
+    );
     match threads(seen) {
         2.. if alone * 2 > contended(seen) => Sharing::False,
         2.. if shared * 2 >= contended(seen) => Sharing::True,
@@ -81,8 +83,8 @@ pub(crate) fn sharing(seen: &[Seen]) -> Sharing {
 /// All the samples of each line on which one of `selected` met contention: the other side may be in any code.
 pub(crate) fn samples_by_line<'a>(
     selection: &Selection<'a>,
-    selected: &[Seen<'a>],
-) -> Vec<((i32, u64), Vec<Seen<'a>>)> {
+    selected: &[AccessSample<'a>],
+) -> Vec<((i32, u64), Vec<AccessSample<'a>>)> {
     let lines: FxHashSet<_> = selected
         .iter()
         .filter(|seen| seen.access.contended)
@@ -96,20 +98,20 @@ pub(crate) fn samples_by_line<'a>(
 
 pub(super) fn lines<'a>(
     selection: &Selection<'a>,
-    selected: &[Seen<'a>],
+    selected: &[AccessSample<'a>],
     limit: usize,
 ) -> Vec<ContendedLine<'a>> {
     let mut lines = samples_by_line(selection, selected);
     lines.sort_by_cached_key(|(_, seen)| std::cmp::Reverse(contended(seen)));
-    let user = |own: Vec<Seen>| LineUser {
-        offset: own[0].access.address % LINE_BYTES,
-        site: selection.site(own[0].location),
-        kind: own[0].access.kind.map(|_| own[0].access.kind()),
-        samples: own.len() as u64,
-        contended_samples: contended(&own),
-        threads: threads(&own),
+    let user = |group: Vec<AccessSample>| LineUser {
+        offset: group[0].access.address % LINE_BYTES,
+        site: selection.site(group[0].location),
+        kind: group[0].access.kind.map(|_| group[0].access.kind()),
+        samples: group.len() as u64,
+        contended_samples: contended(&group),
+        threads: threads(&group),
     };
-    let line = |((_, address), seen): ((i32, u64), Vec<Seen<'a>>)| {
+    let line = |((_, address), seen): ((i32, u64), Vec<AccessSample<'a>>)| {
         let by_user = grouped(&seen, |seen| Some((seen.access.address, seen.location, seen.access.kind)));
         let mut users: Vec<_> = by_user.into_values().map(user).collect();
         users.sort_by_key(|user| std::cmp::Reverse((user.contended_samples, user.samples)));

@@ -9,15 +9,13 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use whyslow_profile::{Event, EventId, EventRole, EventSample, LocationId, Sample, Skid};
 
+use super::RecordedTotals;
 use super::top_down::Formulas;
-use super::{Pool, RecordedTotals};
-use crate::topdown::Breakdown;
-use crate::{Ratio, Selection};
+use crate::events::{EventCount, Pool, scale_of};
+use crate::{Breakdown, Ratio, Selection};
 
 /// With fewer samples, a count could be off by half.
 const FEWEST_FOR_RATIO: u64 = 16;
-/// An event that had a counter for less of the time says too little about the rest to be scaled up.
-const LEAST_COVERAGE: f64 = 0.01;
 /// Name, part and whole.
 const RATIOS: [(&str, EventRole, EventRole); 4] = [
     ("IPC", EventRole::Instructions, EventRole::Cycles),
@@ -62,16 +60,6 @@ impl EventFigures<'_> {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct EventCount<'a> {
-    pub event: &'a Event,
-    /// Scaled up for the time in which it had no counter.
-    pub count: f64,
-    pub samples: u64,
-    /// Of the event's count in the selection.
-    pub share: f64,
-}
-
-#[derive(Clone, Debug, PartialEq)]
 pub struct EventRatio {
     pub name: Rc<str>,
     /// It is a part of a whole.
@@ -101,11 +89,6 @@ pub(crate) struct Columns<'s, 'a> {
     ratios: Vec<RatioDefinition>,
     formulas: Formulas<'a>,
     totals: Tally,
-}
-
-/// What makes up for the time in which an event had no counter.
-pub(crate) fn scale_of(event: &Event) -> f64 {
-    1.0 / event.coverage.filter(|coverage| (LEAST_COVERAGE..1.0).contains(coverage)).unwrap_or(1.0)
 }
 
 fn ratio_definitions(events: &[&Event]) -> Vec<RatioDefinition> {
@@ -155,7 +138,7 @@ impl<'s, 'a> Columns<'s, 'a> {
             profile.events.iter().filter(|event| selection.samples_by_event[event.id as usize] > 0).collect();
         events.first()?;
         let column_of =
-            profile.events.iter().map(|event| events.partition_point(|own| own.id < event.id)).collect();
+            profile.events.iter().map(|event| events.partition_point(|other| other.id < event.id)).collect();
         let mut columns = Self {
             selection,
             ratios: ratio_definitions(&events),

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use whyslow_isa::Instruction;
 use whyslow_profile::{FunctionId, LocationId};
 
-use crate::{Selection, annotate};
+use crate::{Selection, decoding};
 
 const PREFIXES: [&str; 6] = ["lock", "notrack", "bnd", "rep", "repe", "repne"];
 
@@ -28,13 +28,15 @@ impl<'s, 'a> KeptCode<'s, 'a> {
         let (profile, function) = (self.selection.profile, self.selection.function_at(location));
         let decode = || {
             let pieces = profile.code.iter().filter(|code| code.function == function);
-            let mut all: Vec<_> = pieces.flat_map(|code| annotate::decode(profile, code)).collect();
+            let mut all: Vec<_> = pieces.flat_map(|code| decoding::decode(profile, code)).collect();
             all.sort_by_key(|instruction| instruction.address);
             all.into()
         };
         let all = self.functions.borrow_mut().get_mut(&function)?.get_or_insert_with(decode).clone();
         let position = all
-            .binary_search_by_key(&profile.locations[location as usize].address, |own| own.address)
+            .binary_search_by_key(&profile.locations[location as usize].address, |instruction| {
+                instruction.address
+            })
             .ok()?;
         Some((all, position))
     }
@@ -54,7 +56,7 @@ impl<'s, 'a> KeptCode<'s, 'a> {
     pub fn is_selected(&self, location: LocationId, kinds: impl FnOnce() -> Vec<&'static str>) -> bool {
         let filter = &self.selection.filter;
         let is_opcode = |opcode: String| {
-            filter.opcodes.iter().any(|pattern| crate::selection::matches(&pattern.to_lowercase(), &opcode))
+            filter.opcodes.iter().any(|pattern| crate::filter::matches(&pattern.to_lowercase(), &opcode))
         };
         self.selection.has_location(location)
             && (filter.opcodes.is_empty() || self.opcode(location).is_some_and(is_opcode))

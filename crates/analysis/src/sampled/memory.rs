@@ -3,15 +3,15 @@
 //! Each sample weighs as many accesses as its period. The processor may have sampled only those above some latency,
 //! so shares are of the sampled kind of access, and not of all.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{AccessKind, EventSample, FunctionId, LocationId, MemoryAccess, MemoryLevel};
+use whyslow_profile::{AccessKind, FunctionId, LocationId, MemoryAccess, MemoryLevel};
 
+use super::accesses::{AccessSample, accesses, count, grouped, mean_latency, total_latency};
 use super::contention::{self, ContendedLine};
 use super::kept_code::KeptCode;
-use super::observed_share;
+use crate::ratio::observed_share;
 use crate::{Ratio, Selection, Site, heaviest_first};
 
 /// Each band is twice as wide as the one before, from this many cycles up.
@@ -74,47 +74,8 @@ pub struct LatencyBand {
     pub latency_share: f64,
 }
 
-/// One sampled access.
-#[derive(Clone, Copy)]
-pub(crate) struct Seen<'a> {
-    pub sample: &'a EventSample,
-    pub access: &'a MemoryAccess,
-    pub location: LocationId,
-}
-
-impl Seen<'_> {
-    /// The cycles of all the accesses that it stands for.
-    pub fn latency(&self) -> f64 {
-        self.sample.count as f64 * f64::from(self.access.latency_cycles.unwrap_or(0))
-    }
-}
-
-fn count(seen: &[Seen], test: impl Fn(&MemoryAccess) -> bool) -> f64 {
-    seen.iter().filter(|seen| test(seen.access)).map(|seen| seen.sample.count as f64).sum::<f64>().abs()
-}
-
-pub(super) fn total_latency(seen: &[Seen]) -> f64 {
-    seen.iter().map(Seen::latency).sum::<f64>().abs()
-}
-
-pub(super) fn mean_latency(seen: &[Seen]) -> Option<f64> {
-    let timed = count(seen, |access| access.latency_cycles.is_some());
-    (timed > 0.0).then(|| total_latency(seen) / timed)
-}
-
-pub(super) fn grouped<'a, K: Ord>(
-    seen: &[Seen<'a>],
-    key: impl Fn(&Seen<'a>) -> Option<K>,
-) -> BTreeMap<K, Vec<Seen<'a>>> {
-    let mut groups = BTreeMap::<K, Vec<_>>::new();
-    seen.iter()
-        .filter_map(|seen| Some((key(seen)?, *seen)))
-        .for_each(|(key, seen)| groups.entry(key).or_default().push(seen));
-    groups
-}
-
 impl Service {
-    pub(crate) fn of(seen: &[Seen]) -> Self {
+    pub(crate) fn of(seen: &[AccessSample]) -> Self {
         let has_source = |access: &MemoryAccess| access.level() != MemoryLevel::Unknown;
         let share = |test: &dyn Fn(&MemoryAccess) -> Option<bool>| {
             let known = count(seen, |access| test(access).is_some());
@@ -123,11 +84,11 @@ impl Service {
         let flag =
             |flag: fn(&MemoryAccess) -> bool| share(&|access| has_source(access).then(|| flag(access)));
         let with_source = count(seen, has_source).max(1.0);
-        let level = |((level, remote), own): ((MemoryLevel, bool), Vec<Seen>)| LevelShare {
+        let level = |((level, remote), group): ((MemoryLevel, bool), Vec<AccessSample>)| LevelShare {
             level,
             remote,
-            share: count(&own, |_| true) / with_source,
-            mean_latency: mean_latency(&own),
+            share: count(&group, |_| true) / with_source,
+            mean_latency: mean_latency(&group),
         };
         let by_level =
             grouped(seen, |seen| has_source(seen.access).then(|| (seen.access.level(), seen.access.remote)));
@@ -145,22 +106,13 @@ impl Service {
     }
 }
 
-/// The sampled accesses of the selected threads and times, whatever their code.
-pub(crate) fn accesses<'a>(selection: &Selection<'a>) -> impl Iterator<Item = Seen<'a>> {
-    selection.detailed_samples().filter_map(|sample| seen((sample, selection.leaf(sample)?)))
-}
-
-pub(super) fn seen((sample, location): (&EventSample, LocationId)) -> Option<Seen<'_>> {
-    Some(Seen { sample, access: sample.access()?, location })
-}
-
-fn selected<'a>(selection: &Selection<'a>, code: &KeptCode) -> Vec<Seen<'a>> {
+fn selected<'a>(selection: &Selection<'a>, code: &KeptCode) -> Vec<AccessSample<'a>> {
     let filter = &selection.filter;
     let kinds = |access: &MemoryAccess| {
         let kind = access.kind.map(|_| if access.kind() == AccessKind::Store { "store" } else { "load" });
         kind.into_iter().chain(access.locked.then_some("atomic")).collect()
     };
-    let is_wanted = |&Seen { access, location, .. }: &Seen| {
+    let is_wanted = |&AccessSample { access, location, .. }: &AccessSample| {
         filter.data_addresses.as_ref().is_none_or(|range| range.contains(&access.address))
             && access.latency_cycles >= filter.least_latency
             && code.is_selected(location, || kinds(access))
@@ -168,15 +120,15 @@ fn selected<'a>(selection: &Selection<'a>, code: &KeptCode) -> Vec<Seen<'a>> {
     accesses(selection).filter(is_wanted).collect()
 }
 
-fn bands(seen: &[Seen]) -> Vec<LatencyBand> {
+fn bands(seen: &[AccessSample]) -> Vec<LatencyBand> {
     let start =
         |cycles: u32| if cycles < FIRST_BAND_END { 0 } else { (1 << cycles.ilog2()).min(LAST_BAND_START) };
     let all_cycles = total_latency(seen).max(1.0);
-    let band = |(least_cycles, own): (u32, Vec<Seen>)| LatencyBand {
+    let band = |(least_cycles, group): (u32, Vec<AccessSample>)| LatencyBand {
         least_cycles,
         below_cycles: (least_cycles < LAST_BAND_START).then(|| (least_cycles * 2).max(FIRST_BAND_END)),
-        samples: own.len() as u64,
-        latency_share: total_latency(&own) / all_cycles,
+        samples: group.len() as u64,
+        latency_share: total_latency(&group) / all_cycles,
     };
     grouped(seen, |seen| seen.access.latency_cycles.map(start)).into_iter().map(band).collect()
 }
@@ -184,22 +136,23 @@ fn bands(seen: &[Seen]) -> Vec<LatencyBand> {
 fn rows<'a>(
     selection: &Selection<'a>,
     code: &KeptCode,
-    seen: &[Seen<'a>],
+    seen: &[AccessSample<'a>],
     limit: usize,
 ) -> Vec<SampledAccess<'a>> {
     let is_timed = mean_latency(seen).is_some();
-    let weight = |own: &[Seen]| if is_timed { total_latency(own) } else { count(own, |_| true) };
+    let weight =
+        |group: &[AccessSample]| if is_timed { total_latency(group) } else { count(group, |_| true) };
     let all = weight(seen).max(1.0);
     let groups = grouped(seen, |seen| Some((seen.location, seen.access.kind)));
-    let mut groups: Vec<_> = groups.into_values().map(|own| (weight(&own), own)).collect();
+    let mut groups: Vec<_> = groups.into_values().map(|group| (weight(&group), group)).collect();
     groups.sort_by(|a, b| b.0.total_cmp(&a.0).then(b.1.len().cmp(&a.1.len())));
-    let row = |(weight, own): (f64, Vec<Seen<'a>>)| {
-        let (Seen { location, access, .. }, samples) = (own[0], own.len() as u64);
+    let row = |(weight, group): (f64, Vec<AccessSample<'a>>)| {
+        let (AccessSample { location, access, .. }, samples) = (group[0], group.len() as u64);
         let mut names = FxHashMap::<_, u64>::default();
-        own.iter().for_each(|seen| *names.entry(seen.access.data).or_default() += 1);
+        group.iter().for_each(|seen| *names.entry(seen.access.data).or_default() += 1);
         let names = heaviest_first(names);
         let addresses =
-            || own.iter().filter(|seen| seen.access.data == names[0].0).map(|seen| seen.access.address);
+            || group.iter().filter(|seen| seen.access.data == names[0].0).map(|seen| seen.access.address);
         let named = |(name, count): &(u32, u64)| {
             (&*selection.profile.data_names[*name as usize], observed_share(*count, samples, samples))
         };
@@ -209,7 +162,7 @@ fn rows<'a>(
             opcode: code.opcode(location),
             kind: access.kind.map(|_| access.kind()),
             share: weight / all,
-            service: Service::of(&own),
+            service: Service::of(&group),
             data: names.iter().take(SHOWN_NAMES).map(named).collect(),
             addresses: addresses().min().unwrap_or(0)..addresses().max().unwrap_or(0).saturating_add(1),
         }

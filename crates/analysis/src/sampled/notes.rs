@@ -75,12 +75,12 @@ pub(crate) fn skid_notes(selection: &Selection, function: FunctionId) -> Vec<Str
     let by_skid =
         columns.tally(|pool| (selection.function_at(pool.leaf) == function).then_some(pool.skid as usize));
     let by_skid = Skid::ALL.map(|skid| columns.figures(by_skid.get(&(skid as usize))).counts);
-    let note = |(column, count): (usize, &super::EventCount)| {
+    let note = |(column, count): (usize, &crate::EventCount)| {
         let samples = |skid: Skid| by_skid[skid as usize][column].samples;
         let all: u64 = Skid::ALL.map(samples).iter().sum();
         let has = |skid: Skid| share(samples(skid), all) >= NOTABLE_SHARE;
         let what = match count.event.role() {
-            _ if count.event.is_automatic && selection.lead != Some(count.event) => return None,
+            _ if count.event.is_automatic && selection.primary_event != Some(count.event) => return None,
             EventRole::Clock => return None,
             EventRole::BranchMisses if has(Skid::Unbounded) => {
                 "are not precise: they land at or after the target of the mispredicted branch"

@@ -5,7 +5,7 @@ use whyslow_profile::{Event, EventRole, EventSample, LocationId, Profile};
 
 use super::branch_records::{Passes, Run, is_straight, runs};
 use super::kept_code::KeptCode;
-use super::{SampledView, observed_share};
+use crate::ratio::observed_share;
 use crate::{Ratio, Selection, Site, heaviest_first};
 
 /// A longer path is cut, since no processor's records would often hold all of it.
@@ -97,7 +97,11 @@ fn is_miss(event: &Event, sample: &EventSample) -> bool {
         || (event.role() == Other && sample.access().is_some())
 }
 
-pub(super) fn view<'a>(selection: &Selection<'a>, limit: usize) -> Option<SampledView<'a>> {
+/// The paths, and the event that they lead to if they are those of its samples.
+pub(super) fn view<'a>(
+    selection: &Selection<'a>,
+    limit: usize,
+) -> Option<(Vec<RecordedPath<'a>>, Option<&'a str>)> {
     let profile = selection.profile;
     let event_of = |sample: &EventSample| &profile.events[sample.event as usize];
     let samples = || {
@@ -141,5 +145,5 @@ pub(super) fn view<'a>(selection: &Selection<'a>, limit: usize) -> Option<Sample
         .into_iter()
         .take(limit)
         .map(row);
-    Some(SampledView::Paths(rows.collect(), miss.map(|event| event.name.as_str())))
+    Some((rows.collect(), miss.map(|event| event.name.as_str())))
 }

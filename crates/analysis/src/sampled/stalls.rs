@@ -1,4 +1,4 @@
-//! What sampled misses and mispredicts cost, instruction by instruction, in the form in which the model gives it.
+//! What sampled misses and mispredicts cost, instruction by instruction.
 //!
 //! A cost is a count times a latency. Waits overlap, so that is too much wherever the core had other work, and it is
 //! cut down to the time that was sampled at the instruction, and to the part of its function's time that the counters
@@ -9,17 +9,17 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use whyslow_profile::{
     AccessKind, Event, EventRole, EventSample, FunctionId, Limit, LocationId, MemoryAccess, MemoryLevel,
-    ModuleId, ModuleKind, Skid,
+    ModuleId, Skid,
 };
 
-use super::counts::scale_of;
+use super::accesses::{self, AccessSample};
 use super::kept_code::KeptCode;
-use super::memory::{self, Seen};
-use super::{Columns, EventFigures, Timebase, tells_time};
-use crate::Selection;
-use crate::topdown::Node;
-use crate::traces::{Cost, Spot};
+use super::{Columns, EventFigures};
+use crate::events::{Pool, scale_of, tells_time};
+use crate::timebase::Timebase;
+use crate::{Node, Selection};
 
+/// What a mispredict costs where no model says.
 pub(crate) const MISPREDICT_CYCLES: f64 = 17.0;
 const CACHE_MISS_CYCLES: f64 = 200.0;
 const PAGE_WALK_CYCLES: f64 = 30.0;
@@ -33,7 +33,7 @@ const UNSTALLED_IPC: f64 = 3.0;
 
 /// A kind of sample that shows a kind of stall.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Witness {
+pub(crate) enum EventSource {
     Mispredicts,
     /// Those that came with samples of time.
     BranchRecords,
@@ -43,7 +43,7 @@ pub(crate) enum Witness {
     CodeMisses,
 }
 
-/// What the costs of one [`Stalls`] are in.
+/// What the costs of one [`SampledStalls`] are in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Basis {
     /// Nanoseconds that the core lost.
@@ -56,51 +56,43 @@ pub(crate) enum Basis {
 
 /// The samples at one instruction.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Sighting {
+pub(crate) struct InstructionSamples {
     pub events: f64,
     pub samples: u64,
     /// Of branch records: all the times that it was taken.
     pub taken: f64,
     pub is_precise: bool,
     cycles: [f64; Limit::COUNT],
+    /// What each limit costs here, as `Basis` says.
+    pub ns: [f64; Limit::COUNT],
 }
 
-pub(crate) struct Stalls<'a> {
-    pub witness: Witness,
+pub(crate) struct SampledStalls<'a> {
+    pub source: EventSource,
     pub basis: Basis,
     pub event: &'a Event,
-    pub sightings: BTreeMap<LocationId, Sighting>,
-    /// In order of location.
-    pub spots: Vec<Spot>,
-    /// Their cost with that of the samples that show no cause.
-    pub total_ns: f64,
-    /// For [`Witness::Loads`], each sample and its cost.
-    pub loads: Vec<(Seen<'a>, f64)>,
+    pub instructions: BTreeMap<LocationId, InstructionSamples>,
+    /// For [`EventSource::Loads`], each sample.
+    pub loads: Vec<AccessSample<'a>>,
 }
 
 /// A function, or a whole module if its functions cannot be told apart.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Unit {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum CodeUnit {
     Function(FunctionId),
     Module(ModuleId),
 }
 
 impl Selection<'_> {
-    /// Whether it is only an address, in a module of which nothing else is known.
-    pub(crate) fn is_bare_address(&self, function: FunctionId) -> bool {
-        let function = self.function(function);
-        function.unnamed && self.profile.modules[function.module as usize].kind() != ModuleKind::File
-    }
-
-    fn unit_at(&self, location: LocationId) -> Unit {
+    pub(crate) fn unit_at(&self, location: LocationId) -> CodeUnit {
         match self.function_at(location) {
-            function if self.is_bare_address(function) => Unit::Module(self.function(function).module),
-            function => Unit::Function(function),
+            function if self.is_bare_address(function) => CodeUnit::Module(self.function(function).module),
+            function => CodeUnit::Function(function),
         }
     }
 }
 
-type Sightings = BTreeMap<LocationId, Sighting>;
+type ByInstruction = BTreeMap<LocationId, InstructionSamples>;
 
 struct Builder<'s, 'a> {
     selection: &'s Selection<'a>,
@@ -108,22 +100,23 @@ struct Builder<'s, 'a> {
     code: KeptCode<'s, 'a>,
     /// CPU time, by module and address.
     time_at: BTreeMap<(ModuleId, u64), f64>,
-    units: FxHashMap<Unit, (f64, EventFigures<'a>)>,
+    units: FxHashMap<CodeUnit, (f64, EventFigures<'a>)>,
 }
 
 /// One for each kind of stall that the selection has samples of, the surer ones first.
-pub(crate) fn stalls<'a>(selection: &Selection<'a>, timebase: Timebase) -> Vec<Stalls<'a>> {
-    let is_witness = |pool: &super::Pool| {
+pub(crate) fn stalls<'a>(selection: &Selection<'a>, timebase: Timebase) -> Vec<SampledStalls<'a>> {
+    let shows_stalls = |pool: &Pool| {
         pool.has_accesses || pool.has_branches || !tells_time(&selection.profile.events[pool.event as usize])
     };
-    if !selection.pools().iter().any(is_witness) {
+    if !selection.pools().iter().any(shows_stalls) {
         return Vec::new();
     }
     let builder = Builder::new(selection, timebase);
     let branches = builder.mispredicts().or_else(|| builder.branch_records());
     let data = builder.loads().or_else(|| builder.cache_misses());
-    let pages = builder.misses(EventRole::TlbMisses, Witness::PageWalks, Limit::Tlb, PAGE_WALK_CYCLES);
-    let code = builder.misses(EventRole::CodeMisses, Witness::CodeMisses, Limit::CodeMiss, CODE_MISS_CYCLES);
+    let pages = builder.misses(EventRole::TlbMisses, EventSource::PageWalks, Limit::Tlb, PAGE_WALK_CYCLES);
+    let code =
+        builder.misses(EventRole::CodeMisses, EventSource::CodeMisses, Limit::CodeMiss, CODE_MISS_CYCLES);
     [branches, data, pages, code].into_iter().flatten().collect()
 }
 
@@ -192,30 +185,31 @@ impl<'s, 'a> Builder<'s, 'a> {
         Some((event, self.selection.event_samples().filter(move |(sample, _)| sample.event == event.id)))
     }
 
-    fn mispredicts(&self) -> Option<Stalls<'a>> {
+    fn mispredicts(&self) -> Option<SampledStalls<'a>> {
         let (event, samples) = self.samples_of(|event| event.role() == EventRole::BranchMisses)?;
-        let mut sightings = Sightings::new();
+        let mut instructions = ByInstruction::new();
         let mut targets = FxHashMap::default();
         for (sample, leaf) in samples {
             let is_exact = matches!(sample.skid, Skid::None | Skid::Corrected);
             let recorded =
                 sample.branches().last().filter(|last| !is_exact && last.mispredicted == Some(true));
-            let own = sightings.entry(recorded.map_or(leaf, |branch| branch.from)).or_default();
-            own.add(sample.count as f64 * scale_of(event), Limit::Mispredict, MISPREDICT_CYCLES);
-            own.is_precise |= is_exact || recorded.is_some();
+            let counts = instructions.entry(recorded.map_or(leaf, |branch| branch.from)).or_default();
+            counts.add(sample.count as f64 * scale_of(event), Limit::Mispredict, MISPREDICT_CYCLES);
+            counts.is_precise |= is_exact || recorded.is_some();
             note_targets(&mut targets, sample);
         }
-        self.tell_indirect(&mut sightings, &targets);
-        Some(self.finish(Witness::Mispredicts, Basis::Waiting, event, sightings))
+        self.tell_indirect(&mut instructions, &targets);
+        Some(self.finish(EventSource::Mispredicts, Basis::Waiting, event, instructions))
     }
 
     /// With cycle counts, a sample's records say what part of their time mispredicts took, and the sample says how
     /// much time they stand for.
-    fn branch_records(&self) -> Option<Stalls<'a>> {
-        let event = self.selection.lead.filter(|lead| lead.has_all_branches)?;
+    fn branch_records(&self) -> Option<SampledStalls<'a>> {
+        let event = self.selection.primary_event.filter(|primary_event| primary_event.has_all_branches)?;
         let samples = || self.selection.detailed_samples().filter(|sample| sample.event == event.id);
-        let is_timed = self.has_time() && samples().flat_map(EventSample::branches).any(|own| own.cycles > 0);
-        let (mut sightings, mut targets) = (Sightings::new(), FxHashMap::default());
+        let is_timed =
+            self.has_time() && samples().flat_map(EventSample::branches).any(|counts| counts.cycles > 0);
+        let (mut instructions, mut targets) = (ByInstruction::new(), FxHashMap::default());
         for sample in samples() {
             let retired = || sample.branches().iter().filter(|branch| !branch.wrong_path);
             let cycles: f64 = retired().map(|branch| f64::from(branch.cycles)).sum();
@@ -224,94 +218,98 @@ impl<'s, 'a> Builder<'s, 'a> {
             let weight =
                 if is_timed { stands_for / cycles.max(missed * MISPREDICT_CYCLES).max(1.0) } else { 1.0 };
             for branch in retired().filter(|branch| self.selection.has_location(branch.from)) {
-                let own = sightings.entry(branch.from).or_default();
-                (own.taken, own.is_precise) = (own.taken + weight, true);
+                let counts = instructions.entry(branch.from).or_default();
+                (counts.taken, counts.is_precise) = (counts.taken + weight, true);
                 if branch.mispredicted == Some(true) {
-                    own.add(weight, Limit::Mispredict, MISPREDICT_CYCLES);
+                    counts.add(weight, Limit::Mispredict, MISPREDICT_CYCLES);
                 }
             }
             note_targets(&mut targets, sample);
         }
-        sightings.values().find(|own| own.samples > 0)?;
-        self.tell_indirect(&mut sightings, &targets);
+        instructions.values().find(|counts| counts.samples > 0)?;
+        self.tell_indirect(&mut instructions, &targets);
         let basis = if is_timed { Basis::Waiting } else { Basis::Proportion };
-        Some(self.finish(Witness::BranchRecords, basis, event, sightings))
+        Some(self.finish(EventSource::BranchRecords, basis, event, instructions))
     }
 
-    fn tell_indirect(&self, sightings: &mut Sightings, targets: &FxHashMap<LocationId, Option<LocationId>>) {
-        for (location, own) in sightings.iter_mut().filter(|(_, own)| own.is_precise && own.samples > 0) {
+    fn tell_indirect(
+        &self,
+        instructions: &mut ByInstruction,
+        targets: &FxHashMap<LocationId, Option<LocationId>>,
+    ) {
+        for (location, counts) in
+            instructions.iter_mut().filter(|(_, counts)| counts.is_precise && counts.samples > 0)
+        {
             let is_unconditional = || {
                 matches!(self.code.opcode(*location).as_deref(), Some("jmp" | "call" | "ret" | "br" | "blr"))
             };
             if targets.get(location) == Some(&None) || is_unconditional() {
-                own.cycles.swap(Limit::Mispredict as usize, Limit::IndirectMispredict as usize);
+                counts.cycles.swap(Limit::Mispredict as usize, Limit::IndirectMispredict as usize);
             }
         }
     }
 
-    fn loads(&self) -> Option<Stalls<'a>> {
-        let is_timed_load =
-            |seen: &Seen| seen.access.latency_cycles.is_some() && seen.access.kind() != AccessKind::Store;
-        let event_of = |seen: &Seen| &self.selection.profile.events[seen.sample.event as usize];
-        let accesses = self.selection.event_samples().filter_map(memory::seen);
+    fn loads(&self) -> Option<SampledStalls<'a>> {
+        let is_timed_load = |seen: &AccessSample| {
+            seen.access.latency_cycles.is_some() && seen.access.kind() != AccessKind::Store
+        };
+        let event_of = |seen: &AccessSample| &self.selection.profile.events[seen.sample.event as usize];
+        let accesses = self.selection.event_samples().filter_map(accesses::seen);
         let seen: Vec<_> =
             accesses.filter(|seen| is_timed_load(seen) && self.is_wanted(event_of(seen))).collect();
-        let count = |seen: &Seen| seen.sample.count as f64 * scale_of(event_of(seen));
-        let mut sightings = Sightings::new();
+        let count = |seen: &AccessSample| seen.sample.count as f64 * scale_of(event_of(seen));
+        let mut instructions = ByInstruction::new();
         for seen in &seen {
-            let own = sightings.entry(seen.location).or_default();
-            (own.events, own.samples, own.is_precise) = (own.events + count(seen), own.samples + 1, true);
+            let counts = instructions.entry(seen.location).or_default();
+            (counts.events, counts.samples, counts.is_precise) =
+                (counts.events + count(seen), counts.samples + 1, true);
             for (limit, cycles) in waits_of(seen.access) {
-                own.cycles[limit as usize] += count(seen) * cycles;
+                counts.cycles[limit as usize] += count(seen) * cycles;
             }
         }
-        let mut stalls = self.finish(Witness::Loads, Basis::Waiting, event_of(seen.first()?), sightings);
-        let ns_per_cycle = |spot: &Spot| {
-            let cycles: f64 = stalls.sightings[&spot.location].cycles.iter().sum();
-            (spot.location, spot.costs.iter().map(|cost| cost.ns).sum::<f64>() / cycles.max(1.0))
-        };
-        let scales: FxHashMap<_, _> = stalls.spots.iter().map(ns_per_cycle).collect();
-        let cost = |seen: Seen<'a>| {
-            let cycles: f64 = waits_of(seen.access).iter().map(|(_, cycles)| cycles).sum();
-            (seen, count(&seen) * cycles * scales.get(&seen.location).copied().unwrap_or(0.0))
-        };
-        stalls.loads = seen.into_iter().map(cost).collect();
-        Some(stalls)
+        let stalls = self.finish(EventSource::Loads, Basis::Waiting, event_of(seen.first()?), instructions);
+        Some(SampledStalls { loads: seen, ..stalls })
     }
 
-    fn cache_misses(&self) -> Option<Stalls<'a>> {
+    fn cache_misses(&self) -> Option<SampledStalls<'a>> {
         let stalls =
-            self.misses(EventRole::CacheMisses, Witness::CacheMisses, Limit::Dram, CACHE_MISS_CYCLES)?;
+            self.misses(EventRole::CacheMisses, EventSource::CacheMisses, Limit::Dram, CACHE_MISS_CYCLES)?;
         // On Arm the generic event counts the misses of L1.
         let is_x86 =
             ["Intel", "AMD"].iter().any(|maker| self.selection.profile.run.cpu_model.contains(maker));
         (is_x86 || !stalls.event.name.starts_with("cache-misses")).then_some(stalls)
     }
 
-    fn misses(&self, role: EventRole, witness: Witness, limit: Limit, cycles: f64) -> Option<Stalls<'a>> {
+    fn misses(
+        &self,
+        role: EventRole,
+        source: EventSource,
+        limit: Limit,
+        cycles: f64,
+    ) -> Option<SampledStalls<'a>> {
         let (event, samples) = self.samples_of(|event| event.role() == role)?;
-        let mut sightings = Sightings::new();
+        let mut instructions = ByInstruction::new();
         for (sample, leaf) in samples {
-            let own = sightings.entry(leaf).or_default();
-            own.add(sample.count as f64 * scale_of(event), limit, cycles);
-            own.is_precise |= matches!(sample.skid, Skid::None | Skid::Corrected);
+            let counts = instructions.entry(leaf).or_default();
+            counts.add(sample.count as f64 * scale_of(event), limit, cycles);
+            counts.is_precise |= matches!(sample.skid, Skid::None | Skid::Corrected);
         }
-        Some(self.finish(witness, Basis::Waiting, event, sightings))
+        Some(self.finish(source, Basis::Waiting, event, instructions))
     }
 
     /// The most of a unit's time that such stalls can have taken.
-    fn stalled_ns(&self, unit: Unit, witness: Witness) -> f64 {
+    fn stalled_ns(&self, unit: CodeUnit, source: EventSource) -> f64 {
         let Some((ns, figures)) = self.units.get(&unit) else { return 0.0 };
-        let nodes: &[Node] = match witness {
+        let nodes: &[Node] = match source {
             // Fetching anew after a mispredict counts as the front end's.
-            Witness::Mispredicts | Witness::BranchRecords => &[Node::BadSpeculation, Node::Frontend],
-            Witness::Loads | Witness::CacheMisses | Witness::PageWalks => &[Node::Backend],
-            Witness::CodeMisses => &[Node::Frontend],
+            EventSource::Mispredicts | EventSource::BranchRecords => &[Node::BadSpeculation, Node::Frontend],
+            EventSource::Loads | EventSource::CacheMisses | EventSource::PageWalks => &[Node::Backend],
+            EventSource::CodeMisses => &[Node::Frontend],
         };
         let by_tree = figures.tree().map(|tree| nodes.iter().map(|node| tree.share(*node)).sum());
         let ipc = figures.ratios.iter().find(|ratio| &*ratio.name == "IPC").and_then(|ratio| ratio.value);
-        let share = match witness {
-            Witness::Mispredicts | Witness::BranchRecords | Witness::Loads => {
+        let share = match source {
+            EventSource::Mispredicts | EventSource::BranchRecords | EventSource::Loads => {
                 by_tree.or(ipc.map(|ipc| 1.0 - ipc.value / UNSTALLED_IPC)).unwrap_or(1.0)
             }
             // These count prefetches and overlapped misses too, so they prove nothing unless the code is slow.
@@ -320,7 +318,13 @@ impl<'s, 'a> Builder<'s, 'a> {
         ns * share.clamp(0.0, 1.0)
     }
 
-    fn finish(&self, witness: Witness, basis: Basis, event: &'a Event, sightings: Sightings) -> Stalls<'a> {
+    fn finish(
+        &self,
+        source: EventSource,
+        basis: Basis,
+        event: &'a Event,
+        mut instructions: ByInstruction,
+    ) -> SampledStalls<'a> {
         let basis = if basis == Basis::Waiting && self.has_time() { Basis::Time } else { basis };
         let selection = self.selection;
         let near_ns = |location: LocationId| {
@@ -330,32 +334,26 @@ impl<'s, 'a> Builder<'s, 'a> {
                 .range((at.module, at.address)..=(at.module, at.address.saturating_add(NEAR_BYTES)));
             near.map(|(_, ns)| ns).sum::<f64>()
         };
-        let own_ns = |(location, own): (&LocationId, &Sighting)| {
-            let ns = own.cycles.iter().sum::<f64>() / self.timebase.ghz;
-            if basis == Basis::Time && witness == Witness::Loads { ns.min(near_ns(*location)) } else { ns }
+        let own_ns = |(location, counts): (&LocationId, &InstructionSamples)| {
+            let ns = counts.cycles.iter().sum::<f64>() / self.timebase.ghz;
+            if basis == Basis::Time && source == EventSource::Loads { ns.min(near_ns(*location)) } else { ns }
         };
         let mut by_unit = FxHashMap::<_, f64>::default();
-        sightings
+        instructions
             .iter()
             .for_each(|entry| *by_unit.entry(selection.unit_at(*entry.0)).or_default() += own_ns(entry));
-        let spot = |(&location, own): (&LocationId, &Sighting)| {
-            let unit = selection.unit_at(location);
+        for (location, samples) in &mut instructions {
+            let unit = selection.unit_at(*location);
             let kept = if basis == Basis::Time {
-                (self.stalled_ns(unit, witness) / by_unit[&unit]).min(1.0)
+                (self.stalled_ns(unit, source) / by_unit[&unit]).min(1.0)
             } else {
                 1.0
             };
-            let ns_per_cycle = kept * own_ns((&location, own)) / own.cycles.iter().sum::<f64>().max(1.0);
-            let costs =
-                own.cycles.map(|cycles| Cost { ns: cycles * ns_per_cycle, saved_ns: cycles * ns_per_cycle });
-            let mut spot =
-                Spot { location, function: selection.function_at(location), costs, ..Spot::default() };
-            own.count_into(&mut spot);
-            spot
-        };
-        let spots: Vec<_> = sightings.iter().filter(|(_, own)| own.samples > 0).map(spot).collect();
-        let total_ns = spots.iter().flat_map(|spot| &spot.costs).map(|cost| cost.ns).sum();
-        Stalls { witness, basis, event, sightings, spots, total_ns, loads: Vec::new() }
+            let ns_per_cycle =
+                kept * own_ns((location, samples)) / samples.cycles.iter().sum::<f64>().max(1.0);
+            samples.ns = samples.cycles.map(|cycles| cycles * ns_per_cycle);
+        }
+        SampledStalls { source, basis, event, instructions, loads: Vec::new() }
     }
 }
 
@@ -367,21 +365,9 @@ fn note_targets(targets: &mut FxHashMap<LocationId, Option<LocationId>>, sample:
     }
 }
 
-impl Sighting {
+impl InstructionSamples {
     fn add(&mut self, events: f64, limit: Limit, cycles: f64) {
         (self.events, self.samples) = (self.events + events, self.samples + 1);
         self.cycles[limit as usize] += events * cycles;
-    }
-
-    /// Samples show no pattern in the addresses, so a miss is taken to have used its whole line.
-    fn count_into(&self, spot: &mut Spot) {
-        let all: f64 = self.cycles.iter().sum();
-        let part = |limit: Limit| self.events * self.cycles[limit as usize] / all.max(1.0);
-        spot.executions = self.taken.max(self.events);
-        spot.mispredicts = part(Limit::Mispredict) + part(Limit::IndirectMispredict);
-        let misses = &mut spot.misses;
-        [misses.l2, misses.l3, misses.dram, misses.page_walks] =
-            [Limit::L2, Limit::L3, Limit::Dram, Limit::Tlb].map(part);
-        misses.used_bytes = 64.0 * misses.all();
     }
 }

@@ -3,7 +3,7 @@
 use whyslow_pmu::formula::{self, Expr};
 use whyslow_profile::Profile;
 
-use super::EventCount;
+use crate::EventCount;
 
 /// With fewer samples of every event, a share could be off by a third of itself.
 const FEWEST_SAMPLES: u64 = 40;

@@ -1,13 +1,11 @@
 //! Says so if something other than the program's own work on a CPU sets its pace.
 
-use whyslow_profile::{Target, WaitKind};
+use whyslow_profile::{Awaited, Target, Wait};
 
-use super::series::{Series, mean_of, our_cpus};
-use crate::awaited::Awaited;
-use crate::findings::heaviest;
-use crate::findings::words::percent;
-use crate::format::bytes;
-use crate::{Selection, Summary, share};
+use crate::account::Account;
+use crate::format::{bytes, whole_percent as percent};
+use crate::monitor::{Series, mean_of, our_cpus};
+use crate::weights::{fraction, heaviest};
 
 /// In a shorter run, starting up is most of the waiting, and the kernel's ticks are too coarse.
 const SHORTEST_NS: u64 = 300_000_000;
@@ -30,18 +28,15 @@ impl OutsideLimit {
     }
 }
 
-pub(super) fn outside_limit(
-    selection: &Selection,
-    summary: &Summary,
-    series: &[Series],
-) -> Option<OutsideLimit> {
+pub(super) fn outside_limit(account: &Account, series: &[Series]) -> Option<OutsideLimit> {
+    let (selection, summary) = (account.selection, &account.summary);
     let [_, kernel, waiting] = summary.wall_split().filter(|_| summary.wall_ns >= SHORTEST_NS)?;
     let (program, machine) = (|key| mean_of(series, true, key), |key| mean_of(series, false, key));
-    let waited = |test: &dyn Fn(&whyslow_profile::Wait) -> bool| {
-        share(selection.waits().filter(|(wait, _)| test(wait)).map(|(_, ns)| ns).sum(), summary.wall_ns)
+    let waited = |test: &dyn Fn(&Wait) -> bool| {
+        fraction(account.wall_ns(|row| row.wait().is_some_and(test)), summary.wall_ns as f64)
     };
     let (used, cpus) = (summary.cores_used(), f64::from(summary.run.cpus.max(1)));
-    let queued = waited(&|wait| wait.kind() == WaitKind::Runnable);
+    let queued = selection.queued_ns() / summary.wall_ns as f64;
     let queued_share = queued / (queued + used).max(1.0);
     let limit = |kind, time_share: f64, least: f64, text: String| {
         (time_share >= least).then_some(OutsideLimit { kind, time_share, text })
@@ -52,7 +47,7 @@ pub(super) fn outside_limit(
         // With swap in memory, the time goes to the kernel's work rather than to waiting.
         let stalled = machine("memory_pressure")
             .min(waiting + kernel)
-            .max(waited(&|wait| Awaited::of(wait) == Awaited::Page).min(waiting));
+            .max(waited(&|wait| wait.awaited() == Awaited::Page));
         let text = format!(
             "The limit is memory: the machine is swapping ({}/s in, {}/s out), which takes {} of the time. Use less memory, or give it more.",
             bytes(machine("swap_in")),
@@ -86,7 +81,7 @@ pub(super) fn outside_limit(
         limit("other-programs", queued_share, TAKEN_SHARE, text).filter(|_| others >= 0.5 * queued.min(cpus))
     };
     let disk = || {
-        let blocked = waited(&|wait| Awaited::of(wait).is_disk()).min(waiting);
+        let blocked = waited(&|wait| wait.awaited().is_disk());
         let moved = machine("disk_read") + machine("disk_written");
         let text = format!(
             "The limit is the disk, not the CPU: the program waits for it {} of the time. The disk is {} busy, moving {}/s.",
@@ -98,10 +93,16 @@ pub(super) fn outside_limit(
     };
     // A service that waits for requests has no limit.
     let waits = || {
-        let outside = selection.holding_waits(|wait| !Awaited::of(wait).is_in_program());
-        let (reason, _) = heaviest(outside.iter().map(|(wait, ns)| (wait.reason.as_str(), *ns as f64)))?;
-        let waited_ns = outside.iter().map(|(_, ns)| ns).sum::<u64>();
-        let idle = share(summary.blocked_ns().min(waited_ns), summary.wall_ns);
+        let is_outside = |wait: &Wait| {
+            !wait.awaited().is_in_program()
+                && wait.awaited() != Awaited::Cpu
+                && !selection.is_idling(wait.stack)
+        };
+        let outside =
+            account.cells.rows.iter().filter_map(|row| {
+                Some((&row.wait().filter(|wait| is_outside(wait))?.reason, row.time.wall_ns))
+            });
+        let ((reason, _), idle) = (heaviest(outside)?, waited(&is_outside));
         let text = format!(
             "The limit is not the CPU: for {} of the time no thread runs, and the longest wait is for {reason}.",
             percent(idle)
@@ -115,8 +116,7 @@ pub(super) fn outside_limit(
 mod tests {
     use whyslow_profile::{Counter, CpuUse, Interval};
 
-    use super::*;
-    use crate::Filter;
+    use crate::{Filter, Selection};
 
     const SECOND: u64 = 1_000_000_000;
 
@@ -137,17 +137,20 @@ mod tests {
     #[test]
     fn each_limit_needs_its_own_evidence() {
         use Counter::*;
-        let own = (ProgramUserNs, SECOND * 3 / 10);
+        let running = (ProgramUserNs, SECOND * 3 / 10);
         assert_eq!(
             kind("a page from disk or swap", &[(SwapInBytes, 1 << 28), (ProgramMajorFaults, 999)], [30, 0]),
             Some("swapping")
         );
         assert_eq!(kind("a page from disk or swap", &[(ProgramMajorFaults, 999)], [30, 0]), Some("waiting"));
-        assert_eq!(kind("a free CPU", &[own, (ProgramThrottledNs, SECOND / 2)], [30, 0]), Some("throttling"));
-        assert_eq!(kind("a free CPU", &[own], [100, 0]), Some("other-programs"));
-        assert_eq!(kind("a free CPU", &[own], [30, 0]), None);
-        assert_eq!(kind("a free CPU", &[own, (RecorderNs, SECOND * 7 / 10)], [100, 0]), None);
-        assert_eq!(kind("a lock or another thread", &[own], [30, 60]), Some("steal"));
+        assert_eq!(
+            kind("a free CPU", &[running, (ProgramThrottledNs, SECOND / 2)], [30, 0]),
+            Some("throttling")
+        );
+        assert_eq!(kind("a free CPU", &[running], [100, 0]), Some("other-programs"));
+        assert_eq!(kind("a free CPU", &[running], [30, 0]), None);
+        assert_eq!(kind("a free CPU", &[running, (RecorderNs, SECOND * 7 / 10)], [100, 0]), None);
+        assert_eq!(kind("a lock or another thread", &[running], [30, 60]), Some("steal"));
         assert_eq!(kind("the disk (/log)", &[(DiskWrittenBytes, 1 << 20)], [30, 0]), Some("disk"));
         assert_eq!(
             kind("a lock or another thread", &[(SwapInBytes, 1 << 28), (MemoryPressureNs, SECOND)], [30, 0]),

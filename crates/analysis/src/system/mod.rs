@@ -3,15 +3,13 @@
 mod concurrency;
 mod limits;
 mod phases;
-mod series;
-
-use std::ops::Range;
 
 pub use limits::OutsideLimit;
-pub use phases::{Activity, Phase};
-pub use series::{Point, Series, Unit, series};
+pub use phases::Phase;
 
-use crate::{Selection, Summary, share};
+use crate::account::Account;
+use crate::monitor::{Series, selected_range, series};
+use crate::share;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct System<'a> {
@@ -26,18 +24,8 @@ pub struct System<'a> {
     pub monitor_cost: Option<f64>,
 }
 
-fn selected_range(selection: &Selection) -> Range<u64> {
-    let wall_ns = selection.profile.totals.wall_ns;
-    let range = selection.filter.time_ns.clone().unwrap_or(0..u64::MAX);
-    range.start.min(wall_ns)..range.end.min(wall_ns)
-}
-
-/// The CPUs that the program and whyslow use between them; 0 if the recording had no monitor.
-pub(crate) fn cpus_with_recorder(selection: &Selection) -> f64 {
-    series::our_cpus(&series(&selection.profile.intervals, &selected_range(selection)))
-}
-
-pub(crate) fn system<'a>(selection: &Selection<'a>, summary: &Summary) -> System<'a> {
+pub(crate) fn system<'a>(account: &Account<'_, 'a>) -> System<'a> {
+    let (selection, summary) = (account.selection, &account.summary);
     let (intervals, wall_ns) = (&selection.profile.intervals, selection.profile.totals.wall_ns);
     let range = selected_range(selection);
     let series = series(intervals, &range);
@@ -50,7 +38,7 @@ pub(crate) fn system<'a>(selection: &Selection<'a>, summary: &Summary) -> System
     System {
         phases: phases::phases(selection, &range),
         running_threads_ns: concurrency::running_threads_ns(selection, summary, &range),
-        limit: limits::outside_limit(selection, summary, &series),
+        limit: limits::outside_limit(account, &series),
         series,
         monitor_cost,
     }

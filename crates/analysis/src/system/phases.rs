@@ -8,12 +8,10 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{FunctionId, Sample, SampleMode, WaitKind};
+use whyslow_profile::{FunctionId, Sample, WaitKind};
 
-use crate::awaited::Awaited;
 use crate::explanation::explain;
-use crate::findings::heaviest;
-use crate::{Explanation, Filter, Selection, heaviest_first, kernel};
+use crate::{Activity, Explanation, Filter, KernelEntry, Selection, heaviest_first, kernel};
 
 const MOST_BINS: u64 = 160;
 const SAMPLES_IN_A_BIN: u64 = 20;
@@ -34,29 +32,6 @@ const OUTSIDE: usize = HOT_FUNCTIONS + 2;
 const WIDTH: usize = HOT_FUNCTIONS + 3;
 type Mix = [f64; HOT_FUNCTIONS + 4];
 
-/// What most of a phase goes to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Activity {
-    Computing,
-    PageFaults,
-    /// Reading, writing and syncing files, and waiting for that.
-    Disk,
-    SystemCalls,
-    Waiting,
-}
-
-impl Activity {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Computing => "computing",
-            Self::PageFaults => "page faults",
-            Self::Disk => "disk",
-            Self::SystemCalls => "system calls",
-            Self::Waiting => "waiting",
-        }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Phase<'a> {
     /// As `Filter::time_ns` takes it.
@@ -74,10 +49,10 @@ pub(super) fn phases<'a>(selection: &Selection<'a>, range: &Range<u64>) -> Vec<P
     let time_of = |bin: usize| if bin == bins.len() { range.end } else { range.start + bin as u64 * bin_ns };
     let phase = |ends: &[usize]| {
         let time_ns = time_of(ends[0])..time_of(ends[1]);
-        let own =
+        let stretch =
             selection.with(Filter { time_ns: Some(time_ns.clone()), ..Filter::clone(&selection.filter) });
-        let explanation = explain(&own);
-        Phase { time_ns, activity: activity(&own, &explanation), explanation }
+        let explanation = explain(&stretch);
+        Phase { time_ns, activity: explanation.activity, explanation }
     };
     cuts.windows(2).map(phase).collect()
 }
@@ -94,7 +69,7 @@ fn bins(selection: &Selection, start_ns: u64, bin_ns: u64, count: usize) -> Vec<
     let mut parts = FxHashMap::default();
     let mut part_of = |sample: &Sample| {
         *parts.entry(sample.stack).or_insert_with(|| match kernel::entry_of(selection, sample.stack) {
-            Some("page fault") => FAULTS,
+            Some(KernelEntry::PageFault) => FAULTS,
             Some(_) => OUTSIDE,
             None => hot.iter().position(|id| *id == function(sample.stack)).unwrap_or(OTHER_CODE),
         })
@@ -127,7 +102,6 @@ fn bins(selection: &Selection, start_ns: u64, bin_ns: u64, count: usize) -> Vec<
         mix[OUTSIDE] += (*length_ns - cpu_ns).max(0.0);
         let all_ns = cpu_ns.max(*length_ns).max(1.0);
         mix.iter_mut().for_each(|part| *part /= all_ns);
-        // The weight of the samples in a hold-up lands just after it.
         let cpus = f64::from(selection.profile.run.cpus.max(1));
         mix[WIDTH] = (cpu_ns / bin_ns as f64).clamp(1.0, cpus).log2().min(3.0) * 1.2;
         *length_ns = all_ns.min(bin_ns as f64);
@@ -188,35 +162,6 @@ fn cuts(bins: &[(f64, Mix)]) -> Vec<usize> {
         }
     }
     chosen
-}
-
-fn activity(selection: &Selection, explanation: &Explanation) -> Activity {
-    let summary = &explanation.summary;
-    let blocked = || selection.waits().filter(|(wait, _)| wait.kind() == WaitKind::Blocked);
-    let waited = |test: fn(Awaited) -> bool| {
-        blocked().filter(|(wait, _)| test(Awaited::of(wait))).map(|(_, ns)| ns as f64).sum::<f64>()
-    };
-    let idle_ns = (summary.blocked_ns() as f64).min(waited(|_| true));
-    let disk_ns = waited(Awaited::is_disk).min(idle_ns);
-    let paging_ns = waited(|awaited| awaited == Awaited::Page).min(idle_ns - disk_ns);
-    let of_sample = |sample: &Sample| match kernel::entry_of(selection, sample.stack) {
-        _ if sample.mode == SampleMode::User => Activity::Computing,
-        Some("page fault") => Activity::PageFaults,
-        Some("fsync" | "fdatasync") => Activity::Disk,
-        Some(entry) if disk_ns > 0.0 && (entry.contains("write") || entry.contains("read")) => Activity::Disk,
-        _ => Activity::SystemCalls,
-    };
-    let busy = selection.samples.iter().filter(|sample| !selection.is_idle(sample));
-    let running =
-        busy.map(|sample| (of_sample(sample), sample.weight_ns as f64 / summary.cores_used().max(1.0)));
-    let waiting_ns =
-        if summary.totals.waits_measured { idle_ns } else { summary.idle_ns.unwrap_or(0) as f64 };
-    let waits = [
-        (Activity::Disk, disk_ns),
-        (Activity::PageFaults, paging_ns),
-        (Activity::Waiting, waiting_ns - disk_ns - paging_ns),
-    ];
-    heaviest(running.chain(waits)).map_or(Activity::Waiting, |(activity, _)| activity)
 }
 
 #[cfg(test)]

@@ -94,19 +94,20 @@ impl<'a> Traces<'_, 'a> {
         let executions = self.instruction_tallies(None);
         let mut found = FxHashMap::default();
         for block in &profile.blocks {
-            let own: Vec<_> = (0..)
+            let selected: Vec<_> = (0..)
                 .zip(self.instructions_of(block))
                 .take_while(|(index, (address, _))| {
                     *index == 0 || !starts.contains(&key(block.location, *address))
                 })
                 .collect();
-            let is_selected = own.iter().any(|(_, (address, operation))| {
+            let is_selected = selected.iter().any(|(_, (address, operation))| {
                 self.selection.has_instruction(block.location, *address, *operation)
             });
             if let Some(tally) = executions.get(&start(block.location)).filter(|_| is_selected) {
-                let instructions =
-                    Tally(tally.0.iter().map(|(burst, count)| (*burst, count * own.len() as f64)).collect());
-                found.insert(block.location, (instructions, own.len(), tally));
+                let instructions = Tally(
+                    tally.0.iter().map(|(burst, count)| (*burst, count * selected.len() as f64)).collect(),
+                );
+                found.insert(block.location, (instructions, selected.len(), tally));
             }
         }
         let all = self.all_instructions();
@@ -151,8 +152,8 @@ impl<'a> Traces<'_, 'a> {
                     Trips::AtLeast(longest)
                 }
             };
-            let target = |(location, own): (LocationId, Tally)| {
-                (self.selection.site(location), self.share(&own, &tally.executions))
+            let target = |(location, count): (LocationId, Tally)| {
+                (self.selection.site(location), self.share(&count, &tally.executions))
             };
             BranchRow {
                 site: self.selection.site(location),
@@ -161,7 +162,7 @@ impl<'a> Traces<'_, 'a> {
                 taken: self.share(&tally.taken, &tally.executions),
                 trips: tally.longest_partial.map(trips),
                 targets: self
-                    .hottest(tally.targets, |own| own, SHOWN_TARGETS)
+                    .hottest(tally.targets, |entry| entry, SHOWN_TARGETS)
                     .into_iter()
                     .map(target)
                     .collect(),

@@ -71,11 +71,11 @@ impl<'a> Traces<'_, 'a> {
                 add(&mut tally.line_splits, access.line_splits);
                 tally.most_lines = tally.most_lines.max(access.lines);
                 for range in &access.ranges {
-                    let (own, extent) = tally
+                    let (count, extent) = tally
                         .data
                         .entry(&range.name)
                         .or_insert_with(|| (Tally::default(), range.start..range.end));
-                    add(own, range.count);
+                    add(count, range.count);
                     *extent = extent.start.min(range.start)..extent.end.max(range.end);
                 }
             }
@@ -83,8 +83,8 @@ impl<'a> Traces<'_, 'a> {
         let row =
             |((location, operation, kind, size), tally): ((LocationId, u32, i32, u32), AccessTally<'a>)| {
                 let (stride, with_stride) =
-                    self.hottest(tally.strides, |own| own, 1).pop().unwrap_or_default();
-                let data = self.hottest(tally.data, |(own, _)| own, SHOWN_NAMES);
+                    self.hottest(tally.strides, |count| count, 1).pop().unwrap_or_default();
+                let data = self.hottest(tally.data, |(count, _)| count, SHOWN_NAMES);
                 AccessRow {
                     site: self.selection.site(location),
                     opcode: &self.selection.profile.operations[operation as usize].opcode,
@@ -100,7 +100,7 @@ impl<'a> Traces<'_, 'a> {
                     addresses: data.first().map(|(_, (_, extent))| extent.clone()).unwrap_or_default(),
                     data: data
                         .iter()
-                        .map(|(name, (own, _))| (*name, self.share(own, &tally.count)))
+                        .map(|(name, (count, _))| (*name, self.share(count, &tally.count)))
                         .collect(),
                 }
             };

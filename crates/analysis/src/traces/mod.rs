@@ -6,7 +6,7 @@
 mod branches;
 mod memory;
 mod mix;
-mod modelling;
+pub(crate) mod modelling;
 mod totals;
 mod view;
 
@@ -15,18 +15,18 @@ use std::ops::Range;
 pub use branches::{BlockRow, BranchRow, PathRow, Trips};
 pub use memory::AccessRow;
 pub use mix::{Mix, MixRow};
-pub use modelling::MissCounts;
-pub(crate) use modelling::{Cost, LoopEvidence, Modelling, Spot};
+pub use modelling::{FunctionTopDown, HotLoop, MissCounts, TopDown};
 use rustc_hash::FxHashMap;
 pub use totals::{BurstStatistics, Throughput};
 pub(crate) use view::why_none;
-pub use view::{TraceKind, TraceView, trace_view};
+pub use view::{TraceView, trace_view};
 use whyslow_profile::{
     Block, Burst, Location, LocationId, ModuleId, OperationId, Sample, SampleMode, ThreadId,
 };
 
 use crate::estimate::{self, Estimate, Observation};
-use crate::{Filter, Place, Selection, share, summary};
+use crate::timebase::cpu_time;
+use crate::{Filter, Ratio, Selection, Site, share};
 
 /// A count in each burst's trace, by the burst's index in `Traces::bursts`.
 #[derive(Clone, Default)]
@@ -44,22 +44,6 @@ impl Tally {
     fn at(&self, burst: usize) -> f64 {
         self.0.binary_search_by_key(&burst, |(index, _)| *index).map_or(0.0, |found| self.0[found].1)
     }
-}
-
-/// A share from 0 to 1, or a mean, with its 95% interval.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Ratio {
-    pub value: f64,
-    /// `None` if too few bursts saw it.
-    pub interval: Option<(f64, f64)>,
-}
-
-/// An instruction, and where in the source it comes from.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Site<'a> {
-    pub module: &'a str,
-    pub address: u64,
-    pub place: Place<'a>,
 }
 
 struct Weighed<'a> {
@@ -84,14 +68,14 @@ pub(crate) struct Traces<'s, 'a> {
 }
 
 fn covers(code: &[(ModuleId, Range<u64>)], Location { module, address }: Location) -> bool {
-    let before = &code[..code.partition_point(|(own, range)| (*own, range.start) <= (module, address))];
-    before.last().is_some_and(|(own, range)| *own == module && address < range.end)
+    let before = &code[..code.partition_point(|(other, range)| (*other, range.start) <= (module, address))];
+    before.last().is_some_and(|(other, range)| *other == module && address < range.end)
 }
 
 fn merged(mut code: Vec<(ModuleId, Range<u64>)>) -> Vec<(ModuleId, Range<u64>)> {
     code.sort_unstable_by_key(|(module, range)| (*module, range.start));
-    code.dedup_by(|(module, next), (own, range)| {
-        let joins = module == own && next.start <= range.end;
+    code.dedup_by(|(module, next), (other, range)| {
+        let joins = module == other && next.start <= range.end;
         range.end = if joins { range.end.max(next.end) } else { range.end };
         joins
     });
@@ -138,13 +122,8 @@ impl<'s, 'a> Traces<'s, 'a> {
             high: clocks[clocks.len() - 1],
             sampling_error: 0.0,
         });
-        let mut traces = Self {
-            selection,
-            bursts,
-            user_ns: summary::summary(whole).user_ns as f64,
-            user_samples,
-            clock_hz,
-        };
+        let mut traces =
+            Self { selection, bursts, user_ns: cpu_time(whole).0 as f64, user_samples, clock_hz };
         traces.weigh();
         Some(traces)
     }

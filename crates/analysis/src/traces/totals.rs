@@ -68,17 +68,17 @@ impl<'a> Traces<'_, 'a> {
     /// By process and thread id, for those with enough bursts of their own.
     pub(crate) fn by_thread(&self) -> FxHashMap<(i32, i32), Throughput> {
         let ids = |thread: ThreadId| (self.selection.thread(thread).pid, self.selection.thread(thread).tid);
-        let mut own = FxHashMap::<_, (Vec<Observation>, usize)>::default();
-        self.each_burst().for_each(|(_, burst)| own.entry(ids(burst.thread)).or_default().1 += 1);
+        let mut by_thread = FxHashMap::<_, (Vec<Observation>, usize)>::default();
+        self.each_burst().for_each(|(_, burst)| by_thread.entry(ids(burst.thread)).or_default().1 += 1);
         for (_, weighed, per_ns) in self.timed() {
-            own.entry(ids(weighed.burst.thread)).or_default().0.push(Observation {
+            by_thread.entry(ids(weighed.burst.thread)).or_default().0.push(Observation {
                 per_ns,
                 weight: weighed.weight,
                 time_share: None,
             });
         }
         let estimate = |(thread, user_ns): ((i32, i32), f64)| {
-            let (observations, bursts) = own.get(&thread)?;
+            let (observations, bursts) = by_thread.get(&thread)?;
             Some((
                 thread,
                 self.throughput(

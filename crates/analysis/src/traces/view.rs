@@ -3,16 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{AccessRow, BlockRow, BranchRow, Mix, PathRow, Traces};
-use crate::{Error, SampledView, Selection, sampled};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TraceKind {
-    Mix,
-    Blocks,
-    Branches,
-    Paths,
-    Memory,
-}
+use crate::{Error, SampledView, Selection, TraceKind, sampled};
 
 /// Each list is hottest first.
 #[derive(Clone, Debug, PartialEq)]

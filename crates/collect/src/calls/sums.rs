@@ -200,6 +200,7 @@ impl Sums {
                 waited_ns: wait_ns,
                 stack,
                 truncated,
+                awaited: whyslow_profile::Awaited::Other.into(),
                 reason: WAIT_REASON.into(),
                 ..Wait::default()
             };

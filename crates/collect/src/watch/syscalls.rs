@@ -1,5 +1,6 @@
 //! What system calls mean to a user.
 
+use whyslow_profile::Awaited;
 use whyslow_sys::{Pid, Sysno, memory, procfs};
 
 pub(super) const PAGE_FAULT_LABEL: &str = "page_fault";
@@ -41,39 +42,45 @@ pub(super) fn resolve(tid: Pid, number: u64, pc: u64, args: &[u64; 6]) -> u64 {
         .unwrap_or(number)
 }
 
-/// What a thread that is blocked in `call` waits for.
-pub(super) fn reason(tid: Pid, number: u64, args: &[u64; 6]) -> String {
+/// What a thread that is blocked in a call waits for: its kind, and the same in words.
+pub(super) fn reason(tid: Pid, number: u64, args: &[u64; 6]) -> (Awaited, String) {
     let descriptor = || match procfs::descriptor_target(tid, args[0]).unwrap_or_default() {
-        target if target.starts_with("pipe:") => "a pipe".into(),
-        target if target.starts_with("socket:") => "a socket".into(),
-        target if target.starts_with("/dev/pts/") || target.starts_with("/dev/tty") => "the terminal".into(),
-        target if target.contains("timerfd") => "a timer".into(),
-        target if target.starts_with('/') => target,
-        _ => "a file descriptor".to_owned(),
+        target if target.starts_with("pipe:") => (Awaited::Other, "a pipe".into()),
+        target if target.starts_with("socket:") => (Awaited::Other, "a socket".into()),
+        target if target.starts_with("/dev/pts/") || target.starts_with("/dev/tty") => {
+            (Awaited::Other, "the terminal".into())
+        }
+        target if target.contains("timerfd") => (Awaited::Timer, "a timer".into()),
+        target if target.starts_with('/') => (Awaited::File, target),
+        _ => (Awaited::Other, "a file descriptor".to_owned()),
+    };
+    let transfer = |direction: &str| {
+        let (awaited, target) = descriptor();
+        (awaited, format!("{direction} {target}"))
     };
     match name(number) {
-        "futex" | "futex_wait" | "futex_waitv" => "a lock or another thread".into(),
-        "nanosleep" | "clock_nanosleep" => "a timer (sleep)".into(),
-        "select" | "pselect6" if args[0] == 0 => "a timer (sleep)".into(),
-        "poll" | "ppoll" if args[1] == 0 => "a timer (sleep)".into(),
+        "futex" | "futex_wait" | "futex_waitv" => (Awaited::Thread, "a lock or another thread".into()),
+        "nanosleep" | "clock_nanosleep" => (Awaited::Timer, "a timer (sleep)".into()),
+        "select" | "pselect6" if args[0] == 0 => (Awaited::Timer, "a timer (sleep)".into()),
+        "poll" | "ppoll" if args[1] == 0 => (Awaited::Timer, "a timer (sleep)".into()),
         "poll" | "ppoll" | "select" | "pselect6" | "epoll_wait" | "epoll_pwait" | "epoll_pwait2" => {
-            "events on file descriptors".into()
+            (Awaited::Events, "events on file descriptors".into())
         }
         "read" | "readv" | "pread64" | "preadv" | "preadv2" | "recvfrom" | "recvmsg" | "recvmmsg" => {
-            format!("input from {}", descriptor())
+            transfer("input from")
         }
         "write" | "writev" | "pwrite64" | "pwritev" | "pwritev2" | "sendto" | "sendmsg" | "sendmmsg"
-        | "sendfile" => {
-            format!("output to {}", descriptor())
+        | "sendfile" => transfer("output to"),
+        "fsync" | "fdatasync" | "sync_file_range" | "syncfs" => {
+            (Awaited::Sync, format!("the disk ({})", descriptor().1))
         }
-        "fsync" | "fdatasync" | "sync_file_range" | "syncfs" => format!("the disk ({})", descriptor()),
-        "sync" | "msync" => "the disk".into(),
-        "accept" | "accept4" | "connect" => "a connection".into(),
-        "wait4" | "waitid" | "vfork" | "clone" | "clone3" => "a child process".into(),
-        "pause" | "rt_sigsuspend" | "rt_sigtimedwait" => "a signal".into(),
-        "flock" | "fcntl" => format!("a lock on {}", descriptor()),
-        "semop" | "semtimedop" => "a semaphore".into(),
-        "io_uring_enter" | "io_getevents" | "io_pgetevents" => "asynchronous I/O".into(),
-        other => format!("the {other} call"),
+        "sync" | "msync" => (Awaited::Sync, "the disk".into()),
+        "accept" | "accept4" | "connect" => (Awaited::Other, "a connection".into()),
+        "wait4" | "waitid" | "vfork" | "clone" | "clone3" => (Awaited::Child, "a child process".into()),
+        "pause" | "rt_sigsuspend" | "rt_sigtimedwait" => (Awaited::Process, "a signal".into()),
+        "flock" | "fcntl" => (Awaited::Process, format!("a lock on {}", descriptor().1)),
+        "semop" | "semtimedop" => (Awaited::Process, "a semaphore".into()),
+        "io_uring_enter" | "io_getevents" | "io_pgetevents" => (Awaited::Events, "asynchronous I/O".into()),
+        other => (Awaited::Other, format!("the {other} call")),
     }
 }

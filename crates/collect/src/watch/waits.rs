@@ -5,7 +5,7 @@
 //! scheduler's counts leave over: elapsed time, less time on a CPU, less time in its queue.
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{EMPTY_STACK, StackId, ThreadId, Wait, WaitKind};
+use whyslow_profile::{Awaited, EMPTY_STACK, StackId, ThreadId, Wait, WaitKind};
 use whyslow_sys::procfs::SchedStat;
 
 use crate::MILLISECOND_NS;
@@ -19,7 +19,7 @@ const MIN_RUNNABLE_NS: u64 = MILLISECOND_NS;
 pub(super) struct Place {
     pub stack: StackId,
     pub truncated: bool,
-    pub reason: String,
+    pub reason: (Awaited, String),
 }
 
 struct Span {
@@ -82,7 +82,8 @@ impl WaitLedger {
         let waited_ns = times.runnable_ns.saturating_sub(self.runnable_written_ns);
         let start_ns = self.written_until_ns.min(now_ns.saturating_sub(waited_ns));
         (self.runnable_written_ns, self.written_until_ns) = (self.runnable_written_ns + waited_ns, now_ns);
-        let in_queue = Place { stack: EMPTY_STACK, truncated: false, reason: "a free CPU".into() };
+        let in_queue =
+            Place { stack: EMPTY_STACK, truncated: false, reason: (Awaited::Cpu, "a free CPU".into()) };
         let runnable = (WaitKind::Runnable, (in_queue, Span { start_ns, end_ns: now_ns, waited_ns }));
         let all = self.blocked.drain().map(|wait| (WaitKind::Blocked, wait)).chain([runnable]);
         let waits = all.filter(|(_, (_, span))| span.waited_ns > 0).map(|(kind, (place, span))| Wait {
@@ -93,7 +94,8 @@ impl WaitLedger {
             waited_ns: span.waited_ns,
             stack: place.stack,
             truncated: place.truncated,
-            reason: place.reason,
+            awaited: place.reason.0.into(),
+            reason: place.reason.1,
         });
         recorder.store.pending().facts.waits.extend(waits);
     }

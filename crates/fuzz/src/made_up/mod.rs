@@ -151,6 +151,7 @@ fn add_time(dice: &mut Dice, facts: &mut Facts) {
             stack: dice.id(STACKS + 1),
             truncated: dice.one_in(8),
             reason: dice.text("futex|read|sleep|lock"),
+            awaited: dice.kind(11),
         }
     });
     let cpu = |dice: &mut Dice| CpuUse {

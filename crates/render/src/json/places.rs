@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 use whyslow_analysis as analysis;
 
-use crate::views::{hex, merged};
+use super::views::{hex, list, merged};
 
 views! {
     struct Position<'a>(position: Option<&'a analysis::SourcePosition>) {
@@ -22,15 +22,23 @@ views! {
         address: String = hex(site.address),
     }
 
+    struct AccountNode<'a>(node: &'a analysis::AccountNode) {
+        name: &'a str = node.name,
+        share: f64 = node.share,
+        place?: Place<'a> = node.place.as_ref().map(|place| Place::new(Some(place))),
+        children: Vec<AccountNode<'a>> = list(&node.children, AccountNode::new),
+    }
+
     struct Finding<'a>(finding: &'a analysis::Finding) {
-        cause: &'a str = finding.cause,
+        cause: &'a str = finding.cause.id(),
         ..place: Place<'a> = Place::new(finding.place.as_ref()),
+        innermost: Option<Place<'a>> = finding.innermost.as_ref().map(|innermost| Place::new(Some(&innermost.place))),
         time_share: Option<f64> = finding.share_of.is_none().then_some(finding.time_share),
         share: f64 = finding.time_share,
         share_of: &'a str = finding.share_of.unwrap_or("the time"),
         speedup_if_fixed: Option<f64> = finding.speedup,
         speedup_is_bound: bool = finding.is_bound,
-        source: &'a str = finding.source,
+        source: &'a str = finding.source.key(),
         summary: &'a str = &finding.what,
         evidence: &'a [String] = &finding.evidence,
         advice: &'a str = &finding.advice,

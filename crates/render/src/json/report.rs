@@ -2,19 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value as Json, json};
 use whyslow_analysis::{self as analysis, Overview, SampledView, Source, Summary, TraceView};
 use whyslow_profile::{Event, EventRole, Sampler, Target, WaitKind};
 
 use super::SCHEMA;
 use super::calls::{CallGraph, CallRow};
-use super::events::{EventFigures, EventRatios, SampledEvent, branch_records, core_counters, sample_count};
+use super::events::{BranchRecords, CoreCounters, EventFigures, EventRatios, SampledEvent};
 use super::memory::{Access, LatencyBand, Service, SharedLine};
-use super::places::{Finding, Place, Position};
+use super::places::{AccountNode, Finding, Place, Position};
 use super::system::{Phase, Region, System};
 use super::topdown::{Misses, TopDown};
 use super::traces::{Estimate, Lookahead, Throughput};
-use crate::views::{list, seconds};
+use super::views::{list, seconds};
 
 views! {
     struct RunReport<'a>(overview: &'a Overview, view: Option<&'a TraceView>, with_points: bool) {
@@ -22,24 +21,22 @@ views! {
         let sampled =
             if let Some(TraceView::Sampled(SampledView::Memory(all))) = view { Some(all) } else { None };
         schema: u32 = SCHEMA,
-        run: Run<'a> = Run::new(&overview.summary, overview.summary.lead),
+        run: Run<'a> = Run::new(&overview.summary, overview.summary.primary_event),
+        account: Option<AccountNode<'a>> = overview.account.as_ref().map(AccountNode::new),
         samples: Samples<'a> = Samples::new(overview),
         functions: Vec<FunctionFigures<'a>> =
             list(&overview.functions, |row| FunctionFigures::new(overview, row)),
         threads: Vec<Thread<'a>> = list(&overview.threads, |row| Thread::new(overview, row)),
-        programs: Vec<Json> = list(&overview.programs, |row| {
-            json!({"name": row.name, "processes": row.processes, "share": row.share})
-        }),
-        library_calls: Vec<Json> = list(&overview.library_calls, |row| {
-            json!({"callee": row.callee, "caller": Place::new(Some(&row.caller)), "share": row.share})
-        }),
+        programs: Vec<Program<'a>> = list(&overview.programs, Program::new),
+        library_calls: Vec<LibraryCall<'a>> = list(&overview.library_calls, LibraryCall::new),
         kernel: Vec<KernelEntry<'a>> = list(&overview.kernel, KernelEntry::new),
         waits: Option<Vec<Wait<'a>>> = overview.waits.as_ref().ok().map(|rows| list(rows, Wait::new)),
         instructions: Option<Estimate> = Estimate::best(overview.instructions()),
         ipc: Option<Estimate> = Estimate::best(overview.ipc()),
         clock_hz: Option<Estimate> = overview.clock_hz.map(Estimate::new),
-        counters: Option<Vec<Json>> = overview.counts.map(|all| list(all.cores, core_counters)),
-        lookahead: Option<Lookahead> = overview.bursts.as_ref().map(|all| Lookahead::new(overview, all)),
+        counters: Option<Vec<CoreCounters<'a>>> =
+            overview.counts.map(|all| list(all.cores, CoreCounters::new)),
+        lookahead: Option<Lookahead<'a>> = overview.bursts.as_ref().map(|all| Lookahead::new(overview, all)),
         topdown: Option<TopDown<'a>> = TopDown::of_run(overview),
         findings: Option<Vec<Finding<'a>>> =
             overview.findings.list.as_ref().map(|all| list(all, Finding::new)),
@@ -54,7 +51,7 @@ views! {
         events?: Vec<SampledEvent<'a>> =
             events.map(|all| list(all.rows.iter().zip(&all.totals.counts), SampledEvent::new)),
         ..ratios: EventRatios<'a> = EventRatios::new(events.map(|all| &all.totals)),
-        branch_records?: Option<Json> = events.map(branch_records),
+        branch_records?: Option<BranchRecords> = events.map(|all| all.branch_records.map(BranchRecords::new)),
         memory?: Vec<Access<'a>> = match view {
             Some(TraceView::Memory(rows)) => Some(list(rows, Access::traced)),
             _ => sampled.map(|all| list(&all.rows, Access::sampled)),
@@ -65,11 +62,11 @@ views! {
             sampled.map(|all| list(&all.contended_lines, SharedLine::new)),
     }
 
-    /// With `lead`, what the samples of that event do not tell is null.
-    struct Run<'a>(summary: &'a Summary, lead: Option<&Event>) {
+    /// With `primary_event`, what the samples of that event do not tell is null.
+    struct Run<'a>(summary: &'a Summary, primary_event: Option<&Event>) {
         let (run, totals) = (summary.run, summary.totals);
-        let [has_user, has_system, has_cores] = known_times(summary, lead);
-        let is_undated = lead.is_some() && run.sampler() == Sampler::PerfData && run.started_unix_s == 0;
+        let [has_user, has_system, has_cores] = known_times(summary, primary_event);
+        let is_undated = primary_event.is_some() && run.sampler() == Sampler::PerfData && run.started_unix_s == 0;
         command: &'a [String] = &run.command,
         exit_code: Option<i32> =
             totals.exit_code.or(totals.exit_signal.map(|signal| signal.saturating_add(128))),
@@ -100,11 +97,11 @@ views! {
 
     struct Samples<'a>(overview: &'a Overview) {
         let summary = &overview.summary;
-        let period_ns = summary.lead.map_or(Some(summary.run.period_ns), |lead| lead.period);
-        total: u64 = overview.events.as_ref().map_or(summary.samples, sample_count),
+        let period_ns = summary.primary_event.map_or(Some(summary.run.period_ns), |primary_event| primary_event.period);
+        total: u64 = overview.events.as_ref().map_or(summary.samples, super::events::sample_count),
         lost: u64 = summary.totals.lost_samples,
         truncated_stacks: u64 = summary.truncated_stacks,
-        source: &'a str = match summary.lead {
+        source: &'a str = match summary.primary_event {
             None if overview.calls.is_some() => "instrumented",
             _ if summary.weighs_time => Source::Timer.key(),
             _ => Source::Counters.key(),
@@ -118,7 +115,7 @@ views! {
             Sampler::PerfData => "perf.data",
             Sampler::Probes => "probes",
         },
-        event?: &'a str = summary.lead.map(|lead| &*lead.name),
+        event?: &'a str = summary.primary_event.map(|primary_event| &*primary_event.name),
     }
 
     struct FunctionFigures<'a>(overview: &Overview, row: &'a analysis::FunctionRow) {
@@ -131,7 +128,7 @@ views! {
         self_high: f64 = row.self_interval.1,
         hottest_line: Option<HotLine<'a>> = row.hottest_line.as_ref().map(HotLine::new),
         main_caller: Option<&'a str> = row.main_caller,
-        inlined: Vec<Json> = list(&row.inlined, |(name, share)| json!({"name": name, "self_share": share})),
+        inlined: Vec<Inlined<'a>> = list(&row.inlined, Inlined::new),
         ..throughput: Throughput = Throughput::new(row.throughput),
         ..events: EventFigures<'a> = EventFigures::new(&row.events),
         topdown: Option<TopDown<'a>> =
@@ -144,6 +141,11 @@ views! {
         share: f64 = line.share,
         inlined: Option<&'a str> = line.inlined,
         ..position: Position<'a> = Position::new(Some(&line.position)),
+    }
+
+    struct Inlined<'a>((name, share): &(&'a str, f64)) {
+        name: &'a str = name,
+        self_share: f64 = *share,
     }
 
     struct Thread<'a>(overview: &Overview, row: &'a analysis::ThreadRow) {
@@ -159,8 +161,20 @@ views! {
         ..throughput: Throughput = Throughput::new(row.throughput),
     }
 
+    struct Program<'a>(row: &'a analysis::ProgramRow) {
+        name: &'a str = row.name,
+        processes: usize = row.processes,
+        share: f64 = row.share,
+    }
+
+    struct LibraryCall<'a>(row: &'a analysis::LibraryCall) {
+        callee: &'a str = row.callee,
+        caller: Place<'a> = Place::new(Some(&row.caller)),
+        share: f64 = row.share,
+    }
+
     struct KernelEntry<'a>(row: &'a analysis::KernelRow) {
-        entry: &'a str = row.entry,
+        entry: &'a str = row.entry.name(),
         caller: Option<Place<'a>> = row.caller.as_ref().map(Some).map(Place::new),
         share: f64 = row.share,
     }
@@ -175,12 +189,12 @@ views! {
     }
 }
 
-/// Whether user time, system time and the cores in use are known: from the kernel's count, or from `lead`.
-fn known_times(summary: &Summary, lead: Option<&Event>) -> [bool; 3] {
+/// Whether user time, system time and the cores in use are known: from the kernel's count, or from `primary_event`.
+fn known_times(summary: &Summary, primary_event: Option<&Event>) -> [bool; 3] {
     let is_counted = summary.totals.user_ns.is_some() && summary.selected_share.is_none();
-    let Some(lead) = lead.filter(|_| !is_counted) else { return [true; 3] };
-    [!lead.excludes_user, !lead.excludes_kernel, summary.idle_ns.is_some()]
-        .map(|is_seen| is_seen && lead.role() == EventRole::Clock)
+    let Some(primary_event) = primary_event.filter(|_| !is_counted) else { return [true; 3] };
+    [!primary_event.excludes_user, !primary_event.excludes_kernel, summary.idle_ns.is_some()]
+        .map(|is_seen| is_seen && primary_event.role() == EventRole::Clock)
 }
 
 /// Why `instructions` or `topdown` is null.
@@ -207,9 +221,10 @@ fn warnings(overview: &Overview) -> Vec<String> {
     };
     warnings.extend(overview.findings.list.is_none().then(|| format!("findings are not measured: {why}.")));
     warnings.extend(overview.calls.is_none().then(|| "calls are measured only by `whyslow calls`.".into()));
-    let lacks_time = !summary.weighs_time || known_times(summary, summary.lead).contains(&false);
-    if let Some(lead) = summary.lead.filter(|_| lacks_time) {
-        warnings.push(format!("Shares are of {}, whose samples do not tell all CPU time.", lead.name));
+    let lacks_time = !summary.weighs_time || known_times(summary, summary.primary_event).contains(&false);
+    if let Some(primary_event) = summary.primary_event.filter(|_| lacks_time) {
+        warnings
+            .push(format!("Shares are of {}, whose samples do not tell all CPU time.", primary_event.name));
     }
     warnings
 }

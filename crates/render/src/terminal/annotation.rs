@@ -29,7 +29,7 @@ pub fn annotation(annotation: &Annotation, show_all: bool, style: &Style) -> Str
             "{name} in {}: {} of {}, {} samples",
             printable(annotation.module),
             percent(annotation.self_share),
-            events::measure(annotation.lead),
+            events::measure(annotation.primary_event),
             annotation.samples
         ),
         style.paint(Paint::Faint, &events::instruction_legend(annotation)),

@@ -3,8 +3,7 @@
 use whyslow_bench::{Outcome, Step, Verdict};
 
 use super::Style;
-use super::grid::Grid;
-use super::grid::Kind::{Number, Text};
+use super::grid::{Grid, Kind};
 use super::overview::{join, notes};
 use super::text::{Paint, wrap};
 use crate::bench_words::{self as words, Table};
@@ -37,7 +36,7 @@ pub fn history(steps: &[Step], style: &Style) -> String {
 }
 
 fn table(Table { titles, rows, texts }: Table, style: &Style) -> Vec<String> {
-    let kind = |index: usize| if index + texts >= titles.len() { Text } else { Number };
+    let kind = |index: usize| if index + texts >= titles.len() { Kind::Text } else { Kind::Number };
     let mut grid = Grid::new(titles.iter().enumerate().map(|(index, title)| (*title, kind(index))));
     rows.into_iter().for_each(|cells| grid.row(Paint::Plain, cells));
     grid.lines(style)

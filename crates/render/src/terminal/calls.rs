@@ -4,10 +4,9 @@ use whyslow_analysis::format::{count, duration, time};
 use whyslow_analysis::{CallPair, CallRow, Calls, FunctionTimes, Overview};
 
 use super::Style;
-use super::grid::Grid;
-use super::grid::Kind::{Function, Number};
+use super::grid::{Grid, Kind};
 use super::overview::{header, join, notes};
-use super::text::{Paint, cut_end, printable};
+use super::text::{Paint, cut_end, printable, wrap};
 
 const FUNCTION_ROWS: usize = 12;
 const MOST_CALLED_ROWS: usize = 3;
@@ -42,8 +41,9 @@ pub(super) fn headline(
 }
 
 fn functions(rows: &[&CallRow], all_ns: f64, style: &Style) -> Vec<String> {
-    let figures = ["calls", "self", "total", "blocked", "typical", "slowest"].map(|title| (title, Number));
-    let mut grid = Grid::new(figures.into_iter().chain([("function", Function)]));
+    let figures =
+        ["calls", "self", "total", "blocked", "typical", "slowest"].map(|title| (title, Kind::Number));
+    let mut grid = Grid::new(figures.into_iter().chain([("function", Kind::Function)]));
     for row in rows {
         let cell = |field: fn(FunctionTimes) -> Option<u64>| {
             row.times.and_then(field).map(|ns| time(ns as f64)).unwrap_or_default()
@@ -70,23 +70,27 @@ fn functions(rows: &[&CallRow], all_ns: f64, style: &Style) -> Vec<String> {
             .then_some("~ too short to time: the probes take longer."),
         rows.iter().any(|row| row.may_miss_calls).then_some(MISSED_CALLS),
     ];
-    let legend = Vec::from_iter(legend.into_iter().flatten()).join(" ");
-    [grid.lines(style), style.paragraph(Paint::Faint, &legend)].concat()
+    let legend = wrap(&legend.into_iter().flatten().collect::<Vec<_>>().join(" "), style.columns);
+    grid.lines(style).into_iter().chain(legend.iter().map(|line| style.paint(Paint::Faint, line))).collect()
 }
 
 fn critical_path(calls: &Calls, style: &Style) -> Vec<String> {
-    let figures = ["calls", "self", "total"].map(|title| (title, Number));
-    let mut grid = Grid::new(figures.into_iter().chain([("critical path: each calls the next", Function)]));
+    let figures = ["calls", "self", "total"].map(|title| (title, Kind::Number));
+    let mut grid =
+        Grid::new(figures.into_iter().chain([("critical path: each calls the next", Kind::Function)]));
     let steps = &calls.critical_path;
     let hidden = if steps.len() > PATH_ROWS { 2..steps.len() + 3 - PATH_ROWS } else { 0..0 };
     for (index, step) in steps.iter().enumerate() {
         if !hidden.contains(&index) {
-            let cells =
-                [count(step.count), time(step.self_ns as f64), time(step.total_ns as f64), step.name.into()];
-            grid.row(Paint::Plain, cells);
+            grid.row(
+                Paint::Plain,
+                [count(step.count), time(step.self_ns as f64), time(step.total_ns as f64), step.name.into()],
+            );
         } else if index == hidden.start {
-            let cells = [String::new(), String::new(), String::new(), format!("… {} more", hidden.len())];
-            grid.row(Paint::Plain, cells);
+            grid.row(
+                Paint::Plain,
+                [String::new(), String::new(), String::new(), format!("… {} more", hidden.len())],
+            );
         }
     }
     grid.lines(style)
@@ -105,8 +109,13 @@ pub fn calls(overview: &Overview, calls: &Calls, limit: Option<usize>, style: &S
         format!("{} of the chosen functions could not be patched safely; `whyslow report --left-alone` lists them.", calls.left_alone.len())
     }));
     let mut footer = notes(&remarks, style);
-    let hint = "More: whyslow report --callers FUNCTION, --callees FUNCTION, --tree, --limit ROWS";
-    footer.push(style.paint(Paint::Faint, &cut_end(hint, style.columns)));
+    footer.push(style.paint(
+        Paint::Faint,
+        &cut_end(
+            "More: whyslow report --callers FUNCTION, --callees FUNCTION, --tree, --limit ROWS",
+            style.columns,
+        ),
+    ));
     let limit = super::system::limit(&overview.system, style);
     join([
         header(overview, style),
@@ -118,8 +127,12 @@ pub fn calls(overview: &Overview, calls: &Calls, limit: Option<usize>, style: &S
 }
 
 pub fn call_pairs(overview: &Overview, pairs: &[&CallPair], limit: usize, style: &Style) -> String {
-    let mut grid =
-        Grid::new([("calls", Number), ("total", Number), ("caller", Function), ("callee", Function)]);
+    let mut grid = Grid::new([
+        ("calls", Kind::Number),
+        ("total", Kind::Number),
+        ("caller", Kind::Function),
+        ("callee", Kind::Function),
+    ]);
     let rows = overview.calls.iter().flat_map(|calls| &calls.functions);
     let partial: Vec<_> = rows.filter(|row| row.may_miss_calls).map(|row| row.id).collect();
     let is_partial = |pair: &CallPair| partial.contains(&pair.callee.0);
@@ -135,7 +148,7 @@ pub fn call_pairs(overview: &Overview, pairs: &[&CallPair], limit: usize, style:
         (pairs.len() > limit).then(|| format!("… and {} more; --limit shows them", pairs.len() - limit)),
     );
     if pairs.iter().take(limit).any(|pair| is_partial(pair)) {
-        lines.extend(style.paragraph(Paint::Faint, MISSED_CALLS));
+        lines.extend(wrap(MISSED_CALLS, style.columns).iter().map(|line| style.paint(Paint::Faint, line)));
     }
     join([header(overview, style), lines, notes(&overview.warnings, style)])
 }

@@ -5,7 +5,6 @@ use whyslow_analysis::format::{self, amount, whole_percent};
 use whyslow_analysis::{Finding, Node};
 
 use super::Style;
-use super::grid::Kind::{Function, Number, Path, Text};
 use super::grid::{Grid, Kind};
 use super::overview::{join, notes};
 use super::text::{self, Paint, cut_end, printable, wrap};
@@ -32,8 +31,17 @@ fn duration(ns: f64) -> String {
 }
 
 fn signed(ns: f64) -> String {
-    let sign = if ns < 0.0 { "-" } else { "+" };
-    if ns.abs() < 5e4 { duration(0.0) } else { format!("{sign}{}", duration(ns.abs())) }
+    format!(
+        "{}{}",
+        if ns.abs() < 5e4 {
+            ""
+        } else if ns < 0.0 {
+            "-"
+        } else {
+            "+"
+        },
+        duration(ns.abs())
+    )
 }
 
 fn paint(change_ns: f64, is_clear: bool) -> Paint {
@@ -57,8 +65,8 @@ pub fn diff_headline(diff: &Diff) -> String {
         Verdict::Faster => format!("{factor:.2}× {less}: {times}."),
         Verdict::Slower => format!("{factor:.2}× {more}: {times}."),
         Verdict::NoDifference => format!(
-            "No clear change: {times}. Single runs differ by {}; `whyslow bench` can see less.",
-            whole_percent(RUN_NOISE)
+            "No clear change: {times}. Single runs differ by {:.0}%; `whyslow bench` can see less.",
+            RUN_NOISE * 100.0
         ),
     }
 }
@@ -114,18 +122,21 @@ fn header(diff: &Diff, style: &Style) -> Vec<String> {
         let subject = printable(command.as_deref().unwrap_or("the whole system"));
         format!("{} {}", style.paint(Paint::Faint, name), cut_end(&subject, style.columns - name.len() - 1))
     };
-    let sides = ["before", "after "].into_iter().zip(&diff.sides).map(side).collect();
-    let headline = style.paragraph(Paint::Strong, &diff_headline(diff));
-    [sides, headline, wrap(&diff_reasons(diff).join(" "), style.columns)].concat()
+    let headline = wrap(&diff_headline(diff), style.columns);
+    let sides = ["before", "after "].into_iter().zip(&diff.sides).map(side);
+    sides
+        .chain(headline.iter().map(|line| style.paint(Paint::Strong, line)))
+        .chain(wrap(&diff_reasons(diff).join(" "), style.columns))
+        .collect()
 }
 
 fn grid(subject: (&str, Kind), remark: &str) -> Grid {
-    let numbers = ["change", "before", "after"].map(|title| (title, Number));
-    Grid::new(numbers.into_iter().chain([subject, (remark, Text)]))
+    let numbers = ["change", "before", "after"].map(|title| (title, Kind::Number));
+    Grid::new(numbers.into_iter().chain([subject, (remark, Kind::Text)]))
 }
 
 fn parts(diff: &Diff, style: &Style) -> Vec<String> {
-    let mut grid = grid(("from", Text), "");
+    let mut grid = grid(("from", Kind::Text), "");
     let notable_ns = NOTABLE_SHARE * diff.time_ns[0].max(diff.time_ns[1]);
     for part in &diff.parts {
         let (name, show): (_, fn(f64) -> String) = match part.factor {
@@ -154,8 +165,9 @@ fn parts(diff: &Diff, style: &Style) -> Vec<String> {
 }
 
 fn functions(diff: &Diff, limit: usize, style: &Style) -> Vec<String> {
-    let numbers = ["change", "before", "after", "calls"].map(|title| (title, Number));
-    let mut grid = Grid::new(numbers.into_iter().chain([("function", Function), ("module", Text)]));
+    let numbers = ["change", "before", "after", "calls"].map(|title| (title, Kind::Number));
+    let mut grid =
+        Grid::new(numbers.into_iter().chain([("function", Kind::Function), ("module", Kind::Text)]));
     for row in diff.changed().take(limit) {
         let change_ns = row.after_ns - row.before_ns;
         let count =
@@ -177,7 +189,7 @@ fn functions(diff: &Diff, limit: usize, style: &Style) -> Vec<String> {
 
 fn stalls(diff: &Diff, style: &Style) -> Vec<String> {
     let Ok(topdown) = &diff.topdown else { return Vec::new() };
-    let mut grid = grid((&format!("top-down ({})", topdown.source.key()), Text), "");
+    let mut grid = grid((&format!("top-down ({})", topdown.source.key()), Kind::Text), "");
     for shift in topdown.nodes.iter().filter(|shift| shift.shares.iter().any(|share| *share >= NOTABLE_SHARE))
     {
         let (change_ns, is_clear) = (shift.ns[1] - shift.ns[0], shift.trend != Trend::Steady);
@@ -193,11 +205,11 @@ fn stalls(diff: &Diff, style: &Style) -> Vec<String> {
 fn findings(diff: &Diff, style: &Style) -> Vec<String> {
     let Some(changes) = &diff.findings else { return Vec::new() };
     let mut grid = Grid::new([
-        ("finding", Text),
-        ("cause", Text),
-        ("time", Number),
-        ("function", Function),
-        ("line", Path),
+        ("finding", Kind::Text),
+        ("cause", Kind::Text),
+        ("time", Kind::Number),
+        ("function", Kind::Function),
+        ("line", Kind::Path),
     ]);
     let lists: [(_, _, &[Finding]); 3] = [
         ("went", Paint::Good, &changes.went),
@@ -206,7 +218,7 @@ fn findings(diff: &Diff, style: &Style) -> Vec<String> {
     ];
     for (word, paint, list) in lists {
         for finding in list {
-            let cells = [word.into(), finding.cause.into(), whole_percent(finding.time_share)];
+            let cells = [word.into(), finding.cause.id().into(), whole_percent(finding.time_share)];
             grid.row(paint, cells.into_iter().chain(text::place(finding.place.as_ref())));
         }
     }

@@ -7,7 +7,6 @@ use whyslow_analysis::{
 use whyslow_profile::{Event, EventRole, Sampler};
 
 use super::Style;
-use super::grid::Kind::{Function, Number};
 use super::grid::{Grid, Kind};
 use super::text::{Paint, cut_end, cut_start, printable, width};
 
@@ -29,12 +28,14 @@ fn short_name(event: &Event) -> String {
 }
 
 /// What shares are of.
-pub(super) fn measure(lead: Option<&Event>) -> String {
-    lead.filter(|lead| lead.role() != EventRole::Clock).map_or("CPU time".into(), short_name)
+pub(super) fn measure(primary_event: Option<&Event>) -> String {
+    primary_event
+        .filter(|primary_event| primary_event.role() != EventRole::Clock)
+        .map_or("CPU time".into(), short_name)
 }
 
-pub(super) fn samples_of(lead: Option<&Event>) -> String {
-    lead.map(|lead| format!(" of {}", short_name(lead))).unwrap_or_default()
+pub(super) fn samples_of(primary_event: Option<&Event>) -> String {
+    primary_event.map(|primary_event| format!(" of {}", short_name(primary_event))).unwrap_or_default()
 }
 
 /// For samples that do not tell time.
@@ -47,7 +48,7 @@ pub(super) fn time_line(summary: &Summary) -> String {
         0 => format!("{wall} wall time"),
         cpu_ns => format!("{} of CPU time in {wall} of wall time", duration(cpu_ns)),
     };
-    format!("{time}; shares are of {}", measure(summary.lead))
+    format!("{time}; shares are of {}", measure(summary.primary_event))
 }
 
 fn count_text(count: &EventCount) -> String {
@@ -126,7 +127,7 @@ impl EventColumns {
     }
 
     pub fn titles(&self) -> impl Iterator<Item = (&str, Kind)> {
-        self.shown.iter().map(|(_, title)| (title.as_str(), Number))
+        self.shown.iter().map(|(_, title)| (title.as_str(), Kind::Number))
     }
 
     pub fn cells(&self, row: &EventFigures) -> impl Iterator<Item = String> {
@@ -143,7 +144,7 @@ impl EventColumns {
 /// else the top-down tree.
 pub(super) fn function_section(overview: &Overview, limit: Option<usize>, style: &Style) -> Vec<String> {
     let is_other =
-        |count: &EventCount| !count.event.is_automatic && Some(count.event) != overview.summary.lead;
+        |count: &EventCount| !count.event.is_automatic && Some(count.event) != overview.summary.primary_event;
     if !overview.events.iter().flat_map(|events| &events.totals.counts).any(is_other) {
         return super::topdown::counted_functions(overview, limit.unwrap_or(TOP_DOWN_ROWS), style);
     }
@@ -157,7 +158,7 @@ pub(super) fn function_section(overview: &Overview, limit: Option<usize>, style:
         rows.iter().map(|row| &row.events),
         style.columns.saturating_sub(FUNCTION_WIDTH),
     );
-    let mut grid = Grid::new(columns.titles().chain([("function", Function)]));
+    let mut grid = Grid::new(columns.titles().chain([("function", Kind::Function)]));
     for row in rows.iter().filter(|row| columns.cells(&row.events).any(|cell| !cell.is_empty())) {
         grid.row(Paint::Plain, columns.cells(&row.events).chain([row.name.into()]));
     }
@@ -168,7 +169,7 @@ pub(super) fn function_section(overview: &Overview, limit: Option<usize>, style:
 fn instruction_events<'a>(annotation: &'a Annotation) -> impl Iterator<Item = (usize, &'a Event)> {
     let others = annotation.events.counts.iter().enumerate().filter(|(_, count)| {
         count.samples > 0
-            && Some(count.event) != annotation.lead
+            && Some(count.event) != annotation.primary_event
             && !(count.event.is_automatic && count.event.role() == EventRole::Other)
     });
     others.map(|(index, count)| (index, count.event)).take(INSTRUCTION_COLUMNS)
@@ -176,13 +177,13 @@ fn instruction_events<'a>(annotation: &'a Annotation) -> impl Iterator<Item = (u
 
 pub(super) fn instruction_legend(annotation: &Annotation) -> String {
     let others: Vec<_> = instruction_events(annotation).map(|(_, event)| printable(&event.name)).collect();
-    let lead = measure(annotation.lead);
+    let primary_event = measure(annotation.primary_event);
     if !others.is_empty() {
-        format!("Shares are of this function's {lead}, {}.", others.join(", "))
-    } else if annotation.lead.is_none_or(|lead| lead.role() == EventRole::Clock) {
+        format!("Shares are of this function's {primary_event}, {}.", others.join(", "))
+    } else if annotation.primary_event.is_none_or(|primary_event| primary_event.role() == EventRole::Clock) {
         "Shares are of this function. A sample often lands just after the slow instruction.".into()
     } else {
-        format!("Shares are of this function's {lead}.")
+        format!("Shares are of this function's {primary_event}.")
     }
 }
 

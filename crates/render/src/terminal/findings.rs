@@ -1,6 +1,6 @@
 //! Findings as text.
 
-use whyslow_analysis::{Finding, Findings};
+use whyslow_analysis::{Finding, Findings, Place};
 
 use super::Style;
 use super::names::shorten;
@@ -28,10 +28,11 @@ pub(super) fn findings(findings: &Findings, limit: usize, style: &Style) -> Vec<
 
 fn finding(rank: usize, finding: &Finding, style: &Style) -> Vec<String> {
     let columns = style.columns.min(WIDEST).saturating_sub(INDENT.len());
-    let subject = finding.place.as_ref().map_or("the program".into(), |place| {
+    let name = |place: &Place| {
         let position = place.position.as_ref().map(|position| format!(" ({})", text::position(position)));
         shorten(place.function, columns / 2) + &position.unwrap_or_default()
-    });
+    };
+    let subject = finding.place.as_ref().map_or("the program".into(), name);
     let headline = match finding.share_of {
         Some(whole) => {
             format!("With {:.0}% of {whole}, {subject} {}.", finding.time_share * 100.0, finding.what)
@@ -45,12 +46,31 @@ fn finding(rank: usize, finding: &Finding, style: &Style) -> Vec<String> {
     let paragraph = |paint: Paint, text: &str| -> Vec<_> {
         wrap(&printable(text), columns).iter().map(|line| style.paint(paint, line)).collect()
     };
-    let source = finding
-        .source_text
-        .map(|text| style.paint(Paint::Faint, &cut_end(&format!("│ {}", printable(text).trim()), columns)));
+    let source = |text: Option<&str>| {
+        Vec::from_iter(text.map(|text| {
+            style.paint(Paint::Faint, &cut_end(&format!("│ {}", printable(text).trim()), columns))
+        }))
+    };
+    let inside = finding.innermost.as_ref().map(|innermost| {
+        let call = innermost.inlined_at.as_ref().map(|call| format!("inlined into {}", name(call)));
+        // Where the user's line is the innermost, only the name of an inlined function can differ.
+        let is_shown = finding.place.as_ref().is_some_and(|place| {
+            *place == innermost.place
+                || place.position.is_some() && place.position == innermost.place.position
+        });
+        if is_shown {
+            return call
+                .map(|call| paragraph(Paint::Faint, &format!("That line is {call}.")))
+                .unwrap_or_default();
+        }
+        let call = call.map(|call| format!(", {call}")).unwrap_or_default();
+        let text = format!("Its costliest line is in {}{call}.", name(&innermost.place));
+        [paragraph(Paint::Strong, &text), source(innermost.source_text)].concat()
+    });
     let lines = [
         paragraph(Paint::Strong, &headline),
-        Vec::from_iter(source),
+        source(finding.source_text),
+        inside.unwrap_or_default(),
         paragraph(Paint::Plain, &finding.evidence.join(" ")),
         paragraph(
             Paint::Good,
@@ -58,7 +78,7 @@ fn finding(rank: usize, finding: &Finding, style: &Style) -> Vec<String> {
                 "Fix: {}{} (whyslow explain {})",
                 finding.advice,
                 gain.unwrap_or_default(),
-                finding.cause
+                finding.cause.id()
             ),
         ),
     ];

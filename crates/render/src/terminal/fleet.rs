@@ -5,8 +5,7 @@ use whyslow_analysis::format::{duration, percent, whole_percent};
 use whyslow_analysis::{Key, Node, Tree};
 
 use super::Style;
-use super::grid::Grid;
-use super::grid::Kind::{Function, Number, Text};
+use super::grid::{Grid, Kind};
 use super::overview::{join, notes};
 use super::text::{Paint, printable, wrap};
 use super::views::tree_lines;
@@ -30,7 +29,9 @@ pub fn fleet(fleet: &Fleet, tree: Option<&Tree>, limit: Option<usize>, style: &S
             (groups(fleet, limit, style), fleet.rows.len(), limit)
         }
     };
-    let faint = |text: &str| style.paragraph(Paint::Faint, text);
+    let faint = |text: &str| {
+        Vec::from_iter(wrap(text, style.columns).iter().map(|line| style.paint(Paint::Faint, line)))
+    };
     let more = if count > limit {
         faint(&format!("… and {} more; --limit shows them", count - limit))
     } else {
@@ -82,13 +83,15 @@ fn header(fleet: &Fleet, style: &Style) -> Vec<String> {
         let coverage = coverage.map(|share| format!(" (of {} of the user time)", whole_percent(share)));
         lines.push(format!("{source}: {}{}", shares(level_1, whole_percent), coverage.unwrap_or_default()));
     }
-    let title = style.paragraph(Paint::Strong, &title.join(", "));
-    title.into_iter().chain(lines.iter().flat_map(|line| wrap(line, style.columns))).collect()
+    let title =
+        wrap(&title.join(", "), style.columns).into_iter().map(|line| style.paint(Paint::Strong, &line));
+    title.chain(lines.iter().flat_map(|line| wrap(line, style.columns))).collect()
 }
 
 fn functions(fleet: &Fleet, limit: usize, style: &Style) -> Vec<String> {
-    let figures = ["self", "total", "time"].map(|title| (title, Number));
-    let mut grid = Grid::new(figures.into_iter().chain([("function", Function), ("module", Text)]));
+    let figures = ["self", "total", "time"].map(|title| (title, Kind::Number));
+    let mut grid =
+        Grid::new(figures.into_iter().chain([("function", Kind::Function), ("module", Kind::Text)]));
     for (name, sum) in fleet.functions.iter().take(limit).filter(|(_, sum)| sum.self_ns > 0) {
         let share = fleet.share(sum.self_ns);
         let figures = [percent(share), percent(fleet.share(sum.total_ns)), duration(sum.self_ns)];
@@ -102,10 +105,10 @@ fn functions(fleet: &Fleet, limit: usize, style: &Style) -> Vec<String> {
 
 /// A group's top-down where it has one, and its overheads.
 fn groups(fleet: &Fleet, limit: usize, style: &Style) -> Vec<String> {
-    let kind = |key: &Dimension| if key.own() == Some(Key::Function) { Function } else { Text };
+    let kind = |key: &Dimension| if key.own() == Some(Key::Function) { Kind::Function } else { Kind::Text };
     let keys = || fleet.keys.iter().map(|key| (key.name(), kind(key)));
     let table = |titles: &[&'static str], figures: &dyn Fn(&GroupRow) -> Option<Vec<String>>| {
-        let mut grid = Grid::new(titles.iter().map(|title| (*title, Number)).chain(keys()));
+        let mut grid = Grid::new(titles.iter().map(|title| (*title, Kind::Number)).chain(keys()));
         for (groups, row) in fleet.rows.iter().take(limit) {
             let Some(figures) = figures(row) else { continue };
             let values = groups.iter().map(|value| group(value).unwrap_or("?".into()));

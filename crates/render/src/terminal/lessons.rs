@@ -1,15 +1,14 @@
 //! Lessons as text.
 
 use super::Style;
-use super::grid::Grid;
-use super::grid::Kind::{Function, Text};
+use super::grid::{Grid, Kind};
 use super::text::{Paint, wrap};
 use crate::LESSONS;
 
 const WIDEST: usize = 100;
 
 pub fn causes(style: &Style) -> String {
-    let mut grid = Grid::new([("cause", Function), ("what happens", Text)]);
+    let mut grid = Grid::new([("cause", Kind::Function), ("what happens", Kind::Text)]);
     for (cause, text) in LESSONS {
         grid.row(Paint::Strong, [(*cause).into(), text.lines().next().unwrap_or_default().into()]);
     }

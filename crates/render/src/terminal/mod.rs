@@ -50,9 +50,4 @@ impl Style {
             None => text.to_owned(),
         }
     }
-
-    /// Wrapped to the terminal's width.
-    fn paragraph(&self, paint: Paint, text: &str) -> Vec<String> {
-        text::wrap(text, self.columns).iter().map(|line| self.paint(paint, line)).collect()
-    }
 }

@@ -2,13 +2,12 @@
 
 use whyslow_analysis::format::{duration, percent, whole_percent};
 use whyslow_analysis::{
-    FEW_SAMPLES, Findings, FunctionRow, KernelRow, OutsideLimit, Overview, Place, ProgramRow, Summary,
-    WaitRow,
+    FEW_SAMPLES, Findings, FunctionRow, KernelEntry, KernelRow, OutsideLimit, Overview, Place, ProgramRow,
+    Summary, WaitRow,
 };
 use whyslow_profile::Target;
 
-use super::grid::Grid;
-use super::grid::Kind::{Function, Number, Path, Text};
+use super::grid::{Grid, Kind};
 use super::text::{self, Paint, cut_end, printable, width};
 use super::{Style, calls, events, findings, regions, system, topdown, traces};
 
@@ -116,7 +115,12 @@ pub(super) fn notes(notes: &[String], style: &Style) -> Vec<String> {
 
 pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
     let summary = &overview.summary;
-    let subject = crate::subject(summary.run);
+    let command = printable(&summary.run.command.join(" "));
+    let subject = match summary.run.target() {
+        Target::System => "the whole system".into(),
+        Target::Cgroup => format!("cgroup {command}"),
+        Target::Command | Target::Processes => command,
+    };
     let ending = match (summary.totals.exit_code, summary.totals.exit_signal) {
         (Some(code @ 1..), _) => format!(", exit status {code}"),
         (_, Some(signal)) => format!(", killed by signal {signal}"),
@@ -127,10 +131,13 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
     }
     let selected = summary
         .selected_share
-        .map(|share| format!(" selected ({} of {})", percent(share), events::measure(summary.lead)))
+        .map(|share| format!(" selected ({} of {})", percent(share), events::measure(summary.primary_event)))
         .unwrap_or_default();
-    let about =
-        format!("  {} samples{}{selected}{ending}", summary.samples, events::samples_of(summary.lead));
+    let about = format!(
+        "  {} samples{}{selected}{ending}",
+        summary.samples,
+        events::samples_of(summary.primary_event)
+    );
     let title =
         style.paint(Paint::Strong, &cut_end(&subject, style.columns.saturating_sub(width(&about)).max(12)));
     let time = match summary.wall_split() {
@@ -161,14 +168,14 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
 fn function_section(overview: &Overview, rows: &[&FunctionRow], style: &Style) -> Vec<String> {
     let has_one_module = rows.iter().all(|row| row.module == rows[0].module);
     let mut grid = Grid::new([
-        ("self", Number),
-        ("total", Number),
-        ("IPC", Number),
-        ("function", Function),
-        ("limit", Text),
-        ("module", Text),
-        ("hottest line", Path),
-        ("main caller", Function),
+        ("self", Kind::Number),
+        ("total", Kind::Number),
+        ("IPC", Kind::Number),
+        ("function", Kind::Function),
+        ("limit", Kind::Text),
+        ("module", Kind::Text),
+        ("hottest line", Kind::Path),
+        ("main caller", Kind::Function),
     ]);
     for row in rows {
         // Versions in a library's name take room, and tell little.
@@ -203,7 +210,12 @@ fn programs(rows: &[ProgramRow], style: &Style) -> Vec<String> {
 }
 
 fn library_section(overview: &Overview, style: &Style) -> Vec<String> {
-    let mut grid = Grid::new([("library", Number), ("call", Function), ("from", Function), ("line", Path)]);
+    let mut grid = Grid::new([
+        ("library", Kind::Number),
+        ("call", Kind::Function),
+        ("from", Kind::Function),
+        ("line", Kind::Path),
+    ]);
     for row in overview.library_calls.iter().take(SECTION_ROWS).filter(|row| row.share >= NOTABLE_CALL_SHARE)
     {
         let cells = [percent(row.share), row.callee.into()].into_iter().chain(text::place(Some(&row.caller)));
@@ -213,18 +225,18 @@ fn library_section(overview: &Overview, style: &Style) -> Vec<String> {
 }
 
 fn caused_by(amount: &str, what: &str) -> Grid {
-    Grid::new([(amount, Number), (what, Text), ("from", Function), ("line", Path)])
+    Grid::new([(amount, Kind::Number), (what, Kind::Text), ("from", Kind::Function), ("line", Kind::Path)])
 }
 
 fn kernel_section(rows: &[KernelRow], style: &Style) -> Vec<String> {
     let mut grid = caused_by("kernel", "doing");
-    let tells_something = |row: &KernelRow| row.entry != KernelRow::UNKNOWN || row.caller.is_some();
+    let tells_something = |row: &KernelRow| row.entry != KernelEntry::Unknown || row.caller.is_some();
     let is_notable =
         rows.iter().map(|row| row.share).sum::<f64>() >= NOTABLE_SHARE && rows.iter().any(tells_something);
     for row in rows.iter().take(SECTION_ROWS).filter(|row| is_notable && row.share >= 0.01) {
         grid.row(
             Paint::for_share(row.share),
-            [percent(row.share), row.entry.into()].into_iter().chain(text::place(row.caller.as_ref())),
+            [percent(row.share), row.entry.name().into()].into_iter().chain(text::place(row.caller.as_ref())),
         );
     }
     grid.lines(style)

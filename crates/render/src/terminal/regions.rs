@@ -3,8 +3,7 @@
 use whyslow_analysis::format::{count, time, whole_percent};
 use whyslow_analysis::{Overview, RegionRow};
 
-use super::grid::Grid;
-use super::grid::Kind::{Function, Number, Text};
+use super::grid::{Grid, Kind};
 use super::overview::{header, join, notes};
 use super::text::{Paint, printable, wrap};
 use super::{Style, system, topdown};
@@ -16,8 +15,9 @@ const NOTABLE_TAIL: f64 = 2.0;
 const SHORTEST_TAIL_NS: f64 = 2000.0;
 
 pub(super) fn table(rows: &[RegionRow], limit: usize, style: &Style) -> Vec<String> {
-    let figures = ["count", "total", "median", "p99", "max", "IPC"].map(|title| (title, Number));
-    let mut grid = Grid::new([("region", Text)].into_iter().chain(figures).chain([("cause", Text)]));
+    let figures = ["count", "total", "median", "p99", "max", "IPC"].map(|title| (title, Kind::Number));
+    let mut grid =
+        Grid::new([("region", Kind::Text)].into_iter().chain(figures).chain([("cause", Kind::Text)]));
     for row in rows.iter().take(limit) {
         let percentile =
             |index: usize| row.percentiles_ns.map(|all| time(all[index] as f64)).unwrap_or_default();
@@ -64,8 +64,12 @@ pub(super) fn tail(row: &RegionRow, style: &Style) -> Vec<String> {
         time(tail.slow_ns),
         time(tail.typical_ns)
     );
-    let mut grid =
-        Grid::new([("slowest", Number), ("typical", Number), ("function", Function), ("doing", Text)]);
+    let mut grid = Grid::new([
+        ("slowest", Kind::Number),
+        ("typical", Kind::Number),
+        ("function", Kind::Function),
+        ("doing", Kind::Text),
+    ]);
     for row in tail.rows.iter().take(TAIL_ROWS) {
         grid.row(
             Paint::Warm,
@@ -86,14 +90,15 @@ fn details(row: &RegionRow, style: &Style) -> Vec<String> {
         let [user, kernel, waiting] = split.map(whole_percent);
         format!("{user} user, {kernel} kernel, {waiting} waiting; mostly in {function}")
     });
-    let topdown = row.breakdowns().best().map(topdown::headline);
+    let counted = row.counted.and_then(|counts| counts.topdown).map(topdown::headline);
+    let modelled = explanation.topdown.map(topdown::headline);
     let findings = explanation.findings.iter().flatten().map(|finding| {
         let subject = finding.place.as_ref().map_or("it", |place| place.function);
         format!(
             "{} of the time, {subject} {} ({}).",
             whole_percent(finding.time_share),
             finding.what,
-            finding.cause
+            finding.cause.id()
         )
     });
     let untimed = (row.timed < row.count).then(|| {
@@ -102,7 +107,7 @@ fn details(row: &RegionRow, style: &Style) -> Vec<String> {
             count(row.timed)
         )
     });
-    let facts = split.into_iter().chain(topdown).chain(findings).chain(untimed);
+    let facts = split.into_iter().chain(counted.or(modelled)).chain(findings).chain(untimed);
     let lines = facts.flat_map(|fact| wrap(&printable(&fact), style.columns));
     [style.paint(Paint::Strong, &printable(row.name))]
         .into_iter()

@@ -7,8 +7,7 @@ use whyslow_analysis::{
 };
 
 use super::Style;
-use super::grid::Grid;
-use super::grid::Kind::{Function, Number, Path, Text};
+use super::grid::{Grid, Kind};
 use super::overview::{header, join, notes};
 use super::text::{Paint, printable};
 use super::traces::{goes_to, grid, path_step, share, site_cells};
@@ -41,7 +40,12 @@ fn behaviour(row: &RecordedBranch) -> String {
 }
 
 fn branches(rows: &[RecordedBranch], style: &Style) -> Vec<String> {
-    let mut grid = grid([("records", Number), ("mispredicted", Number), ("branch", Text), ("goes", Text)]);
+    let mut grid = grid([
+        ("records", Kind::Number),
+        ("mispredicted", Kind::Number),
+        ("branch", Kind::Text),
+        ("goes", Kind::Text),
+    ]);
     for row in rows {
         let missed = row
             .totals
@@ -60,7 +64,8 @@ fn branches(rows: &[RecordedBranch], style: &Style) -> Vec<String> {
 }
 
 fn blocks(rows: &[RecordedBlock], style: &Style) -> Vec<String> {
-    let mut grid = grid(["share", "records", "cycles", "length", "ends at"].map(|title| (title, Number)));
+    let mut grid =
+        grid(["share", "records", "cycles", "length", "ends at"].map(|title| (title, Kind::Number)));
     for row in rows {
         let length = row.length.map(|length| length.to_string()).unwrap_or_default();
         let cells = [
@@ -104,11 +109,13 @@ fn usual_level(row: &SampledAccess) -> String {
 }
 
 fn accesses(rows: &[SampledAccess], style: &Style) -> Vec<String> {
-    let numbers = |titles: [&'static str; 3]| titles.map(|title| (title, Number));
-    let columns =
-        numbers(["share", "samples", "cycles"]).into_iter().chain([("access", Text), ("served by", Text)]);
+    let numbers = |titles: [&'static str; 3]| titles.map(|title| (title, Kind::Number));
+    let columns = numbers(["share", "samples", "cycles"])
+        .into_iter()
+        .chain([("access", Kind::Text), ("served by", Kind::Text)]);
     let columns = columns.chain(numbers(["TLB miss", "remote", "contended"]));
-    let mut grid = Grid::new(columns.chain([("data", Path), ("function", Function), ("line", Path)]));
+    let mut grid =
+        Grid::new(columns.chain([("data", Kind::Path), ("function", Kind::Function), ("line", Kind::Path)]));
     for row in rows {
         let (service, [function, line, address]) = (&row.service, place_cells(&row.site));
         let kind = if service.locked >= Some(0.5) { "atomic" } else { row.kind.map_or("", access_kind) };
@@ -143,11 +150,11 @@ fn contended_line(line: &ContendedLine, style: &Style) -> Vec<String> {
         line.threads
     );
     let mut grid = grid([
-        ("offset", Number),
-        ("access", Text),
-        ("samples", Number),
-        ("contended", Number),
-        ("threads", Number),
+        ("offset", Kind::Number),
+        ("access", Kind::Text),
+        ("samples", Kind::Number),
+        ("contended", Kind::Number),
+        ("threads", Kind::Number),
     ]);
     for user in &line.users {
         let cells = [user.offset.to_string(), user.kind.map_or("", access_kind).into()];
@@ -159,16 +166,18 @@ fn contended_line(line: &ContendedLine, style: &Style) -> Vec<String> {
 }
 
 fn memory(memory: &SampledMemory, style: &Style) -> Vec<Vec<String>> {
-    let mut levels = Grid::new([("accesses", Number), ("cycles", Number), ("served by", Text)]);
+    let mut levels =
+        Grid::new([("accesses", Kind::Number), ("cycles", Kind::Number), ("served by", Kind::Text)]);
     for level in &memory.all.levels {
         levels.row(Paint::Plain, [percent(level.share), cycles(level.mean_latency), level_name(level)]);
     }
-    let mut bands = Grid::new([("latency", Number), ("samples", Number), ("cycles", Text)]);
+    let mut bands = Grid::new([("latency", Kind::Number), ("samples", Kind::Number), ("cycles", Kind::Text)]);
     for band in &memory.bands {
         let end = band.below_cycles.map_or("or more".into(), |below| format!("to {}", below - 1));
-        let cells =
-            [percent(band.latency_share), band.samples.to_string(), format!("{} {end}", band.least_cycles)];
-        bands.row(Paint::Plain, cells);
+        bands.row(
+            Paint::Plain,
+            [percent(band.latency_share), band.samples.to_string(), format!("{} {end}", band.least_cycles)],
+        );
     }
     let lines = memory.contended_lines.iter().take(SHOWN_LINES).map(|line| contended_line(line, style));
     [accesses(&memory.rows, style), levels.lines(style), bands.lines(style)]

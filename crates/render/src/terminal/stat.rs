@@ -4,8 +4,7 @@ use whyslow_analysis::Overview;
 use whyslow_analysis::format::{grouped, percent};
 use whyslow_pmu::{Count, Counter, Figure, Mode, Run};
 
-use super::grid::Grid;
-use super::grid::Kind::{Function, Number, Text};
+use super::grid::{Grid, Kind};
 use super::overview::{join, notes};
 use super::text::{Paint, cut_end, printable, width};
 use super::{Style, topdown, traces};
@@ -45,7 +44,12 @@ impl StatView {
     }
 
     fn counts(&self, run: &Run, style: &Style) -> Vec<String> {
-        let mut grid = Grid::new([("count", Number), ("", Text), ("event", Text), ("counted", Number)]);
+        let mut grid = Grid::new([
+            ("count", Kind::Number),
+            ("", Kind::Text),
+            ("event", Kind::Text),
+            ("counted", Kind::Number),
+        ]);
         for count in self.shown(run) {
             let (paint, value, unit) = match count.value {
                 Ok(value) => (
@@ -77,7 +81,12 @@ impl StatView {
         };
         let shown: Vec<_> = nodes.iter().copied().filter(|node| is_shown(node)).collect();
         let heading = format!("top-down{}", pmu.map(|pmu| format!(" on {pmu}")).unwrap_or_default());
-        let mut grid = Grid::new([("share", Number), (&*heading, Text), ("counted", Number), ("", Text)]);
+        let mut grid = Grid::new([
+            ("share", Kind::Number),
+            (&*heading, Kind::Text),
+            ("counted", Kind::Number),
+            ("", Kind::Text),
+        ]);
         for node in &shown {
             let depth = std::iter::successors(parent(node), |other| parent(other)).count();
             let of_parent = if node.unit.ends_with("parent") { " (of the above)" } else { "" };
@@ -196,8 +205,13 @@ fn title(run: &Run, style: &Style) -> String {
 }
 
 fn metrics(run: &Run, describes: bool, style: &Style) -> Vec<String> {
-    let mut grid =
-        Grid::new([("value", Number), ("", Text), ("metric", Function), ("counted", Number), ("", Text)]);
+    let mut grid = Grid::new([
+        ("value", Kind::Number),
+        ("", Kind::Text),
+        ("metric", Kind::Function),
+        ("counted", Kind::Number),
+        ("", Kind::Text),
+    ]);
     for figure in run.figures.iter().filter(|figure| figure.level == 0) {
         let (value, unit) = match figure.value {
             Ok(value) => (
@@ -208,8 +222,10 @@ fn metrics(run: &Run, describes: bool, style: &Style) -> Vec<String> {
         };
         let description = if describes { first_sentences(&figure.description) } else { "" };
         let paint = if figure.is_notable { Paint::Warm } else { Paint::Plain };
-        let cells = [value, unit, crate::stat::key(figure), coverage(figure.coverage), description.into()];
-        grid.row(paint, cells);
+        grid.row(
+            paint,
+            [value, unit, crate::stat::key(figure), coverage(figure.coverage), description.into()],
+        );
     }
     grid.lines(style)
 }

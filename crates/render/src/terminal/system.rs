@@ -4,8 +4,7 @@ use whyslow_analysis::format::{bytes, duration, scaled, whole_percent};
 use whyslow_analysis::{Explanation, Overview, Series, System, Unit};
 
 use super::Style;
-use super::grid::Grid;
-use super::grid::Kind::{Function, Number, Text};
+use super::grid::{Grid, Kind};
 use super::overview::{header, join, notes};
 use super::text::{Paint, printable, wrap};
 
@@ -27,7 +26,7 @@ pub(super) fn cause(explanation: &Explanation) -> String {
         explanation.topdown.filter(|_| is_computing).map(|known| super::topdown::limit(known.into()));
     let findings = explanation.findings.iter().flatten();
     let first = findings.min_by_key(|finding| finding.is_about_machine());
-    first.map(|finding| finding.cause).or(of_core).unwrap_or_default().into()
+    first.map(|finding| finding.cause.id()).or(of_core).unwrap_or_default().into()
 }
 
 /// As `--time` takes it.
@@ -37,13 +36,13 @@ fn range(start_ns: u64, end_ns: u64) -> String {
 
 pub(super) fn phases(system: &System, style: &Style) -> Vec<String> {
     let mut grid = Grid::new([
-        ("phase", Number),
-        ("--time", Text),
-        ("takes", Number),
-        ("cores", Number),
-        ("mostly", Text),
-        ("in", Function),
-        ("cause", Text),
+        ("phase", Kind::Number),
+        ("--time", Kind::Text),
+        ("takes", Kind::Number),
+        ("cores", Kind::Number),
+        ("mostly", Kind::Text),
+        ("in", Kind::Function),
+        ("cause", Kind::Text),
     ]);
     for (number, phase) in (1..).zip(&system.phases) {
         let explanation = &phase.explanation;
@@ -95,8 +94,13 @@ fn table(all: &[Series], is_of_program: bool, style: &Style) -> Vec<String> {
     let width = style.columns.saturating_sub(FIGURES_WIDTH).clamp(*CHART_WIDTHS.start(), *CHART_WIDTHS.end());
     let title = format!("{:18}", if is_of_program { "program" } else { "machine" });
     let ends = format!("{:.2} to {:.2} s", span.0 as f64 / 1e9, span.1 as f64 / 1e9);
-    let columns =
-        [(&*title, Text), (&ends, Number), ("      mean", Number), ("      peak", Number), ("--time", Text)];
+    let columns = [
+        (&*title, Kind::Text),
+        (&ends, Kind::Number),
+        ("      mean", Kind::Number),
+        ("      peak", Kind::Number),
+        ("--time", Kind::Text),
+    ];
     let mut grid = Grid::new(columns);
     let in_scope = all.iter().filter(|series| series.is_of_program == is_of_program);
     let (active, still): (Vec<_>, Vec<_>) = in_scope.partition(|series| series.peak().value > 0.0);
@@ -112,8 +116,11 @@ fn table(all: &[Series], is_of_program: bool, style: &Style) -> Vec<String> {
         grid.row(Paint::Plain, cells);
     }
     let names: Vec<_> = still.iter().map(|series| series.title.as_str()).collect();
-    let none = names.first().map(|_| style.paragraph(Paint::Faint, &format!("none: {}", names.join(", "))));
-    [grid.lines(style), none.unwrap_or_default()].concat()
+    let none = names
+        .first()
+        .map(|_| wrap(&format!("none: {}", names.join(", ")), style.columns))
+        .unwrap_or_default();
+    grid.lines(style).into_iter().chain(none.iter().map(|line| style.paint(Paint::Faint, line))).collect()
 }
 
 pub fn system(overview: &Overview, style: &Style) -> String {

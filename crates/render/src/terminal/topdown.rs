@@ -4,7 +4,6 @@ use whyslow_analysis::format::{amount, duration, percent, whole_percent};
 use whyslow_analysis::{Breakdown, HotLoop, ModelledEvents, Node, Overview, Source, Sources, TopDown};
 
 use super::Style;
-use super::grid::Kind::{Function, Number, Path, Text};
 use super::grid::{Grid, Kind};
 use super::overview::{header, join, notes};
 use super::text::{self, Paint, cut_end, printable, wrap};
@@ -55,7 +54,8 @@ pub(super) fn limit(sources: Sources) -> &'static str {
 pub(super) fn tree(breakdown: &Breakdown, style: &Style) -> Vec<String> {
     let title =
         if breakdown.source() == Source::Counters { "top-down, counted" } else { "top-down, modelled" };
-    let mut grid = Grid::new([("user", Number), (title, Text), ("", Text), ("", Text)]);
+    let mut grid =
+        Grid::new([("user", Kind::Number), (title, Kind::Text), ("", Kind::Text), ("", Kind::Text)]);
     let path = breakdown.bottleneck();
     let is_shown = |node: &Node| {
         breakdown.measured(*node).is_some_and(|share| node.level() == 1 || share >= SHOWN_SHARE)
@@ -88,9 +88,9 @@ pub(super) fn tree(breakdown: &Breakdown, style: &Style) -> Vec<String> {
 
 /// The hottest `rows` functions that have a tree from sampled counters.
 pub(super) fn counted_functions(overview: &Overview, rows: usize, style: &Style) -> Vec<String> {
-    let shares = ["front", "spec", "back", "retire"].map(|title| (title, Number));
-    let names = [("self", Number), ("function, counted", Function)];
-    let mut grid = Grid::new(names.into_iter().chain(shares).chain([("limit", Text)]));
+    let shares = ["front", "spec", "back", "retire"].map(|title| (title, Kind::Number));
+    let names = [("self", Kind::Number), ("function, counted", Kind::Function)];
+    let mut grid = Grid::new(names.into_iter().chain(shares).chain([("limit", Kind::Text)]));
     for (row, tree) in overview.functions.iter().filter_map(|row| Some((row, row.events.tree()?))).take(rows)
     {
         let shares = Node::children(None).filter_map(|node| tree.measured(node)).map(whole_percent);
@@ -106,9 +106,10 @@ fn table<'b, const N: usize>(
     rows: impl Iterator<Item = ([String; N], &'b Breakdown)>,
     style: &Style,
 ) -> Vec<String> {
-    let shares = ["front", "spec", "back", "retire", "?"].map(|title| (title, Number));
-    let mut grid =
-        Grid::new([("time", Number)].into_iter().chain(titles).chain(shares).chain([("limit", Text)]));
+    let shares = ["front", "spec", "back", "retire", "?"].map(|title| (title, Kind::Number));
+    let mut grid = Grid::new(
+        [("time", Kind::Number)].into_iter().chain(titles).chain(shares).chain([("limit", Kind::Text)]),
+    );
     for (names, breakdown) in rows {
         let shares = Node::children(None).map(|node| whole_percent(breakdown.share(node)));
         let cells = [duration(breakdown.total_ns() as u64)].into_iter().chain(names).chain(shares);
@@ -168,10 +169,10 @@ fn modelled(
     );
     let tables = vec![
         tree(&topdown.run, style),
-        table([("function", Function)], functions, style),
-        table([("loop in", Function), ("line", Path)], loops, style),
-        table([("thread", Text)], threads, style),
-        table([("from", Number)], slices, style),
+        table([("function", Kind::Function)], functions, style),
+        table([("loop in", Kind::Function), ("line", Kind::Path)], loops, style),
+        table([("thread", Kind::Text)], threads, style),
+        table([("from", Kind::Number)], slices, style),
     ];
     (tables, about)
 }
@@ -231,10 +232,14 @@ pub(super) fn remarks(events: &ModelledEvents) -> Vec<String> {
         Some((low, high)) => parts.push(format!("{low:.0}-{high:.0} cycles")),
         None => {}
     }
-    let others = [(misses.page_walks, "miss the TLB"), (events.mispredicts, "mispredicted")];
-    for (rate, what) in others.into_iter().filter(|(rate, _)| *rate >= REMARKED_RATE) {
-        parts.push(format!("{} {what}", whole_percent(rate)));
-    }
+    parts.extend(
+        (misses.page_walks >= REMARKED_RATE)
+            .then(|| format!("{} miss the TLB", whole_percent(misses.page_walks))),
+    );
+    parts.extend(
+        (events.mispredicts >= REMARKED_RATE)
+            .then(|| format!("{} mispredicted", whole_percent(events.mispredicts))),
+    );
     if parts.is_empty() {
         return parts;
     }

@@ -7,7 +7,6 @@ use whyslow_analysis::{
 };
 
 use super::Style;
-use super::grid::Kind::{Function, Number, Path, Text};
 use super::grid::{Grid, Kind};
 use super::names::shorten;
 use super::overview::{header, join, notes};
@@ -17,7 +16,7 @@ use crate::access_kind;
 const MIX_TABLE_ROWS: usize = 8;
 
 fn margin(estimate: &Estimate) -> String {
-    format!("±{}", whole_percent(estimate.high / estimate.value - 1.0))
+    format!("±{:.0}%", (estimate.high / estimate.value - 1.0) * 100.0)
 }
 
 fn count(estimate: Option<Estimate>) -> String {
@@ -76,7 +75,11 @@ pub(super) fn site_cells(site: &Site) -> [String; 3] {
 }
 
 pub(super) fn grid<const N: usize>(columns: [(&str, Kind); N]) -> Grid {
-    Grid::new(columns.into_iter().chain([("function", Function), ("line", Path), ("address", Number)]))
+    Grid::new(columns.into_iter().chain([
+        ("function", Kind::Function),
+        ("line", Kind::Path),
+        ("address", Kind::Number),
+    ]))
 }
 
 pub(super) fn mix_totals(mix: &Mix) -> Vec<String> {
@@ -95,14 +98,15 @@ pub(super) fn mix_totals(mix: &Mix) -> Vec<String> {
 
 fn mix(overview: &Overview, mix: &Mix, style: &Style) -> Vec<Vec<String>> {
     let table = |title: &str, rows: &[MixRow]| {
-        let mut grid = Grid::new([("share", Number), ("count", Number), (title, Text)]);
+        let mut grid = Grid::new([("share", Kind::Number), ("count", Kind::Number), (title, Kind::Text)]);
         rows.iter()
             .filter(|row| row.share.value >= 0.001)
             .for_each(|row| grid.row(Paint::Plain, [share(row.share), count(row.count), row.name.clone()]));
         grid.lines(style)
     };
     let rates = |title: &str, rows: &mut dyn Iterator<Item = (String, Option<Throughput>)>| {
-        let mut grid = Grid::new([("instructions", Number), ("IPC", Number), (title, Function)]);
+        let mut grid =
+            Grid::new([("instructions", Kind::Number), ("IPC", Kind::Number), (title, Kind::Function)]);
         for (name, known) in rows.filter(|(_, known)| known.is_some()).take(MIX_TABLE_ROWS) {
             grid.row(Paint::Plain, [count(known.map(|known| known.instructions)), ipc(known), name]);
         }
@@ -127,10 +131,14 @@ fn mix(overview: &Overview, mix: &Mix, style: &Style) -> Vec<Vec<String>> {
 }
 
 fn blocks(rows: &[BlockRow], style: &Style) -> Vec<String> {
-    let mut grid = grid([("share", Number), ("executions", Number), ("length", Number)]);
+    let mut grid = grid([("share", Kind::Number), ("executions", Kind::Number), ("length", Kind::Number)]);
     for row in rows {
-        let cells = [share(row.share), count(row.executions), row.length.to_string()];
-        grid.row(Paint::for_share(row.share.value), cells.into_iter().chain(site_cells(&row.site)));
+        grid.row(
+            Paint::for_share(row.share.value),
+            [share(row.share), count(row.executions), row.length.to_string()]
+                .into_iter()
+                .chain(site_cells(&row.site)),
+        );
     }
     grid.lines(style)
 }
@@ -156,10 +164,14 @@ pub(super) fn behaviour(row: &BranchRow) -> String {
 }
 
 fn branches(rows: &[BranchRow], style: &Style) -> Vec<String> {
-    let mut grid = grid([("executions", Number), ("branch", Text), ("goes", Text)]);
+    let mut grid = grid([("executions", Kind::Number), ("branch", Kind::Text), ("goes", Kind::Text)]);
     for row in rows {
-        let cells = [count(row.executions), row.opcode.into(), behaviour(row)];
-        grid.row(Paint::Plain, cells.into_iter().chain(site_cells(&row.site)));
+        grid.row(
+            Paint::Plain,
+            [count(row.executions), row.opcode.into(), behaviour(row)]
+                .into_iter()
+                .chain(site_cells(&row.site)),
+        );
     }
     grid.lines(style)
 }
@@ -196,15 +208,15 @@ pub(super) fn pattern(row: &AccessRow) -> String {
 
 fn memory(rows: &[AccessRow], style: &Style) -> Vec<String> {
     let mut grid = Grid::new([
-        ("count", Number),
-        ("access", Text),
-        ("pattern", Text),
-        ("touches", Number),
-        ("line use", Number),
-        ("unaligned", Number),
-        ("data", Path),
-        ("function", Function),
-        ("line", Path),
+        ("count", Kind::Number),
+        ("access", Kind::Text),
+        ("pattern", Kind::Text),
+        ("touches", Kind::Number),
+        ("line use", Kind::Number),
+        ("unaligned", Kind::Number),
+        ("data", Kind::Path),
+        ("function", Kind::Function),
+        ("line", Kind::Path),
     ]);
     for row in rows {
         let cells = [
@@ -239,11 +251,19 @@ pub fn traces(overview: &Overview, view: &TraceView, style: &Style) -> String {
     }
     let basis = overview.bursts.iter().map(|found| {
         let covered = percent(found.covered_share);
-        let (bursts, timed, confirmed) = (found.bursts, found.timed, found.confirmed);
-        format!("From {bursts} bursts ({timed} timed, {confirmed} confirmed), whose code has {covered} of user samples.")
+        style.paint(
+            Paint::Faint,
+            &format!(
+                "From {} bursts ({} timed, {} confirmed), whose code has {covered} of user samples.",
+                found.bursts, found.timed, found.confirmed
+            ),
+        )
     });
-    let mut footer = notes(&overview.warnings, style);
-    footer.extend(basis.map(|basis| style.paint(Paint::Faint, &basis)));
-    footer.extend(super::sampled::hint(overview, view, style));
-    join([vec![header(overview, style)], sections, vec![footer]].concat())
+    join(
+        [header(overview, style)].into_iter().chain(sections).chain([notes(&overview.warnings, style)
+            .into_iter()
+            .chain(basis)
+            .chain(super::sampled::hint(overview, view, style))
+            .collect()]),
+    )
 }

@@ -5,8 +5,7 @@ use whyslow_analysis::{Key, Overview, Table, Tree, TreeKind, TreeNode, Value};
 
 use super::Style;
 use super::events::EventColumns;
-use super::grid::Grid;
-use super::grid::Kind::{Function, Number, Path, Text};
+use super::grid::{Grid, Kind};
 use super::names::shorten;
 use super::overview::{header, join, notes};
 use super::text::{self, Paint, cut_start, printable, width};
@@ -25,12 +24,12 @@ fn page(overview: &Overview, body: Vec<String>, left_out: usize, style: &Style) 
 
 pub fn table(overview: &Overview, table: &Table, limit: usize, style: &Style) -> String {
     let kind = |key: &Key| match key {
-        Key::Cpu => Number,
-        Key::Function => Function,
-        Key::Line | Key::Address => Path,
-        Key::Process | Key::Thread | Key::Module => Text,
+        Key::Cpu => Kind::Number,
+        Key::Function => Kind::Function,
+        Key::Line | Key::Address => Kind::Path,
+        Key::Process | Key::Thread | Key::Module => Kind::Text,
     };
-    let figures = ["share", "time", "samples"].map(|title| (title, Number));
+    let figures = ["share", "time", "samples"].map(|title| (title, Kind::Number));
     let shown = table.rows.iter().take(limit).map(|row| &row.events);
     let events = EventColumns::fitting(
         shown,

@@ -13,7 +13,7 @@ const NOT_STORED: [&str; 4] = ["remote-memory", "4k-aliasing", "denormals", "por
 fn each_example_keeps_its_findings() {
     let shop = workshop();
     std::os::unix::fs::symlink(FOLDER, shop.path("causes")).unwrap();
-    for cause in whyslow_analysis::causes() {
+    for cause in whyslow_analysis::Cause::ALL.iter().map(|cause| cause.id()) {
         let is_stored = Path::new(FOLDER).join(format!("{cause}.data")).exists();
         assert_eq!(is_stored, !NOT_STORED.contains(&cause), "{cause}");
         if !is_stored {

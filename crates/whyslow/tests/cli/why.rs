@@ -98,7 +98,7 @@ fn a_sleep_is_a_finding_and_an_instant_is_too_little_evidence() {
 fn every_cause_has_a_lesson_with_a_before_and_an_after() {
     let shop = workshop();
     let list = shop.text("explain");
-    for cause in whyslow_analysis::causes() {
+    for cause in whyslow_analysis::Cause::ALL.iter().map(|cause| cause.id()) {
         let lesson = shop.text(&format!("explain {cause}"));
         assert!(list.contains(cause) && lesson.contains("Before") && lesson.contains("After"), "{cause}");
     }

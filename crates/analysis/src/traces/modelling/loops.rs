@@ -3,14 +3,32 @@
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use whyslow_profile::{Link, Location, LocationId, LoopShape, ModelledLoop, ModuleId};
+use whyslow_profile::{Link, Location, LocationId, LoopShape, Machine, ModelledLoop, ModuleId};
 
-use super::super::{covers, merged};
-use super::{Modelling, Seen};
-use crate::topdown::HotLoop;
+use super::bursts::ModelledBurst;
+use crate::traces::{Traces, covers, merged};
+use crate::{Breakdown, Site};
 
 const MAX_LOOPS: usize = 20;
 const LEAST_SHARE: f64 = 0.01;
+
+/// An innermost loop.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HotLoop<'a> {
+    /// Its first instruction.
+    pub site: Site<'a>,
+    pub breakdown: Breakdown,
+    /// Over the whole run. `None` if no burst could be timed.
+    pub iterations: Option<f64>,
+    /// This and the rest are for one iteration, by the model.
+    pub instructions: f64,
+    pub cycles: f64,
+    /// Each port's busy cycles, busiest first.
+    pub ports: Vec<(&'a str, f64)>,
+    /// The slowest chain from one iteration to the next: each instruction, its opcode and its cycles.
+    pub chain: Vec<(Site<'a>, &'a str, f64)>,
+    pub(crate) shape: LoopShape,
+}
 
 pub(crate) struct LoopEvidence<'a> {
     pub shown: HotLoop<'a>,
@@ -42,117 +60,110 @@ impl Pool<'_> {
     }
 }
 
-impl<'a> Modelling<'_, '_, 'a> {
-    pub(super) fn pool_loops(&self) -> Vec<LoopEvidence<'a>> {
-        let locations = &self.traces.selection.profile.locations;
-        let mut pools = FxHashMap::<LocationId, Pool>::default();
-        for burst in &self.bursts {
-            for found in burst.modelled.loops.iter().filter(|found| found.iterations > 0) {
-                let Some(header) =
-                    found.blocks.first().filter(|header| self.traces.selection.has_location(**header))
-                else {
-                    continue;
-                };
-                let (pool, starts) = (pools.entry(*header).or_default(), FxHashSet::from_iter(&found.blocks));
-                pool.sightings.push((found, burst.scale));
-                pool.code.extend(
-                    burst.modelled.blocks.iter().filter(|block| starts.contains(&block.location)).map(
-                        |block| {
-                            let Location { module, address } = locations[block.location as usize];
-                            (module, address..address.saturating_add(block.bytes.into()))
-                        },
-                    ),
-                );
-            }
+/// With no breakdown and no count of iterations yet. `times` is the user time at each instruction.
+pub(super) fn hot_loops<'a>(
+    traces: &Traces<'_, 'a>,
+    bursts: &[ModelledBurst<'a>],
+    machine: &'a Machine,
+    times: &[(LocationId, f64)],
+) -> Vec<LoopEvidence<'a>> {
+    let locations = &traces.selection.profile.locations;
+    let mut pools = FxHashMap::<LocationId, Pool>::default();
+    for burst in bursts {
+        for found in burst.modelled.loops.iter().filter(|found| found.iterations > 0) {
+            let Some(header) = found.blocks.first().filter(|header| traces.selection.has_location(**header))
+            else {
+                continue;
+            };
+            let (pool, starts) = (pools.entry(*header).or_default(), FxHashSet::from_iter(&found.blocks));
+            pool.sightings.push((found, burst.scale));
+            pool.code.extend(
+                burst.modelled.blocks.iter().filter(|block| starts.contains(&block.location)).map(|block| {
+                    let Location { module, address } = locations[block.location as usize];
+                    (module, address..address.saturating_add(block.bytes.into()))
+                }),
+            );
         }
-        let mut pools: Vec<_> = pools
-            .into_iter()
-            .map(|(header, pool)| (pool.sum(|found| found.cycles.into()), header, pool))
-            .collect();
-        pools.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
-        let mut loops = Vec::<LoopEvidence>::new();
-        for (_, header, pool) in pools.into_iter().take(2 * MAX_LOOPS) {
-            if !loops.iter().any(|known| known.contains(locations[header as usize])) {
-                loops.extend(self.describe(header, pool));
-            }
-        }
-        loops.sort_by(|a, b| b.shown.breakdown.total_ns().total_cmp(&a.shown.breakdown.total_ns()));
-        loops.truncate(MAX_LOOPS);
-        loops
     }
+    let mut pools: Vec<_> = pools
+        .into_iter()
+        .map(|(header, pool)| (pool.sum(|found| found.cycles.into()), header, pool))
+        .collect();
+    pools.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+    let mut loops = Vec::<LoopEvidence>::new();
+    for (_, header, mut pool) in pools.into_iter().take(2 * MAX_LOOPS) {
+        pool.code = merged(pool.code);
+        let inside = times.iter().filter(|(location, _)| covers(&pool.code, locations[*location as usize]));
+        let is_hot = inside.map(|(_, ns)| ns).sum::<f64>() >= LEAST_SHARE * traces.user_ns;
+        if is_hot
+            && loops.len() < MAX_LOOPS
+            && !loops.iter().any(|known| known.contains(locations[header as usize]))
+        {
+            loops.extend(describe(traces, machine, header, pool));
+        }
+    }
+    loops
+}
 
-    fn describe(&self, header: LocationId, mut pool: Pool<'a>) -> Option<LoopEvidence<'a>> {
-        let (traces, code) = (self.traces, merged(std::mem::take(&mut pool.code)));
-        let is_inside =
-            |location: LocationId| covers(&code, traces.selection.profile.locations[location as usize]);
-        let ns = traces
-            .user_ns_by(|_, location| is_inside(location))
-            .remove(&true)
-            .filter(|ns| *ns >= LEAST_SHARE * traces.user_ns)?;
-        let seen: Seen = self.seen_by(|_, location| is_inside(location)).remove(&true)?;
-        let fit = seen.fit().map(|fit| fit * self.correction(&seen, ns, &is_inside));
-
-        let iterations = pool.sum(|found| found.iterations.into());
-        let time_in = |shape: LoopShape| {
-            pool.sum(|found| if found.shape() == shape { found.cycles.into() } else { 0.0 })
-        };
-        let shape = pool
-            .sightings
-            .iter()
-            .map(|(found, _)| found.shape())
-            .max_by(|a, b| time_in(*a).total_cmp(&time_in(*b)))?;
-        // The sighting with the middling chain speaks for all.
-        let mut alike: Vec<_> =
-            pool.sightings.iter().map(|(found, _)| *found).filter(|found| found.shape() == shape).collect();
-        let chain_cycles = |found: &ModelledLoop| found.chain.iter().map(|link| link.cycles).sum::<f32>();
-        alike.sort_by(|a, b| chain_cycles(a).total_cmp(&chain_cycles(b)));
-        let typical = alike[alike.len() / 2];
-        let busy = |port: usize| {
-            pool.sum(|found| {
-                found.ports.get(port).map_or(0.0, |busy| f64::from(*busy)) * f64::from(found.iterations)
-            })
-        };
-        let mut ports: Vec<_> = self
-            .machine
-            .ports
-            .iter()
-            .enumerate()
-            .map(|(port, name)| (name.as_str(), busy(port) / iterations))
-            .collect();
-        ports.retain(|(_, busy)| *busy > 0.0);
-        ports.sort_by(|a, b| b.1.total_cmp(&a.1));
-
-        let (instructions, cycles) = (
-            pool.sum(|found| found.instructions.into()) / iterations,
-            pool.sum(|found| found.cycles.into()) / iterations,
-        );
-        let shown = HotLoop {
-            site: traces.selection.site(header),
-            breakdown: seen
-                .cycles
-                .divide(ns, fit, self.at_misses(is_inside).remove(&true).unwrap_or(0.0), self.machine)
-                .breakdown,
-            iterations: fit.zip(traces.clock_hz).map(|(fit, clock)| {
-                ns * fit * clock.value / 1e9 / (cycles * seen.cycles.shared / seen.cycles.total)
-            }),
-            instructions,
-            cycles,
-            ports,
-            chain: typical
-                .chain
-                .iter()
-                .map(|link| (traces.selection.site(link.location), link.opcode.as_str(), link.cycles.into()))
-                .collect(),
-            shape,
-        };
-        let trips = iterations / pool.sum(|found| found.visits.into());
-        Some(LoopEvidence {
-            shown,
-            header,
-            code,
-            chain: &typical.chain,
-            element_bytes: typical.element_bytes,
-            trips,
+fn describe<'a>(
+    traces: &Traces<'_, 'a>,
+    machine: &'a Machine,
+    header: LocationId,
+    pool: Pool<'a>,
+) -> Option<LoopEvidence<'a>> {
+    let iterations = pool.sum(|found| found.iterations.into());
+    let time_in =
+        |shape: LoopShape| pool.sum(|found| if found.shape() == shape { found.cycles.into() } else { 0.0 });
+    let shape = pool
+        .sightings
+        .iter()
+        .map(|(found, _)| found.shape())
+        .max_by(|a, b| time_in(*a).total_cmp(&time_in(*b)))?;
+    // The sighting with the middling chain speaks for all.
+    let mut alike: Vec<_> =
+        pool.sightings.iter().map(|(found, _)| *found).filter(|found| found.shape() == shape).collect();
+    let chain_cycles = |found: &ModelledLoop| found.chain.iter().map(|link| link.cycles).sum::<f32>();
+    alike.sort_by(|a, b| chain_cycles(a).total_cmp(&chain_cycles(b)));
+    let typical = alike[alike.len() / 2];
+    let busy = |port: usize| {
+        pool.sum(|found| {
+            found.ports.get(port).map_or(0.0, |busy| f64::from(*busy)) * f64::from(found.iterations)
         })
-    }
+    };
+    let mut ports: Vec<_> = machine
+        .ports
+        .iter()
+        .enumerate()
+        .map(|(port, name)| (name.as_str(), busy(port) / iterations))
+        .collect();
+    ports.retain(|(_, busy)| *busy > 0.0);
+    ports.sort_by(|a, b| b.1.total_cmp(&a.1));
+
+    let (instructions, cycles) = (
+        pool.sum(|found| found.instructions.into()) / iterations,
+        pool.sum(|found| found.cycles.into()) / iterations,
+    );
+    let shown = HotLoop {
+        site: traces.selection.site(header),
+        breakdown: Breakdown::default(),
+        iterations: None,
+        instructions,
+        cycles,
+        ports,
+        chain: typical
+            .chain
+            .iter()
+            .map(|link| (traces.selection.site(link.location), link.opcode.as_str(), link.cycles.into()))
+            .collect(),
+        shape,
+    };
+    let trips = iterations / pool.sum(|found| found.visits.into());
+    Some(LoopEvidence {
+        shown,
+        header,
+        code: pool.code,
+        chain: &typical.chain,
+        element_bytes: typical.element_bytes,
+        trips,
+    })
 }

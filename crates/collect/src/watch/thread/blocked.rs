@@ -1,7 +1,7 @@
 //! Where a blocked thread is, and what it waits for.
 
 use whyslow_isa::Arch;
-use whyslow_profile::EMPTY_STACK;
+use whyslow_profile::{Awaited, EMPTY_STACK};
 use whyslow_symbols::unwind::{Ending, Memory, Registers};
 use whyslow_sys::procfs::BlockedCall;
 
@@ -53,8 +53,11 @@ impl WatchedThread {
         now_ns: u64,
         context: &mut Context,
     ) -> CurrentWait {
-        let mut place =
-            Place { stack: EMPTY_STACK, truncated: true, reason: "something that is hidden from us".into() };
+        let mut place = Place {
+            stack: EMPTY_STACK,
+            truncated: true,
+            reason: (Awaited::Other, "something that is hidden from us".into()),
+        };
         let (turns, mut ending) = (self.times.turns, Ending::NoRule);
         if let Some(call) = call {
             let walk = self.walk_blocked(call, context);
@@ -63,10 +66,12 @@ impl WatchedThread {
                 _ if self.stat.state == b'T'
                     || self.stat.state == b't' && !context.shared.stops.may_hold(self.tid) =>
                 {
-                    ("stopped".into(), "a signal or a debugger to let it continue".into())
+                    ("stopped".into(), (Awaited::Process, "a signal or a debugger to let it continue".into()))
                 }
                 Some(number) => (syscalls::label(number), syscalls::reason(self.tid, number, &call.args)),
-                None => (syscalls::PAGE_FAULT_LABEL.into(), "a page from disk or swap".into()),
+                None => {
+                    (syscalls::PAGE_FAULT_LABEL.into(), (Awaited::Page, "a page from disk or swap".into()))
+                }
             };
             let entry = context.recorder.interner.kernel_entry(&label);
             place = Place {

@@ -1,0 +1,108 @@
+//! What the machine code of the hot functions shows by itself, with the samples that fell on it.
+
+use std::cell::OnceCell;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use whyslow_isa::Instruction;
+use whyslow_profile::{Arch, Code, Frame, FunctionId, Location, Profile};
+
+use crate::decoding::decode;
+
+/// Instructions on either side: about a statement or two.
+const NEIGHBOURHOOD: usize = 16;
+
+#[derive(Default)]
+pub struct FunctionCode<'a> {
+    pieces: Vec<&'a Code>,
+    /// By address.
+    instructions: Vec<Instruction>,
+    only_moves_data: OnceCell<bool>,
+}
+
+pub struct HotCode<'a>(FxHashMap<FunctionId, FunctionCode<'a>>);
+
+impl<'a> HotCode<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        let mut functions = FxHashMap::<_, FunctionCode>::default();
+        for code in profile.code.iter().filter(|_| profile.run.arch() == Arch::X86_64) {
+            let function = functions.entry(code.function).or_default();
+            function.pieces.push(code);
+            function.instructions.extend(decode(profile, code));
+        }
+        functions
+            .values_mut()
+            .for_each(|code| code.instructions.sort_by_key(|instruction| instruction.address));
+        HotCode(functions)
+    }
+
+    pub fn of(&self, function: FunctionId) -> Option<&FunctionCode<'a>> {
+        self.0.get(&function)
+    }
+}
+
+impl<'a> FunctionCode<'a> {
+    pub fn count(&self, wanted: fn(&Instruction) -> bool) -> usize {
+        self.instructions.iter().filter(|instruction| wanted(instruction)).count()
+    }
+
+    pub fn share(&self, wanted: fn(&Instruction) -> bool) -> f64 {
+        self.count(wanted) as f64 / self.instructions.len().max(1) as f64
+    }
+
+    /// The same among the instructions around `location`.
+    pub fn share_around(&self, location: Location, wanted: fn(&Instruction) -> bool) -> f64 {
+        let middle = self.instructions.partition_point(|instruction| instruction.address < location.address);
+        let around = &self.instructions
+            [middle.saturating_sub(NEIGHBOURHOOD)..(middle + NEIGHBOURHOOD).min(self.instructions.len())];
+        around.iter().filter(|instruction| wanted(instruction)).count() as f64 / around.len().max(1) as f64
+    }
+
+    pub fn keeps_variables_in_registers(&self) -> bool {
+        100 * self.count(Instruction::uses_high_register) >= self.instructions.len()
+    }
+
+    /// The share of its frame accesses that read a variable which it has had in hand since its last call.
+    pub fn reload_share(&self) -> f64 {
+        let (mut in_hand, mut reloads) = (FxHashSet::default(), 0);
+        for instruction in &self.instructions {
+            if instruction.is_call() || !instruction.flow().falls_through() {
+                in_hand.clear();
+            } else if let Some((slot, only_stores)) = instruction.frame_slot() {
+                reloads += usize::from(!in_hand.insert(slot) && !only_stores);
+            }
+        }
+        reloads as f64 / self.count(Instruction::is_frame_access).max(1) as f64
+    }
+
+    /// The instruction at `location`, and the one before: a slow one's samples land on the next.
+    fn near(&self, location: Location) -> impl Iterator<Item = &Instruction> {
+        let up_to = &self.instructions
+            [..self.instructions.partition_point(|instruction| instruction.address <= location.address)];
+        up_to.iter().rev().take(2)
+    }
+
+    pub fn is_near(&self, location: Location, wanted: fn(&Instruction) -> bool) -> bool {
+        self.near(location).any(wanted)
+    }
+
+    /// Of an instruction that takes so long that a sample at `location` is surely its doing.
+    pub fn frames_of_slow_neighbour(&self, location: Location) -> Option<&'a [Frame]> {
+        let address = self.near(location).find(|near| near.is_atomic() || near.is_block_move())?.address;
+        let piece = self
+            .pieces
+            .iter()
+            .find(|piece| address.wrapping_sub(piece.address) < piece.bytes.len() as u64)?;
+        Some(&piece.spans.iter().rfind(|span| u64::from(span.offset) <= address - piece.address)?.frames)
+    }
+
+    /// It moves vectors and does nothing else with them, as `memcpy` and `memset` do.
+    pub fn only_moves_data(&self) -> bool {
+        *self.only_moves_data.get_or_init(|| {
+            self.share(Instruction::is_vector_move) >= 0.12
+                && !self
+                    .instructions
+                    .iter()
+                    .any(|instruction| instruction.is_vector_work() || instruction.is_call())
+        })
+    }
+}

@@ -1,0 +1,227 @@
+//! Some cells of the account, and the place that they have in common.
+//!
+//! A cost is placed at the deepest functions that nearly all of its stacks go through, and keeps only the cells that do.
+//! So a finding never has more time than the function that it names.
+
+use std::collections::BTreeSet;
+
+use whyslow_profile::LocationId;
+
+use super::piece::{Piece, wall_of};
+use super::words;
+use crate::account::{Column, Row};
+use crate::weights::{fraction, heaviest, sums};
+use crate::{Place, Selection, Source};
+
+/// A caller with this much of a cost is the one that it has in common.
+pub const NEARLY_ALL: f64 = 0.85;
+/// The callers of so many of the heaviest stacks are tried.
+const TRIED_STACKS: usize = 4;
+
+pub struct Cost<'e, 'a> {
+    pieces: Vec<Piece<'e, 'a>>,
+    /// The user's function, and the innermost one as it was compiled.
+    functions: [Option<&'a str>; 2],
+    place: Option<Place<'a>>,
+    innermost: Option<Place<'a>>,
+    is_spread: bool,
+    /// What there is to say about where it is.
+    pub notes: Vec<String>,
+    /// The wall time that a fix would save. It starts as what lifting the cells' limits would.
+    pub saved_ns: f64,
+}
+
+/// What `Cost::saved_ns` means.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Gain {
+    About,
+    AtMost,
+    Unknown,
+}
+
+/// What a rule returns.
+pub struct Draft<'e, 'a> {
+    pub cost: Cost<'e, 'a>,
+    pub gain: Gain,
+    /// Goes on from the function's name: "waits for loads that…".
+    pub what: String,
+    pub evidence: Vec<String>,
+    pub advice: String,
+}
+
+/// The deepest function that nearly all of the pieces are under. They come heaviest first.
+fn shared_function<'a>(selection: &Selection<'a>, pieces: &[Piece<'_, 'a>], level: usize) -> Option<&'a str> {
+    let spare_ns = (1.0 - NEARLY_ALL) * wall_of(pieces);
+    let is_shared = |function: &&str| {
+        let mut outside =
+            pieces.iter().filter(|piece| piece.place_in(selection, level, Some(function)).is_none());
+        outside.try_fold(0.0, |ns, piece| Some(ns + piece.wall_ns).filter(|ns| *ns <= spare_ns)).is_some()
+    };
+    let mut tried = BTreeSet::new();
+    let callers = pieces.iter().take(TRIED_STACKS).flat_map(|piece| piece.calls(selection, level));
+    callers.map(|(function, _)| function).filter(|function| tried.insert(*function)).find(is_shared)
+}
+
+impl<'e, 'a> Cost<'e, 'a> {
+    pub(super) fn new(selection: &Selection<'a>, mut pieces: Vec<Piece<'e, 'a>>) -> Self {
+        pieces.sort_by(|a, b| b.wall_ns.total_cmp(&a.wall_ns));
+        let functions = [0, 1].map(|level| {
+            let function = shared_function(selection, &pieces, level);
+            pieces.retain(|piece| function.is_none() || piece.place_in(selection, level, function).is_some());
+            function
+        });
+        let saved_ns = pieces.iter().map(|piece| piece.saved_ns).sum();
+        let mut cost = Cost {
+            pieces,
+            functions,
+            place: None,
+            innermost: None,
+            is_spread: false,
+            notes: Vec::new(),
+            saved_ns,
+        };
+        cost.point_at(selection, |_| true);
+        cost.notes.extend(cost.spread(selection));
+        cost.is_spread = !cost.notes.is_empty();
+        cost
+    }
+
+    /// Names the largest part of a cost that no one function has.
+    fn spread(&self, selection: &Selection<'a>) -> Option<String> {
+        let note = |(level, verb): (usize, &str)| {
+            let parts = Vec::from_iter(
+                self.pieces
+                    .iter()
+                    .filter_map(|piece| Some((piece.calls(selection, level).next()?, piece.wall_ns))),
+            );
+            let functions = sums(parts.iter().map(|((function, _), ns)| (*function, *ns)));
+            let count = functions.len();
+            let (function, share) = heaviest(functions).filter(|(_, share)| *share < NEARLY_ALL)?;
+            let (place, _) = heaviest(
+                parts.iter().filter(|((name, _), _)| *name == function).map(|((_, place), ns)| (place, *ns)),
+            )?;
+            Some(format!(
+                "The cost {verb} {count} functions; the largest part, {}, is from {}.",
+                words::percent(share),
+                words::place(place)
+            ))
+        };
+        [(1, "is spread over"), (0, "comes through")].into_iter().find_map(note)
+    }
+
+    /// Takes its lines from the pieces that are wanted, if it has any. The user's line is the one that leads to the
+    /// innermost.
+    pub fn point_at(&mut self, selection: &Selection<'a>, is_wanted: impl Fn(&Piece<'e, 'a>) -> bool) {
+        let wanted = self.pieces.iter().filter(|piece| is_wanted(piece));
+        let lines = sums(wanted.map(|piece| (self.places_of(selection, piece), piece.wall_ns)));
+        let Some((innermost, _)) = heaviest(lines.iter().map(|([_, innermost], ns)| (innermost, *ns))) else {
+            return;
+        };
+        let leading = lines.iter().filter(|([_, other], _)| other == innermost);
+        self.place =
+            heaviest(leading.map(|([place, _], ns)| (place, *ns))).and_then(|(place, _)| place.clone());
+        self.innermost = innermost.clone();
+    }
+
+    /// Takes its lines from an instruction, if that is in one of its functions.
+    pub fn point_at_instruction(&mut self, selection: &Selection<'a>, location: LocationId) {
+        let is_there = |piece: &&Piece| {
+            piece.row.is_user() && piece.row.function == Some(selection.function_at(location))
+        };
+        let leaf = Some((&selection.profile.frames[location as usize][..], 1));
+        let places = self
+            .pieces
+            .iter()
+            .find(is_there)
+            .map(|piece| self.places_of(selection, &Piece { leaf, ..*piece }));
+        if let Some([place @ Some(_), innermost]) = places {
+            (self.place, self.innermost) = (place, innermost.or(self.innermost.take()));
+        }
+    }
+
+    fn places_of(&self, selection: &Selection<'a>, piece: &Piece<'e, 'a>) -> [Option<Place<'a>>; 2] {
+        [0, 1].map(|level| piece.place_in(selection, level, self.functions[level]))
+    }
+
+    /// The share of it that is in the function which its innermost line is written in.
+    pub fn innermost_share(&self, selection: &Selection<'a>) -> f64 {
+        let function = self.innermost.as_ref().map(|place| place.function);
+        let is_there = |piece: &&Piece<'e, 'a>| {
+            piece.place_in(selection, 1, self.functions[1]).map(|place| place.function) == function
+        };
+        fraction(self.pieces.iter().filter(is_there).map(|piece| piece.wall_ns).sum(), self.wall_ns())
+    }
+
+    /// Where its innermost line's function was inlined. The line to change may well be that one.
+    pub fn inlined_at(&self, selection: &Selection<'a>) -> Option<Place<'a>> {
+        let line = self.innermost.as_ref()?;
+        let call = |piece: &Piece<'e, 'a>| {
+            let frames =
+                piece.leaf.map(|(frames, _)| frames).or(selection.locations(piece.row.stack).next())?;
+            let outer = frames
+                .iter()
+                .filter(|frame| !selection.is_standard(frame))
+                .map(|frame| selection.place(frame, frame));
+            Some((outer.skip_while(|place| place != line).nth(1)?, piece.wall_ns))
+        };
+        let (call, _) = heaviest(self.pieces.iter().filter_map(call))?;
+        (self.place.as_ref().is_none_or(|place| place.position != call.position)).then_some(call)
+    }
+
+    /// The user's place, and the innermost.
+    pub fn places(&self) -> (Option<&Place<'a>>, Option<&Place<'a>>) {
+        (self.place.as_ref(), self.innermost.as_ref())
+    }
+
+    pub fn is_spread(&self) -> bool {
+        self.is_spread
+    }
+
+    pub fn pieces(&self) -> &[Piece<'e, 'a>] {
+        &self.pieces
+    }
+
+    pub fn wall_ns(&self) -> f64 {
+        wall_of(&self.pieces)
+    }
+
+    /// The threads' time in the rows that are wanted.
+    pub fn thread_ns(&self, is_wanted: impl Fn(&Row<'a>) -> bool) -> f64 {
+        self.pieces.iter().filter(|piece| is_wanted(piece.row)).map(|piece| piece.thread_ns).sum()
+    }
+
+    /// Its share in the columns that are wanted.
+    pub fn share_in(&self, is_wanted: impl Fn(&Column) -> bool) -> f64 {
+        fraction(
+            self.columns().filter(|(column, _)| is_wanted(column)).map(|(_, ns)| ns).sum(),
+            self.wall_ns(),
+        )
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = (&'e Column, f64)> {
+        self.pieces.iter().filter_map(|piece| Some((piece.column?.1, piece.wall_ns)))
+    }
+
+    pub fn instructions(&self) -> BTreeSet<LocationId> {
+        self.columns().filter_map(|(column, _)| column.instruction).collect()
+    }
+
+    pub fn source(&self) -> Source {
+        let sources = self
+            .pieces
+            .iter()
+            .map(|piece| (piece.column.map_or(Source::Timer, |(_, column)| column.source), piece.wall_ns));
+        heaviest(sources).map_or(Source::Timer, |(source, _)| source)
+    }
+
+    pub fn explain(
+        self,
+        gain: Gain,
+        what: impl Into<String>,
+        evidence: impl IntoIterator<Item = impl Into<Option<String>>>,
+        advice: impl Into<String>,
+    ) -> Draft<'e, 'a> {
+        let evidence = evidence.into_iter().filter_map(Into::into).collect();
+        Draft { cost: self, gain, what: what.into(), evidence, advice: advice.into() }
+    }
+}

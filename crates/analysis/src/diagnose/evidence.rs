@@ -1,0 +1,292 @@
+//! Everything that a rule may look at, and the two ways in which it picks cells: by row and by column.
+
+use rustc_hash::FxHashMap;
+use whyslow_isa::Instruction;
+use whyslow_profile::{
+    AccessCount, AccessKind, Awaited, BranchCount, Limit, LocationId, Machine, Target, WaitKind,
+};
+
+use super::code::HotCode;
+use super::cost::Cost;
+use super::grouping::{self, Scope};
+use super::labels::Labels;
+use super::piece::Piece;
+use crate::account::{Account, Cells, Column, Row, Table};
+use crate::libraries::Role;
+use crate::sampled::SampledStalls;
+use crate::traces::modelling::{InstructionStalls, LoopEvidence, Modelling};
+use crate::weights::{fraction, heaviest, sums};
+use crate::{Selection, Summary};
+
+/// A smaller problem is within what the model and the samples can be wrong by.
+pub const LEAST_SHARE: f64 = 0.12;
+
+pub struct Evidence<'e, 'a> {
+    pub selection: &'e Selection<'a>,
+    pub summary: &'e Summary<'a>,
+    pub modelling: Option<&'e Modelling<'e, 'a>>,
+    pub sampled: &'e [SampledStalls<'a>],
+    pub code: HotCode<'a>,
+    /// The wall time that shares are of. A service's idle time is left out.
+    pub span_ns: f64,
+    cells: &'e Cells<'a>,
+    /// The wall time that goes with each nanosecond of running. Work that is saved no longer queues for a CPU.
+    relief: f64,
+    roles: Vec<Option<Role>>,
+    pub labels: Labels<'e, 'a>,
+    /// For each instruction, the burst's count with the most accesses.
+    accesses: FxHashMap<LocationId, &'a AccessCount>,
+}
+
+/// One of the model's hot loops, and its part of the account.
+#[derive(Clone, Copy)]
+pub struct Loop<'e, 'a> {
+    pub index: usize,
+    pub model: &'e LoopEvidence<'a>,
+}
+
+impl<'e, 'a> Evidence<'e, 'a> {
+    /// `cells` are the account's own, or those that it draws up for samples that do not tell time.
+    pub fn new(account: &'e Account<'e, 'a>, cells: &'e Cells<'a>) -> Self {
+        let selection = account.selection;
+        let mut evidence = Evidence {
+            selection,
+            summary: &account.summary,
+            modelling: account.modelling.as_ref(),
+            sampled: &account.sampled,
+            code: HotCode::new(selection.profile),
+            span_ns: 0.0,
+            cells,
+            relief: 1.0,
+            roles: Vec::new(),
+            labels: Labels::new(cells),
+            accesses: FxHashMap::default(),
+        };
+        for access in selection.bursts().flat_map(|burst| &burst.accesses) {
+            let known = evidence.accesses.entry(access.location).or_insert(access);
+            *known = if access.count > known.count { access } else { known };
+        }
+        evidence.roles = evidence.find_roles();
+        let wall_ns = |is_wanted: &dyn Fn(&Row) -> bool| -> f64 {
+            cells.rows.iter().filter(|row| is_wanted(row)).map(|row| row.time.wall_ns).sum()
+        };
+        let is_queued = |row: &Row| row.wait().is_some_and(|wait| wait.kind() == WaitKind::Runnable);
+        let is_busy = |row: &Row| {
+            row.wait().is_none_or(|wait| wait.awaited().is_disk() || wait.awaited() == Awaited::Page)
+                || is_queued(row)
+                || evidence.role(row) == Some(Role::Locks)
+        };
+        let is_whole = account.summary.run.target() == Target::Command
+            && selection.has_all_code()
+            && std::ptr::eq(cells, &account.cells);
+        evidence.span_ns =
+            if is_whole { wall_ns(&|_| true).max(account.summary.wall_ns as f64) } else { wall_ns(&is_busy) }
+                .max(1.0);
+        evidence.relief = 1.0 + wall_ns(&is_queued) / wall_ns(&|row| row.wait().is_none()).max(1.0);
+        evidence
+    }
+
+    fn find_roles(&self) -> Vec<Option<Role>> {
+        // A C library with no symbols of its own has no name for the copy that it chose for this processor.
+        let copies = |id| {
+            self.selection.function(id).unnamed && self.code.of(id).is_some_and(|code| code.only_moves_data())
+        };
+        let of_function = |id| self.selection.role(id).or_else(|| copies(id).then_some(Role::Copies));
+        let role = |row: &Row| {
+            self.selection.library_frames(row.stack).filter_map(|frame| of_function(frame.function)).last()
+        };
+        self.cells.rows.iter().map(role).collect()
+    }
+
+    /// That of the outermost function with one that the row went through since the user's code.
+    pub fn role(&self, row: &Row) -> Option<Role> {
+        self.roles[row.id]
+    }
+
+    /// Every row, with or without a label, as evidence.
+    pub fn all_rows(&self) -> impl Iterator<Item = &'e Row<'a>> + Clone + use<'e, 'a> {
+        self.cells.rows.iter()
+    }
+
+    /// The threads' time in the rows that are wanted, as evidence.
+    pub fn thread_ns(&self, is_wanted: impl Fn(&Row<'a>) -> bool) -> f64 {
+        self.all_rows().filter(|row| is_wanted(row)).map(|row| row.time.thread_ns).sum()
+    }
+
+    pub fn table(&self, row: &Row) -> Option<&'e Table> {
+        Some(&self.cells.tables[row.table?])
+    }
+
+    /// All the time that is left in the rows that are wanted, which at best would all be saved.
+    pub fn rows(&self, is_wanted: impl Fn(&Row<'a>) -> bool) -> Vec<Cost<'e, 'a>> {
+        self.parts_of_rows(Scope::Function, |row| f64::from(is_wanted(row)))
+    }
+
+    /// The same for a part of each row, from 0 to 1.
+    pub fn parts_of_rows(&self, scope: Scope, part: impl Fn(&Row<'a>) -> f64) -> Vec<Cost<'e, 'a>> {
+        let mut pieces = self.labels.rows(part);
+        for piece in pieces.iter_mut().filter(|piece| piece.row.is_user()) {
+            let at = piece.row.function.zip(piece.row.location);
+            let locations = &self.selection.profile.locations;
+            let frames = at.and_then(|(function, location)| {
+                self.code.of(function)?.frames_of_slow_neighbour(locations[location as usize])
+            });
+            piece.leaf = frames.map(|frames| (frames, 1));
+        }
+        self.group(pieces, scope)
+    }
+
+    /// The time in which the core waited at an instruction for one of the limits.
+    pub fn stalls(&self, limits: &[Limit]) -> Vec<Cost<'e, 'a>> {
+        self.columns(Scope::Function, |_, column| column.is_any_of(limits) && column.instruction.is_some())
+    }
+
+    /// All the time that is left in the columns that are wanted.
+    pub fn columns(&self, scope: Scope, is_wanted: impl Fn(&Table, &Column) -> bool) -> Vec<Cost<'e, 'a>> {
+        self.group(self.labels.columns(self.selection.profile, is_wanted), scope)
+    }
+
+    fn group(&self, mut pieces: Vec<Piece<'e, 'a>>, scope: Scope) -> Vec<Cost<'e, 'a>> {
+        pieces
+            .iter_mut()
+            .filter(|piece| piece.row.wait().is_none())
+            .for_each(|piece| piece.saved_ns *= self.relief);
+        let least_ns = LEAST_SHARE * self.span_ns;
+        // A rule may know of a saving beyond the cells' own time, but hardly of one so much larger.
+        let could_matter =
+            pieces.iter().map(|piece| piece.wall_ns.max(piece.saved_ns)).sum::<f64>() >= least_ns / 3.0;
+        if could_matter { grouping::group(self.selection, pieces, scope, least_ns) } else { Vec::new() }
+    }
+
+    /// The share of a cost's rows that lies in the columns for which `part` is 1.
+    pub fn share_of_rows(&self, cost: &Cost, part: impl Fn(&Column) -> f64) -> f64 {
+        let tables = sums(cost.pieces().iter().filter_map(|piece| Some((piece.row.table?, piece.wall_ns))));
+        let of = |(table, ns): (usize, f64)| {
+            self.cells.tables[table]
+                .columns
+                .iter()
+                .map(|column| ns * column.share * part(column))
+                .sum::<f64>()
+        };
+        fraction(tables.into_iter().map(of).sum(), cost.wall_ns())
+    }
+
+    /// The part of the CPU time of a cost's loops and functions that it would save.
+    pub fn saving_in_code(&self, cost: &Cost) -> f64 {
+        let saved = cost.pieces().iter().filter_map(|piece| Some(piece.thread_ns * piece.column?.1.saving));
+        fraction(saved.sum(), self.code_ns(cost))
+    }
+
+    /// The CPU time of the loops and functions that a cost is in, each as far as it counts for the cost.
+    pub fn code_ns(&self, cost: &Cost) -> f64 {
+        let tables = sums(cost.pieces().iter().filter_map(|piece| Some((piece.row.table?, piece.thread_ns))));
+        let largest_ns = tables.values().copied().fold(0.0, f64::max);
+        tables
+            .iter()
+            .filter(|(_, ns)| **ns >= largest_ns / 10.0)
+            .map(|(table, _)| self.cells.tables[*table].cpu_ns)
+            .sum()
+    }
+
+    pub fn machine(&self) -> Option<&'a Machine> {
+        Some(self.modelling?.machine)
+    }
+
+    pub fn modelled(&self, location: LocationId) -> Option<&'e InstructionStalls> {
+        self.modelling?.instructions.get(&location)
+    }
+
+    /// The instruction that a cost waits for most, on its innermost line if it has any there.
+    pub fn worst_location(&self, cost: &Cost) -> Option<LocationId> {
+        let line = cost.places().1.and_then(|place| place.position.as_ref());
+        let is_there = |location: LocationId| {
+            self.selection.profile.frames[location as usize]
+                .iter()
+                .any(|frame| self.selection.position(frame).as_ref() == line)
+        };
+        let all = sums(cost.columns().filter_map(|(column, ns)| Some((column.instruction?, ns))));
+        Some(
+            heaviest(all.clone().into_iter().filter(|(location, _)| is_there(*location)))
+                .or(heaviest(all))?
+                .0,
+        )
+    }
+
+    /// The same, if the model knows it.
+    pub fn worst(&self, cost: &Cost) -> Option<&'e InstructionStalls> {
+        self.modelled(self.worst_location(cost)?)
+    }
+
+    pub fn loops(&self) -> impl Iterator<Item = Loop<'e, 'a>> + use<'e, 'a> {
+        self.modelling
+            .into_iter()
+            .flat_map(|modelling| modelling.loops.iter().enumerate())
+            .map(|(index, model)| Loop { index, model })
+    }
+
+    pub fn is_in_loop(&self, row: &Row, found: Loop) -> bool {
+        self.table(row).is_some_and(|table| table.hot_loop() == Some(found.index))
+    }
+
+    /// The share of a loop's time that lifting the limits would save, labelled or not.
+    pub fn saving_in_loop(&self, found: Loop, is_wanted: impl Fn(&Column) -> bool) -> f64 {
+        let tables = self.cells.tables.iter().filter(|table| table.hot_loop() == Some(found.index));
+        let saved = tables.clone().flat_map(|table| {
+            table
+                .columns
+                .iter()
+                .filter(|column| is_wanted(column))
+                .map(|column| table.cpu_ns * column.share * column.saving)
+        });
+        fraction(saved.sum(), tables.map(|table| table.cpu_ns).sum())
+    }
+
+    pub fn access(&self, location: LocationId) -> Option<&'a AccessCount> {
+        self.accesses.get(&location).copied()
+    }
+
+    pub fn opcode(&self, location: LocationId) -> Option<&'a str> {
+        let profile = self.selection.profile;
+        let wanted = profile.locations[location as usize];
+        let operation = profile.blocks.iter().find_map(|block| {
+            let start = profile.locations[block.location as usize];
+            let mut offset =
+                wanted.address.checked_sub(start.address).filter(|_| start.module == wanted.module)?;
+            let index = block.lengths.iter().position(|length| {
+                let is_there = offset == 0;
+                offset = offset.wrapping_sub((*length).into());
+                is_there
+            })?;
+            block.operations.get(index)
+        })?;
+        Some(&profile.operations[*operation as usize].opcode)
+    }
+
+    /// Whether the row's sample is on or just after such an instruction.
+    pub fn is_near(&self, row: &Row, wanted: fn(&Instruction) -> bool) -> bool {
+        let code = row.function.and_then(|function| self.code.of(function)).filter(|_| row.is_user());
+        code.zip(row.location).is_some_and(|(code, location)| {
+            code.is_near(self.selection.profile.locations[location as usize], wanted)
+        })
+    }
+
+    /// Whether each iteration loads the address that the next one starts from, as a walk along a list does.
+    pub fn follows_pointers(&self, found: &LoopEvidence) -> bool {
+        let accesses = || found.chain.iter().filter_map(|link| Some((link, self.access(link.location)?)));
+        accesses().all(|(_, access)| access.kind() == AccessKind::Load)
+            && accesses().any(|(link, access)| link.loads && access.stride != Some(0))
+    }
+
+    /// What the traces saw of one branch.
+    pub fn branch_counts(&self, location: LocationId) -> impl Iterator<Item = &'a BranchCount> {
+        self.selection
+            .bursts()
+            .flat_map(|burst| &burst.branches)
+            .filter(move |branch| branch.location == location)
+    }
+
+    /// Such as "parse.c:41".
+    pub fn line_words(&self, location: LocationId) -> String {
+        super::words::line(&self.selection.site(location).place)
+    }
+}

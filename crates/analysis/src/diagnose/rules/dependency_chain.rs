@@ -1,0 +1,68 @@
+//! One chain of dependencies from each iteration to the next sets the pace.
+
+use whyslow_profile::LoopShape;
+
+use crate::diagnose::evidence::Loop;
+use crate::diagnose::prelude::*;
+
+const LIMITS: [Limit; 2] = [Limit::Chain, Limit::L1];
+/// Any loop has a counter, and little is won by breaking a chain this short.
+const SHORTEST_CYCLES: f64 = 2.5;
+/// Of the loop's time.
+const LEAST_SAVING: f64 = 0.45;
+const SHOWN_LINKS: usize = 6;
+
+fn cycles_of(found: Loop) -> f64 {
+    found.model.chain.iter().map(|link| f64::from(link.cycles)).sum()
+}
+
+pub fn sets_pace(evidence: &Evidence, found: Loop) -> bool {
+    let saving = |limits: &[Limit]| evidence.saving_in_loop(found, |column| column.is_any_of(limits));
+    cycles_of(found) >= SHORTEST_CYCLES.max(0.7 * found.model.shown.cycles)
+        && saving(&LIMITS) >= LEAST_SAVING.max(2.0 * saving(&[Limit::FalseDependency]))
+}
+
+pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
+    let draft = |(found, cost): (Loop<'e, 'a>, Cost<'e, 'a>)| {
+        let (chain, shown) = (found.model.chain, &found.model.shown);
+        let links =
+            chain.iter().take(SHOWN_LINKS).map(|link| format!("{} ({:.0})", link.opcode, link.cycles));
+        let more = if chain.len() > SHOWN_LINKS { " → …" } else { "" };
+        let left = 1.0 - evidence.saving_in_loop(found, |column| column.is_any_of(&LIMITS));
+        let facts = [
+            format!(
+                "Each iteration waits {:.0} cycles for the one before: {}{more}.",
+                cycles_of(found),
+                Vec::from_iter(links).join(" → ")
+            ),
+            format!(
+                "Its {:.0} instructions would otherwise take about {:.1} cycles.",
+                shown.instructions,
+                shown.cycles * left.max(0.05)
+            ),
+        ];
+        let loads = chain.iter().any(|link| link.loads);
+        let advice = if shown.shape == LoopShape::Reduction && !loads {
+            "Use four or more accumulators and combine them after the loop; in C and C++, `#pragma omp simd reduction` or -ffast-math allows that."
+        } else if evidence.follows_pointers(found.model) {
+            "Each step loads the address of the next. Keep the items in an array, find them through an index, or walk several chains at once."
+        } else if loads {
+            "The chain runs through memory. Keep the value in a local variable, or interleave several independent chains."
+        } else {
+            "Interleave several independent chains in one loop, or take work off the chain by combining steps."
+        };
+        cost.explain(
+            Gain::About,
+            "has a loop in which each iteration waits for the last one's result",
+            facts,
+            advice,
+        )
+    };
+    let costs = |found: Loop<'e, 'a>| {
+        let in_loop = evidence.columns(Scope::Program, |table, column| {
+            table.hot_loop() == Some(found.index) && column.is_any_of(&LIMITS)
+        });
+        in_loop.into_iter().map(move |cost| (found, cost))
+    };
+    evidence.loops().filter(|found| sets_pace(evidence, *found)).flat_map(costs).map(draft).collect()
+}

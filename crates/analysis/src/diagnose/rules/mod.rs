@@ -1,0 +1,101 @@
+//! One rule for each cause.
+
+mod aliasing;
+mod allocator;
+mod branch_mispredict;
+mod cache_conflict;
+mod code_footprint;
+mod contended_lines;
+mod copying;
+mod cpu_contention;
+mod denormals;
+mod dependency_chain;
+mod divider;
+mod false_sharing;
+mod indirect_mispredict;
+mod io_wait;
+mod lock_wait;
+mod locked_operation;
+mod memory_bandwidth;
+mod memory_latency;
+mod page_faults;
+mod partial_register;
+mod port_pressure;
+mod remote_memory;
+mod scalar_loop;
+mod serial_section;
+mod slow_decode;
+mod spin_wait;
+mod split_access;
+mod store_bound;
+mod store_forwarding;
+mod strided_access;
+mod syscalls;
+mod tlb_miss;
+mod unoptimized_build;
+
+use super::cost::Draft;
+use super::evidence::Evidence;
+
+type Rule = for<'e, 'a> fn(&Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>>;
+
+macro_rules! causes {
+    ($($cause:ident = $id:literal by $($rule:ident),+;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Cause { $($cause),* }
+
+        impl Cause {
+            pub const ALL: &[Cause] = &[$(Cause::$cause),*];
+
+            /// As scripts and `whyslow explain` know it.
+            pub fn id(self) -> &'static str {
+                match self { $(Cause::$cause => $id),* }
+            }
+        }
+
+        pub(super) const ALL: &[(Cause, Rule)] = &[$($((Cause::$cause, $rule::find)),+),*];
+    };
+}
+
+// The most specific come first, since a rule sees only the cells that those before it have left.
+causes! {
+    SpinWait = "spin-wait" by spin_wait;
+    LockWait = "lock-wait" by lock_wait;
+    PageFaults = "page-faults" by page_faults;
+    Syscalls = "syscalls" by syscalls;
+    Allocator = "allocator" by allocator;
+    Copying = "copying" by copying;
+    UnoptimizedBuild = "unoptimized-build" by unoptimized_build;
+    FalseSharing = "false-sharing" by contended_lines, false_sharing;
+    Denormals = "denormals" by denormals;
+    LockedOperation = "locked-operation" by locked_operation;
+    IoWait = "io-wait" by io_wait;
+    SerialSection = "serial-section" by serial_section;
+    RemoteMemory = "remote-memory" by remote_memory;
+    BranchMispredict = "branch-mispredict" by branch_mispredict;
+    IndirectMispredict = "indirect-mispredict" by indirect_mispredict;
+    MemoryLatency = "memory-latency" by memory_latency;
+    MemoryBandwidth = "memory-bandwidth" by memory_bandwidth;
+    StridedAccess = "strided-access" by strided_access;
+    CacheConflict = "cache-conflict" by cache_conflict;
+    TlbMiss = "tlb-miss" by tlb_miss;
+    StoreBound = "store-bound" by store_bound;
+    StoreForwarding = "store-forwarding" by store_forwarding;
+    Aliasing = "4k-aliasing" by aliasing;
+    SplitAccess = "split-access" by split_access;
+    Divider = "divider" by divider;
+    PartialRegister = "partial-register" by partial_register;
+    CodeFootprint = "code-footprint" by code_footprint;
+    SlowDecode = "slow-decode" by slow_decode;
+    DependencyChain = "dependency-chain" by dependency_chain;
+    PortPressure = "port-pressure" by port_pressure;
+    ScalarLoop = "scalar-loop" by scalar_loop;
+    CpuContention = "cpu-contention" by cpu_contention;
+}
+
+impl Cause {
+    /// Its time is that of whole samples, but only traces show it.
+    pub(super) fn needs_traces(self) -> bool {
+        matches!(self, Cause::FalseSharing | Cause::Denormals | Cause::ScalarLoop)
+    }
+}

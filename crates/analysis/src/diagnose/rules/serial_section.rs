@@ -1,0 +1,165 @@
+//! A threaded program spends its time on one core.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use whyslow_profile::{Sample, ThreadId, TimeRange, Wait, WaitKind};
+
+use crate::Selection;
+use crate::account::Row;
+use crate::diagnose::prelude::*;
+use crate::libraries::Role;
+use crate::traces::modelling::{MISPREDICTS, MISSES};
+use crate::weights::{fraction, heaviest, sums};
+use crate::windows::Spans;
+
+/// The length of a bin, in sampling periods: short, since serial and parallel steps may take turns quickly.
+const BIN_PERIODS: u64 = 4;
+/// A bin is serial if one thread has this much of its running and queueing.
+const ALONE: f64 = 0.85;
+/// The program is meant to be parallel if this much of its own code's time is.
+const LEAST_PARALLEL: f64 = 0.04;
+
+#[derive(Default)]
+struct Bin<'s> {
+    samples: Vec<&'s Sample>,
+    /// Time in the queue for a CPU: threads that take turns on one are not a serial section.
+    queued: Vec<(ThreadId, f64)>,
+    queued_ns: f64,
+    sampled_ns: f64,
+}
+
+/// By process and time. Only bins with samples are there.
+fn bins<'s>(selection: &'s Selection) -> BTreeMap<(i32, u64), Bin<'s>> {
+    // Beside a thread that lookahead holds up, another is alone through no fault of the program's.
+    let held_up =
+        selection.profile.bursts.iter().flat_map(|burst| burst.competed.iter().chain([&burst.paused]));
+    let held_up: Spans = held_up.map(|range| range.start_ns..range.end_ns).collect();
+    let samples = selection
+        .samples
+        .iter()
+        .filter(|sample| sample.weight_ns > 0 && !sample.inferred && !held_up.contains(sample.time_ns));
+    let period_ns =
+        samples.clone().map(|sample| sample.weight_ns).sum::<u64>() / samples.clone().count().max(1) as u64;
+    let bin_ns = BIN_PERIODS * period_ns.max(1);
+    let key = |thread: ThreadId, time_ns: u64| (selection.thread(thread).pid, time_ns / bin_ns);
+    let mut bins = BTreeMap::<_, Bin>::new();
+    for sample in samples {
+        let bin = bins.entry(key(sample.thread, sample.time_ns)).or_default();
+        bin.samples.push(sample);
+        bin.sampled_ns += sample.weight_ns as f64;
+    }
+    // Bins in which no thread can be alone any more are set aside, or each of thousands would visit them all.
+    let mut crowded = BTreeMap::new();
+    let is_queued = |wait: &Wait| wait.kind() == WaitKind::Runnable && wait.start_ns < wait.end_ns;
+    for (wait, _) in selection.waits().filter(|(wait, _)| is_queued(wait)) {
+        let density = wait.waited_ns as f64 / (wait.end_ns - wait.start_ns) as f64;
+        let add_wait = |(_, index): &(i32, u64), bin: &mut Bin| {
+            let start_ns = index * bin_ns;
+            let overlap_ns = wait.end_ns.min(start_ns.saturating_add(bin_ns)) - wait.start_ns.max(start_ns);
+            bin.queued.push((wait.thread, density * overlap_ns as f64));
+            bin.queued_ns += density * overlap_ns as f64;
+            ALONE * bin.queued_ns > bin.sampled_ns + bin_ns as f64
+        };
+        crowded.extend(
+            bins.extract_if(key(wait.thread, wait.start_ns)..=key(wait.thread, wait.end_ns), add_wait),
+        );
+    }
+    bins.append(&mut crowded);
+    bins
+}
+
+/// A thread that was paused while others ran has that much left to do when they finish.
+fn imbalance_ns(selection: &Selection) -> f64 {
+    let samples = &selection.samples;
+    let mut lags = FxHashMap::<_, u64>::default();
+    for burst in selection.bursts() {
+        let TimeRange { start_ns, end_ns } = burst.paused;
+        let later = &samples[samples.partition_point(|sample| sample.time_ns < start_ns)..];
+        if later
+            .iter()
+            .take_while(|sample| sample.time_ns < end_ns)
+            .any(|sample| sample.thread != burst.thread)
+        {
+            *lags.entry(burst.thread).or_default() += end_ns.saturating_sub(start_ns);
+        }
+    }
+    let (most_ns, all_ns) = (lags.values().copied().max().unwrap_or(0), lags.values().sum::<u64>());
+    most_ns as f64 - (all_ns - most_ns) as f64 / (lags.len().max(2) - 1) as f64
+}
+
+pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
+    let selection = evidence.selection;
+    // This takes the weights of single samples for nanoseconds, and is slow on millions of them.
+    if !evidence.summary.weighs_time
+        || selection.profile.threads.iter().all(|thread| thread.tid == thread.pid || thread.tid == 0)
+    {
+        return Vec::new();
+    }
+    let is_own = |id| selection.locations(id).flatten().any(|frame| selection.is_own(frame));
+    let has_own_code: FxHashMap<_, _> =
+        selection.stacks.iter().map(|((id, _), _)| (*id, is_own(*id))).collect();
+    let (mut serial, mut parallel_ns, mut most_threads) = (Vec::new(), 0.0, 0);
+    let all_bins = bins(selection);
+    for Bin { samples, queued, .. } in all_bins.values() {
+        let weighed = |sample: &&Sample| (sample.thread, sample.weight_ns as f64);
+        // A runtime's own threads, such as a collector's, do not make a program parallel.
+        let in_user_code = samples.iter().filter(|sample| has_own_code[&sample.stack]);
+        if heaviest(samples.iter().map(weighed).chain(queued.iter().copied()))
+            .is_some_and(|(_, share)| share >= ALONE)
+        {
+            serial.extend(samples.iter().map(|sample| (sample.stack, sample.weight_ns as f64)));
+        } else if heaviest(in_user_code.clone().map(weighed)).is_some_and(|(_, share)| share < ALONE) {
+            parallel_ns += in_user_code.clone().map(|sample| sample.weight_ns as f64).sum::<f64>();
+            most_threads =
+                most_threads.max(in_user_code.map(|sample| sample.thread).collect::<FxHashSet<_>>().len());
+        }
+    }
+    // What a stack does while lookahead holds a thread up is taken to be like the rest of its time.
+    let binned = sums(
+        all_bins.values().flat_map(|bin| &bin.samples).map(|sample| (sample.stack, sample.weight_ns as f64)),
+    );
+    let all = sums(selection.stacks.iter().map(|((stack, _), ns)| (*stack, *ns as f64)));
+    let serial = sums(serial.into_iter().map(|(stack, ns)| (stack, ns * all[&stack] / binned[&stack])));
+    let seen_ns: f64 = serial.values().sum();
+    let cpus = f64::from(evidence.summary.run.cpus).min(most_threads as f64);
+    // A thread that waits for a lock leaves another alone, and at the end is alone for as long while it catches up.
+    let locked_ns = evidence.thread_ns(|row| row.wait().is_some() && evidence.role(row) == Some(Role::Locks));
+    let serial_ns =
+        seen_ns - imbalance_ns(selection) - 2.0 * locked_ns / (most_threads as f64 - 1.0).max(1.0);
+    let is_parallel = parallel_ns >= LEAST_PARALLEL * (serial_ns + parallel_ns) && cpus >= 2.0;
+    if !is_parallel || locked_ns > seen_ns / 2.0 || serial_ns < evidence.span_ns / 3.0 {
+        return Vec::new();
+    }
+    // Where stalls cost more than more threads would gain, they are the thing to fix.
+    let saving = 1.0 - 1.0 / cpus;
+    let stalls_more = |row: &Row| {
+        evidence.table(row).is_some_and(|table| {
+            table
+                .share_of(|column| column.is_any_of(&MISSES))
+                .max(table.share_of(|column| column.is_any_of(&MISPREDICTS)))
+                > saving
+        })
+    };
+    let alone = |row: &Row| match serial.get(&row.stack) {
+        Some(ns) if row.wait().is_none() && !stalls_more(row) => {
+            fraction(ns * serial_ns / seen_ns, row.time.wall_ns)
+        }
+        _ => 0.0,
+    };
+    let draft = |mut cost: Cost<'e, 'a>| {
+        cost.saved_ns *= saving;
+        let facts = [format!(
+            "Up to {most_threads} threads work together, but for {} only one runs.",
+            words::seconds(serial_ns)
+        )];
+        let advice = "Split this step between the threads too, even out their shares, or overlap it with the parallel part.";
+        cost.explain(
+            Gain::AtMost,
+            "runs on one core while the other threads have nothing to do",
+            facts,
+            advice,
+        )
+    };
+    evidence.parts_of_rows(Scope::Function, alone).into_iter().map(draft).collect()
+}
