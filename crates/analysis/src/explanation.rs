@@ -34,7 +34,7 @@ impl Activity {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Explanation<'a> {
     pub summary: Summary<'a>,
-    /// The user's function that most of the time goes to, running or waiting.
+    /// The user's function with the most time in that activity.
     pub function: Option<&'a str>,
     pub activity: Activity,
     pub topdown: Option<Breakdown>,
@@ -45,22 +45,27 @@ pub struct Explanation<'a> {
 pub(crate) fn explain<'a>(selection: &Selection<'a>) -> Explanation<'a> {
     let traces = Traces::new(selection);
     let account = Account::new(selection, traces.as_ref());
-    let function = |row: &Row| {
+    let uses_disk = account.wall_ns(|row| row.wait().is_some_and(|wait| wait.awaited().is_disk())) > 0.0;
+    let rows = account.cells.rows.iter().filter_map(|row| Some((activity(row, uses_disk)?, row)));
+    let unseen =
+        (!account.summary.totals.waits_measured).then_some((Activity::Waiting, account.unseen_idle_ns));
+    let times = rows.clone().map(|(activity, row)| (activity, row.time.wall_ns)).chain(unseen);
+    let activity = heaviest(times).map_or(Activity::Waiting, |(activity, _)| activity);
+    let functions = rows.filter(|(other, _)| *other == activity).filter_map(|(_, row)| {
         Some((selection.blamed_place(selection.locations(row.stack))?.function, row.time.wall_ns))
-    };
+    });
     Explanation {
-        function: heaviest(account.cells.rows.iter().filter_map(function)).map(|(function, _)| function),
-        activity: activity(&account),
+        function: heaviest(functions).map(|(function, _)| function),
+        activity,
         topdown: account.breakdowns.best(),
         findings: findings(&account, None).list,
         summary: account.summary,
     }
 }
 
-fn activity(account: &Account) -> Activity {
-    let uses_disk = account.wall_ns(|row| row.wait().is_some_and(|wait| wait.awaited().is_disk())) > 0.0;
+fn activity(row: &Row, uses_disk: bool) -> Option<Activity> {
     let transfers = |entry: KernelEntry| entry.name().contains("write") || entry.name().contains("read");
-    let of_row = |row: &Row| match row.state {
+    match row.state {
         State::User => Some(Activity::Computing),
         State::Kernel(KernelEntry::PageFault) => Some(Activity::PageFaults),
         State::Kernel(entry) if entry.is_sync() || uses_disk && transfers(entry) => Some(Activity::Disk),
@@ -71,9 +76,5 @@ fn activity(account: &Account) -> Activity {
             Awaited::Page => Some(Activity::PageFaults),
             awaited => Some(if awaited.is_disk() { Activity::Disk } else { Activity::Waiting }),
         },
-    };
-    let rows = account.cells.rows.iter().filter_map(|row| Some((of_row(row)?, row.time.wall_ns)));
-    let unseen =
-        (!account.summary.totals.waits_measured).then_some((Activity::Waiting, account.unseen_idle_ns));
-    heaviest(rows.chain(unseen)).map_or(Activity::Waiting, |(activity, _)| activity)
+    }
 }

@@ -8,12 +8,12 @@
 use std::collections::VecDeque;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use whyslow_profile::{Profile, Sample, SampleMode, ThreadId, TimeRange};
+use whyslow_profile::{Burst, Profile, Sample, SampleMode, ThreadId, TimeRange};
 
 /// The undisturbed samples that stand in, by turns.
 const STAND_INS: usize = 16;
-/// The samples after a hold-up that show what the held thread was about to run.
-const FOLLOWING_SAMPLES: usize = 4;
+/// The sampling periods after a hold-up that show what the held thread was about to run.
+const FOLLOWING_PERIODS: u64 = 8;
 /// Addresses within this many bytes are the same code.
 const CODE_BYTES: u64 = 64;
 /// The overhead of following a thread is carried over for no more than this many samples.
@@ -31,19 +31,33 @@ fn code_of(profile: &Profile, sample: &Sample) -> Option<(u32, u64)> {
     Some((location.module, location.address / CODE_BYTES))
 }
 
-/// For each burst, the code that its own thread ran from the start of the pause until just after the hold-up.
-fn held_code(profile: &Profile, samples: &[Sample]) -> FxHashSet<(usize, (u32, u64))> {
+/// What a burst's own thread did from the start of its pause until just after the hold-up.
+#[derive(Default)]
+struct Held {
+    code: FxHashSet<(u32, u64)>,
+    /// Its last sample. Nothing waits for it after that, since it has nothing more to do.
+    until_ns: u64,
+}
+
+fn held_threads(profile: &Profile, samples: &[Sample]) -> Vec<Held> {
     let mut by_thread = FxHashMap::<ThreadId, Vec<&Sample>>::default();
     samples.iter().for_each(|sample| by_thread.entry(sample.thread).or_default().push(sample));
-    let mut code = FxHashSet::default();
-    for (index, burst) in profile.bursts.iter().enumerate() {
-        let Some(all) = by_thread.get(&burst.thread) else { continue };
-        let [first, last] = [burst.paused.start_ns, burst.competed.unwrap_or(burst.paused).end_ns]
+    let held = |burst: &Burst| {
+        let all = by_thread.get(&burst.thread)?;
+        let end_ns = burst
+            .competed
+            .unwrap_or(burst.paused)
+            .end_ns
+            .saturating_add(FOLLOWING_PERIODS * profile.run.period_ns.max(1));
+        let [first, last] = [burst.paused.start_ns, end_ns]
             .map(|time_ns| all.partition_point(|sample| sample.time_ns < time_ns));
-        let around = all.iter().take(last + FOLLOWING_SAMPLES).skip(first);
-        code.extend(around.filter_map(|sample| Some((index, code_of(profile, sample)?))));
-    }
-    code
+        let around = all.get(first..last)?;
+        Some(Held {
+            code: around.iter().filter_map(|sample| code_of(profile, sample)).collect(),
+            until_ns: around.last()?.time_ns,
+        })
+    };
+    profile.bursts.iter().map(|burst| held(burst).unwrap_or_default()).collect()
 }
 
 /// The samples in order of time.
@@ -56,7 +70,7 @@ pub(crate) fn discount(profile: &Profile) -> Vec<Sample> {
     let disturbed: Vec<_> = bursts()
         .flat_map(|(burst, index)| burst.disturbed.iter().map(move |range| (*range, index)))
         .collect();
-    let held_code = held_code(profile, &samples);
+    let held = held_threads(profile, &samples);
     let (mut overhead_ns, mut bursts_passed) = (0u64, 0);
     let mut undisturbed = FxHashMap::<ThreadId, VecDeque<Sample>>::default();
     for sample in samples.iter_mut().filter(|sample| !sample.inferred) {
@@ -80,7 +94,8 @@ pub(crate) fn discount(profile: &Profile) -> Vec<Sample> {
             sample.weight_ns -= ours_ns;
             continue;
         } else if let Some(burst) = held_up.filter(|burst| !is_held(burst)) {
-            code_of(profile, sample).is_none_or(|code| !held_code.contains(&(burst, code)))
+            sample.time_ns < held[burst].until_ns
+                && code_of(profile, sample).is_none_or(|code| !held[burst].code.contains(&code))
         } else {
             holder(&disturbed, sample.time_ns).filter(is_held).is_some() && sample.mode == SampleMode::Kernel
         };
@@ -98,7 +113,7 @@ pub(crate) fn discount(profile: &Profile) -> Vec<Sample> {
 
 #[cfg(test)]
 mod tests {
-    use whyslow_profile::{Burst, Thread};
+    use whyslow_profile::Thread;
 
     use super::*;
 
@@ -127,6 +142,11 @@ mod tests {
     #[test]
     fn a_short_step_that_both_threads_take_keeps_its_time() {
         assert_eq!(check("next", |_| {}), [80, 20]);
+    }
+
+    #[test]
+    fn nothing_waits_for_a_thread_that_has_finished() {
+        assert_eq!(check("work", |profile| profile.samples[100].time_ns = 39_000_000), [80, 20]);
     }
 
     #[test]

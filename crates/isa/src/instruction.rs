@@ -1,7 +1,8 @@
 //! One decoded instruction of either architecture.
 
-use iced_x86::{FlowControl, Mnemonic, OpKind, Register};
+use iced_x86::{FlowControl, InstructionInfoFactory, Mnemonic, OpKind, Register};
 
+use crate::trace::AccessKind;
 use crate::{Barrier, InstructionClass, aarch64, x86};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -171,6 +172,20 @@ impl Instruction {
         self.is_frame_access().then(|| (raw.memory_displacement64(), stores()))
     }
 
+    /// The general registers that it reads, and those that it writes, as bits. The stack's and the frame's are left out.
+    pub fn registers_used(&self) -> [u16; 2] {
+        let Encoding::X86(raw, frame) = &self.encoding else { return [0; 2] };
+        let mut masks = [0; 2];
+        for used in InstructionInfoFactory::new().info(raw).used_registers() {
+            let (register, kind) = (used.register().full_register(), AccessKind::of(used.access()));
+            if register.is_gpr() && ![*frame, Register::RSP].contains(&register) {
+                masks[0] |= u16::from(kind.reads()) << register.number();
+                masks[1] |= u16::from(kind.writes()) << register.number();
+            }
+        }
+        masks
+    }
+
     /// Whether it copies or rearranges a vector, other than to spill or reload it.
     pub fn is_vector_move(&self) -> bool {
         const MOVES: &str = "mov pbroadcast punpck pshuf palignr";
@@ -234,6 +249,17 @@ mod tests {
         // vmovdqa [rsp], ymm9; vmovdqa [rsp], ymm1; mov r13b, al; mov r11b, al
         let code = b"\xc5\x7d\x7f\x0c\x24\xc5\xfd\x7f\x0c\x24\x41\x88\xc5\x41\x88\xc3";
         assert_eq!(answers(code, Instruction::uses_high_register), [true, false, true, false]);
+    }
+
+    #[test]
+    fn registers_and_slots_are_told_apart() {
+        // mov eax, [rsp + 8]; add ebx, eax; mov [rsp + 16], ebx
+        let code = decode(Arch::X86_64, 0, b"\x8b\x44\x24\x08\x01\xc3\x89\x5c\x24\x10");
+        assert_eq!(Vec::from_iter(code.iter().map(Instruction::registers_used)), [[0, 1], [9, 8], [8, 0]]);
+        assert_eq!(
+            Vec::from_iter(code.iter().map(Instruction::frame_slot)),
+            [Some((8, false)), None, Some((16, true))]
+        );
     }
 
     #[test]

@@ -29,6 +29,10 @@ impl AccessKind {
         }
     }
 
+    pub fn reads(self) -> bool {
+        self != AccessKind::Store
+    }
+
     pub fn writes(self) -> bool {
         self != AccessKind::Load
     }

@@ -15,6 +15,8 @@ use crate::{Node, Source};
 
 /// Where the model explains less than one part in this many of some code's time, it says little about the rest.
 const MOST_STRETCH: f64 = 3.0;
+/// How many times as many scattered misses as streamed ones leave a stream no room.
+const CROWDING: f64 = 4.0;
 /// A smaller shortfall of branches is within the noise.
 const LEAST_SHORTFALL: f64 = 0.1;
 
@@ -88,14 +90,26 @@ impl<'m> ModelColumns<'m> {
         let Some(division) = self.divisions.get(&code.1) else { return Vec::new() };
         let share_of =
             |limits: &[Limit]| fraction(sum_of(&division.ns, limits), division.breakdown.total_ns());
+        let far_misses = |is_prefetched: bool| -> f64 {
+            let alike =
+                self.instructions_in(code).filter(|access| access.misses.is_prefetched() == is_prefetched);
+            alike.map(|access| access.misses.l3 + access.misses.dram).sum()
+        };
+        // A thin stream waits only because the scattered misses beside it have taken all the room for misses.
+        let is_crowded = far_misses(false) > CROWDING * far_misses(true);
         let mut columns = Vec::new();
         for limit in
             Limit::all().filter(|limit| !MISPREDICTS.contains(limit) && division.ns[*limit as usize] > 0.0)
         {
             // Measured time moves misses from one level to another.
             let alike = if LEVELS.contains(&limit) { &LEVELS[..] } else { &[limit] };
-            let waited_for =
-                || self.instructions_in(code).filter(|instruction| sum_of(&instruction.cycles, alike) > 0.0);
+            let is_victim = |access: &InstructionStalls| {
+                is_crowded && LEVELS.contains(&limit) && access.misses.is_prefetched()
+            };
+            let waited_for = || {
+                self.instructions_in(code)
+                    .filter(|instruction| sum_of(&instruction.cycles, alike) > 0.0 && !is_victim(instruction))
+            };
             let cycles: f64 = waited_for().map(|instruction| sum_of(&instruction.cycles, alike)).sum();
             // The critical path has cycles in which the core also retires, and the division does not.
             let stalled = fraction(sum_of(&division.cycles, alike), cycles);

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use whyslow_isa::Instruction;
+use whyslow_isa::{Instruction, loops};
 use whyslow_profile::{Arch, Code, Frame, FunctionId, Location, Profile};
 
 use crate::decoding::decode;
@@ -59,6 +59,24 @@ impl<'a> FunctionCode<'a> {
 
     pub fn keeps_variables_in_registers(&self) -> bool {
         100 * self.count(Instruction::uses_high_register) >= self.instructions.len()
+            || self.carries_registers_into_loops()
+    }
+
+    /// Unoptimized code loads afresh in each statement all that it needs.
+    fn carries_registers_into_loops(&self) -> bool {
+        // rax and rdx.
+        const RESULTS: u16 = 0b101;
+        let flows = Vec::from_iter(
+            self.instructions.iter().map(|instruction| (instruction.address, instruction.flow())),
+        );
+        let write = |written: u16, instruction: &Instruction| {
+            let [reads, writes] = instruction.registers_used();
+            (reads & !written == 0)
+                .then_some(written | writes | if instruction.is_call() { RESULTS } else { 0 })
+        };
+        loops::in_code(&flows)
+            .into_iter()
+            .any(|span| self.instructions[span].iter().try_fold(0, write).is_none())
     }
 
     /// The share of its frame accesses that read a variable which it has had in hand since its last call.
@@ -105,4 +123,19 @@ impl<'a> FunctionCode<'a> {
                     .any(|instruction| instruction.is_vector_work() || instruction.is_call())
         })
     }
+}
+
+#[test]
+fn using_the_frame_does_not_show_that_code_is_unoptimized() {
+    let signs = |bytes: &[u8]| {
+        let instructions = whyslow_isa::decode(whyslow_isa::Arch::X86_64, 0, bytes);
+        let code = FunctionCode { instructions, ..FunctionCode::default() };
+        (code.keeps_variables_in_registers(), code.reload_share() > 0.0)
+    };
+    // A counter in the frame: mov eax, [rsp]; inc eax; mov [rsp], eax; cmp dword [rsp], 9; jne 0
+    assert_eq!(signs(b"\x8b\x04\x24\xff\xc0\x89\x04\x24\x83\x3c\x24\x09\x75\xf2"), (false, true));
+    // An argument that is copied: mov [rsp + 8], ebx; mov eax, [rsp + 8]; mov [rsp], eax; dec ebx; jne 0
+    assert_eq!(signs(b"\x89\x5c\x24\x08\x8b\x44\x24\x08\x89\x04\x24\xff\xcb\x75\xf1"), (true, true));
+    // Arguments that are read: mov eax, [rsp + 8]; add eax, [rsp + 16]; ret
+    assert_eq!(signs(b"\x8b\x44\x24\x08\x03\x44\x24\x10\xc3"), (false, false));
 }

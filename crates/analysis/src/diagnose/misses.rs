@@ -16,8 +16,6 @@ pub const LINE_BYTES: f64 = 64.0;
 const MOSTLY: f64 = 0.6;
 /// A stride wastes a line if it uses no more of it than this.
 const LITTLE_OF_A_LINE: f64 = 24.0;
-/// How many times as many scattered misses as streamed ones leave a stream no room.
-const CROWDING: f64 = 4.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum MissKind {
@@ -27,12 +25,6 @@ pub enum MissKind {
     Store,
     Stream,
     Scatter,
-}
-
-impl MissCounts {
-    pub(super) fn is_prefetched(&self) -> bool {
-        self.prefetched > MOSTLY * self.all()
-    }
 }
 
 impl<'e, 'a> Evidence<'e, 'a> {
@@ -61,22 +53,11 @@ impl<'e, 'a> Evidence<'e, 'a> {
             MissKind::Translation
         } else if is_mostly(&access.cycles, Limit::Stores) {
             MissKind::Store
-        } else if misses.is_prefetched() && !self.is_crowded_out(access) {
+        } else if misses.is_prefetched() {
             MissKind::Stream
         } else {
             MissKind::Scatter
         }
-    }
-
-    /// A thin stream waits because the scattered misses beside it have taken all the room for misses.
-    fn is_crowded_out(&self, stream: &InstructionStalls) -> bool {
-        let all = self.modelling.iter().flat_map(|modelling| modelling.instructions.values());
-        let beside = all.filter(|access| access.function == stream.function);
-        let far_misses = |is_prefetched: bool| {
-            let alike = beside.clone().filter(|access| access.misses.is_prefetched() == is_prefetched);
-            alike.map(|access| access.misses.l3 + access.misses.dram).sum::<f64>()
-        };
-        far_misses(false) > CROWDING * far_misses(true)
     }
 
     /// It comes back for more of each line later, as a walk down the columns of a matrix does.

@@ -25,10 +25,13 @@ fn saving_of_last(evidence: &Evidence, waited: &FxHashMap<ThreadId, f64>, workin
 pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     let is_locking = |row: &Row| evidence.role(row) == Some(Role::Locks);
     let in_user_ns = evidence.thread_ns(|row| is_locking(row) && row.is_user());
-    let all_ns = evidence.thread_ns(is_locking);
+    let contended_ns = evidence.thread_ns(|row| {
+        is_locking(row)
+            && (row.wait().is_some() || row.entry().is_some_and(|entry| entry.is_any_of(&["futex"])))
+    });
     let costs = evidence.rows(is_locking);
     // A lock that nobody has to wait for is only an atomic operation.
-    if costs.is_empty() || all_ns - in_user_ns <= in_user_ns / 5.0 {
+    if costs.is_empty() || contended_ns <= in_user_ns / 5.0 {
         return Vec::new();
     }
     let selection = evidence.selection;

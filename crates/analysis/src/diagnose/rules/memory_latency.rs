@@ -5,13 +5,7 @@ use crate::diagnose::misses::MissKind;
 use crate::diagnose::prelude::*;
 
 pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
-    let draft = |(mut cost, misses): (Cost<'e, 'a>, MissCounts)| {
-        // A stream that waits behind scattered misses is not what to change.
-        let is_stream =
-            |location| evidence.modelled(location).is_some_and(|load| load.misses.is_prefetched());
-        cost.point_at(evidence.selection, |piece| {
-            !piece.column.and_then(|(_, column)| column.instruction).is_some_and(is_stream)
-        });
+    let draft = |(cost, misses): (Cost<'e, 'a>, MissCounts)| {
         let level = evidence.serving_level(&cost, &misses);
         let Some(load) = evidence.worst(&cost).filter(|_| misses.all() > 0.0) else {
             let advice = "Make the data smaller, or go through it in the order in which it is stored. If each address comes from the load before, walk several chains at once; if not, prefetch a few items ahead.";

@@ -34,8 +34,9 @@ fn frame_shares(evidence: &Evidence) -> FxHashMap<FunctionId, f64> {
         *ns += row.time.thread_ns;
     }
     let share = |(function, (in_frame_ns, ns)): (FunctionId, (f64, f64))| {
-        let code = evidence.code.of(function).filter(|code| !code.keeps_variables_in_registers())?;
-        Some((function, code.share(Instruction::is_frame_access).min(in_frame_ns / ns.max(1.0))))
+        let code = evidence.code.of(function)?;
+        let share = code.share(Instruction::is_frame_access).min(in_frame_ns / ns.max(1.0));
+        (share >= LEAST_FRAME_SHARE && !code.keeps_variables_in_registers()).then_some((function, share))
     };
     sums.into_iter()
         .filter(|(function, _)| !evidence.selection.is_system(*function))
@@ -50,7 +51,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     let is_unoptimized = |row: &Row| {
         // Go always optimizes, yet keeps no variable in a register across a call.
         row.is_user()
-            && share_of(row) >= LEAST_FRAME_SHARE
+            && share_of(row) > 0.0
             && !is_written_in(evidence.selection.own_place(row.stack).as_ref(), ".go")
     };
     let draft = |mut cost: Cost<'e, 'a>| {

@@ -30,6 +30,11 @@ impl MissCounts {
         self.l2 + self.l3 + self.dram
     }
 
+    /// Most of them are in a pattern that the prefetcher follows.
+    pub(crate) fn is_prefetched(&self) -> bool {
+        self.prefetched > 0.6 * self.all()
+    }
+
     fn of(misses: &Misses) -> Self {
         let counts = MissCounts {
             l2: misses.l2.into(),
