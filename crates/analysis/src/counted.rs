@@ -1,6 +1,6 @@
 //! A profile's instructions and top-down, as the hardware counters gave them.
 
-use whyslow_profile::{CoreCounts, Profile};
+use whyslow_profile::CoreCounts;
 
 use crate::{Breakdown, Selection};
 
@@ -27,19 +27,12 @@ pub struct Counts<'a> {
 
 /// `None` if nothing was counted, or if only a part of the profile is selected: the counts cannot be divided.
 pub fn counts<'a>(selection: &Selection<'a>) -> Option<Counts<'a>> {
-    Counts::of(selection.profile)
-        .filter(|_| *selection.filter == crate::Filter::default() && selection.profile.unrecorded.is_empty())
+    let is_whole = *selection.filter == crate::Filter::default() && selection.profile.unrecorded.is_empty();
+    let cores = &selection.profile.counted.as_ref()?.cores;
+    (is_whole && !cores.is_empty()).then_some(Counts { cores })
 }
 
-impl<'a> Counts<'a> {
-    fn of(profile: &'a Profile) -> Option<Self> {
-        profile
-            .counted
-            .as_ref()
-            .filter(|counted| !counted.cores.is_empty())
-            .map(|counted| Self { cores: &counted.cores })
-    }
-
+impl Counts<'_> {
     fn total(&self, part: impl Fn(&CoreCounts) -> Option<f64>) -> Option<f64> {
         self.cores.iter().map(part).sum::<Option<f64>>().filter(|total| total.is_finite() && *total > 0.0)
     }

@@ -14,7 +14,14 @@ pub enum Role {
 }
 
 const ALLOCATOR_MODULES: [&str; 4] = ["libjemalloc", "libtcmalloc", "libmimalloc", "libtbbmalloc"];
-/// Those that free say so in their names.
+/// The patterns of each role, between commas. An allocator's functions that free say so in their names.
+const FUNCTIONS: [(Role, &str); 5] = [
+    (Role::Allocates, ALLOCATORS),
+    (Role::Frees, COLLECTORS),
+    (Role::Idles, "runtime.stopm,runtime.stoplockedm,runtime.sysmon,runtime.templateThread"),
+    (Role::Copies, "memcpy*,memmove*,mempcpy*,memset*,bzero*,runtime.memmove*,runtime.memclr*,runtime.duff*"),
+    (Role::Locks, LOCKS),
+];
 const ALLOCATORS: &str = "malloc,calloc,realloc,memalign,posix_memalign,aligned_alloc,free,cfree,\
     int_malloc,int_realloc,int_free*,malloc_consolidate,\
     operator new,operator new[],operator delete,operator delete[],\
@@ -22,20 +29,8 @@ const ALLOCATORS: &str = "malloc,calloc,realloc,memalign,posix_memalign,aligned_
     runtime.mallocgc*,runtime.(*mheap).alloc*,PyObject_Malloc,PyObject_Realloc,PyObject_Free,pymalloc_*";
 const COLLECTORS: &str = "runtime.gcBgMarkWorker*,runtime.gcDrain*,runtime.gcAssist*,runtime.bgsweep*,\
     runtime.bgscavenge*,runtime.wbBufFlush*,gc_collect_main";
-const IDLING: [&str; 4] =
-    ["runtime.stopm", "runtime.stoplockedm", "runtime.sysmon", "runtime.templateThread"];
-const COPY_PREFIXES: [&str; 8] =
-    ["memcpy", "memmove", "mempcpy", "memset", "bzero", "runtime.memmove", "runtime.memclr", "runtime.duff"];
-const LOCK_PREFIXES: [&str; 8] = [
-    "pthread_mutex_",
-    "pthread_rwlock_",
-    "lll_lock_",
-    "mtx_",
-    "sync.(*Mutex)",
-    "sync.(*RWMutex)",
-    "internal/sync.(*Mutex)",
-    "parking_lot::raw_",
-];
+const LOCKS: &str = "pthread_mutex_*,pthread_rwlock_*,lll_lock_*,mtx_*,parking_lot::raw_*,\
+    sync.(*Mutex)*,sync.(*RWMutex)*,internal/sync.(*Mutex)*";
 
 /// A pattern is a whole name, or with a `*` its start.
 pub fn is_listed(patterns: &[&str], name: &str) -> bool {
@@ -49,24 +44,20 @@ pub fn is_allocator(module_name: &str) -> bool {
 }
 
 pub fn role(name: &str) -> Option<Role> {
-    static PATTERNS: LazyLock<[Vec<&str>; 2]> =
-        LazyLock::new(|| [ALLOCATORS, COLLECTORS].map(|list| list.split(',').collect()));
+    static PATTERNS: LazyLock<[(Role, Vec<&str>); 5]> =
+        LazyLock::new(|| FUNCTIONS.map(|(role, list)| (role, list.split(',').collect())));
     // The C library has many spellings for each function.
     let name = ["<", "__rustc::", "__GI_", "_", "libc_"]
         .iter()
         .fold(name, |name, prefix| name.trim_start_matches(prefix));
-    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
     let is_rust_lock =
         name.starts_with("std::") && (name.contains("::mutex::") || name.contains("::rwlock::"));
-    let [allocators, collectors] = &*PATTERNS;
     let frees = || ["free", "Free", "dealloc", "delete"].iter().any(|word| name.contains(word));
-    match name.split('@').next().unwrap_or_default() {
-        bare if is_listed(collectors, bare) => Some(Role::Frees),
-        bare if is_listed(allocators, bare) => Some(if frees() { Role::Frees } else { Role::Allocates }),
-        bare if IDLING.contains(&bare) => Some(Role::Idles),
-        _ if starts(&COPY_PREFIXES) => Some(Role::Copies),
-        _ if starts(&LOCK_PREFIXES) || is_rust_lock => Some(Role::Locks),
-        _ => None,
+    let bare = name.split('@').next().unwrap_or_default();
+    match PATTERNS.iter().find(|(_, patterns)| is_listed(patterns, bare)) {
+        Some((Role::Allocates, _)) if frees() => Some(Role::Frees),
+        Some((role, _)) => Some(*role),
+        None => is_rust_lock.then_some(Role::Locks),
     }
 }
 

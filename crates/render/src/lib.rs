@@ -1,6 +1,9 @@
 //! Reports as terminal text, as JSON, as a page, and in other viewers' formats. Nothing here knows how a number was found.
 #![forbid(unsafe_code)]
 
+#[macro_use]
+mod views;
+
 mod bench_words;
 pub mod calendar;
 pub mod export;
@@ -15,7 +18,17 @@ use std::io::Write;
 
 pub use lessons::LESSONS;
 use whyslow_analysis::Sharing;
-use whyslow_profile::{AccessKind, MemoryLevel};
+use whyslow_profile::{AccessKind, MemoryLevel, Run, Target};
+
+/// What was recorded.
+fn subject(run: &Run) -> String {
+    let command = terminal::printable(&run.command.join(" "));
+    match run.target() {
+        Target::System => "the whole system".into(),
+        Target::Cgroup => format!("cgroup {command}"),
+        Target::Command | Target::Processes => command,
+    }
+}
 
 fn memory_level(level: MemoryLevel) -> &'static str {
     match level {

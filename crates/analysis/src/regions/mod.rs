@@ -9,7 +9,7 @@ use whyslow_profile::{Profile, RegionId, RegionInstance, RegionTotals};
 use crate::explanation::explain;
 use crate::filter::matches;
 use crate::windows::{Spans, lost_ratio, span};
-use crate::{Breakdown, Error, Explanation, Filter, Node, Selection};
+use crate::{Breakdown, Error, Explanation, Filter, Node, Selection, Sources};
 
 /// Only the largest regions are explained, since each takes as long as a report.
 const MOST_EXPLAINED: usize = 12;
@@ -31,6 +31,13 @@ pub struct RegionRow<'a> {
     pub counted: Option<RegionCounts>,
     pub explanation: Option<Explanation<'a>>,
     pub tail: Option<Tail<'a>>,
+}
+
+impl RegionRow<'_> {
+    pub fn breakdowns(&self) -> Sources {
+        let modelled = self.explanation.as_ref().and_then(|known| known.topdown);
+        Sources { counted: self.counted.and_then(|counts| counts.topdown), modelled }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -28,25 +28,14 @@ pub enum Node {
 }
 
 /// Each node with its parent, its JSON key, its name and its meaning. A parent comes before its children.
+#[rustfmt::skip]
 const NODES: [(Node, Option<Node>, &str, &str, &str); 23] = {
     use Node::*;
     [
         (Frontend, None, "frontend_bound", "front end", "the core waits for instructions"),
         (FetchLatency, Some(Frontend), "fetch_latency", "fetch latency", "code misses its caches"),
-        (
-            FetchBandwidth,
-            Some(Frontend),
-            "fetch_bandwidth",
-            "fetch bandwidth",
-            "fetching and decoding cannot keep up",
-        ),
-        (
-            BadSpeculation,
-            None,
-            "bad_speculation",
-            "bad speculation",
-            "work is thrown away after mispredicted branches",
-        ),
+        (FetchBandwidth, Some(Frontend), "fetch_bandwidth", "fetch bandwidth", "fetching and decoding cannot keep up"),
+        (BadSpeculation, None, "bad_speculation", "bad speculation", "work is thrown away after mispredicted branches"),
         (Backend, None, "backend_bound", "back end", "instructions wait for data or for a unit"),
         (Memory, Some(Backend), "memory_bound", "memory", "waiting for loads and stores"),
         (L1, Some(Memory), "l1_bound", "L1", "loads that hit, blocked loads, and atomics"),
@@ -65,13 +54,7 @@ const NODES: [(Node, Option<Node>, &str, &str, &str); 23] = {
         (MachineClears, Some(BadSpeculation), "machine_clears", "pipeline restarts", "the core starts again"),
         (LightOperations, Some(Retiring), "light_operations", "light operations", "ordinary instructions"),
         (HeavyOperations, Some(Retiring), "heavy_operations", "microcode", "instructions of many operations"),
-        (
-            OtherThread,
-            Some(Unexplained),
-            "smt_contention",
-            "other thread",
-            "the core's other thread had the slot",
-        ),
+        (OtherThread, Some(Unexplained), "smt_contention", "other thread", "the core's other thread had the slot"),
     ]
 };
 

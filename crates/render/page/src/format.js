@@ -60,7 +60,7 @@ export function weighed(measure, weight) {
 
 /** @param {Measure} measure */
 export function measureName(measure) {
-  return { cpu: "CPU time", waiting: "Waiting", event: measure.name }[measure.kind];
+  return { cpu: "CPU time", waiting: "Waiting" }[measure.kind] ?? measure.name;
 }
 
 /**

@@ -1,77 +1,10 @@
-// What crates/render/src/html writes into the page, and what the page makes of it.
+// What the page makes of its payload, whose own types are in report.d.ts.
 
 /** A start and an end in the bytes that follow the header. */
 type Section = [number, number];
 
-interface StoredMeasure {
-  name: string;
-  kind: "cpu" | "waiting" | "event";
-  isTime: boolean;
-  /** The nanoseconds or events that a weight of 1 stands for. */
-  unit: number;
-  /** Each thread, and how many of the samples in a row are its own. */
-  threads: [number, number][];
-  columns: Record<"time" | "weight" | "node" | "spot" | "span" | "runnable", Section>;
-}
-
-/** What the page of a run and that of a comparison both have. */
-interface TreeHeader {
-  title: string;
-  modules: string[];
-  functions: { name: string[]; module: number[]; origin: number[]; isPlumbing: number[] };
-  nodeCount: number;
-  nodes: Section;
-}
-
-interface Comparison {
-  report: DiffReport;
-  headline: string;
-  reasons: string[];
-  /** These two are before and after. */
-  commands: string[];
-  /** The time that one sample stands for. */
-  sampleNs: number[];
-}
-
-interface DiffHeader extends TreeHeader {
-  comparison: Comparison;
-  /** Each node's own nanoseconds, before and after. */
-  weights: Section[];
-}
-
-/** One of the kernel's counters over time. */
-interface Series {
-  key: string;
-  title: string;
-  isOfProgram: boolean;
-  unit: string;
-  mean: number;
-  points: Section;
-}
-
 /** The passes through one region, by their start. */
 type Instances = Record<"start" | "length" | "tid", Float64Array>;
-
-interface Header extends TreeHeader {
-  report: RunReport;
-  durationNs: number;
-  tickNs: number;
-  /** Whether only a part of the recording was put in the page. */
-  isPart: boolean;
-  threads: { name: string; pid: number; tid: number }[];
-  measures: StoredMeasure[];
-  /** By function. */
-  listings: Record<number, Section>;
-  /** `null` with --no-source. */
-  source: Record<string, Section> | null;
-  lessons: Record<string, string>;
-  /** Each of lookahead's pauses: its thread, start and end. */
-  pauses: [number, number, number][];
-  withoutMemory: string | null;
-  series: Series[];
-  /** Of the report's first regions. Each start is from the one before. */
-  instances: (Record<keyof Instances, Section> & { count: number })[];
-}
 
 /** Samples in columns, by thread and then by time. A column that does not apply is empty. */
 interface Measure extends Omit<StoredMeasure, "columns" | "threads"> {
@@ -95,45 +28,6 @@ interface Nodes {
   fn: Int32Array;
   /** The function as compiled: another one, for an inlined frame. */
   host: Int32Array;
-}
-
-interface Instruction {
-  address: string;
-  text: string;
-  /** The instruction of the same listing that it jumps to. */
-  jump?: number;
-  file?: number;
-  line?: number;
-  runs?: number;
-  taken?: number;
-  /** What the traces or the processor's records say of it, in words. */
-  behaviour?: string;
-  /** These are by the model: rates for one execution, over `modelledRuns`. */
-  mispredicted?: number;
-  misses?: Misses;
-  modelledRuns?: number;
-  stall?: number;
-  /** The share of all CPU time, and the nanoseconds of waiting, in what it calls. */
-  called?: number;
-  waited?: number;
-}
-
-interface HotLoop {
-  first: number;
-  last: number;
-  iterations: number | null;
-  instructions: number;
-  cycles: number;
-  topdown: TopDown;
-  ports: [string, number][];
-  chain: { at: number | null; opcode: string; cycles: number }[];
-}
-
-interface Listing {
-  files: string[];
-  instructions: Instruction[];
-  hotLoops: HotLoop[];
-  notes: string[];
 }
 
 interface TreePage extends Omit<TreeHeader, "nodes"> {

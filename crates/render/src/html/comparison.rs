@@ -5,11 +5,13 @@ use serde_json::json;
 use whyslow_analysis::CallTree;
 use whyslow_analysis::diff::{Diff, StackChange};
 
-use super::payload::Payload;
-use super::stacks::Stacks;
-use super::{bundle, title};
-use crate::json;
+use super::bundle;
+use super::payload::{Payload, Section};
+use super::stacks::{Stacks, TreeHeader};
+use crate::json::diff::DiffReport;
+use crate::subject;
 use crate::terminal::{diff_headline, diff_reasons};
+use crate::views::list;
 
 pub fn diff(diff: &Diff, stacks: &[StackChange]) -> String {
     let modules: FxHashMap<_, _> =
@@ -29,18 +31,29 @@ pub fn diff(diff: &Diff, stacks: &[StackChange]) -> String {
     }
 
     let mut payload = Payload::default();
-    let mut header = numbered.describe(&mut payload);
-    let commands = diff.sides.each_ref().map(|side| title(side.summary.run));
-    let sample_ns = diff.sides.iter().enumerate().map(|(index, side)| {
-        own_ns.iter().map(|ns| ns[index]).sum::<f64>() / side.summary.effective_samples.max(1.0)
-    });
-    header["comparison"] = json!({
-        "report": json::diff(diff), "headline": diff_headline(diff), "reasons": diff_reasons(diff),
-        "commands": commands, "sampleNs": Vec::from_iter(sample_ns),
-    });
-    header["weights"] =
-        (0..2).map(|side| payload.numbers(own_ns.iter().map(|ns| ns[side].round() as u64))).collect();
-    let [before, after] = commands;
-    header["title"] = if before == after { after } else { format!("{before} → {after}") }.into();
+    let header = json!(DiffHeader::new(diff, &numbered, &own_ns, &mut payload));
     bundle::page(&payload.finish(header))
+}
+
+views! {
+    /// `own_ns` has each node's own time, before and after.
+    struct DiffHeader<'a>(diff: &'a Diff, stacks: &Stacks<'a, '_>, own_ns: &[[f64; 2]], payload: &mut Payload) {
+        let [before, after] = diff.sides.each_ref().map(|side| subject(side.summary.run));
+        let title = if before == after { after } else { format!("{before} → {after}") };
+        ..tree: TreeHeader<'a> = TreeHeader::new(stacks, title, payload),
+        comparison: Comparison<'a> = Comparison::new(diff, own_ns),
+        weights: Vec<Section> = list(0..2, |side| payload.numbers(own_ns.iter().map(|ns| ns[side].round() as u64))),
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct Comparison<'a>(diff: &'a Diff, own_ns: &[[f64; 2]]) {
+        report: DiffReport<'a> = DiffReport::new(diff),
+        headline: String = diff_headline(diff),
+        reasons: Vec<String> = diff_reasons(diff),
+        commands: Vec<String> = list(&diff.sides, |side| subject(side.summary.run)),
+        // The time that one sample stands for.
+        sample_ns: Vec<f64> = list(0..2, |side| {
+            own_ns.iter().map(|ns| ns[side]).sum::<f64>() / diff.sides[side].summary.effective_samples.max(1.0)
+        }),
+    }
 }

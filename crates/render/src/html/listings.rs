@@ -1,15 +1,20 @@
 //! The code of the hot functions. Its samples are not here: the page adds those up for the time that is chosen.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
-use serde_json::{Value as Json, json};
-use whyslow_analysis::{AnnotatedInstruction, Annotation, CallTree, HotLoop, Measure, MeasureKind};
+use serde_json::json;
+use whyslow_analysis::{
+    self as analysis, AnnotatedInstruction, Annotation, CallTree, Measure, MeasureKind, Site,
+};
 use whyslow_profile::{Profile, StackId};
 
-use super::payload::Payload;
+use super::payload::{Payload, Section};
 use crate::json::topdown::{Misses, TopDown};
 use crate::terminal::instruction_behaviour;
+use crate::views::list;
 
-pub(super) struct Listings<'l, 'a> {
+pub(crate) struct Listings<'l, 'a> {
     profile: &'a Profile,
     annotations: &'l [Annotation<'a>],
     /// By location: its annotation, and its instruction in that.
@@ -61,69 +66,85 @@ impl<'l, 'a> Listings<'l, 'a> {
     }
 
     /// By function of the tree.
-    pub fn pack(&self, tree: &CallTree<'a>, payload: &mut Payload) -> Json {
+    pub fn pack(&self, tree: &CallTree<'a>, payload: &mut Payload) -> BTreeMap<String, Section> {
         let pack = |(index, annotation): (usize, &Annotation<'a>)| {
-            Some((
-                tree.find(annotation.module, annotation.name)?.to_string(),
-                payload.json(self.listing(index)),
-            ))
+            let function = tree.find(annotation.module, annotation.name)?;
+            Some((function.to_string(), payload.json(json!(Listing::new(self, index)))))
         };
         self.annotations.iter().enumerate().filter_map(pack).collect()
     }
+}
 
-    fn listing(&self, listing: usize) -> Json {
-        let annotation = &self.annotations[listing];
+views! {
+    #[serde(rename_all = "camelCase")]
+    struct Listing<'a>(listings: &Listings<'a, '_>, index: usize) {
+        let annotation = &listings.annotations[index];
         let all = instructions(annotation);
-        let index_of = |address: u64| all.binary_search_by_key(&address, |row| row.address).ok();
-        // The file of the hottest line comes first.
-        let mut placed: Vec<_> =
-            all.iter().filter_map(|row| Some((row.line_share, row.position.as_ref()?.file))).collect();
-        placed.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let mut files = Vec::new();
-        placed.into_iter().for_each(|(_, file)| files.extend((!files.contains(&file)).then_some(file)));
-
-        let describe = |(index, instruction): (usize, &&AnnotatedInstruction)| {
-            let (position, modelled) = (instruction.position.as_ref(), instruction.modelled.as_ref());
-            let recorded = instruction.sampled.branch.as_ref().and_then(|branch| branch.taken);
-            let jump =
-                instruction.destination.filter(|_| !instruction.text.starts_with("call")).and_then(index_of);
-            let file = position.and_then(|position| files.iter().position(|file| *file == position.file));
-            let taken = recorded.or(instruction.branch.as_ref().map(|branch| branch.taken));
-            let fields: [(&str, Json); 14] = [
-                ("address", format!("{:x}", instruction.address).into()),
-                ("text", text(instruction).into()),
-                ("jump", jump.into()),
-                ("file", file.into()),
-                ("line", position.map(|position| position.line).into()),
-                ("runs", instruction.executions.map(|count| count.value as u64).into()),
-                ("taken", taken.map(|taken| taken.value as f32).into()),
-                ("behaviour", instruction_behaviour(instruction).into()),
-                ("mispredicted", modelled.map(|events| events.mispredicts).into()),
-                ("misses", modelled.map(|events| json!(Misses::new(&events.misses))).into()),
-                ("stall", modelled.map(|events| events.stall_share).into()),
-                ("modelledRuns", modelled.and_then(|events| events.executions).into()),
-                ("called", self.called.get(&(listing, index)).copied().into()),
-                ("waited", self.waited.get(&(listing, index)).copied().into()),
-            ];
-            // Most are absent, and there are many instructions.
-            Json::from_iter(fields.into_iter().filter(|(_, value)| !value.is_null()))
-        };
-        let hot_loop = |found: &HotLoop| {
-            let first = index_of(found.site.address)?;
-            let chain = found.chain.iter().map(|(site, opcode, cycles)| {
-                json!({"at": index_of(site.address).filter(|_| site.module == annotation.module), "opcode": opcode, "cycles": cycles})
-            });
-            Some(json!({
-                "first": first, "last": loop_end(annotation, found.site.address).and_then(index_of).unwrap_or(first),
-                "iterations": found.iterations, "instructions": found.instructions, "cycles": found.cycles,
-                "topdown": TopDown::new(&found.breakdown), "ports": found.ports, "chain": Json::from_iter(chain),
-            }))
-        };
-        json!({
-            "instructions": Json::from_iter(all.iter().enumerate().map(describe)), "files": files, "notes": annotation.notes,
-            "hotLoops": Json::from_iter(annotation.hot_loops.iter().filter_map(hot_loop)),
-        })
+        let files = files(&all);
+        instructions: Vec<Instruction> =
+            list(0..all.len(), |at| Instruction::new(listings, (index, at), &all, &files)),
+        files: Vec<&'a str> = files,
+        notes: &'a [String] = &annotation.notes,
+        hot_loops: Vec<HotLoop<'a>> = annotation.hot_loops.iter()
+            .filter_map(|found| Some(HotLoop::new(found, index_of(&all, found.site.address)?, annotation, &all)))
+            .collect(),
     }
+
+    #[serde(rename_all = "camelCase")]
+    struct Instruction(listings: &Listings, place: (usize, usize), all: &[&AnnotatedInstruction], files: &[&str]) {
+        let row = all[place.1];
+        let (position, modelled) = (row.position.as_ref(), row.modelled.as_ref());
+        let recorded = row.sampled.branch.as_ref().and_then(|branch| branch.taken);
+        address: String = format!("{:x}", row.address),
+        text: String = text(row),
+        jump?: usize = row.destination.filter(|_| !row.text.starts_with("call")).and_then(|to| index_of(all, to)),
+        file?: usize = position.and_then(|position| files.iter().position(|file| *file == position.file)),
+        line?: u32 = position.map(|position| position.line),
+        runs?: u64 = row.executions.map(|count| count.value as u64),
+        taken?: f32 = recorded.or(row.branch.as_ref().map(|branch| branch.taken)).map(|taken| taken.value as f32),
+        behaviour?: String = instruction_behaviour(row),
+        // The model's rates are for one execution, over `modelled_runs`.
+        mispredicted?: f64 = modelled.map(|events| events.mispredicts),
+        misses?: Misses = modelled.map(|events| Misses::new(&events.misses)),
+        stall?: f64 = modelled.map(|events| events.stall_share),
+        modelled_runs?: f64 = modelled.and_then(|events| events.executions),
+        called?: f64 = listings.called.get(&place).copied(),
+        waited?: f64 = listings.waited.get(&place).copied(),
+    }
+
+    struct HotLoop<'a>(
+        found: &'a analysis::HotLoop, first: usize, annotation: &Annotation, all: &[&AnnotatedInstruction]
+    ) {
+        let place = |site: &Site| index_of(all, site.address).filter(|_| site.module == annotation.module);
+        first: usize = first,
+        last: usize = loop_end(annotation, found.site.address).and_then(|end| index_of(all, end)).unwrap_or(first),
+        iterations: Option<f64> = found.iterations,
+        instructions: f64 = found.instructions,
+        cycles: f64 = found.cycles,
+        topdown: TopDown<'a> = TopDown::new(&found.breakdown),
+        ports: &'a [(&'a str, f64)] = &found.ports,
+        chain: Vec<ChainLink<'a>> = list(&found.chain, |link| ChainLink::new(place(&link.0), link.1, link.2)),
+    }
+
+    struct ChainLink<'a>(at: Option<usize>, opcode: &'a str, cycles: f64) {
+        at: Option<usize> = at,
+        opcode: &'a str = opcode,
+        cycles: f64 = cycles,
+    }
+}
+
+fn index_of(all: &[&AnnotatedInstruction], address: u64) -> Option<usize> {
+    all.binary_search_by_key(&address, |row| row.address).ok()
+}
+
+/// That of the hottest line comes first.
+fn files<'a>(all: &[&AnnotatedInstruction<'a>]) -> Vec<&'a str> {
+    let mut placed: Vec<_> =
+        all.iter().filter_map(|row| Some((row.line_share, row.position.as_ref()?.file))).collect();
+    placed.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let mut files = Vec::new();
+    placed.into_iter().for_each(|(_, file)| files.extend((!files.contains(&file)).then_some(file)));
+    files
 }
 
 fn text(instruction: &AnnotatedInstruction) -> String {

@@ -1,24 +1,29 @@
 //! The report as one HTML file: the page's own code from `page/`, and the profile packed into it.
 
 mod bundle;
-mod comparison;
-mod listings;
+pub(crate) mod comparison;
+pub(crate) mod listings;
 mod over_time;
 mod payload;
-mod stacks;
+pub(crate) mod stacks;
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value as Json, json};
-use whyslow_analysis::{self as analysis, Annotation, CallTree, Overview, Selection, TraceKind, WaitRow};
-use whyslow_profile::{Profile, Run, Target};
+use serde_json::json;
+use whyslow_analysis::{
+    self as analysis, Annotation, CallTree, Overview, Selection, TraceKind, TraceView, WaitRow,
+};
+use whyslow_profile::Profile;
 
 pub use self::comparison::diff;
 use self::listings::Listings;
-use self::payload::Payload;
-use self::stacks::Stacks;
+use self::over_time::{Series, StoredInstances};
+use self::payload::{Payload, Section};
+use self::stacks::{Stacks, StoredMeasure, TreeHeader};
+use crate::json::report::RunReport;
 use crate::terminal::printable;
-use crate::{LESSONS, json};
+use crate::views::list;
+use crate::{LESSONS, subject};
 
 /// The page works out every function's time itself. Only this many have their other figures.
 const FUNCTIONS_WITH_FIGURES: usize = 1000;
@@ -41,45 +46,50 @@ pub fn report(selection: &Selection, has_source: bool) -> String {
         tree.named(row.module, row.name);
     }
     let stacks = Stacks::new(&tree, profile.totals.wall_ns, &measures);
-
-    let mut header = stacks.describe(&mut payload);
     let pack = |(measure, leaves): (_, &Vec<_>)| {
-        stacks.pack(measure, leaves, |stack| listings.spot(stack), &mut payload)
+        StoredMeasure::new(&stacks, measure, leaves, &listings, &mut payload)
     };
-    header["measures"] = measures.iter().zip(&leaves).map(pack).collect();
-    header["listings"] = listings.pack(&tree, &mut payload);
-    header["title"] = title(&profile.run).into();
-    header["threads"] = profile
-        .threads
-        .iter()
-        .map(|thread| json!({"name": printable(&thread.name), "pid": thread.pid, "tid": thread.tid}))
-        .collect();
-    header["pauses"] = profile
-        .bursts
-        .iter()
-        .map(|burst| json!([burst.thread, burst.paused.start_ns, burst.paused.end_ns]))
-        .collect();
-
-    header["series"] = over_time::series(&overview.system.series, &mut payload);
-    header["instances"] = over_time::instances(selection, &overview.regions, &mut payload);
+    let measures = list(measures.iter().zip(&leaves), pack);
+    let source = has_source.then(|| source(profile, &overview, &annotations, &mut payload));
     let memory = analysis::trace_view(selection, TraceKind::Memory, MEMORY_ROWS);
-    header["report"] = json::report(&overview, None, None, memory.as_ref().ok());
-    header["withoutMemory"] = memory.err().map(|why| format!("{why}.")).into();
-    header["isPart"] = overview.summary.selected_share.is_some().into();
-    let is_found =
-        |cause: &str| overview.findings.list.iter().flatten().any(|finding| finding.cause.id() == cause);
-    header["lessons"] = LESSONS.iter().copied().filter(|(cause, _)| is_found(cause)).collect();
-    // No other part of the page has any source text.
-    header["source"] = has_source.then(|| source(profile, &overview, &annotations, &mut payload)).into();
-    bundle::page(&payload.finish(header))
+    let header =
+        Header::new(selection, (&overview, &memory), (&stacks, &listings), measures, source, &mut payload);
+    bundle::page(&payload.finish(json!(header)))
 }
 
-fn title(run: &Run) -> String {
-    let command = printable(&run.command.join(" "));
-    match run.target() {
-        Target::System => "the whole system".into(),
-        Target::Cgroup => format!("cgroup {command}"),
-        Target::Command | Target::Processes => command,
+views! {
+    #[serde(rename_all = "camelCase")]
+    struct Header<'a>(
+        selection: &Selection<'a>,
+        (overview, memory): (&'a Overview, &'a Result<TraceView, analysis::Error>),
+        (stacks, listings): (&Stacks<'a, 'a>, &Listings<'_, 'a>),
+        measures: Vec<StoredMeasure<'a>>,
+        source: Option<BTreeMap<&'a str, Section>>,
+        payload: &mut Payload,
+    ) {
+        let profile = selection.profile();
+        let is_found = |cause: &str| overview.findings.list.iter().flatten().any(|finding| finding.cause.id() == cause);
+        ..tree: TreeHeader<'a> = TreeHeader::new(stacks, subject(&profile.run), payload),
+        measures: Vec<StoredMeasure<'a>> = measures,
+        listings: BTreeMap<String, Section> = listings.pack(stacks.tree, payload),
+        threads: Vec<ThreadName> = list(&profile.threads, ThreadName::new),
+        // Each of lookahead's pauses: its thread, start and end.
+        pauses: Vec<(u32, u64, u64)> =
+            list(&profile.bursts, |burst| (burst.thread, burst.paused.start_ns, burst.paused.end_ns)),
+        series: Vec<Series<'a>> = list(&overview.system.series, |series| Series::new(series, payload)),
+        instances: Vec<StoredInstances> = over_time::instances(selection, &overview.regions, payload),
+        report: RunReport<'a> = RunReport::new(overview, memory.as_ref().ok(), false),
+        without_memory: Option<String> = memory.as_ref().err().map(|why| format!("{why}.")),
+        is_part: bool = overview.summary.selected_share.is_some(),
+        lessons: BTreeMap<&'a str, &'a str> = LESSONS.iter().copied().filter(|(cause, _)| is_found(cause)).collect(),
+        // No other part of the page has any source text.
+        source: Option<BTreeMap<&'a str, Section>> = source,
+    }
+
+    struct ThreadName(thread: &whyslow_profile::Thread) {
+        name: String = printable(&thread.name),
+        pid: i32 = thread.pid,
+        tid: i32 = thread.tid,
     }
 }
 
@@ -102,7 +112,12 @@ fn abridged(mut overview: Overview) -> Overview {
 }
 
 /// The kept lines of the files that the page can show, by path.
-fn source(profile: &Profile, overview: &Overview, annotations: &[Annotation], payload: &mut Payload) -> Json {
+fn source<'a>(
+    profile: &Profile,
+    overview: &Overview<'a>,
+    annotations: &[Annotation<'a>],
+    payload: &mut Payload,
+) -> BTreeMap<&'a str, Section> {
     let instructions = annotations
         .iter()
         .flat_map(|annotation| &annotation.listings)

@@ -1,23 +1,38 @@
 //! What the timeline draws besides samples: the monitor's series, and the instances of regions.
 
-use serde_json::{Value as Json, json};
-use whyslow_analysis::{Point, RegionRow, Selection, Series};
+use std::mem::replace;
 
-use super::payload::Payload;
+use serde_json::{Value as Json, json};
+use whyslow_analysis::{self as analysis, Point, RegionRow, Selection};
+use whyslow_profile::RegionInstance;
+
+use super::payload::{Payload, Section};
 use crate::json::system::unit;
 
 const MOST_POINTS: usize = 600;
 const MOST_REGIONS: usize = 24;
 
-pub(super) fn series(all: &[Series], payload: &mut Payload) -> Json {
-    let pack = |series: &Series| {
+views! {
+    /// One of the kernel's counters over time.
+    #[serde(rename_all = "camelCase")]
+    struct Series<'a>(series: &'a analysis::Series, payload: &mut Payload) {
         let groups = series.points.chunks(series.points.len().div_ceil(MOST_POINTS).max(1));
-        json!({
-            "key": series.key, "title": series.title, "isOfProgram": series.is_of_program, "unit": unit(series.unit),
-            "mean": series.mean(), "points": payload.json(groups.map(merged).collect()),
-        })
-    };
-    all.iter().map(pack).collect()
+        key: &'a str = &series.key,
+        title: &'a str = &series.title,
+        is_of_program: bool = series.is_of_program,
+        unit: &'a str = unit(series.unit),
+        mean: f64 = series.mean(),
+        points: Section = payload.json(groups.map(merged).collect()),
+    }
+
+    /// Each start is from the one before.
+    struct StoredInstances(all: &[&RegionInstance], payload: &mut Payload) {
+        let steps = all.iter().scan(0, |before, next| Some(next.start_ns - replace(before, next.start_ns)));
+        count: usize = all.len(),
+        start: Section = payload.numbers(steps),
+        length: Section = payload.numbers(all.iter().map(|instance| instance.length_ns)),
+        tid: Section = payload.numbers(all.iter().map(|instance| instance.tid.unsigned_abs().into())),
+    }
 }
 
 fn merged(points: &[Point]) -> Json {
@@ -28,19 +43,16 @@ fn merged(points: &[Point]) -> Json {
 }
 
 /// In the order of `regions`.
-pub(super) fn instances(selection: &Selection, regions: &[RegionRow], payload: &mut Payload) -> Json {
+pub(super) fn instances(
+    selection: &Selection,
+    regions: &[RegionRow],
+    payload: &mut Payload,
+) -> Vec<StoredInstances> {
     let pack = |row: &RegionRow| {
         let mut instances =
             Vec::from_iter(selection.instances().filter(|instance| instance.region == row.id));
         instances.sort_unstable_by_key(|instance| instance.start_ns);
-        let steps = instances
-            .iter()
-            .scan(0, |before, next| Some(next.start_ns - std::mem::replace(before, next.start_ns)));
-        json!({
-            "count": instances.len(), "start": payload.numbers(steps),
-            "length": payload.numbers(instances.iter().map(|instance| instance.length_ns)),
-            "tid": payload.numbers(instances.iter().map(|instance| instance.tid.unsigned_abs().into())),
-        })
+        StoredInstances::new(&instances, payload)
     };
     regions.iter().take(MOST_REGIONS).map(pack).collect()
 }

@@ -1,33 +1,36 @@
 //! The profile as the page carries it: base64 of gzip of a header's length (4 bytes, little-endian), the header in
 //! JSON, and then sections of bytes. The header names each section by its start and end, so the page parses only those
-//! that it shows. `page/src/page.d.ts` has the types.
+//! that it shows. `page/src/report.d.ts` has the types.
 //!
 //! Base64 has no `<`, so nothing in a profile can end the element that holds it.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 use crate::gzip;
 use crate::terminal::printable;
 
+/// A start and an end in the bytes that follow the header.
+pub(crate) type Section = (usize, usize);
+
 #[derive(Default)]
-pub(super) struct Payload {
+pub(crate) struct Payload {
     sections: Vec<u8>,
 }
 
 impl Payload {
     /// As unsigned LEB128.
-    pub fn numbers(&mut self, numbers: impl IntoIterator<Item = u64>) -> Json {
+    pub fn numbers(&mut self, numbers: impl IntoIterator<Item = u64>) -> Section {
         let start = self.sections.len();
         numbers.into_iter().for_each(|number| prost::encoding::encode_varint(number, &mut self.sections));
-        json!([start, self.sections.len()])
+        (start, self.sections.len())
     }
 
-    pub fn json(&mut self, mut value: Json) -> Json {
+    pub fn json(&mut self, mut value: Json) -> Section {
         let start = self.sections.len();
         make_printable(&mut value);
         self.sections.extend(value.to_string().into_bytes());
-        json!([start, self.sections.len()])
+        (start, self.sections.len())
     }
 
     pub fn finish(self, mut header: Json) -> String {

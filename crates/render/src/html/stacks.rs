@@ -1,19 +1,21 @@
 //! The call tree and the samples, in columns of small numbers.
 
-use rustc_hash::FxHashMap;
-use serde_json::{Value as Json, json};
-use whyslow_analysis::{CallTree, Measure, MeasureKind, Weight};
-use whyslow_profile::StackId;
+use std::collections::BTreeMap;
 
-use super::payload::Payload;
+use rustc_hash::FxHashMap;
+use whyslow_analysis::{CallTree, Measure, MeasureKind, TreeFunction, Weight};
+
+use super::listings::Listings;
+use super::payload::{Payload, Section};
+use crate::views::list;
 
 /// Times are kept to one part in this many of the run.
 const TICKS: u64 = 1 << 20;
 /// A weight is kept to one part in this many of a typical one. The rounding is carried on, so sums stay true.
 const WEIGHT_STEPS: u64 = 100;
 
-pub(super) struct Stacks<'t, 'a> {
-    tree: &'t CallTree<'a>,
+pub(crate) struct Stacks<'t, 'a> {
+    pub tree: &'t CallTree<'a>,
     /// The tree's nodes with their depths, each followed by its descendants.
     preorder: Vec<(u32, u32)>,
     /// Each node's number in the page, whose root is 0.
@@ -47,10 +49,20 @@ impl<'t, 'a> Stacks<'t, 'a> {
     pub fn number(&self, node: u32) -> usize {
         self.numbers[node as usize] as usize
     }
+}
 
-    /// The header's fields about the tree.
-    pub fn describe(&self, payload: &mut Payload) -> Json {
-        let functions = &self.tree.functions;
+/// The small ones count, so that a few long waits do not round all the short ones away.
+fn weight_unit(weights: &[Weight]) -> u64 {
+    let mut amounts = list(weights, |weight| weight.amount);
+    amounts.sort_unstable();
+    amounts.get(amounts.len() / 10).map_or(1, |small| small / WEIGHT_STEPS).max(1)
+}
+
+views! {
+    /// What the page of a run and that of a comparison both have.
+    #[serde(rename_all = "camelCase")]
+    struct TreeHeader<'a>(stacks: &Stacks<'a, '_>, title: String, payload: &mut Payload) {
+        let functions = &stacks.tree.functions;
         let (mut modules, mut ids) = (Vec::new(), FxHashMap::default());
         let module_id = |name| {
             *ids.entry(name).or_insert_with(|| {
@@ -58,67 +70,69 @@ impl<'t, 'a> Stacks<'t, 'a> {
                 modules.len() - 1
             })
         };
-        let module = Json::from_iter(functions.iter().map(|function| function.module).map(module_id));
-        let depths = || self.preorder.iter().map(|(_, depth)| *depth);
+        let module = list(functions.iter().map(|function| function.module), module_id);
+        let depths = || stacks.preorder.iter().map(|(_, depth)| *depth);
         let climbs = [0].into_iter().chain(depths()).zip(depths()).map(|(before, depth)| before + 1 - depth);
-        let frames = self.preorder.iter().map(|(index, _)| {
-            let node = self.tree.nodes[*index as usize];
+        let frames = stacks.preorder.iter().map(|(index, _)| {
+            let node = stacks.tree.nodes[*index as usize];
             node.function * 2 + u32::from(node.inline_depth > 0)
         });
-        json!({
-            "durationNs": self.duration_ns, "tickNs": self.tick_ns, "modules": modules,
-            "nodeCount": self.preorder.len() + 1, "nodes": payload.numbers(climbs.chain(frames).map(u64::from)),
-            "functions": {
-                "name": Json::from_iter(functions.iter().map(|function| &*function.name)), "module": module,
-                "origin": Json::from_iter(functions.iter().map(|function| function.origin as u8)),
-                "isPlumbing": Json::from_iter(functions.iter().map(|function| u8::from(function.is_plumbing))),
-            },
-        })
+        title: String = title,
+        duration_ns: u64 = stacks.duration_ns,
+        tick_ns: u64 = stacks.tick_ns,
+        modules: Vec<&'a str> = modules,
+        node_count: usize = stacks.preorder.len() + 1,
+        nodes: Section = payload.numbers(climbs.chain(frames).map(u64::from)),
+        functions: FunctionColumns<'a> = FunctionColumns::new(functions, module),
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct FunctionColumns<'a>(functions: &'a [TreeFunction], module: Vec<usize>) {
+        name: Vec<&'a str> = list(functions, |function| &*function.name),
+        module: Vec<usize> = module,
+        origin: Vec<u8> = list(functions, |function| function.origin as u8),
+        is_plumbing: Vec<u8> = list(functions, |function| function.is_plumbing.into()),
     }
 
     /// `leaves` are the nodes of the measure's weights.
-    pub fn pack(
-        &self,
-        measure: &Measure,
-        leaves: &[u32],
-        spot: impl Fn(StackId) -> u64,
-        payload: &mut Payload,
-    ) -> Json {
+    #[serde(rename_all = "camelCase")]
+    struct StoredMeasure<'a>(
+        stacks: &Stacks, measure: &Measure<'a>, leaves: &[u32], listings: &Listings, payload: &mut Payload
+    ) {
         let weights = &measure.weights;
-        let mut amounts: Vec<_> = weights.iter().map(|weight| weight.amount).collect();
-        amounts.sort_unstable();
-        // The small ones count, so that a few long waits do not round all the short ones away.
-        let unit = amounts.get(amounts.len() / 10).map_or(1, |small| small / WEIGHT_STEPS).max(1);
+        let unit = weight_unit(weights);
         let rounded = weights.iter().scan(unit / 2, |carry, weight| {
             let sum = weight.amount.saturating_add(*carry);
             *carry = sum % unit;
             Some(sum / unit)
         });
         let steps = measure.by_thread().flat_map(|(_, weights)| {
-            let ticks = weights.iter().map(|weight| weight.time_ns / self.tick_ns);
+            let ticks = weights.iter().map(|weight| weight.time_ns / stacks.tick_ns);
             ticks.scan(0, |before, tick| Some(tick - std::mem::replace(before, tick)))
         });
         let is_waiting = measure.kind == MeasureKind::Waiting;
-        let (waits, samples): (&[Weight], &[Weight]) =
-            if is_waiting { (weights, &[]) } else { (&[], weights) };
+        let (waits, samples) = weights.split_at(if is_waiting { weights.len() } else { 0 });
         let span = |weight: &Weight| {
-            weight.wait.map_or(0, |wait| wait.end_ns.saturating_sub(wait.start_ns)) / self.tick_ns
+            weight.wait.map_or(0, |wait| wait.end_ns.saturating_sub(wait.start_ns)) / stacks.tick_ns
         };
-        json!({
-            "name": measure.name(), "isTime": measure.is_time(), "unit": unit,
-            "kind": match measure.kind {
-                MeasureKind::Cpu => "cpu",
-                MeasureKind::Waiting => "waiting",
-                MeasureKind::Event(_) => "event",
-            },
-            "threads": Json::from_iter(measure.by_thread().map(|(thread, weights)| json!([thread, weights.len()]))),
-            "columns": {
-                "time": payload.numbers(steps), "weight": payload.numbers(rounded),
-                "node": payload.numbers(leaves.iter().map(|leaf| self.numbers[*leaf as usize].into())),
-                "spot": payload.numbers(samples.iter().map(|weight| spot(weight.stack))),
-                "span": payload.numbers(waits.iter().map(span)),
-                "runnable": payload.numbers(waits.iter().map(|weight| weight.is_runnable().into())),
-            },
-        })
+        name: &'a str = measure.name(),
+        is_time: bool = measure.is_time(),
+        // The nanoseconds or events that a weight of 1 stands for.
+        unit: u64 = unit,
+        kind: &'a str = match measure.kind {
+            MeasureKind::Cpu => "cpu",
+            MeasureKind::Waiting => "waiting",
+            MeasureKind::Event(_) => "event",
+        },
+        // Each thread, and how many of the samples in a row are its own.
+        threads: Vec<(u32, usize)> = list(measure.by_thread(), |(thread, weights)| (thread, weights.len())),
+        columns: BTreeMap<&'a str, Section> = BTreeMap::from([
+            ("time", payload.numbers(steps)),
+            ("weight", payload.numbers(rounded)),
+            ("node", payload.numbers(leaves.iter().map(|leaf| stacks.number(*leaf) as u64))),
+            ("spot", payload.numbers(samples.iter().map(|weight| listings.spot(weight.stack)))),
+            ("span", payload.numbers(waits.iter().map(span))),
+            ("runnable", payload.numbers(waits.iter().map(|weight| weight.is_runnable().into()))),
+        ]),
     }
 }

@@ -1,9 +1,10 @@
 //! The exact call graph as JSON.
 
+use serde_json::{Value as Json, json};
 use whyslow_analysis as analysis;
 
 use super::places::Position;
-use super::views::{list, seconds};
+use crate::views::{list, seconds};
 
 views! {
     struct CallRow<'a>(row: &'a analysis::CallRow) {
@@ -27,7 +28,9 @@ views! {
         probed_functions: u64 = calls.probes.functions,
         pairs: Vec<CallPair<'a>> = list(&calls.pairs, CallPair::new),
         critical_path: Vec<CallStep<'a>> = list(&calls.critical_path, CallStep::new),
-        left_alone: Vec<LeftAlone<'a>> = list(&calls.left_alone, LeftAlone::new),
+        left_alone: Vec<Json> = list(&calls.left_alone, |[name, module, reason]| {
+            json!({"name": name, "module": module, "reason": reason})
+        }),
     }
 
     struct CallPair<'a>(pair: &'a analysis::CallPair) {
@@ -42,11 +45,5 @@ views! {
         count: u64 = step.count,
         self_s: f64 = seconds(step.self_ns),
         total_s: f64 = seconds(step.total_ns),
-    }
-
-    struct LeftAlone<'a>([name, module, reason]: &[&'a str; 3]) {
-        name: &'a str = name,
-        module: &'a str = module,
-        reason: &'a str = reason,
     }
 }

@@ -6,7 +6,7 @@ use whyslow_analysis::diff::{self, Basis, Diff, Factor};
 use super::SCHEMA;
 use super::places::Finding;
 use super::report::Run;
-use super::views::list;
+use crate::views::list;
 
 views! {
     struct DiffReport<'a>(diff: &'a Diff) {

@@ -1,17 +1,17 @@
 //! The JSON for the counts of events.
 
 use indexmap::IndexMap;
+use serde_json::{Value as Json, json};
 use whyslow_analysis::{self as analysis, Source};
 use whyslow_profile::Skid;
 
 use super::traces::Ratio;
-use super::views::{list, seconds};
+use crate::views::{list, merged, seconds};
 
 views! {
     /// Has no keys if no events were sampled.
     struct EventFigures<'a>(figures: &'a analysis::EventFigures) {
-        events?: Vec<EventCount<'a>> =
-            (!figures.counts.is_empty()).then(|| list(&figures.counts, EventCount::new)),
+        events?: Vec<Json> = (!figures.counts.is_empty()).then(|| list(&figures.counts, count)),
         ..ratios: EventRatios<'a> = EventRatios::new(Some(figures)),
     }
 
@@ -20,20 +20,9 @@ views! {
         let entry = |ratio: &'a analysis::EventRatio| (&*ratio.name, ratio.value.map(Ratio::new));
         ratios?: IndexMap<&'a str, Option<Ratio>> =
             figures.map(|all| all.ratios.iter().map(entry).collect()),
-        sampled_topdown?: SampledTopDown<'a> =
-            figures.filter(|all| !all.top_down.is_empty()).map(SampledTopDown::new),
-    }
-
-    struct SampledTopDown<'a>(figures: &'a analysis::EventFigures) {
-        ..shares: IndexMap<&'a str, f64> = figures.top_down.iter().copied().collect(),
-        source: &'a str = Source::Counters.key(),
-    }
-
-    struct EventCount<'a>(count: &'a analysis::EventCount) {
-        name: &'a str = &count.event.name,
-        count: f64 = count.count,
-        samples: u64 = count.samples,
-        share: f64 = count.share,
+        sampled_topdown?: Json = figures.filter(|all| !all.top_down.is_empty()).map(|all| {
+            merged(Json::from_iter(all.top_down.iter().copied()), json!({"source": Source::Counters.key()}))
+        }),
     }
 
     struct SampledEvent<'a>((row, count): (&'a analysis::EventRow, &analysis::EventCount)) {
@@ -51,27 +40,23 @@ views! {
         },
         automatic: bool = row.event.is_automatic,
     }
+}
 
-    struct BranchRecords(totals: analysis::RecordedTotals) {
-        records: u64 = totals.records,
-        mispredicted: Option<u64> = totals.mispredicted,
-    }
+fn count(count: &analysis::EventCount) -> Json {
+    json!({"name": count.event.name, "count": count.count, "samples": count.samples, "share": count.share})
+}
 
-    struct CoreCounters<'a>(core: &'a whyslow_profile::CoreCounts) {
-        pmu: &'a str = &core.pmu,
-        core: &'a str = &core.name,
-        cpu_s: f64 = seconds(core.cpu_ns),
-        instructions: Option<f64> = core.instructions,
-        cycles: Option<f64> = core.cycles,
-        nodes: IndexMap<&'a str, CountedNode> =
-            core.nodes.iter().map(|node| (&*node.name, CountedNode::new(node))).collect(),
-        why: Option<&'a str> = Some(&*core.without_tree).filter(|why| !why.is_empty()),
-    }
+pub(super) fn branch_records(events: &analysis::Events) -> Option<Json> {
+    events.branch_records.map(|all| json!({"records": all.records, "mispredicted": all.mispredicted}))
+}
 
-    struct CountedNode(node: &whyslow_profile::CountedNode) {
-        share: f64 = node.share,
-        counted_share: f64 = node.coverage,
-    }
+pub(super) fn core_counters(core: &whyslow_profile::CoreCounts) -> Json {
+    let nodes = core
+        .nodes
+        .iter()
+        .map(|node| (&node.name, json!({"share": node.share, "counted_share": node.coverage})));
+    json!({"pmu": core.pmu, "core": core.name, "cpu_s": seconds(core.cpu_ns), "instructions": core.instructions,
+        "cycles": core.cycles, "nodes": Json::from_iter(nodes), "why": Some(&core.without_tree).filter(|why| !why.is_empty())})
 }
 
 /// An event that is read along with another takes no samples of its own.

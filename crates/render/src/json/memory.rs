@@ -6,7 +6,7 @@ use whyslow_analysis::{self as analysis, AccessRow, Source};
 
 use super::places::Site;
 use super::traces::{Estimate, Ratio};
-use super::views::{hex, list};
+use crate::views::{hex, list};
 use crate::{access_kind, memory_level, sharing};
 
 views! {

@@ -1,16 +1,13 @@
 //! The JSON that scripts read. Keys are added, and never renamed or dropped; `docs/json.md` lists them.
 
-#[macro_use]
-mod views;
-
 mod bench;
 mod calls;
-mod diff;
+pub(crate) mod diff;
 mod events;
 mod fleet;
 mod memory;
 mod places;
-mod report;
+pub(crate) mod report;
 pub(crate) mod system;
 pub(crate) mod topdown;
 mod traces;
@@ -23,14 +20,16 @@ use places::Position;
 use report::RunReport;
 pub(crate) use report::missing_core_figures;
 use serde_json::{Value as Json, json};
-use topdown::{ModelledLoop, TopDown};
+use topdown::TopDown;
 pub(crate) use traces::Estimate;
 use traces::Throughput;
-use views::{hex, list, merged, seconds};
 use whyslow_analysis::diff::Diff;
 use whyslow_analysis::{
-    AnnotatedInstruction, Annotation, Listing, Overview, Table, TableRow, TraceView, Tree, TreeKind, Value,
+    AnnotatedInstruction, Annotation, Listing, Loop, Overview, Table, TableRow, TraceView, Tree, TreeKind,
+    Value,
 };
+
+use crate::views::{hex, list, merged, seconds};
 
 const SCHEMA: u32 = 1;
 
@@ -111,10 +110,8 @@ fn instruction(instruction: &AnnotatedInstruction) -> Json {
 pub fn annotation(annotation: &Annotation) -> Json {
     let loops = |listing: &Listing| {
         let address = |index: &usize| hex(listing.instructions[*index].address);
-        list(
-            &listing.loops,
-            |found| json!({"first": address(found.span.start()), "last": address(found.span.end()), "share": found.share}),
-        )
+        let span = |found: &Loop| json!({"first": address(found.span.start()), "last": address(found.span.end()), "share": found.share});
+        list(&listing.loops, span)
     };
     json!({
         "schema": SCHEMA, "name": annotation.name, "module": annotation.module, "self_share": annotation.self_share,
@@ -123,7 +120,7 @@ pub fn annotation(annotation: &Annotation) -> Json {
         "mix": annotation.mix.as_ref().map(traces::mix),
         "instructions": list(annotation.listings.iter().flat_map(|listing| &listing.instructions), instruction),
         "topdown": TopDown::best(annotation.breakdowns, annotation.breakdowns.modelled.as_ref().map(TopDown::new)),
-        "hot_loops": list(&annotation.hot_loops, ModelledLoop::new),
+        "hot_loops": list(&annotation.hot_loops, topdown::hot_loop),
         "loops": Json::from_iter(annotation.listings.iter().flat_map(loops)), "warnings": annotation.notes,
     })
 }
@@ -133,9 +130,9 @@ pub fn text(json: &Json) -> String {
     let mut text = String::new();
     for character in format!("{json:#}\n").chars() {
         if character != '\n' && crate::terminal::steers(character) {
-            text += &format!("\\u{:04x}", u32::from(character))
+            text += &format!("\\u{:04x}", u32::from(character));
         } else {
-            text.push(character)
+            text.push(character);
         }
     }
     text

@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 use whyslow_analysis as analysis;
 
-use super::views::{hex, list, merged};
+use crate::views::{hex, list, merged};
 
 views! {
     struct Position<'a>(position: Option<&'a analysis::SourcePosition>) {

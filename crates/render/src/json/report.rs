@@ -2,18 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::{Value as Json, json};
 use whyslow_analysis::{self as analysis, Overview, SampledView, Source, Summary, TraceView};
 use whyslow_profile::{Event, EventRole, Sampler, Target, WaitKind};
 
 use super::SCHEMA;
 use super::calls::{CallGraph, CallRow};
-use super::events::{BranchRecords, CoreCounters, EventFigures, EventRatios, SampledEvent};
+use super::events::{EventFigures, EventRatios, SampledEvent, branch_records, core_counters, sample_count};
 use super::memory::{Access, LatencyBand, Service, SharedLine};
 use super::places::{AccountNode, Finding, Place, Position};
 use super::system::{Phase, Region, System};
 use super::topdown::{Misses, TopDown};
 use super::traces::{Estimate, Lookahead, Throughput};
-use super::views::{list, seconds};
+use crate::views::{list, seconds};
 
 views! {
     struct RunReport<'a>(overview: &'a Overview, view: Option<&'a TraceView>, with_points: bool) {
@@ -27,16 +28,19 @@ views! {
         functions: Vec<FunctionFigures<'a>> =
             list(&overview.functions, |row| FunctionFigures::new(overview, row)),
         threads: Vec<Thread<'a>> = list(&overview.threads, |row| Thread::new(overview, row)),
-        programs: Vec<Program<'a>> = list(&overview.programs, Program::new),
-        library_calls: Vec<LibraryCall<'a>> = list(&overview.library_calls, LibraryCall::new),
+        programs: Vec<Json> = list(&overview.programs, |row| {
+            json!({"name": row.name, "processes": row.processes, "share": row.share})
+        }),
+        library_calls: Vec<Json> = list(&overview.library_calls, |row| {
+            json!({"callee": row.callee, "caller": Place::new(Some(&row.caller)), "share": row.share})
+        }),
         kernel: Vec<KernelEntry<'a>> = list(&overview.kernel, KernelEntry::new),
         waits: Option<Vec<Wait<'a>>> = overview.waits.as_ref().ok().map(|rows| list(rows, Wait::new)),
         instructions: Option<Estimate> = Estimate::best(overview.instructions()),
         ipc: Option<Estimate> = Estimate::best(overview.ipc()),
         clock_hz: Option<Estimate> = overview.clock_hz.map(Estimate::new),
-        counters: Option<Vec<CoreCounters<'a>>> =
-            overview.counts.map(|all| list(all.cores, CoreCounters::new)),
-        lookahead: Option<Lookahead<'a>> = overview.bursts.as_ref().map(|all| Lookahead::new(overview, all)),
+        counters: Option<Vec<Json>> = overview.counts.map(|all| list(all.cores, core_counters)),
+        lookahead: Option<Lookahead> = overview.bursts.as_ref().map(|all| Lookahead::new(overview, all)),
         topdown: Option<TopDown<'a>> = TopDown::of_run(overview),
         findings: Option<Vec<Finding<'a>>> =
             overview.findings.list.as_ref().map(|all| list(all, Finding::new)),
@@ -51,7 +55,7 @@ views! {
         events?: Vec<SampledEvent<'a>> =
             events.map(|all| list(all.rows.iter().zip(&all.totals.counts), SampledEvent::new)),
         ..ratios: EventRatios<'a> = EventRatios::new(events.map(|all| &all.totals)),
-        branch_records?: Option<BranchRecords> = events.map(|all| all.branch_records.map(BranchRecords::new)),
+        branch_records?: Option<Json> = events.map(branch_records),
         memory?: Vec<Access<'a>> = match view {
             Some(TraceView::Memory(rows)) => Some(list(rows, Access::traced)),
             _ => sampled.map(|all| list(&all.rows, Access::sampled)),
@@ -97,8 +101,8 @@ views! {
 
     struct Samples<'a>(overview: &'a Overview) {
         let summary = &overview.summary;
-        let period_ns = summary.primary_event.map_or(Some(summary.run.period_ns), |primary_event| primary_event.period);
-        total: u64 = overview.events.as_ref().map_or(summary.samples, super::events::sample_count),
+        let period_ns = summary.primary_event.map_or(Some(summary.run.period_ns), |event| event.period);
+        total: u64 = overview.events.as_ref().map_or(summary.samples, sample_count),
         lost: u64 = summary.totals.lost_samples,
         truncated_stacks: u64 = summary.truncated_stacks,
         source: &'a str = match summary.primary_event {
@@ -128,7 +132,7 @@ views! {
         self_high: f64 = row.self_interval.1,
         hottest_line: Option<HotLine<'a>> = row.hottest_line.as_ref().map(HotLine::new),
         main_caller: Option<&'a str> = row.main_caller,
-        inlined: Vec<Inlined<'a>> = list(&row.inlined, Inlined::new),
+        inlined: Vec<Json> = list(&row.inlined, |(name, share)| json!({"name": name, "self_share": share})),
         ..throughput: Throughput = Throughput::new(row.throughput),
         ..events: EventFigures<'a> = EventFigures::new(&row.events),
         topdown: Option<TopDown<'a>> =
@@ -143,11 +147,6 @@ views! {
         ..position: Position<'a> = Position::new(Some(&line.position)),
     }
 
-    struct Inlined<'a>((name, share): &(&'a str, f64)) {
-        name: &'a str = name,
-        self_share: f64 = *share,
-    }
-
     struct Thread<'a>(overview: &Overview, row: &'a analysis::ThreadRow) {
         let mut modelled = overview.topdown.iter().flat_map(|known| &known.threads);
         tid: i32 = row.tid,
@@ -159,18 +158,6 @@ views! {
         topdown: Option<TopDown<'a>> =
             modelled.find(|(ids, _)| *ids == (row.pid, row.tid)).map(|(_, tree)| TopDown::new(tree)),
         ..throughput: Throughput = Throughput::new(row.throughput),
-    }
-
-    struct Program<'a>(row: &'a analysis::ProgramRow) {
-        name: &'a str = row.name,
-        processes: usize = row.processes,
-        share: f64 = row.share,
-    }
-
-    struct LibraryCall<'a>(row: &'a analysis::LibraryCall) {
-        callee: &'a str = row.callee,
-        caller: Place<'a> = Place::new(Some(&row.caller)),
-        share: f64 = row.share,
     }
 
     struct KernelEntry<'a>(row: &'a analysis::KernelRow) {

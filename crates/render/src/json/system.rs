@@ -1,11 +1,12 @@
 //! The monitor's figures, phases and regions as JSON.
 
 use indexmap::IndexMap;
+use serde_json::{Value as Json, json};
 use whyslow_analysis::{self as analysis, Node, Series, Unit};
 
 use super::places::Finding;
 use super::topdown::TopDown;
-use super::views::{list, seconds};
+use crate::views::{list, seconds};
 
 pub(crate) fn unit(unit: Unit) -> &'static str {
     match unit {
@@ -84,31 +85,24 @@ views! {
         p90_s: Option<f64> = percentile(1),
         p99_s: Option<f64> = percentile(2),
         max_s: Option<f64> = percentile(3),
-        counters: Option<RegionCounters> = row.counted.map(RegionCounters::new),
-        tail: Option<Tail<'a>> = row.tail.as_ref().map(Tail::new),
+        counters: Option<Json> = row.counted.map(counters),
+        tail: Option<Json> = row.tail.as_ref().map(tail),
         ..explained: Explained<'a> = Explained::new(row.explanation.as_ref()),
     }
+}
 
-    struct RegionCounters(counts: analysis::RegionCounts) {
-        instances: u64 = counts.instances,
-        instructions: f64 = counts.instructions,
-        cycles: f64 = counts.cycles,
-        topdown: Option<IndexMap<&'static str, f64>> = counts.topdown.map(|tree| {
-            Node::all().filter_map(|node| Some((node.key(), tree.measured(node)?))).collect()
-        }),
-    }
+fn counters(counts: analysis::RegionCounts) -> Json {
+    let shares = |tree: analysis::Breakdown| {
+        Node::all().filter_map(move |node| Some((node.key(), tree.measured(node)?)))
+    };
+    json!({"instances": counts.instances, "instructions": counts.instructions, "cycles": counts.cycles,
+        "topdown": counts.topdown.map(shares).map(Json::from_iter)})
+}
 
-    struct Tail<'a>(tail: &'a analysis::Tail) {
-        instances: u64 = tail.instances,
-        slow_s: f64 = tail.slow_ns / 1e9,
-        typical_s: f64 = tail.typical_ns / 1e9,
-        differences: Vec<TailRow<'a>> = list(&tail.rows, TailRow::new),
-    }
-
-    struct TailRow<'a>(row: &'a analysis::TailRow) {
-        function: Option<&'a str> = row.function,
-        doing: &'a str = &row.doing,
-        slow_s: f64 = row.slow_ns / 1e9,
-        typical_s: f64 = row.typical_ns / 1e9,
-    }
+fn tail(tail: &analysis::Tail) -> Json {
+    let rows = list(
+        &tail.rows,
+        |row| json!({"function": row.function, "doing": row.doing, "slow_s": row.slow_ns / 1e9, "typical_s": row.typical_ns / 1e9}),
+    );
+    json!({"instances": tail.instances, "slow_s": tail.slow_ns / 1e9, "typical_s": tail.typical_ns / 1e9, "differences": rows})
 }

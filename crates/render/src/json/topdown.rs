@@ -3,8 +3,8 @@
 use serde_json::{Map, Value as Json, json};
 use whyslow_analysis::{self as analysis, Breakdown, Node, Overview, Source, Sources};
 
-use super::places::Site;
-use super::views::{list, seconds};
+use super::places::{Site, at};
+use crate::views::{list, seconds};
 
 views! {
     struct TopDown<'a>(breakdown: &Breakdown) {
@@ -18,7 +18,7 @@ views! {
         modelled_over_measured?: Option<f64> = None,
         sibling_share?: f64 = None,
         core?: Option<ModelledCore<'a>> = None,
-        loops?: Option<Vec<ModelledLoop<'a>>> = None,
+        loops?: Option<Vec<Json>> = None,
         timeline?: Option<Vec<TimeSlice<'a>>> = None,
         model?: Option<Box<TopDown<'a>>> = None,
     }
@@ -35,27 +35,6 @@ views! {
     struct TimeSlice<'a>((start_ns, breakdown): &(u64, Breakdown)) {
         start_s: f64 = seconds(*start_ns),
         topdown: TopDown<'a> = TopDown::new(breakdown),
-    }
-
-    struct ModelledLoop<'a>(found: &'a analysis::HotLoop) {
-        ..site: Site<'a> = Site::new(&found.site),
-        topdown: TopDown<'a> = TopDown::new(&found.breakdown),
-        iterations: Option<f64> = found.iterations,
-        instructions: f64 = found.instructions,
-        cycles: f64 = found.cycles,
-        ports: Vec<PortUse<'a>> = list(&found.ports, PortUse::new),
-        chain: Vec<ChainLink<'a>> = list(&found.chain, ChainLink::new),
-    }
-
-    struct PortUse<'a>((port, cycles): &(&'a str, f64)) {
-        port: &'a str = port,
-        cycles: f64 = *cycles,
-    }
-
-    struct ChainLink<'a>((site, opcode, cycles): &'a (analysis::Site, &str, f64)) {
-        ..site: Site<'a> = Site::new(site),
-        opcode: &'a str = opcode,
-        cycles: f64 = *cycles,
     }
 
     struct Misses(misses: &analysis::MissCounts) {
@@ -95,7 +74,7 @@ impl<'a> TopDown<'a> {
                 modelled_over_measured: Some(known.fit),
                 sibling_share: Some(known.sibling_share),
                 core: Some(Some(ModelledCore::new(known.machine))),
-                loops: Some(Some(list(&known.loops, ModelledLoop::new))),
+                loops: Some(Some(list(&known.loops, hot_loop))),
                 timeline: Some(Some(list(&known.timeline, TimeSlice::new))),
                 ..Self::new(&known.run)
             };
@@ -108,6 +87,16 @@ impl<'a> TopDown<'a> {
     pub fn of_function(function: &analysis::FunctionTopDown) -> Self {
         Self { modelled_over_measured: Some(function.fit), ..Self::new(&function.breakdown) }
     }
+}
+
+pub(super) fn hot_loop(found: &analysis::HotLoop) -> Json {
+    let fields = json!({
+        "topdown": TopDown::new(&found.breakdown), "iterations": found.iterations,
+        "instructions": found.instructions, "cycles": found.cycles,
+        "ports": list(&found.ports, |(name, cycles)| json!({"port": name, "cycles": cycles})),
+        "chain": list(&found.chain, |(site, opcode, cycles)| at(json!({"opcode": opcode, "cycles": cycles}), site)),
+    });
+    at(fields, &found.site)
 }
 
 pub(super) fn events(events: &analysis::ModelledEvents) -> Json {

@@ -8,7 +8,7 @@ use whyslow_analysis::{
 };
 
 use super::places::{Site, at};
-use super::views::{hex, list, seconds};
+use crate::views::{hex, list, seconds};
 
 views! {
     struct Estimate(estimate: analysis::Estimate) {
@@ -29,7 +29,7 @@ views! {
         ipc: Option<Estimate> = throughput.and_then(|known| known.ipc).map(Estimate::new),
     }
 
-    struct Lookahead<'a>(overview: &Overview, statistics: &'a analysis::BurstStatistics) {
+    struct Lookahead(overview: &Overview, statistics: &analysis::BurstStatistics) {
         let count = overview.instructions();
         bursts: usize = statistics.bursts,
         timed: usize = statistics.timed,
@@ -38,14 +38,9 @@ views! {
         longest_pause_s: f64 = seconds(statistics.longest_pause_ns),
         pause_s: f64 = seconds(statistics.pause_ns),
         covered_share: f64 = statistics.covered_share,
-        ends: Vec<BurstEnd<'a>> = list(&statistics.ends, BurstEnd::new),
+        ends: Vec<Json> = list(&statistics.ends, |(reason, bursts)| json!({"reason": reason, "bursts": bursts})),
         // The estimate that a count displaced stays, for comparison.
         instructions?: Option<Estimate> = count.counted.map(|_| count.modelled.map(Estimate::new)),
-    }
-
-    struct BurstEnd<'a>((reason, bursts): &(&'a str, u64)) {
-        reason: &'a str = reason,
-        bursts: u64 = *bursts,
     }
 }
 

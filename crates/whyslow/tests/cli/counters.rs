@@ -125,7 +125,7 @@ fn without_time_a_finding_claims_none() {
     assert_eq!(shared(0, 2000), json!([["memory-latency", "add_left", "counters", null]]));
     assert_eq!(shared(8, 2000), json!([["false-sharing", "add_left", "counters", null]]));
     let text = shop.text("report --symfs .");
-    assert!(text.contains("100% of the sampled loads' latency") && !text.contains("faster"), "{text}");
+    assert!(text.contains("92% of the sampled loads' latency") && !text.contains("faster"), "{text}");
 }
 
 #[test]

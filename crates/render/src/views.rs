@@ -1,4 +1,5 @@
 //! The objects that the page reads are declared with `views!`, from which a test generates `page/src/report.d.ts`.
+//! Small parts that it does not read may be plain `Json`.
 
 use serde::Serialize;
 use serde_json::{Value as Json, json};
@@ -9,8 +10,8 @@ use serde_json::{Value as Json, json};
 /// - `key?: Type = option,` for a key that is left out where `option` is `None`
 /// - `..name: Type = value,` for an object whose keys become this one's
 macro_rules! views {
-    ($($(#[$doc:meta])* struct $name:ident $(<$life:lifetime>)? ($($arguments:tt)*) { $($body:tt)* })*) => {
-        $(views!(@next [$(#[$doc])* $name [$($life)?] $($arguments)*] [] [] [] $($body)*);)*
+    ($($(#[$attribute:meta])* struct $name:ident $(<$life:lifetime>)? ($($arguments:tt)*) { $($body:tt)* })*) => {
+        $(views!(@next [$(#[$attribute])* $name [$($life)?] $($arguments)*] [] [] [] $($body)*);)*
     };
     (@next $head:tt [$($lets:tt)*] [] [] let $pattern:pat = $value:expr; $($rest:tt)*) => {
         views!(@next $head [$($lets)* let $pattern = $value;] [] [] $($rest)*);
@@ -25,11 +26,11 @@ macro_rules! views {
     (@next $head:tt $lets:tt [$($fields:tt)*] $values:tt ..$($rest:tt)*) => {
         views!(@next $head $lets [$($fields)* #[serde(flatten)]] $values $($rest)*);
     };
-    (@next [$(#[$doc:meta])* $name:ident [$($life:lifetime)?] $($arguments:tt)*]
+    (@next [$(#[$attribute:meta])* $name:ident [$($life:lifetime)?] $($arguments:tt)*]
         [$($lets:tt)*] [$($fields:tt)*] [$($values:tt)*]) => {
-        $(#[$doc])*
         #[derive(serde::Serialize)]
         #[cfg_attr(test, derive(ts_rs::TS))]
+        $(#[$attribute])*
         pub(crate) struct $name<$($life)?> { $($fields)* }
 
         impl<$($life)?> $name<$($life)?> {
@@ -41,12 +42,12 @@ macro_rules! views {
     };
 }
 
-pub(super) fn list<T, V>(items: impl IntoIterator<Item = T>, view: impl FnMut(T) -> V) -> Vec<V> {
+pub(crate) fn list<T, V>(items: impl IntoIterator<Item = T>, view: impl FnMut(T) -> V) -> Vec<V> {
     items.into_iter().map(view).collect()
 }
 
 /// One object with the keys of both.
-pub(super) fn merged(first: impl Serialize, second: impl Serialize) -> Json {
+pub(crate) fn merged(first: impl Serialize, second: impl Serialize) -> Json {
     let mut object = json!(first);
     if let (Json::Object(all), Json::Object(more)) = (&mut object, json!(second)) {
         all.extend(more);
@@ -54,11 +55,11 @@ pub(super) fn merged(first: impl Serialize, second: impl Serialize) -> Json {
     object
 }
 
-pub(super) fn seconds(ns: u64) -> f64 {
+pub(crate) fn seconds(ns: u64) -> f64 {
     ns as f64 / 1e9
 }
 
-pub(super) fn hex(address: u64) -> String {
+pub(crate) fn hex(address: u64) -> String {
     format!("{address:#x}")
 }
 
@@ -75,10 +76,11 @@ fn the_pages_declarations_are_current() {
         }
     }
     let mut declarations = Declarations(Default::default());
-    declarations.visit::<super::report::RunReport>();
-    declarations.visit::<super::diff::DiffReport>();
-    let header =
-        "// @generated from crates/render/src/json by `cargo test -p whyslow-render`. Do not edit.\n";
+    declarations.visit::<crate::html::Header>();
+    declarations.visit::<crate::html::comparison::DiffHeader>();
+    declarations.visit::<crate::html::stacks::TreeHeader>();
+    declarations.visit::<crate::html::listings::Listing>();
+    let header = "// @generated from crates/render/src by `cargo test -p whyslow-render`. Do not edit.\n";
     let current = header.to_owned() + &String::from_iter(declarations.0);
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/page/src/report.d.ts");
     if std::fs::read_to_string(path).ok().as_ref() != Some(&current) {
