@@ -6,7 +6,7 @@ use crate::account::{Account, Row, State};
 use crate::diagnose::findings;
 use crate::traces::Traces;
 use crate::weights::heaviest;
-use crate::{Breakdown, Finding, KernelEntry, Selection, Summary};
+use crate::{Finding, KernelEntry, Selection, Sources, Summary};
 
 /// What most of the time goes to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,7 +37,7 @@ pub struct Explanation<'a> {
     /// The user's function with the most time in that activity.
     pub function: Option<&'a str>,
     pub activity: Activity,
-    pub topdown: Option<Breakdown>,
+    pub breakdowns: Sources,
     /// As in `Findings`.
     pub findings: Option<Vec<Finding<'a>>>,
 }
@@ -57,7 +57,7 @@ pub(crate) fn explain<'a>(selection: &Selection<'a>) -> Explanation<'a> {
     Explanation {
         function: heaviest(functions).map(|(function, _)| function),
         activity,
-        topdown: account.breakdowns.best(),
+        breakdowns: account.breakdowns,
         findings: findings(&account, None).list,
         summary: account.summary,
     }

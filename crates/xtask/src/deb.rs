@@ -25,7 +25,7 @@ bin/whyslow --completions fish > share/fish/vendor_completions.d/whyslow.fish
 install -Dm644 "$SOURCE/crates/regions/include/whyslow.h" -t include
 
 mkdir -p share/doc/whyslow
-git -C "$SOURCE" archive HEAD README.md CHANGELOG.md ARCHITECTURE.md docs examples | tar -x --no-same-permissions -C share/doc/whyslow
+git -C "$SOURCE" archive HEAD README.md CHANGELOG.md ARCHITECTURE.md CONTRIBUTING.md docs examples | tar -x --no-same-permissions -C share/doc/whyslow
 cat "$SOURCE/LICENSE-MIT" - > share/doc/whyslow/copyright << END
 
 At your option, the Apache License 2.0 applies instead: /usr/share/common-licenses/Apache-2.0

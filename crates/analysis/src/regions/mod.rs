@@ -35,8 +35,10 @@ pub struct RegionRow<'a> {
 
 impl RegionRow<'_> {
     pub fn breakdowns(&self) -> Sources {
-        let modelled = self.explanation.as_ref().and_then(|known| known.topdown);
-        Sources { counted: self.counted.and_then(|counts| counts.topdown), modelled }
+        let sampled = self.explanation.as_ref().map(|known| known.breakdowns);
+        let counted =
+            self.counted.and_then(|counts| counts.topdown).or(sampled.and_then(|known| known.counted));
+        Sources { counted, modelled: sampled.and_then(|known| known.modelled) }
     }
 }
 

@@ -63,7 +63,7 @@ views! {
         system_s: Option<f64> = explanation.map(|known| seconds(known.summary.system_ns)),
         waiting_s: Option<f64> = explanation.and_then(|known| known.summary.idle_ns).map(seconds),
         function: Option<&'a str> = explanation.and_then(|known| known.function),
-        topdown: Option<TopDown<'a>> = explanation.and_then(|known| known.topdown.as_ref()).map(TopDown::new),
+        topdown: Option<TopDown<'a>> = explanation.and_then(|known| TopDown::best(known.breakdowns, known.breakdowns.modelled.as_ref().map(TopDown::new))),
         findings: Option<Vec<Finding<'a>>> =
             explanation.and_then(|known| known.findings.as_ref()).map(|all| list(all, Finding::new)),
     }

@@ -90,8 +90,7 @@ fn details(row: &RegionRow, style: &Style) -> Vec<String> {
         let [user, kernel, waiting] = split.map(whole_percent);
         format!("{user} user, {kernel} kernel, {waiting} waiting; mostly in {function}")
     });
-    let counted = row.counted.and_then(|counts| counts.topdown).map(topdown::headline);
-    let modelled = explanation.topdown.map(topdown::headline);
+    let topdown = row.breakdowns().best().map(topdown::headline);
     let findings = explanation.findings.iter().flatten().map(|finding| {
         let subject = finding.place.as_ref().map_or("it", |place| place.function);
         format!(
@@ -107,7 +106,7 @@ fn details(row: &RegionRow, style: &Style) -> Vec<String> {
             count(row.timed)
         )
     });
-    let facts = split.into_iter().chain(counted.or(modelled)).chain(findings).chain(untimed);
+    let facts = split.into_iter().chain(topdown).chain(findings).chain(untimed);
     let lines = facts.flat_map(|fact| wrap(&printable(&fact), style.columns));
     [style.paint(Paint::Strong, &printable(row.name))]
         .into_iter()

@@ -22,8 +22,7 @@ pub(super) fn limit(system: &System, style: &Style) -> Vec<String> {
 /// Its largest finding, about the program if there is one, or else what limits the core.
 pub(super) fn cause(explanation: &Explanation) -> String {
     let is_computing = explanation.summary.wall_split().is_none_or(|[user, ..]| user >= 0.5);
-    let of_core =
-        explanation.topdown.filter(|_| is_computing).map(|known| super::topdown::limit(known.into()));
+    let of_core = is_computing.then(|| super::topdown::limit(explanation.breakdowns));
     let findings = explanation.findings.iter().flatten();
     let first = findings.min_by_key(|finding| finding.is_about_machine());
     first.map(|finding| finding.cause.id()).or(of_core).unwrap_or_default().into()

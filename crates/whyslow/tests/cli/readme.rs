@@ -46,7 +46,8 @@ fn its_commands_run() {
 #[test]
 fn links_lead_to_files_and_headings() {
     let pages = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = pages.chain(["README.md", "ARCHITECTURE.md"].map(|name| root().join(name)));
+    let pages =
+        pages.chain(["README.md", "ARCHITECTURE.md", "CONTRIBUTING.md"].map(|name| root().join(name)));
     let slug = |heading: &str| {
         let kept =
             heading.trim().chars().filter(|letter| letter.is_alphanumeric() || " -_".contains(*letter));
