@@ -17,6 +17,9 @@ pub use lessons::LESSONS;
 use whyslow_analysis::Sharing;
 use whyslow_profile::{AccessKind, MemoryLevel};
 
+/// Values that are each known by their position.
+type Distinct<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;
+
 fn memory_level(level: MemoryLevel) -> &'static str {
     match level {
         MemoryLevel::Unknown => "unknown",

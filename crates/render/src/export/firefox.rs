@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
 use serde_json::{Value as Json, json};
 use whyslow_analysis::{CallTree, Measure, MeasureKind, Origin, Selection, Weight};
 use whyslow_profile::{Profile, Thread, ThreadId};
 
-use crate::hex;
+use crate::{Distinct, hex};
 
 /// The viewer upgrades older versions as it loads them.
 const PROCESSED_VERSION: u32 = 55;
@@ -22,27 +21,8 @@ fn milliseconds(ns: u64) -> f64 {
     ns as f64 / 1e6
 }
 
-/// Distinct values, each known by its position.
-struct Table<T> {
-    rows: Vec<T>,
-    ids: FxHashMap<T, usize>,
-}
-
-impl<T: Clone + Eq + std::hash::Hash> Table<T> {
-    fn new() -> Self {
-        Self { rows: Vec::new(), ids: FxHashMap::default() }
-    }
-
-    fn id(&mut self, row: T) -> usize {
-        *self.ids.entry(row).or_insert_with_key(|row| {
-            self.rows.push(row.clone());
-            self.rows.len() - 1
-        })
-    }
-}
-
-fn column<T, V: Into<Json>>(rows: &[T], value: impl FnMut(&T) -> V) -> Json {
-    rows.iter().map(value).collect()
+fn column<T, V: Into<Json>>(rows: impl IntoIterator<Item = T>, value: impl FnMut(T) -> V) -> Json {
+    rows.into_iter().map(value).collect()
 }
 
 /// The samples are those of `shown`. Any waits among `measures` become markers.
@@ -95,12 +75,13 @@ fn thread<'a>(
 ) -> Json {
     let mut tree = CallTree::by_line();
     let stacks = tree.add(selection, samples);
-    let (mut strings, mut modules, mut frames) = (Table::new(), Table::new(), Table::new());
+    let (mut strings, mut modules, mut frames) =
+        (Distinct::default(), Distinct::default(), Distinct::default());
     let stack_table = json!({
         "length": tree.nodes.len(), "prefix": column(&tree.nodes, |node| node.parent),
-        "frame": column(&tree.nodes, |node| frames.id((node.function, node.inline_depth, node.line))),
+        "frame": column(&tree.nodes, |node| frames.insert_full((node.function, node.inline_depth, node.line)).0),
     });
-    let (frames, functions) = (&frames.rows, &tree.functions);
+    let (frames, functions) = (&frames, &tree.functions);
     let frame_table = json!({
         "length": frames.len(), "func": column(frames, |frame| frame.0), "inlineDepth": column(frames, |frame| frame.1),
         "line": column(frames, |frame| Some(frame.2).filter(|line| *line > 0)),
@@ -108,22 +89,23 @@ fn thread<'a>(
         "subcategory": column(frames, |_| 0), "address": column(frames, |_| -1), "nativeSymbol": column(frames, |_| ()),
         "innerWindowID": column(frames, |_| 0), "column": column(frames, |_| ()),
     });
-    let names: Vec<_> = functions.iter().map(|function| strings.id(&*function.name)).collect();
+    let mut string = |text| strings.insert_full(text).0;
+    let names: Vec<_> = functions.iter().map(|function| string(&*function.name)).collect();
     let function_table = json!({
-        "length": functions.len(), "name": names, "fileName": column(functions, |function| function.file.map(|file| strings.id(file))),
-        "resource": column(functions, |function| if function.origin == Origin::Label { -1 } else { modules.id(function.module) as i64 }),
+        "length": functions.len(), "name": names, "fileName": column(functions, |function| function.file.map(&mut string)),
+        "resource": column(functions, |function| if function.origin == Origin::Label { -1 } else { modules.insert_full(function.module).0 as i64 }),
         "isJS": column(functions, |_| false), "relevantForJS": column(functions, |_| false),
         "lineNumber": column(functions, |_| ()), "columnNumber": column(functions, |_| ()),
     });
-    let (modules, libs) = (&modules.rows, &selection.profile().modules);
+    let (modules, libs) = (&modules, &selection.profile().modules);
     let resource_table = json!({
-        "length": modules.len(), "name": column(modules, |name| strings.id(name)), "host": column(modules, |_| ()),
+        "length": modules.len(), "name": column(modules, |name| string(*name)), "host": column(modules, |_| ()),
         "lib": column(modules, |name| libs.iter().position(|lib| lib.name == *name)),
         "type": column(modules, |_| LIBRARY_RESOURCE),
     });
     let markers = json!({
         "length": waits.len(), "phase": column(waits, |_| INTERVAL_MARKER), "category": column(waits, |_| Origin::Label as u32),
-        "name": column(waits, |wait| strings.id(if wait.is_runnable() { "Runnable" } else { "Blocked" })),
+        "name": column(waits, |wait| string(if wait.is_runnable() { "Runnable" } else { "Blocked" })),
         "startTime": column(waits, |wait| milliseconds(wait.time_ns)),
         "endTime": column(waits, |wait| wait.wait.map(|wait| milliseconds(wait.end_ns))),
         "data": column(waits, |weight| {
@@ -147,6 +129,6 @@ fn thread<'a>(
         "showMarkersInTimeline": true, "samples": sample_table, "markers": markers, "stackTable": stack_table,
         "frameTable": frame_table, "funcTable": function_table, "resourceTable": resource_table,
         "nativeSymbols": {"length": 0, "libIndex": [], "address": [], "name": [], "functionSize": []},
-        "stringArray": strings.rows,
+        "stringArray": strings,
     })
 }

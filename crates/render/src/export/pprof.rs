@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use prost::Message;
-use rustc_hash::FxHashMap;
 use whyslow_analysis::{Measure, Selection};
 use whyslow_profile::{Frame, LocationId, Profile};
 
-use crate::{gzip, hex};
+use crate::{Distinct, gzip, hex};
 
 #[derive(Message)]
 struct Pprof {
@@ -116,7 +115,7 @@ struct Function {
     file: u64,
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Place {
     Code(LocationId),
     /// A frame that is no code, by its name's place among the strings.
@@ -127,26 +126,19 @@ enum Place {
 struct Builder<'a> {
     profile: &'a Profile,
     out: Pprof,
-    strings: FxHashMap<String, u64>,
-    functions: FxHashMap<(u64, u64), u64>,
-    locations: FxHashMap<Place, u64>,
+    strings: Distinct<String>,
+    /// Their names and files.
+    functions: Distinct<(u64, u64)>,
+    locations: Distinct<Place>,
 }
 
 impl Builder<'_> {
     fn string(&mut self, text: &str) -> u64 {
-        self.strings.get(text).copied().unwrap_or_else(|| {
-            self.strings.insert(text.into(), self.out.strings.len() as u64);
-            self.out.strings.push(text.into());
-            self.out.strings.len() as u64 - 1
-        })
+        self.strings.get_index_of(text).unwrap_or_else(|| self.strings.insert_full(text.into()).0) as u64
     }
 
     fn function(&mut self, name: u64, file: u64) -> u64 {
-        *self.functions.entry((name, file)).or_insert_with(|| {
-            let id = self.out.functions.len() as u64 + 1;
-            self.out.functions.push(Function { id, name, file });
-            id
-        })
+        self.functions.insert_full((name, file)).0 as u64 + 1
     }
 
     fn line(&mut self, frame: &Frame) -> Line {
@@ -157,10 +149,11 @@ impl Builder<'_> {
     }
 
     fn location(&mut self, place: Place) -> u64 {
-        if let Some(id) = self.locations.get(&place) {
-            return *id;
+        let (index, is_new) = self.locations.insert_full(place);
+        let (id, profile) = (index as u64 + 1, self.profile);
+        if !is_new {
+            return id;
         }
-        let (id, profile) = (self.out.locations.len() as u64 + 1, self.profile);
         let location = match place {
             Place::Code(location) => {
                 let whyslow_profile::Location { module, address } = profile.locations[location as usize];
@@ -175,7 +168,6 @@ impl Builder<'_> {
             }
         };
         self.out.locations.push(location);
-        self.locations.insert(place, id);
         id
     }
 
@@ -249,5 +241,8 @@ pub fn pprof(selection: &Selection, measures: &[Measure], shown: &Measure) -> Ve
     };
     builder.out.mappings.retain(|mapping| mapping.limit > 0);
     builder.out.mappings.sort_by_cached_key(|mapping| !is_program(mapping));
+    builder.out.functions =
+        (1..).zip(builder.functions).map(|(id, (name, file))| Function { id, name, file }).collect();
+    builder.out.strings = builder.strings.into_iter().collect();
     gzip(&builder.out.encode_to_vec())
 }

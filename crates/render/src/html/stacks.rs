@@ -1,11 +1,11 @@
 //! The call tree and the samples, in columns of small numbers.
 
-use rustc_hash::FxHashMap;
 use serde_json::{Value as Json, json};
 use whyslow_analysis::{CallTree, Measure, MeasureKind, Weight};
 use whyslow_profile::StackId;
 
 use super::payload::Payload;
+use crate::Distinct;
 
 /// Times are kept to one part in this many of the run.
 const TICKS: u64 = 1 << 20;
@@ -51,14 +51,8 @@ impl<'t, 'a> Stacks<'t, 'a> {
     /// The header's fields about the tree.
     pub fn describe(&self, payload: &mut Payload) -> Json {
         let functions = &self.tree.functions;
-        let (mut modules, mut ids) = (Vec::new(), FxHashMap::default());
-        let module_id = |name| {
-            *ids.entry(name).or_insert_with(|| {
-                modules.push(name);
-                modules.len() - 1
-            })
-        };
-        let module = Json::from_iter(functions.iter().map(|function| function.module).map(module_id));
+        let mut modules = Distinct::default();
+        let module = Json::from_iter(functions.iter().map(|function| modules.insert_full(function.module).0));
         let depths = || self.preorder.iter().map(|(_, depth)| *depth);
         let climbs = [0].into_iter().chain(depths()).zip(depths()).map(|(before, depth)| before + 1 - depth);
         let frames = self.preorder.iter().map(|(index, _)| {
