@@ -5,11 +5,11 @@ use serde_json::json;
 use whyslow_analysis::CallTree;
 use whyslow_analysis::diff::{Diff, StackChange};
 
+use super::bundle;
 use super::payload::Payload;
 use super::stacks::Stacks;
-use super::{bundle, title};
 use crate::json;
-use crate::terminal::{diff_headline, diff_reasons};
+use crate::terminal::{diff_headline, diff_reasons, subject};
 
 pub fn diff(diff: &Diff, stacks: &[StackChange]) -> String {
     let modules: FxHashMap<_, _> =
@@ -30,7 +30,7 @@ pub fn diff(diff: &Diff, stacks: &[StackChange]) -> String {
 
     let mut payload = Payload::default();
     let mut header = numbered.describe(&mut payload);
-    let commands = diff.sides.each_ref().map(|side| title(side.summary.run));
+    let commands = diff.sides.each_ref().map(|side| subject(side.summary.run));
     let sample_ns = diff.sides.iter().enumerate().map(|(index, side)| {
         own_ns.iter().map(|ns| ns[index]).sum::<f64>() / side.summary.effective_samples.max(1.0)
     });

@@ -7,7 +7,7 @@ use whyslow_profile::{Profile, StackId};
 
 use super::payload::Payload;
 use crate::json::topdown::{Misses, TopDown};
-use crate::terminal::instruction_behaviour;
+use crate::terminal::{instruction_behaviour, instruction_text};
 
 pub(super) struct Listings<'l, 'a> {
     profile: &'a Profile,
@@ -91,7 +91,7 @@ impl<'l, 'a> Listings<'l, 'a> {
             let taken = recorded.or(instruction.branch.as_ref().map(|branch| branch.taken));
             let fields: [(&str, Json); 14] = [
                 ("address", format!("{:x}", instruction.address).into()),
-                ("text", text(instruction).into()),
+                ("text", instruction_text(instruction, |target, _| target.into()).into()),
                 ("jump", jump.into()),
                 ("file", file.into()),
                 ("line", position.map(|position| position.line).into()),
@@ -123,13 +123,6 @@ impl<'l, 'a> Listings<'l, 'a> {
             "instructions": Json::from_iter(all.iter().enumerate().map(describe)), "files": files, "notes": annotation.notes,
             "hotLoops": Json::from_iter(annotation.hot_loops.iter().filter_map(hot_loop)),
         })
-    }
-}
-
-fn text(instruction: &AnnotatedInstruction) -> String {
-    match (instruction.target, instruction.text.rsplit_once(' ')) {
-        (Some(target), Some((operation, _address))) => format!("{operation} {target}"),
-        _ => instruction.text.replace(" ptr ", " "),
     }
 }
 

@@ -11,13 +11,13 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
 use whyslow_analysis::{self as analysis, Annotation, CallTree, Overview, Selection, TraceKind, WaitRow};
-use whyslow_profile::{Profile, Run, Target};
+use whyslow_profile::Profile;
 
 pub use self::comparison::diff;
 use self::listings::Listings;
 use self::payload::Payload;
 use self::stacks::Stacks;
-use crate::terminal::printable;
+use crate::terminal::{printable, subject};
 use crate::{LESSONS, json};
 
 /// The page works out every function's time itself. Only this many have their other figures.
@@ -48,7 +48,7 @@ pub fn report(selection: &Selection, has_source: bool) -> String {
     };
     header["measures"] = measures.iter().zip(&leaves).map(pack).collect();
     header["listings"] = listings.pack(&tree, &mut payload);
-    header["title"] = title(&profile.run).into();
+    header["title"] = subject(&profile.run).into();
     header["threads"] = profile
         .threads
         .iter()
@@ -72,15 +72,6 @@ pub fn report(selection: &Selection, has_source: bool) -> String {
     // No other part of the page has any source text.
     header["source"] = has_source.then(|| source(profile, &overview, &annotations, &mut payload)).into();
     bundle::page(&payload.finish(header))
-}
-
-fn title(run: &Run) -> String {
-    let command = printable(&run.command.join(" "));
-    match run.target() {
-        Target::System => "the whole system".into(),
-        Target::Cgroup => format!("cgroup {command}"),
-        Target::Command | Target::Processes => command,
-    }
 }
 
 /// Without the long tails of its lists, and with one wait for each reason and place.

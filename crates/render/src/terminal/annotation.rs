@@ -209,14 +209,9 @@ fn lines(
         });
         let address = format!("{:x}", instruction.address);
         let room = style.columns.saturating_sub(left + 9 + count_width + lanes.len() + address.len()).max(20);
-        let code = match (instruction.target, instruction.text.rsplit_once(' ')) {
-            (Some(target), Some((operation, _address))) => format!(
-                "{operation} {}",
-                shorten(&printable(target), room.saturating_sub(operation.len() + 1))
-            ),
-            // In Intel's syntax these words take more room than they tell.
-            _ => instruction.text.replace(" ptr ", " "),
-        };
+        let code = instruction_text(instruction, |target, used| {
+            shorten(&printable(target), room.saturating_sub(used))
+        });
         let count = format!(
             "{}{:>executions_width$}",
             events::instruction_cells(annotation, instruction),
@@ -239,6 +234,17 @@ fn lines(
         }
     }
     lines
+}
+
+/// With its target's name for an address. `name` takes that, and the width of what comes before it.
+pub fn instruction_text(instruction: &AnnotatedInstruction, name: impl Fn(&str, usize) -> String) -> String {
+    match (instruction.target, instruction.text.rsplit_once(' ')) {
+        (Some(target), Some((operation, _address))) => {
+            format!("{operation} {}", name(target, operation.len() + 1))
+        }
+        // In Intel's syntax these words take more room than they tell.
+        _ => instruction.text.replace(" ptr ", " "),
+    }
 }
 
 /// What the processor's records or the traces say of a branch or an access.

@@ -4,9 +4,9 @@ use whyslow_analysis::format::{count, duration, time};
 use whyslow_analysis::{CallPair, CallRow, Calls, FunctionTimes, Overview};
 
 use super::Style;
-use super::grid::{Grid, Kind};
+use super::grid::Grid;
 use super::overview::{header, join, notes};
-use super::text::{Paint, cut_end, printable, wrap};
+use super::text::{Paint, at_least, cut_end, printable};
 
 const FUNCTION_ROWS: usize = 12;
 const MOST_CALLED_ROWS: usize = 3;
@@ -41,59 +41,48 @@ pub(super) fn headline(
 }
 
 fn functions(rows: &[&CallRow], all_ns: f64, style: &Style) -> Vec<String> {
-    let figures =
-        ["calls", "self", "total", "blocked", "typical", "slowest"].map(|title| (title, Kind::Number));
-    let mut grid = Grid::new(figures.into_iter().chain([("function", Kind::Function)]));
-    for row in rows {
-        let cell = |field: fn(FunctionTimes) -> Option<u64>| {
-            row.times.and_then(field).map(|ns| time(ns as f64)).unwrap_or_default()
-        };
-        let self_time = match row.times {
+    let time_of = |field: fn(FunctionTimes) -> Option<u64>| {
+        move |row: &CallRow| row.times.and_then(field).map(|ns| time(ns as f64))
+    };
+    let grid = Grid::of(rows.iter().copied())
+        .number("calls", |row| at_least(row.count, row.may_miss_calls))
+        .number("self", |row| match row.times {
             None => "untimed".into(),
             Some(times) if times.is_too_short => format!("~{}", time(times.self_ns as f64)),
             Some(times) => time(times.self_ns as f64),
-        };
-        let cells = [
-            format!("{}{}", if row.may_miss_calls { "≥" } else { "" }, count(row.count)),
-            self_time,
-            cell(|times| Some(times.total_ns)),
-            cell(|times| Some(times.total_wait_ns).filter(|ns| *ns >= (times.total_ns / 100).max(1))),
-            cell(|times| times.median_ns),
-            cell(|times| times.slowest_ns),
-            row.name.into(),
-        ];
-        grid.row(Paint::for_share(row.times.map_or(0.0, |times| times.self_ns as f64 / all_ns)), cells);
-    }
+        })
+        .number("total", time_of(|times| Some(times.total_ns)))
+        .number(
+            "blocked",
+            time_of(|times| Some(times.total_wait_ns).filter(|ns| *ns >= (times.total_ns / 100).max(1))),
+        )
+        .number("typical", time_of(|times| times.median_ns))
+        .number("slowest", time_of(|times| times.slowest_ns))
+        .function("function", |row| row.name)
+        .paint(|row| Paint::for_share(row.times.map_or(0.0, |times| times.self_ns as f64 / all_ns)));
     let legend = [
         rows.iter()
             .any(|row| row.times.is_some_and(|times| times.is_too_short))
             .then_some("~ too short to time: the probes take longer."),
         rows.iter().any(|row| row.may_miss_calls).then_some(MISSED_CALLS),
     ];
-    let legend = wrap(&legend.into_iter().flatten().collect::<Vec<_>>().join(" "), style.columns);
-    grid.lines(style).into_iter().chain(legend.iter().map(|line| style.paint(Paint::Faint, line))).collect()
+    let legend = legend.into_iter().flatten().collect::<Vec<_>>().join(" ");
+    [grid.lines(style), style.paragraph(Paint::Faint, &legend)].concat()
 }
 
 fn critical_path(calls: &Calls, style: &Style) -> Vec<String> {
-    let figures = ["calls", "self", "total"].map(|title| (title, Kind::Number));
-    let mut grid =
-        Grid::new(figures.into_iter().chain([("critical path: each calls the next", Kind::Function)]));
-    let steps = &calls.critical_path;
-    let hidden = if steps.len() > PATH_ROWS { 2..steps.len() + 3 - PATH_ROWS } else { 0..0 };
-    for (index, step) in steps.iter().enumerate() {
-        if !hidden.contains(&index) {
-            grid.row(
-                Paint::Plain,
-                [count(step.count), time(step.self_ns as f64), time(step.total_ns as f64), step.name.into()],
-            );
-        } else if index == hidden.start {
-            grid.row(
-                Paint::Plain,
-                [String::new(), String::new(), String::new(), format!("… {} more", hidden.len())],
-            );
-        }
+    let mut steps = Vec::from_iter(calls.critical_path.iter().map(Some));
+    let hidden = 2..(steps.len() + 3).saturating_sub(PATH_ROWS);
+    if steps.len() > PATH_ROWS {
+        steps.splice(hidden.clone(), [None]);
     }
-    grid.lines(style)
+    let gap = format!("… {} more", hidden.len());
+    Grid::of(steps)
+        .number("calls", |step| step.map(|step| count(step.count)))
+        .number("self", |step| step.map(|step| time(step.self_ns as f64)))
+        .number("total", |step| step.map(|step| time(step.total_ns as f64)))
+        .function("critical path: each calls the next", |step| step.map_or(&*gap, |step| step.name))
+        .lines(style)
 }
 
 /// The functions with the most time of their own, and then the most called of the rest.
@@ -127,28 +116,21 @@ pub fn calls(overview: &Overview, calls: &Calls, limit: Option<usize>, style: &S
 }
 
 pub fn call_pairs(overview: &Overview, pairs: &[&CallPair], limit: usize, style: &Style) -> String {
-    let mut grid = Grid::new([
-        ("calls", Kind::Number),
-        ("total", Kind::Number),
-        ("caller", Kind::Function),
-        ("callee", Kind::Function),
-    ]);
     let rows = overview.calls.iter().flat_map(|calls| &calls.functions);
     let partial: Vec<_> = rows.filter(|row| row.may_miss_calls).map(|row| row.id).collect();
     let is_partial = |pair: &CallPair| partial.contains(&pair.callee.0);
-    for pair in pairs.iter().take(limit) {
-        let calls = format!("{}{}", if is_partial(pair) { "≥" } else { "" }, count(pair.count));
-        let caller = pair.caller.map_or("[no probed function]", |(_, name)| name);
-        let total = if pair.total_ns == 0 { String::new() } else { time(pair.total_ns as f64) };
-        grid.row(Paint::Plain, [calls, total, caller.into(), pair.callee.1.into()]);
-    }
+    let grid = Grid::of(pairs.iter().copied().take(limit))
+        .number("calls", |pair| at_least(pair.count, is_partial(pair)))
+        .number("total", |pair| (pair.total_ns > 0).then(|| time(pair.total_ns as f64)))
+        .function("caller", |pair| pair.caller.map_or("[no probed function]", |(_, name)| name))
+        .function("callee", |pair| pair.callee.1);
     let mut lines =
         if pairs.is_empty() { vec!["No such call was counted.".into()] } else { grid.lines(style) };
     lines.extend(
         (pairs.len() > limit).then(|| format!("… and {} more; --limit shows them", pairs.len() - limit)),
     );
     if pairs.iter().take(limit).any(|pair| is_partial(pair)) {
-        lines.extend(wrap(MISSED_CALLS, style.columns).iter().map(|line| style.paint(Paint::Faint, line)));
+        lines.extend(style.paragraph(Paint::Faint, MISSED_CALLS));
     }
     join([header(overview, style), lines, notes(&overview.warnings, style)])
 }

@@ -5,9 +5,9 @@ use whyslow_analysis::format::{self, amount, whole_percent};
 use whyslow_analysis::{Finding, Node};
 
 use super::Style;
-use super::grid::{Grid, Kind};
+use super::grid::Grid;
 use super::overview::{join, notes};
-use super::text::{self, Paint, cut_end, printable, wrap};
+use super::text::{Paint, at_least, cut_end, printable, wrap};
 
 /// A part that is within noise is shown if it is this share of the longer time.
 const NOTABLE_SHARE: f64 = 0.02;
@@ -122,61 +122,51 @@ fn header(diff: &Diff, style: &Style) -> Vec<String> {
         let subject = printable(command.as_deref().unwrap_or("the whole system"));
         format!("{} {}", style.paint(Paint::Faint, name), cut_end(&subject, style.columns - name.len() - 1))
     };
-    let headline = wrap(&diff_headline(diff), style.columns);
     let sides = ["before", "after "].into_iter().zip(&diff.sides).map(side);
     sides
-        .chain(headline.iter().map(|line| style.paint(Paint::Strong, line)))
+        .chain(style.paragraph(Paint::Strong, &diff_headline(diff)))
         .chain(wrap(&diff_reasons(diff).join(" "), style.columns))
         .collect()
 }
 
-fn grid(subject: (&str, Kind), remark: &str) -> Grid {
-    let numbers = ["change", "before", "after"].map(|title| (title, Kind::Number));
-    Grid::new(numbers.into_iter().chain([subject, (remark, Kind::Text)]))
-}
-
 fn parts(diff: &Diff, style: &Style) -> Vec<String> {
-    let mut grid = grid(("from", Kind::Text), "");
     let notable_ns = NOTABLE_SHARE * diff.time_ns[0].max(diff.time_ns[1]);
-    for part in &diff.parts {
-        let (name, show): (_, fn(f64) -> String) = match part.factor {
-            Factor::Instructions => ("instructions", amount),
-            Factor::Ipc => ("IPC", |ipc| format!("{ipc:.2}")),
-            Factor::Clock => ("clock", |hz| format!("{:.2} GHz", hz / 1e9)),
-            Factor::UserCode => ("user code", duration),
-            Factor::Kernel => ("kernel", duration),
-            Factor::Parallelism => ("cores in use", |cores| format!("{cores:.1}")),
-            Factor::Waiting => ("waiting", duration),
-        };
+    let is_shown = |part: &&Part| {
         let is_optional = matches!(part.factor, Factor::Clock | Factor::Kernel | Factor::Parallelism);
-        if !is_optional || part.change_ns.abs() >= notable_ns {
-            let remark = if part.is_beyond_noise { "" } else { "within noise" };
-            let cells = [
-                signed(part.change_ns),
-                show(part.values[0]),
-                show(part.values[1]),
-                name.into(),
-                remark.into(),
-            ];
-            grid.row(paint(part.change_ns, part.is_beyond_noise), cells);
+        !is_optional || part.change_ns.abs() >= notable_ns
+    };
+    let name_and_value = |part: &Part, side: usize| {
+        let value = part.values[side];
+        match part.factor {
+            Factor::Instructions => ("instructions", amount(value)),
+            Factor::Ipc => ("IPC", format!("{value:.2}")),
+            Factor::Clock => ("clock", format!("{:.2} GHz", value / 1e9)),
+            Factor::UserCode => ("user code", duration(value)),
+            Factor::Kernel => ("kernel", duration(value)),
+            Factor::Parallelism => ("cores in use", format!("{value:.1}")),
+            Factor::Waiting => ("waiting", duration(value)),
         }
-    }
-    grid.lines(style)
+    };
+    Grid::of(diff.parts.iter().filter(is_shown))
+        .number("change", |part| signed(part.change_ns))
+        .number("before", |part| name_and_value(part, 0).1)
+        .number("after", |part| name_and_value(part, 1).1)
+        .text("from", |part| name_and_value(part, 0).0)
+        .text("", |part| if part.is_beyond_noise { "" } else { "within noise" })
+        .paint(|part| paint(part.change_ns, part.is_beyond_noise))
+        .lines(style)
 }
 
 fn functions(diff: &Diff, limit: usize, style: &Style) -> Vec<String> {
-    let numbers = ["change", "before", "after", "calls"].map(|title| (title, Kind::Number));
-    let mut grid =
-        Grid::new(numbers.into_iter().chain([("function", Kind::Function), ("module", Kind::Text)]));
-    for row in diff.changed().take(limit) {
-        let change_ns = row.after_ns - row.before_ns;
-        let count =
-            |calls: u64| format!("{}{}", if row.may_miss_calls { "≥" } else { "" }, format::count(calls));
-        let calls = row.calls.map(|calls| calls.map(count).join(" → ")).unwrap_or_default();
-        let times = [signed(change_ns), duration(row.before_ns), duration(row.after_ns), calls];
-        grid.row(paint(change_ns, true), times.into_iter().chain([row.name.to_string(), row.module.into()]));
-    }
-    let mut lines = grid.lines(style);
+    let mut lines = Grid::of(diff.changed().take(limit))
+        .number("change", |row| signed(row.after_ns - row.before_ns))
+        .number("before", |row| duration(row.before_ns))
+        .number("after", |row| duration(row.after_ns))
+        .number("calls", |row| Some(row.calls?.map(|count| at_least(count, row.may_miss_calls)).join(" → ")))
+        .function("function", |row| &*row.name)
+        .text("module", |row| row.module)
+        .paint(|row| paint(row.after_ns - row.before_ns, true))
+        .lines(style);
     match diff.changed().count() {
         0 => lines.push("No function's own time changed beyond noise.".into()),
         count if count > limit => {
@@ -189,38 +179,36 @@ fn functions(diff: &Diff, limit: usize, style: &Style) -> Vec<String> {
 
 fn stalls(diff: &Diff, style: &Style) -> Vec<String> {
     let Ok(topdown) = &diff.topdown else { return Vec::new() };
-    let mut grid = grid((&format!("top-down ({})", topdown.source.key()), Kind::Text), "");
-    for shift in topdown.nodes.iter().filter(|shift| shift.shares.iter().any(|share| *share >= NOTABLE_SHARE))
-    {
-        let (change_ns, is_clear) = (shift.ns[1] - shift.ns[0], shift.trend != Trend::Steady);
-        let [before, after] =
-            [0, 1].map(|side| format!("{} {:3.0}%", duration(shift.ns[side]), shift.shares[side] * 100.0));
-        let name = "  ".repeat(shift.node.level() - 1) + shift.node.name();
-        let trend = if is_clear { shift.trend.word() } else { "" };
-        grid.row(paint(change_ns, is_clear), [signed(change_ns), before, after, name, trend.into()]);
-    }
-    grid.lines(style)
+    let side = |shift: &NodeShift, side: usize| {
+        format!("{} {:3.0}%", duration(shift.ns[side]), shift.shares[side] * 100.0)
+    };
+    let title = format!("top-down ({})", topdown.source.key());
+    Grid::of(topdown.nodes.iter().filter(|shift| shift.shares.iter().any(|share| *share >= NOTABLE_SHARE)))
+        .number("change", |shift| signed(shift.ns[1] - shift.ns[0]))
+        .number("before", |shift| side(shift, 0))
+        .number("after", |shift| side(shift, 1))
+        .text(&title, |shift| "  ".repeat(shift.node.level() - 1) + shift.node.name())
+        .text("", |shift| (shift.trend != Trend::Steady).then(|| shift.trend.word()))
+        .paint(|shift| paint(shift.ns[1] - shift.ns[0], shift.trend != Trend::Steady))
+        .lines(style)
 }
 
 fn findings(diff: &Diff, style: &Style) -> Vec<String> {
     let Some(changes) = &diff.findings else { return Vec::new() };
-    let mut grid = Grid::new([
-        ("finding", Kind::Text),
-        ("cause", Kind::Text),
-        ("time", Kind::Number),
-        ("function", Kind::Function),
-        ("line", Kind::Path),
-    ]);
     let lists: [(_, _, &[Finding]); 3] = [
         ("went", Paint::Good, &changes.went),
         ("came", Paint::Hot, &changes.came),
         ("stayed", Paint::Plain, &changes.stayed),
     ];
-    for (word, paint, list) in lists {
-        for finding in list {
-            let cells = [word.into(), finding.cause.id().into(), whole_percent(finding.time_share)];
-            grid.row(paint, cells.into_iter().chain(text::place(finding.place.as_ref())));
-        }
-    }
-    grid.lines(style)
+    Grid::of(
+        lists
+            .into_iter()
+            .flat_map(|(word, paint, list)| list.iter().map(move |finding| (word, paint, finding))),
+    )
+    .text("finding", |(word, ..)| word)
+    .text("cause", |(.., finding)| finding.cause.id())
+    .number("time", |(.., finding)| whole_percent(finding.time_share))
+    .place("function", |(.., finding)| finding.place.as_ref())
+    .paint(|(_, paint, _)| paint)
+    .lines(style)
 }

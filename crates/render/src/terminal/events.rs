@@ -7,7 +7,7 @@ use whyslow_analysis::{
 use whyslow_profile::{Event, EventRole, Sampler};
 
 use super::Style;
-use super::grid::{Grid, Kind};
+use super::grid::Grid;
 use super::text::{Paint, cut_end, cut_start, printable, width};
 
 const LONGEST_NAME: usize = 32;
@@ -126,12 +126,10 @@ impl EventColumns {
         }
     }
 
-    pub fn titles(&self) -> impl Iterator<Item = (&str, Kind)> {
-        self.shown.iter().map(|(_, title)| (title.as_str(), Kind::Number))
-    }
-
-    pub fn cells(&self, row: &EventFigures) -> impl Iterator<Item = String> {
-        self.shown.iter().map(|(column, _)| Self::cell(*column, row))
+    pub fn add_to<'a, R: Copy>(&self, grid: Grid<R>, figures: impl Fn(R) -> &'a EventFigures<'a>) -> Grid<R> {
+        self.shown
+            .iter()
+            .fold(grid, |grid, (column, title)| grid.number(title, |row| Self::cell(*column, figures(row))))
     }
 
     pub fn left_out(&self, style: &Style) -> Option<String> {
@@ -158,11 +156,10 @@ pub(super) fn function_section(overview: &Overview, limit: Option<usize>, style:
         rows.iter().map(|row| &row.events),
         style.columns.saturating_sub(FUNCTION_WIDTH),
     );
-    let mut grid = Grid::new(columns.titles().chain([("function", Kind::Function)]));
-    for row in rows.iter().filter(|row| columns.cells(&row.events).any(|cell| !cell.is_empty())) {
-        grid.row(Paint::Plain, columns.cells(&row.events).chain([row.name.into()]));
-    }
-    grid.lines(style)
+    rows.retain(|row| {
+        columns.shown.iter().any(|(column, _)| !EventColumns::cell(*column, &row.events).is_empty())
+    });
+    columns.add_to(Grid::of(rows), |row| &row.events).function("function", |row| row.name).lines(style)
 }
 
 /// The events that get a column beside each instruction, by their position among the counts.

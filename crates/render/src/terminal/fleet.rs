@@ -1,6 +1,6 @@
 //! Many profiles as text.
 
-use whyslow_analysis::fleet::{Dimension, Fleet, GroupRow, Overhead, STALL_NODES};
+use whyslow_analysis::fleet::{Dimension, Fleet, Group, GroupRow, Overhead, STALL_NODES};
 use whyslow_analysis::format::{duration, percent, whole_percent};
 use whyslow_analysis::{Key, Node, Tree};
 
@@ -29,9 +29,7 @@ pub fn fleet(fleet: &Fleet, tree: Option<&Tree>, limit: Option<usize>, style: &S
             (groups(fleet, limit, style), fleet.rows.len(), limit)
         }
     };
-    let faint = |text: &str| {
-        Vec::from_iter(wrap(text, style.columns).iter().map(|line| style.paint(Paint::Faint, line)))
-    };
+    let faint = |text: &str| style.paragraph(Paint::Faint, text);
     let more = if count > limit {
         faint(&format!("… and {} more; --limit shows them", count - limit))
     } else {
@@ -83,53 +81,49 @@ fn header(fleet: &Fleet, style: &Style) -> Vec<String> {
         let coverage = coverage.map(|share| format!(" (of {} of the user time)", whole_percent(share)));
         lines.push(format!("{source}: {}{}", shares(level_1, whole_percent), coverage.unwrap_or_default()));
     }
-    let title =
-        wrap(&title.join(", "), style.columns).into_iter().map(|line| style.paint(Paint::Strong, &line));
-    title.chain(lines.iter().flat_map(|line| wrap(line, style.columns))).collect()
+    let title = style.paragraph(Paint::Strong, &title.join(", "));
+    title.into_iter().chain(lines.iter().flat_map(|line| wrap(line, style.columns))).collect()
 }
 
 fn functions(fleet: &Fleet, limit: usize, style: &Style) -> Vec<String> {
-    let figures = ["self", "total", "time"].map(|title| (title, Kind::Number));
-    let mut grid =
-        Grid::new(figures.into_iter().chain([("function", Kind::Function), ("module", Kind::Text)]));
-    for (name, sum) in fleet.functions.iter().take(limit).filter(|(_, sum)| sum.self_ns > 0) {
-        let share = fleet.share(sum.self_ns);
-        let figures = [percent(share), percent(fleet.share(sum.total_ns)), duration(sum.self_ns)];
-        grid.row(
-            Paint::for_share(share),
-            figures.into_iter().chain([name.function.to_string(), name.module.to_string()]),
-        );
-    }
-    grid.lines(style)
+    Grid::of(fleet.functions.iter().take(limit).filter(|(_, sum)| sum.self_ns > 0))
+        .number("self", |(_, sum)| percent(fleet.share(sum.self_ns)))
+        .number("total", |(_, sum)| percent(fleet.share(sum.total_ns)))
+        .number("time", |(_, sum)| duration(sum.self_ns))
+        .function("function", |(name, _)| &*name.function)
+        .text("module", |(name, _)| &*name.module)
+        .paint(|(_, sum)| Paint::for_share(fleet.share(sum.self_ns)))
+        .lines(style)
 }
 
 /// A group's top-down where it has one, and its overheads.
 fn groups(fleet: &Fleet, limit: usize, style: &Style) -> Vec<String> {
     let kind = |key: &Dimension| if key.own() == Some(Key::Function) { Kind::Function } else { Kind::Text };
-    let keys = || fleet.keys.iter().map(|key| (key.name(), kind(key)));
-    let table = |titles: &[&'static str], figures: &dyn Fn(&GroupRow) -> Option<Vec<String>>| {
-        let mut grid = Grid::new(titles.iter().map(|title| (*title, Kind::Number)).chain(keys()));
-        for (groups, row) in fleet.rows.iter().take(limit) {
-            let Some(figures) = figures(row) else { continue };
-            let values = groups.iter().map(|value| group(value).unwrap_or("?".into()));
-            grid.row(Paint::Plain, figures.into_iter().chain(values));
+    let with_keys = |mut grid: Grid<&(Vec<Group>, GroupRow)>| {
+        for (index, key) in fleet.keys.iter().enumerate() {
+            grid =
+                grid.column(key.name(), kind(key), |(groups, _)| group(&groups[index]).unwrap_or("?".into()));
         }
         grid.lines(style)
     };
     let is_of_code = |key: &Dimension| *key == Dimension::Overhead || key.own() == Some(Key::Function);
     let overheads = if fleet.keys.iter().any(is_of_code) { &[][..] } else { &Overhead::ALL };
-    let short_names = ["alloc", "copy", "hash", "compress", "serialize", "kernel"];
-    let titles = [&["share", "time", "profiles"][..], &short_names[..overheads.len()]].concat();
-    let times = table(&titles, &|row| {
-        let figures = [percent(fleet.share(row.cpu_ns)), duration(row.cpu_ns), row.profiles.to_string()];
-        let shares = overheads.iter().map(|overhead| row.overhead_share(*overhead));
-        let shares = shares.map(|share| if share < 0.0005 { String::new() } else { percent(share) });
-        Some(figures.into_iter().chain(shares).collect())
-    });
-    let stalls = table(&STALL_NODES.map(Node::name), &|row| {
-        row.stalls.source()?;
-        Some(STALL_NODES.map(|node| row.stalls.share(node).map(whole_percent).unwrap_or_default()).into())
-    });
+    let mut times = Grid::of(fleet.rows.iter().take(limit))
+        .number("share", |(_, row)| percent(fleet.share(row.cpu_ns)))
+        .number("time", |(_, row)| duration(row.cpu_ns))
+        .number("profiles", |(_, row)| row.profiles.to_string());
+    for (overhead, title) in
+        overheads.iter().zip(["alloc", "copy", "hash", "compress", "serialize", "kernel"])
+    {
+        times = times.number(title, |(_, row)| {
+            Some(row.overhead_share(*overhead)).filter(|share| *share >= 0.0005).map(percent)
+        });
+    }
+    let mut stalls = Grid::of(fleet.rows.iter().take(limit).filter(|(_, row)| row.stalls.source().is_some()));
+    for node in STALL_NODES {
+        stalls = stalls.number(node.name(), |(_, row)| row.stalls.share(node).map(whole_percent));
+    }
+    let (times, stalls) = (with_keys(times), with_keys(stalls));
     let gap = if stalls.is_empty() { Vec::new() } else { vec![String::new()] };
     [times, gap, stalls].concat()
 }

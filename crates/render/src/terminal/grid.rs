@@ -1,8 +1,10 @@
 //! Lays cells out in columns that fit the terminal.
 
+use whyslow_analysis::Place;
+
 use super::Style;
 use super::names::shorten;
-use super::text::{Paint, cut_end, cut_start, printable, width};
+use super::text::{self, Paint, cut_end, cut_start, printable, width};
 
 const GAP: &str = "  ";
 const NARROWEST: usize = 8;
@@ -17,27 +19,79 @@ pub(super) enum Kind {
     Text,
 }
 
-pub(super) struct Grid {
-    kinds: Vec<Kind>,
-    rows: Vec<Vec<(String, Paint)>>,
+/// What a cell can show. `None` leaves it empty.
+pub(super) trait Cell {
+    fn text(self) -> String;
 }
 
-impl Grid {
-    pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, Kind)>) -> Self {
-        let (titles, kinds): (Vec<_>, _) =
-            columns.into_iter().map(|(title, kind)| ((printable(title), Paint::Faint), kind)).unzip();
-        Self { kinds, rows: vec![titles] }
+impl Cell for &str {
+    fn text(self) -> String {
+        printable(self)
+    }
+}
+
+impl Cell for String {
+    fn text(self) -> String {
+        printable(&self)
+    }
+}
+
+impl<C: Cell> Cell for Option<C> {
+    fn text(self) -> String {
+        self.map(C::text).unwrap_or_default()
+    }
+}
+
+/// A table that is built a column at a time, each from its title and a function of the row.
+pub(super) struct Grid<R> {
+    rows: Vec<R>,
+    kinds: Vec<Kind>,
+    /// The titles, and then each row's.
+    cells: Vec<Vec<(String, Paint)>>,
+}
+
+impl<R: Copy> Grid<R> {
+    pub fn of(rows: impl IntoIterator<Item = R>) -> Self {
+        let rows = Vec::from_iter(rows);
+        Self { kinds: Vec::new(), cells: vec![Vec::new(); rows.len() + 1], rows }
     }
 
-    /// `paint` is for the first cell.
-    pub fn row(&mut self, paint: Paint, cells: impl IntoIterator<Item = String>) {
-        let paints = std::iter::once(paint).chain(std::iter::repeat(Paint::Plain));
-        self.rows.push(cells.into_iter().map(|cell| printable(&cell)).zip(paints).collect());
+    pub fn column<C: Cell>(mut self, title: &str, kind: Kind, cell: impl Fn(R) -> C) -> Self {
+        self.kinds.push(kind);
+        self.cells[0].push((printable(title), Paint::Faint));
+        for (row, cells) in self.rows.iter().zip(&mut self.cells[1..]) {
+            cells.push((cell(*row).text(), Paint::Plain));
+        }
+        self
+    }
+
+    pub fn number<C: Cell>(self, title: &str, cell: impl Fn(R) -> C) -> Self {
+        self.column(title, Kind::Number, cell)
+    }
+
+    pub fn function<C: Cell>(self, title: &str, cell: impl Fn(R) -> C) -> Self {
+        self.column(title, Kind::Function, cell)
+    }
+
+    pub fn text<C: Cell>(self, title: &str, cell: impl Fn(R) -> C) -> Self {
+        self.column(title, Kind::Text, cell)
+    }
+
+    /// A function under `title`, and its line.
+    pub fn place<'p>(self, title: &str, place: impl Fn(R) -> Option<&'p Place<'p>>) -> Self {
+        self.function(title, |row| place(row).map(|place| place.function))
+            .column("line", Kind::Path, |row| place(row)?.position.as_ref().map(text::position))
+    }
+
+    /// Paints the first column.
+    pub fn paint(mut self, paint: impl Fn(R) -> Paint) -> Self {
+        self.rows.iter().zip(&mut self.cells[1..]).for_each(|(row, cells)| cells[0].1 = paint(*row));
+        self
     }
 
     /// A column with nothing in it is left out.
     pub fn lines(&self, style: &Style) -> Vec<String> {
-        let cells = |column: usize| self.rows.iter().map(move |row| &row[column].0);
+        let cells = |column: usize| self.cells.iter().map(move |row| &row[column].0);
         let shown: Vec<_> = (0..self.kinds.len())
             .filter(|column| cells(*column).skip(1).any(|cell| !cell.is_empty()))
             .collect();
@@ -71,6 +125,6 @@ impl Grid {
             };
             shown.iter().zip(&widths).map(cell).collect::<Vec<_>>().join(GAP).trim_end().to_owned()
         };
-        self.rows.iter().filter(|_| self.rows.len() > 1).map(line).collect()
+        self.cells.iter().filter(|_| !self.rows.is_empty()).map(line).collect()
     }
 }

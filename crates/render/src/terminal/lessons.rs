@@ -1,17 +1,17 @@
 //! Lessons as text.
 
 use super::Style;
-use super::grid::{Grid, Kind};
+use super::grid::Grid;
 use super::text::{Paint, wrap};
 use crate::LESSONS;
 
 const WIDEST: usize = 100;
 
 pub fn causes(style: &Style) -> String {
-    let mut grid = Grid::new([("cause", Kind::Function), ("what happens", Kind::Text)]);
-    for (cause, text) in LESSONS {
-        grid.row(Paint::Strong, [(*cause).into(), text.lines().next().unwrap_or_default().into()]);
-    }
+    let grid = Grid::of(LESSONS)
+        .function("cause", |(cause, _)| *cause)
+        .text("what happens", |(_, text)| text.lines().next())
+        .paint(|_| Paint::Strong);
     grid.lines(style).join("\n") + "\n"
 }
 

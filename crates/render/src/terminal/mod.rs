@@ -21,12 +21,13 @@ mod traces;
 mod views;
 
 pub use annotation::annotation;
-pub(crate) use annotation::instruction_behaviour;
+pub(crate) use annotation::{instruction_behaviour, instruction_text};
 pub use bench::{bench, history};
 pub use calls::{call_pairs, calls, left_alone};
 pub use diff::{diff, diff_headline, diff_reasons};
 pub use fleet::fleet;
 pub use lessons::{causes, lesson};
+pub(crate) use overview::subject;
 pub use overview::{all_findings, overview};
 pub use regions::regions;
 pub use stat::StatView;
@@ -49,5 +50,10 @@ impl Style {
             Some(code) => format!("\x1b[{code}m{text}\x1b[0m"),
             None => text.to_owned(),
         }
+    }
+
+    /// Wrapped to the terminal's width.
+    fn paragraph(&self, paint: Paint, text: &str) -> Vec<String> {
+        text::wrap(text, self.columns).iter().map(|line| self.paint(paint, line)).collect()
     }
 }

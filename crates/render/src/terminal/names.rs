@@ -41,13 +41,17 @@ fn nested(name: &str) -> impl Iterator<Item = (usize, char, usize)> {
     })
 }
 
+/// Where a leading `<Type as Trait>` closes.
+fn qualifier_end(name: &str) -> Option<usize> {
+    name.starts_with('<').then(|| nested(name).skip(1).find(|(.., depth)| *depth == 0))?.map(|(end, ..)| end)
+}
+
 /// Replaces template arguments nested deeper than `depth` with `…`. Rust's `<Type as Trait>` is not one.
 fn without_arguments(name: &str, depth: usize) -> String {
-    let qualifier_end =
-        name.starts_with('<').then(|| nested(name).skip(1).find(|(.., depth)| *depth == 0)).flatten();
+    let qualifier_end = qualifier_end(name);
     let mut shortened = String::new();
     for (index, character, nesting) in nested(name) {
-        if nesting <= depth + usize::from(qualifier_end.is_some_and(|(end, ..)| index < end)) {
+        if nesting <= depth + usize::from(qualifier_end.is_some_and(|end| index < end)) {
             shortened.push(character);
         } else if !shortened.ends_with('…') {
             shortened.push('…');
@@ -58,18 +62,9 @@ fn without_arguments(name: &str, depth: usize) -> String {
 
 /// Turns `<a::Type as b::Trait>::f` into `Type::f`.
 fn without_paths_in_brackets(name: &str) -> String {
-    let end = nested(name)
-        .skip(1)
-        .find(|(.., depth)| *depth == 0)
-        .map(|(end, ..)| end)
-        .filter(|_| name.starts_with('<'));
-    end.map_or_else(
-        || name.to_owned(),
-        |end| {
-            let own_type = name[1..end].split(" as ").next().unwrap_or_default();
-            format!("{}{}", own_type.rsplit("::").next().unwrap_or_default(), &name[end + 1..])
-        },
-    )
+    let Some(end) = qualifier_end(name) else { return name.to_owned() };
+    let own_type = name[1..end].split(" as ").next().unwrap_or_default();
+    format!("{}{}", own_type.rsplit("::").next().unwrap_or_default(), &name[end + 1..])
 }
 
 /// Where each part of a path begins, after the first.

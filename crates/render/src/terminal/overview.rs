@@ -5,7 +5,7 @@ use whyslow_analysis::{
     FEW_SAMPLES, Findings, FunctionRow, KernelEntry, KernelRow, OutsideLimit, Overview, Place, ProgramRow,
     Summary, WaitRow,
 };
-use whyslow_profile::Target;
+use whyslow_profile::{Run, Target};
 
 use super::grid::{Grid, Kind};
 use super::text::{self, Paint, cut_end, printable, width};
@@ -43,23 +43,14 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
 
     let wrapped_warnings: usize =
         overview.warnings.iter().map(|warning| (width(warning) + 5) / style.columns).sum();
-    let used = [
-        &header(overview, style),
-        &outside,
-        &findings,
-        &phases,
-        &regions,
-        &tail,
-        &events,
-        &libraries,
-        &kernel,
-        &waits,
-        &footer,
-    ]
-    .iter()
-    .filter(|section| !section.is_empty())
-    .map(|section| section.len() + 1)
-    .sum::<usize>();
+    let above = [header(overview, style), outside, findings, phases, regions, tail];
+    let below = [events, libraries, kernel, waits, footer];
+    let used = above
+        .iter()
+        .chain(&below)
+        .filter(|section| !section.is_empty())
+        .map(|section| section.len() + 1)
+        .sum::<usize>();
     let count = limit.unwrap_or(SCREEN_LINES.saturating_sub(used + 1 + wrapped_warnings).max(MIN_FUNCTIONS));
     let is_shown = |row: &&FunctionRow| has_shares && (limit.is_some() || row.self_share >= 0.002);
     let functions = function_section(
@@ -67,20 +58,7 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
         &overview.functions.iter().take(count).filter(is_shown).collect::<Vec<_>>(),
         style,
     );
-    join([
-        header(overview, style),
-        outside,
-        findings,
-        phases,
-        regions,
-        tail,
-        functions,
-        events,
-        libraries,
-        kernel,
-        waits,
-        footer,
-    ])
+    join(above.into_iter().chain([functions]).chain(below))
 }
 
 /// Once the limit has said that it is kept from the CPUs, the room is better spent on the code.
@@ -113,14 +91,19 @@ pub(super) fn notes(notes: &[String], style: &Style) -> Vec<String> {
     notes.iter().map(|note| format!("{} {}", style.paint(Paint::Warm, "note:"), printable(note))).collect()
 }
 
-pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
-    let summary = &overview.summary;
-    let command = printable(&summary.run.command.join(" "));
-    let subject = match summary.run.target() {
+/// What was recorded.
+pub(crate) fn subject(run: &Run) -> String {
+    let command = printable(&run.command.join(" "));
+    match run.target() {
         Target::System => "the whole system".into(),
         Target::Cgroup => format!("cgroup {command}"),
         Target::Command | Target::Processes => command,
-    };
+    }
+}
+
+pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
+    let summary = &overview.summary;
+    let subject = subject(summary.run);
     let ending = match (summary.totals.exit_code, summary.totals.exit_signal) {
         (Some(code @ 1..), _) => format!(", exit status {code}"),
         (_, Some(signal)) => format!(", killed by signal {signal}"),
@@ -167,33 +150,18 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
 
 fn function_section(overview: &Overview, rows: &[&FunctionRow], style: &Style) -> Vec<String> {
     let has_one_module = rows.iter().all(|row| row.module == rows[0].module);
-    let mut grid = Grid::new([
-        ("self", Kind::Number),
-        ("total", Kind::Number),
-        ("IPC", Kind::Number),
-        ("function", Kind::Function),
-        ("limit", Kind::Text),
-        ("module", Kind::Text),
-        ("hottest line", Kind::Path),
-        ("main caller", Kind::Function),
-    ]);
-    for row in rows {
+    Grid::of(rows.iter().copied())
+        .number("self", |row| percent(row.self_share))
+        .number("total", |row| percent(row.total_share))
+        .number("IPC", |row| traces::ipc(row.throughput))
+        .function("function", |row| row.name)
+        .text("limit", |row| topdown::limit(overview.breakdowns_of(row)))
         // Versions in a library's name take room, and tell little.
-        let module = if has_one_module { "" } else { row.module.split(".so").next().unwrap_or_default() };
-        let line = row.hottest_line.as_ref().map(|hot| text::position(&hot.position)).unwrap_or_default();
-        let cells = [
-            percent(row.self_share),
-            percent(row.total_share),
-            traces::ipc(row.throughput),
-            row.name.into(),
-            topdown::limit(overview.breakdowns_of(row)).into(),
-            module.into(),
-            line,
-            row.main_caller.unwrap_or_default().into(),
-        ];
-        grid.row(Paint::for_share(row.self_share), cells);
-    }
-    grid.lines(style)
+        .text("module", |row| row.module.split(".so").next().filter(|_| !has_one_module))
+        .column("hottest line", Kind::Path, |row| Some(text::position(&row.hottest_line.as_ref()?.position)))
+        .function("main caller", |row| row.main_caller)
+        .paint(|row| Paint::for_share(row.self_share))
+        .lines(style)
 }
 
 /// One line, unless a single process does all the work.
@@ -210,36 +178,24 @@ fn programs(rows: &[ProgramRow], style: &Style) -> Vec<String> {
 }
 
 fn library_section(overview: &Overview, style: &Style) -> Vec<String> {
-    let mut grid = Grid::new([
-        ("library", Kind::Number),
-        ("call", Kind::Function),
-        ("from", Kind::Function),
-        ("line", Kind::Path),
-    ]);
-    for row in overview.library_calls.iter().take(SECTION_ROWS).filter(|row| row.share >= NOTABLE_CALL_SHARE)
-    {
-        let cells = [percent(row.share), row.callee.into()].into_iter().chain(text::place(Some(&row.caller)));
-        grid.row(Paint::for_share(row.share), cells);
-    }
-    grid.lines(style)
-}
-
-fn caused_by(amount: &str, what: &str) -> Grid {
-    Grid::new([(amount, Kind::Number), (what, Kind::Text), ("from", Kind::Function), ("line", Kind::Path)])
+    Grid::of(overview.library_calls.iter().take(SECTION_ROWS).filter(|row| row.share >= NOTABLE_CALL_SHARE))
+        .number("library", |row| percent(row.share))
+        .function("call", |row| row.callee)
+        .place("from", |row| Some(&row.caller))
+        .paint(|row| Paint::for_share(row.share))
+        .lines(style)
 }
 
 fn kernel_section(rows: &[KernelRow], style: &Style) -> Vec<String> {
-    let mut grid = caused_by("kernel", "doing");
     let tells_something = |row: &KernelRow| row.entry != KernelEntry::Unknown || row.caller.is_some();
     let is_notable =
         rows.iter().map(|row| row.share).sum::<f64>() >= NOTABLE_SHARE && rows.iter().any(tells_something);
-    for row in rows.iter().take(SECTION_ROWS).filter(|row| is_notable && row.share >= 0.01) {
-        grid.row(
-            Paint::for_share(row.share),
-            [percent(row.share), row.entry.name().into()].into_iter().chain(text::place(row.caller.as_ref())),
-        );
-    }
-    grid.lines(style)
+    Grid::of(rows.iter().take(SECTION_ROWS).filter(|row| is_notable && row.share >= 0.01))
+        .number("kernel", |row| percent(row.share))
+        .text("doing", |row| row.entry.name())
+        .place("from", |row| row.caller.as_ref())
+        .paint(|row| Paint::for_share(row.share))
+        .lines(style)
 }
 
 /// Waits with the same reason and the same place in the user's code are one row here.
@@ -253,12 +209,10 @@ fn wait_section(rows: &[WaitRow], summary: &Summary, style: &Style) -> Vec<Strin
     }
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by_key(|(_, waited_ns)| std::cmp::Reverse(*waited_ns));
-    let mut grid = caused_by("waited", "for");
     let notable_ns = (summary.wall_ns as f64 * NOTABLE_SHARE).max(5e6) as u64;
-    for ((reason, caller), waited_ns) in
-        groups.into_iter().take(SECTION_ROWS).filter(|(_, waited_ns)| *waited_ns >= notable_ns)
-    {
-        grid.row(Paint::Plain, [duration(waited_ns), reason.into()].into_iter().chain(text::place(caller)));
-    }
-    grid.lines(style)
+    Grid::of(groups.into_iter().take(SECTION_ROWS).filter(|(_, waited_ns)| *waited_ns >= notable_ns))
+        .number("waited", |(_, waited_ns)| duration(waited_ns))
+        .text("for", |((reason, _), _)| reason)
+        .place("from", |((_, caller), _)| caller)
+        .lines(style)
 }

@@ -3,7 +3,7 @@
 use whyslow_analysis::format::{count, time, whole_percent};
 use whyslow_analysis::{Overview, RegionRow};
 
-use super::grid::{Grid, Kind};
+use super::grid::Grid;
 use super::overview::{header, join, notes};
 use super::text::{Paint, printable, wrap};
 use super::{Style, system, topdown};
@@ -15,29 +15,20 @@ const NOTABLE_TAIL: f64 = 2.0;
 const SHORTEST_TAIL_NS: f64 = 2000.0;
 
 pub(super) fn table(rows: &[RegionRow], limit: usize, style: &Style) -> Vec<String> {
-    let figures = ["count", "total", "median", "p99", "max", "IPC"].map(|title| (title, Kind::Number));
-    let mut grid =
-        Grid::new([("region", Kind::Text)].into_iter().chain(figures).chain([("cause", Kind::Text)]));
-    for row in rows.iter().take(limit) {
-        let percentile =
-            |index: usize| row.percentiles_ns.map(|all| time(all[index] as f64)).unwrap_or_default();
-        let ipc = row
-            .counted
-            .filter(|counts| counts.cycles > 0.0)
-            .map(|counts| format!("{:.2}", counts.instructions / counts.cycles));
-        let cause = row.explanation.as_ref().map(system::cause).unwrap_or_default();
-        let cells = [
-            row.name.into(),
-            count(row.count),
-            time(row.total_ns as f64),
-            percentile(0),
-            percentile(2),
-            percentile(3),
-            ipc.unwrap_or_default(),
-            cause,
-        ];
-        grid.row(Paint::Strong, cells);
-    }
+    let percentile = |row: &RegionRow, index: usize| row.percentiles_ns.map(|all| time(all[index] as f64));
+    let grid = Grid::of(rows.iter().take(limit))
+        .text("region", |row| row.name)
+        .number("count", |row| count(row.count))
+        .number("total", |row| time(row.total_ns as f64))
+        .number("median", |row| percentile(row, 0))
+        .number("p99", |row| percentile(row, 2))
+        .number("max", |row| percentile(row, 3))
+        .number("IPC", |row| {
+            let counts = row.counted.filter(|counts| counts.cycles > 0.0)?;
+            Some(format!("{:.2}", counts.instructions / counts.cycles))
+        })
+        .text("cause", |row| row.explanation.as_ref().map(system::cause))
+        .paint(|_| Paint::Strong);
     let more = (rows.len() > limit).then(|| {
         format!("… and {} more: whyslow report --regions --limit {}", rows.len() - limit, rows.len())
     });
@@ -64,23 +55,12 @@ pub(super) fn tail(row: &RegionRow, style: &Style) -> Vec<String> {
         time(tail.slow_ns),
         time(tail.typical_ns)
     );
-    let mut grid = Grid::new([
-        ("slowest", Kind::Number),
-        ("typical", Kind::Number),
-        ("function", Kind::Function),
-        ("doing", Kind::Text),
-    ]);
-    for row in tail.rows.iter().take(TAIL_ROWS) {
-        grid.row(
-            Paint::Warm,
-            [
-                time(row.slow_ns),
-                time(row.typical_ns),
-                row.function.unwrap_or_default().into(),
-                row.doing.clone(),
-            ],
-        );
-    }
+    let grid = Grid::of(tail.rows.iter().take(TAIL_ROWS))
+        .number("slowest", |row| time(row.slow_ns))
+        .number("typical", |row| time(row.typical_ns))
+        .function("function", |row| row.function)
+        .text("doing", |row| &*row.doing)
+        .paint(|_| Paint::Warm);
     [wrap(&printable(&headline), style.columns), grid.lines(style)].concat()
 }
 

@@ -10,7 +10,7 @@ use super::Style;
 use super::grid::{Grid, Kind};
 use super::overview::{header, join, notes};
 use super::text::{Paint, printable};
-use super::traces::{goes_to, grid, path_step, share, site_cells};
+use super::traces::{self, goes_to, path_step, share};
 use crate::{access_kind, memory_level, sharing};
 
 const SHOWN_LINES: usize = 4;
@@ -25,10 +25,8 @@ fn notable(share: Option<f64>) -> String {
 }
 
 /// Code that has no name goes by its address already.
-fn place_cells(site: &Site) -> [String; 3] {
-    let [function, line, address] = site_cells(site);
-    let address = if function.ends_with(&format!("+0x{address}")) { String::new() } else { address };
-    [function, line, address]
+fn address(site: &Site) -> Option<String> {
+    Some(traces::address(site)).filter(|address| !site.place.function.ends_with(&format!("+0x{address}")))
 }
 
 fn behaviour(row: &RecordedBranch) -> String {
@@ -40,44 +38,29 @@ fn behaviour(row: &RecordedBranch) -> String {
 }
 
 fn branches(rows: &[RecordedBranch], style: &Style) -> Vec<String> {
-    let mut grid = grid([
-        ("records", Kind::Number),
-        ("mispredicted", Kind::Number),
-        ("branch", Kind::Text),
-        ("goes", Kind::Text),
-    ]);
-    for row in rows {
-        let missed = row
-            .totals
-            .mispredicted
-            .zip(row.mispredict_rate)
-            .map(|(count, rate)| format!("{count} ({})", whole_percent(rate.value)));
-        let cells = [
-            row.totals.records.to_string(),
-            missed.unwrap_or_default(),
-            row.opcode.clone().unwrap_or_default(),
-            behaviour(row),
-        ];
-        grid.row(Paint::Plain, cells.into_iter().chain(place_cells(&row.site)));
-    }
-    grid.lines(style)
+    Grid::of(rows)
+        .number("records", |row| row.totals.records.to_string())
+        .number("mispredicted", |row| {
+            Some(format!("{} ({})", row.totals.mispredicted?, whole_percent(row.mispredict_rate?.value)))
+        })
+        .text("branch", |row| row.opcode.as_deref())
+        .text("goes", behaviour)
+        .place("function", |row| Some(&row.site.place))
+        .number("address", |row| address(&row.site))
+        .lines(style)
 }
 
 fn blocks(rows: &[RecordedBlock], style: &Style) -> Vec<String> {
-    let mut grid =
-        grid(["share", "records", "cycles", "length", "ends at"].map(|title| (title, Kind::Number)));
-    for row in rows {
-        let length = row.length.map(|length| length.to_string()).unwrap_or_default();
-        let cells = [
-            share(row.share),
-            row.records.to_string(),
-            cycles(row.cycles),
-            length,
-            format!("{:x}", row.end_address),
-        ];
-        grid.row(Paint::for_share(row.share.value), cells.into_iter().chain(place_cells(&row.site)));
-    }
-    grid.lines(style)
+    Grid::of(rows)
+        .number("share", |row| share(row.share))
+        .number("records", |row| row.records.to_string())
+        .number("cycles", |row| cycles(row.cycles))
+        .number("length", |row| row.length.map(|length| length.to_string()))
+        .number("ends at", |row| format!("{:x}", row.end_address))
+        .place("function", |row| Some(&row.site.place))
+        .number("address", |row| address(&row.site))
+        .paint(|row| Paint::for_share(row.share.value))
+        .lines(style)
 }
 
 fn path(row: &RecordedPath, event: Option<&str>, style: &Style) -> Vec<String> {
@@ -109,35 +92,22 @@ fn usual_level(row: &SampledAccess) -> String {
 }
 
 fn accesses(rows: &[SampledAccess], style: &Style) -> Vec<String> {
-    let numbers = |titles: [&'static str; 3]| titles.map(|title| (title, Kind::Number));
-    let columns = numbers(["share", "samples", "cycles"])
-        .into_iter()
-        .chain([("access", Kind::Text), ("served by", Kind::Text)]);
-    let columns = columns.chain(numbers(["TLB miss", "remote", "contended"]));
-    let mut grid =
-        Grid::new(columns.chain([("data", Kind::Path), ("function", Kind::Function), ("line", Kind::Path)]));
-    for row in rows {
-        let (service, [function, line, address]) = (&row.service, place_cells(&row.site));
-        let kind = if service.locked >= Some(0.5) { "atomic" } else { row.kind.map_or("", access_kind) };
-        let cells = [
-            percent(row.share),
-            service.samples.to_string(),
-            cycles(service.mean_latency),
-            kind.into(),
-            usual_level(row),
-        ];
-        let data = row.data.first().map(|(name, _)| name.to_string()).unwrap_or_default();
-        let flags = [service.tlb_misses, service.remote, service.contended].map(notable);
-        grid.row(
-            Paint::for_share(row.share),
-            cells.into_iter().chain(flags).chain([
-                data,
-                function,
-                if line.is_empty() { address } else { line },
-            ]),
-        );
-    }
-    grid.lines(style)
+    Grid::of(rows)
+        .number("share", |row| percent(row.share))
+        .number("samples", |row| row.service.samples.to_string())
+        .number("cycles", |row| cycles(row.service.mean_latency))
+        .text("access", |row| {
+            if row.service.locked >= Some(0.5) { Some("atomic") } else { row.kind.map(access_kind) }
+        })
+        .text("served by", usual_level)
+        .number("TLB miss", |row| notable(row.service.tlb_misses))
+        .number("remote", |row| notable(row.service.remote))
+        .number("contended", |row| notable(row.service.contended))
+        .column("data", Kind::Path, |row| row.data.first().map(|(name, _)| *name))
+        .function("function", |row| row.site.place.function)
+        .column("line", Kind::Path, |row| traces::line(&row.site).or_else(|| address(&row.site)))
+        .paint(|row| Paint::for_share(row.share))
+        .lines(style)
 }
 
 fn contended_line(line: &ContendedLine, style: &Style) -> Vec<String> {
@@ -149,36 +119,29 @@ fn contended_line(line: &ContendedLine, style: &Style) -> Vec<String> {
         line.contended_samples,
         line.threads
     );
-    let mut grid = grid([
-        ("offset", Kind::Number),
-        ("access", Kind::Text),
-        ("samples", Kind::Number),
-        ("contended", Kind::Number),
-        ("threads", Kind::Number),
-    ]);
-    for user in &line.users {
-        let cells = [user.offset.to_string(), user.kind.map_or("", access_kind).into()];
-        let counts =
-            [user.samples, user.contended_samples, user.threads as u64].map(|count| count.to_string());
-        grid.row(Paint::Plain, cells.into_iter().chain(counts).chain(place_cells(&user.site)));
-    }
+    let grid = Grid::of(&line.users)
+        .number("offset", |row| row.offset.to_string())
+        .text("access", |row| row.kind.map(access_kind))
+        .number("samples", |row| row.samples.to_string())
+        .number("contended", |row| row.contended_samples.to_string())
+        .number("threads", |row| row.threads.to_string())
+        .place("function", |row| Some(&row.site.place))
+        .number("address", |row| address(&row.site));
     [style.paint(Paint::Strong, &title)].into_iter().chain(grid.lines(style)).collect()
 }
 
 fn memory(memory: &SampledMemory, style: &Style) -> Vec<Vec<String>> {
-    let mut levels =
-        Grid::new([("accesses", Kind::Number), ("cycles", Kind::Number), ("served by", Kind::Text)]);
-    for level in &memory.all.levels {
-        levels.row(Paint::Plain, [percent(level.share), cycles(level.mean_latency), level_name(level)]);
-    }
-    let mut bands = Grid::new([("latency", Kind::Number), ("samples", Kind::Number), ("cycles", Kind::Text)]);
-    for band in &memory.bands {
-        let end = band.below_cycles.map_or("or more".into(), |below| format!("to {}", below - 1));
-        bands.row(
-            Paint::Plain,
-            [percent(band.latency_share), band.samples.to_string(), format!("{} {end}", band.least_cycles)],
-        );
-    }
+    let levels = Grid::of(&memory.all.levels)
+        .number("accesses", |level| percent(level.share))
+        .number("cycles", |level| cycles(level.mean_latency))
+        .text("served by", level_name);
+    let bands = Grid::of(&memory.bands)
+        .number("latency", |band| percent(band.latency_share))
+        .number("samples", |band| band.samples.to_string())
+        .text("cycles", |band| match band.below_cycles {
+            Some(below) => format!("{} to {}", band.least_cycles, below - 1),
+            None => format!("{} or more", band.least_cycles),
+        });
     let lines = memory.contended_lines.iter().take(SHOWN_LINES).map(|line| contended_line(line, style));
     [accesses(&memory.rows, style), levels.lines(style), bands.lines(style)]
         .into_iter()

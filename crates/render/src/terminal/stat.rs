@@ -4,7 +4,7 @@ use whyslow_analysis::Overview;
 use whyslow_analysis::format::{grouped, percent};
 use whyslow_pmu::{Count, Counter, Figure, Mode, Run};
 
-use super::grid::{Grid, Kind};
+use super::grid::Grid;
 use super::overview::{join, notes};
 use super::text::{Paint, cut_end, printable, width};
 use super::{Style, topdown, traces};
@@ -44,24 +44,14 @@ impl StatView {
     }
 
     fn counts(&self, run: &Run, style: &Style) -> Vec<String> {
-        let mut grid = Grid::new([
-            ("count", Kind::Number),
-            ("", Kind::Text),
-            ("event", Kind::Text),
-            ("counted", Kind::Number),
-        ]);
-        for count in self.shown(run) {
-            let (paint, value, unit) = match count.value {
-                Ok(value) => (
-                    Paint::Plain,
-                    grouped(value, if count.event.unit.is_empty() { 0 } else { 2 }),
-                    count.event.unit.as_str(),
-                ),
-                Err(_) => (Paint::Faint, NOT_MEASURED.into(), ""),
-            };
-            grid.row(paint, [value, unit.into(), count.event.name.clone(), coverage(count.coverage)]);
-        }
-        grid.lines(style)
+        let decimals = |count: &Count| if count.event.unit.is_empty() { 0 } else { 2 };
+        Grid::of(self.shown(run))
+            .number("count", |count| measured(&count.value, |value| grouped(value, decimals(count))))
+            .text("", |count| count.value.is_ok().then_some(&*count.event.unit))
+            .text("event", |count| &*count.event.name)
+            .number("counted", |count| coverage(count.coverage))
+            .paint(|count| if count.value.is_ok() { Paint::Plain } else { Paint::Faint })
+            .lines(style)
     }
 
     /// Below level 1, the nodes that are over their thresholds, and their siblings for comparison.
@@ -81,35 +71,17 @@ impl StatView {
         };
         let shown: Vec<_> = nodes.iter().copied().filter(|node| is_shown(node)).collect();
         let heading = format!("top-down{}", pmu.map(|pmu| format!(" on {pmu}")).unwrap_or_default());
-        let mut grid = Grid::new([
-            ("share", Kind::Number),
-            (&*heading, Kind::Text),
-            ("counted", Kind::Number),
-            ("", Kind::Text),
-        ]);
-        for node in &shown {
-            let depth = std::iter::successors(parent(node), |other| parent(other)).count();
-            let of_parent = if node.unit.ends_with("parent") { " (of the above)" } else { "" };
-            let paint = if node.is_bottleneck {
-                Paint::Hot
-            } else if node.is_notable {
-                Paint::Warm
-            } else {
-                Paint::Plain
-            };
-            let mark = if node.is_bottleneck { "<== bottleneck" } else { "" };
-            let name = format!("{}{}{of_parent}", "  ".repeat(depth), node.name);
-            grid.row(
-                paint,
-                [
-                    node.value.as_ref().map_or(NOT_MEASURED.into(), |value| format!("{value:.1}%")),
-                    name,
-                    coverage(node.coverage),
-                    mark.into(),
-                ],
-            );
-        }
-        let mut lines = grid.lines(style);
+        let mut lines = Grid::of(shown.iter().copied())
+            .number("share", |node| measured(&node.value, |value| format!("{value:.1}%")))
+            .text(&heading, |node| {
+                let depth = std::iter::successors(parent(node), |other| parent(other)).count();
+                let of_parent = if node.unit.ends_with("parent") { " (of the above)" } else { "" };
+                format!("{}{}{of_parent}", "  ".repeat(depth), node.name)
+            })
+            .number("counted", |node| coverage(node.coverage))
+            .text("", |node| node.is_bottleneck.then_some("<== bottleneck"))
+            .paint(|node| Paint::for_node(node.is_bottleneck, node.is_notable))
+            .lines(style);
         let hidden = nodes.len() - shown.len();
         lines.extend((hidden > 0 && describes).then(|| {
             style.paint(Paint::Faint, &format!("{hidden} more are small or not measured; -v shows them."))
@@ -205,29 +177,21 @@ fn title(run: &Run, style: &Style) -> String {
 }
 
 fn metrics(run: &Run, describes: bool, style: &Style) -> Vec<String> {
-    let mut grid = Grid::new([
-        ("value", Kind::Number),
-        ("", Kind::Text),
-        ("metric", Kind::Function),
-        ("counted", Kind::Number),
-        ("", Kind::Text),
-    ]);
-    for figure in run.figures.iter().filter(|figure| figure.level == 0) {
-        let (value, unit) = match figure.value {
-            Ok(value) => (
-                grouped(value, if value.abs() >= 1e4 { 0 } else { 2 }),
-                figure.unit.replace("per 1000 instructions", "/k instr"),
-            ),
-            Err(_) => (NOT_MEASURED.into(), String::new()),
-        };
-        let description = if describes { first_sentences(&figure.description) } else { "" };
-        let paint = if figure.is_notable { Paint::Warm } else { Paint::Plain };
-        grid.row(
-            paint,
-            [value, unit, crate::stat::key(figure), coverage(figure.coverage), description.into()],
-        );
-    }
-    grid.lines(style)
+    let digits = |value: f64| grouped(value, if value.abs() >= 1e4 { 0 } else { 2 });
+    Grid::of(run.figures.iter().filter(|figure| figure.level == 0))
+        .number("value", |figure| measured(&figure.value, digits))
+        .text("", |figure| {
+            figure.value.is_ok().then(|| figure.unit.replace("per 1000 instructions", "/k instr"))
+        })
+        .function("metric", crate::stat::key)
+        .number("counted", |figure| coverage(figure.coverage))
+        .text("", |figure| describes.then(|| first_sentences(&figure.description)))
+        .paint(|figure| if figure.is_notable { Paint::Warm } else { Paint::Plain })
+        .lines(style)
+}
+
+fn measured(value: &Result<f64, String>, show: impl Fn(f64) -> String) -> String {
+    value.as_ref().map_or(NOT_MEASURED.into(), |value| show(*value))
 }
 
 /// Only what the counters did not give.

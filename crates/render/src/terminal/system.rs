@@ -4,7 +4,7 @@ use whyslow_analysis::format::{bytes, duration, scaled, whole_percent};
 use whyslow_analysis::{Explanation, Overview, Series, System, Unit};
 
 use super::Style;
-use super::grid::{Grid, Kind};
+use super::grid::Grid;
 use super::overview::{header, join, notes};
 use super::text::{Paint, printable, wrap};
 
@@ -35,29 +35,15 @@ fn range(start_ns: u64, end_ns: u64) -> String {
 }
 
 pub(super) fn phases(system: &System, style: &Style) -> Vec<String> {
-    let mut grid = Grid::new([
-        ("phase", Kind::Number),
-        ("--time", Kind::Text),
-        ("takes", Kind::Number),
-        ("cores", Kind::Number),
-        ("mostly", Kind::Text),
-        ("in", Kind::Function),
-        ("cause", Kind::Text),
-    ]);
-    for (number, phase) in (1..).zip(&system.phases) {
-        let explanation = &phase.explanation;
-        let cells = [
-            format!("{number}"),
-            range(phase.time_ns.start, phase.time_ns.end),
-            duration(explanation.summary.wall_ns),
-            format!("{:.1}", explanation.summary.cores_used()),
-            phase.activity.name().into(),
-            explanation.function.unwrap_or_default().into(),
-            cause(explanation),
-        ];
-        grid.row(Paint::Plain, cells);
-    }
-    grid.lines(style)
+    Grid::of(system.phases.iter().enumerate())
+        .number("phase", |(index, _)| (index + 1).to_string())
+        .text("--time", |(_, phase)| range(phase.time_ns.start, phase.time_ns.end))
+        .number("takes", |(_, phase)| duration(phase.explanation.summary.wall_ns))
+        .number("cores", |(_, phase)| format!("{:.1}", phase.explanation.summary.cores_used()))
+        .text("mostly", |(_, phase)| phase.activity.name())
+        .function("in", |(_, phase)| phase.explanation.function)
+        .text("cause", |(_, phase)| cause(&phase.explanation))
+        .lines(style)
 }
 
 /// Empty for a program that never runs two threads at once, unless `is_asked`.
@@ -94,33 +80,20 @@ fn table(all: &[Series], is_of_program: bool, style: &Style) -> Vec<String> {
     let width = style.columns.saturating_sub(FIGURES_WIDTH).clamp(*CHART_WIDTHS.start(), *CHART_WIDTHS.end());
     let title = format!("{:18}", if is_of_program { "program" } else { "machine" });
     let ends = format!("{:.2} to {:.2} s", span.0 as f64 / 1e9, span.1 as f64 / 1e9);
-    let columns = [
-        (&*title, Kind::Text),
-        (&ends, Kind::Number),
-        ("      mean", Kind::Number),
-        ("      peak", Kind::Number),
-        ("--time", Kind::Text),
-    ];
-    let mut grid = Grid::new(columns);
     let in_scope = all.iter().filter(|series| series.is_of_program == is_of_program);
     let (active, still): (Vec<_>, Vec<_>) = in_scope.partition(|series| series.peak().value > 0.0);
-    for series in active {
-        let peak = series.peak();
-        let cells = [
-            series.title.clone(),
-            chart(series, span, width),
-            in_unit(series.mean(), series.unit),
-            in_unit(peak.value, series.unit),
-            range(peak.start_ns, peak.end_ns),
-        ];
-        grid.row(Paint::Plain, cells);
+    let mut lines = Grid::of(active)
+        .text(&title, |series| &*series.title)
+        .number(&ends, |series| chart(series, span, width))
+        .number("      mean", |series| in_unit(series.mean(), series.unit))
+        .number("      peak", |series| in_unit(series.peak().value, series.unit))
+        .text("--time", |series| range(series.peak().start_ns, series.peak().end_ns))
+        .lines(style);
+    if !still.is_empty() {
+        let names: Vec<_> = still.iter().map(|series| series.title.as_str()).collect();
+        lines.extend(style.paragraph(Paint::Faint, &format!("none: {}", names.join(", "))));
     }
-    let names: Vec<_> = still.iter().map(|series| series.title.as_str()).collect();
-    let none = names
-        .first()
-        .map(|_| wrap(&format!("none: {}", names.join(", ")), style.columns))
-        .unwrap_or_default();
-    grid.lines(style).into_iter().chain(none.iter().map(|line| style.paint(Paint::Faint, line))).collect()
+    lines
 }
 
 pub fn system(overview: &Overview, style: &Style) -> String {

@@ -1,7 +1,7 @@
 //! Numbers and strings as a terminal shows them.
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
-use whyslow_analysis::{Place, SourcePosition};
+use whyslow_analysis::{SourcePosition, format};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Paint {
@@ -22,6 +22,15 @@ impl Paint {
             Self::Good => Some("32"),
             Self::Warm => Some("33"),
             Self::Hot => Some("1;31"),
+        }
+    }
+
+    /// Of a top-down tree.
+    pub(super) fn for_node(is_bottleneck: bool, is_notable: bool) -> Self {
+        match (is_bottleneck, is_notable) {
+            (true, _) => Self::Hot,
+            (_, true) => Self::Warm,
+            _ => Self::Plain,
         }
     }
 
@@ -91,16 +100,14 @@ pub(super) fn wrap(text: &str, columns: usize) -> Vec<String> {
     lines
 }
 
+/// A count, marked if it may leave some out.
+pub(super) fn at_least(count: u64, is_partial: bool) -> String {
+    format!("{}{}", if is_partial { "≥" } else { "" }, format::count(count))
+}
+
 /// The file's name without its folders, and the line.
 pub(super) fn position(position: &SourcePosition) -> String {
     format!("{}:{}", position.file.rsplit('/').next().unwrap_or_default(), position.line)
-}
-
-/// The two cells that show a place.
-pub(super) fn place(place: Option<&Place>) -> [String; 2] {
-    place.map_or_else(Default::default, |place| {
-        [place.function.to_owned(), place.position.as_ref().map(position).unwrap_or_default()]
-    })
 }
 
 #[test]

@@ -4,13 +4,15 @@ use whyslow_analysis::format::{amount, duration, percent, whole_percent};
 use whyslow_analysis::{Breakdown, HotLoop, ModelledEvents, Node, Overview, Source, Sources, TopDown};
 
 use super::Style;
-use super::grid::{Grid, Kind};
+use super::grid::Grid;
 use super::overview::{header, join, notes};
 use super::text::{self, Paint, cut_end, printable, wrap};
 
 const BAR_COLUMNS: f64 = 20.0;
 /// Below the top level, a smaller node is left out.
 const SHOWN_SHARE: f64 = 0.01;
+/// For the nodes of the top level.
+const SHORT_NAMES: [&str; 5] = ["front", "spec", "back", "retire", "?"];
 const SHOWN_PORTS: usize = 4;
 const SHOWN_LINKS: usize = 10;
 /// A rarer event is not worth a remark.
@@ -54,68 +56,56 @@ pub(super) fn limit(sources: Sources) -> &'static str {
 pub(super) fn tree(breakdown: &Breakdown, style: &Style) -> Vec<String> {
     let title =
         if breakdown.source() == Source::Counters { "top-down, counted" } else { "top-down, modelled" };
-    let mut grid =
-        Grid::new([("user", Kind::Number), (title, Kind::Text), ("", Kind::Text), ("", Kind::Text)]);
     let path = breakdown.bottleneck();
     let is_shown = |node: &Node| {
         breakdown.measured(*node).is_some_and(|share| node.level() == 1 || share >= SHOWN_SHARE)
     };
-    for node in Node::all().filter(is_shown) {
-        let name = format!(
-            "{}{}{}",
-            "  ".repeat(node.level() - 1),
-            node.name(),
-            if path.last() == Some(&node) { " ◀" } else { "" }
-        );
-        let bar = "█"
-            .repeat((breakdown.share(node) * BAR_COLUMNS * style.columns.min(100) as f64 / 150.0).round()
-                as usize);
-        let paint = if path.contains(&node) {
-            Paint::Hot
-        } else if breakdown.is_flagged(node) {
-            Paint::Warm
-        } else {
-            Paint::Plain
-        };
-        grid.row(paint, [percent(breakdown.share(node)), name, bar, node.meaning().into()]);
-    }
-    if let Some(share) = breakdown.measured(Node::OtherThread) {
-        let node = Node::OtherThread;
-        grid.row(Paint::Plain, [percent(share), node.name().into(), String::new(), node.meaning().into()]);
-    }
-    grid.lines(style)
+    let bar = |node: Node| {
+        let length = breakdown.share(node) * BAR_COLUMNS * style.columns.min(100) as f64 / 150.0;
+        "█".repeat(length.round() as usize)
+    };
+    let other_thread = Some(Node::OtherThread).filter(|node| breakdown.measured(*node).is_some());
+    Grid::of(Node::all().filter(is_shown).chain(other_thread))
+        .number("user", |node| percent(breakdown.share(node)))
+        .text(title, |node| {
+            let depth = if node == Node::OtherThread { 0 } else { node.level() - 1 };
+            format!(
+                "{}{}{}",
+                "  ".repeat(depth),
+                node.name(),
+                if path.last() == Some(&node) { " ◀" } else { "" }
+            )
+        })
+        .text("", |node| (node != Node::OtherThread).then(|| bar(node)))
+        .text("", Node::meaning)
+        .paint(|node| Paint::for_node(path.contains(&node), breakdown.is_flagged(node)))
+        .lines(style)
 }
 
 /// The hottest `rows` functions that have a tree from sampled counters.
 pub(super) fn counted_functions(overview: &Overview, rows: usize, style: &Style) -> Vec<String> {
-    let shares = ["front", "spec", "back", "retire"].map(|title| (title, Kind::Number));
-    let names = [("self", Kind::Number), ("function, counted", Kind::Function)];
-    let mut grid = Grid::new(names.into_iter().chain(shares).chain([("limit", Kind::Text)]));
-    for (row, tree) in overview.functions.iter().filter_map(|row| Some((row, row.events.tree()?))).take(rows)
-    {
-        let shares = Node::children(None).filter_map(|node| tree.measured(node)).map(whole_percent);
-        let cells = [percent(row.self_share), row.name.into()].into_iter().chain(shares);
-        grid.row(Paint::Plain, cells.chain([limit(overview.breakdowns_of(row)).into()]));
+    let counted = overview.functions.iter().filter_map(|row| Some((row, row.events.tree()?)));
+    let mut grid = Grid::of(counted.take(rows))
+        .number("self", |(row, _)| percent(row.self_share))
+        .function("function, counted", |(row, _)| row.name);
+    for (node, title) in Node::children(None).zip(SHORT_NAMES) {
+        grid = grid.number(title, |(_, tree)| tree.measured(node).map(whole_percent));
     }
-    grid.lines(style)
+    grid.text("limit", |(row, _)| limit(overview.breakdowns_of(row))).lines(style)
 }
 
-/// A table with a row of top-level shares for each entry, after the cells that name it.
-fn table<'b, const N: usize>(
-    titles: [(&str, Kind); N],
-    rows: impl Iterator<Item = ([String; N], &'b Breakdown)>,
+/// A table with a row of top-level shares for each entry, after the columns that `name` adds.
+fn table<'b, T: Copy>(
+    rows: impl Iterator<Item = (T, &'b Breakdown)>,
+    name: impl Fn(Grid<(T, &'b Breakdown)>) -> Grid<(T, &'b Breakdown)>,
     style: &Style,
 ) -> Vec<String> {
-    let shares = ["front", "spec", "back", "retire", "?"].map(|title| (title, Kind::Number));
-    let mut grid = Grid::new(
-        [("time", Kind::Number)].into_iter().chain(titles).chain(shares).chain([("limit", Kind::Text)]),
-    );
-    for (names, breakdown) in rows {
-        let shares = Node::children(None).map(|node| whole_percent(breakdown.share(node)));
-        let cells = [duration(breakdown.total_ns() as u64)].into_iter().chain(names).chain(shares);
-        grid.row(Paint::Plain, cells.chain([limit((*breakdown).into()).into()]));
+    let mut grid =
+        name(Grid::of(rows).number("time", |(_, breakdown)| duration(breakdown.total_ns() as u64)));
+    for (node, title) in Node::children(None).zip(SHORT_NAMES) {
+        grid = grid.number(title, |(_, breakdown)| whole_percent(breakdown.share(node)));
     }
-    grid.lines(style)
+    grid.text("limit", |(_, breakdown)| limit((*breakdown).into())).lines(style)
 }
 
 /// What was counted, and then what was modelled. `limit` is the number of rows in each table.
@@ -140,20 +130,15 @@ fn modelled(
     limit: usize,
     style: &Style,
 ) -> (Vec<Vec<String>>, String) {
-    let functions = topdown.functions.iter().take(limit).map(|row| ([row.name.to_owned()], &row.breakdown));
-    let loops = topdown
-        .loops
-        .iter()
-        .take(limit)
-        .map(|found| (text::place(Some(&found.site.place)), &found.breakdown));
+    let functions = topdown.functions.iter().take(limit).map(|row| (row.name, &row.breakdown));
+    let loops = topdown.loops.iter().take(limit).map(|found| (&found.site.place, &found.breakdown));
     let name = |ids: &(i32, i32)| {
         overview.threads.iter().find(|row| (row.pid, row.tid) == *ids).map_or("", |row| row.name)
     };
     let threads = topdown.threads.iter().take(limit).filter(|_| topdown.threads.len() > 1);
-    let threads = threads.map(|(ids, breakdown)| ([format!("{} {}", ids.1, name(ids))], breakdown));
+    let threads = threads.map(|(ids, breakdown)| (ids, breakdown));
     let slices = topdown.timeline.iter().filter(|_| topdown.timeline.len() > 1);
-    let slices =
-        slices.map(|(start_ns, breakdown)| ([format!("{:.2} s", *start_ns as f64 / 1e9)], breakdown));
+    let slices = slices.map(|(start_ns, breakdown)| (*start_ns as f64 / 1e9, breakdown));
     let fit = topdown
         .fit
         .map(|fit| format!(" Before scaling, it came to {} of the measured time.", whole_percent(fit)));
@@ -169,10 +154,10 @@ fn modelled(
     );
     let tables = vec![
         tree(&topdown.run, style),
-        table([("function", Kind::Function)], functions, style),
-        table([("loop in", Kind::Function), ("line", Kind::Path)], loops, style),
-        table([("thread", Kind::Text)], threads, style),
-        table([("from", Kind::Number)], slices, style),
+        table(functions, |grid| grid.function("function", |(name, _)| name), style),
+        table(loops, |grid| grid.place("loop in", |(place, _)| Some(place)), style),
+        table(threads, |grid| grid.text("thread", |(ids, _)| format!("{} {}", ids.1, name(ids))), style),
+        table(slices, |grid| grid.number("from", |(start_s, _)| format!("{start_s:.2} s")), style),
     ];
     (tables, about)
 }

@@ -69,17 +69,12 @@ pub(super) fn headline(overview: &Overview) -> Option<String> {
     }
 }
 
-pub(super) fn site_cells(site: &Site) -> [String; 3] {
-    let [function, line] = text::place(Some(&site.place));
-    [function, line, format!("{:x}", site.address)]
+pub(super) fn address(site: &Site) -> String {
+    format!("{:x}", site.address)
 }
 
-pub(super) fn grid<const N: usize>(columns: [(&str, Kind); N]) -> Grid {
-    Grid::new(columns.into_iter().chain([
-        ("function", Kind::Function),
-        ("line", Kind::Path),
-        ("address", Kind::Number),
-    ]))
+pub(super) fn line(site: &Site) -> Option<String> {
+    site.place.position.as_ref().map(text::position)
 }
 
 pub(super) fn mix_totals(mix: &Mix) -> Vec<String> {
@@ -98,19 +93,19 @@ pub(super) fn mix_totals(mix: &Mix) -> Vec<String> {
 
 fn mix(overview: &Overview, mix: &Mix, style: &Style) -> Vec<Vec<String>> {
     let table = |title: &str, rows: &[MixRow]| {
-        let mut grid = Grid::new([("share", Kind::Number), ("count", Kind::Number), (title, Kind::Text)]);
-        rows.iter()
-            .filter(|row| row.share.value >= 0.001)
-            .for_each(|row| grid.row(Paint::Plain, [share(row.share), count(row.count), row.name.clone()]));
-        grid.lines(style)
+        Grid::of(rows.iter().filter(|row| row.share.value >= 0.001))
+            .number("share", |row| share(row.share))
+            .number("count", |row| count(row.count))
+            .text(title, |row| &*row.name)
+            .lines(style)
     };
     let rates = |title: &str, rows: &mut dyn Iterator<Item = (String, Option<Throughput>)>| {
-        let mut grid =
-            Grid::new([("instructions", Kind::Number), ("IPC", Kind::Number), (title, Kind::Function)]);
-        for (name, known) in rows.filter(|(_, known)| known.is_some()).take(MIX_TABLE_ROWS) {
-            grid.row(Paint::Plain, [count(known.map(|known| known.instructions)), ipc(known), name]);
-        }
-        grid.lines(style)
+        let rows = Vec::from_iter(rows.filter(|(_, known)| known.is_some()).take(MIX_TABLE_ROWS));
+        Grid::of(&rows)
+            .number("instructions", |(_, known)| count(known.map(|known| known.instructions)))
+            .number("IPC", |(_, known)| ipc(*known))
+            .function(title, |(name, _)| &**name)
+            .lines(style)
     };
     let selected = mix
         .instructions
@@ -131,16 +126,14 @@ fn mix(overview: &Overview, mix: &Mix, style: &Style) -> Vec<Vec<String>> {
 }
 
 fn blocks(rows: &[BlockRow], style: &Style) -> Vec<String> {
-    let mut grid = grid([("share", Kind::Number), ("executions", Kind::Number), ("length", Kind::Number)]);
-    for row in rows {
-        grid.row(
-            Paint::for_share(row.share.value),
-            [share(row.share), count(row.executions), row.length.to_string()]
-                .into_iter()
-                .chain(site_cells(&row.site)),
-        );
-    }
-    grid.lines(style)
+    Grid::of(rows)
+        .number("share", |row| share(row.share))
+        .number("executions", |row| count(row.executions))
+        .number("length", |row| row.length.to_string())
+        .place("function", |row| Some(&row.site.place))
+        .number("address", |row| address(&row.site))
+        .paint(|row| Paint::for_share(row.share.value))
+        .lines(style)
 }
 
 pub(super) fn goes_to(from: &Site, (site, ratio): &(Site, Ratio)) -> String {
@@ -164,21 +157,18 @@ pub(super) fn behaviour(row: &BranchRow) -> String {
 }
 
 fn branches(rows: &[BranchRow], style: &Style) -> Vec<String> {
-    let mut grid = grid([("executions", Kind::Number), ("branch", Kind::Text), ("goes", Kind::Text)]);
-    for row in rows {
-        grid.row(
-            Paint::Plain,
-            [count(row.executions), row.opcode.into(), behaviour(row)]
-                .into_iter()
-                .chain(site_cells(&row.site)),
-        );
-    }
-    grid.lines(style)
+    Grid::of(rows)
+        .number("executions", |row| count(row.executions))
+        .text("branch", |row| row.opcode)
+        .text("goes", behaviour)
+        .place("function", |row| Some(&row.site.place))
+        .number("address", |row| address(&row.site))
+        .lines(style)
 }
 
 pub(super) fn path_step(site: &Site, style: &Style) -> String {
-    let [function, line, address] = site_cells(site);
-    printable(format!("  {address:>8}  {}  {line}", shorten(&function, style.columns / 2)).trim_end())
+    let (function, line) = (shorten(site.place.function, style.columns / 2), line(site).unwrap_or_default());
+    printable(format!("  {:>8x}  {function}  {line}", site.address).trim_end())
 }
 
 fn paths(rows: &[PathRow], style: &Style) -> Vec<Vec<String>> {
@@ -207,34 +197,19 @@ pub(super) fn pattern(row: &AccessRow) -> String {
 }
 
 fn memory(rows: &[AccessRow], style: &Style) -> Vec<String> {
-    let mut grid = Grid::new([
-        ("count", Kind::Number),
-        ("access", Kind::Text),
-        ("pattern", Kind::Text),
-        ("touches", Kind::Number),
-        ("line use", Kind::Number),
-        ("unaligned", Kind::Number),
-        ("data", Kind::Path),
-        ("function", Kind::Function),
-        ("line", Kind::Path),
-    ]);
-    for row in rows {
-        let cells = [
-            count(row.count),
-            format!("{} {}", access_kind(row.kind), row.size),
-            pattern(row),
-            format!("≥ {}", bytes(row.footprint_bytes as f64)),
-            whole_percent(row.line_use.value),
-            if row.misaligned.value >= 0.01 { whole_percent(row.misaligned.value) } else { String::new() },
-            row.data.first().map(|(name, _)| name.to_string()).unwrap_or_default(),
-        ];
-        let [function, line, address] = site_cells(&row.site);
-        grid.row(
-            Paint::Plain,
-            cells.into_iter().chain([function, if line.is_empty() { address } else { line }]),
-        );
-    }
-    grid.lines(style)
+    Grid::of(rows)
+        .number("count", |row| count(row.count))
+        .text("access", |row| format!("{} {}", access_kind(row.kind), row.size))
+        .text("pattern", pattern)
+        .number("touches", |row| format!("≥ {}", bytes(row.footprint_bytes as f64)))
+        .number("line use", |row| whole_percent(row.line_use.value))
+        .number("unaligned", |row| {
+            (row.misaligned.value >= 0.01).then(|| whole_percent(row.misaligned.value))
+        })
+        .column("data", Kind::Path, |row| row.data.first().map(|(name, _)| *name))
+        .function("function", |row| row.site.place.function)
+        .column("line", Kind::Path, |row| line(&row.site).unwrap_or_else(|| address(&row.site)))
+        .lines(style)
 }
 
 pub fn traces(overview: &Overview, view: &TraceView, style: &Style) -> String {

@@ -29,17 +29,10 @@ pub fn table(overview: &Overview, table: &Table, limit: usize, style: &Style) ->
         Key::Line | Key::Address => Kind::Path,
         Key::Process | Key::Thread | Key::Module => Kind::Text,
     };
-    let figures = ["share", "time", "samples"].map(|title| (title, Kind::Number));
     let shown = table.rows.iter().take(limit).map(|row| &row.events);
     let events = EventColumns::fitting(
         shown,
         style.columns.saturating_sub(FIGURES_WIDTH + KEY_WIDTH * table.keys.len()),
-    );
-    let mut grid = Grid::new(
-        figures
-            .into_iter()
-            .chain(events.titles())
-            .chain(table.keys.iter().map(|key| (key.name(), kind(key)))),
     );
     let cell = |value: &Value| match value {
         Value::Task { id, name } => format!("{name} ({id})"),
@@ -49,13 +42,14 @@ pub fn table(overview: &Overview, table: &Table, limit: usize, style: &Style) ->
         Value::Address { module, address } => format!("{module}+{address:#x}"),
         Value::Unknown => "?".into(),
     };
-    for row in table.rows.iter().take(limit) {
-        let figures =
-            [percent(row.share), row.cpu_ns.map(duration).unwrap_or_default(), row.samples.to_string()];
-        grid.row(
-            Paint::for_share(row.share),
-            figures.into_iter().chain(events.cells(&row.events)).chain(row.values.iter().map(cell)),
-        );
+    let figures = Grid::of(table.rows.iter().take(limit))
+        .number("share", |row| percent(row.share))
+        .number("time", |row| row.cpu_ns.map(duration))
+        .number("samples", |row| row.samples.to_string())
+        .paint(|row| Paint::for_share(row.share));
+    let mut grid = events.add_to(figures, |row| &row.events);
+    for (index, key) in table.keys.iter().enumerate() {
+        grid = grid.column(key.name(), kind(key), |row| cell(&row.values[index]));
     }
     let body = grid.lines(style).into_iter().chain(events.left_out(style)).collect();
     page(overview, body, table.rows.len().saturating_sub(limit), style)
@@ -129,8 +123,8 @@ pub fn waits(overview: &Overview, limit: usize, style: &Style) -> String {
     };
     let mut lines = vec![style.paint(Paint::Faint, "Times are summed over threads.")];
     for row in rows.iter().take(limit) {
-        let [_, line] = text::place(row.caller.as_ref());
-        let at = if line.is_empty() { line } else { format!(", at {line}") };
+        let position = row.caller.as_ref().and_then(|caller| caller.position.as_ref());
+        let at = position.map(|position| format!(", at {}", text::position(position))).unwrap_or_default();
         lines.push(format!(
             "{}  {}",
             style.paint(Paint::Strong, &format!("{:>8}", duration(row.waited_ns))),
