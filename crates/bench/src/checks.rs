@@ -1,7 +1,5 @@
 //! What is wrong with a benchmark itself.
 
-use std::fmt;
-
 use crate::{Machine, Series, median};
 
 /// Starting a shell and a process takes about a millisecond.
@@ -21,24 +19,31 @@ pub struct Problem {
     pub symptom: Symptom,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// A symptom of one command goes on from that command's name.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Symptom {
+    #[error("is too short: under 10 ms, much of the time goes to starting it. Give it more work.")]
     TooShort,
     /// The last third's figure over the first third's.
+    #[error(
+        "drifts: its last runs differ from its first by {:+.0}%. Look for state that builds up (--prepare), a cold start (--warmup) or other load.",
+        (.0 - 1.0) * 100.0
+    )]
     Drifting(f64),
-    TwoHumped {
-        factor: f64,
-        upper_share: f64,
-    },
-    Failing {
-        failures: usize,
-        runs: usize,
-    },
-    /// From the first run of the first command.
-    DifferentOutput {
-        line: u64,
-    },
+    #[error(
+        "is two-humped: {:.0}% of its runs lie {factor:.2}× above the rest, so one figure describes it poorly. Look for a cache, or load that comes and goes.",
+        .upper_share * 100.0
+    )]
+    TwoHumped { factor: f64, upper_share: f64 },
+    #[error("failed in {failures} of {runs} runs, which may have done less work.")]
+    Failing { failures: usize, runs: usize },
+    #[error("printed something other than the first command's first run did, from line {line}.")]
+    DifferentOutput { line: u64 },
+    #[error(
+        "With only {0} of each, the interval assumes that runs vary by a bell curve. Raise --runs or --time-limit."
+    )]
     FewRuns(usize),
+    #[error("The baseline is from another machine ({0}), so a difference may not be the program's.")]
     OtherMachine(Machine),
 }
 
@@ -52,47 +57,6 @@ impl Symptom {
             Self::DifferentOutput { .. } => "different-output",
             Self::FewRuns(_) => "few-runs",
             Self::OtherMachine(_) => "other-machine",
-        }
-    }
-}
-
-/// A symptom of one command goes on from that command's name.
-impl fmt::Display for Symptom {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::TooShort => write!(
-                out,
-                "is too short: under 10 ms, much of the time goes to starting it. Give it more work."
-            ),
-            Self::Drifting(factor) => write!(
-                out,
-                "drifts: its last runs differ from its first by {:+.0}%. Look for state that builds up (--prepare), a cold start (--warmup) or other load.",
-                (factor - 1.0) * 100.0
-            ),
-            Self::TwoHumped { factor, upper_share } => write!(
-                out,
-                "is two-humped: {:.0}% of its runs lie {factor:.2}× above the rest, so one figure describes it poorly. Look for a cache, or load that comes and goes.",
-                upper_share * 100.0
-            ),
-            Self::Failing { failures, runs } => {
-                write!(out, "failed in {failures} of {runs} runs, which may have done less work.")
-            }
-            Self::DifferentOutput { line } => {
-                write!(
-                    out,
-                    "printed something other than the first command's first run did, from line {line}."
-                )
-            }
-            Self::FewRuns(count) => write!(
-                out,
-                "With only {count} of each, the interval assumes that runs vary by a bell curve. Raise --runs or --time-limit."
-            ),
-            Self::OtherMachine(machine) => {
-                write!(
-                    out,
-                    "The baseline is from another machine ({machine}), so a difference may not be the program's."
-                )
-            }
         }
     }
 }

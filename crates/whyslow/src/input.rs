@@ -31,9 +31,22 @@ pub fn default_path() -> PathBuf {
     if is_perfs { PERF_PATH } else { DEFAULT_PATH }.into()
 }
 
-/// Those that were named, or else the default one.
-pub fn paths(files: Vec<PathBuf>, input: Option<PathBuf>) -> Vec<PathBuf> {
-    if files.is_empty() { vec![input.unwrap_or_else(default_path)] } else { files }
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct FileArgs {
+    /// A profile or perf.data file, or - for standard input. Several, or folders, are added up [default: whyslow.data]
+    #[arg(value_name = "FILE", conflicts_with = "input")]
+    files: Vec<PathBuf>,
+    /// The profile, as perf takes it
+    #[arg(short, long, value_name = "FILE")]
+    input: Option<PathBuf>,
+}
+
+impl FileArgs {
+    /// Those that were named, or else the default one.
+    pub fn paths(self) -> Vec<PathBuf> {
+        if self.files.is_empty() { vec![self.input.unwrap_or_else(default_path)] } else { self.files }
+    }
 }
 
 /// Opens a whyslow profile or a perf.data file.

@@ -1,6 +1,6 @@
 // The ways to colour a flame graph. Each gives a frame's tone, and a legend.
 
-import { largestPart, TOP_DOWN_LEGEND, topDownOf } from "./topdown.js";
+import { largestPart, TOP_DOWN_LEGEND } from "./topdown.js";
 import { byFunction, heaviest, weigh } from "./weights.js";
 
 /** @typedef {import("./flame-tree.js").Frame} Frame */
@@ -52,7 +52,7 @@ export function byModule(page) {
 export function byBottleneck(page) {
   const tones = new Map();
   for (const [fn, figures] of page.figures) {
-    const topdown = topDownOf(figures);
+    const topdown = figures.topdown;
     const tone = topdown && largestPart(topdown).tone;
     if (tone && tone !== "unknown") tones.set(fn, `flame-${tone}`);
   }

@@ -7,7 +7,7 @@ import { flameTree, matchedWeight, pathOf } from "./flame-tree.js";
 import { measureName, percent, weighed } from "./format.js";
 import { go, link } from "./state.js";
 import { rangeStrip } from "./strip.js";
-import { topDownBar, topDownOf } from "./topdown.js";
+import { topDownBar } from "./topdown.js";
 import { weightsOf } from "./weights.js";
 import {
   codeName,
@@ -32,7 +32,7 @@ export function flameView(page) {
   const { functions } = page;
   /** @type {Weights} */
   let weights;
-  const hasTopDown = [...page.figures.values()].some(topDownOf);
+  const hasTopDown = [...page.figures.values()].some(({ topdown }) => topdown);
   /** @type {[string, string][]} */
   const colourings = [
     ["", "Module"],
@@ -79,7 +79,7 @@ export function flameView(page) {
     nameOf,
     noteOf: (frame) => percent(frame.weight / weights.sum),
     describe(frame) {
-      const topdown = topDownOf(page.figures.get(frame.host));
+      const topdown = page.figures.get(frame.host)?.topdown;
       return [
         h("code", "", nameOf(frame)),
         h("strong", "", figuresOf(frame)),

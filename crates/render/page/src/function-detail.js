@@ -4,7 +4,7 @@ import { callFacts, callsOf, pairLists } from "./calls.js";
 import { h } from "./dom.js";
 import { amount, margin, percent, weighed, wholePercent } from "./format.js";
 import { link } from "./state.js";
-import { ipcOf, mainParts, topDownBar, topDownOf } from "./topdown.js";
+import { ipcOf, mainParts, topDownBar } from "./topdown.js";
 import { byFunction, heaviest, neighbours } from "./weights.js";
 import { codeName, legend, meter, towards } from "./widgets.js";
 
@@ -43,7 +43,7 @@ export function functionDetail(page, weights, fn, splitsInlined) {
   const { callers, callees } = neighbours(page, weights, fn, splitsInlined);
   const figures = page.figures.get(fn);
   const counted = callsOf(page).get(fn);
-  const topdown = topDownOf(figures);
+  const topdown = figures?.topdown;
   const both = (/** @type {number} */ weight) =>
     `${weighed(weights.measure, weight)} · ${percent(weight / weights.sum || 0)}`;
   const facts = [

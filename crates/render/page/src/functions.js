@@ -7,7 +7,7 @@ import { functionDetail } from "./function-detail.js";
 import { rowTable } from "./rows.js";
 import { amend, go } from "./state.js";
 import { rangeStrip } from "./strip.js";
-import { ipcOf, shareOf, TOP_DOWN_LEGEND, topDownBar, topDownOf } from "./topdown.js";
+import { ipcOf, shareOf, TOP_DOWN_LEGEND, topDownBar } from "./topdown.js";
 import { byFunction, heaviest, weightsOf } from "./weights.js";
 import {
   codeName,
@@ -133,11 +133,11 @@ function columnsOf(page, weights, splitsInlined) {
       title: "Top-down",
       width: "150px",
       value(fn) {
-        const topdown = topDownOf(figures(fn));
+        const topdown = figures(fn)?.topdown;
         return topdown && 1 - (shareOf(topdown, "retiring") ?? 0);
       },
       cell(fn) {
-        const topdown = topDownOf(figures(fn));
+        const topdown = figures(fn)?.topdown;
         return topdown && topDownBar(topdown);
       },
     },

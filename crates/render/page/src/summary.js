@@ -7,7 +7,7 @@ import { amount, duration, exact, margin, measureName, percent, position, wholeP
 import { provenanceCard } from "./provenance.js";
 import { phasesCard, regionsCard } from "./regions.js";
 import { link } from "./state.js";
-import { topDownBar, topDownOf } from "./topdown.js";
+import { topDownBar } from "./topdown.js";
 import { topDownCard } from "./topdown-tree.js";
 import { byFunction, heaviest, weightsOf } from "./weights.js";
 import {
@@ -88,10 +88,10 @@ export function hottestCard(page, weights, title) {
   const hottest = heaviest(self)
     .slice(0, SHOWN_ROWS)
     .filter((fn, rank) => !rank || self[fn] >= weights.sum * 0.002);
-  const hasTopDown = hottest.some((fn) => topDownOf(page.figures.get(fn)));
+  const hasTopDown = hottest.some((fn) => page.figures.get(fn)?.topdown);
   const rows = hottest.map((fn) => {
     const figures = page.figures.get(fn);
-    const topdown = topDownOf(figures);
+    const topdown = figures?.topdown;
     return [
       meter(self[fn] / weights.sum),
       percent(total[fn] / weights.sum),

@@ -3,22 +3,15 @@
 import { button, h } from "./dom.js";
 import { duration, wholePercent } from "./format.js";
 import { amend, link, parseRange } from "./state.js";
-import { childrenOf, NODES, shareOf, topDownOf } from "./topdown.js";
+import { childrenOf, NODES, shareOf } from "./topdown.js";
 import { card, codeName, patch, towards } from "./widgets.js";
 
 const SHOWN_FUNCTIONS = 4;
 
-/** @param {string} key */
+/** @type {(key: string) => string[]} */
 function pathTo(key) {
-  const path = [];
-  for (
-    let node = NODES.find((entry) => entry.key === key);
-    node;
-    node = NODES.find((entry) => entry.key === node?.parent)
-  ) {
-    path.push(node.key);
-  }
-  return path;
+  const node = NODES.find((entry) => entry.key === key);
+  return node ? [key, ...pathTo(node.parent)] : [];
 }
 
 /**
@@ -73,7 +66,7 @@ function explanation(page, node, share) {
   const timeIn = (/** @type {TopDown | null} */ tree) =>
     (tree?.user_s ?? 0) * (tree ? (shareOf(tree, node.key) ?? 0) : 0);
   const functions = [...page.figures]
-    .map(([fn, figures]) => ({ fn, figures, seconds: timeIn(topDownOf(figures)) }))
+    .map(([fn, figures]) => ({ fn, figures, seconds: timeIn(figures.topdown) }))
     .filter(({ fn, seconds }) => fn >= 0 && seconds >= 0.001)
     .sort((a, b) => b.seconds - a.seconds)
     .slice(0, SHOWN_FUNCTIONS)

@@ -94,14 +94,6 @@ export const TOP_DOWN_LEGEND = [
   ["unknown", "Unexplained"],
 ];
 
-/**
- * Measured where there is such a figure, and else modelled.
- * @param {FunctionFigures | undefined} figures
- */
-export function topDownOf(figures) {
-  return figures?.topdown ?? null;
-}
-
 /** @param {FunctionFigures | undefined} figures */
 export function ipcOf(figures) {
   const ipc = figures?.ratios?.IPC ?? figures?.ipc;

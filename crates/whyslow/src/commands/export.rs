@@ -10,19 +10,15 @@ use whyslow_render::export;
 use super::merged;
 use crate::console::{self, Stream};
 use crate::failure::Failure;
-use crate::input::{self, FilterArgs, SymbolArgs};
+use crate::input::{self, FileArgs, FilterArgs, SymbolArgs};
 use crate::many::{ManyArgs, Sources};
 use crate::output::{self, kinds};
 use crate::typed::Typed;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A profile or perf.data file, or - for standard input. Several, or folders, are added up [default: whyslow.data]
-    #[arg(value_name = "FILE", conflicts_with = "input")]
-    files: Vec<PathBuf>,
-    /// The profile, as perf takes it
-    #[arg(short, long, value_name = "FILE")]
-    input: Option<PathBuf>,
+    #[command(flatten)]
+    files: FileArgs,
     /// The format to write
     #[arg(long, value_enum)]
     format: Format,
@@ -53,7 +49,7 @@ enum Format {
 }
 
 pub fn run(args: Args, typed: &Typed) -> Result<ExitCode, Failure> {
-    let paths = input::paths(args.files, args.input);
+    let paths = args.files.paths();
     let sources = Sources { paths: &paths, many: &args.many, filter: &args.filter, symbols: &args.symbols };
     if args.format == Format::Parquet && args.waits {
         return Err(Failure::usage("Parquet has CPU time only. Leave out --waits"));

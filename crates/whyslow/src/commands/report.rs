@@ -1,7 +1,7 @@
 //! `whyslow report`.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
 use whyslow_analysis::fleet::Dimension;
@@ -12,7 +12,7 @@ use whyslow_render::{html, json, terminal};
 use super::merged;
 use crate::console::Stream;
 use crate::failure::Failure;
-use crate::input::{self, FilterArgs, SymbolArgs};
+use crate::input::{self, FileArgs, FilterArgs, SymbolArgs};
 use crate::many::{ManyArgs, Sources};
 use crate::page::PageArgs;
 use crate::typed::Typed;
@@ -27,12 +27,8 @@ const WAIT_ROWS: usize = 10;
 #[derive(clap::Args)]
 #[group(id = "report")]
 pub struct Args {
-    /// A profile or perf.data file, or - for standard input. Several, or folders, are added up [default: whyslow.data]
-    #[arg(value_name = "FILE", conflicts_with = "input")]
-    files: Vec<PathBuf>,
-    /// The profile, as perf takes it
-    #[arg(short, long, value_name = "FILE")]
-    input: Option<PathBuf>,
+    #[command(flatten)]
+    files: FileArgs,
     #[command(flatten)]
     view: View,
     #[command(flatten)]
@@ -129,7 +125,7 @@ pub struct View {
 
 pub fn run(args: Args, typed: &Typed) -> Result<ExitCode, Failure> {
     args.view.page.check()?;
-    let mut paths = input::paths(args.files, args.input);
+    let mut paths = args.files.paths();
     let sources = Sources { paths: &paths, many: &args.many, filter: &args.filter, symbols: &args.symbols };
     if sources.are_many() || args.view.by.iter().any(|key| key.own().is_none()) {
         return merged::report(&sources, args.view.of_many(), typed).map(|()| ExitCode::SUCCESS);
