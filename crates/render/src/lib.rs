@@ -21,14 +21,8 @@ use whyslow_analysis::Sharing;
 use whyslow_profile::{AccessKind, MemoryLevel, Run, Target};
 
 /// What was recorded.
-fn subject(run: &Run) -> String {
-    let command = terminal::printable(&run.command.join(" "));
-    match run.target() {
-        Target::System => "the whole system".into(),
-        Target::Cgroup => format!("cgroup {command}"),
-        Target::Command | Target::Processes => command,
-    }
-}
+/// Values that are each known by their position.
+type Distinct<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;
 
 fn memory_level(level: MemoryLevel) -> &'static str {
     match level {

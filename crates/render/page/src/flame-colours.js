@@ -52,7 +52,7 @@ export function byModule(page) {
 export function byBottleneck(page) {
   const tones = new Map();
   for (const [fn, figures] of page.figures) {
-    const topdown = figures?.topdown;
+    const topdown = figures.topdown;
     const tone = topdown && largestPart(topdown).tone;
     if (tone && tone !== "unknown") tones.set(fn, `flame-${tone}`);
   }

@@ -8,17 +8,10 @@ import { card, codeName, patch, towards } from "./widgets.js";
 
 const SHOWN_FUNCTIONS = 4;
 
-/** @param {string} key */
+/** @type {(key: string) => string[]} */
 function pathTo(key) {
-  const path = [];
-  for (
-    let node = NODES.find((entry) => entry.key === key);
-    node;
-    node = NODES.find((entry) => entry.key === node?.parent)
-  ) {
-    path.push(node.key);
-  }
-  return path;
+  const node = NODES.find((entry) => entry.key === key);
+  return node ? [key, ...pathTo(node.parent)] : [];
 }
 
 /**

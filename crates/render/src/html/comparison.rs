@@ -9,8 +9,7 @@ use super::bundle;
 use super::payload::{Payload, Section};
 use super::stacks::{Stacks, TreeHeader};
 use crate::json::diff::DiffReport;
-use crate::subject;
-use crate::terminal::{diff_headline, diff_reasons};
+use crate::terminal::{diff_headline, diff_reasons, subject};
 use crate::views::list;
 
 pub fn diff(diff: &Diff, stacks: &[StackChange]) -> String {

@@ -11,7 +11,7 @@ use whyslow_profile::{Profile, StackId};
 
 use super::payload::{Payload, Section};
 use crate::json::topdown::{Misses, TopDown};
-use crate::terminal::instruction_behaviour;
+use crate::terminal::{instruction_behaviour, instruction_text};
 use crate::views::list;
 
 pub(crate) struct Listings<'l, 'a> {
@@ -96,7 +96,7 @@ views! {
         let (position, modelled) = (row.position.as_ref(), row.modelled.as_ref());
         let recorded = row.sampled.branch.as_ref().and_then(|branch| branch.taken);
         address: String = format!("{:x}", row.address),
-        text: String = text(row),
+        text: String = instruction_text(row, |target, _| target.into()),
         jump?: usize = row.destination.filter(|_| !row.text.starts_with("call")).and_then(|to| index_of(all, to)),
         file?: usize = position.and_then(|position| files.iter().position(|file| *file == position.file)),
         line?: u32 = position.map(|position| position.line),
@@ -145,13 +145,6 @@ fn files<'a>(all: &[&AnnotatedInstruction<'a>]) -> Vec<&'a str> {
     let mut files = Vec::new();
     placed.into_iter().for_each(|(_, file)| files.extend((!files.contains(&file)).then_some(file)));
     files
-}
-
-fn text(instruction: &AnnotatedInstruction) -> String {
-    match (instruction.target, instruction.text.rsplit_once(' ')) {
-        (Some(target), Some((operation, _address))) => format!("{operation} {target}"),
-        _ => instruction.text.replace(" ptr ", " "),
-    }
 }
 
 /// The last address of the innermost loop around `address`.

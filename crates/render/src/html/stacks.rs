@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
 use whyslow_analysis::{CallTree, Measure, MeasureKind, TreeFunction, Weight};
 
 use super::listings::Listings;
 use super::payload::{Payload, Section};
+use crate::Distinct;
 use crate::views::list;
 
 /// Times are kept to one part in this many of the run.
@@ -63,14 +63,8 @@ views! {
     #[serde(rename_all = "camelCase")]
     struct TreeHeader<'a>(stacks: &Stacks<'a, '_>, title: String, payload: &mut Payload) {
         let functions = &stacks.tree.functions;
-        let (mut modules, mut ids) = (Vec::new(), FxHashMap::default());
-        let module_id = |name| {
-            *ids.entry(name).or_insert_with(|| {
-                modules.push(name);
-                modules.len() - 1
-            })
-        };
-        let module = list(functions.iter().map(|function| function.module), module_id);
+        let mut modules = Distinct::default();
+        let module = list(functions, |function| modules.insert_full(function.module).0);
         let depths = || stacks.preorder.iter().map(|(_, depth)| *depth);
         let climbs = [0].into_iter().chain(depths()).zip(depths()).map(|(before, depth)| before + 1 - depth);
         let frames = stacks.preorder.iter().map(|(index, _)| {
@@ -80,7 +74,7 @@ views! {
         title: String = title,
         duration_ns: u64 = stacks.duration_ns,
         tick_ns: u64 = stacks.tick_ns,
-        modules: Vec<&'a str> = modules,
+        modules: Vec<&'a str> = Vec::from_iter(modules),
         node_count: usize = stacks.preorder.len() + 1,
         nodes: Section = payload.numbers(climbs.chain(frames).map(u64::from)),
         functions: FunctionColumns<'a> = FunctionColumns::new(functions, module),
