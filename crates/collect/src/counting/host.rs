@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use whyslow_pmu::catalog::Source;
-use whyslow_pmu::{Catalog, Encoder, EventList, Files, Machine};
+use whyslow_pmu::{Catalog, Files, Machine};
 use whyslow_sys::bounded;
 
 /// Of one file of a catalog.
@@ -47,10 +47,4 @@ pub fn sources_in(folder: &Path) -> Vec<Source> {
 /// The built-in tables, with the installed catalogs on top.
 pub fn installed_catalog(machine: &Machine) -> Catalog {
     Catalog::load(machine, &Disk, &installed_catalogs().map(|folder| sources_in(&folder)).unwrap_or_default())
-}
-
-/// Encodes what `-e` was given, for this machine.
-pub fn encode(events: &str) -> Result<EventList, whyslow_pmu::Error> {
-    let machine = Machine::read(&Disk);
-    Encoder { machine: &machine, catalog: &installed_catalog(&machine), files: Some(&Disk) }.list(events)
 }

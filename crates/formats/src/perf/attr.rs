@@ -138,8 +138,4 @@ impl Attr {
     pub fn has_call_stack_in_branches(&self) -> bool {
         self.has(field::BRANCH_STACK) && self.branch_type & branch::CALL_STACK != 0
     }
-
-    pub fn has_call_chains(&self) -> bool {
-        self.has(field::CALLCHAIN)
-    }
 }

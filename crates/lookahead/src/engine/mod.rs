@@ -58,8 +58,6 @@ pub struct Outcome {
     /// The final registers, unless the run ended inside a block. At a system call, those before it.
     pub state: Option<CpuState>,
     pub pages_copied: usize,
-    /// How often the worker needed the parent.
-    pub handoffs: u64,
 }
 
 pub struct Engine {
@@ -153,7 +151,6 @@ impl Engine {
             instructions: progress.instructions,
             state: progress.boundary.map(|rip| CpuState::read_from(&self.arena, rip)),
             pages_copied: self.pages.count(),
-            handoffs: progress.handoffs,
         }
     }
 

@@ -36,7 +36,6 @@ pub struct Progress {
     pub cursor: u32,
     /// The guest's address, if the run is between two blocks, where all of its state is in place.
     pub boundary: Option<u64>,
-    pub handoffs: u64,
     /// The worker has not finished its turn.
     pub worker_busy: bool,
     /// All the fuel handed out.
@@ -75,7 +74,6 @@ impl Run<'_> {
         arena.set(RESUME, code.into());
         arena.handoff().give_turn(Side::Worker);
         self.progress.boundary = None;
-        self.progress.handoffs += 1;
         let reply = self.worker.wait(arena, Some(self.limits.deadline));
         if reply != Reply::Answered {
             self.progress.worker_busy = true;

@@ -136,7 +136,6 @@ pub(super) fn event(entry: &Value) -> Result<Option<EventDefinition>, String> {
         terms: terms.filter(|(_, value)| *value != 0).map(|(term, value)| (term.into(), value)).collect(),
         counters: counters("Counter"),
         counters_without_smt: counters("CounterHTOff").or(counters("Counter")),
-        usual_period: Some(number("SampleAfterValue")).filter(|period| *period > 0),
         retire_latency: entry["RetirementLatencyMean"].as_f64(),
         is_precise: number("PEBS") | number("Precise") > 0,
         unit,

@@ -53,7 +53,6 @@ pub struct EventDefinition {
     /// The general counters that can count it, a bit for each.
     pub(crate) counters: Option<u32>,
     pub(crate) counters_without_smt: Option<u32>,
-    pub(crate) usual_period: Option<u64>,
     /// The mean, in cycles, as the vendor measured it.
     pub(crate) retire_latency: Option<f64>,
     pub(crate) is_precise: bool,

@@ -213,7 +213,6 @@ impl<'a> Encoder<'a> {
                 }
             }
             Some(Meaning::Defined(definition)) => {
-                event.usual_period = definition.usual_period;
                 for (term, value) in &definition.terms {
                     terms::set(term, *value, Some(pmu), &mut event)?;
                 }

@@ -72,8 +72,6 @@ pub struct Event {
     /// From `period=` and `freq=`.
     pub period: Option<u64>,
     pub frequency_hz: Option<u64>,
-    /// A period that suits the event, from the vendor's catalog.
-    pub usual_period: Option<u64>,
     /// From `:P`: `precise_ip` is the highest level, to be lowered until the kernel takes it.
     pub most_precise: bool,
     /// Every program causes some, so that a count of 0 means a dead counter.
