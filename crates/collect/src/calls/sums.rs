@@ -29,6 +29,7 @@ struct Sum {
     probes: f64,
 }
 
+#[derive(Default)]
 pub(super) struct Sums {
     ticks_per_ns: f64,
     /// By thread, stack, and whether that is cut.
@@ -58,17 +59,7 @@ fn close_open_calls(lane: &mut Lane) {
 
 impl Sums {
     pub fn new(ticks_per_ns: f64) -> Self {
-        Self {
-            ticks_per_ns,
-            paths: BTreeMap::new(),
-            counts: BTreeMap::new(),
-            lengths: FxHashMap::default(),
-            longest_delay: 0.0,
-            running: 0.0,
-            preempted: 0.0,
-            calls_from_generated_code: 0.0,
-            probes: 0.0,
-        }
+        Self { ticks_per_ns, ..Self::default() }
     }
 
     pub fn add(

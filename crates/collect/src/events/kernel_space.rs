@@ -16,7 +16,9 @@ use crate::stacks::Interner;
 pub(crate) const CORE_PREFIX: &str = "[kernel.kallsyms]";
 const UPPER_HALF: u64 = 1 << 63;
 
+#[derive(Default)]
 pub(crate) enum KernelSpace {
+    #[default]
     Running,
     Recorded(Box<RecordedSpace>),
 }

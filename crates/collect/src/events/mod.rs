@@ -33,6 +33,7 @@ impl Raw<'_> {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct EventRecorder {
     pub kernel: KernelSpace,
     /// `None` if we cannot unwind its stacks.
@@ -60,20 +61,7 @@ pub(crate) fn mapping_from(mapping: &perf::Mapping) -> Mapping {
 
 impl EventRecorder {
     pub fn new(kernel: KernelSpace) -> Self {
-        Self {
-            kernel,
-            arch: None,
-            is_intel: false,
-            events: Vec::new(),
-            sample_counts: Vec::new(),
-            ids: Vec::new(),
-            last_counts: FxHashMap::default(),
-            skid: SkidCorrector::default(),
-            data_names: DataNames::default(),
-            data_ids: FxHashMap::default(),
-            hits: Vec::new(),
-            locations: Vec::new(),
-        }
+        Self { kernel, ..Self::default() }
     }
 
     /// Puts the decoder's new events into the profile.

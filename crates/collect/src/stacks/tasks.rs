@@ -50,6 +50,7 @@ struct Task {
     exited: bool,
 }
 
+#[derive(Default)]
 pub(crate) struct Tasks {
     store: Store,
     /// `None` if the processes are not this machine's, or not of this time.
@@ -65,16 +66,7 @@ pub(crate) struct Tasks {
 
 impl Tasks {
     pub(super) fn new(store: Store, binaries: Option<Binaries>) -> Self {
-        Self {
-            store,
-            binaries,
-            processes: FxHashMap::default(),
-            tasks: FxHashMap::default(),
-            exits: VecDeque::new(),
-            thread_count: 0,
-            serial: 0,
-            keeps_data: false,
-        }
+        Self { store, binaries, ..Self::default() }
     }
 
     pub fn knows(&self, pid: Pid) -> bool {
