@@ -4,6 +4,42 @@
 //! vDSO. One write of registers starts the detour, and the stub finds its own way back, so it does not matter when the
 //! tracer dies. The way back is kept in a register that is dead after a system call, so a detour can start only there.
 
+/// Assembles a processor's stub between its two labels, with its setting at the label `6`.
+macro_rules! stub {
+    ($($line:literal,)*) => {
+        std::arch::global_asm!(
+            ".pushsection .rodata.whyslow_stub, \"a\"",
+            ".balign 8",
+            ".globl whyslow_stub_start, whyslow_stub_end",
+            ".hidden whyslow_stub_start, whyslow_stub_end",
+            "whyslow_stub_start:",
+            $($line,)*
+            ".balign 8",
+            "6:",
+            ".zero {setting_bytes}",
+            "whyslow_stub_end:",
+            ".popsection",
+            exec_again = const super::EXEC_AGAIN,
+            ignore_signal = const super::IGNORE_SIGNAL,
+            sleep = const super::SLEEP,
+            sleep_ns = const super::SLEEP_NS,
+            nanosleep = const libc::SYS_nanosleep,
+            value = const super::TIMER_VALUE,
+            setting_bytes = const super::SETTING_BYTES,
+            sig_ign = const libc::SIG_IGN,
+            to_thread = const libc::SIGEV_THREAD_ID,
+            clock = const libc::CLOCK_THREAD_CPUTIME_ID,
+            execve = const libc::SYS_execve,
+            exit_group = const libc::SYS_exit_group,
+            gettid = const libc::SYS_gettid,
+            rt_sigaction = const libc::SYS_rt_sigaction,
+            timer_create = const libc::SYS_timer_create,
+            timer_delete = const libc::SYS_timer_delete,
+            timer_settime = const libc::SYS_timer_settime,
+        );
+    };
+}
+
 #[cfg(target_arch = "aarch64")]
 mod aarch64;
 #[cfg(target_arch = "x86_64")]

@@ -1,4 +1,3 @@
-use super::{EXEC_AGAIN, IGNORE_SIGNAL, SETTING_BYTES, SLEEP, SLEEP_NS, TIMER_VALUE};
 use crate::regs::Regs;
 
 /// `syscall` overwrites rcx and r11, and an exec leaves them unspecified.
@@ -8,12 +7,7 @@ pub(super) fn redirect(regs: &mut Regs, stub: u64, errand: i64, exec_arguments: 
     [r.rdi, r.rsi, r.rdx] = exec_arguments.unwrap_or([r.rdi, r.rsi, r.rdx]);
 }
 
-std::arch::global_asm!(
-    ".pushsection .rodata.whyslow_stub, \"a\"",
-    ".balign 8",
-    ".globl whyslow_stub_start, whyslow_stub_end",
-    ".hidden whyslow_stub_start, whyslow_stub_end",
-    "whyslow_stub_start:",
+stub!(
     // Past the red zone.
     "lea rsp, [rsp - 128]",
     "pushfq",
@@ -88,26 +82,4 @@ std::arch::global_asm!(
     "popfq",
     "lea rsp, [rsp + 128]",
     "jmp rcx",
-    ".balign 8",
-    "6:",
-    ".zero {setting_bytes}",
-    "whyslow_stub_end:",
-    ".popsection",
-    exec_again = const EXEC_AGAIN,
-    ignore_signal = const IGNORE_SIGNAL,
-    sleep = const SLEEP,
-    sleep_ns = const SLEEP_NS,
-    nanosleep = const libc::SYS_nanosleep,
-    value = const TIMER_VALUE,
-    setting_bytes = const SETTING_BYTES,
-    sig_ign = const libc::SIG_IGN,
-    to_thread = const libc::SIGEV_THREAD_ID,
-    clock = const libc::CLOCK_THREAD_CPUTIME_ID,
-    execve = const libc::SYS_execve,
-    exit_group = const libc::SYS_exit_group,
-    gettid = const libc::SYS_gettid,
-    rt_sigaction = const libc::SYS_rt_sigaction,
-    timer_create = const libc::SYS_timer_create,
-    timer_delete = const libc::SYS_timer_delete,
-    timer_settime = const libc::SYS_timer_settime,
 );
