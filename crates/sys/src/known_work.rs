@@ -4,6 +4,8 @@ use std::arch::asm;
 use std::io;
 use std::num::NonZeroU64;
 
+use memmap2::{Advice, MmapMut};
+
 /// Each round is four instructions: two floating-point additions, a decrement and a branch.
 pub fn add(rounds: NonZeroU64) {
     // SAFETY: the loop changes only the registers that it declares, and ends since `rounds` is not 0.
@@ -35,31 +37,23 @@ pub fn flip_coins(rounds: NonZeroU64) {
 }
 
 /// A ring of pointers, one on each of many fresh pages, in an order that no prefetcher follows.
-pub struct Maze {
-    start: *mut u8,
-    bytes: usize,
-}
+pub struct Maze(MmapMut);
 
 impl Maze {
     /// Takes one page fault for each of `1 << order` pages.
     pub fn new(order: u32) -> io::Result<Self> {
-        // SAFETY: sysconf has no preconditions.
-        let (page, pages) = (unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize, 1usize << order.min(20));
-        let (bytes, flags) = (page * pages, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        // SAFETY: the mapping is new and ours alone, and every write is to an aligned word within one of its pages.
+        let (page, pages) = (crate::memory::page_size(), 1usize << order.min(20));
+        let mut mapping = MmapMut::map_anon(page * pages)?;
+        let _ = mapping.advise(Advice::NoHugePage);
+        let start = mapping.as_mut_ptr();
+        // SAFETY: every write is to an aligned word within one of the mapping's pages.
         unsafe {
-            let start =
-                libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
-            if start == libc::MAP_FAILED {
-                return Err(io::Error::last_os_error());
-            }
-            libc::madvise(start, bytes, libc::MADV_NOHUGEPAGE);
             let cell = |index: usize| start.byte_add(index * page + index % 64 * 64).cast::<usize>();
             // This step visits every page before it repeats, since their number is a power of two.
             (0..pages)
                 .for_each(|index| cell(index).write_volatile(cell((index * 1021 + 1) % pages) as usize));
-            Ok(Self { start: start.cast(), bytes })
         }
+        Ok(Self(mapping))
     }
 
     /// Each round is one load, which must wait for the one before.
@@ -68,17 +62,10 @@ impl Maze {
         unsafe {
             #[cfg(target_arch = "x86_64")]
             asm!("2:", "mov {at}, [{at}]", "dec {left}", "jnz 2b",
-                at = inout(reg) self.start => _, left = inout(reg) rounds.get() => _, options(readonly, nostack));
+                at = inout(reg) self.0.as_ptr() => _, left = inout(reg) rounds.get() => _, options(readonly, nostack));
             #[cfg(target_arch = "aarch64")]
             asm!("2:", "ldr {at}, [{at}]", "subs {left}, {left}, 1", "b.ne 2b",
-                at = inout(reg) self.start => _, left = inout(reg) rounds.get() => _, options(readonly, nostack));
+                at = inout(reg) self.0.as_ptr() => _, left = inout(reg) rounds.get() => _, options(readonly, nostack));
         }
-    }
-}
-
-impl Drop for Maze {
-    fn drop(&mut self) {
-        // SAFETY: this is the mapping that `new` made, and nothing refers to it any more.
-        unsafe { libc::munmap(self.start.cast(), self.bytes) };
     }
 }

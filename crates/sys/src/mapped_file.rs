@@ -18,16 +18,10 @@ pub fn map(file: &File) -> io::Result<&'static [u8]> {
     if length == 0 {
         return Ok(&[]);
     }
-    // SAFETY: a new mapping at an address of the kernel's choice aliases nothing.
-    let start = unsafe {
-        libc::mmap(std::ptr::null_mut(), length, libc::PROT_READ, libc::MAP_PRIVATE, file.as_raw_fd(), 0)
-    };
-    if start == libc::MAP_FAILED {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the range is mapped and never unmapped. Another process could overwrite the file in place, but
-    // the bytes go only to bounds-checked parsers, for which any value is valid.
-    Ok(unsafe { std::slice::from_raw_parts(start.cast(), length) })
+    // SAFETY: another process could overwrite the file in place, but the bytes go only to bounds-checked parsers,
+    // for which any value is valid.
+    let mapping = unsafe { memmap2::MmapOptions::new().len(length).map_copy_read_only(file)? };
+    Ok(Box::leak(Box::new(mapping)))
 }
 
 /// Whether code in `file` may be run, which it may not on a `noexec` mount.

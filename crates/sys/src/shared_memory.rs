@@ -5,16 +5,16 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
-use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
+
+use memmap2::{MmapOptions, MmapRaw};
 
 use crate::{check, own_process};
 
 /// Zeros, which take no room until they are touched.
 pub struct SharedMemory {
+    mapping: MmapRaw,
     file: File,
-    start: NonNull<AtomicU64>,
-    words: usize,
 }
 
 /// A file in memory, whose size nobody can shrink.
@@ -50,15 +50,7 @@ pub fn path_of(file: &File) -> String {
 impl SharedMemory {
     pub fn new(name: &CStr, words: usize) -> io::Result<Self> {
         let file = memory_file(name, 8 * words as u64)?;
-        let (protection, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_NORESERVE);
-        // SAFETY: a new mapping at an address of the kernel's choice aliases nothing.
-        let start =
-            unsafe { libc::mmap(std::ptr::null_mut(), 8 * words, protection, flags, file.as_raw_fd(), 0) };
-        match NonNull::new(start.cast()) {
-            Some(first) if start != libc::MAP_FAILED => Ok(Self { file, start: first, words }),
-            _ => Err(io::Error::last_os_error()),
-        }
+        Ok(Self { mapping: MmapOptions::new().len(8 * words).no_reserve_swap().map_raw(&file)?, file })
     }
 
     pub fn file(&self) -> &File {
@@ -67,7 +59,7 @@ impl SharedMemory {
 
     pub fn words(&self) -> &[AtomicU64] {
         // SAFETY: the range is mapped and aligned while we live, the file cannot shrink, and any bits are valid.
-        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.words) }
+        unsafe { std::slice::from_raw_parts(self.mapping.as_ptr().cast(), self.mapping.len() / 8) }
     }
 
     /// Makes these words zeros again, and gives their pages back.
@@ -78,12 +70,5 @@ impl SharedMemory {
             libc::fallocate(self.file.as_raw_fd(), mode, 8 * words.start as i64, 8 * words.len() as i64)
         })
         .map(drop)
-    }
-}
-
-impl Drop for SharedMemory {
-    fn drop(&mut self) {
-        // SAFETY: this is the range that `new` mapped, and no slice of it outlives `self`.
-        unsafe { libc::munmap(self.start.as_ptr().cast(), 8 * self.words) };
     }
 }

@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd};
-use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::{bindings as abi, ioctls};
 use whyslow_sys::Pid;
 
@@ -46,8 +46,8 @@ pub struct Sample {
 /// Takes a sample each time the thread has run for a period and is in user code. So the number of samples
 /// measures user time.
 pub struct Timer {
-    event: File,
-    mapping: *mut abi::perf_event_mmap_page,
+    mapping: MmapRaw,
+    _event: File,
 }
 
 impl Timer {
@@ -64,29 +64,22 @@ impl Timer {
         attr.__bindgen_anon_1.sample_period = period_ns;
         attr.set_disabled(1);
         let event = open(attr, tid)?;
-        let (length, protection) = (PAGE_BYTES + BUFFER_BYTES, libc::PROT_READ | libc::PROT_WRITE);
-        // SAFETY: a new mapping at an address of the kernel's choosing aliases nothing.
-        let mapping = unsafe {
-            libc::mmap(ptr::null_mut(), length, protection, libc::MAP_SHARED, event.as_raw_fd(), 0)
-        };
-        if mapping == libc::MAP_FAILED {
-            return Err(io::Error::last_os_error());
-        }
-        let timer = Timer { event, mapping: mapping.cast() };
+        let mapping = MmapOptions::new().len(PAGE_BYTES + BUFFER_BYTES).map_raw(&event)?;
         // SAFETY: the descriptor is a perf event, and the argument is a plain number.
-        match unsafe { ioctls::REFRESH(timer.event.as_raw_fd(), count as _) } {
+        match unsafe { ioctls::REFRESH(event.as_raw_fd(), count as _) } {
             ..0 => Err(io::Error::last_os_error()),
-            _ => Ok(timer),
+            _ => Ok(Timer { mapping, _event: event }),
         }
     }
 
     /// The samples so far, up to the first gap.
     pub fn samples(&self) -> Vec<Sample> {
+        let control = self.mapping.as_mut_ptr().cast::<abi::perf_event_mmap_page>();
         // SAFETY: the kernel publishes whole records up to the head. The tail stays at 0, so it never wraps
         // or overwrites them.
         let mut words = unsafe {
-            let head = AtomicU64::from_ptr(&raw mut (*self.mapping).data_head).load(Ordering::Acquire);
-            let data = self.mapping.byte_add(PAGE_BYTES).cast::<u64>();
+            let head = AtomicU64::from_ptr(&raw mut (*control).data_head).load(Ordering::Acquire);
+            let data = control.byte_add(PAGE_BYTES).cast::<u64>();
             std::slice::from_raw_parts(data, (head as usize).min(BUFFER_BYTES) / 8)
         };
         std::iter::from_fn(|| {
@@ -112,13 +105,6 @@ fn parse(record: &[u64]) -> Option<Sample> {
     };
     let gprs = [ax, cx, dx, bx, sp, bp, si, di, r8, r9, r10, r11, r12, r13, r14, r15];
     Some(Sample { probe: Probe { rip, gprs, pages: Vec::new() }, rflags, stack })
-}
-
-impl Drop for Timer {
-    fn drop(&mut self) {
-        // SAFETY: this is the range that `start` mapped, and no slice of it outlives `self`.
-        unsafe { libc::munmap(self.mapping.cast(), PAGE_BYTES + BUFFER_BYTES) };
-    }
 }
 
 /// Counts the executions of one instruction with a debug register.

@@ -3,6 +3,8 @@
 use std::arch::x86_64::{_mm_clflush, _mm_mfence};
 use std::hint::black_box;
 
+use memmap2::{Advice, MmapMut};
+
 use super::{Clock, Parameters};
 
 const LINE: usize = 64;
@@ -16,25 +18,20 @@ const WARMING_LOADS: usize = 400_000;
 const WALKED_PAGES: usize = 8192;
 
 struct Buffer {
-    mapping: *mut libc::c_void,
+    _mapping: MmapMut,
     words: &'static mut [usize],
 }
 
 impl Buffer {
-    fn new(advice: i32) -> Option<Self> {
-        let (protection, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        // SAFETY: a new anonymous mapping overlaps nothing, and `words` lies inside it and is private to this value.
-        unsafe {
-            let mapping =
-                libc::mmap(std::ptr::null_mut(), BUFFER_BYTES + HUGE_PAGE, protection, flags, -1, 0);
-            if mapping == libc::MAP_FAILED {
-                return None;
-            }
-            let start = mapping.byte_add(mapping.addr().next_multiple_of(HUGE_PAGE) - mapping.addr());
-            libc::madvise(start, BUFFER_BYTES, advice);
-            Some(Buffer { mapping, words: std::slice::from_raw_parts_mut(start.cast(), BUFFER_BYTES / 8) })
-        }
+    fn new(advice: Advice) -> Option<Self> {
+        let mut mapping = MmapMut::map_anon(BUFFER_BYTES + HUGE_PAGE).ok()?;
+        let offset = mapping.as_ptr().align_offset(HUGE_PAGE);
+        let _ = mapping.advise_range(advice, offset, BUFFER_BYTES);
+        // SAFETY: `words` lies inside the mapping, is the only way to it, and is private to this value.
+        let words = unsafe {
+            std::slice::from_raw_parts_mut(mapping[offset..].as_mut_ptr().cast(), BUFFER_BYTES / 8)
+        };
+        Some(Buffer { _mapping: mapping, words })
     }
 
     /// Links `count` places, a power of two, into one cycle that no prefetcher can follow. Returns them in its order.
@@ -105,15 +102,8 @@ impl Buffer {
     }
 }
 
-impl Drop for Buffer {
-    fn drop(&mut self) {
-        // SAFETY: this is the mapping that `new` made, and `words` goes with it.
-        unsafe { libc::munmap(self.mapping, BUFFER_BYTES + HUGE_PAGE) };
-    }
-}
-
 pub(super) fn measure(clock: Clock, l2_bytes: usize) -> Option<Parameters> {
-    let mut buffer = Buffer::new(libc::MADV_HUGEPAGE)?;
+    let mut buffer = Buffer::new(Advice::HugePage)?;
     let (in_l2, in_l3) =
         ((l2_bytes / 3).next_power_of_two().min(128 << 10), (3 * l2_bytes).next_power_of_two());
     let [l2, l3] = [in_l2, in_l3].map(|bytes| {
@@ -166,7 +156,7 @@ pub(super) fn measure(clock: Clock, l2_bytes: usize) -> Option<Parameters> {
 
 /// Compares one line on each of many pages with as many lines side by side.
 fn page_walks(clock: Clock) -> Option<Parameters> {
-    let mut buffer = Buffer::new(libc::MADV_NOHUGEPAGE)?;
+    let mut buffer = Buffer::new(Advice::NoHugePage)?;
     let sparse_place = |page: usize| page * PAGE / 8 + (page + page / 64) % (PAGE / LINE) * WORDS_PER_LINE;
     let mut extra_cycles = |pages: usize| {
         let dense = buffer.link_lines(pages * LINE);

@@ -2,9 +2,9 @@
 
 use std::io;
 use std::os::fd::AsRawFd;
-use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::perf_event_mmap_page;
 
 use super::Event;
@@ -13,32 +13,20 @@ use crate::{clock, memory};
 const HEADER_BYTES: usize = 8;
 
 pub struct Ring {
+    mapping: MmapRaw,
     event: Event,
-    control: NonNull<perf_event_mmap_page>,
     data_offset: usize,
     data_bytes: usize,
     /// The event's own thread has exited, so polling it would return at once.
     hung_up: bool,
 }
 
-// SAFETY: the mapping belongs to this value alone, and is not tied to a thread.
-unsafe impl Send for Ring {}
-
 impl Ring {
     /// `data_bytes` is a power of two, and at least a page. Fails with `PermissionDenied` past the locked-memory limit.
     pub fn map(event: Event, data_bytes: usize) -> io::Result<Self> {
         let data_offset = memory::page_size();
-        let (length, protection) = (data_offset + data_bytes, libc::PROT_READ | libc::PROT_WRITE);
-        // SAFETY: a new mapping at an address of the kernel's choice aliases nothing.
-        let start = unsafe {
-            libc::mmap(std::ptr::null_mut(), length, protection, libc::MAP_SHARED, event.fd.as_raw_fd(), 0)
-        };
-        match NonNull::new(start.cast()) {
-            Some(control) if start != libc::MAP_FAILED => {
-                Ok(Self { event, control, data_offset, data_bytes, hung_up: false })
-            }
-            _ => Err(io::Error::last_os_error()),
-        }
+        let mapping = MmapOptions::new().len(data_offset + data_bytes).map_raw(&event.fd)?;
+        Ok(Self { mapping, event, data_offset, data_bytes, hung_up: false })
     }
 
     pub fn event(&self) -> &Event {
@@ -47,7 +35,7 @@ impl Ring {
 
     /// Gives `each` the bytes of every waiting record.
     pub fn drain(&mut self, mut each: impl FnMut(&[u8])) {
-        let control = self.control.as_ptr();
+        let control = self.mapping.as_mut_ptr().cast::<perf_event_mmap_page>();
         // SAFETY: both fields are aligned, live as long as the mapping, and are accessed atomically by the kernel.
         let (head, tail) = unsafe {
             (
@@ -80,16 +68,9 @@ impl Ring {
         let offset = position as usize & (self.data_bytes - 1);
         // SAFETY: the range is inside the mapping, and the kernel does not write it until we advance the tail.
         unsafe {
-            let start = self.control.as_ptr().cast::<u8>().add(self.data_offset + offset);
+            let start = self.mapping.as_ptr().add(self.data_offset + offset);
             std::slice::from_raw_parts(start, length.min(self.data_bytes - offset))
         }
-    }
-}
-
-impl Drop for Ring {
-    fn drop(&mut self) {
-        // SAFETY: this is the range that `map` made, and no slice of it outlives `self`.
-        unsafe { libc::munmap(self.control.as_ptr().cast(), self.data_offset + self.data_bytes) };
     }
 }
 
