@@ -1,12 +1,13 @@
 //! Counting through perf_event_open(2), behind traits so that a test can stand in for the kernel.
 
+use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 
 pub use perf_event_open_sys::bindings::perf_event_attr as RawAttr;
 use perf_event_open_sys::{bindings as abi, ioctls};
 
-use crate::{Pid, check};
+use crate::{Pid, check, perf};
 
 /// A read gives the number of events, the times enabled and running, and then each event's count.
 pub const GROUP_READ_FORMAT: u64 = (abi::PERF_FORMAT_GROUP
@@ -44,28 +45,20 @@ pub struct Linux;
 impl Kernel for Linux {
     fn open(
         &self,
-        mut attr: RawAttr,
+        attr: RawAttr,
         place: CounterTarget,
         leader: Option<&dyn Descriptor>,
     ) -> io::Result<Box<dyn Descriptor>> {
-        attr.size = size_of::<RawAttr>() as u32;
         let (pid, cpu) = match place {
             CounterTarget::Thread(tid) => (tid, -1),
             CounterTarget::Cpu(cpu) => (-1, cpu as i32),
         };
-        let (leader, flags) = (leader.map_or(-1, Descriptor::number), abi::PERF_FLAG_FD_CLOEXEC.into());
-        // SAFETY: `attr` states its own size, and is all that the kernel may write to. On success the descriptor is
-        // new and ours.
-        let fd = unsafe {
-            OwnedFd::from_raw_fd(check(perf_event_open_sys::perf_event_open(
-                &mut attr, pid, cpu, leader, flags,
-            ))?)
-        };
+        let fd = perf::open_raw(attr, pid, cpu, leader.map_or(-1, Descriptor::number), 0)?;
         Ok(Box::new(OpenEvent(fd)))
     }
 }
 
-struct OpenEvent(OwnedFd);
+struct OpenEvent(File);
 
 impl Descriptor for OpenEvent {
     fn number(&self) -> i32 {

@@ -2,12 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::{bindings as abi, ioctls};
-use whyslow_sys::Pid;
+use whyslow_sys::{Pid, perf};
 
 use crate::engine::{PAGE_BYTES, Probe};
 
@@ -16,16 +16,9 @@ const REGISTERS: u64 = 0x00ff_03ff;
 const BUFFER_BYTES: usize = 4 * PAGE_BYTES;
 
 fn open(mut attr: abi::perf_event_attr, tid: Pid) -> io::Result<File> {
-    attr.size = size_of::<abi::perf_event_attr>() as u32;
     attr.set_exclude_kernel(1);
     attr.set_exclude_hv(1);
-    // SAFETY: `attr` is initialized and states its own size; on success the descriptor is new and ours.
-    unsafe {
-        match perf_event_open_sys::perf_event_open(&mut attr, tid, -1, -1, abi::PERF_FLAG_FD_CLOEXEC.into()) {
-            ..0 => Err(io::Error::last_os_error()),
-            descriptor => Ok(File::from_raw_fd(descriptor)),
-        }
-    }
+    perf::open_raw(attr, tid, -1, -1, 0)
 }
 
 /// An idle event on this thread. While no thread has one, opening the next takes milliseconds, for which the

@@ -4,8 +4,9 @@ mod one_shot;
 mod ring;
 mod sampled;
 
+use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, RawFd};
 
 pub use one_shot::Trigger;
 use perf_event_open_sys::{bindings as abi, ioctls};
@@ -50,8 +51,26 @@ pub struct TimerConfig {
 
 /// One sampling event on one CPU.
 pub struct Event {
-    fd: OwnedFd,
+    fd: File,
     attr: Box<abi::perf_event_attr>,
+}
+
+/// perf_event_open(2) itself, where -1 stands for any target, any CPU or no leader. The event closes on exec.
+pub fn open_raw(
+    mut attr: abi::perf_event_attr,
+    target: i32,
+    cpu: i32,
+    leader: RawFd,
+    flags: u32,
+) -> io::Result<File> {
+    attr.size = size_of::<abi::perf_event_attr>() as u32;
+    let flags = (flags | abi::PERF_FLAG_FD_CLOEXEC).into();
+    // SAFETY: `attr` states its own size, and is all that the kernel may write to. On success the descriptor is new
+    // and ours.
+    unsafe {
+        let fd = check(perf_event_open_sys::perf_event_open(&mut attr, target, cpu, leader, flags))?;
+        Ok(File::from_raw_fd(fd))
+    }
 }
 
 impl TimerConfig {
@@ -109,23 +128,11 @@ impl Event {
             Scope::Cgroup(folder) => (folder.as_raw_fd(), abi::PERF_FLAG_PID_CGROUP),
             Scope::Everything => (-1, 0),
         };
-        let flags = (flags | abi::PERF_FLAG_FD_CLOEXEC).into();
-        let open = |attr: &mut abi::perf_event_attr| {
-            // SAFETY: `attr` is initialized and states its own size; on success the descriptor is new and ours.
-            Ok::<_, io::Error>(unsafe {
-                OwnedFd::from_raw_fd(check(perf_event_open_sys::perf_event_open(
-                    attr,
-                    target,
-                    cpu.map_or(-1, |cpu| cpu as i32),
-                    leader,
-                    flags,
-                ))?)
-            })
-        };
-        let fd = open(&mut attr).or_else(|error| {
+        let open = |attr| open_raw(attr, target, cpu.map_or(-1, |cpu| cpu as i32), leader, flags);
+        let fd = open(attr).or_else(|error| {
             // Before Linux 6.0 an event keeps no count of its losses.
             attr.read_format &= !u64::from(abi::PERF_FORMAT_LOST);
-            if error.raw_os_error() == Some(libc::EINVAL) { open(&mut attr) } else { Err(error) }
+            if error.raw_os_error() == Some(libc::EINVAL) { open(attr) } else { Err(error) }
         })?;
         Ok(Self { fd, attr: attr.into() })
     }

@@ -1,6 +1,6 @@
 //! Events other than the timer, which trigger samples of their own into the timer's buffers.
 
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 
 use perf_event_open_sys::{bindings as abi, ioctls};
@@ -110,10 +110,7 @@ impl Event {
 
     pub fn reading(&self) -> io::Result<Reading> {
         let mut words = [[0; 8]; 3];
-        let bytes = words.as_flattened_mut();
-        // SAFETY: the kernel writes at most the slice's length.
-        let length =
-            check(unsafe { libc::read(self.fd.as_raw_fd(), bytes.as_mut_ptr().cast(), bytes.len()) })?;
+        let length = (&self.fd).read(words.as_flattened_mut())?;
         let [count, running_ns, lost_records] = words.map(u64::from_ne_bytes);
         // A pinned event that has lost its counter reads as empty.
         if length == 0 {
