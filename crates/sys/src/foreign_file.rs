@@ -6,12 +6,14 @@
 use std::ffi::CString;
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::{check, own_process};
+use rustix::fs::{CWD, Mode, OFlags, openat, readlinkat};
+
+use crate::own_process;
 
 /// As in the kernel.
 pub const MOST_LINKS: usize = 40;
@@ -63,18 +65,18 @@ pub struct Located {
 
 impl Located {
     pub fn at(path: &Path) -> io::Result<Self> {
-        Self::new(handle(path, 0)?)
+        Self::new(handle(path, OFlags::empty())?)
     }
 
     /// As `at`, unless the last part of `path` is a symbolic link.
     pub fn exactly_at(path: &Path) -> io::Result<Self> {
-        Self::new(handle(path, libc::O_NOFOLLOW)?)
+        Self::new(handle(path, OFlags::NOFOLLOW)?)
     }
 
     /// Follows `path` as `author` would with `root` as the root folder, which neither `..` nor a link can leave.
     pub fn within(root: &Path, path: &Path, author: Author) -> io::Result<Self> {
         let parts = |path: &[u8]| Vec::from_iter(path.rsplit(|byte| *byte == b'/').map(<[u8]>::to_vec));
-        let mut folders = vec![handle(root, libc::O_DIRECTORY)?];
+        let mut folders = vec![handle(root, OFlags::DIRECTORY)?];
         let (mut ahead, mut links) = (parts(path.as_os_str().as_bytes()), 0);
         while let Some(name) = ahead.pop() {
             match &name[..] {
@@ -85,14 +87,14 @@ impl Located {
                 }
                 _ => {}
             }
-            let entry = entry(&folders[folders.len() - 1], &name)?;
+            let entry = open_handle(&folders[folders.len() - 1], &name, OFlags::NOFOLLOW)?;
             let metadata = entry.metadata()?;
             if metadata.is_symlink() {
                 links += 1;
                 if links > MOST_LINKS {
                     return Err(io::Error::from_raw_os_error(libc::ELOOP));
                 }
-                let target = link_target(&entry)?;
+                let target = readlinkat(&entry, c"", [])?.into_bytes();
                 if target.starts_with(b"/") {
                     folders.truncate(1);
                 }
@@ -131,30 +133,13 @@ impl Located {
     }
 }
 
-fn handle(path: &Path, flags: i32) -> io::Result<File> {
-    let path = CString::new(path.as_os_str().as_bytes())?;
-    open_handle(libc::AT_FDCWD, &path, flags)
-}
-
-fn entry(folder: &File, name: &[u8]) -> io::Result<File> {
-    open_handle(folder.as_raw_fd(), &CString::new(name)?, libc::O_NOFOLLOW)
+fn handle(path: &Path, flags: OFlags) -> io::Result<File> {
+    open_handle(CWD, path.as_os_str().as_bytes(), flags)
 }
 
 /// With musl, `OpenOptions` drops `O_PATH`.
-fn open_handle(folder: i32, path: &CString, flags: i32) -> io::Result<File> {
-    let flags = flags | libc::O_PATH | libc::O_CLOEXEC;
-    // SAFETY: the path ends in a zero, and the new descriptor is ours alone.
-    Ok(unsafe { File::from_raw_fd(check(libc::openat(folder, path.as_ptr(), flags))?) })
-}
-
-fn link_target(link: &File) -> io::Result<Vec<u8>> {
-    let mut target = vec![0u8; libc::PATH_MAX as usize];
-    // SAFETY: the empty path ends in a zero, and the kernel writes at most the buffer's length.
-    let length = check(unsafe {
-        libc::readlinkat(link.as_raw_fd(), c"".as_ptr(), target.as_mut_ptr().cast(), target.len())
-    })?;
-    target.truncate(length as usize);
-    Ok(target)
+fn open_handle(folder: impl AsFd, path: &[u8], flags: OFlags) -> io::Result<File> {
+    Ok(openat(folder, CString::new(path)?, flags | OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?.into())
 }
 
 #[cfg(test)]

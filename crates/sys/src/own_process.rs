@@ -103,9 +103,6 @@ impl Drop for Placement {
 }
 
 /// The width of the terminal on descriptor `fd`, if it is one.
-pub fn terminal_columns(fd: &impl std::os::fd::AsRawFd) -> Option<usize> {
-    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
-    // SAFETY: this ioctl writes one winsize.
-    let result = unsafe { libc::ioctl(fd.as_raw_fd(), libc::TIOCGWINSZ, &mut size) };
-    (result == 0 && size.ws_col > 0).then_some(size.ws_col as usize)
+pub fn terminal_columns(fd: &impl std::os::fd::AsFd) -> Option<usize> {
+    Some(rustix::termios::tcgetwinsize(fd).ok()?.ws_col.into()).filter(|columns| *columns > 0)
 }

@@ -4,12 +4,14 @@ use std::ffi::CStr;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::sync::atomic::AtomicU64;
 
 use memmap2::{MmapOptions, MmapRaw};
+use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags, fallocate, fcntl_add_seals, memfd_create};
+use rustix::process::{Resource, getrlimit};
 
-use crate::{check, own_process};
+use crate::own_process;
 
 /// Zeros, which take no room until they are touched.
 pub struct SharedMemory {
@@ -19,26 +21,16 @@ pub struct SharedMemory {
 
 /// A file in memory, whose size nobody can shrink.
 pub fn memory_file(name: &CStr, bytes: u64) -> io::Result<File> {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: the call takes a pointer to one rlimit.
-    check(unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) })?;
     // Trying would raise SIGXFSZ.
-    if limit.rlim_cur < bytes {
+    if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < bytes) {
         return Err(io::Error::new(
             io::ErrorKind::FileTooLarge,
             "the file size limit (`ulimit -f`) is too low",
         ));
     }
-    // SAFETY: the name ends in a zero, and the new descriptor is ours alone.
-    let file = unsafe {
-        File::from_raw_fd(check(libc::memfd_create(
-            name.as_ptr(),
-            libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING,
-        ))?)
-    };
+    let file = File::from(memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
     file.set_len(bytes)?;
-    // SAFETY: this command takes a plain number.
-    check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, libc::F_SEAL_SHRINK) })?;
+    fcntl_add_seals(&file, SealFlags::SHRINK)?;
     Ok(file)
 }
 
@@ -64,11 +56,7 @@ impl SharedMemory {
 
     /// Makes these words zeros again, and gives their pages back.
     pub fn clear(&self, words: Range<usize>) -> io::Result<()> {
-        let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-        // SAFETY: the call takes plain numbers.
-        check(unsafe {
-            libc::fallocate(self.file.as_raw_fd(), mode, 8 * words.start as i64, 8 * words.len() as i64)
-        })
-        .map(drop)
+        let mode = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        Ok(fallocate(&self.file, mode, 8 * words.start as u64, 8 * words.len() as u64)?)
     }
 }
