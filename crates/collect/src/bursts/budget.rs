@@ -32,6 +32,7 @@ const TIGHT_ERROR: f64 = 0.02;
 const FEWEST_TO_JUDGE: f64 = 40.0;
 const SLOWEST_PACE: f64 = 0.01;
 
+#[derive(Default)]
 pub(super) struct Budget {
     fraction: f64,
     is_launched: bool,
@@ -48,16 +49,7 @@ pub(super) struct Budget {
 
 impl Budget {
     pub fn new(percent: f64, is_launched: bool) -> Self {
-        Self {
-            fraction: percent / 100.0,
-            is_launched,
-            last: None,
-            running_ns: 0,
-            credit_ns: 0.0,
-            untraced_share: 0.0,
-            rates: [0.0; 3],
-            latest_pages: 0,
-        }
+        Self { fraction: percent / 100.0, is_launched, ..Self::default() }
     }
 
     pub fn count_sample(&mut self, is_traced: bool) {

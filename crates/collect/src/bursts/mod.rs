@@ -25,6 +25,7 @@ use whyslow_sys::{Pid, clock, procfs};
 use crate::stacks::Recorder;
 use crate::watch::Watcher;
 
+#[derive(Default)]
 pub(crate) struct Bursts {
     /// Started when the first burst is near, so that a run too short for one pays nothing.
     runner: Option<Runner>,
@@ -48,19 +49,7 @@ pub(crate) struct Bursts {
 impl Bursts {
     /// `percent` is how much longer the program may take.
     pub fn new(percent: f64, is_launched: bool, has_timer: bool, core: Core) -> Self {
-        Self {
-            runner: None,
-            core: Some(core),
-            has_timer,
-            is_ready: false,
-            due_pause_ns: None,
-            budget: Budget::new(percent, is_launched),
-            keeper: Keeper::default(),
-            current: None,
-            avoided: None,
-            overhead_ns: 0,
-            failure: None,
-        }
+        Self { core: Some(core), has_timer, budget: Budget::new(percent, is_launched), ..Self::default() }
     }
 
     /// Whether a burst keeps one of the program's threads from running freely.

@@ -32,6 +32,7 @@ pub(super) struct JitFiles {
     followed_at_check: usize,
 }
 
+#[derive(Default)]
 struct JitProcess {
     pid: Pid,
     /// `Anyone` if it was gone before we could ask.
@@ -138,18 +139,12 @@ impl JitProcess {
         Self {
             pid,
             user: id("Uid").zip(id("Gid")).map_or(Author::Anyone, |(uid, gid)| Author::User { uid, gid }),
-            is_closed: false,
             perf_map_path: format!(
                 "/tmp/perf-{}.map",
                 ids.split_ascii_whitespace().last().unwrap_or_default()
             )
             .into(),
-            jitdump_path: None,
-            perf_map: Tail::default(),
-            jitdump: Tail::default(),
-            symbols: JitSymbols::default(),
-            read_ns: 0,
-            places: FxHashMap::default(),
+            ..Self::default()
         }
     }
 
