@@ -33,8 +33,8 @@ const SAVED_NS: u64 = 1000 * MILLISECOND_NS;
 /// It has room for the first three samples.
 const RING_BYTES: usize = 64 << 10;
 const STACK_BYTES: u32 = 20 << 10;
-/// The position of rax, which holds a call's number, among a sample's registers.
-const NUMBER_REGISTER: usize = 0;
+/// The position of a call's number among a sample's registers.
+const NUMBER_REGISTER: usize = if cfg!(target_arch = "x86_64") { 0 } else { 8 };
 /// Positions in the decoder.
 const TIMER: usize = 0;
 const FAULT_SERVED: usize = 1;

@@ -61,12 +61,18 @@ pub(super) struct Sites {
 
 /// A guess from the bytes before a system call instruction, which only orders the search.
 fn likely_number(before: &[u8]) -> Option<u64> {
-    // xor eax, eax, or else mov eax, NUMBER.
-    let loaded = before.windows(5).rev().find_map(|code| match code {
-        [0xb8, low, high @ 0..2, 0, 0] => Some(u16::from_le_bytes([*low, *high]).into()),
-        _ => None,
-    });
-    if before.ends_with(&[0x31, 0xc0]) { Some(0) } else { loaded }
+    if cfg!(target_arch = "x86_64") {
+        // xor eax, eax, or else mov eax, NUMBER.
+        let loaded = before.windows(5).rev().find_map(|code| match code {
+            [0xb8, low, high @ 0..2, 0, 0] => Some(u16::from_le_bytes([*low, *high]).into()),
+            _ => None,
+        });
+        if before.ends_with(&[0x31, 0xc0]) { Some(0) } else { loaded }
+    } else {
+        // mov x8, #NUMBER
+        let mut words = before.as_rchunks().1.iter().rev().map(|word| u32::from_le_bytes(*word));
+        words.find(|word| word & 0x7fe0_001f == 0x5280_0008).map(|word| u64::from(word >> 5 & 0xffff))
+    }
 }
 
 /// The same at a system call instruction as after it.
@@ -78,11 +84,7 @@ fn callers_key(walk: &Walk) -> u64 {
 }
 
 impl Sites {
-    /// Finds none on AArch64, where breakpoints are not used.
     pub fn scan(tid: Pid) -> Self {
-        if !cfg!(target_arch = "x86_64") {
-            return Self::default();
-        }
         let mut mappings = procfs::mappings(tid).unwrap_or_default();
         mappings.retain(|mapping| mapping.executable);
         mappings.sort_by_key(|mapping| mapping.end - mapping.start);
