@@ -18,9 +18,8 @@ use std::io::Write;
 
 pub use lessons::LESSONS;
 use whyslow_analysis::Sharing;
-use whyslow_profile::{AccessKind, MemoryLevel, Run, Target};
+use whyslow_profile::{AccessKind, MemoryLevel};
 
-/// What was recorded.
 /// Values that are each known by their position.
 type Distinct<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;
 

@@ -20,10 +20,10 @@ use self::listings::Listings;
 use self::over_time::{Series, StoredInstances};
 use self::payload::{Payload, Section};
 use self::stacks::{Stacks, StoredMeasure, TreeHeader};
+use crate::LESSONS;
 use crate::json::report::RunReport;
 use crate::terminal::{printable, subject};
 use crate::views::list;
-use crate::LESSONS;
 
 /// The page works out every function's time itself. Only this many have their other figures.
 const FUNCTIONS_WITH_FIGURES: usize = 1000;
