@@ -125,7 +125,10 @@ export function findingCard(page, finding) {
   const subject = finding.function ? codeName(finding.function, 48) : "The program";
   const { innermost } = finding;
   const inner = innermost && position(innermost) !== position(finding) ? innermost : null;
-  const excerpts = [excerpt(page, finding, fn), inner && excerpt(page, { ...finding, ...inner }, page.find(inner.function))];
+  const excerpts = [
+    excerpt(page, finding, fn),
+    inner && excerpt(page, { ...finding, ...inner }, page.find(inner.function)),
+  ];
   const code = blamesCode(finding) && excerpts.some(Boolean) && h("div", "excerpts", excerpts);
   const whole = { range: "", thread: "", measure: "" };
   const target = { ...towards(page, fn, finding), ...whole };
@@ -146,7 +149,15 @@ export function findingCard(page, finding) {
           !code && finding.file && h("span", "where", position(finding)),
         ),
         h("h2", "", subject, ` ${finding.summary}`),
-        inner?.function && h("p", "faint", "Its costliest line is in ", codeName(inner.function, 48), inner.file && ` (${position(inner)})`, "."),
+        inner?.function &&
+          h(
+            "p",
+            "faint",
+            "Its costliest line is in ",
+            codeName(inner.function, 48),
+            inner.file && ` (${position(inner)})`,
+            ".",
+          ),
       ),
       fn >= 0 &&
         blamesCode(finding) &&
