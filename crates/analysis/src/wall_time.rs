@@ -163,10 +163,12 @@ impl<'a> WallTime<'a> {
             + sum(&bins, |bin| bin.held_ns.iter().sum());
         let scale = if given_ns > 0.0 { running_ns / given_ns } else { 0.0 };
         let mut unseen_running_ns = if given_ns > 0.0 { 0.0 } else { running_ns };
-        for (_, time) in &mut running {
-            // Where the samples and the count of CPUs disagree, no stack is given more time than it ran for.
-            unseen_running_ns += (time.wall_ns * scale - time.thread_ns).max(0.0);
-            time.wall_ns = time.thread_ns.min(time.wall_ns * scale);
+        running.iter_mut().for_each(|(_, time)| time.wall_ns *= scale);
+        let mut waiting = bins.wall_of(&waits, scale);
+        for time in running.iter_mut().map(|(_, time)| time).chain(waiting.iter_mut().map(|(_, time)| time)) {
+            // Where the samples, the waits and the count of CPUs disagree, no stack is given more time than it took.
+            unseen_running_ns += (time.wall_ns - time.thread_ns).max(0.0);
+            time.wall_ns = time.thread_ns.min(time.wall_ns);
         }
         let (user_ns, system_ns) = cpu_time(selection);
         let in_kernel = crate::share(system_ns, user_ns + system_ns);
@@ -176,7 +178,7 @@ impl<'a> WallTime<'a> {
             idle_ns,
             starved_ns: sum(&bins, |bin| bin.idle_ns[Class::Ready as usize]),
             running,
-            waiting: bins.wall_of(&waits, scale),
+            waiting,
             unseen_running_ns: [1.0 - in_kernel, in_kernel].map(|share| share * unseen_running_ns),
             unseen_idle_ns,
         }

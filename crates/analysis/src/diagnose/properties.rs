@@ -218,5 +218,5 @@ fn any_mix_of_threads_adds_up() {
         let mut rng = Rng::with_seed(seed);
         check_parts(&made_up(&mut rng), &mut rng, &format!("seed {seed}"))
     };
-    assert!((0..300).map(check_seed).sum::<usize>() >= 300);
+    assert!((0..1000).map(check_seed).sum::<usize>() >= 1000);
 }

@@ -15,7 +15,8 @@ pub fn amount(count: f64) -> String {
 }
 
 pub fn seconds(ns: f64) -> String {
-    format!("{:.2} s", ns / 1e9)
+    // A sum of no floats is −0.
+    format!("{:.2} s", ns.abs() / 1e9)
 }
 
 /// The file's name and the line, or else the function.

@@ -59,12 +59,13 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         });
     let all_wall_ns: f64 = costs.iter().map(Cost::wall_ns).sum();
     let saved_ns = all_wall_ns.max(saving_of_last(evidence, &waited, working_ns));
+    let threads = if waited.len() == 1 { "One thread".into() } else { format!("{} threads", waited.len()) };
     let draft = |mut cost: Cost<'e, 'a>| {
         cost.saved_ns = saved_ns * fraction(cost.wall_ns(), all_wall_ns);
         let [waited_ns, running_ns] =
             [true, false].map(|waits| words::seconds(cost.thread_ns(|row| row.wait().is_some() == waits)));
         let facts = [
-            Some(format!("{} threads waited {waited_ns} for locks in all, and spent {running_ns} of CPU time taking and passing them.", waited.len())),
+            Some(format!("{threads} waited {waited_ns} for locks in all, and spent {running_ns} of CPU time taking and passing them.")),
             holder.as_ref().map(|(place, share)| format!("When not waiting, they spend {} of their time in {}: look there for what the lock is held for.", words::percent(*share), words::place(place))),
         ];
         let advice = if locking_ns > working_ns / 2.0 {
