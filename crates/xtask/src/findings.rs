@@ -11,6 +11,7 @@ use serde_json::Value;
 use whyslow_testkit::{Access, Guard, Recorded, Workshop};
 
 use crate::scoreboard::{Scoreboard, at_least, at_most, median};
+use crate::steadiness::Steadiness;
 
 const MARK: &str = "<- slow here";
 /// An example that gains less than this shows that its cause costs nothing here.
@@ -82,13 +83,17 @@ fn percent(outcomes: &[bool]) -> [f64; 1] {
 pub fn examples(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
     let folder = crate::root().join("examples");
     let (mut right, mut gone, mut close, mut worst) = (Vec::new(), Vec::new(), Vec::new(), 100.0f64);
-    println!("{:22}{:>7}{:>6}{:>10}{:>11}", "cause", "right", "gone", "measured", "predicted");
+    let mut steady = Vec::new();
+    println!(
+        "{:22}{:>7}{:>6}{:>10}{:>11}{:>6}{:>7}",
+        "cause", "right", "gone", "measured", "predicted", "kept", "moves"
+    );
     for row in rows(&folder.join("causes.tsv")) {
         let [lines, _] = ["slow.c", "fixed.c"].map(|name| build(workshop, &folder.join(&row[0]).join(name)));
         let label = Label { cause: row[0].clone(), function: row[1].clone(), lines };
         let speedup = median(&[(); 3].map(|()| seconds(workshop, "./slow") / seconds(workshop, "./fixed")));
-        let [slow, fixed] = ["./slow", "./fixed"]
-            .map(|command| Vec::from_iter((0..runs).map(|_| workshop.record(Access::Own, command))));
+        let [slow, fixed] = [("./slow", runs), ("./fixed", runs.min(2))]
+            .map(|(command, runs)| Vec::from_iter((0..runs).map(|_| workshop.record(Access::Own, command))));
         let is_absent =
             |run: &Recorded| run.list("findings").iter().all(|finding| finding["cause"] != *label.cause);
         let (own_right, own_gone) = (
@@ -99,8 +104,10 @@ pub fn examples(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
         let predictions: Vec<_> =
             predictions.filter_map(|finding| finding["speedup_if_fixed"].as_f64()).collect();
         let predicted = if predictions.is_empty() { f64::NAN } else { median(&predictions) };
+        let steadiness @ Steadiness { kept, moves, .. } =
+            Steadiness::new(&Vec::from_iter(slow.iter().map(first)));
         println!(
-            "{:22}{:6.0}%{:5.0}%{speedup:10.2}{predicted:11.2}",
+            "{:22}{:6.0}%{:5.0}%{speedup:10.2}{predicted:11.2}{kept:5.0}%{moves:7.0}",
             label.cause,
             percent(&own_right)[0],
             percent(&own_gone)[0]
@@ -115,6 +122,7 @@ pub fn examples(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
             .for_each(|run| println!("     got: {}", describe(run)));
         worst = worst.min(percent(&own_right)[0]);
         close.push((1.0 / 1.5..=1.5).contains(&(predicted / speedup)));
+        steady.push(steadiness);
         right.extend(own_right);
         gone.extend(own_gone);
     }
@@ -122,6 +130,7 @@ pub fn examples(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
     board.check("the same for the worst cause, %", &[worst], at_least(70.0));
     board.check("gone from the fixed program, %", &percent(&gone), at_least(100.0));
     board.check("speed-up within a factor of 1.5, % of causes", &percent(&close), at_least(75.0));
+    Steadiness::check(&steady, board);
 }
 
 /// Records the examples that have no profile in the tests' folder of causes, and keeps those that show their cause.

@@ -23,6 +23,7 @@ mod real;
 mod scale;
 mod scoreboard;
 mod server;
+mod steadiness;
 mod system;
 mod throughput;
 mod topdown;

@@ -6,13 +6,13 @@ use serde_json::Value;
 
 use super::pair::Pair;
 use crate::scoreboard::{Scoreboard, at_least, median};
+use crate::steadiness::Steadiness;
 
 /// The first finding of one run.
 struct First {
     /// "none" if there was no finding.
     cause: String,
     place: String,
-    share: f64,
     speedup: Option<f64>,
     has_cause: bool,
     has_line: bool,
@@ -20,6 +20,7 @@ struct First {
 
 pub struct Score {
     runs: Vec<First>,
+    steadiness: Steadiness,
     gain: f64,
 }
 
@@ -32,7 +33,6 @@ impl First {
         let name = |file| Path::new(file).file_name().unwrap_or_default().display();
         Self {
             place: line.map(|(file, line)| format!(" at {}:{line}", name(file))).unwrap_or_default(),
-            share: finding["time_share"].as_f64().unwrap_or(0.0),
             speedup: finding["speedup_if_fixed"].as_f64(),
             has_cause: pair.causes.contains(&cause),
             has_line: line.is_some_and(|(file, line)| pair.has_line(file, line)),
@@ -55,19 +55,9 @@ pub fn print_heading() {
 
 impl Score {
     pub fn new(pair: &Pair, gain: f64, reports: &[Value]) -> Self {
-        Self { runs: reports.iter().map(|report| First::new(pair, report)).collect(), gain }
-    }
-
-    /// A run with the commonest cause, and the percentage of runs that have it.
-    fn usual(&self) -> (&First, f64) {
-        let kept = self.runs.iter().map(|run| (run, percent(&self.runs, |other| other.cause == run.cause)));
-        kept.max_by(|a, b| a.1.total_cmp(&b.1)).expect("a run")
-    }
-
-    /// The range of the share, in points.
-    fn moves(&self) -> f64 {
-        let shares = || self.runs.iter().map(|run| 100.0 * run.share);
-        shares().fold(f64::MIN, f64::max) - shares().fold(f64::MAX, f64::min)
+        let steadiness =
+            Steadiness::new(&Vec::from_iter(reports.iter().map(|report| &report["findings"][0])));
+        Self { runs: reports.iter().map(|report| First::new(pair, report)).collect(), steadiness, gain }
     }
 
     fn predicted(&self) -> f64 {
@@ -76,17 +66,17 @@ impl Score {
     }
 
     pub fn print(&self, pair: &Pair) {
-        let (usual, kept) = self.usual();
+        let Steadiness { usual, kept, moves } = self.steadiness;
+        let usual = &self.runs[usual];
         let wanted =
             if usual.has_cause { String::new() } else { format!("; wanted {}", pair.causes.join(" or ")) };
         println!(
-            "{:32}{:5.0}%{:5.0}%{:10.2}{:10.2}{kept:5.0}%{:7.0}  {}{}{wanted}",
+            "{:32}{:5.0}%{:5.0}%{:10.2}{:10.2}{kept:5.0}%{moves:7.0}  {}{}{wanted}",
             pair.name,
             percent(&self.runs, |run| run.has_cause),
             percent(&self.runs, |run| run.has_line),
             self.gain,
             self.predicted(),
-            self.moves(),
             usual.cause,
             usual.place
         );
@@ -104,10 +94,5 @@ pub fn check_totals(scores: &[Score], board: &mut Scoreboard) {
     );
     let is_close = |score: &Score| (1.0 / 1.5..=1.5).contains(&(score.predicted() / score.gain));
     check("speed-up within a factor of 1.5, % of pairs", percent(scores, is_close), 75.0);
-    check(
-        "cause kept in nine runs of ten, % of pairs",
-        percent(scores, |score| score.usual().1 >= 90.0),
-        100.0,
-    );
-    check("share stays within 10 points, % of pairs", percent(scores, |score| score.moves() <= 10.0), 100.0);
+    Steadiness::check(&Vec::from_iter(scores.iter().map(|score| score.steadiness)), board);
 }
