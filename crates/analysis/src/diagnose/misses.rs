@@ -148,9 +148,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
     /// How much data the access goes through, where that is, and what the caches hold. `level` serves its misses.
     pub fn data_words(&self, access: &InstructionStalls, level: usize) -> Option<String> {
         let bytes = Some(access.misses.extent_bytes / access.misses.all()).filter(|bytes| *bytes > 0.0)?;
-        // A trace shows only a part of the data, and the measured time can tell that there is more.
-        let is_more = bytes < *self.machine()?.cache_bytes.get(level - 1)? as f64;
-        let extent = format!("{} {}", if is_more { "at least" } else { "about" }, format::bytes(bytes));
+        let extent = extent_words(bytes, level, &self.machine()?.cache_bytes)?;
         let range = self
             .access(access.location)
             .and_then(|count| count.ranges.iter().max_by_key(|range| range.count));
@@ -161,4 +159,22 @@ impl<'e, 'a> Evidence<'e, 'a> {
             self.cache_words(2)?
         ))
     }
+}
+
+/// The size of the data is estimated from a trace, so the level that the measured time points to overrules it.
+fn extent_words(bytes: f64, level: usize, cache_bytes: &[u64]) -> Option<String> {
+    let is_more = bytes < *cache_bytes.get(level - 1)? as f64;
+    // A cache that serves most of the accesses holds most of the data.
+    let is_less = cache_bytes.get(level).is_some_and(|held| bytes > 2.0 * *held as f64);
+    (!is_less).then(|| format!("{} {}", if is_more { "at least" } else { "about" }, format::bytes(bytes)))
+}
+
+#[test]
+fn a_size_never_contradicts_the_serving_level() {
+    let words =
+        |megabytes: f64, level| extent_words(megabytes * 1048576.0, level, &[1 << 15, 1 << 20, 8 << 20]);
+    assert_eq!(words(10.0, 1), None);
+    assert_eq!(words(1.0, 1).unwrap(), "about 1 MB");
+    assert_eq!(words(4.0, 3).unwrap(), "at least 4 MB");
+    assert_eq!(words(100.0, 3).unwrap(), "about 100 MB");
 }
