@@ -154,8 +154,8 @@ export function findingCard(page, finding) {
             "p",
             "faint",
             "Its costliest line is in ",
-            codeName(inner.function, 48),
-            inner.file && ` (${position(inner)})`,
+            ...placeWords(inner),
+            ...(finding.inlined_at ? [", inlined into ", ...placeWords(finding.inlined_at)] : []),
             ".",
           ),
       ),
@@ -190,4 +190,9 @@ export function findingCard(page, finding) {
     ),
     finding.cause in page.lessons && lesson(page.lessons[finding.cause]),
   );
+}
+
+/** @param {Place} place */
+function placeWords(place) {
+  return [codeName(place.function ?? "", 48), place.file && ` (${position(place)})`];
 }

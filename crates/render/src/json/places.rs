@@ -33,6 +33,8 @@ views! {
         cause: &'a str = finding.cause.id(),
         ..place: Place<'a> = Place::new(finding.place.as_ref()),
         innermost: Option<Place<'a>> = finding.innermost.as_ref().map(|innermost| Place::new(Some(&innermost.place))),
+        inlined_at: Option<Place<'a>> =
+            finding.innermost.as_ref().and_then(|innermost| innermost.inlined_at.as_ref()).map(|call| Place::new(Some(call))),
         time_share: Option<f64> = finding.share_of.is_none().then_some(finding.time_share),
         share: f64 = finding.time_share,
         share_of: &'a str = finding.share_of.unwrap_or("the time"),
