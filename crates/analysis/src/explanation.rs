@@ -45,7 +45,8 @@ pub struct Explanation<'a> {
 pub(crate) fn explain<'a>(selection: &Selection<'a>) -> Explanation<'a> {
     let traces = Traces::new(selection);
     let account = Account::new(selection, traces.as_ref());
-    let uses_disk = account.wall_ns(|row| row.wait().is_some_and(|wait| wait.awaited().is_disk())) > 0.0;
+    let uses_disk =
+        account.cells.wall_ns(|row| row.wait().is_some_and(|wait| wait.awaited().is_disk())) > 0.0;
     let rows = account.cells.rows.iter().filter_map(|row| Some((activity(row, uses_disk)?, row)));
     let unseen =
         (!account.summary.totals.waits_measured).then_some((Activity::Waiting, account.unseen_idle_ns));

@@ -15,6 +15,13 @@ pub struct SourcePosition<'a> {
     pub line: u32,
 }
 
+impl SourcePosition<'_> {
+    /// The file's name without its folders, and the line.
+    pub fn brief(&self) -> String {
+        format!("{}:{}", self.file.rsplit('/').next().unwrap_or_default(), self.line)
+    }
+}
+
 /// A function, and a line in it if that is known.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place<'a> {

@@ -10,7 +10,7 @@ use std::time::Instant;
 use serde_json::Value;
 use whyslow_testkit::{Access, Guard, Recorded, Workshop};
 
-use crate::scoreboard::{Scoreboard, at_least, at_most, median};
+use crate::scoreboard::{self, Scoreboard, at_least, at_most, median};
 use crate::steadiness::Steadiness;
 
 const MARK: &str = "<- slow here";
@@ -77,7 +77,7 @@ fn describe(run: &Recorded) -> String {
 }
 
 fn percent(outcomes: &[bool]) -> [f64; 1] {
-    [100.0 * outcomes.iter().filter(|is_right| **is_right).count() as f64 / outcomes.len() as f64]
+    [scoreboard::percent(outcomes, |is_right| *is_right)]
 }
 
 pub fn examples(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {

@@ -8,6 +8,12 @@ pub struct Scoreboard {
     misses: usize,
 }
 
+/// The percentage of the items that pass the test, or NaN if there are none.
+pub fn percent<T>(items: impl IntoIterator<Item = T>, test: impl Fn(T) -> bool) -> f64 {
+    let outcomes: Vec<_> = items.into_iter().map(test).collect();
+    100.0 * outcomes.iter().filter(|passed| **passed).count() as f64 / outcomes.len() as f64
+}
+
 pub fn median(values: &[f64]) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);

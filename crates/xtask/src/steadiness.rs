@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::scoreboard::{Scoreboard, at_least};
+use crate::scoreboard::{Scoreboard, at_least, percent};
 
 #[derive(Clone, Copy)]
 pub struct Steadiness {
@@ -25,13 +25,8 @@ impl Steadiness {
     }
 
     pub fn check(all: &[Self], board: &mut Scoreboard) {
-        let mut check = |what, test: fn(&&Self) -> bool| {
-            board.check(
-                what,
-                &[100.0 * all.iter().filter(test).count() as f64 / all.len() as f64],
-                at_least(100.0),
-            );
-        };
+        let mut check =
+            |what, test: fn(&Self) -> bool| board.check(what, &[percent(all, test)], at_least(100.0));
         check("cause kept in nine runs of ten, % of programs", |one| one.kept >= 90.0);
         check("share stays within 10 points, % of programs", |one| one.moves <= 10.0);
     }

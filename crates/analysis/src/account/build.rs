@@ -169,11 +169,6 @@ impl<'t, 'a> Account<'t, 'a> {
         cells
     }
 
-    /// The wall time of the rows that are wanted.
-    pub fn wall_ns(&self, is_wanted: impl Fn(&Row<'a>) -> bool) -> f64 {
-        self.cells.rows.iter().filter(|row| is_wanted(row)).map(|row| row.time.wall_ns).sum()
-    }
-
     /// For each instruction, the share of its function's own time in which the core waited for it.
     pub fn stall_shares(&self) -> BTreeMap<LocationId, f64> {
         let function = |table: &Table| self.cells.rows[table.rows[0]].function;

@@ -63,6 +63,13 @@ pub(crate) struct Cells<'a> {
     pub tables: Vec<Table>,
 }
 
+impl<'a> Cells<'a> {
+    /// The wall time of the rows that are wanted.
+    pub fn wall_ns(&self, is_wanted: impl Fn(&Row<'a>) -> bool) -> f64 {
+        self.rows.iter().filter(|row| is_wanted(row)).map(|row| row.time.wall_ns).sum()
+    }
+}
+
 impl<'a> Row<'a> {
     pub fn is_user(&self) -> bool {
         matches!(self.state, State::User)

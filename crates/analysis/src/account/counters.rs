@@ -80,9 +80,7 @@ pub(super) fn fit_to_tree(tables: &mut [&mut Table], counted: &Breakdown) {
     let leaves = Vec::from_iter(
         Node::all().filter(|node| is_known(*node) && !Node::children(Some(*node)).any(is_known)),
     );
-    let is_under = |column: &Column, leaf: Node| {
-        std::iter::successors(Some(column.node), |node| node.parent()).any(|node| node == leaf)
-    };
+    let is_under = |column: &Column, leaf: Node| column.node.and_ancestors().any(|node| node == leaf);
     let all_ns: f64 = tables.iter().map(|table| table.cpu_ns).sum();
     let mut lacking = Vec::new();
     for table in tables.iter_mut() {

@@ -83,7 +83,7 @@ pub(crate) fn tree<'a>(account: &Account<'_, 'a>) -> Option<AccountNode<'a>> {
         let function = Place { position: None, ..selection.site(first).place };
         let code = hot_loop.map_or(function, |header| selection.site(header).place);
         let mut add = |place: Place<'a>, node: Node, ns: f64| {
-            let nodes = std::iter::successors(Some(node), |node| node.parent()).filter(|_| is_divided);
+            let nodes = node.and_ancestors().filter(|_| is_divided);
             let names = nodes.map(Node::key).chain(["user"]).map(|name| -> Step<'a> { Step::Fixed(name) });
             paths.push(([Step::Place(place)].into_iter().chain(names).collect(), ns));
         };

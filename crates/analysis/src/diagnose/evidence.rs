@@ -67,9 +67,6 @@ impl<'e, 'a> Evidence<'e, 'a> {
             *known = if access.count > known.count { access } else { known };
         }
         evidence.roles = evidence.find_roles();
-        let wall_ns = |is_wanted: &dyn Fn(&Row) -> bool| -> f64 {
-            cells.rows.iter().filter(|row| is_wanted(row)).map(|row| row.time.wall_ns).sum()
-        };
         let is_queued = |row: &Row| row.wait().is_some_and(|wait| wait.kind() == WaitKind::Runnable);
         let is_busy = |row: &Row| {
             row.wait().is_none_or(|wait| wait.awaited().is_disk() || wait.awaited() == Awaited::Page)
@@ -79,10 +76,13 @@ impl<'e, 'a> Evidence<'e, 'a> {
         let is_whole = account.summary.run.target() == Target::Command
             && selection.has_all_code()
             && std::ptr::eq(cells, &account.cells);
-        evidence.span_ns =
-            if is_whole { wall_ns(&|_| true).max(account.summary.wall_ns as f64) } else { wall_ns(&is_busy) }
-                .max(1.0);
-        evidence.relief = 1.0 + wall_ns(&is_queued) / wall_ns(&|row| row.wait().is_none()).max(1.0);
+        evidence.span_ns = if is_whole {
+            cells.wall_ns(|_| true).max(account.summary.wall_ns as f64)
+        } else {
+            cells.wall_ns(is_busy)
+        }
+        .max(1.0);
+        evidence.relief = 1.0 + cells.wall_ns(is_queued) / cells.wall_ns(|row| row.wait().is_none()).max(1.0);
         evidence
     }
 

@@ -1,6 +1,6 @@
 //! Numbers and places as findings say them.
 
-use crate::Place;
+use crate::{Place, SourcePosition};
 
 pub fn percent(share: f64) -> String {
     crate::format::whole_percent(share.min(1.0))
@@ -21,10 +21,7 @@ pub fn seconds(ns: f64) -> String {
 
 /// The file's name and the line, or else the function.
 pub fn line(place: &Place) -> String {
-    let file_and_line = |position: &crate::SourcePosition| {
-        format!("{}:{}", position.file.rsplit('/').next().unwrap_or_default(), position.line)
-    };
-    place.position.as_ref().map_or(place.function.into(), file_and_line)
+    place.position.as_ref().map_or(place.function.into(), SourcePosition::brief)
 }
 
 pub fn place(place: &Place) -> String {

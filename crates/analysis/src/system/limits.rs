@@ -33,7 +33,7 @@ pub(super) fn outside_limit(account: &Account, series: &[Series]) -> Option<Outs
     let [_, kernel, waiting] = summary.wall_split().filter(|_| summary.wall_ns >= SHORTEST_NS)?;
     let (program, machine) = (|key| mean_of(series, true, key), |key| mean_of(series, false, key));
     let waited = |test: &dyn Fn(&Wait) -> bool| {
-        fraction(account.wall_ns(|row| row.wait().is_some_and(test)), summary.wall_ns as f64)
+        fraction(account.cells.wall_ns(|row| row.wait().is_some_and(test)), summary.wall_ns as f64)
     };
     let (used, cpus) = (summary.cores_used(), f64::from(summary.run.cpus.max(1)));
     let queued = selection.queued_ns() / summary.wall_ns as f64;

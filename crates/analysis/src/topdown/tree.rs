@@ -76,6 +76,10 @@ impl Node {
         NODES[self as usize].1
     }
 
+    pub(crate) fn and_ancestors(self) -> impl Iterator<Item = Node> {
+        std::iter::successors(Some(self), |node| node.parent())
+    }
+
     /// Within the outline.
     pub fn children(parent: Option<Node>) -> impl Iterator<Item = Node> {
         Node::all().filter(move |node| node.parent() == parent)
@@ -83,7 +87,7 @@ impl Node {
 
     /// 1 for the top level.
     pub fn level(self) -> usize {
-        std::iter::successors(Some(self), |node| node.parent()).count()
+        self.and_ancestors().count()
     }
 
     pub fn key(self) -> &'static str {
@@ -149,7 +153,7 @@ impl Breakdown {
 
     /// Adds to `node` and to those above it.
     pub(crate) fn add(&mut self, node: Node, ns: f64) {
-        std::iter::successors(Some(node), |node| node.parent()).for_each(|node| self.ns[node as usize] += ns);
+        node.and_ancestors().for_each(|node| self.ns[node as usize] += ns);
     }
 
     /// The sum knows only the nodes that all of its counted parts know.

@@ -7,7 +7,7 @@ use whyslow_analysis::{AnnotatedInstruction, Annotation, Listing, Loop, SourcePo
 
 use super::names::shorten;
 use super::overview::{join, notes};
-use super::text::{self, Paint, cut_end, cut_start, printable, width};
+use super::text::{Paint, cut_end, cut_start, printable, width};
 use super::{Style, events, sampled, topdown, traces};
 
 /// A longer function shows only its hot parts, unless all of it is asked for.
@@ -114,11 +114,7 @@ fn source_cell(
     style: &Style,
 ) -> String {
     let place = |position: &SourcePosition| {
-        if Some(position.file) == main_file {
-            format!("{:>4}", position.line)
-        } else {
-            text::position(position)
-        }
+        if Some(position.file) == main_file { format!("{:>4}", position.line) } else { position.brief() }
     };
     let place =
         cut_start(&printable(&instruction.position.as_ref().map(place).unwrap_or_default()), columns / 2);

@@ -4,7 +4,7 @@ use whyslow_analysis::{Finding, Findings, Place};
 
 use super::Style;
 use super::names::shorten;
-use super::text::{self, Paint, cut_end, printable, wrap};
+use super::text::{Paint, cut_end, printable, wrap};
 
 const INDENT: &str = "   ";
 /// Prose is hard to read in longer lines.
@@ -29,7 +29,7 @@ pub(super) fn findings(findings: &Findings, limit: usize, style: &Style) -> Vec<
 fn finding(rank: usize, finding: &Finding, style: &Style) -> Vec<String> {
     let columns = style.columns.min(WIDEST).saturating_sub(INDENT.len());
     let name = |place: &Place| {
-        let position = place.position.as_ref().map(|position| format!(" ({})", text::position(position)));
+        let position = place.position.as_ref().map(|position| format!(" ({})", position.brief()));
         shorten(place.function, columns / 2) + &position.unwrap_or_default()
     };
     let subject = finding.place.as_ref().map_or("the program".into(), name);

@@ -1,10 +1,10 @@
 //! Lays cells out in columns that fit the terminal.
 
-use whyslow_analysis::Place;
+use whyslow_analysis::{Place, SourcePosition};
 
 use super::Style;
 use super::names::shorten;
-use super::text::{self, Paint, cut_end, cut_start, printable, width};
+use super::text::{Paint, cut_end, cut_start, printable, width};
 
 const GAP: &str = "  ";
 const NARROWEST: usize = 8;
@@ -80,7 +80,7 @@ impl<R: Copy> Grid<R> {
     /// A function under `title`, and its line.
     pub fn place<'p>(self, title: &str, place: impl Fn(R) -> Option<&'p Place<'p>>) -> Self {
         self.function(title, |row| place(row).map(|place| place.function))
-            .column("line", Kind::Path, |row| place(row)?.position.as_ref().map(text::position))
+            .column("line", Kind::Path, |row| place(row)?.position.as_ref().map(SourcePosition::brief))
     }
 
     /// Paints the first column.

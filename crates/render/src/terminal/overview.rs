@@ -8,7 +8,7 @@ use whyslow_analysis::{
 use whyslow_profile::{Run, Target};
 
 use super::grid::{Grid, Kind};
-use super::text::{self, Paint, cut_end, printable, width};
+use super::text::{Paint, cut_end, printable, width};
 use super::{Style, calls, events, findings, regions, system, topdown, traces};
 
 /// With the prompt below it, this fills the smallest usual terminal.
@@ -158,7 +158,7 @@ fn function_section(overview: &Overview, rows: &[&FunctionRow], style: &Style) -
         .text("limit", |row| topdown::limit(overview.breakdowns_of(row)))
         // Versions in a library's name take room, and tell little.
         .text("module", |row| row.module.split(".so").next().filter(|_| !has_one_module))
-        .column("hottest line", Kind::Path, |row| Some(text::position(&row.hottest_line.as_ref()?.position)))
+        .column("hottest line", Kind::Path, |row| Some(row.hottest_line.as_ref()?.position.brief()))
         .function("main caller", |row| row.main_caller)
         .paint(|row| Paint::for_share(row.self_share))
         .lines(style)

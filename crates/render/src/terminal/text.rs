@@ -1,7 +1,7 @@
 //! Numbers and strings as a terminal shows them.
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
-use whyslow_analysis::{SourcePosition, format};
+use whyslow_analysis::format;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Paint {
@@ -103,11 +103,6 @@ pub(super) fn wrap(text: &str, columns: usize) -> Vec<String> {
 /// A count, marked if it may leave some out.
 pub(super) fn at_least(count: u64, is_partial: bool) -> String {
     format!("{}{}", if is_partial { "≥" } else { "" }, format::count(count))
-}
-
-/// The file's name without its folders, and the line.
-pub(super) fn position(position: &SourcePosition) -> String {
-    format!("{}:{}", position.file.rsplit('/').next().unwrap_or_default(), position.line)
 }
 
 #[test]

@@ -1,12 +1,14 @@
 //! Top-down analysis as text.
 
 use whyslow_analysis::format::{amount, duration, percent, whole_percent};
-use whyslow_analysis::{Breakdown, HotLoop, ModelledEvents, Node, Overview, Source, Sources, TopDown};
+use whyslow_analysis::{
+    Breakdown, HotLoop, ModelledEvents, Node, Overview, Source, SourcePosition, Sources, TopDown,
+};
 
 use super::Style;
 use super::grid::Grid;
 use super::overview::{header, join, notes};
-use super::text::{self, Paint, cut_end, printable, wrap};
+use super::text::{Paint, cut_end, printable, wrap};
 
 const BAR_COLUMNS: f64 = 20.0;
 /// Below the top level, a smaller node is left out.
@@ -164,7 +166,7 @@ fn modelled(
 
 /// What bounds an iteration.
 pub(super) fn loop_details(found: &HotLoop, style: &Style) -> Vec<String> {
-    let place = found.site.place.position.as_ref().map(|position| format!(" ({})", text::position(position)));
+    let place = found.site.place.position.as_ref().map(|position| format!(" ({})", position.brief()));
     let iterations = found.iterations.map(|count| format!("{} iterations, each ", amount(count)));
     let title = format!(
         "Loop at {:x}{}: {}{:.0} instructions in {:.1} modelled cycles",
@@ -231,7 +233,7 @@ pub(super) fn remarks(events: &ModelledEvents) -> Vec<String> {
     let mut way: Vec<_> = events
         .path
         .iter()
-        .map(|site| site.place.position.as_ref().map_or(format!("{:x}", site.address), text::position))
+        .map(|site| site.place.position.as_ref().map_or(format!("{:x}", site.address), SourcePosition::brief))
         .collect();
     way.dedup();
     let is_worth_showing = events.stall_share >= 0.05 && way.len() > 1;

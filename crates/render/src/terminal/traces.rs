@@ -3,14 +3,14 @@
 use whyslow_analysis::format::{amount, bytes, duration, percent, whole_percent};
 use whyslow_analysis::{
     AccessRow, BlockRow, BranchRow, Estimate, Mix, MixRow, Overview, PathRow, Ratio, Site, Source,
-    Throughput, TraceView, Trips,
+    SourcePosition, Throughput, TraceView, Trips,
 };
 
 use super::Style;
 use super::grid::{Grid, Kind};
 use super::names::shorten;
 use super::overview::{header, join, notes};
-use super::text::{self, Paint, printable};
+use super::text::{Paint, printable};
 use crate::access_kind;
 
 const MIX_TABLE_ROWS: usize = 8;
@@ -74,7 +74,7 @@ pub(super) fn address(site: &Site) -> String {
 }
 
 pub(super) fn line(site: &Site) -> Option<String> {
-    site.place.position.as_ref().map(text::position)
+    site.place.position.as_ref().map(SourcePosition::brief)
 }
 
 pub(super) fn mix_totals(mix: &Mix) -> Vec<String> {

@@ -8,7 +8,7 @@ use super::events::EventColumns;
 use super::grid::{Grid, Kind};
 use super::names::shorten;
 use super::overview::{header, join, notes};
-use super::text::{self, Paint, cut_start, printable, width};
+use super::text::{Paint, cut_start, printable, width};
 
 /// Deeper than this, a wait's stack shows only its two ends.
 const WAIT_FRAMES: usize = 16;
@@ -124,7 +124,7 @@ pub fn waits(overview: &Overview, limit: usize, style: &Style) -> String {
     let mut lines = vec![style.paint(Paint::Faint, "Times are summed over threads.")];
     for row in rows.iter().take(limit) {
         let position = row.caller.as_ref().and_then(|caller| caller.position.as_ref());
-        let at = position.map(|position| format!(", at {}", text::position(position))).unwrap_or_default();
+        let at = position.map(|position| format!(", at {}", position.brief())).unwrap_or_default();
         lines.push(format!(
             "{}  {}",
             style.paint(Paint::Strong, &format!("{:>8}", duration(row.waited_ns))),

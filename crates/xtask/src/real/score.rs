@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::pair::Pair;
-use crate::scoreboard::{Scoreboard, at_least, median};
+use crate::scoreboard::{Scoreboard, at_least, median, percent};
 use crate::steadiness::Steadiness;
 
 /// The first finding of one run.
@@ -39,11 +39,6 @@ impl First {
             cause,
         }
     }
-}
-
-fn percent<T>(items: impl IntoIterator<Item = T>, test: impl Fn(T) -> bool) -> f64 {
-    let outcomes: Vec<_> = items.into_iter().map(test).collect();
-    100.0 * outcomes.iter().filter(|passed| **passed).count() as f64 / outcomes.len().max(1) as f64
 }
 
 pub fn print_heading() {
