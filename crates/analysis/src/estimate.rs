@@ -123,7 +123,8 @@ fn interval(
     /// How far the untimed bursts' mean rate may be from the others', as a share of it.
     const UNTIMED_DIFFERENCE: f64 = 0.4;
     let (bursts, value) = (observations.len(), rate * user_ns);
-    if bursts < FEWEST_BURSTS || !value.is_finite() || value <= 0.0 {
+    // Those that could be timed are no fair sample if they are few among the others.
+    if bursts < FEWEST_BURSTS.max(untimed / 2) || !value.is_finite() || value <= 0.0 {
         return None;
     }
     let weight: f64 = observations.iter().map(|o| o.weight).sum();

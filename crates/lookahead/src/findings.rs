@@ -4,12 +4,15 @@ use std::ops::Range;
 use std::time::Duration;
 
 use iced_x86::Mnemonic;
+use whyslow_sys::procfs::Mapping;
 
 #[derive(Clone, Copy, Debug)]
 pub struct BurstLimits {
     pub instructions: u64,
-    /// From the start of the burst until the thread is let go.
+    /// From the thread's stop until it is let go.
     pub pause: Duration,
+    /// For how long the trace may go on after that.
+    pub aftermath: Duration,
 }
 
 /// Why a trace ends where it does.
@@ -25,6 +28,8 @@ pub enum End {
     Unsupported(Mnemonic),
     /// The next block touches memory that is unmapped or that the kernel will not copy.
     UnreadableMemory,
+    /// The real thread may have changed what comes next before it could be copied.
+    StaleMemory,
     /// The next block raised this signal, as it will in the real thread.
     Fault(i32),
     /// The space for the trace, the copied pages or the translated code ran out.
@@ -43,6 +48,7 @@ impl End {
             End::ThreadEvent => "signal or exit".into(),
             End::Unsupported(mnemonic) => format!("unsupported instruction {mnemonic:?}").to_lowercase(),
             End::UnreadableMemory => "unreadable memory".into(),
+            End::StaleMemory => "memory changed".into(),
             End::Fault(_) => "fault".into(),
             End::BufferFull => "buffer full".into(),
             End::WorkerLost => "worker lost".into(),
@@ -64,19 +70,18 @@ pub enum RateMethod {
     Landmarks,
     /// The same with ptrace stops for samples. Time in page faults counts as user time.
     StopLandmarks,
-    /// States sampled once the thread had recovered from the pause, with the code between them run afterwards.
-    Hindsight,
     /// The progress of a loop counter between timer samples, times the instructions per step in the trace.
     Counter,
-    /// Hits on a counting breakpoint, times the instructions between its hits in the trace.
-    Marker,
+    /// The same for counts that can be read from outside: words in memory, and the kernel's counts of calls.
+    Gauges,
 }
 
 /// How fast the real thread ran. One burst's rate is noisy, so reports average many.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rate {
-    /// Instructions per nanosecond of user time.
+    /// Instructions per nanosecond of user time, or of all CPU time if it `includes_kernel`.
     pub per_ns: f64,
+    pub includes_kernel: bool,
     pub method: RateMethod,
 }
 
@@ -88,16 +93,17 @@ pub struct Burst {
     pub instructions: u64,
     /// The system calls across which the real thread was followed.
     pub system_calls: u32,
-    pub pages_copied: usize,
+    /// The data pages that the trace touches.
+    pub pages: usize,
     /// How often the real thread was seen in a state that the trace predicted: at a landmark or a system call.
     /// A trace with none is unproven, though not therefore wrong.
     pub confirmations: u32,
     pub rate: Option<Rate>,
     /// The thread has met a denormal number at some time, and does not flush them to zero.
     pub met_denormals: bool,
-    /// The addresses of timer samples, evenly spaced in time, over the stretch that the trace covers.
-    pub sampled_addresses: Vec<u64>,
-    /// From the start of the burst until the thread was about to run freely again.
+    /// The process's, just after the burst.
+    pub mappings: Vec<Mapping>,
+    /// From the thread's stop until it was about to run freely again.
     pub paused: Range<u64>,
     /// When the thread ran, but recovering from the pause or slowed by being timed.
     pub disturbed: Vec<Range<u64>>,

@@ -30,3 +30,7 @@ pub use {
     clock_rate::{measure_clock_hz, measure_width},
     host::measure_host,
 };
+
+pub fn knob(name: &str, default: u64) -> u64 {
+    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
+}

@@ -113,11 +113,11 @@ impl Model {
         }
     }
 
-    /// `None` if the trace is too short to say anything about.
+    /// `None` if the trace is too short to say anything about, or too much of it is new to the model.
     pub fn analyze(&mut self, trace: Trace, surroundings: &Surroundings) -> Option<(Modelled, Addresses)> {
         const FEWEST_INSTRUCTIONS: usize = 200;
         let window = self.front_end.window(trace, Part::Windows, surroundings, &self.core);
-        if window.events.len() < FEWEST_INSTRUCTIONS {
+        if window.events.len() < FEWEST_INSTRUCTIONS || 4 * window.unfamiliar > window.events.len() {
             return None;
         }
         let sibling_share = surroundings.width.map_or(0.0, |width| self.core.sibling_share(width));

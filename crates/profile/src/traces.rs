@@ -90,6 +90,9 @@ pub struct Burst {
     /// Those that the trace went through or ended in.
     #[prost(uint32, tag = "18")]
     pub system_calls: u32,
+    /// In place of `rate`: per nanosecond of all CPU time, if the thread entered the kernel often while it was timed.
+    #[prost(double, optional, tag = "19")]
+    pub cpu_rate: Option<f64>,
 }
 
 /// How much later a burst made the program. That is less than its pause if other threads got on with their work.

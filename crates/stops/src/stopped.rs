@@ -83,11 +83,12 @@ impl Stopped {
         self.step(Goal::Time(duration), longest)
     }
 
-    /// Waits for the moment from which `run_for(duration)` would last that long.
-    pub fn await_start_of(&self, duration: Duration) {
+    /// Waits for the moment from which `run_for(duration)` would last that long, or until the deadline.
+    pub fn await_start_of(&self, duration: Duration, deadline: Instant) {
         if let Reach::Ticks { tick_ns } = self.reach {
             let end_ns = clock::now_ns() + (duration + WAKING).as_nanos() as u64;
-            std::thread::sleep(Duration::from_nanos(tick_ns - (end_ns - self.since_ns) % tick_ns));
+            let wait = Duration::from_nanos(tick_ns - (end_ns - self.since_ns) % tick_ns);
+            std::thread::sleep(wait.min(deadline.saturating_duration_since(Instant::now())));
         }
     }
 

@@ -50,6 +50,8 @@ struct Weighed<'a> {
     burst: &'a Burst,
     /// Sorted and disjoint.
     code: Vec<(ModuleId, Range<u64>)>,
+    /// Instructions per nanosecond of user time, if it was timed.
+    rate: Option<f64>,
     /// In user samples. 0 unless it was timed.
     weight: f64,
     /// What one execution in its trace stands for, relative to the other bursts.
@@ -97,7 +99,8 @@ impl<'s, 'a> Traces<'s, 'a> {
             let code = merged(
                 burst.blocks.iter().map(|count| extent(&profile.blocks[count.block as usize])).collect(),
             );
-            Weighed { burst, code, weight: 0.0, scale: 0.0 }
+            let rate = burst.rate.or(burst.cpu_rate).filter(|rate| *rate > 0.0 && burst.instructions > 0);
+            Weighed { burst, code, rate, weight: 0.0, scale: 0.0 }
         };
         let mut bursts: Vec<_> = selection.bursts().map(weighed).collect();
         bursts.first()?;
@@ -124,16 +127,37 @@ impl<'s, 'a> Traces<'s, 'a> {
         });
         let mut traces =
             Self { selection, bursts, user_ns: cpu_time(whole).0 as f64, user_samples, clock_hz };
+        traces.leave_out_kernel_time(&whole.samples);
         traces.weigh();
         Some(traces)
     }
 
     fn timed(&self) -> impl Iterator<Item = (usize, &Weighed<'a>, f64)> {
-        let rate = |burst: &Burst| burst.rate.filter(|rate| *rate > 0.0 && burst.instructions > 0);
-        self.bursts
-            .iter()
-            .enumerate()
-            .filter_map(move |(index, weighed)| Some((index, weighed, rate(weighed.burst)?)))
+        self.bursts.iter().enumerate().filter_map(|(index, weighed)| Some((index, weighed, weighed.rate?)))
+    }
+
+    /// Turns each rate per CPU time into one per user time, by the samples of its thread that are nearest to it.
+    fn leave_out_kernel_time(&mut self, samples: &[Sample]) {
+        let timed: Vec<_> = self.timed().map(|(index, weighed, _)| (index, weighed.burst)).collect();
+        if timed.iter().all(|(_, burst)| burst.cpu_rate.is_none()) {
+            return;
+        }
+        // For each timed burst, the user time and the kernel time.
+        let mut times = vec![[0.0; 2]; timed.len()];
+        for sample in samples {
+            let key = |(_, burst): &(usize, &Burst)| (burst.thread, burst.paused.end_ns);
+            let next = timed.partition_point(|burst| key(burst) < (sample.thread, sample.time_ns));
+            let around = (next.saturating_sub(1)..timed.len().min(next + 1)).map(|at| (at, key(&timed[at])));
+            let own = around.filter(|(_, (thread, _))| *thread == sample.thread);
+            if let Some((at, _)) = own.min_by_key(|(_, (_, time_ns))| time_ns.abs_diff(sample.time_ns)) {
+                times[at][usize::from(sample.mode != SampleMode::User)] += sample.weight_ns as f64;
+            }
+        }
+        for ((index, burst), [user_ns, kernel_ns]) in timed.into_iter().zip(times) {
+            if let Some(cpu_rate) = burst.cpu_rate {
+                self.bursts[index].rate = (user_ns > 0.0).then(|| cpu_rate * (user_ns + kernel_ns) / user_ns);
+            }
+        }
     }
 
     /// A sample goes to a burst of its own thread, or if that has none, of any.

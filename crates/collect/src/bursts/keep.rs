@@ -67,7 +67,8 @@ impl Keeper {
             end: taken.burst.end.reason(),
             instructions: taken.summary.instructions,
             detailed_instructions: taken.summary.detailed_instructions,
-            rate: taken.burst.rate.map(|rate| rate.per_ns),
+            rate: taken.burst.rate.filter(|rate| !rate.includes_kernel).map(|rate| rate.per_ns),
+            cpu_rate: taken.burst.rate.filter(|rate| rate.includes_kernel).map(|rate| rate.per_ns),
             confirmations: taken.burst.confirmations,
             system_calls: taken.burst.system_calls + u32::from(matches!(taken.burst.end, End::SystemCall(_))),
             clock_hz: taken.clock_hz,
@@ -75,7 +76,7 @@ impl Keeper {
         };
         let modelled = taken.modelled.take();
         if has_addresses {
-            let mappings = AddressSpace::of_data(&taken.mappings);
+            let mappings = AddressSpace::of_data(&taken.burst.mappings);
             let mut writer = Writer { keeper: self, recorder, pid, taken: &taken, mappings };
             writer.fill(&mut burst);
             burst.modelled = modelled.map(|(mut modelled, addresses)| {
@@ -103,8 +104,6 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn fill(&mut self, burst: &mut Burst) {
         let Summary { blocks, branches, paths, accesses, .. } = &self.taken.summary;
-        burst.sampled =
-            self.taken.burst.sampled_addresses.iter().map(|address| self.location(*address)).collect();
         let blocks = hottest(blocks, MAX_BLOCKS, |block| block.executions * block.instructions.len() as u64);
         burst.blocks = blocks.into_iter().map(|block| self.block(block)).collect();
         let varies = |branch: &&summary::Branch| {

@@ -16,11 +16,10 @@ use budget::Budget;
 use keep::Keeper;
 pub(crate) use machine::core;
 use runner::{Job, Message, Runner};
-use whyslow_lookahead::End;
+use whyslow_lookahead::{BurstLimits, End};
 use whyslow_model::core::Core;
 use whyslow_stops::Stopped;
-use whyslow_sys::own_process::{self, Placement};
-use whyslow_sys::{Pid, clock, procfs};
+use whyslow_sys::{Pid, clock};
 
 use crate::stacks::Recorder;
 use crate::watch::Watcher;
@@ -32,14 +31,12 @@ pub(crate) struct Bursts {
     core: Option<Core>,
     has_timer: bool,
     is_ready: bool,
-    /// The pause of the burst that is due, if one is.
-    due_pause_ns: Option<u64>,
+    /// The burst that is due, if one is.
+    due: Option<BurstLimits>,
     budget: Budget,
     keeper: Keeper,
     /// The thread of the burst under way, and the serial of its process when that began.
     current: Option<(Job, u64)>,
-    /// The CPU that we keep off.
-    avoided: Option<(u32, Vec<Placement>)>,
     /// The threads' CPU time that went into following them through system calls.
     pub overhead_ns: u64,
     /// Why no more bursts are taken.
@@ -78,50 +75,34 @@ impl Bursts {
             .drain(..)
             .for_each(|location| self.budget.count_sample(self.keeper.has_traced(location)));
         self.budget.advance(clock::now_ns(), watcher.delay_ns(), watcher.any_running());
-        self.make_way();
         let is_free = self.current.is_none() && self.failure.is_none() && !watcher.is_overwhelmed();
-        let pause_ns = self.budget.next_pause_ns().filter(|_| is_free);
-        if let Some(core) = self.core.take_if(|_| pause_ns.is_some()) {
+        let due = self.budget.next_burst().filter(|_| is_free);
+        if let Some(core) = self.core.take_if(|_| due.is_some()) {
             self.runner = Runner::start(self.has_timer, core)
                 .inspect_err(|error| self.failure = Some(error.to_string()))
                 .ok();
         }
-        self.due_pause_ns = pause_ns.filter(|_| self.is_ready);
-        if self.due_pause_ns.is_some() {
+        self.due = due.filter(|_| self.is_ready);
+        if self.due.is_some() {
             watcher.request_for_burst(recorder);
         }
     }
 
     /// Takes no burst until the next `consider`.
     pub fn put_off(&mut self) {
-        self.due_pause_ns = None;
+        self.due = None;
     }
 
     /// Starts a burst on the thread if one is due. Otherwise the thread runs on.
     pub fn offer(&mut self, thread: Box<Stopped>, is_crowded: bool, recorder: &mut Recorder) {
         let (pid, tid) = (thread.pid, thread.tid);
         if let Some(runner) = &self.runner
-            && let Some(pause_ns) =
-                self.due_pause_ns.take_if(|_| thread.regs.syscall.is_none() && recorder.tasks.knows(pid))
+            && let Some(limits) =
+                self.due.take_if(|_| thread.regs.syscall.is_none() && recorder.tasks.knows(pid))
         {
-            let job = Job { pid, tid, pause_ns, instructions: self.budget.instructions(), is_crowded };
+            let job = Job { pid, tid, limits, is_crowded };
             self.current = Some((job, recorder.tasks.process(pid, &mut recorder.interner).serial));
             runner.send(job, thread);
-        }
-    }
-
-    /// While a released thread is timed and its trace digested, keeps all our work off the CPU that it is on. The
-    /// scheduler would often leave us to share one for tens of milliseconds.
-    fn make_way(&mut self) {
-        let released = self.current.filter(|(job, _)| !job.is_crowded && !self.holds_a_thread());
-        let Some(cpu) = released.and_then(|(job, _)| procfs::stat(job.tid).ok()).map(|stat| stat.cpu) else {
-            return;
-        };
-        if self.avoided.as_ref().is_none_or(|(avoided, _)| *avoided != cpu) {
-            self.avoided = None;
-            let ours =
-                procfs::threads(own_process::pid()).unwrap_or_default().into_iter().chain(self.worker());
-            self.avoided = Some((cpu, ours.filter_map(|thread| Placement::avoiding(thread, cpu)).collect()));
         }
     }
 
@@ -132,13 +113,11 @@ impl Bursts {
         else {
             return;
         };
-        self.avoided = None;
         match (message, self.current.take()) {
             (Message::Failed(why), _) => self.failure = Some(why),
             (Message::Taken(taken), Some((job, serial))) => {
                 self.overhead_ns += taken.overhead_ns;
-                self.budget.count_burst(taken.burst.rate.map(|rate| rate.per_ns));
-                self.budget.count_pages(taken.burst.pages_copied);
+                self.budget.count_burst(taken.cpu_ns);
                 watcher.had_burst(job.tid, taken.overhead_ns);
                 if let End::SystemCall(number) = taken.burst.end {
                     watcher.expect_call(job.pid, number);

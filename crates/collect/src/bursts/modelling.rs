@@ -34,11 +34,10 @@ impl Modeller {
         Job { pid, tid, .. }: Job,
         burst: &Burst,
         trace: Trace,
-        mappings: &[Mapping],
         width: Option<f64>,
     ) -> Option<(Modelled, Addresses)> {
         let start_ns = clock::now_ns();
-        if burst.pages_copied >= MANY_PAGES && (self.huge.0 != pid || start_ns > self.huge.1) {
+        if burst.pages >= MANY_PAGES && (self.huge.0 != pid || start_ns > self.huge.1) {
             let ranges = procfs::huge_page_mappings(tid).unwrap_or_default();
             self.huge = (pid, start_ns + RESTS_PER_LISTING * (clock::now_ns() - start_ns), ranges);
         }
@@ -47,10 +46,10 @@ impl Modeller {
             has_huge_pages: self.huge.0 == pid
                 && self.huge.2.iter().any(|huge| huge.contains(&mapping.start)),
         };
-        let regions: Vec<_> = mappings.iter().map(region).collect();
+        let regions: Vec<_> = burst.mappings.iter().map(region).collect();
         let surroundings = Surroundings {
             instructions: burst.instructions,
-            pages: burst.pages_copied,
+            pages: burst.pages,
             regions: &regions,
             width,
         };

@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
-use std::time::Duration;
 
 use whyslow_lookahead::summary::Summary;
 use whyslow_lookahead::{Burst, BurstLimits, Error, Lookahead, Timing, measure_clock_hz, measure_width};
@@ -14,14 +13,14 @@ use whyslow_model::core::Core;
 use whyslow_profile::Modelled;
 use whyslow_stops::Stopped;
 use whyslow_sys::own_process::Placement;
-use whyslow_sys::procfs::{self, Mapping, ThreadFiles};
+use whyslow_sys::procfs::ThreadFiles;
 use whyslow_sys::{Pid, clock, own_process};
 
 use super::denormals;
 use super::modelling::Modeller;
 
-/// The clock rate moves slowly, and takes a moment to measure.
-const BURSTS_PER_CLOCK_READING: u32 = 4;
+/// The clock rate and the core's width move slowly, and take a moment to measure.
+const BURSTS_PER_READING: u32 = 6;
 /// About what the stop after a followed system call cost the thread. The rest of its time is its own work.
 const FOLLOWED_CALL_NS: u64 = 20_000;
 
@@ -29,8 +28,7 @@ const FOLLOWED_CALL_NS: u64 = 20_000;
 pub(super) struct Job {
     pub pid: Pid,
     pub tid: Pid,
-    pub pause_ns: u64,
-    pub instructions: u64,
+    pub limits: BurstLimits,
     /// The program leaves no CPU free, so all of the burst's work holds it up.
     pub is_crowded: bool,
 }
@@ -42,10 +40,11 @@ pub(super) struct Taken {
     /// The instructions whose data are denormal numbers.
     pub denormals: Vec<u64>,
     pub clock_hz: Option<f64>,
-    pub mappings: Vec<Mapping>,
     pub sp: u64,
     pub overhead_ns: u64,
     pub competed: Option<Range<u64>>,
+    /// Ours and the worker's, since the last burst.
+    pub cpu_ns: u64,
 }
 
 /// The thread says first that it is ready. Then each job gets one of the others.
@@ -86,7 +85,7 @@ impl Runner {
     pub fn start(has_timer: bool, core: Core) -> io::Result<Self> {
         let ((jobs, inbox), (outbox, messages)) = (mpsc::channel(), mpsc::channel());
         let shared = Arc::<Shared>::default();
-        let mut taker = Taker { shared: shared.clone(), modeller: Modeller::new(core), taken: 0 };
+        let mut taker = Taker { shared: shared.clone(), modeller: Modeller::new(core), taken: 0, width: None, avoided: None, cpu_ns: 0 };
         std::thread::Builder::new().name("whyslow-bursts".into()).spawn(move || {
             own_process::raise_priority();
             let timing = if has_timer { Timing::Best } else { Timing::PtraceOnly };
@@ -121,21 +120,14 @@ impl Runner {
     }
 }
 
-/// How wide the core is that a stopped thread has just left. Where no CPU is free, any core has to stand for it.
-fn width_beside(job: Job, files: &mut ThreadFiles) -> Option<f64> {
-    let Some(cpu) = files.stat().ok().map(|stat| stat.cpu).filter(|_| !job.is_crowded) else {
-        return measure_width();
-    };
-    let width = Placement::on(own_process::tid(), cpu).and_then(|_there| measure_width());
-    // The thread will want its CPU back.
-    drop(Placement::avoiding(own_process::tid(), cpu));
-    width
-}
-
 struct Taker {
     shared: Arc<Shared>,
     modeller: Modeller,
     taken: u32,
+    width: Option<f64>,
+    /// The CPU of the latest burst's thread, which that will want back.
+    avoided: Option<(u32, Option<Placement>)>,
+    cpu_ns: u64,
 }
 
 impl Taker {
@@ -158,42 +150,56 @@ impl Taker {
         }
     }
 
+    /// Moves off the CPU that a thread has just left. Now and then it first measures how wide that core is.
+    fn make_way(&mut self, cpu: u32) {
+        if self.taken % BURSTS_PER_READING == 1 {
+            self.avoided = None;
+            self.width = Placement::on(own_process::tid(), cpu).and_then(|_there| measure_width());
+        }
+        if self.avoided.take_if(|(avoided, _)| *avoided != cpu).is_some() || self.avoided.is_none() {
+            self.avoided = Some((cpu, Placement::avoiding(own_process::tid(), cpu)));
+        }
+    }
+
     fn take(&mut self, job: Job, thread: Box<Stopped>, lookahead: &mut Lookahead) -> Result<Taken, Error> {
         let (start_ns, sp) = (thread.since_ns, thread.regs.sp());
         let mut files = ThreadFiles::new(job.pid, job.tid, true);
         let on_cpu_ns = |files: &mut ThreadFiles| files.schedstat().map_or(0, |times| times.on_cpu_ns);
-        let (cpu_before_ns, mut cpu_after_ns, mut avoided) = (on_cpu_ns(&mut files), 0, None);
-        let width = width_beside(job, &mut files);
-        let pause = Duration::from_nanos(job.pause_ns.saturating_sub(clock::now_ns() - start_ns));
-        let limits = BurstLimits { instructions: job.instructions, pause };
-        let burst = lookahead.burst(thread, limits, || {
-            cpu_after_ns = on_cpu_ns(&mut files);
+        let (cpu_before_ns, mut cpu_after_ns) = (on_cpu_ns(&mut files), 0);
+        let cpu = files.stat().ok().map(|stat| stat.cpu);
+        cpu.into_iter().for_each(|cpu| self.make_way(cpu));
+        let burst = lookahead.burst(thread, cpu, job.limits, || {
             if !job.is_crowded {
                 self.shared.end_hold_up(start_ns);
             }
             self.shared.is_attached.store(false, Ordering::Release);
-            // At once: the session moves the rest of us at its next poll.
-            avoided = files.stat().ok().and_then(|stat| Placement::avoiding(own_process::tid(), stat.cpu));
+            cpu_after_ns = on_cpu_ns(&mut files);
         })?;
-        self.taken += 1;
+        let c0 = clock::own_cpu_ns();
         let summary = Summary::of(lookahead.trace());
-        let mappings = procfs::mappings(job.tid).unwrap_or_default();
-        let taken = Taken {
-            modelled: self.modeller.model(job, &burst, lookahead.trace(), &mappings, width),
-            denormals: if burst.met_denormals { denormals::find(job.tid, &summary) } else { Vec::new() },
-            mappings,
+        let c1 = clock::own_cpu_ns();
+        let modelled = self.modeller.model(job, &burst, lookahead.trace(), self.width);
+        let c2 = clock::own_cpu_ns();
+        let denormals = if burst.met_denormals { denormals::find(job.tid, &summary) } else { Vec::new() };
+        let clock_hz = self.taken.is_multiple_of(BURSTS_PER_READING).then(measure_clock_hz).flatten();
+        self.taken += 1;
+        // Now, so that the next burst starts when it is due.
+        lookahead.prepare()?;
+        let worker_ns = lookahead.worker_pid().map(|pid| on_cpu_ns(&mut ThreadFiles::new(pid, pid, false)));
+        let cpu_ns = clock::own_cpu_ns() + worker_ns.unwrap_or(0);
+        if whyslow_lookahead::knob("DBG", 0) == 1 { eprintln!("C {{\"cpu\":{},\"summary\":{},\"model\":{}}}", (cpu_ns - self.cpu_ns) / 1000, (c1-c0)/1000, (c2-c1)/1000); }
+        Ok(Taken {
             summary,
-            clock_hz: (self.taken % BURSTS_PER_CLOCK_READING == 1).then(measure_clock_hz).flatten(),
+            modelled,
+            denormals,
+            clock_hz,
             sp,
             overhead_ns: cpu_after_ns
                 .saturating_sub(cpu_before_ns)
                 .min(u64::from(burst.system_calls) * FOLLOWED_CALL_NS),
-            competed: None,
+            competed: job.is_crowded.then(|| burst.paused.end..clock::now_ns()),
+            cpu_ns: cpu_ns.saturating_sub(std::mem::replace(&mut self.cpu_ns, cpu_ns)),
             burst,
-        };
-        // Now, so that the next burst starts when it is due.
-        lookahead.prepare()?;
-        drop(avoided);
-        Ok(Taken { competed: job.is_crowded.then(|| taken.burst.paused.end..clock::now_ns()), ..taken })
+        })
     }
 }

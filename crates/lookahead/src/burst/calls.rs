@@ -3,7 +3,8 @@
 //! No stop lands in them. But while we are attached, a signal that the program ignores would, so a call that could
 //! then return a short count is not followed. Nor is one that changes what the thread's signals do.
 
-use std::os::unix::fs::FileTypeExt;
+use std::fs::Metadata;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 use whyslow_sys::{Pid, Sysno, procfs};
 
@@ -19,6 +20,7 @@ pub fn may_follow(tid: Pid, number: u64, [first, _, third, fourth, ..]: [u64; 6]
         Some(recvmsg) => !has_flag(third, libc::MSG_WAITALL),
         Some(sendto) if has_flag(fourth, libc::MSG_DONTWAIT) => true,
         Some(sendmsg) if has_flag(third, libc::MSG_DONTWAIT) => true,
+        Some(write) if third <= libc::PIPE_BUF as u64 && is_pipe(tid, first) => true,
         Some(write | writev | pwrite64 | pwritev | sendto | sendmsg | sendfile | sendmmsg | recvmmsg) => {
             never_waits(tid, first)
         }
@@ -42,11 +44,20 @@ pub fn may_change_code(number: u64) -> bool {
     matches!(Sysno::new(number as usize), Some(Sysno::mmap | Sysno::munmap | Sysno::mremap | Sysno::mprotect))
 }
 
-/// Whether the descriptor is non-blocking or a file, on which no signal shortens a transfer.
+/// A short write to a pipe is all or nothing.
+fn is_pipe(tid: Pid, descriptor: u64) -> bool {
+    file_of(tid, descriptor).is_some_and(|file| file.file_type().is_fifo())
+}
+
+/// Whether the descriptor is non-blocking, a file, /dev/null or /dev/zero, on which no signal shortens a transfer.
 fn never_waits(tid: Pid, descriptor: u64) -> bool {
-    procfs::descriptor_flags(tid, descriptor).is_ok_and(|flags| flags & libc::O_NONBLOCK != 0)
-        || std::fs::metadata(format!("/proc/{tid}/fd/{descriptor}"))
-            .is_ok_and(|file| file.is_file() || file.file_type().is_block_device())
+    let is_null = |file: &Metadata| file.file_type().is_char_device() && [3, 5].map(|minor| libc::makedev(1, minor)).contains(&file.rdev());
+    file_of(tid, descriptor).is_some_and(|file| file.is_file() || file.file_type().is_block_device() || is_null(&file))
+        || procfs::descriptor_flags(tid, descriptor).is_ok_and(|flags| flags & libc::O_NONBLOCK != 0)
+}
+
+fn file_of(tid: Pid, descriptor: u64) -> Option<Metadata> {
+    std::fs::metadata(format!("/proc/{tid}/fd/{descriptor}")).ok()
 }
 
 #[cfg(test)]

@@ -1,24 +1,23 @@
 //! Times a thread by the progress of one of its own loop counters, long after the pause.
 
-use std::time::Duration;
-
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpKind};
 use rustc_hash::FxHashMap;
 use whyslow_isa::x86::written_gprs;
 use whyslow_sys::Pid;
 
+use super::IMPOSSIBLE_INSTRUCTIONS_PER_NS;
 use super::events::Timer;
+use super::overhead::SampleCost;
 use super::recurrence::Recurrence;
-use crate::engine::Probe;
 use crate::{Rate, RateMethod};
 
-const FEWEST_STEPS: u64 = 200;
-/// No core runs as many instructions in one period, so most periods of a counter hold no reset.
-const FEWEST_INSTRUCTIONS_PER_RESET: u64 = 4_000_000;
-const PERIOD: Duration = Duration::from_micros(300);
-const SAMPLES: u32 = 14;
+const FEWEST_STEPS: u64 = 20;
+/// A counter that goes round between samples can seem to move steadily, but not at one speed for two periods.
+const PERIODS: [f64; 2] = [1.0, 1.618];
+const AGREEMENT: std::ops::Range<f64> = 0.6..1.67;
+const SAMPLES: u32 = 3;
 
-/// A register to which one instruction adds a constant, and that the trace otherwise changes seldom or never.
+/// A register to which one instruction adds a constant, and that the trace does not otherwise change.
 #[derive(Debug, PartialEq)]
 pub struct Counter {
     register: usize,
@@ -40,48 +39,57 @@ fn constant_step(instruction: &Instruction) -> Option<i64> {
     })
 }
 
-pub fn choose(recurrence: &Recurrence) -> Option<Counter> {
+/// Returns the counters of a trace, the one with the most steps first.
+pub fn find(recurrence: &Recurrence) -> Vec<Counter> {
     // For each register, the executions and the step of each instruction that writes it.
     let mut writers: [FxHashMap<u64, (u64, Option<i64>)>; 16] = Default::default();
     let mut factory = InstructionInfoFactory::new();
-    for (block, visits) in &recurrence.blocks {
+    for (block, executions) in &recurrence.blocks {
         for instruction in &block.instructions {
             for written in written_gprs(factory.info(instruction)) {
                 let writer = writers[written.number()].entry(instruction.ip());
-                writer.or_insert((0, constant_step(instruction))).0 += u64::from(visits.count);
+                writer.or_insert((0, constant_step(instruction))).0 += executions;
             }
         }
     }
-    let counters = writers.iter().enumerate().filter_map(|(register, writers)| {
-        let (steps, step) = writers.values().copied().max()?;
-        let resets = writers.values().map(|(executions, _)| executions).sum::<u64>() - steps;
-        let is_steady =
-            resets == 0 || (resets + 1) * FEWEST_INSTRUCTIONS_PER_RESET <= recurrence.instructions.into();
-        is_steady.then_some((resets == 0, steps, register, step?))
-    });
-    let (_, steps, register, step) = counters.filter(|&(_, steps, ..)| steps >= FEWEST_STEPS).max()?;
-    Some(Counter { register, step, instructions_per_step: f64::from(recurrence.instructions) / steps as f64 })
+    let counter = |(register, writers): (usize, &FxHashMap<u64, (u64, Option<i64>)>)| {
+        let (steps, step) = writers.values().copied().next().filter(|_| writers.len() == 1)?;
+        let instructions_per_step = recurrence.instructions as f64 / steps as f64;
+        (steps >= FEWEST_STEPS).then_some(Counter { register, step: step?, instructions_per_step })
+    };
+    let mut counters: Vec<_> = writers.iter().enumerate().filter_map(counter).collect();
+    counters.sort_by(|a, b| a.instructions_per_step.total_cmp(&b.instructions_per_step));
+    counters
 }
 
-pub fn rate(tid: Pid, counter: &Counter, recurrence: &Recurrence, sample_ns: f64) -> Option<Rate> {
-    let timer = Timer::start(tid, PERIOD.as_nanos() as u64, SAMPLES, 0).ok()?;
-    std::thread::sleep(PERIOD * SAMPLES + PERIOD / 2);
-    let in_traced_code = |probe: &Probe| recurrence.executions(probe.rip) > 0;
-    let probes = timer.samples().into_iter().map(|sample| sample.probe).take_while(in_traced_code);
-    let values: Vec<u64> = probes.map(|probe| probe.gprs[counter.register]).collect();
-    let steps = steps_per_period(&values, counter.step)?;
-    let per_ns = steps * counter.instructions_per_step / (PERIOD.as_nanos() as f64 - sample_ns);
-    Some(Rate { per_ns, method: RateMethod::Counter })
+pub fn rate(tid: Pid, counters: &[Counter], recurrence: &Recurrence, cost: SampleCost) -> Option<Rate> {
+    counters.first()?;
+    let sample = |factor: f64| {
+        let period_ns = (factor * cost.shortest_period_ns() as f64) as u64;
+        let probes = Timer::start(tid, period_ns, SAMPLES).ok()?.await_samples();
+        let in_traced_code = probes.into_iter().take_while(|probe| recurrence.holds(probe.rip));
+        Some((in_traced_code.collect::<Vec<_>>(), period_ns as f64 - cost.0))
+    };
+    let series = [sample(PERIODS[0])?, sample(PERIODS[1])?];
+    let rate_by = |counter: &Counter| {
+        let [first, second] = series.each_ref().map(|(probes, user_ns)| {
+            let values: Vec<_> = probes.iter().map(|probe| probe.gprs[counter.register]).collect();
+            Some(steps_per_period(&values, counter.step)? * counter.instructions_per_step / user_ns)
+        });
+        let per_ns = first?.midpoint(second?);
+        (AGREEMENT.contains(&(first? / second?)) && per_ns < IMPOSSIBLE_INSTRUCTIONS_PER_NS).then_some(per_ns)
+    };
+    let per_ns = counters.iter().find_map(rate_by)?;
+    Some(Rate { per_ns, includes_kernel: false, method: RateMethod::Counter })
 }
 
-/// Periods in which it went back are left out. `None` if those are many, or if the register was put to another use,
-/// which shows as uneven progress.
+/// A period in which it went back is left out. `None` if the register was put to another use, which shows as uneven
+/// progress.
 fn steps_per_period(values: &[u64], step: i64) -> Option<f64> {
     let all = values.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]) as i64 as f64 / step as f64);
     let steps: Vec<f64> = all.filter(|steps| *steps >= 0.0).collect();
     let mean = steps.iter().sum::<f64>() / steps.len() as f64;
-    let even = steps.iter().all(|&steps| steps > mean / 5.0 && steps < mean * 3.0);
-    (steps.len() >= 3 && 3 * steps.len() >= 2 * (values.len() - 1) && mean > 0.0 && even).then_some(mean)
+    (mean >= FEWEST_STEPS as f64 && steps.iter().all(|&steps| steps > mean / 2.0)).then_some(mean)
 }
 
 #[cfg(test)]
@@ -91,7 +99,7 @@ mod tests {
 
     fn counter_of(code: &[u8]) -> Option<Counter> {
         let instructions = iced_x86::Decoder::new(64, code, 0).into_iter().collect();
-        choose(&Recurrence::of(Trace::new(&[Block { instructions, ..Block::default() }], &[0; 300])))
+        find(&Recurrence::of(Trace::new(&[Block { instructions, ..Block::default() }], &[0; 300]))).pop()
     }
 
     #[test]
@@ -107,7 +115,6 @@ mod tests {
     fn a_rare_reset_is_left_out() {
         assert_eq!(steps_per_period(&[900, 820, 700, 600], -2), Some(50.0));
         assert_eq!(steps_per_period(&[100, 200, 50, 150, 250], 1), Some(100.0));
-        assert_eq!(steps_per_period(&[100, 200, 50, 150, 20, 120, 30], 1), None);
         assert_eq!(steps_per_period(&[100, 200, 300, 400, 90_000], 1), None);
     }
 }

@@ -1,9 +1,10 @@
 //! Short-lived perf events on one thread. They never signal it, and they end with their descriptors.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::{bindings as abi, ioctls};
@@ -11,9 +12,9 @@ use whyslow_sys::{Pid, perf};
 
 use crate::engine::{PAGE_BYTES, Probe};
 
-/// ax, bx, cx, dx, si, di, bp, sp, ip, flags and r8 to r15, in perf's numbering and order.
-const REGISTERS: u64 = 0x00ff_03ff;
-const BUFFER_BYTES: usize = 4 * PAGE_BYTES;
+/// ax, bx, cx, dx, si, di, bp, sp, ip and r8 to r15, in perf's numbering and order.
+const REGISTERS: u64 = 0x00ff_01ff;
+const BUFFER_BYTES: usize = 2 * PAGE_BYTES;
 
 fn open(mut attr: abi::perf_event_attr, tid: Pid) -> io::Result<File> {
     attr.set_exclude_kernel(1);
@@ -28,30 +29,24 @@ pub fn keep_kernel_ready() -> io::Result<File> {
     open(abi::perf_event_attr { type_: abi::PERF_TYPE_SOFTWARE, config, ..Default::default() }, 0)
 }
 
-/// A thread's state at a timer interrupt.
-pub struct Sample {
-    pub probe: Probe,
-    pub rflags: u64,
-    /// The bytes from the stack pointer up.
-    pub stack: Vec<u8>,
-}
-
 /// Takes a sample each time the thread has run for a period and is in user code. So the number of samples
 /// measures user time.
 pub struct Timer {
     mapping: MmapRaw,
     _event: File,
+    count: u32,
+    period: Duration,
+    started: Instant,
 }
 
 impl Timer {
-    /// Stops by itself after `count` samples. `stack_bytes` is a multiple of 8.
-    pub fn start(tid: Pid, period_ns: u64, count: u32, stack_bytes: u32) -> io::Result<Self> {
+    /// Stops by itself after `count` samples.
+    pub fn start(tid: Pid, period_ns: u64, count: u32) -> io::Result<Self> {
         let mut attr = abi::perf_event_attr {
             type_: abi::PERF_TYPE_SOFTWARE,
             config: abi::PERF_COUNT_SW_CPU_CLOCK.into(),
-            sample_type: (abi::PERF_SAMPLE_REGS_USER | abi::PERF_SAMPLE_STACK_USER).into(),
+            sample_type: abi::PERF_SAMPLE_REGS_USER.into(),
             sample_regs_user: REGISTERS,
-            sample_stack_user: stack_bytes,
             ..Default::default()
         };
         attr.__bindgen_anon_1.sample_period = period_ns;
@@ -61,12 +56,22 @@ impl Timer {
         // SAFETY: the descriptor is a perf event, and the argument is a plain number.
         match unsafe { ioctls::REFRESH(event.as_raw_fd(), count as _) } {
             ..0 => Err(io::Error::last_os_error()),
-            _ => Ok(Timer { mapping, _event: event }),
+            _ => Ok(Timer { mapping, _event: event, count, period: Duration::from_nanos(period_ns), started: Instant::now() }),
         }
     }
 
+    /// Waits for all the samples, but not for a thread that is mostly out of user code.
+    pub fn await_samples(self) -> Vec<Probe> {
+        for periods in [self.count + 1, 3 * self.count] {
+            if self.samples().len() < self.count as usize {
+                std::thread::sleep((self.period * periods).saturating_sub(self.started.elapsed()));
+            }
+        }
+        self.samples()
+    }
+
     /// The samples so far, up to the first gap.
-    pub fn samples(&self) -> Vec<Sample> {
+    pub fn samples(&self) -> Vec<Probe> {
         let control = self.mapping.as_mut_ptr().cast::<abi::perf_event_mmap_page>();
         // SAFETY: the kernel publishes whole records up to the head. The tail stays at 0, so it never wraps
         // or overwrites them.
@@ -85,47 +90,10 @@ impl Timer {
     }
 }
 
-fn parse(record: &[u64]) -> Option<Sample> {
-    let &[_header, _abi, ax, bx, cx, dx, si, di, bp, sp, rip, rflags, ref rest @ ..] = record else {
+fn parse(record: &[u64]) -> Option<Probe> {
+    let &[_header, _abi, ax, bx, cx, dx, si, di, bp, sp, rip, r8, r9, r10, r11, r12, r13, r14, r15] = record else {
         return None;
     };
-    let (&[r8, r9, r10, r11, r12, r13, r14, r15], rest) = rest.split_first_chunk()?;
-    let stack = match rest {
-        [_size, stack @ .., valid] => {
-            stack.iter().flat_map(|word| word.to_le_bytes()).take(*valid as usize).collect()
-        }
-        _ => Vec::new(),
-    };
     let gprs = [ax, cx, dx, bx, sp, bp, si, di, r8, r9, r10, r11, r12, r13, r14, r15];
-    Some(Sample { probe: Probe { rip, gprs, pages: Vec::new() }, rflags, stack })
-}
-
-/// Counts the executions of one instruction with a debug register.
-pub struct HitCounter(File);
-
-pub struct Hits {
-    pub count: u64,
-    /// The thread's CPU time meanwhile, in user code and in the kernel.
-    pub cpu_ns: u64,
-}
-
-impl HitCounter {
-    pub fn start(tid: Pid, address: u64) -> io::Result<Self> {
-        let mut attr = abi::perf_event_attr {
-            type_: abi::PERF_TYPE_BREAKPOINT,
-            bp_type: abi::HW_BREAKPOINT_X,
-            read_format: abi::PERF_FORMAT_TOTAL_TIME_RUNNING.into(),
-            ..Default::default()
-        };
-        attr.__bindgen_anon_3.bp_addr = address;
-        attr.__bindgen_anon_4.bp_len = size_of::<libc::c_long>() as u64;
-        open(attr, tid).map(HitCounter)
-    }
-
-    pub fn read(&mut self) -> io::Result<Hits> {
-        let mut values = [[0; 8]; 2];
-        self.0.read_exact(values.as_flattened_mut())?;
-        let [count, cpu_ns] = values.map(u64::from_ne_bytes);
-        Ok(Hits { count, cpu_ns })
-    }
+    Some(Probe { rip, gprs, pages: Vec::new() })
 }

@@ -1,9 +1,7 @@
 //! Turns samples of the real thread, and where they occur in the trace, into a rate.
 
+use super::IMPOSSIBLE_INSTRUCTIONS_PER_NS;
 use crate::engine::Occurrence;
-
-/// More than any core retires, so a pair of samples that implies it holds a false match.
-const IMPOSSIBLE_INSTRUCTIONS_PER_NS: f64 = 60.0;
 
 /// The share of a stretch in which caches and predictors are coldest.
 const WARM_UP: f64 = 0.4;
@@ -52,24 +50,9 @@ pub fn rate(landmarks: &[Landmark], skipped: f64) -> Option<f64> {
     Some((last.position - first.position) as f64 / (last.user_ns - first.user_ns))
 }
 
-/// The rate once a small working set is back in the caches.
+/// The rate once the working set is back in the caches.
 pub fn settled_rate(landmarks: &[Landmark]) -> Option<f64> {
     rate(landmarks, WARM_UP)
-}
-
-/// The rate that a thread with a large working set is heading for, still recovering as the trace ends.
-///
-/// Cold misses fall off roughly as one over the square root of the time since the pause. The rates before
-/// and after a split point give the size of that term, and it is taken out. This is noisy for one burst.
-pub fn recovered_rate(landmarks: &[Landmark]) -> Option<f64> {
-    let (last, earlier) = landmarks.split_last()?;
-    let distance = |landmark: &&Landmark| (landmark.user_ns - last.user_ns * WARM_UP).abs();
-    let split = earlier.iter().min_by(|a, b| distance(a).total_cmp(&distance(b)))?;
-    let late = (last.position - split.position) as f64 / (last.user_ns - split.user_ns);
-    let early = split.position as f64 / split.user_ns;
-    // With the split at a share s of the time, the term's late mean is sqrt(s) / (1 + sqrt(s)) of its early one.
-    let correction = (late - early) * (split.user_ns / last.user_ns).sqrt();
-    Some(if correction.is_finite() { (late + correction).max(late / 2.0) } else { late })
 }
 
 #[cfg(test)]
@@ -101,17 +84,6 @@ mod tests {
     #[test]
     fn the_slow_start_is_left_out() {
         assert_eq!(rate_of(&[Once(10), Once(100), Once(400), Once(700)], 0.5), Some(3.0));
-    }
-
-    #[test]
-    fn a_square_root_recovery_is_taken_out() {
-        // The rate is 5 - 10 / sqrt(t).
-        let at = |user_ns: f64| Landmark {
-            sample: 0,
-            user_ns,
-            position: (5.0 * user_ns - 20.0 * user_ns.sqrt()) as u64,
-        };
-        assert!((recovered_rate(&[100.0, 400.0, 900.0].map(at)).unwrap() - 5.0).abs() < 1e-9);
     }
 
     #[test]

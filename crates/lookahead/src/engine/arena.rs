@@ -74,6 +74,12 @@ impl Arena {
         self.bytes_mut(address, bytes.len()).copy_from_slice(bytes);
     }
 
+    /// Puts memory behind a range, and leaves its contents as they are. `address` is that of a page.
+    pub fn populate(&mut self, address: u32, length: usize) {
+        // SAFETY: the range is inside the mapping. Before Linux 5.14 this fails, and the faults come later.
+        unsafe { libc::madvise(self.pointer(address, length).cast(), length, libc::MADV_POPULATE_WRITE) };
+    }
+
     pub fn copy(&mut self, from: u32, to: u32, length: usize) {
         // SAFETY: both ranges are inside the mapping, and `copy` allows them to overlap.
         unsafe { ptr::copy(self.pointer(from, length), self.pointer(to, length), length) }

@@ -1,11 +1,13 @@
 //! Keeps translations from burst to burst, and notices when the guest's code has changed.
 //!
 //! A translation depends only on the address and the bytes of its block, so one cache serves all threads
-//! and processes. Each page of code has a gate that closes when a burst starts or the guest stores to the
+//! and processes. Each page of code has a gate that closes when its bytes may have changed, or the guest stores to the
 //! page. The first block to find it closed has the page compared with what was translated.
 
+use std::collections::BTreeSet;
+
 use iced_x86::InstructionInfoFactory;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_isa::trace::Block;
 
 use super::arena::Arena;
@@ -47,9 +49,10 @@ pub struct CodeCache {
     /// The current block at each guest address.
     by_address: FxHashMap<u64, u32>,
     pages: FxHashMap<u64, CodePage>,
-    opened: Vec<u64>,
+    opened: FxHashSet<u64>,
     /// Entry points that lead to twins with probes, and the bytes that they had.
     diverted: Vec<(u32, [u8; JUMP_BYTES])>,
+    probes: Vec<Watch>,
     code_end: u32,
     /// In all of `blocks`.
     instructions: usize,
@@ -64,8 +67,9 @@ impl CodeCache {
             entries: Vec::new(),
             by_address: FxHashMap::default(),
             pages: FxHashMap::default(),
-            opened: Vec::new(),
+            opened: FxHashSet::default(),
             diverted: Vec::new(),
+            probes: Vec::new(),
             code_end: CODE,
             instructions: 0,
             factory: InstructionInfoFactory::new(),
@@ -89,6 +93,10 @@ impl CodeCache {
             || self.pages.len() > MOST_PAGES
     }
 
+    pub fn code_bytes(&self) -> u32 {
+        self.code_end - CODE
+    }
+
     pub fn entry(&self, address: u64) -> Option<u32> {
         self.by_address.get(&address).map(|&block| self.entries[block as usize])
     }
@@ -104,8 +112,8 @@ impl CodeCache {
         }
     }
 
-    pub fn close_all(&mut self, arena: &mut Arena) {
-        while let Some(page) = self.opened.pop() {
+    pub fn close_all_but(&mut self, arena: &mut Arena, is_trusted: impl Fn(u64) -> bool) {
+        for page in self.opened.extract_if(|page| !is_trusted(*page)).collect::<Vec<_>>() {
             self.close(arena, page);
         }
     }
@@ -132,7 +140,7 @@ impl CodeCache {
         known.open = true;
         arena.write(known.gate + 1, &[1]);
         trap_stores(arena, page);
-        self.opened.push(page);
+        self.opened.insert(page);
         changed.into_iter().try_for_each(|block| self.retire(arena, block))
     }
 
@@ -172,6 +180,7 @@ impl CodeCache {
         self.blocks.push(block);
         self.entries.push(entry);
         self.by_address.insert(address, index);
+        self.divert_to_probes(arena, index);
         Ok(entry)
     }
 
@@ -225,33 +234,33 @@ impl CodeCache {
         arena.set(set + 8, entry.into());
     }
 
-    /// Diverts each block that holds one of the addresses to a twin that checks the registers there.
-    pub fn insert_probes(&mut self, arena: &mut Arena, probes: &[Watch]) {
-        let mut holders = Vec::new();
-        for &Watch { rip: probe, .. } in probes {
-            let on_page = self.pages.get(&page_of(probe)).map_or(&[][..], |page| &page.blocks);
-            holders.extend(on_page.iter().filter(|&&index| {
-                let block = &self.blocks[index as usize];
-                (block.address()..block.end()).contains(&probe)
-                    && self.by_address.get(&block.address()) == Some(&index)
-            }));
-        }
-        holders.sort_unstable();
-        holders.dedup();
-        for index in holders {
-            let (block, entry) = (&self.blocks[index as usize], self.entries[index as usize]);
-            if let Ok(twin) = self.translate(index, block.address(), true, block.instructions.len(), probes)
-                && self.install(arena, &twin.asm).is_ok()
-            {
-                let mut original = [0; JUMP_BYTES];
-                original.copy_from_slice(arena.bytes(entry, JUMP_BYTES));
-                self.diverted.push((entry, original));
-                divert(arena, entry, twin.entry);
-            }
+    /// Has translated code, and any that is translated later, check the registers at these addresses.
+    pub fn insert_probes(&mut self, arena: &mut Arena, probes: Vec<Watch>) {
+        let pages: FxHashSet<_> = probes.iter().map(|probe| page_of(probe.rip)).collect();
+        let on_pages = pages.iter().filter_map(|page| self.pages.get(page)).flat_map(|page| &page.blocks);
+        let candidates: BTreeSet<u32> = on_pages.copied().collect();
+        self.probes = probes;
+        candidates.into_iter().for_each(|index| self.divert_to_probes(arena, index));
+    }
+
+    /// Diverts a block that holds a probe's address to a twin that has the checks.
+    fn divert_to_probes(&mut self, arena: &mut Arena, index: u32) {
+        let (block, entry) = (&self.blocks[index as usize], self.entries[index as usize]);
+        let (address, length) = (block.address(), block.instructions.len());
+        if self.probes.iter().any(|probe| (address..block.end()).contains(&probe.rip))
+            && self.by_address.get(&address) == Some(&index)
+            && let Ok(twin) = self.translate(index, address, true, length, &self.probes.clone())
+            && self.install(arena, &twin.asm).is_ok()
+        {
+            let mut original = [0; JUMP_BYTES];
+            original.copy_from_slice(arena.bytes(entry, JUMP_BYTES));
+            self.diverted.push((entry, original));
+            divert(arena, entry, twin.entry);
         }
     }
 
     pub fn remove_probes(&mut self, arena: &mut Arena) {
+        self.probes.clear();
         for (entry, original) in self.diverted.drain(..) {
             arena.write(entry, &original);
         }

@@ -4,12 +4,14 @@ use super::arena::Arena;
 use super::cache::{CodeCache, Untranslated};
 use super::layout::PAGE;
 use super::pages::{PageSource, Pages, page_of};
+use super::read_ahead::ReadAhead;
 use crate::End;
 
 pub struct Guest<'a> {
     pub arena: &'a mut Arena,
     pub pages: &'a mut Pages,
     pub cache: &'a mut CodeCache,
+    pub read_ahead: &'a mut ReadAhead,
     pub source: &'a mut dyn PageSource,
 }
 
@@ -46,7 +48,6 @@ impl Guest<'_> {
     pub fn resolve(&mut self, address: u64, size: u16, writes: bool, masked: bool) -> Result<u32, End> {
         let page = page_of(address);
         let crosses = address % PAGE + u64::from(size) > PAGE;
-        let writes = writes || !crosses && self.pages.expects_stores(page) && !self.cache.is_open(page);
         let mut copy_of = |page| match self.locate(page, writes) {
             Err(End::UnreadableMemory) if masked => Ok(None),
             result => result.map(Some),
@@ -54,10 +55,27 @@ impl Guest<'_> {
         let copies = [copy_of(page)?, if crosses { copy_of(page.wrapping_add(PAGE))? } else { None }];
         match copies {
             [Some(copy), _] if !crosses => {
-                Pages::map(self.arena, page, copy, writes);
+                self.pages.map(self.arena, page, !self.cache.is_open(page));
                 Ok(copy + (address % PAGE) as u32)
             }
             _ => Ok(self.pages.bounce(self.arena, address, size, copies, writes)),
+        }
+    }
+
+    /// Spares the run its exits for a page that has a copy.
+    pub fn map(&mut self, page: u64, expects_stores: bool) {
+        let is_data = !self.cache.is_open(page);
+        if self.pages.existing_copy(page).is_some() && self.locate(page, expects_stores && is_data).is_ok() {
+            self.pages.map(self.arena, page, is_data);
+        }
+    }
+
+    /// For an operand that is about to miss the TLB: copies the pages that it is heading for.
+    pub fn read_ahead(&mut self, site: u32, address: u64, writes: bool) {
+        if self.pages.existing_copy(page_of(address)).is_none_or(|_| writes) {
+            let pages = self.read_ahead.after_miss(site, address);
+            self.pages.copy_all(self.arena, self.source, &pages);
+            pages.into_iter().for_each(|page| self.map(page, writes));
         }
     }
 

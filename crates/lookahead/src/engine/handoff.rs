@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 use std::{hint, ptr};
 
-/// How long to spin, in time-stamp counter ticks: a few hundred microseconds.
-const SPIN_TICKS: u64 = 1_000_000;
+/// How long to spin, in time-stamp counter ticks: about as long as a turn can last.
+const SPIN_TICKS: u64 = 500_000;
 
 #[derive(Clone, Copy)]
 pub enum Side {
@@ -40,6 +40,12 @@ impl Handoff {
     pub fn reset(&self) {
         self.turn.store(Side::Worker as u32, SeqCst);
         self.rest();
+    }
+
+    /// Says where the worker will wake, before it can say so itself.
+    pub fn expect_worker(&self, is_beside_parent: bool) {
+        let cpu = if is_beside_parent { u32::MAX } else { ticks_and_cpu().1 };
+        self.cpu[Side::Worker as usize].store(cpu, Relaxed);
     }
 
     pub fn rest(&self) {

@@ -14,7 +14,7 @@ pub const HANDOFF: u32 = BASE;
 // What the two sides exchange at each hand-off.
 pub const GPRS: u32 = BASE + 128;
 pub const RFLAGS: u32 = BASE + 256;
-/// The translated code to run next.
+/// The translated code to run next, or 0 to have the worker map what has been warmed.
 pub const RESUME: u32 = BASE + 264;
 /// Why translated code stopped: the index of an exit, or `FAULT_EXIT` plus a signal number.
 pub const EXIT: u32 = BASE + 272;
@@ -26,7 +26,7 @@ pub const FUEL_BIAS: u64 = 1 << 56;
 pub const CURSOR: u32 = BASE + 288;
 /// The guest address of the latest indirect branch's target.
 pub const BRANCH_TARGET: u32 = BASE + 296;
-/// How far `POOL`, and in the next word `TRACE`, have memory behind them.
+/// A word for each of `WARMED`: how far it has memory behind it.
 pub const WARM_ENDS: u32 = BASE + 304;
 
 // Translated code's own variables.
@@ -87,5 +87,8 @@ pub const TRACE_BYTES: u32 = 128 * MIB;
 /// Takes the records of a run whose trace is not wanted, and the overshoot of one that fills `TRACE`.
 pub const TRACE_SLACK: u32 = TRACE + TRACE_BYTES;
 pub const TRACE_SLACK_BYTES: u32 = 8 * MIB;
+
+/// The start and size of each part that is given memory before a run needs it. The hash tables come as one.
+pub const WARMED: [(u32, u32); 4] = [(POOL, POOL_BYTES), (TRACE, TRACE_BYTES), (CODE, CODE_BYTES), (JUMPS, CODE - JUMPS)];
 
 pub const TOTAL_BYTES: usize = (TRACE_SLACK + TRACE_SLACK_BYTES - BASE) as usize;

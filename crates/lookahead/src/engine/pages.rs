@@ -1,6 +1,6 @@
 //! The private copy of the target's memory, filled a page at a time.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::arena::Arena;
 use super::layout::*;
@@ -12,6 +12,12 @@ pub const PAGE_BYTES: usize = PAGE as usize;
 pub trait PageSource {
     /// Fills `into` with the page at `address`, and says whether it could.
     fn read_page(&mut self, address: u64, into: &mut [u8]) -> bool;
+
+    /// The same for many pages, up to one that it cannot read. Returns how many it read.
+    fn read_pages(&mut self, addresses: &[u64], into: &mut [u8]) -> usize {
+        let pages = addresses.iter().zip(into.chunks_mut(PAGE_BYTES));
+        pages.map_while(|(address, page)| self.read_page(*address, page).then_some(())).count()
+    }
 }
 
 pub fn page_of(address: u64) -> u64 {
@@ -36,8 +42,6 @@ struct Piece {
 pub struct Pages {
     copied: FxHashMap<u64, Copied>,
     pool_used: u32,
-    /// Pages that earlier runs stored to. Making one writable at its first load saves an exit.
-    stored_before: FxHashSet<u64>,
     /// Stores that are still in the bounce buffer.
     unsettled: Vec<Piece>,
 }
@@ -76,11 +80,27 @@ impl Pages {
         for page in self.copied.drain().map(|(page, _)| page).chain([0]) {
             trap_accesses(arena, page);
         }
-        if self.stored_before.len() > (POOL_BYTES as usize / PAGE_BYTES) * 4 {
-            self.stored_before.clear();
-        }
         self.pool_used = 0;
         self.unsettled.clear();
+    }
+
+    /// Copies those of `pages` that have no copy. Many at once take a fraction of the time.
+    pub fn copy_all(&mut self, arena: &mut Arena, source: &mut dyn PageSource, pages: &[u64]) {
+        let wanted: Vec<_> = pages.iter().copied().filter(|page| !self.copied.contains_key(page)).collect();
+        let mut rest = &wanted[..];
+        while !rest.is_empty() && rest.len() * PAGE_BYTES <= (POOL_BYTES - self.pool_used) as usize {
+            let read = source.read_pages(rest, arena.bytes_mut(POOL + self.pool_used, rest.len() * PAGE_BYTES));
+            for page in &rest[..read] {
+                self.copied.entry(*page).or_insert(Copied { copy: POOL + self.pool_used, original: None });
+                self.pool_used += PAGE as u32;
+            }
+            rest = rest.get(read + 1..).unwrap_or_default();
+        }
+    }
+
+    /// The page as it was copied and as it is now, if it was made writable.
+    pub fn versions(&self, page: u64) -> Option<[u32; 2]> {
+        self.copied.get(&page).and_then(|copied| Some([copied.original?, copied.copy]))
     }
 
     /// Undoes every store.
@@ -99,10 +119,6 @@ impl Pages {
         let mut written: Vec<_> = written.map(|(&at, page)| (at, page.copy)).collect();
         written.sort_unstable_by_key(|&(_, copy)| copy);
         written
-    }
-
-    pub fn expects_stores(&self, page: u64) -> bool {
-        self.stored_before.contains(&page)
     }
 
     pub fn existing_copy(&self, page: u64) -> Option<u32> {
@@ -136,18 +152,18 @@ impl Pages {
             }
         };
         if writes && copied.original.is_none() {
-            self.stored_before.insert(page);
             arena.copy(copied.copy, *copied.original.insert(allocate()?), PAGE_BYTES);
         }
         Ok(copied.copy)
     }
 
-    /// Enters a page in the TLB.
-    pub fn map(arena: &mut Arena, page: u64, copy: u32, writable: bool) {
-        let entry = tlb_entry(page);
+    /// Enters a page that has a copy in the TLB.
+    pub fn map(&self, arena: &mut Arena, page: u64, may_be_writable: bool) {
+        let Some(Copied { copy, original }) = self.copied.get(&page) else { return };
+        let (entry, is_writable) = (tlb_entry(page), may_be_writable && original.is_some());
         arena.set(entry + TLB_READ_TAG, page);
-        arena.set(entry + TLB_WRITE_TAG, if writable { page } else { empty_tag(page) });
-        arena.set(entry + TLB_COPY, copy.into());
+        arena.set(entry + TLB_WRITE_TAG, if is_writable { page } else { empty_tag(page) });
+        arena.set(entry + TLB_COPY, (*copy).into());
     }
 
     /// Lays out an access in the bounce buffer, given the copies of the pages that it starts on and may

@@ -5,31 +5,18 @@
 
 use std::mem;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Urgency {
-    /// The target is paused, so its CPU is free and time is short.
-    TargetPaused,
-    /// The target is running again, and needs a CPU more than the worker does.
-    Background,
-}
-
-/// Failure only costs speed, so it is ignored.
-pub fn place(worker: libc::pid_t, urgency: Urgency) {
+/// Puts the worker on `cpu`, or else on the caller's. Returns whether the two are apart. Failure only costs speed.
+pub fn place(worker: libc::pid_t, cpu: Option<u32>) -> bool {
     let size = size_of::<libc::cpu_set_t>();
-    // SAFETY: all zeros is a valid set, the calls are given its size, and the CPU's number is within it.
+    // SAFETY: all zeros is a valid set, the call is given its size, and the CPU's number is within it.
     unsafe {
-        let mut cpus: libc::cpu_set_t = mem::zeroed();
         let here = libc::sched_getcpu() as usize;
-        if libc::sched_getaffinity(0, size, &mut cpus) != 0 || here >= 8 * size {
-            return;
-        }
-        let needed_to_be_apart = if urgency == Urgency::TargetPaused { 2 } else { 3 };
-        if libc::CPU_COUNT(&cpus) >= needed_to_be_apart {
-            libc::CPU_CLR(here, &mut cpus);
-        } else {
-            libc::CPU_ZERO(&mut cpus);
-            libc::CPU_SET(here, &mut cpus);
-        }
-        libc::sched_setaffinity(worker, size, &cpus);
+        let wanted = cpu.map(|cpu| cpu as usize).into_iter().chain([here]);
+        let is_placed = |cpu: &usize| {
+            let mut cpus: libc::cpu_set_t = mem::zeroed();
+            libc::CPU_SET(*cpu, &mut cpus);
+            libc::sched_setaffinity(worker, size, &cpus) == 0
+        };
+        wanted.filter(|cpu| *cpu < 8 * size).find(is_placed).is_some_and(|cpu| cpu != here)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use super::arena::Arena;
 use super::asm::RAX;
 use super::cache::{CodeCache, pages_of};
 use super::decode::MAX_BLOCK_INSTRUCTIONS;
@@ -14,8 +15,11 @@ use super::worker::{Reply, Worker};
 use super::{Limits, gather, strings};
 use crate::End;
 
-/// The instructions between two looks at the clock and at the space left for the trace.
+/// The instructions between two looks at the clock and at the space left for the trace. Near the deadline they are fewer.
 const SLICE: u64 = 1 << 17;
+const LAST_SLICES: u64 = 1 << 13;
+/// Hardly any traced instruction takes longer.
+const SLOWEST_NS: u64 = 8;
 /// At most a block index and two addresses per translated instruction.
 const _: () = assert!(SLICE * 24 < TRACE_SLACK_BYTES as u64 / 2);
 
@@ -25,39 +29,57 @@ pub struct Run<'a> {
     pub limits: Limits,
     /// A run with probes keeps no trace.
     pub search: Search<'a>,
-    pub progress: Progress,
+    pub progress: &'a mut Progress,
 }
 
-#[derive(Default)]
+/// How a run goes on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Next {
+    /// At this address of the guest's.
+    Guest(u64),
+    /// At this translated code.
+    Code(u32),
+    /// When the worker has finished its turn.
+    Reply,
+    Ended(End),
+}
+
 pub struct Progress {
+    pub next: Next,
     /// The instructions in complete blocks.
     pub instructions: u64,
     /// The end of the trace.
     pub cursor: u32,
     /// The guest's address, if the run is between two blocks, where all of its state is in place.
     pub boundary: Option<u64>,
-    /// The worker has not finished its turn.
-    pub worker_busy: bool,
     /// All the fuel handed out.
     granted: u64,
 }
 
 impl Progress {
-    pub fn new(cursor: u32) -> Self {
-        Progress { cursor, ..Progress::default() }
+    pub fn new(arena: &mut Arena, next: Next, cursor: u32) -> Self {
+        arena.set(FUEL, FUEL_BIAS);
+        arena.set(CURSOR, cursor.into());
+        Progress { next, instructions: 0, cursor, boundary: None, granted: 0 }
     }
 }
 
 impl Run<'_> {
-    pub fn execute(&mut self, rip: u64) -> End {
-        self.guest.arena.set(FUEL, FUEL_BIAS);
-        self.guest.arena.set(CURSOR, self.progress.cursor.into());
-        let mut next = self.go_to(rip);
+    /// After a deadline, the run can go on with a later one.
+    pub fn execute(&mut self) -> End {
         loop {
-            match next {
-                Ok(code) => next = self.hand_over(code).and_then(|exit| self.serve(exit)),
-                Err(end) => return end,
-            }
+            let next = match self.progress.next {
+                Next::Ended(end) => return end,
+                Next::Guest(address) => self.go_to(address).map(Next::Code),
+                Next::Code(_) if Instant::now() > self.limits.deadline => return End::TimeLimit,
+                Next::Code(code) => Ok(self.hand_over(code)),
+                Next::Reply => match self.worker.wait(self.guest.arena, Some(self.limits.deadline)) {
+                    Reply::Answered => self.read_exit().and_then(|exit| self.serve(exit)).map(Next::Code),
+                    Reply::Late => return End::TimeLimit,
+                    Reply::Lost => Err(End::WorkerLost),
+                },
+            };
+            self.progress.next = next.unwrap_or_else(Next::Ended);
         }
     }
 
@@ -66,20 +88,11 @@ impl Run<'_> {
         self.progress.granted.wrapping_sub(self.guest.arena.get(FUEL).wrapping_sub(FUEL_BIAS))
     }
 
-    fn hand_over(&mut self, code: u32) -> Result<Exit, End> {
-        if Instant::now() > self.limits.deadline {
-            return Err(End::TimeLimit);
-        }
-        let arena = &mut *self.guest.arena;
-        arena.set(RESUME, code.into());
-        arena.handoff().give_turn(Side::Worker);
+    fn hand_over(&mut self, code: u32) -> Next {
+        self.guest.arena.set(RESUME, code.into());
+        self.guest.arena.handoff().give_turn(Side::Worker);
         self.progress.boundary = None;
-        let reply = self.worker.wait(arena, Some(self.limits.deadline));
-        if reply != Reply::Answered {
-            self.progress.worker_busy = true;
-            return Err(if reply == Reply::Late { End::TimeLimit } else { End::WorkerLost });
-        }
-        self.read_exit()
+        Next::Reply
     }
 
     /// Takes in what the worker left in the arena. It has run the guest's code, so none of that is trusted.
@@ -121,7 +134,9 @@ impl Run<'_> {
                 Ok(entry)
             }
             Exit::Access { register, size, writes, masked, resume } => {
-                let copy = self.guest.resolve(self.guest.arena.gpr(register), size, writes, masked)?;
+                let address = self.guest.arena.gpr(register);
+                self.guest.read_ahead(resume, address, writes);
+                let copy = self.guest.resolve(address, size, writes, masked)?;
                 self.guest.arena.set_gpr(register, copy.into());
                 Ok(resume)
             }
@@ -147,8 +162,10 @@ impl Run<'_> {
         let (address, length, mut pages) =
             (block.address(), block.instructions.len() as u64, pages_of(block));
         self.progress.boundary = Some(address);
-        let fuel = self.limits.instructions.saturating_sub(self.progress.instructions).min(SLICE);
-        if fuel < length {
+        let left_ns = self.limits.deadline.saturating_duration_since(Instant::now()).as_nanos() as u64;
+        let slice = (left_ns / SLOWEST_NS).clamp(LAST_SLICES, SLICE);
+        let fuel = self.limits.instructions.saturating_sub(self.progress.instructions).min(slice);
+        if fuel < length || self.search.is_complete(self.progress.instructions) {
             return Err(End::InstructionLimit);
         }
         self.progress.granted = self.progress.instructions + fuel;
@@ -260,16 +277,17 @@ mod tests {
             engine.cache = CodeCache::new(&mut engine.arena);
             engine.start_trace().unwrap();
             engine.run(&start, &mut Pattern, limits(Duration::from_secs(600)));
-            engine.search_again(&start, limits(Duration::from_secs(600)), &probes);
+            engine.search(&mut Pattern, limits(Duration::from_secs(600)), &probes);
             assert!(engine.cache.exits.iter().any(|exit| matches!(exit, Exit::Emulate { .. })));
 
-            let Engine { arena, pages, cache, worker, trace_end, .. } = engine;
+            let Engine { arena, pages, cache, read_ahead, worker, trace_end, .. } = engine;
+            let progress = &mut Progress::new(arena, Next::Reply, TRACE);
             let mut run = Run {
                 search: Search::new(arena, &[]),
-                guest: Guest { arena, pages, cache, source: &mut Pattern },
+                guest: Guest { arena, pages, cache, read_ahead, source: &mut Pattern },
                 worker: worker.as_mut().unwrap(),
                 limits: limits(Duration::from_millis(5)),
-                progress: Progress::new(TRACE),
+                progress,
             };
             for reply in replies {
                 reply.into_iter().for_each(|(place, value)| run.guest.arena.set(place, value));

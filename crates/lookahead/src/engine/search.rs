@@ -72,6 +72,13 @@ impl<'a> Search<'a> {
         Search { probes, occurrences: vec![Occurrence::Never; probes.len()], matches: vec![0; probes.len()] }
     }
 
+    /// Whether the last probe has been met, and the run has gone on for long enough to meet it again if it recurs.
+    pub fn is_complete(&self, position: u64) -> bool {
+        let is_passed = |met: u64| position > met + met / (2 * self.probes.len() as u64);
+        matches!(self.occurrences.last(), Some(Occurrence::Once(met)) if is_passed(*met))
+            || !self.probes.is_empty() && self.occurrences.iter().all(|found| *found == Occurrence::Repeatedly)
+    }
+
     /// Notes that the registers equal a probe's after `position` instructions.
     pub fn sight(&mut self, arena: &mut Arena, pages: &Pages, index: usize, position: u64) {
         let Some(probe) = self.probes.get(index) else { return };

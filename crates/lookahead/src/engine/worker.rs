@@ -17,6 +17,8 @@ const FAULTS: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGIL
 pub struct Worker {
     pid: libc::pid_t,
     reaped: bool,
+    /// How much of the arena's warm parts it has mapped.
+    mapped_bytes: [u32; 4],
 }
 
 /// How waiting for the worker turned out.
@@ -39,7 +41,7 @@ impl Worker {
             ..0 => Err(io::Error::last_os_error()),
             0 => serve(arena.start(), parent),
             _ => {
-                let mut worker = Worker { pid: pid as libc::pid_t, reaped: false };
+                let mut worker = Worker { pid: pid as libc::pid_t, reaped: false, mapped_bytes: [0; 4] };
                 match worker.wait(arena, None) {
                     Reply::Answered => Ok(worker),
                     _ => Err(io::Error::other("the kernel refused seccomp or executable memory")),
@@ -55,7 +57,8 @@ impl Worker {
     /// Waits for the worker to finish its turn.
     pub fn wait(&mut self, arena: &Arena, deadline: Option<Instant>) -> Reply {
         let mut waiting_since = None;
-        while !arena.handoff().await_turn(Side::Parent, Some(LIVENESS_CHECK)) {
+        let timeout = || deadline.map_or(HANG, |end| end.saturating_duration_since(Instant::now()));
+        while !arena.handoff().await_turn(Side::Parent, Some(timeout().min(LIVENESS_CHECK))) {
             let now = Instant::now();
             if self.has_died() || now - *waiting_since.get_or_insert(now) > HANG {
                 return Reply::Lost;
@@ -65,6 +68,16 @@ impl Worker {
             }
         }
         Reply::Answered
+    }
+
+    /// Gives the worker a turn in which it only maps the memory that has been warmed, if that has grown.
+    pub fn catch_up(&mut self, arena: &mut Arena, warm_bytes: [u32; 4]) {
+        if mem::replace(&mut self.mapped_bytes, warm_bytes) != warm_bytes {
+            arena.set(RESUME, 0);
+            arena.handoff().give_turn(Side::Worker);
+            arena.handoff().rest();
+            self.wait(arena, None);
+        }
     }
 
     pub fn has_died(&mut self) -> bool {
@@ -96,12 +109,15 @@ fn serve(arena: *mut u8, parent: libc::pid_t) -> ! {
         if move_arena(arena) && catch_faults() && sandbox::confine(parent) {
             *(LEAVE as usize as *mut unsafe extern "C" fn()) = leave;
             let handoff = &*(HANDOFF as usize as *const Handoff);
-            let mut mapped_ends = [POOL, TRACE];
+            let mut mapped_ends = WARMED.map(|(start, _)| start);
             loop {
                 handoff.give_turn(Side::Parent);
                 while !handoff.await_turn(Side::Worker, None) {}
-                map_warm_pages(&mut mapped_ends);
-                enter();
+                if ptr::read_volatile(RESUME as usize as *const u64) == 0 {
+                    map_warm_pages(&mut mapped_ends);
+                } else {
+                    enter();
+                }
             }
         }
         libc::_exit(1)
@@ -109,12 +125,12 @@ fn serve(arena: *mut u8, parent: libc::pid_t) -> ! {
 }
 
 /// A read fault maps a whole run of pages that exist already, where a write fault maps one.
-unsafe fn map_warm_pages(mapped_ends: &mut [u32; 2]) {
+unsafe fn map_warm_pages(mapped_ends: &mut [u32; 4]) {
     const FAULT_AROUND_BYTES: u32 = 64 << 10;
     // SAFETY: the arena is in place, and the addresses read are kept inside it.
     unsafe {
         for (mapped_end, warm_end) in
-            mapped_ends.iter_mut().zip(ptr::read_volatile(WARM_ENDS as usize as *const [u64; 2]))
+            mapped_ends.iter_mut().zip(ptr::read_volatile(WARM_ENDS as usize as *const [u64; 4]))
         {
             while u64::from(*mapped_end) < warm_end.min(TRACE_SLACK.into()) {
                 ptr::read_volatile(*mapped_end as usize as *const u8);

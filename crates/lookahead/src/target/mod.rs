@@ -1,12 +1,13 @@
 //! Reads a traced thread's registers and memory in the form that the engine takes.
 
 mod clock_pages;
+pub(crate) mod gather;
 
 use whyslow_stops::Stopped;
 use whyslow_sys::regs::Regs;
 use whyslow_sys::{Pid, memory, procfs};
 
-use crate::engine::{CpuState, PageSource};
+use crate::engine::{CpuState, PAGE_BYTES, PageSource};
 
 pub fn cpu_state(regs: &Regs, xsave: Vec<u8>) -> CpuState {
     let r = regs.raw;
@@ -44,5 +45,11 @@ impl PageSource for TargetMemory {
         }
         self.vdso = self.vdso.or_else(|| procfs::auxiliary_value(self.tid, libc::AT_SYSINFO_EHDR));
         self.vdso.is_some_and(|vdso| clock_pages::read(vdso.wrapping_sub(address), into))
+    }
+
+    fn read_pages(&mut self, addresses: &[u64], into: &mut [u8]) -> usize {
+        let runs = addresses[..addresses.len().min(gather::MOST_PARTS)].chunk_by(|page, next| page.wrapping_add(PAGE_BYTES as u64) == *next);
+        let ranges = runs.map(|run| (run[0], run.len() * PAGE_BYTES));
+        gather::read(self.tid, ranges, into).unwrap_or(0) / PAGE_BYTES
     }
 }

@@ -9,7 +9,7 @@ mod lru;
 mod predictor;
 mod recent;
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use data::{DataCaches, Stride};
 pub use data::{Level, Outcome, Prefetch, Translation};
@@ -28,8 +28,13 @@ pub const LINE_BYTES: u64 = 64;
 pub const PAGE_BYTES: u64 = 4096;
 /// The start of a trace that is run at all. The windows lie in its second half.
 const WARMED_INSTRUCTIONS: u64 = 900_000;
-const WINDOWS: u64 = 6;
-const WINDOW_INSTRUCTIONS: u64 = 5_000;
+/// The pipeline is most of a burst's cost, so a short trace has fewer windows.
+const WINDOWS: RangeInclusive<u64> = 3..=6;
+const INSTRUCTIONS_PER_WINDOW: u64 = 500_000;
+const WINDOW_INSTRUCTIONS: u64 = 3_500;
+/// Until a block has run this often, the model's predictor and code caches know less of it than the real ones do.
+const FAMILIAR_EXECUTIONS: u8 = 12;
+const COUNTED_BLOCKS: usize = 1 << 18;
 /// Of a longer string instruction only this much is followed, and stands for the rest.
 const MOST_STRING_LINES: u64 = 1024;
 const MOST_ACCESSES: usize = 100_000;
@@ -82,6 +87,8 @@ pub struct Window<'a> {
     pub ops: &'a [Op],
     pub events: Vec<Event>,
     pub accesses: Vec<Access>,
+    /// The events in code that the model had hardly met before.
+    pub unfamiliar: usize,
 }
 
 impl Window<'_> {
@@ -101,6 +108,8 @@ pub struct FrontEnd {
     ops: Vec<Op>,
     /// By the address of a block.
     first_ops: FxHashMap<u64, Range<usize>>,
+    /// By a hash of a block's address, how often it has run.
+    executions: Vec<u8>,
     factory: InstructionInfoFactory,
 }
 
@@ -118,6 +127,7 @@ impl FrontEnd {
             fetcher: Fetcher::new(core),
             ops: Vec::new(),
             first_ops: FxHashMap::default(),
+            executions: vec![0; COUNTED_BLOCKS],
             factory: InstructionInfoFactory::new(),
         }
     }
@@ -134,10 +144,11 @@ impl FrontEnd {
         }
         self.predictor.start_trace();
         let length = surroundings.instructions.min(WARMED_INSTRUCTIONS);
+        let windows = (surroundings.instructions / INSTRUCTIONS_PER_WINDOW).clamp(*WINDOWS.start(), *WINDOWS.end());
         let is_in_window = |position: u64| match part {
             Part::Windows => position
                 .checked_sub(length / 2)
-                .is_some_and(|late| late % (length / 2 / WINDOWS + 1) < WINDOW_INSTRUCTIONS),
+                .is_some_and(|late| late % (length / 2 / windows + 1) < WINDOW_INSTRUCTIONS),
             Part::All => true,
         };
         let mut pass = Pass {
@@ -148,6 +159,7 @@ impl FrontEnd {
             strides: Vec::new(),
             events: Vec::new(),
             accesses: Vec::new(),
+            unfamiliar: 0,
             is_upper_dirty: false,
         };
         let (mut position, mut previous) = (0, None::<(&Block, bool)>);
@@ -162,12 +174,12 @@ impl FrontEnd {
             position += step.block.instructions.len() as u64;
             previous = Some((step.block, is_kept));
         }
-        let Pass { caches, events, mut accesses, .. } = pass;
+        let Pass { caches, events, mut accesses, unfamiliar, .. } = pass;
         let at_this_pace = caches.pages() as f64 * surroundings.instructions as f64 / position.max(1) as f64;
         let is_growing = surroundings.pages as f64 > 0.6 * at_this_pace;
         first_touches::place(&mut accesses, surroundings, is_growing, caches.spread(), &core.sizes);
         recent::relate(&mut accesses);
-        Window { ops: &self.ops, events, accesses }
+        Window { ops: &self.ops, events, accesses, unfamiliar }
     }
 
     fn ops_of(&mut self, block: &Block, core: &Core) -> Range<usize> {
@@ -193,6 +205,7 @@ struct Pass<'a> {
     strides: Vec<Stride>,
     events: Vec<Event>,
     accesses: Vec<Access>,
+    unfamiliar: usize,
     is_upper_dirty: bool,
 }
 
@@ -223,6 +236,11 @@ impl Pass<'_> {
 
     fn run(&mut self, step: Step, jumped_from: Option<u64>, is_kept: bool) {
         let fetched = self.front.fetcher.fetch(step.block, jumped_from, self.core);
+        let executions = &mut self.front.executions[lru::scramble(step.block.address()) as usize % COUNTED_BLOCKS];
+        *executions = executions.saturating_add(1);
+        if is_kept && *executions < FAMILIAR_EXECUTIONS {
+            self.unfamiliar += step.block.instructions.len();
+        }
         let first_site = *self.first_sites[step.index].get_or_insert_with(|| {
             self.strides.extend(step.block.sites.iter().map(|_| Stride::default()));
             (self.strides.len() - step.block.sites.len()) as u32

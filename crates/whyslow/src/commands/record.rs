@@ -134,7 +134,7 @@ fn options(args: Args) -> Result<Options, Failure> {
             ));
         }
         (Some(percent), _) => percent,
-        (None, Scope::Command) => 50.0,
+        (None, Scope::Command) => 2.0,
         (None, Scope::System) => 0.0,
         (None, _) if args.continuous.every.is_some() => continuous::LOOKAHEAD_PERCENT,
         (None, Scope::Processes(_) | Scope::Cgroup(_)) => 5.0,

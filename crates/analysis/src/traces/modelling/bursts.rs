@@ -43,7 +43,7 @@ pub(super) fn modelled_bursts<'a>(traces: &Traces<'_, 'a>) -> Vec<ModelledBurst<
         let (burst, modelled) = (weighed.burst, weighed.burst.modelled.as_ref()?);
         let instructions: f64 = modelled.blocks.iter().map(|block| f64::from(block.instructions)).sum();
         let cycles: f64 = modelled.blocks.iter().map(shared_cycles).sum();
-        let fit = burst
+        let fit = weighed
             .rate
             .zip(traces.clock_hz)
             .map(|(rate, clock)| rate * cycles / instructions * 1e9 / clock.value);

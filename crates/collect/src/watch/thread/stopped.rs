@@ -9,6 +9,7 @@ use whyslow_sys::{Pid, clock};
 use super::{Context, WatchedThread};
 use crate::MILLISECOND_NS;
 use crate::stacks::{LiveMemory, Walk};
+use crate::timer::Timer;
 use crate::watch::cpu_ledger::Observation;
 use crate::watch::kernel_entries::KernelEntry;
 use crate::watch::syscalls;
@@ -58,6 +59,11 @@ impl WatchedThread {
     ) {
         let is_sample = context.shared.sampler == Sampler::Ptrace;
         let regs = stopped.regs;
+        let wants_stack = |timer: &&&mut Timer| timer.deep.wants_whole_stack(self.tid, self.looked_ns);
+        // A stop for a burst has no time to spare.
+        if !is_sample && context.timer.as_ref().filter(wants_stack).is_none() {
+            return pass_on(stopped, context);
+        }
         if is_sample {
             self.refresh_stat(context);
         }

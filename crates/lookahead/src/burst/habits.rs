@@ -1,0 +1,60 @@
+//! What earlier bursts have shown about a process, so that the next one spends its time well.
+
+use whyslow_sys::procfs::Mapping;
+
+use super::forecast::Forecast;
+
+/// Says when to try again something that has failed: after more and more bursts without it.
+#[derive(Default)]
+pub struct Backoff {
+    rest: u32,
+    left: u32,
+}
+
+impl Backoff {
+    const LONGEST_REST: u32 = 16;
+
+    pub fn is_due(&mut self) -> bool {
+        let is_due = self.left == 0;
+        self.left = self.left.saturating_sub(1);
+        is_due
+    }
+
+    pub fn note(&mut self, has_worked: bool) {
+        self.rest = if has_worked { self.rest / 4 } else { (2 * self.rest + 1).min(Self::LONGEST_REST) };
+        self.left = if has_worked { 0 } else { self.rest - 1 };
+    }
+}
+
+#[derive(Default)]
+pub struct Habits {
+    pub forecast: Forecast,
+    /// The latest trace would have been as good if the pause had only copied the forecast pages.
+    pub is_predictable: bool,
+    pub copying_only: Backoff,
+    /// Going on after the pause, on pages that are copied late.
+    pub going_on: Backoff,
+    /// The latest burst found nothing that counts the thread's progress.
+    pub lacks_counters: bool,
+    pub landmarks: Backoff,
+    /// Registers alone have failed to tell the moments of a trace apart.
+    pub states_recur: bool,
+    /// Its code from files, as of the latest burst.
+    pub fixed_code: Vec<Mapping>,
+}
+
+/// The mappings whose code is taken to stay the same for as long as they do.
+pub fn fixed_code(mappings: &[Mapping]) -> Vec<Mapping> {
+    let is_shared_memory = |mapping: &Mapping| {
+        ["/memfd:", "/dev/", "/SYSV"].iter().any(|start| mapping.path.to_string_lossy().starts_with(start))
+    };
+    let is_fixed = |mapping: &&Mapping| mapping.executable && mapping.inode != 0 && !is_shared_memory(mapping);
+    mappings.iter().filter(is_fixed).cloned().collect()
+}
+
+#[test]
+fn what_keeps_failing_is_tried_less_and_less() {
+    let mut backoff = Backoff::default();
+    let mut is_tried = |_: &u32| backoff.is_due().then(|| backoff.note(false)).is_some();
+    assert_eq!(Vec::from_iter((0..50).filter(|burst| is_tried(burst))), [0, 1, 4, 11, 26, 42]);
+}
