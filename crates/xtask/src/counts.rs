@@ -9,15 +9,20 @@ use serde_json::Value;
 use whyslow_testkit::{Access, Recorded, Workshop};
 
 use crate::scoreboard::{Scoreboard, at_least, at_most, median};
+use crate::stopwatch;
 
 /// Cachegrind hides AVX-512 and counts every iteration of a `rep` instruction, so glibc is kept from both.
-const ENVIRONMENT: [(&str, &str); 2] = [
+pub const ENVIRONMENT: [(&str, &str); 4] = [
+    ("LC_ALL", "C"),
+    ("PERL_HASH_SEED", "0"),
     ("PYTHONHASHSEED", "0"),
     (
         "GLIBC_TUNABLES",
         "glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW,-FSRM:glibc.cpu.x86_rep_movsb_threshold=0x7fffffff:glibc.cpu.x86_rep_stosb_threshold=0x7fffffff",
     ),
 ];
+/// Starts the line that is added to Cachegrind's output.
+const CPU_TIME_KEY: &str = "cpu-seconds:";
 const MAJOR_FUNCTION_SHARE: f64 = 0.2;
 
 pub fn programs(workshop: &Workshop) -> [(&'static str, String); 6] {
@@ -34,27 +39,41 @@ pub fn programs(workshop: &Workshop) -> [(&'static str, String); 6] {
     ]
 }
 
-/// The instructions of each function. Cachegrind is slow, so its output is kept in `cache`.
-fn cachegrind(workshop: &Workshop, command: &str, cache: &Path) -> HashMap<String, f64> {
-    if !cache.exists() {
-        let variables = ENVIRONMENT.map(|(name, value)| format!("{name}={value}")).join(" ");
-        let run = format!(
-            "{variables} valgrind -q --tool=cachegrind --cache-sim=no --trace-children=yes {command}"
-        );
-        workshop
-            .shell(&format!("rm -f cachegrind.out.*; {run}; cat cachegrind.out.* > '{}'", cache.display()));
+/// What Cachegrind found, and the CPU time that it took.
+pub struct Counted {
+    /// The instructions of each.
+    functions: HashMap<String, f64>,
+    pub cpu_s: f64,
+}
+
+impl Counted {
+    pub fn total(&self) -> f64 {
+        self.functions.values().sum()
     }
-    let (mut counts, mut function) = (HashMap::new(), String::new());
+}
+
+/// Cachegrind is slow, so its output is kept in the file `cache`.
+pub fn cachegrind(workshop: &Workshop, command: &str, cache: &Path) -> Counted {
+    if !cache.exists() {
+        let line = format!("valgrind -q --tool=cachegrind --cache-sim=no --trace-children=yes {command}");
+        let took = stopwatch::time(crate::installed(workshop, &line).envs(ENVIRONMENT));
+        let output = workshop.shell("cat cachegrind.out.*; rm cachegrind.out.*");
+        (cache.parent().map_or(Ok(()), fs::create_dir_all))
+            .and_then(|()| fs::write(cache, format!("{output}{CPU_TIME_KEY} {}\n", took.cpu_s)))
+            .expect("a writable folder");
+    }
+    let (mut counted, mut function) = (Counted { functions: HashMap::new(), cpu_s: f64::NAN }, String::new());
     for line in fs::read_to_string(cache).expect("Cachegrind's output").lines() {
         match (line.strip_prefix("fn="), line.split_once(' ')) {
             (Some(name), _) => function = name.to_owned(),
+            (_, Some((CPU_TIME_KEY, seconds))) => counted.cpu_s = seconds.parse().unwrap_or(f64::NAN),
             (_, Some((number, count))) if number.parse::<u32>().is_ok() => {
-                *counts.entry(function.clone()).or_default() += count.trim().parse().unwrap_or(0.0)
+                *counted.functions.entry(function.clone()).or_default() += count.trim().parse().unwrap_or(0.0)
             }
             _ => {}
         }
     }
-    counts
+    counted
 }
 
 /// NaN if it was not measured, which meets no target.
@@ -71,12 +90,11 @@ pub fn pause_ratio(run: &Recorded) -> f64 {
 }
 
 pub fn run(workshop: &Workshop, cache: &Path, runs: usize, board: &mut Scoreboard) {
-    fs::create_dir_all(cache).expect("a writable folder");
     let programs = programs(workshop);
     let truths = programs.each_ref().map(|(name, command)| cachegrind(workshop, command, &cache.join(name)));
     let mut holds = Vec::new();
     for ((name, command), truth) in programs.iter().zip(truths) {
-        let total: f64 = truth.values().sum();
+        let total = truth.total();
         let alone = || {
             let start = Instant::now();
             workshop.shell(command);
@@ -121,7 +139,7 @@ pub fn run(workshop: &Workshop, cache: &Path, runs: usize, board: &mut Scoreboar
             all[0].list("functions").iter().filter(|row| number(row, "/self_share") >= MAJOR_FUNCTION_SHARE)
         {
             let function = row["name"].as_str().unwrap_or_default();
-            match truth.get(function) {
+            match truth.functions.get(function) {
                 Some(count) => {
                     let errors: Vec<_> = all
                         .iter()

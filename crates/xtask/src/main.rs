@@ -6,6 +6,7 @@ mod bench;
 mod calls;
 mod compare;
 mod continuous;
+mod cost;
 mod counts;
 mod deb;
 mod diff;
@@ -22,8 +23,8 @@ mod perf_data;
 mod real;
 mod scale;
 mod scoreboard;
-mod server;
 mod steadiness;
+mod stopwatch;
 mod system;
 mod throughput;
 mod topdown;
@@ -50,7 +51,8 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   real        findings on published fixes (needs g++, pip, npm and their registries); `real-held-out` takes the other third
   real-times  only builds and times those fixes, without whyslow: real-times [PAIR...]
   planted     a finding in a loaded server, with -p
-  server      lookahead on a loaded server (needs Redis)
+  cost        the default command's cost and counts on real programs, beside perf and Cachegrind: cost [RUNS [NAME...]]
+              (needs perf, valgrind, bzip2, zstd, lz4, perl, ruby, lua5.4, mawk, make, memcached)
   bench       overhead, latency, size and memory beside perf (needs perf, python3, GNU time, uftrace)
   scale       whyslow's time and memory at ten times the duration, threads, processes and code (needs python3, GNU time)
   calls       call counts against Callgrind's (needs valgrind, g++, clang, libsqlite3-dev)
@@ -107,6 +109,12 @@ fn python(workshop: &Workshop) -> String {
     workshop.shell("python3 -c 'import os, sys; print(os.path.realpath(sys.executable))'").trim().to_owned()
 }
 
+/// The words of `line` as a command, whose first is the name of an installed program.
+fn installed(workshop: &Workshop, line: &str) -> Command {
+    let (name, arguments) = line.split_once(' ').unwrap_or((line, ""));
+    workshop.confined("", workshop.shell(&format!("command -v {name}")).trim(), arguments)
+}
+
 fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let runs = |default: usize| {
@@ -144,7 +152,12 @@ fn main() -> ExitCode {
         }
         Some("real-times") => real::times(&Workshop::new(""), &args[1..], &mut board),
         Some("planted") => findings::server(&Workshop::new(release_binary()), runs(3), &mut board),
-        Some("server") => server::run(&Workshop::new(release_binary()), runs(3), &mut board),
+        Some("cost") => cost::run(
+            &Workshop::new(release_binary()),
+            runs(3),
+            args.get(2..).unwrap_or_default(),
+            &mut board,
+        ),
         Some("bench") => bench::run(&release_binary(), runs(11), &mut board),
         Some("scale") => scale::run(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("calls") => calls::against_callgrind(&Workshop::new(release_binary()), &mut board),
