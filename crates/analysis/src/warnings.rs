@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{FileId, FunctionId, Module, ModuleKind, NEAR_KERNEL_NAME, Sampler};
+use whyslow_profile::{FileId, FunctionId, Module, ModuleKind, NEAR_KERNEL_NAME, Sampler, Target};
 
 use crate::format::whole_percent;
 use crate::weights::heaviest;
@@ -24,6 +24,11 @@ pub(crate) fn warnings(selection: &Selection, summary: &Summary) -> Vec<String> 
             "No sample matches the filter. `whyslow report --by thread,module` shows what there is.".into(),
         );
     } else if summary.samples < FEW_SAMPLES {
+        let more = if summary.run.target() == Target::Command && summary.run.sampler() != Sampler::PerfData {
+            "add up runs with --repeat 10"
+        } else {
+            "run it in a loop"
+        };
         let rate = if summary.run.period_ns > 200_000 && summary.run.sampler() != Sampler::Ptrace {
             ", or sample faster with -F 10000"
         } else {
@@ -31,7 +36,7 @@ pub(crate) fn warnings(selection: &Selection, summary: &Summary) -> Vec<String> 
         };
         let what = if summary.weighs_time { "CPU time goes" } else { "the events happen" };
         warnings.push(format!(
-            "Too few samples ({}) to say where {what}. Give it more work or run it in a loop{rate}.",
+            "Too few samples ({}) to say where {what}. Give it more work or {more}{rate}.",
             summary.samples
         ));
     }

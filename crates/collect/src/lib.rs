@@ -20,6 +20,7 @@ mod naming;
 mod options;
 pub mod output;
 mod regions;
+mod repeat;
 mod session;
 mod stacks;
 mod start;

@@ -33,6 +33,10 @@ pub struct Options {
     pub command: Vec<OsString>,
     pub output: PathBuf,
     pub frequency_hz: u32,
+    /// The start of a launched command is sampled faster than that.
+    pub starts_fast: bool,
+    /// How often the command is run, if it is the scope.
+    pub runs: u32,
     pub delay_ns: u64,
     pub duration_ns: Option<u64>,
     pub sampler: SamplerChoice,
@@ -74,7 +78,7 @@ impl Options {
     }
 }
 
-fn detuned_period_ns(frequency_hz: u32) -> u64 {
+pub(crate) fn detuned_period_ns(frequency_hz: u32) -> u64 {
     let nominal_ms = 1000.0 / f64::from(frequency_hz.max(1));
     // After any small number of samples, the phase must still be well away from where it began.
     let drifts = |period_ms: &f64| {

@@ -13,6 +13,7 @@ use crate::counting::Companion;
 use crate::monitor::{self, Monitor};
 use crate::output::SavedProfile;
 use crate::regions::Regions;
+use crate::repeat::Repeat;
 use crate::stacks::Recorder;
 use crate::timer::Timer;
 use crate::watch::Watcher;
@@ -48,6 +49,8 @@ pub(crate) struct Session<'a> {
     accounting: Accounting,
     monitor: Monitor,
     regions: Option<Regions>,
+    repeat: Option<Repeat>,
+    is_asked_to_end: bool,
     deadline_ns: u64,
     /// A signal to pass on to the command, and when.
     to_forward: Option<(i32, u64)>,
@@ -75,6 +78,8 @@ impl<'a> Session<'a> {
             bursts,
             monitor,
             regions: None,
+            repeat: None,
+            is_asked_to_end: false,
             command: command.map(|pid| RunningCommand::new(pid, None)),
             accounting: Accounting::default(),
             to_forward: None,
@@ -84,6 +89,13 @@ impl<'a> Session<'a> {
 
     pub fn with_regions(self, regions: Option<Regions>) -> Self {
         Self { regions, ..self }
+    }
+
+    pub fn with_repeat(mut self, repeat: Option<Repeat>) -> Self {
+        if let Some(watcher) = &mut self.watcher {
+            watcher.discovery.ignored = repeat.as_ref().map(Repeat::original);
+        }
+        Self { repeat, ..self }
     }
 
     pub fn run(
@@ -99,8 +111,10 @@ impl<'a> Session<'a> {
             if job_control.wants_us_stopped() {
                 self.suspend(&signals, &job_control);
             }
+            let is_over =
+                self.command.as_ref().is_some_and(RunningCommand::has_ended) && !self.run_again(&signals);
             let now_ns = clock::now_ns();
-            if now_ns >= self.deadline_ns || self.command.as_ref().is_some_and(RunningCommand::has_ended) {
+            if now_ns >= self.deadline_ns || is_over {
                 break now_ns.min(self.deadline_ns);
             }
             companion
@@ -112,8 +126,9 @@ impl<'a> Session<'a> {
                 // From when this poll was due, so that the time that it takes does not lower the rate.
                 poll_ns = poll_ns.max(now_ns.saturating_sub(MILLISECOND_NS / 4)) + self.poll();
             }
-            if now_ns >= chores_ns {
-                chores_ns = now_ns + CHORE_INTERVAL_NS;
+            // Early, if that saves waking up for them.
+            if now_ns + CHORE_INTERVAL_NS / 2 >= chores_ns {
+                chores_ns = chores_ns.max(now_ns) + CHORE_INTERVAL_NS;
                 self.do_chores(now_ns);
                 if output_failed()
                     || (self.has_begun
@@ -151,6 +166,18 @@ impl<'a> Session<'a> {
             None => drop(signals),
         }
         self.finish(end_ns, observer)
+    }
+
+    /// For a command that has ended. Returns whether it has been started again.
+    fn run_again(&mut self, signals: &Signals) -> bool {
+        // The Ctrl-C that ended it may be yet to be read.
+        self.sleep(signals, 0);
+        let last = self.command.as_ref().and_then(|command| command.exit);
+        let next =
+            |(repeat, last): (&mut Repeat, _)| repeat.next(last, self.is_asked_to_end, &self.recorder.store);
+        let Some(pid) = self.repeat.as_mut().zip(last).and_then(next) else { return false };
+        self.command = Some(RunningCommand::new(pid, None));
+        true
     }
 
     fn sleep(&mut self, signals: &Signals, rest_ns: u64) {
@@ -221,6 +248,7 @@ impl<'a> Session<'a> {
 
     /// A backlog is worked off a little at a time, so that no stopped thread waits for it.
     fn handle_samples(&mut self, now_ns: u64) {
+        self.timer.iter().for_each(Timer::fetch);
         while let Some(timer) = &mut self.timer
             && clock::now_ns() < now_ns + 4 * CHORE_INTERVAL_NS
             && timer.handle_some(&mut self.recorder, self.deadline_ns)
@@ -281,6 +309,7 @@ impl<'a> Session<'a> {
         }
         if let Some(watcher) = &mut self.watcher {
             watcher.cover_newcomers(self.timer.as_mut());
+            watcher.set_worker(self.monitor.worker);
         }
         if let Some(((signal, _), command)) =
             self.to_forward.take_if(|(_, when_ns)| now_ns >= *when_ns).zip(self.command.as_ref())
@@ -303,6 +332,7 @@ impl<'a> Session<'a> {
     }
 
     fn asked_to_end(&mut self, request: EndRequest) {
+        self.is_asked_to_end = true;
         let now_ns = clock::now_ns();
         let grace_ns = self.command.as_ref().map_or(0, |_| grace_ns(request));
         self.deadline_ns = self.deadline_ns.min(now_ns.saturating_add(grace_ns));
@@ -315,6 +345,7 @@ impl<'a> Session<'a> {
         Totals {
             wall_ns: now_ns.saturating_sub(self.recorder.origin_ns),
             lost_samples: self.timer.as_ref().map_or(0, Timer::lost),
+            runs: self.repeat.as_ref().map(|repeat| repeat.started),
             waits_measured: self.watcher.is_some(),
             without_lookahead: self
                 .bursts

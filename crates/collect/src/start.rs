@@ -19,6 +19,7 @@ use crate::monitor::Monitor;
 use crate::naming::NamingThread;
 use crate::output::ProfileFile;
 use crate::regions::Regions;
+use crate::repeat::Repeat;
 use crate::session::{Recording, Session};
 use crate::stacks::Recorder;
 use crate::store::{Store, WriterThread};
@@ -118,18 +119,32 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     signals.hear_of_children(!stops.is_following());
     let start_ns = clock::now_ns();
     regions.iter_mut().for_each(|regions| regions.start(start_ns + options.delay_ns, companion.is_some()));
-    let command =
-        child.map(HeldChild::release).transpose().map_err(|error| Error::exec(&options.command, error))?;
+    let release = |child: HeldChild| {
+        if options.runs > 1 && options.scope == Scope::Command {
+            let has_events = timer.is_some() || companion.is_some();
+            Repeat::start(child, options.runs, has_events, &store)
+                .map(|(repeat, pid)| (Some(repeat), Some(pid)))
+        } else {
+            child.release().map(|pid| (None, Some(pid)))
+        }
+    };
+    let (repeat, command) =
+        child.map_or(Ok((None, None)), release).map_err(|error| Error::exec(&options.command, error))?;
     output.publish();
 
     recorder.origin_ns = start_ns + options.delay_ns;
     // Kernel time is what the timer's samples leave over, so without them the watcher must not look for it.
     let sampler = if options.has_timer() { sampler } else { Sampler::Perf };
     let watcher = discovery.map(|discovery| Watcher::new(discovery, sampler, period_ns, stops, file_limit));
-    let session =
-        Session::new(options, recorder, timer, watcher, bursts, monitor, command).with_regions(regions);
+    let has_lookahead = bursts.is_ok();
+    let session = Session::new(options, recorder, timer, watcher, bursts, monitor, command)
+        .with_regions(regions)
+        .with_repeat(repeat);
     let command = session.run((signals, job_control), companion, || writer.has_failed(), observer);
     let profile = output.finish(writer.finish()).map_err(output_error);
+    if has_lookahead {
+        bursts::measure_machine_if_due(clock::now_ns() - start_ns);
+    }
     Ok(Recording { profile, command })
 }
 
@@ -202,7 +217,7 @@ fn choose_sampler(
                 store
                     .warn("Kernel functions have no names; run `sudo sysctl kernel.kptr_restrict=0`.".into());
             }
-            let mut timer = Timer::start(buffers, scope, file_limit)?;
+            let mut timer = Timer::start(buffers, scope, options, file_limit)?;
             timer.add_events(events, scope, store)?;
             Ok((if in_kernel.is_ok() { Sampler::Perf } else { Sampler::PerfUser }, Some(timer)))
         }

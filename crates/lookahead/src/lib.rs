@@ -23,10 +23,10 @@ mod unavailable;
 pub use error::Error;
 pub use findings::{Burst, BurstLimits, End, Rate, RateMethod, Timing};
 #[cfg(not(target_arch = "x86_64"))]
-pub use unavailable::{Lookahead, measure_clock_hz, measure_host, measure_width};
+pub use unavailable::{Lookahead, describe_host, measure_clock_hz, measure_host, measure_width};
 #[cfg(target_arch = "x86_64")]
 pub use {
     burst::Lookahead,
     clock_rate::{measure_clock_hz, measure_width},
-    host::measure_host,
+    host::{describe_host, measure_host},
 };

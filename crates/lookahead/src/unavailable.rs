@@ -35,6 +35,10 @@ pub fn measure_clock_hz() -> Option<f64> {
     None
 }
 
+pub fn describe_host() -> Vec<(&'static str, f64)> {
+    Vec::new()
+}
+
 pub fn measure_host() -> Vec<(&'static str, f64)> {
     Vec::new()
 }

@@ -175,6 +175,9 @@ pub struct Totals {
     /// Why lookahead took no bursts, or no more of them. Empty if nothing kept it from doing so.
     #[prost(string, tag = "9")]
     pub without_lookahead: String,
+    /// With `--repeat`, how many runs of the command have been started. Everything else is their sum.
+    #[prost(uint32, optional, tag = "10")]
+    pub runs: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]

@@ -2,19 +2,26 @@
 
 use std::fs::File;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use object::read::elf::{ElfFile64, ElfSection64, ProgramHeader, SectionHeader};
-use object::{LittleEndian as LE, Object, ObjectSection, elf};
+use object::{CompressionFormat, LittleEndian as LE, Object, ObjectSection, elf};
 use whyslow_isa::Arch;
+use whyslow_sys::cache::{self, Cache};
 use whyslow_sys::foreign_file::Located;
 
 pub(crate) type Reader = gimli::EndianSlice<'static, gimli::LittleEndian>;
+
+/// A compressed section that is smaller than this is as quickly expanded as found in the cache.
+const LEAST_CACHED_BYTES: usize = 16 << 10;
 
 /// The bytes live as long as the process does, which spares every table below a lifetime.
 pub struct Binary {
     pub(crate) elf: ElfFile64<'static, LE>,
     pub arch: Arch,
+    /// Tells its file from all others, and from what that was before, until the next boot.
+    identity: Option<String>,
 }
 
 impl Binary {
@@ -26,11 +33,14 @@ impl Binary {
             object::Architecture::Aarch64 => Arch::Aarch64,
             _ => return None,
         };
-        Some(Self { elf, arch })
+        Some(Self { elf, arch, identity: None })
     }
 
     pub fn from_file(file: &File) -> Option<Self> {
-        Self::parse(whyslow_sys::mapped_file::map(file).ok()?)
+        let stat = file.metadata().ok()?;
+        let identity =
+            format!("{} {} {} {}.{}", stat.dev(), stat.ino(), stat.len(), stat.ctime(), stat.ctime_nsec());
+        Some(Self { identity: Some(identity), ..Self::parse(whyslow_sys::mapped_file::map(file).ok()?)? })
     }
 
     pub fn open(path: &Path) -> Option<Self> {
@@ -112,9 +122,20 @@ impl Binary {
         self.stored_section(name).and_then(|section| section.file_range()).is_some_and(|(_, size)| size > 0)
     }
 
-    /// Decompresses anew on each call, and never frees the result.
+    /// Never frees what it decompresses. The result is cached if that is slow.
     pub(crate) fn section(&self, name: &str) -> Option<&'static [u8]> {
-        crate::expand::section(self.stored_section(name)?.compressed_data().ok()?)
+        let stored = self.stored_section(name)?.compressed_data().ok()?;
+        let is_slow = stored.format != CompressionFormat::None && stored.data.len() >= LEAST_CACHED_BYTES;
+        let key = |identity: &String| {
+            let entry = format!("{:08x}{name}", crc32fast::hash(identity.as_bytes()));
+            Some((entry, format!("{identity} {}", cache::boot_id()?)))
+        };
+        let Some((entry, stamp)) = self.identity.as_ref().filter(|_| is_slow).and_then(key) else {
+            return crate::expand::section(stored);
+        };
+        let cache = Cache::of_user();
+        let expand = || crate::expand::section(stored).inspect(|bytes| _ = cache.put(&entry, &stamp, bytes));
+        cache.get(&entry, &stamp).map(|kept| kept.bytes).or_else(expand)
     }
 
     /// Those that the loader applies.

@@ -10,9 +10,16 @@ pub fn own_cpu_ns() -> u64 {
     read(libc::CLOCK_THREAD_CPUTIME_ID)
 }
 
+/// The CPU time of all the threads of a process. That of one which is on a CPU can be a scheduler tick old.
+pub fn process_cpu_ns(pid: crate::Pid) -> Option<u64> {
+    let mut clock = 0;
+    // SAFETY: `clock` is a valid place to write to.
+    (unsafe { libc::clock_getcpuclockid(pid, &mut clock) } == 0).then(|| read(clock)).filter(|ns| *ns > 0)
+}
+
 pub(crate) fn read(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is a valid place to write to, and the clocks that we ask for always exist.
+    // SAFETY: `time` is a valid place to write to. It stays 0 for a clock that does not exist.
     unsafe { libc::clock_gettime(clock, &mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }

@@ -5,6 +5,7 @@ compile_error!("whyslow runs on Linux, on x86-64 and AArch64");
 
 pub mod access;
 pub mod bounded;
+pub mod cache;
 pub mod cgroup;
 pub mod clock;
 pub mod counting;

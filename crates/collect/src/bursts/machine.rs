@@ -1,45 +1,56 @@
 //! The parameters of this machine's core: its table, then what was measured here, then the user's amendments.
+//!
+//! Measuring takes a CPU and sweeps the caches for a quarter of a second. That would delay a short command and disturb a
+//! running one, so it is done after a recording, for the next. The first recording on a machine has only the table, and
+//! what the core says of itself.
 
-use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, fs};
+use std::{env, io};
 
-use whyslow_lookahead::measure_host;
+use whyslow_lookahead::{describe_host, measure_host};
 use whyslow_model::core::{Core, Table, table_for_cpuinfo};
+use whyslow_sys::cache::Cache;
 use whyslow_sys::{clock, procfs};
 
 use crate::Error;
 
+const CACHE_ENTRY: &str = "host.txt";
 /// A virtual machine's neighbours change, and it may move to another host.
 const MEASUREMENTS_LAST: Duration = Duration::from_secs(24 * 3600);
-/// Measurements that had less of a CPU than this are used once, and not kept.
+/// Measurements that had less of a CPU than this are not kept, and the next try waits.
 const LEAST_CPU_SHARE: f64 = 0.9;
+const BETWEEN_TRIES: Duration = Duration::from_secs(600);
+/// A recording that is followed by the first measurements lasts at least this long, and one that renews them this long.
+const RUN_BEFORE_FIRST: Duration = Duration::from_millis(250);
+const RUN_BEFORE_RENEWAL: Duration = Duration::from_secs(10);
 /// Twenty times the largest table.
 const LARGEST_TABLE_BYTES: u64 = 64 << 10;
 
+fn cpuinfo(key: &str) -> String {
+    procfs::field("/proc/cpuinfo", key).unwrap_or_default()
+}
+
+fn lines(parameters: Vec<(&str, f64)>) -> String {
+    parameters.into_iter().map(|(key, value)| format!("{key} {value:.2}\n")).collect()
+}
+
+/// What was measured on this kind of processor, and how long ago. It is empty if every try was disturbed.
+fn kept() -> Option<(&'static str, Duration)> {
+    let entry = Cache::of_user().get(CACHE_ENTRY, &cpuinfo("model name"))?;
+    Some((str::from_utf8(entry.bytes).ok()?, entry.age))
+}
+
 pub(crate) fn core() -> Result<Core, Error> {
-    let field = |key: &str| procfs::field("/proc/cpuinfo", key).unwrap_or_default();
-    let host_core = table_for_cpuinfo(field);
-    let boot: String = procfs::kernel_setting("random/boot_id").unwrap_or_default();
-    let heading = format!(
-        "# Measured by whyslow {} on {}, boot {boot}\n",
-        env!("CARGO_PKG_VERSION"),
-        field("model name")
-    );
+    let host_core = table_for_cpuinfo(cpuinfo);
     let with = |texts: &[&str]| {
         let mut table = Table::built_in(host_core)?;
         texts.iter().try_for_each(|text| table.amend(text))?;
         Core::new(&table)
     };
-    let cache = cache_file();
-    let kept = cache
-        .as_deref()
-        .and_then(read_fresh)
-        .filter(|text| text.starts_with(&heading) && with(&[text]).is_ok());
-    let measured =
-        Some(kept.unwrap_or_else(|| measure(heading, cache.as_deref()))).filter(|text| with(&[text]).is_ok());
+    let kept = kept().map(|(text, _)| text.to_owned()).filter(|text| !text.is_empty());
+    let is_valid = |text: &String| with(&[text]).is_ok();
+    let measured = kept.filter(is_valid).or_else(|| Some(lines(describe_host())).filter(is_valid));
 
     let path = env::var_os("WHYSLOW_CORE").filter(|path| !path.is_empty()).map(PathBuf::from);
     let failed = |why: String| Error::CoreParameters(path.clone().unwrap_or_default(), why);
@@ -58,39 +69,45 @@ fn read_table(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// `None` if the folder is another user's, as it can be under sudo.
-fn cache_file() -> Option<PathBuf> {
-    let folder = |name: &str| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let base = folder("XDG_CACHE_HOME").or(folder("HOME").map(|home| home.join(".cache")))?;
-    let owner = base.ancestors().find_map(|folder| fs::metadata(folder).ok())?.uid();
-    (owner == fs::metadata("/proc/self").ok()?.uid()).then(|| base.join("whyslow/host.txt"))
-}
-
-fn read_fresh(path: &Path) -> Option<String> {
-    let age = fs::metadata(path).ok()?.modified().ok()?.elapsed().ok()?;
-    read_table(path).ok().filter(|_| age < MEASUREMENTS_LAST)
-}
-
-fn measure(heading: String, cache: Option<&Path>) -> String {
-    let (start_ns, start_cpu_ns) = (clock::now_ns(), clock::own_cpu_ns());
-    let lines = measure_host().into_iter().map(|(key, value)| format!("{key} {value:.2}\n"));
-    let text = heading + &lines.collect::<String>();
-    let was_alone =
-        (clock::own_cpu_ns() - start_cpu_ns) as f64 >= LEAST_CPU_SHARE * (clock::now_ns() - start_ns) as f64;
-    if let Some((path, folder)) = cache.filter(|_| was_alone).and_then(|path| Some((path, path.parent()?))) {
-        // Another whyslow may be reading it. If it cannot be written, the next run measures again.
-        let draft = path.with_extension(std::process::id().to_string());
-        let _ = fs::create_dir_all(folder)
-            .and_then(|()| fs::write(&draft, &text))
-            .and_then(|()| fs::rename(&draft, path));
+fn is_due(kept: Option<(&str, Duration)>, run: Duration) -> bool {
+    match kept {
+        None => run >= RUN_BEFORE_FIRST,
+        Some(("", age)) => run >= RUN_BEFORE_FIRST && age >= BETWEEN_TRIES,
+        Some((_, age)) => run >= RUN_BEFORE_RENEWAL && age >= MEASUREMENTS_LAST,
     }
-    text
+}
+
+/// For the end of a recording that has lasted `run_ns`.
+pub(crate) fn measure_machine_if_due(run_ns: u64) {
+    let kept = kept();
+    let keep = |text: &str| Cache::of_user().put(CACHE_ENTRY, &cpuinfo("model name"), text.as_bytes());
+    // Writing first dates the try, and shows whether its results could be kept.
+    if is_due(kept, Duration::from_nanos(run_ns)) && keep(kept.map_or("", |(text, _)| text)) {
+        let (start_ns, start_cpu_ns) = (clock::now_ns(), clock::own_cpu_ns());
+        let text = lines(measure_host());
+        if (clock::own_cpu_ns() - start_cpu_ns) as f64
+            >= LEAST_CPU_SHARE * (clock::now_ns() - start_ns) as f64
+        {
+            keep(&text);
+        }
+    }
+}
+
+#[test]
+fn only_a_run_that_is_long_beside_it_is_followed_by_a_measurement() {
+    let due = |kept: Option<(&str, u64)>| {
+        let kept = kept.map(|(text, minutes)| (text, Duration::from_secs(60 * minutes)));
+        [40, 2000, 20_000].map(|run_ms| is_due(kept, Duration::from_millis(run_ms)))
+    };
+    assert_eq!([due(None), due(Some(("", 60)))], [[false, true, true]; 2]);
+    assert_eq!([due(Some(("", 1))), due(Some(("l3-kib 1", 60)))], [[false; 3]; 2]);
+    assert_eq!(due(Some(("l3-kib 1", 2000))), [false, false, true]);
 }
 
 #[test]
 fn a_table_is_short_text() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let read = |bytes: &[u8]| fs::write(&file, bytes).and_then(|()| read_table(file.path()));
+    let read = |bytes: &[u8]| std::fs::write(&file, bytes).and_then(|()| read_table(file.path()));
     assert_eq!(read(b"width 6 # d\xe9codage").unwrap(), "width 6 # d\u{fffd}codage");
     assert!(read(b"\xff\xfew\0i\0").unwrap_err().to_string().contains("UTF-8"));
     assert!(read_table(Path::new("/dev/zero")).unwrap_err().to_string().contains("64 KiB"));

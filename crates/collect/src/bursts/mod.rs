@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering;
 
 use budget::Budget;
 use keep::Keeper;
-pub(crate) use machine::core;
+pub(crate) use machine::{core, measure_machine_if_due};
 use runner::{Job, Message, Runner};
 use whyslow_lookahead::End;
 use whyslow_model::core::Core;

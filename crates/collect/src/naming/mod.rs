@@ -10,8 +10,9 @@ use std::cmp::Reverse;
 use std::fs::Metadata;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hot_code::HotCode;
 pub(crate) use recorded_kernel::RecordedKernel;
@@ -19,7 +20,7 @@ use rustc_hash::FxHashMap;
 use source_text::Origin;
 use tables::NameTables;
 use whyslow_profile::{KERNEL_NAME, LocationId, ModuleId, Symbol};
-use whyslow_symbols::kallsyms::KernelSymbols;
+use whyslow_symbols::kallsyms::RunningKernel;
 use whyslow_symbols::{Binary, FunctionName, Resolver, SearchPath, SourceFrame};
 
 use crate::Observer;
@@ -27,6 +28,8 @@ use crate::store::Store;
 
 /// A module's debug file is worth a download if it has this share of the samples.
 const DOWNLOAD_SHARE: f64 = 0.05;
+/// After this much work, a thread of the program that waits for our CPU gets it.
+const LONGEST_TURN: Duration = Duration::from_micros(500);
 
 pub(crate) struct BinaryFile {
     pub binary: Arc<Binary>,
@@ -73,20 +76,33 @@ pub(crate) enum Request {
 
 pub(crate) struct NamingThread {
     requests: Sender<Vec<Request>>,
-    /// What it is busy with. It closes when the thread is done.
-    steps: Receiver<String>,
-    thread: std::thread::JoinHandle<()>,
+    /// What it is busy with, and then `None`.
+    steps: Receiver<Option<String>>,
+    is_awaited: Arc<AtomicBool>,
 }
 
 impl NamingThread {
     pub fn start(store: Store) -> io::Result<Self> {
         let ((requests, inbox), (step, steps)) = (mpsc::channel::<Vec<Request>>(), mpsc::channel());
-        let thread = std::thread::Builder::new().name("whyslow-names".into()).spawn(move || {
+        let is_awaited = Arc::<AtomicBool>::default();
+        let must_hurry = is_awaited.clone();
+        std::thread::Builder::new().name("whyslow-names".into()).spawn(move || {
             let mut namer = Namer::new(store, step);
-            inbox.iter().flatten().for_each(|request| namer.handle(request));
+            for requests in inbox {
+                let mut turn = Instant::now();
+                for request in requests {
+                    namer.handle(request);
+                    if turn.elapsed() > LONGEST_TURN && !must_hurry.load(Ordering::Relaxed) {
+                        std::thread::yield_now();
+                        turn = Instant::now();
+                    }
+                }
+            }
             namer.finish();
+            // Nobody needs to wait while its tables are freed.
+            let _ = namer.step.send(None);
         })?;
-        Ok(Self { requests, steps, thread })
+        Ok(Self { requests, steps, is_awaited })
     }
 
     pub fn send(&self, requests: Vec<Request>) {
@@ -96,20 +112,19 @@ impl NamingThread {
 
     /// Waits for the outstanding names.
     pub fn finish(self, store: &Store, observer: &mut dyn Observer) {
+        self.is_awaited.store(true, Ordering::Relaxed);
         drop(self.requests);
         let mut step = String::new();
         loop {
             match self.steps.recv_timeout(Duration::from_millis(200)) {
-                Ok(next) => step = next,
+                Ok(Some(next)) => step = next,
+                Ok(None) => return,
                 Err(RecvTimeoutError::Timeout) => observer.finishing(&step),
                 Err(RecvTimeoutError::Disconnected) => break,
             }
         }
-        if self.thread.join().is_err() {
-            store.warn(
-                "Reading debug information crashed, so some names are missing. Please report this.".into(),
-            );
-        }
+        store
+            .warn("Reading debug information crashed, so some names are missing. Please report this.".into());
     }
 }
 
@@ -129,17 +144,17 @@ impl NamedModule {
 
 struct Namer {
     tables: NameTables,
-    step: Sender<String>,
+    step: Sender<Option<String>>,
     modules: Vec<NamedModule>,
     addresses: FxHashMap<LocationId, (ModuleId, u64)>,
-    kernel: Option<KernelSymbols>,
+    kernel: Option<RunningKernel>,
     hot_code: HotCode,
     hits: u64,
     debuginfod: Option<debuginfod::Client>,
 }
 
 impl Namer {
-    fn new(store: Store, step: Sender<String>) -> Self {
+    fn new(store: Store, step: Sender<Option<String>>) -> Self {
         Self {
             tables: NameTables::new(store),
             step,
@@ -171,7 +186,7 @@ impl Namer {
         let frames = match &module.source {
             NameSource::Binary(file) => {
                 let load = || {
-                    let _ = self.step.send(format!("reading the symbols of {}", module.name));
+                    let _ = self.step.send(Some(format!("reading the symbols of {}", module.name)));
                     Resolver::new(file.binary.clone(), &file.search)
                 };
                 module.resolver.get_or_insert_with(load).frames(address)
@@ -179,7 +194,7 @@ impl Namer {
             NameSource::Kernel { text_start } => {
                 let name = self
                     .kernel
-                    .get_or_insert_with(KernelSymbols::read)
+                    .get_or_insert_with(RunningKernel::open)
                     .name(text_start.wrapping_add(address));
                 vec![SourceFrame::without_line(FunctionName::plain(name.unwrap_or(KERNEL_NAME)))]
             }
@@ -225,7 +240,7 @@ impl Namer {
             hot.sort();
             hot.into_iter().for_each(|(_, id)| self.download(id, &mut client));
         }
-        let _ = self.step.send("saving the hot code".into());
+        let _ = self.step.send(Some("saving the hot code".into()));
         for (id, address) in self.hot_code.not_yet_kept() {
             let module = &self.modules[id as usize];
             if let Some(symbol) = module.resolver.as_ref().and_then(|resolver| resolver.symbol(address)) {
@@ -241,7 +256,7 @@ impl Namer {
         else {
             return;
         };
-        let _ = self.step.send(format!("downloading the symbols of {}", module.name));
+        let _ = self.step.send(Some(format!("downloading the symbols of {}", module.name)));
         if let Err(problem) = client.fetch(build_id) {
             return self
                 .tables

@@ -4,6 +4,7 @@ mod buffers;
 mod decoder;
 mod deep_stacks;
 mod events;
+mod fast_start;
 mod reader;
 
 use std::io;
@@ -14,7 +15,8 @@ pub(crate) use deep_stacks::DeepStacks;
 pub use events::EventChoice;
 pub(crate) use events::EventsRequest;
 use events::LiveEvents;
-use reader::ReaderThread;
+use fast_start::FastStart;
+use reader::Reader;
 use rustc_hash::FxHashSet;
 use whyslow_formats::perf::{self, Body, Decoder, Mode, Record};
 use whyslow_isa::Arch;
@@ -26,7 +28,7 @@ use whyslow_sys::perf::{Event, Scope, TimerConfig};
 use crate::events::mapping_from;
 use crate::stacks::{Recorder, Walk};
 use crate::store::Store;
-use crate::{Error, MILLISECOND_NS};
+use crate::{Error, MILLISECOND_NS, Options};
 
 /// How often the address space is read again, if lost records may have left holes in it.
 const MAPS_REPAIR_NS: u64 = 100 * MILLISECOND_NS;
@@ -41,8 +43,9 @@ pub(crate) struct Timer {
     attached: Vec<Event>,
     /// The threads that have events, their own or inherited. `None` if the events follow CPUs instead.
     covered: Option<FxHashSet<Pid>>,
-    reader: ReaderThread,
+    reader: Reader,
     decoder: SharedDecoder,
+    fast_start: Option<FastStart>,
     events: Option<LiveEvents>,
     pub deep: DeepStacks,
     /// Those that found a buffer full, which may have been of any kind.
@@ -62,22 +65,30 @@ pub(crate) struct UserSample {
     pub pid: Pid,
     pub tid: Pid,
     pub time_ns: u64,
+    pub weight_ns: u64,
     /// Its instruction, and the register in which x86-64 leaves the address after a system call.
     pub addresses: [u64; 2],
 }
 
 impl Timer {
     /// Starts reading. `scope` is the one that `buffers` were opened on.
-    pub fn start(buffers: Buffers, scope: Scope, file_limit: u64) -> io::Result<Self> {
-        let Buffers { config, rings, cpus, .. } = buffers;
+    pub fn start(buffers: Buffers, scope: Scope, options: &Options, file_limit: u64) -> io::Result<Self> {
+        let Buffers { config, rings, cpus, ring_bytes } = buffers;
         let owners: Vec<_> = cpus
             .into_iter()
             .zip(&rings)
             .map(|(cpu, ring)| Ok((cpu, ring.event().try_clone()?)))
             .collect::<io::Result<_>>()?;
         let decoder = SharedDecoder::default();
-        owners.iter().try_fold(None, |position, (_, event)| decoder.add(event, position).map(Some))?;
-        let reader = ReaderThread::start(rings, decoder.clone())?;
+        decoder.add_copies(owners.iter().map(|(_, event)| event))?;
+        let most_events = (file_limit / 2) as usize;
+        let starts_fast = options.starts_fast
+            && config.enable_on_exec
+            && options.delay_ns == 0
+            && 4 * owners.len() < most_events;
+        let fast_start = starts_fast
+            .then(|| FastStart::open(config, scope, (&owners, ring_bytes), options.runs, &decoder));
+        let reader = Reader::start(rings, decoder.clone())?;
         if !config.enable_on_exec {
             owners.iter().try_for_each(|(_, event)| event.enable())?;
         }
@@ -88,19 +99,16 @@ impl Timer {
             covered: if let Scope::Thread(tid) = scope { Some(FxHashSet::from_iter([tid])) } else { None },
             reader,
             decoder,
+            fast_start: fast_start.flatten(),
             events: None,
             deep: DeepStacks::default(),
             lost_records: 0,
             dropped_samples: 0,
-            most_events: (file_limit / 2) as usize,
+            most_events,
             throttled: false,
             handled_until_ns: 0,
             user_samples: Vec::new(),
         })
-    }
-
-    pub fn period_ns(&self) -> u64 {
-        self.config.period_ns
     }
 
     pub fn lost(&self) -> u64 {
@@ -151,6 +159,11 @@ impl Timer {
         self.events.as_ref().is_some_and(LiveEvents::samples_data_addresses)
     }
 
+    /// Fetches what the kernel has recorded, for `handle_some`.
+    pub fn fetch(&self) {
+        self.reader.fetch();
+    }
+
     /// Handles the next group of records, if there is one.
     pub fn handle_some(&mut self, recorder: &mut Recorder, until_ns: u64) -> bool {
         let Some(delivery) = self.reader.try_receive() else { return false };
@@ -192,11 +205,12 @@ impl Timer {
         match record.body {
             // Thread 0 is the idle task, or one that is outside our pid namespace.
             Body::Sample(_) if tid <= 0 || time_ns < recorder.origin_ns => {}
-            Body::Sample(sample) if sample.event == TIMER => {
+            Body::Sample(sample) if self.is_timer(sample.event) => {
+                let Some(weight_ns) = self.weigh(sample.event, time_ns) else { return };
                 let mask = decoder.events[TIMER].attr.user_register_mask;
                 let registers =
                     sample.user_registers().and_then(|values| Registers::sampled(Arch::HOST, mask, values));
-                self.add_sample(pid, tid, time_ns, &sample, registers, recorder)
+                self.add_sample((pid, tid), time_ns, weight_ns, &sample, registers, recorder)
             }
             Body::Sample(_) => {
                 self.events.iter_mut().for_each(|events| events.recorder.add(decoder, &record, recorder))
@@ -217,18 +231,36 @@ impl Timer {
                 tasks.exited(tid, time_ns);
                 self.deep.forget(tid, recorder);
             }
-            Body::Lost { records } => self.lost_records += records,
+            Body::Lost { records } => {
+                self.lost_records += records;
+                self.fast_start.iter_mut().for_each(FastStart::end);
+            }
             Body::LostSamples { samples } => self.dropped_samples += samples,
             Body::KernelCode { .. } => {}
             Body::Throttled => self.throttled = true,
         }
     }
 
+    fn is_timer(&self, event: usize) -> bool {
+        event == TIMER || self.fast_start.as_ref().is_some_and(|fast| fast.position == event)
+    }
+
+    /// The time that a timer's sample stands for. `None` if it is the other timer's turn.
+    fn weigh(&mut self, event: usize, time_ns: u64) -> Option<u64> {
+        match self.fast_start.as_mut().filter(|fast| time_ns <= fast.end_ns) {
+            Some(fast) => (event == fast.position).then(|| {
+                fast.count_sample();
+                fast.period_ns
+            }),
+            None => (event == TIMER).then_some(self.config.period_ns),
+        }
+    }
+
     fn add_sample(
         &mut self,
-        pid: Pid,
-        tid: Pid,
+        (pid, tid): (Pid, Pid),
         time_ns: u64,
+        weight_ns: u64,
         raw: &perf::Sample,
         registers: Option<Registers>,
         recorder: &mut Recorder,
@@ -243,13 +275,12 @@ impl Timer {
         let mode = if kernel.is_empty() { SampleMode::User } else { SampleMode::Kernel };
         if mode == SampleMode::User && !self.config.sample_kernel {
             let rcx = raw.user_registers().and_then(|mut values| values.nth(2)).unwrap_or(0);
-            self.user_samples.push(UserSample { pid, tid, time_ns, addresses: [raw.ip, rcx] });
+            self.user_samples.push(UserSample { pid, tid, time_ns, weight_ns, addresses: [raw.ip, rcx] });
         }
         let registers =
             registers.or_else(|| kernel.is_empty().then(|| Registers::sp_and_pc(Arch::HOST, 0, raw.ip)));
         let walk = self.walk(pid, tid, raw, registers, recorder);
         let thread = recorder.tasks.thread_id(pid, tid, &mut recorder.interner);
-        let (weight_ns, truncated) = (self.config.period_ns, walk.is_cut());
         let sample = Sample {
             time_ns,
             weight_ns,
@@ -257,7 +288,7 @@ impl Timer {
             stack: recorder.stack(pid, &walk, &kernel, time_ns),
             cpu: raw.cpu.unwrap_or_default(),
             mode,
-            truncated,
+            truncated: walk.is_cut(),
             inferred: false,
         };
         if walk.ending == Ending::OutOfStack && !raw.user_stack.is_empty() && mode == SampleMode::User {

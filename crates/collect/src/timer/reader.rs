@@ -1,10 +1,13 @@
-//! A thread that only empties the kernel's buffers, so that they need not wait for anything slow.
+//! Empties the kernel's buffers.
+//!
+//! The session does that whenever it is awake anyway. A thread that does nothing else steps in when a buffer fills, so
+//! that they need not wait for anything slow.
 
-use std::io;
-use std::sync::Arc;
+use std::io::{self, PipeWriter, Write};
+use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread::JoinHandle;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use whyslow_formats::perf::{Body, Record};
 use whyslow_sys::perf::{self, Ring};
@@ -13,7 +16,8 @@ use whyslow_sys::{clock, own_process};
 use super::SharedDecoder;
 use crate::MILLISECOND_NS;
 
-const READ_INTERVAL_NS: u64 = 8 * MILLISECOND_NS;
+/// A buffer whose first thread has exited no longer says when it fills, and is emptied this often.
+const BLIND_INTERVAL_NS: u64 = 8 * MILLISECOND_NS;
 /// Beyond this backlog of stack copies, samples are dropped and counted.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 
@@ -26,27 +30,43 @@ pub(super) struct Delivery {
     bytes: usize,
 }
 
-#[derive(Default)]
 struct Shared {
-    stop: AtomicBool,
+    /// With the records that are too recent to be delivered.
+    rings: Mutex<(Vec<Ring>, Vec<Record<'static>>)>,
+    decoder: SharedDecoder,
+    sender: Sender<Delivery>,
+    is_stopped: AtomicBool,
     queued_bytes: AtomicUsize,
 }
 
-pub(super) struct ReaderThread {
+pub(super) struct Reader {
     deliveries: Receiver<Delivery>,
     shared: Arc<Shared>,
-    thread: Option<JoinHandle<()>>,
+    /// It wakes the thread.
+    bell: PipeWriter,
 }
 
-impl ReaderThread {
+impl Reader {
     pub fn start(rings: Vec<Ring>, decoder: SharedDecoder) -> io::Result<Self> {
-        let (sender, deliveries) = mpsc::channel();
-        let shared = Arc::<Shared>::default();
-        let its_own = shared.clone();
-        let thread = std::thread::Builder::new()
-            .name("whyslow-read".into())
-            .spawn(move || run(rings, &decoder, &sender, &its_own))?;
-        Ok(Self { deliveries, shared, thread: Some(thread) })
+        let ((sender, deliveries), (ringing, bell)) = (mpsc::channel(), io::pipe()?);
+        let mut owners = rings.iter().map(|ring| ring.event().try_clone()).collect::<io::Result<Vec<_>>>()?;
+        let (rings, (is_stopped, queued_bytes)) = (Mutex::new((rings, Vec::new())), Default::default());
+        let shared = Arc::new(Shared { rings, decoder, sender, is_stopped, queued_bytes });
+        let (its_own, ring_count) = (shared.clone(), owners.len());
+        std::thread::Builder::new().name("whyslow-read".into()).spawn(move || {
+            own_process::wake_promptly();
+            while !its_own.is_stopped.load(Ordering::Acquire) {
+                let timeout_ns =
+                    if owners.len() < ring_count { BLIND_INTERVAL_NS } else { 1000 * MILLISECOND_NS };
+                perf::wait_for_events(&mut owners, ringing.as_fd(), timeout_ns);
+                its_own.deliver(false);
+            }
+        })?;
+        Ok(Self { deliveries, shared, bell })
+    }
+
+    pub fn fetch(&self) {
+        self.shared.deliver(false);
     }
 
     pub fn try_receive(&self) -> Option<Delivery> {
@@ -57,27 +77,34 @@ impl ReaderThread {
 
     /// Returns once everything in the buffers can be received.
     pub fn stop(&mut self) {
-        self.shared.stop.store(true, Ordering::Release);
-        if let Some(Err(panic)) = self.thread.take().map(JoinHandle::join) {
-            std::panic::resume_unwind(panic);
-        }
+        self.shared.deliver(true);
+        // It fails only if the thread has ended already.
+        let _ = self.bell.write_all(&[0]);
     }
 }
 
-fn run(mut rings: Vec<Ring>, decoder: &SharedDecoder, sender: &Sender<Delivery>, shared: &Shared) {
-    own_process::wake_promptly();
-    let mut records = Vec::new();
-    loop {
-        let is_last = shared.stop.load(Ordering::Acquire);
+impl Drop for Reader {
+    /// The closing of the bell then wakes the thread.
+    fn drop(&mut self) {
+        self.shared.is_stopped.store(true, Ordering::Release);
+    }
+}
+
+impl Shared {
+    fn deliver(&self, is_last: bool) {
+        let (rings, records) = &mut *self.rings.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.is_stopped.fetch_or(is_last, Ordering::AcqRel) {
+            return;
+        }
         let complete_until_ns = if is_last { u64::MAX } else { clock::now_ns() };
-        for ring in &mut rings {
-            let decoder = decoder.read();
+        for ring in rings {
+            let decoder = self.decoder.read();
             ring.drain(|bytes| records.extend(decoder.decode(bytes).map(Record::into_owned)));
         }
         records.sort_by_key(|record| record.time_ns);
         // A later record may depend on one that reached another CPU's buffer just after we emptied that.
         let later = records.split_off(records.partition_point(|record| record.time_ns <= complete_until_ns));
-        let is_behind = shared.queued_bytes.load(Ordering::Relaxed) > MAX_QUEUED_BYTES;
+        let is_behind = self.queued_bytes.load(Ordering::Relaxed) > MAX_QUEUED_BYTES;
         let (mut bytes, count) = (0, records.len());
         records.retain(|record| match &record.body {
             Body::Sample(_) if is_behind => false,
@@ -88,16 +115,9 @@ fn run(mut rings: Vec<Ring>, decoder: &SharedDecoder, sender: &Sender<Delivery>,
             _ => true,
         });
         let dropped_samples = (count - records.len()) as u64;
-        shared.queued_bytes.fetch_add(bytes, Ordering::Relaxed);
-        let delivery = Delivery {
-            records: std::mem::replace(&mut records, later),
-            complete_until_ns,
-            dropped_samples,
-            bytes,
-        };
-        if sender.send(delivery).is_err() || is_last {
-            return;
-        }
-        perf::wait_for_data(&mut rings, READ_INTERVAL_NS);
+        self.queued_bytes.fetch_add(bytes, Ordering::Relaxed);
+        let records = std::mem::replace(records, later);
+        // It fails only if the recording has been given up.
+        let _ = self.sender.send(Delivery { records, complete_until_ns, dropped_samples, bytes });
     }
 }

@@ -23,6 +23,8 @@ pub(crate) struct Discovery {
     roots: Roots,
     /// The process of each thread that was handed out.
     known: FxHashMap<Pid, Pid>,
+    /// A child of ours that is not part of the program.
+    pub ignored: Option<Pid>,
     newest_pid: Option<Pid>,
     searched_ns: u64,
     rest_until_ns: u64,
@@ -30,7 +32,14 @@ pub(crate) struct Discovery {
 
 impl Discovery {
     pub fn new(roots: Roots) -> Self {
-        Self { roots, known: FxHashMap::default(), newest_pid: None, searched_ns: 0, rest_until_ns: 0 }
+        Self {
+            roots,
+            known: FxHashMap::default(),
+            ignored: None,
+            newest_pid: None,
+            searched_ns: 0,
+            rest_until_ns: 0,
+        }
     }
 
     pub fn finds_only_newborns(&self) -> bool {
@@ -75,7 +84,7 @@ impl Discovery {
         }
         let cpu_before_ns = clock::own_cpu_ns();
         let mut found = self.search();
-        found.retain(|(pid, tid)| self.known.insert(*tid, *pid).is_none());
+        found.retain(|(pid, tid)| self.ignored != Some(*pid) && self.known.insert(*tid, *pid).is_none());
         self.searched_ns = if is_settled { now_ns } else { 0 };
         self.rest_until_ns = now_ns + (clock::own_cpu_ns() - cpu_before_ns) * SEARCH_COST_RATIO;
         found

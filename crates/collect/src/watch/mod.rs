@@ -7,6 +7,7 @@ mod cpu_ledger;
 mod discovery;
 mod hold_ups;
 mod kernel_entries;
+mod own_load;
 mod probe;
 mod stops;
 mod syscalls;
@@ -18,6 +19,7 @@ use cpu_ledger::TickCheck;
 pub(crate) use discovery::{Discovery, Roots};
 use hold_ups::HoldUps;
 use kernel_entries::EntryProber;
+use own_load::OwnLoad;
 use rustc_hash::FxHashMap;
 pub(crate) use stops::{StopMethod, Stops};
 use thread::{Context, Shared, WatchedThread};
@@ -71,7 +73,13 @@ impl Watcher {
         Self {
             discovery,
             threads: FxHashMap::default(),
-            shared: Shared { stops, sampler, all_ticks: TickCheck::default(), period_ns },
+            shared: Shared {
+                stops,
+                sampler,
+                all_ticks: TickCheck::default(),
+                period_ns,
+                own_load: OwnLoad::starting_now(),
+            },
             base_interval_ns: if asks_for_samples { period_ns } else { WAIT_POLL_NS },
             paused_ns: 0,
             entries: EntryProber::default(),
@@ -96,6 +104,11 @@ impl Watcher {
     /// Takes the kernel's count of the CPU time of everything that is watched.
     pub fn set_ticked(&mut self, ticked: Usage) {
         self.shared.all_ticks.ticked = ticked;
+    }
+
+    /// Takes the other process whose CPU time is whyslow's.
+    pub fn set_worker(&mut self, worker: Option<Pid>) {
+        self.shared.own_load.worker = worker;
     }
 
     /// Whether the stops, which are the samples, need what little CPU we get.
@@ -223,13 +236,12 @@ impl Watcher {
 
     /// Tells each thread of its user samples: the rest of its CPU time is the kernel's.
     pub fn count_user_samples(&mut self, timer: &mut Timer) {
-        let period_ns = timer.period_ns();
         let oldest_ns = clock::now_ns().saturating_sub(UNCLAIMED_SAMPLE_NS);
         // A sample can come before its thread is found.
         timer.user_samples.retain(|sample| {
             self.entries.look_for_sites(sample.pid, sample.addresses);
             let thread = self.threads.get_mut(&sample.tid);
-            thread.map(|thread| thread.count_user_sample(sample.time_ns, period_ns)).is_none()
+            thread.map(|thread| thread.count_user_sample(sample.time_ns, sample.weight_ns)).is_none()
                 && sample.time_ns > oldest_ns
         });
     }

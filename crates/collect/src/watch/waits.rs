@@ -74,12 +74,16 @@ impl WaitLedger {
         self.runnable_written_ns += skipped_ns;
     }
 
+    pub fn unwritten_runnable_ns(&self, times: SchedStat) -> u64 {
+        times.runnable_ns.saturating_sub(self.runnable_written_ns)
+    }
+
     pub fn has_news(&self, times: SchedStat) -> bool {
-        !self.blocked.is_empty() || times.runnable_ns >= self.runnable_written_ns + MIN_RUNNABLE_NS
+        !self.blocked.is_empty() || self.unwritten_runnable_ns(times) >= MIN_RUNNABLE_NS
     }
 
     pub fn write(&mut self, thread: ThreadId, now_ns: u64, times: SchedStat, recorder: &Recorder) {
-        let waited_ns = times.runnable_ns.saturating_sub(self.runnable_written_ns);
+        let waited_ns = self.unwritten_runnable_ns(times);
         let start_ns = self.written_until_ns.min(now_ns.saturating_sub(waited_ns));
         (self.runnable_written_ns, self.written_until_ns) = (self.runnable_written_ns + waited_ns, now_ns);
         let in_queue =

@@ -89,6 +89,7 @@ fn totals(dice: &mut Dice) -> Totals {
         waits_measured: !dice.one_in(4),
         finished: !dice.one_in(8),
         without_lookahead: dice.text("|it was off"),
+        runs: None,
     }
 }
 

@@ -34,7 +34,7 @@ impl Clock {
 /// Takes about a third of a second, and 64 MB. What could not be measured is left out.
 pub fn measure_host() -> Parameters {
     let Some(hz) = measure_clock_hz() else { return Vec::new() };
-    let (clock, mut parameters) = (Clock { hz }, geometry());
+    let (clock, mut parameters) = (Clock { hz }, describe_host());
     let l2_kib = parameters.iter().find(|(key, _)| *key == "l2-kib").map_or(512, |(_, kib)| *kib as usize);
     parameters.extend(penalties::measure(clock));
     parameters.extend(memory::measure(clock, l2_kib * 1024).unwrap_or_default());
@@ -42,8 +42,8 @@ pub fn measure_host() -> Parameters {
     parameters
 }
 
-/// A core's own caches are what it says.
-fn geometry() -> Parameters {
+/// The part that needs no measuring: a core's own caches are what it says.
+pub fn describe_host() -> Parameters {
     const INSTRUCTION_CACHE: u32 = 2;
     let vector_bytes = if is_x86_feature_detected!("avx512f") {
         64.0

@@ -75,6 +75,7 @@ views! {
         exit_code: Option<i32> =
             totals.exit_code.or(totals.exit_signal.map(|signal| signal.saturating_add(128))),
         signal: Option<i32> = totals.exit_signal,
+        runs?: u32 = totals.runs,
         wall_s: f64 = seconds(summary.wall_ns + summary.paused_ns),
         paused_s: f64 = seconds(summary.paused_ns),
         user_s: Option<f64> = has_user.then(|| seconds(summary.user_ns)),

@@ -109,6 +109,8 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
         (_, Some(signal)) => format!(", killed by signal {signal}"),
         _ => String::new(),
     };
+    let runs = summary.totals.runs.filter(|runs| *runs > 1).map(|runs| format!(", the sum of {runs} runs"));
+    let ending = runs.unwrap_or_default() + &ending;
     if let Some(calls) = &overview.calls {
         return calls::headline(overview, calls, &subject, &ending, style);
     }

@@ -6,16 +6,20 @@ use std::sync::Arc;
 
 use addr2line::{LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{DwarfPackage, SectionId};
+use rustc_hash::FxHashMap;
 
 use super::checksums::Checksums;
 use super::debug_files::{SearchPath, path_from};
+use super::units::{Context, Units};
 use super::{FunctionName, SourceFrame};
 use crate::Binary;
 use crate::binary::{Reader, reader};
 
 pub(super) struct Dwarf {
-    context: addr2line::Context<Reader>,
-    sections: Arc<gimli::Dwarf<Reader>>,
+    units: Units,
+    /// Of all units, for the addresses that one alone cannot describe.
+    context: OnceCell<Option<Context>>,
+    sections: gimli::Dwarf<Reader>,
     checksums: OnceCell<Checksums>,
     search: SearchPath,
     package: OnceCell<Option<DwarfPackage<Reader>>>,
@@ -34,16 +38,19 @@ impl Dwarf {
         if !file.has_section(".debug_info") {
             return None;
         }
-        let mut dwarf = gimli::Dwarf::load(|id| section(file, id, Some(id.name()))).ok()?;
+        let mut loaded = FxHashMap::default();
+        let load =
+            |id: SectionId| section(file, id, Some(id.name())).inspect(|bytes| _ = loaded.insert(id, *bytes));
+        let mut dwarf = gimli::Dwarf::load(load).ok()?;
         if let Some(supplement) = search.supplement(file, path) {
             dwarf.load_sup(|id| section(&supplement, id, Some(id.name()))).ok()?;
         }
-        dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
-        let sections = Arc::new(dwarf);
-        let context = addr2line::Context::from_arc_dwarf(sections.clone()).ok()?;
+        let units = Units::new(&dwarf, loaded);
+        dwarf.units().next().ok()??;
         Some(Self {
-            context,
-            sections,
+            units,
+            context: OnceCell::new(),
+            sections: dwarf,
             checksums: OnceCell::new(),
             search: search.clone(),
             package: OnceCell::new(),
@@ -54,9 +61,20 @@ impl Dwarf {
         self.checksums.get_or_init(|| Checksums::new(&self.sections))
     }
 
+    fn context_of_all(&self) -> Option<Context> {
+        let mut dwarf = self.units.whole()?;
+        dwarf.sup = self.sections.sup.clone();
+        dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
+        Context::from_dwarf(dwarf).ok()
+    }
+
     /// Innermost first. Empty if the address is not described, or its description is corrupt.
     pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
-        let mut lookup = self.context.find_frames(address);
+        let of_all = || self.context.get_or_init(|| self.context_of_all()).as_ref();
+        let one =
+            if self.context.get().is_some_and(Option::is_some) { None } else { self.units.context(address) };
+        let Some(context) = one.or_else(of_all) else { return Vec::new() };
+        let mut lookup = context.find_frames(address);
         let found = loop {
             match lookup {
                 LookupResult::Output(found) => break found,

@@ -7,6 +7,7 @@ mod dwarf;
 pub(crate) mod outline;
 mod plt;
 mod symtab;
+mod units;
 
 use std::ops::Range;
 use std::path::Path;
@@ -138,7 +139,9 @@ impl Resolver {
 
     /// As `frames`, for an address known to lie in `function`.
     pub fn frames_in(&self, function: FunctionName, address: u64) -> Vec<SourceFrame> {
-        let mut frames = self.dwarf.as_ref().map(|dwarf| dwarf.frames(address)).unwrap_or_default();
+        // The linker makes stubs, and it would take a look at every unit to find that none describes one.
+        let dwarf = self.dwarf.as_ref().filter(|_| !matches!(function, FunctionName::Stub(_)));
+        let mut frames = dwarf.map(|dwarf| dwarf.frames(address)).unwrap_or_default();
         match frames.last_mut() {
             Some(outer) if function.is_unnamed() && !outer.function.is_unnamed() => {}
             Some(outer) => outer.function = function,

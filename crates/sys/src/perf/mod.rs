@@ -10,7 +10,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, RawFd};
 
 pub use one_shot::Trigger;
 use perf_event_open_sys::{bindings as abi, ioctls};
-pub use ring::{Ring, wait_for_data};
+pub use ring::{Ring, wait_for_data, wait_for_events};
 pub use sampled::{Interval, Reading, SampledEvent};
 
 use crate::{Pid, check, regs};
@@ -96,24 +96,50 @@ impl TimerConfig {
         attr.set_use_clockid(1);
         attr
     }
+
+    fn timer_attr(&self, scope: Scope) -> abi::perf_event_attr {
+        let mut attr = self.attr(scope);
+        attr.type_ = abi::PERF_TYPE_SOFTWARE;
+        attr.config =
+            if self.period_ns > 0 { abi::PERF_COUNT_SW_CPU_CLOCK } else { abi::PERF_COUNT_SW_DUMMY }.into();
+        attr.__bindgen_anon_1.sample_period = self.period_ns.max(1);
+        attr.set_exclude_kernel((!self.sample_kernel).into());
+        attr.set_exclude_hv(1);
+        attr.set_exclude_idle(1);
+        attr
+    }
 }
 
 impl Event {
+    /// It also reports threads and mappings.
     pub fn open_timer(config: &TimerConfig, scope: Scope, cpu: u32) -> io::Result<Self> {
-        let mut attr = config.attr(scope);
-        attr.type_ = abi::PERF_TYPE_SOFTWARE;
-        attr.config =
-            if config.period_ns > 0 { abi::PERF_COUNT_SW_CPU_CLOCK } else { abi::PERF_COUNT_SW_DUMMY }.into();
-        attr.__bindgen_anon_1.sample_period = config.period_ns.max(1);
-        attr.set_exclude_kernel((!config.sample_kernel).into());
-        attr.set_exclude_hv(1);
-        attr.set_exclude_idle(1);
+        let mut attr = config.timer_attr(scope);
         attr.set_mmap(1);
         attr.set_mmap2(1);
         attr.set_comm(1);
         attr.set_comm_exec(1);
         attr.set_task(1);
         Self::open(attr, scope, Some(cpu), None)
+    }
+
+    /// One that only takes samples.
+    pub fn open_bare_timer(config: &TimerConfig, scope: Scope, cpu: u32) -> io::Result<Self> {
+        Self::open(config.timer_attr(scope), scope, Some(cpu), None)
+    }
+
+    /// An event that does nothing, and that children do not inherit. Without one, the kernel may swap a thread's events
+    /// with its child's, whose exec then keeps the later children's events from starting at theirs.
+    pub fn open_anchor(tid: Pid) -> io::Result<Self> {
+        let config = TimerConfig {
+            period_ns: 0,
+            sample_kernel: false,
+            stack_bytes: 0,
+            wakeup_bytes: 1,
+            enable_on_exec: false,
+        };
+        let mut attr = config.timer_attr(Scope::Thread(tid));
+        attr.set_inherit(0);
+        Self::open(attr, Scope::Thread(tid), None, None)
     }
 
     fn open(

@@ -1,7 +1,7 @@
 //! The buffer through which the kernel hands over records.
 
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
@@ -77,15 +77,25 @@ impl Ring {
 /// Sleeps until one of the rings passes its wake-up mark, or the time is up.
 pub fn wait_for_data(rings: &mut [Ring], timeout_ns: u64) {
     let descriptor = |ring: &Ring| if ring.hung_up { -1 } else { ring.event.fd.as_raw_fd() };
-    let mut watched: Vec<_> = rings
-        .iter()
-        .map(|ring| libc::pollfd { fd: descriptor(ring), events: libc::POLLIN, revents: 0 })
-        .collect();
+    let hang_ups = poll(rings.iter().map(descriptor), timeout_ns);
+    rings.iter_mut().zip(hang_ups).for_each(|(ring, hung_up)| ring.hung_up |= hung_up);
+}
+
+/// As `wait_for_data`, for the owners of rings, and also wakes when `other` can be read or is closed. The events whose
+/// threads have all exited are removed, since they would never let it sleep.
+pub fn wait_for_events(owners: &mut Vec<Event>, other: BorrowedFd, timeout_ns: u64) {
+    let descriptors = owners.iter().map(|event| event.fd.as_raw_fd()).chain([other.as_raw_fd()]);
+    let mut hang_ups = poll(descriptors, timeout_ns).into_iter();
+    owners.retain(|_| hang_ups.next() != Some(true));
+}
+
+/// Returns whether each has hung up.
+fn poll(descriptors: impl Iterator<Item = RawFd>, timeout_ns: u64) -> Vec<bool> {
+    let mut watched: Vec<_> =
+        descriptors.map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 }).collect();
     // SAFETY: the pointer and length describe `watched`.
     unsafe {
         libc::ppoll(watched.as_mut_ptr(), watched.len() as _, &clock::timespec(timeout_ns), std::ptr::null())
     };
-    for (ring, result) in rings.iter_mut().zip(watched) {
-        ring.hung_up |= result.revents & libc::POLLHUP != 0;
-    }
+    watched.iter().map(|result| result.revents & libc::POLLHUP != 0).collect()
 }

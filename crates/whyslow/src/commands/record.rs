@@ -15,6 +15,8 @@ use crate::failure::{Failure, OWN_FAILURE, exit_code};
 use crate::progress::Progress;
 use crate::{input, units};
 
+const FREQUENCY_HZ: u32 = 1000;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Recording")]
 pub struct Args {
@@ -30,9 +32,12 @@ pub struct Args {
     /// Record the whole system
     #[arg(short, long, group = "scope")]
     all_cpus: bool,
-    /// Samples per second of CPU time, roughly
-    #[arg(short = 'F', long, value_name = "HZ", default_value_t = 1000, default_value_if("every", ArgPredicate::IsPresent, continuous::FREQUENCY_HZ), value_parser = clap::value_parser!(u32).range(1..=50_000))]
-    freq: u32,
+    /// Samples per second of CPU time, roughly [default: 1000, and up to 8000 at the start of a command]
+    #[arg(short = 'F', long, value_name = "HZ", default_value_if("every", ArgPredicate::IsPresent, continuous::FREQUENCY_HZ), value_parser = clap::value_parser!(u32).range(1..=50_000))]
+    freq: Option<u32>,
+    /// Run the command this many times, or until it fails, and add the runs up
+    #[arg(long, value_name = "N", conflicts_with_all = ["scope", "duration"], value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: Option<u32>,
     /// Sample these events instead of time, in perf's syntax: cycles,cache-misses or '{cycles,instructions}:u'
     #[arg(short, long = "event", value_name = "EVENTS")]
     events: Vec<String>,
@@ -144,7 +149,9 @@ fn options(args: Args) -> Result<Options, Failure> {
         scope,
         command: args.command,
         output: args.output,
-        frequency_hz: args.freq,
+        frequency_hz: args.freq.unwrap_or(FREQUENCY_HZ),
+        starts_fast: args.freq.is_none(),
+        runs: args.repeat.unwrap_or(1),
         delay_ns: args.delay.unwrap_or(0),
         duration_ns: args.duration,
         sampler,

@@ -14,7 +14,7 @@ use whyslow_isa::Arch;
 use whyslow_profile::EventId;
 use whyslow_sys::perf::{Event, SampledEvent, Scope, TimerConfig};
 
-use super::{SharedDecoder, TIMER};
+use super::SharedDecoder;
 use crate::events::{EventRecorder, KernelSpace};
 use crate::stacks::Recorder;
 use crate::store::Store;
@@ -63,7 +63,7 @@ impl LiveEvents {
             timer.stack_bytes.min(if request.is_automatic { AUTOMATIC_STACK_BYTES } else { MAX_STACK_BYTES });
         let mut recorder = EventRecorder::new(KernelSpace::Running);
         (recorder.arch, recorder.is_intel) = (Some(Arch::HOST), capabilities::cpu_model().contains("Intel"));
-        recorder.add_event(&decoder.read().events[TIMER], None, store);
+        decoder.read().events.iter().for_each(|timer| _ = recorder.add_event(timer, None, store));
         request.warnings.iter().for_each(|warning| store.warn(warning.clone()));
         let mut events = Self {
             recorder,

@@ -12,6 +12,7 @@ use whyslow_sys::{Pid, clock};
 
 use super::cpu_ledger::{KernelLedger, Observation, Payment, StopLedger, TickCheck, WINDOW_NS};
 use super::hold_ups::Correction;
+use super::own_load::OwnLoad;
 use super::probe::{Probe, State};
 use super::stops::Stops;
 use super::waits::WaitLedger;
@@ -39,6 +40,7 @@ pub(super) struct Shared {
     pub all_ticks: TickCheck,
     /// The CPU time that a stop stands for, if the stops are the samples.
     pub period_ns: u64,
+    pub own_load: OwnLoad,
 }
 
 pub(super) struct WatchedThread {
@@ -268,6 +270,8 @@ impl WatchedThread {
             recorder.add_inferred(id, mode, weight_ns, time_ns.unwrap_or(now_ns));
         }
         if self.waits.has_news(self.times) {
+            let queued_ns = self.waits.unwritten_runnable_ns(self.times);
+            self.waits.skip_runnable(context.shared.own_load.excuse(queued_ns, clock::now_ns()));
             let id = self.id(recorder);
             self.waits.write(id, now_ns, self.times, recorder);
         }
