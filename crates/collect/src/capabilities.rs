@@ -43,6 +43,12 @@ pub fn user_timer() -> Allowed {
     timer(Scope::Thread(own_process::pid()), false)
 }
 
+/// The first event on the machine takes the kernel several ticks to open. This has them pass while we do other things.
+pub(crate) fn prepare_for_timers() {
+    // Whatever goes wrong here shows when the real timer is opened.
+    let _ = std::thread::Builder::new().name("whyslow-open".into()).spawn(user_timer);
+}
+
 pub fn kernel_timer() -> Allowed {
     timer(Scope::Thread(own_process::pid()), true)
 }

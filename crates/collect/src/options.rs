@@ -7,6 +7,9 @@ use whyslow_sys::Pid;
 
 use crate::EventChoice;
 
+/// How many times less often a long run is sampled.
+const SLOWDOWN: u32 = 4;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scope {
     /// The command, with its threads and descendants.
@@ -33,8 +36,8 @@ pub struct Options {
     pub command: Vec<OsString>,
     pub output: PathBuf,
     pub frequency_hz: u32,
-    /// The start of a launched command is sampled faster than that.
-    pub starts_fast: bool,
+    /// That rate is nominal: the start of a command is sampled faster, and a long run more slowly.
+    pub varies_rate: bool,
     /// How often the command is run, if it is the scope.
     pub runs: u32,
     pub delay_ns: u64,
@@ -70,6 +73,16 @@ impl Options {
     /// one that they inherited.
     pub(crate) fn period_ns(&self) -> u64 {
         detuned_period_ns(self.frequency_hz)
+    }
+
+    /// The period that perf_event's timer falls back to. Whoever repeats a command wants more samples, not fewer.
+    pub(crate) fn slowest_period_ns(&self) -> u64 {
+        let slows = self.varies_rate && self.runs == 1 && self.scope != Scope::System;
+        detuned_period_ns(self.frequency_hz / if slows { SLOWDOWN } else { 1 })
+    }
+
+    pub(crate) fn starts_fast(&self) -> bool {
+        self.varies_rate && self.has_timer() && self.scope == Scope::Command && self.delay_ns == 0
     }
 
     /// Events that the user names take the timer's place, as they do in perf.

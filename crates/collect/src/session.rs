@@ -1,6 +1,6 @@
 //! The recording's main loop, and its end.
 
-use whyslow_profile::{SampleMode, Totals};
+use whyslow_profile::{Run, SampleMode, Totals};
 use whyslow_stops::Follower;
 use whyslow_sys::signals::{self, EndRequest, JobControl, Signals};
 use whyslow_sys::wait::{self, Change, Exit, Usage};
@@ -21,6 +21,8 @@ use crate::{Error, MILLISECOND_NS, Observer, Options, Scope};
 
 const CHORE_INTERVAL_NS: u64 = 20 * MILLISECOND_NS;
 const PAUSE_CHECK_NS: u64 = 2 * MILLISECOND_NS;
+/// For this long, names are asked for at once, so that few are left to find when a short command ends.
+const EAGER_NAMING_NS: u64 = 100 * MILLISECOND_NS;
 const ACCOUNTING_INTERVAL_NS: u64 = 200 * MILLISECOND_NS;
 /// A signal sent to our whole process group has ended the command by now, if it is going to.
 const FORWARD_AFTER_NS: u64 = 200 * MILLISECOND_NS;
@@ -50,6 +52,8 @@ pub(crate) struct Session<'a> {
     monitor: Monitor,
     regions: Option<Regions>,
     repeat: Option<Repeat>,
+    /// As it was last written.
+    run: Run,
     is_asked_to_end: bool,
     deadline_ns: u64,
     /// A signal to pass on to the command, and when.
@@ -79,6 +83,7 @@ impl<'a> Session<'a> {
             monitor,
             regions: None,
             repeat: None,
+            run: Run::default(),
             is_asked_to_end: false,
             command: command.map(|pid| RunningCommand::new(pid, None)),
             accounting: Accounting::default(),
@@ -89,6 +94,10 @@ impl<'a> Session<'a> {
 
     pub fn with_regions(self, regions: Option<Regions>) -> Self {
         Self { regions, ..self }
+    }
+
+    pub fn with_run(self, run: Run) -> Self {
+        Self { run, ..self }
     }
 
     pub fn with_repeat(mut self, repeat: Option<Repeat>) -> Self {
@@ -256,6 +265,9 @@ impl<'a> Session<'a> {
             self.count_user_samples();
             self.reap();
         }
+        if now_ns < self.recorder.origin_ns.saturating_add(EAGER_NAMING_NS) {
+            self.recorder.interner.send_requests();
+        }
     }
 
     fn count_user_samples(&mut self) {
@@ -321,7 +333,16 @@ impl<'a> Session<'a> {
             self.recorder.sampled_code.clear();
         }
         self.recorder.interner.send_requests();
+        self.update_period();
         self.recorder.store.pending().facts.totals = Some(self.totals(now_ns));
+    }
+
+    fn update_period(&mut self) {
+        let longest_ns = self.timer.as_ref().map_or(0, Timer::longest_period_ns);
+        if longest_ns > self.run.period_ns {
+            self.run.period_ns = longest_ns;
+            self.recorder.store.pending().facts.run = Some(self.run.clone());
+        }
     }
 
     fn update_accounting(&mut self) {
@@ -360,6 +381,7 @@ impl<'a> Session<'a> {
             timer.finish(&mut self.recorder, end_ns);
         }
         self.count_user_samples();
+        self.update_period();
         let mut totals = Totals { finished: true, ..self.totals(end_ns) };
         if let Some(watcher) = &mut self.watcher {
             watcher.finish(&mut self.recorder, self.timer.as_mut());
@@ -401,7 +423,7 @@ impl<'a> Session<'a> {
         let (counted, sampled) = (self.counted(), self.recorder.sampled);
         let total_ns = counted.total_ns();
         let missing_ns = total_ns.saturating_sub(sampled.total_ns());
-        if missing_ns < UNSAMPLED_NS.max(4 * self.options.period_ns())
+        if missing_ns < UNSAMPLED_NS.max(4 * self.run.period_ns)
             || (missing_ns as f64) < total_ns as f64 * UNSAMPLED_SHARE
         {
             return;

@@ -41,6 +41,9 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
         .transpose()?;
     let (signals, job_control) = (Signals::watch()?, JobControl::defer());
     let file_limit = own_process::raise_file_limit();
+    if options.sampler != SamplerChoice::Ptrace && options.scope != Scope::System {
+        capabilities::prepare_for_timers();
+    }
 
     let cgroup_folder =
         if let Some(Roots::Cgroup(folder)) = &roots { Some(File::open(folder)?) } else { None };
@@ -75,6 +78,7 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
         Ok(()) => Ok(bursts::core()?),
     };
     let store = Store::default();
+    let mut recorder = Recorder::new(store.clone(), NamingThread::start(store.clone())?, options);
     let (sampler, mut timer) = choose_sampler(options, &events, &perf_scopes, &may_stop, file_limit, &store)?;
     let stop_method = match (sampler, &may_stop) {
         (_, Err(_)) => StopMethod::Never,
@@ -86,9 +90,9 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
         _ => options.period_ns(),
     };
 
-    store.pending().facts.run = Some(Run { period_ns, ..describe(options, sampler) });
+    let run = Run { period_ns, ..describe(options, sampler) };
+    store.pending().facts.run = Some(run.clone());
     let writer = WriterThread::start(output.spool(), store.clone()).map_err(output_error)?;
-    let mut recorder = Recorder::new(store.clone(), NamingThread::start(store.clone())?, options);
     recorder.tasks.keeps_data = timer.as_ref().is_some_and(Timer::samples_data_addresses);
     if options.scope == Scope::Command {
         own_process::adopt_orphans();
@@ -139,7 +143,8 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     let has_lookahead = bursts.is_ok();
     let session = Session::new(options, recorder, timer, watcher, bursts, monitor, command)
         .with_regions(regions)
-        .with_repeat(repeat);
+        .with_repeat(repeat)
+        .with_run(run);
     let command = session.run((signals, job_control), companion, || writer.has_failed(), observer);
     let profile = output.finish(writer.finish()).map_err(output_error);
     if has_lookahead {
@@ -175,7 +180,7 @@ fn open_timer<'a>(
     options: &Options,
     scopes: &[perf::Scope<'a>],
 ) -> Result<(Buffers, perf::Scope<'a>, Allowed), Obstacle> {
-    let period_ns = if options.has_timer() { options.period_ns() } else { 0 };
+    let period_ns = if options.has_timer() { options.slowest_period_ns() } else { 0 };
     let open = |scope: &perf::Scope<'a>| {
         let in_kernel = capabilities::timer(*scope, true);
         in_kernel.clone().or_else(|_| capabilities::timer(*scope, false))?;

@@ -129,6 +129,7 @@ pub struct Run {
     pub target: i32,
     #[prost(enumeration = "Sampler", tag = "3")]
     pub sampler: i32,
+    /// The time between samples. Where that varies, this is the longest, and the run is written again when it grows.
     #[prost(uint64, tag = "4")]
     pub period_ns: u64,
     #[prost(uint64, tag = "5")]

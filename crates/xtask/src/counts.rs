@@ -55,7 +55,7 @@ impl Counted {
 /// Cachegrind is slow, so its output is kept in the file `cache`.
 pub fn cachegrind(workshop: &Workshop, command: &str, cache: &Path) -> Counted {
     if !cache.exists() {
-        let line = format!("valgrind -q --tool=cachegrind --cache-sim=no --trace-children=yes {command}");
+        let line = format!("env valgrind -q --tool=cachegrind --cache-sim=no --trace-children=yes {command}");
         let took = stopwatch::time(crate::installed(workshop, &line).envs(ENVIRONMENT));
         let output = workshop.shell("cat cachegrind.out.*; rm cachegrind.out.*");
         (cache.parent().map_or(Ok(()), fs::create_dir_all))

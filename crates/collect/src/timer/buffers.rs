@@ -9,6 +9,8 @@ use whyslow_sys::{memory, procfs};
 use crate::capabilities::paranoid_needed;
 
 const LARGEST_RING_BYTES: usize = 8 << 20;
+/// Each megabyte takes a third of a millisecond to map, so a ring is halved if it then still holds this long.
+const AMPLE_NS: u64 = 200 * crate::MILLISECOND_NS;
 const ALL_RINGS_BYTES: usize = 64 << 20;
 /// What the kernel grants each user for each CPU by default, beyond the locked-memory limit.
 const USUAL_RING_BYTES: usize = 512 << 10;
@@ -34,8 +36,10 @@ impl Buffers {
         scope: Scope,
     ) -> Result<Self, Obstacle> {
         let cpus = procfs::online_cpus();
+        let half_holds_ns = period_ns * (LARGEST_RING_BYTES as u64 / 2 / u64::from(MAX_STACK_COPY));
+        let largest_bytes = LARGEST_RING_BYTES / if half_holds_ns >= AMPLE_NS { 2 } else { 1 };
         let mut ring_bytes =
-            (ALL_RINGS_BYTES / cpus.len().next_power_of_two()).clamp(USUAL_RING_BYTES, LARGEST_RING_BYTES);
+            (ALL_RINGS_BYTES / cpus.len().next_power_of_two()).clamp(USUAL_RING_BYTES, largest_bytes);
         while ring_bytes >= SMALLEST_RING_BYTES.max(memory::page_size()) {
             let (stack_bytes, wakeup_bytes) = (stack_bytes(ring_bytes), ring_bytes as u32 / 4);
             let config = TimerConfig { period_ns, sample_kernel, stack_bytes, wakeup_bytes, enable_on_exec };

@@ -21,9 +21,4 @@ impl SharedDecoder {
         decoder.add_id(id, position);
         Ok(position)
     }
-
-    /// As `add`, for the copies of one event on several CPUs. `None` if there are none.
-    pub fn add_copies<'a>(&self, events: impl IntoIterator<Item = &'a Event>) -> io::Result<Option<usize>> {
-        events.into_iter().try_fold(None, |position, event| self.add(event, position).map(Some))
-    }
 }

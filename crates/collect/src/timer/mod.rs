@@ -4,7 +4,7 @@ mod buffers;
 mod decoder;
 mod deep_stacks;
 mod events;
-mod fast_start;
+mod pace;
 mod reader;
 
 use std::io;
@@ -15,7 +15,7 @@ pub(crate) use deep_stacks::DeepStacks;
 pub use events::EventChoice;
 pub(crate) use events::EventsRequest;
 use events::LiveEvents;
-use fast_start::FastStart;
+use pace::Pace;
 use reader::Reader;
 use rustc_hash::FxHashSet;
 use whyslow_formats::perf::{self, Body, Decoder, Mode, Record};
@@ -35,6 +35,8 @@ const MAPS_REPAIR_NS: u64 = 100 * MILLISECOND_NS;
 
 /// Its position in the decoder.
 const TIMER: usize = 0;
+/// The event that owns a buffer is held by that, by the timer and by the reader's thread.
+const OWNERS_DESCRIPTORS: usize = 3;
 
 pub(crate) struct Timer {
     config: TimerConfig,
@@ -45,7 +47,7 @@ pub(crate) struct Timer {
     covered: Option<FxHashSet<Pid>>,
     reader: Reader,
     decoder: SharedDecoder,
-    fast_start: Option<FastStart>,
+    pace: Pace,
     events: Option<LiveEvents>,
     pub deep: DeepStacks,
     /// Those that found a buffer full, which may have been of any kind.
@@ -80,14 +82,9 @@ impl Timer {
             .map(|(cpu, ring)| Ok((cpu, ring.event().try_clone()?)))
             .collect::<io::Result<_>>()?;
         let decoder = SharedDecoder::default();
-        decoder.add_copies(owners.iter().map(|(_, event)| event))?;
-        let most_events = (file_limit / 2) as usize;
-        let starts_fast = options.starts_fast
-            && config.enable_on_exec
-            && options.delay_ns == 0
-            && 4 * owners.len() < most_events;
-        let fast_start = starts_fast
-            .then(|| FastStart::open(config, scope, (&owners, ring_bytes), options.runs, &decoder));
+        owners.iter().try_fold(None, |position, (_, event)| decoder.add(event, position).map(Some))?;
+        let (mut pace, most_events) = (Pace::new(options, config, ring_bytes), (file_limit / 2) as usize);
+        pace.cover(scope, &owners, &decoder, most_events.saturating_sub(OWNERS_DESCRIPTORS * owners.len()));
         let reader = Reader::start(rings, decoder.clone())?;
         if !config.enable_on_exec {
             owners.iter().try_for_each(|(_, event)| event.enable())?;
@@ -99,7 +96,7 @@ impl Timer {
             covered: if let Scope::Thread(tid) = scope { Some(FxHashSet::from_iter([tid])) } else { None },
             reader,
             decoder,
-            fast_start: fast_start.flatten(),
+            pace,
             events: None,
             deep: DeepStacks::default(),
             lost_records: 0,
@@ -109,6 +106,10 @@ impl Timer {
             handled_until_ns: 0,
             user_samples: Vec::new(),
         })
+    }
+
+    pub fn longest_period_ns(&self) -> u64 {
+        self.pace.longest_ns
     }
 
     pub fn lost(&self) -> u64 {
@@ -134,7 +135,11 @@ impl Timer {
             return Ok(());
         }
         let others = self.events.as_ref().map_or(0, |events| events.open_events().len());
-        if 2 * self.owners.len() + self.attached.len() + others >= self.most_events {
+        let room = self
+            .most_events
+            .saturating_sub(OWNERS_DESCRIPTORS * self.owners.len() + self.attached.len() + others);
+        self.pace.cover(Scope::Thread(tid), &self.owners, &self.decoder, room / 2);
+        if room == 0 {
             return Err(io::Error::from_raw_os_error(libc::EMFILE));
         }
         for (cpu, owner) in &self.owners {
@@ -205,8 +210,8 @@ impl Timer {
         match record.body {
             // Thread 0 is the idle task, or one that is outside our pid namespace.
             Body::Sample(_) if tid <= 0 || time_ns < recorder.origin_ns => {}
-            Body::Sample(sample) if self.is_timer(sample.event) => {
-                let Some(weight_ns) = self.weigh(sample.event, time_ns) else { return };
+            Body::Sample(sample) if sample.event == TIMER || self.pace.is_boost(sample.event) => {
+                let Some(weight_ns) = self.pace.weigh(sample.event, time_ns) else { return };
                 let mask = decoder.events[TIMER].attr.user_register_mask;
                 let registers =
                     sample.user_registers().and_then(|values| Registers::sampled(Arch::HOST, mask, values));
@@ -223,6 +228,7 @@ impl Timer {
             Body::Named { name, .. } => tasks.renamed(pid, tid, name, interner),
             Body::Forked { parent_pid, parent_tid } => {
                 tasks.forked(pid, tid, parent_pid, parent_tid, interner);
+                self.pace.count_birth();
                 if let Some(covered) = &mut self.covered {
                     covered.insert(tid);
                 }
@@ -233,26 +239,11 @@ impl Timer {
             }
             Body::Lost { records } => {
                 self.lost_records += records;
-                self.fast_start.iter_mut().for_each(FastStart::end);
+                self.pace.relieve();
             }
             Body::LostSamples { samples } => self.dropped_samples += samples,
             Body::KernelCode { .. } => {}
             Body::Throttled => self.throttled = true,
-        }
-    }
-
-    fn is_timer(&self, event: usize) -> bool {
-        event == TIMER || self.fast_start.as_ref().is_some_and(|fast| fast.position == event)
-    }
-
-    /// The time that a timer's sample stands for. `None` if it is the other timer's turn.
-    fn weigh(&mut self, event: usize, time_ns: u64) -> Option<u64> {
-        match self.fast_start.as_mut().filter(|fast| time_ns <= fast.end_ns) {
-            Some(fast) => (event == fast.position).then(|| {
-                fast.count_sample();
-                fast.period_ns
-            }),
-            None => (event == TIMER).then_some(self.config.period_ns),
         }
     }
 

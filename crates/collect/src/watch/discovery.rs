@@ -69,13 +69,12 @@ impl Discovery {
         self.known.remove(&tid);
     }
 
-    /// The process and id of each thread that was not handed out before.
-    pub fn new_threads(&mut self) -> Vec<(Pid, Pid)> {
+    /// The process and id of each thread that was not handed out before. `newest_pid` is the machine's.
+    pub fn new_threads(&mut self, newest_pid: Option<Pid>) -> Vec<(Pid, Pid)> {
         let now_ns = clock::now_ns();
         if now_ns < self.rest_until_ns {
             return Vec::new();
         }
-        let newest_pid = procfs::newest_pid();
         // A thread gets its id a moment before it can be found, so search once more after each change.
         let is_settled =
             newest_pid.is_some() && std::mem::replace(&mut self.newest_pid, newest_pid) == newest_pid;

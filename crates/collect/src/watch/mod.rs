@@ -25,7 +25,7 @@ pub(crate) use stops::{StopMethod, Stops};
 use thread::{Context, Shared, WatchedThread};
 use whyslow_profile::Sampler;
 use whyslow_stops::{Arrival, Stopped};
-use whyslow_sys::procfs::ThreadFiles;
+use whyslow_sys::procfs::{self, Load, ThreadFiles};
 use whyslow_sys::wait::Usage;
 use whyslow_sys::{Pid, clock};
 
@@ -35,6 +35,8 @@ use crate::timer::Timer;
 
 /// How often threads are looked at, unless each look is to bring a sample.
 const WAIT_POLL_NS: u64 = 4 * MILLISECOND_NS;
+/// While no CPU is free, each look takes time from the program, so they become this many times rarer.
+const CROWDED_SLOWDOWN: f64 = 4.0;
 /// Polls are spaced so that looking takes at most one part in this many of a CPU.
 const POLL_COST_RATIO: u64 = 8;
 /// A thread that is not found within this time of a sample has exited.
@@ -51,9 +53,13 @@ pub(crate) struct Watcher {
     base_interval_ns: u64,
     /// A moving average.
     poll_cost_ns: u64,
+    /// The share of the latest polls that found no CPU free, and had only waits to measure.
+    crowded_share: f64,
     /// How many threads may keep their /proc files open.
     open_file_threads: usize,
+    /// Those that we may use, and all of the machine's.
     cpus: usize,
+    online_cpus: usize,
     running_threads: usize,
     has_begun: bool,
     /// Threads found since recording began, and when, until it is known whether they inherited the timer.
@@ -85,8 +91,10 @@ impl Watcher {
             entries: EntryProber::default(),
             hold_ups: HoldUps::default(),
             poll_cost_ns: 0,
+            crowded_share: 0.0,
             open_file_threads: (file_limit / 4 / ThreadFiles::DESCRIPTORS) as usize,
             cpus,
+            online_cpus: procfs::online_cpus().len(),
             running_threads: 0,
             has_begun: false,
             newcomers: Vec::new(),
@@ -94,7 +102,8 @@ impl Watcher {
     }
 
     pub fn interval_ns(&self) -> u64 {
-        self.base_interval_ns.max(self.poll_cost_ns * POLL_COST_RATIO)
+        let slowdown = 1.0 + (CROWDED_SLOWDOWN - 1.0) * self.crowded_share;
+        ((self.base_interval_ns as f64 * slowdown) as u64).max(self.poll_cost_ns * POLL_COST_RATIO)
     }
 
     pub fn stops(&mut self) -> &mut Stops {
@@ -165,7 +174,8 @@ impl Watcher {
     ) {
         let interval_ns = self.interval_ns();
         self.paused_ns = paused_ns;
-        for (pid, tid) in self.discovery.new_threads() {
+        let load = Load::read();
+        for (pid, tid) in self.discovery.new_threads(load.newest_pid) {
             self.add(pid, tid, counts_from_birth);
         }
         self.has_begun = true;
@@ -199,6 +209,8 @@ impl Watcher {
         let time_ns = start_ns.saturating_sub(context.recorder.origin_ns);
         let delay = self.hold_ups.settle(paused_ns, worked_ns, self.running_threads.min(self.cpus), time_ns);
         context.recorder.store.pending().facts.delays.extend(delay);
+        let may_slow_down = load.running > self.online_cpus && wanted.is_empty();
+        self.crowded_share += (f64::from(may_slow_down) - self.crowded_share) / 16.0;
         // Last, so that no thread stands still while we look at the others.
         fastrand::shuffle(&mut wanted);
         wanted.into_iter().take(self.cpus).for_each(|(pid, tid)| self.request_stop(pid, tid, recorder));

@@ -60,9 +60,8 @@ impl SymbolTable {
         }
         // Of several names for one address, prefer the one that a programmer would have called.
         let underscores = |name: &str| name.len() - name.trim_start_matches('_').len();
-        entries.sort_unstable_by_key(|e| {
-            (e.address, e.size == 0, underscores(e.name), e.file != 0, e.name.len(), e.name)
-        });
+        let rank = |e: &Entry| (e.size == 0, underscores(e.name), e.file != 0, e.name.len(), e.name);
+        entries.sort_unstable_by(|a, b| a.address.cmp(&b.address).then_with(|| rank(a).cmp(&rank(b))));
         entries.dedup_by_key(|entry| entry.address);
         Self { entries, code, statics: OnceCell::new() }
     }

@@ -168,6 +168,12 @@ impl Event {
         check(unsafe { ioctls::ENABLE(self.fd.as_raw_fd(), 0) }).map(drop)
     }
 
+    /// Like `enable`, it reaches the copies that children have inherited.
+    pub fn disable(&self) -> io::Result<()> {
+        // SAFETY: the descriptor is a perf event, and the argument is a plain number.
+        check(unsafe { ioctls::DISABLE(self.fd.as_raw_fd(), 0) }).map(drop)
+    }
+
     pub fn try_clone(&self) -> io::Result<Self> {
         Ok(Self { fd: self.fd.try_clone()?, attr: self.attr.clone() })
     }

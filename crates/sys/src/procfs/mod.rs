@@ -116,22 +116,29 @@ pub fn kernel_setting<T: FromStr>(name: &str) -> Option<T> {
     fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
 }
 
-/// The id most recently given to a process or thread. While it stays the same, none has been created.
-pub fn newest_pid() -> Option<Pid> {
-    fs::read_to_string("/proc/loadavg")
-        .ok()?
-        .split_ascii_whitespace()
-        .last()?
-        .parse()
-        .ok()
-        .filter(|pid| *pid > 0)
+/// /proc/loadavg.
+#[derive(Clone, Copy)]
+pub struct Load {
+    /// The threads that run or want to, with the caller.
+    pub running: usize,
+    /// The id most recently given to a process or thread. While it stays the same, none has been created.
+    pub newest_pid: Option<Pid>,
+}
+
+impl Load {
+    pub fn read() -> Self {
+        let mut bytes = [0; 128];
+        let length =
+            fs::File::open("/proc/loadavg").and_then(|mut file| io::Read::read(&mut file, &mut bytes));
+        let text = String::from_utf8_lossy(&bytes[..length.unwrap_or(0)]);
+        let field = |position| text.trim_end().split([' ', '/']).nth(position)?.parse::<Pid>().ok();
+        Self { running: field(3).unwrap_or(0) as usize, newest_pid: field(5).filter(|pid| *pid > 0) }
+    }
 }
 
 /// Whether more threads want to run than there are CPUs, the caller aside.
 pub fn is_crowded() -> bool {
-    let text = fs::read_to_string("/proc/loadavg").unwrap_or_default();
-    let running = text.split([' ', '/']).nth(3).and_then(|count| count.parse::<usize>().ok());
-    running > Some(online_cpus().len() + 1)
+    Load::read().running > online_cpus().len() + 1
 }
 
 /// What descriptor `fd` of a thread refers to: a path, `pipe:[…]`, `socket:[…]` or the like.

@@ -32,7 +32,7 @@ pub struct Args {
     /// Record the whole system
     #[arg(short, long, group = "scope")]
     all_cpus: bool,
-    /// Samples per second of CPU time, roughly [default: 1000, and up to 8000 at the start of a command]
+    /// Samples per second of CPU time, roughly [default: from 8000 at the start of a command down to 250]
     #[arg(short = 'F', long, value_name = "HZ", default_value_if("every", ArgPredicate::IsPresent, continuous::FREQUENCY_HZ), value_parser = clap::value_parser!(u32).range(1..=50_000))]
     freq: Option<u32>,
     /// Run the command this many times, or until it fails, and add the runs up
@@ -150,7 +150,7 @@ fn options(args: Args) -> Result<Options, Failure> {
         command: args.command,
         output: args.output,
         frequency_hz: args.freq.unwrap_or(FREQUENCY_HZ),
-        starts_fast: args.freq.is_none(),
+        varies_rate: args.freq.is_none(),
         runs: args.repeat.unwrap_or(1),
         delay_ns: args.delay.unwrap_or(0),
         duration_ns: args.duration,

@@ -62,7 +62,7 @@ pub fn run(
         command: job.command.clone(),
         output: folder.path().join(input::DEFAULT_PATH),
         frequency_hz: FREQUENCY_HZ,
-        starts_fast: false,
+        varies_rate: false,
         runs: 1,
         delay_ns: 0,
         duration_ns: None,
