@@ -1,7 +1,7 @@
 //! Drives a live run, or the records of a perf.data file, into a profile.
 //!
 //! One thread runs the `Session`: it unwinds timer samples, watches the threads through /proc, reads those that
-//! stop, and reaps the command. Four more keep slow work away from it: one empties the kernel's buffers, one finds
+//! stop, and reaps the command. Four more keep slow work away from it: one empties full buffers, one finds
 //! names, one takes lookahead's bursts, and one writes the file.
 #![forbid(unsafe_code)]
 

@@ -89,6 +89,13 @@ impl Regions {
         }
     }
 
+    /// Between two runs of the command. The next must not start paused.
+    pub fn resume(&mut self, store: &Store, now_ns: u64) {
+        self.gather(store, now_ns);
+        self.board.resume();
+        self.add(Note::Resume(now_ns), &mut store.pending().facts);
+    }
+
     fn take_notes(&mut self, store: &Store, now_ns: u64, skips: bool) {
         let mut notes = std::mem::take(&mut self.waiting);
         let earlier = notes.len();

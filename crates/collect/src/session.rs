@@ -181,10 +181,14 @@ impl<'a> Session<'a> {
     fn run_again(&mut self, signals: &Signals) -> bool {
         // The Ctrl-C that ended it may be yet to be read.
         self.sleep(signals, 0);
-        let last = self.command.as_ref().and_then(|command| command.exit);
-        let next =
-            |(repeat, last): (&mut Repeat, _)| repeat.next(last, self.is_asked_to_end, &self.recorder.store);
-        let Some(pid) = self.repeat.as_mut().zip(last).and_then(next) else { return false };
+        let Some((repeat, last)) =
+            self.repeat.as_mut().zip(self.command.as_ref().and_then(|command| command.exit))
+        else {
+            return false;
+        };
+        let store = &self.recorder.store;
+        self.regions.iter_mut().for_each(|regions| regions.resume(store, clock::now_ns()));
+        let Some(pid) = repeat.next(last, self.is_asked_to_end, store) else { return false };
         self.command = Some(RunningCommand::new(pid, None));
         true
     }

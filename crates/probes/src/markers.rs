@@ -90,6 +90,11 @@ impl Board {
         load(&self.words()[IS_ATTACHED]) != 0
     }
 
+    /// Undoes a pause, and leaves no note of that.
+    pub fn resume(&self) {
+        self.words()[IS_PAUSED].store(0, Ordering::Release);
+    }
+
     pub fn is_paused(&self) -> bool {
         load(&self.words()[IS_PAUSED]) != 0
     }

@@ -17,6 +17,8 @@ use crate::{mapped_file, own_process, procfs};
 
 /// Beyond this, the entries that were used longest ago are removed.
 const MOST_BYTES: u64 = 256 << 20;
+/// An entry takes at most one part in this many of the free space, which the program may need.
+const FREE_SPACE_RATIO: u64 = 64;
 
 static OF_USER: LazyLock<Cache> = LazyLock::new(|| {
     let folder = |name: &str| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
@@ -86,6 +88,11 @@ impl Cache {
         // A write beyond the limit on file sizes would raise a signal.
         let largest = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX).min(self.most_bytes / 4);
         let Some(folder) = self.folder.as_ref().filter(|_| size <= largest) else { return false };
+        let free_bytes =
+            rustix::fs::statvfs(folder).map_or(0, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+        if size > free_bytes / FREE_SPACE_RATIO {
+            return false;
+        }
         trim(folder, self.most_bytes - size);
         // Another whyslow may be reading the entry.
         let draft = folder.join(format!("{name}.{}", own_process::tid()));

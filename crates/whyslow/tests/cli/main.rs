@@ -22,6 +22,7 @@ mod perf_data;
 mod readme;
 mod recording;
 mod regions;
+mod repeat;
 mod reports;
 mod stacks;
 mod stat;

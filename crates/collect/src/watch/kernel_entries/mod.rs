@@ -28,8 +28,8 @@ const SEARCHING_NS: u64 = 2 * MILLISECOND_NS;
 const LONG_CALL_NS: u64 = MILLISECOND_NS;
 const LONGEST_PROBE_NS: u64 = 50 * MILLISECOND_NS;
 /// Each step of arming and disarming interrupts the thread. Probes take one part in this many of its time, and twice
-/// that while they search. Each probe adds one to the number, since the more there have been, the less the next tells.
-const COST_RATIOS: RangeInclusive<u64> = 50..=150;
+/// that while they search. Each probe adds two to the number, since the more there have been, the less the next tells.
+const COST_RATIOS: RangeInclusive<u64> = 50..=200;
 /// The allowance of this much time can be saved up, so that a short run or phase gets its probes at once.
 const SAVED_NS: u64 = 1000 * MILLISECOND_NS;
 /// It has room for the first three samples.
@@ -111,7 +111,7 @@ impl EntryProber {
             .sites
             .get_mut(&pid)
             .and_then(|(_, sites)| Probe::start(pid, tid, sites.choose(is_searching)));
-        let ratio = (COST_RATIOS.start() + self.started).min(*COST_RATIOS.end());
+        let ratio = (COST_RATIOS.start() + 2 * self.started).min(*COST_RATIOS.end());
         self.started += 1;
         // Disarming costs about as much again.
         let rest_ns = 2 * (clock::own_cpu_ns() - cpu_before_ns) * ratio / if is_searching { 2 } else { 1 };
