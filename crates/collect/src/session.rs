@@ -1,6 +1,6 @@
 //! The recording's main loop, and its end.
 
-use whyslow_profile::{SampleMode, Totals};
+use whyslow_profile::{Run, SampleMode, Totals};
 use whyslow_stops::Follower;
 use whyslow_sys::signals::{self, EndRequest, JobControl, Signals};
 use whyslow_sys::wait::{self, Change, Exit, Usage};
@@ -13,6 +13,7 @@ use crate::counting::Companion;
 use crate::monitor::{self, Monitor};
 use crate::output::SavedProfile;
 use crate::regions::Regions;
+use crate::repeat::Repeat;
 use crate::stacks::Recorder;
 use crate::timer::Timer;
 use crate::watch::Watcher;
@@ -20,6 +21,8 @@ use crate::{Error, MILLISECOND_NS, Observer, Options, Scope};
 
 const CHORE_INTERVAL_NS: u64 = 20 * MILLISECOND_NS;
 const PAUSE_CHECK_NS: u64 = 2 * MILLISECOND_NS;
+/// For this long, names are asked for at once, so that few are left to find when a short command ends.
+const EAGER_NAMING_NS: u64 = 100 * MILLISECOND_NS;
 const ACCOUNTING_INTERVAL_NS: u64 = 200 * MILLISECOND_NS;
 /// A signal sent to our whole process group has ended the command by now, if it is going to.
 const FORWARD_AFTER_NS: u64 = 200 * MILLISECOND_NS;
@@ -48,6 +51,10 @@ pub(crate) struct Session<'a> {
     accounting: Accounting,
     monitor: Monitor,
     regions: Option<Regions>,
+    repeat: Option<Repeat>,
+    /// As it was last written.
+    run: Run,
+    is_asked_to_end: bool,
     deadline_ns: u64,
     /// A signal to pass on to the command, and when.
     to_forward: Option<(i32, u64)>,
@@ -75,6 +82,9 @@ impl<'a> Session<'a> {
             bursts,
             monitor,
             regions: None,
+            repeat: None,
+            run: Run::default(),
+            is_asked_to_end: false,
             command: command.map(|pid| RunningCommand::new(pid, None)),
             accounting: Accounting::default(),
             to_forward: None,
@@ -84,6 +94,17 @@ impl<'a> Session<'a> {
 
     pub fn with_regions(self, regions: Option<Regions>) -> Self {
         Self { regions, ..self }
+    }
+
+    pub fn with_run(self, run: Run) -> Self {
+        Self { run, ..self }
+    }
+
+    pub fn with_repeat(mut self, repeat: Option<Repeat>) -> Self {
+        if let Some(watcher) = &mut self.watcher {
+            watcher.discovery.ignored = repeat.as_ref().map(Repeat::original);
+        }
+        Self { repeat, ..self }
     }
 
     pub fn run(
@@ -99,8 +120,10 @@ impl<'a> Session<'a> {
             if job_control.wants_us_stopped() {
                 self.suspend(&signals, &job_control);
             }
+            let is_over =
+                self.command.as_ref().is_some_and(RunningCommand::has_ended) && !self.run_again(&signals);
             let now_ns = clock::now_ns();
-            if now_ns >= self.deadline_ns || self.command.as_ref().is_some_and(RunningCommand::has_ended) {
+            if now_ns >= self.deadline_ns || is_over {
                 break now_ns.min(self.deadline_ns);
             }
             companion
@@ -112,8 +135,9 @@ impl<'a> Session<'a> {
                 // From when this poll was due, so that the time that it takes does not lower the rate.
                 poll_ns = poll_ns.max(now_ns.saturating_sub(MILLISECOND_NS / 4)) + self.poll();
             }
-            if now_ns >= chores_ns {
-                chores_ns = now_ns + CHORE_INTERVAL_NS;
+            // Early, if that saves waking up for them.
+            if now_ns + CHORE_INTERVAL_NS / 2 >= chores_ns {
+                chores_ns = chores_ns.max(now_ns) + CHORE_INTERVAL_NS;
                 self.do_chores(now_ns);
                 if output_failed()
                     || (self.has_begun
@@ -151,6 +175,22 @@ impl<'a> Session<'a> {
             None => drop(signals),
         }
         self.finish(end_ns, observer)
+    }
+
+    /// For a command that has ended. Returns whether it has been started again.
+    fn run_again(&mut self, signals: &Signals) -> bool {
+        // The Ctrl-C that ended it may be yet to be read.
+        self.sleep(signals, 0);
+        let Some((repeat, last)) =
+            self.repeat.as_mut().zip(self.command.as_ref().and_then(|command| command.exit))
+        else {
+            return false;
+        };
+        let store = &self.recorder.store;
+        self.regions.iter_mut().for_each(|regions| regions.resume(store, clock::now_ns()));
+        let Some(pid) = repeat.next(last, self.is_asked_to_end, store) else { return false };
+        self.command = Some(RunningCommand::new(pid, None));
+        true
     }
 
     fn sleep(&mut self, signals: &Signals, rest_ns: u64) {
@@ -221,12 +261,16 @@ impl<'a> Session<'a> {
 
     /// A backlog is worked off a little at a time, so that no stopped thread waits for it.
     fn handle_samples(&mut self, now_ns: u64) {
+        self.timer.iter().for_each(Timer::fetch);
         while let Some(timer) = &mut self.timer
             && clock::now_ns() < now_ns + 4 * CHORE_INTERVAL_NS
             && timer.handle_some(&mut self.recorder, self.deadline_ns)
         {
             self.count_user_samples();
             self.reap();
+        }
+        if now_ns < self.recorder.origin_ns.saturating_add(EAGER_NAMING_NS) {
+            self.recorder.interner.send_requests();
         }
     }
 
@@ -281,6 +325,7 @@ impl<'a> Session<'a> {
         }
         if let Some(watcher) = &mut self.watcher {
             watcher.cover_newcomers(self.timer.as_mut());
+            watcher.set_worker(self.monitor.worker);
         }
         if let Some(((signal, _), command)) =
             self.to_forward.take_if(|(_, when_ns)| now_ns >= *when_ns).zip(self.command.as_ref())
@@ -292,7 +337,16 @@ impl<'a> Session<'a> {
             self.recorder.sampled_code.clear();
         }
         self.recorder.interner.send_requests();
+        self.update_period();
         self.recorder.store.pending().facts.totals = Some(self.totals(now_ns));
+    }
+
+    fn update_period(&mut self) {
+        let longest_ns = self.timer.as_ref().map_or(0, Timer::longest_period_ns);
+        if longest_ns > self.run.period_ns {
+            self.run.period_ns = longest_ns;
+            self.recorder.store.pending().facts.run = Some(self.run.clone());
+        }
     }
 
     fn update_accounting(&mut self) {
@@ -303,6 +357,7 @@ impl<'a> Session<'a> {
     }
 
     fn asked_to_end(&mut self, request: EndRequest) {
+        self.is_asked_to_end = true;
         let now_ns = clock::now_ns();
         let grace_ns = self.command.as_ref().map_or(0, |_| grace_ns(request));
         self.deadline_ns = self.deadline_ns.min(now_ns.saturating_add(grace_ns));
@@ -315,6 +370,7 @@ impl<'a> Session<'a> {
         Totals {
             wall_ns: now_ns.saturating_sub(self.recorder.origin_ns),
             lost_samples: self.timer.as_ref().map_or(0, Timer::lost),
+            runs: self.repeat.as_ref().map(|repeat| repeat.started),
             waits_measured: self.watcher.is_some(),
             without_lookahead: self
                 .bursts
@@ -329,6 +385,7 @@ impl<'a> Session<'a> {
             timer.finish(&mut self.recorder, end_ns);
         }
         self.count_user_samples();
+        self.update_period();
         let mut totals = Totals { finished: true, ..self.totals(end_ns) };
         if let Some(watcher) = &mut self.watcher {
             watcher.finish(&mut self.recorder, self.timer.as_mut());
@@ -370,7 +427,7 @@ impl<'a> Session<'a> {
         let (counted, sampled) = (self.counted(), self.recorder.sampled);
         let total_ns = counted.total_ns();
         let missing_ns = total_ns.saturating_sub(sampled.total_ns());
-        if missing_ns < UNSAMPLED_NS.max(4 * self.options.period_ns())
+        if missing_ns < UNSAMPLED_NS.max(4 * self.run.period_ns)
             || (missing_ns as f64) < total_ns as f64 * UNSAMPLED_SHARE
         {
             return;

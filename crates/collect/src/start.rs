@@ -19,6 +19,7 @@ use crate::monitor::Monitor;
 use crate::naming::NamingThread;
 use crate::output::ProfileFile;
 use crate::regions::Regions;
+use crate::repeat::Repeat;
 use crate::session::{Recording, Session};
 use crate::stacks::Recorder;
 use crate::store::{Store, WriterThread};
@@ -40,6 +41,9 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
         .transpose()?;
     let (signals, job_control) = (Signals::watch()?, JobControl::defer());
     let file_limit = own_process::raise_file_limit();
+    if options.sampler != SamplerChoice::Ptrace && options.scope != Scope::System {
+        capabilities::prepare_for_timers();
+    }
 
     let cgroup_folder =
         if let Some(Roots::Cgroup(folder)) = &roots { Some(File::open(folder)?) } else { None };
@@ -74,6 +78,7 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
         Ok(()) => Ok(bursts::core()?),
     };
     let store = Store::default();
+    let mut recorder = Recorder::new(store.clone(), NamingThread::start(store.clone())?, options);
     let (sampler, mut timer) = choose_sampler(options, &events, &perf_scopes, &may_stop, file_limit, &store)?;
     let stop_method = match (sampler, &may_stop) {
         (_, Err(_)) => StopMethod::Never,
@@ -85,9 +90,9 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
         _ => options.period_ns(),
     };
 
-    store.pending().facts.run = Some(Run { period_ns, ..describe(options, sampler) });
+    let run = Run { period_ns, ..describe(options, sampler) };
+    store.pending().facts.run = Some(run.clone());
     let writer = WriterThread::start(output.spool(), store.clone()).map_err(output_error)?;
-    let mut recorder = Recorder::new(store.clone(), NamingThread::start(store.clone())?, options);
     recorder.tasks.keeps_data = timer.as_ref().is_some_and(Timer::samples_data_addresses);
     if options.scope == Scope::Command {
         own_process::adopt_orphans();
@@ -118,18 +123,33 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     signals.hear_of_children(!stops.is_following());
     let start_ns = clock::now_ns();
     regions.iter_mut().for_each(|regions| regions.start(start_ns + options.delay_ns, companion.is_some()));
-    let command =
-        child.map(HeldChild::release).transpose().map_err(|error| Error::exec(&options.command, error))?;
+    let release = |child: HeldChild| {
+        if options.runs > 1 && options.scope == Scope::Command {
+            let has_events = timer.is_some() || companion.is_some();
+            Repeat::start(child, options.runs, has_events, &store)
+                .map(|(repeat, pid)| (Some(repeat), Some(pid)))
+        } else {
+            child.release().map(|pid| (None, Some(pid)))
+        }
+    };
+    let (repeat, command) =
+        child.map_or(Ok((None, None)), release).map_err(|error| Error::exec(&options.command, error))?;
     output.publish();
 
     recorder.origin_ns = start_ns + options.delay_ns;
     // Kernel time is what the timer's samples leave over, so without them the watcher must not look for it.
     let sampler = if options.has_timer() { sampler } else { Sampler::Perf };
     let watcher = discovery.map(|discovery| Watcher::new(discovery, sampler, period_ns, stops, file_limit));
-    let session =
-        Session::new(options, recorder, timer, watcher, bursts, monitor, command).with_regions(regions);
+    let has_lookahead = bursts.is_ok();
+    let session = Session::new(options, recorder, timer, watcher, bursts, monitor, command)
+        .with_regions(regions)
+        .with_repeat(repeat)
+        .with_run(run);
     let command = session.run((signals, job_control), companion, || writer.has_failed(), observer);
     let profile = output.finish(writer.finish()).map_err(output_error);
+    if has_lookahead {
+        bursts::measure_machine_if_due(clock::now_ns() - start_ns);
+    }
     Ok(Recording { profile, command })
 }
 
@@ -160,7 +180,7 @@ fn open_timer<'a>(
     options: &Options,
     scopes: &[perf::Scope<'a>],
 ) -> Result<(Buffers, perf::Scope<'a>, Allowed), Obstacle> {
-    let period_ns = if options.has_timer() { options.period_ns() } else { 0 };
+    let period_ns = if options.has_timer() { options.slowest_period_ns() } else { 0 };
     let open = |scope: &perf::Scope<'a>| {
         let in_kernel = capabilities::timer(*scope, true);
         in_kernel.clone().or_else(|_| capabilities::timer(*scope, false))?;
@@ -202,7 +222,7 @@ fn choose_sampler(
                 store
                     .warn("Kernel functions have no names; run `sudo sysctl kernel.kptr_restrict=0`.".into());
             }
-            let mut timer = Timer::start(buffers, scope, file_limit)?;
+            let mut timer = Timer::start(buffers, scope, options, file_limit)?;
             timer.add_events(events, scope, store)?;
             Ok((if in_kernel.is_ok() { Sampler::Perf } else { Sampler::PerfUser }, Some(timer)))
         }

@@ -129,6 +129,7 @@ pub struct Run {
     pub target: i32,
     #[prost(enumeration = "Sampler", tag = "3")]
     pub sampler: i32,
+    /// The time between samples. Where that varies, this is the longest, and the run is written again when it grows.
     #[prost(uint64, tag = "4")]
     pub period_ns: u64,
     #[prost(uint64, tag = "5")]
@@ -175,6 +176,9 @@ pub struct Totals {
     /// Why lookahead took no bursts, or no more of them. Empty if nothing kept it from doing so.
     #[prost(string, tag = "9")]
     pub without_lookahead: String,
+    /// With `--repeat`, how many runs of the command have been started. Everything else is their sum.
+    #[prost(uint32, optional, tag = "10")]
+    pub runs: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]

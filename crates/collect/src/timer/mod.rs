@@ -4,6 +4,7 @@ mod buffers;
 mod decoder;
 mod deep_stacks;
 mod events;
+mod pace;
 mod reader;
 
 use std::io;
@@ -14,7 +15,8 @@ pub(crate) use deep_stacks::DeepStacks;
 pub use events::EventChoice;
 pub(crate) use events::EventsRequest;
 use events::LiveEvents;
-use reader::ReaderThread;
+use pace::Pace;
+use reader::Reader;
 use rustc_hash::FxHashSet;
 use whyslow_formats::perf::{self, Body, Decoder, Mode, Record};
 use whyslow_isa::Arch;
@@ -26,13 +28,15 @@ use whyslow_sys::perf::{Event, Scope, TimerConfig};
 use crate::events::mapping_from;
 use crate::stacks::{Recorder, Walk};
 use crate::store::Store;
-use crate::{Error, MILLISECOND_NS};
+use crate::{Error, MILLISECOND_NS, Options};
 
 /// How often the address space is read again, if lost records may have left holes in it.
 const MAPS_REPAIR_NS: u64 = 100 * MILLISECOND_NS;
 
 /// Its position in the decoder.
 const TIMER: usize = 0;
+/// The event that owns a buffer is held by that, by the timer and by the reader's thread.
+const OWNERS_DESCRIPTORS: usize = 3;
 
 pub(crate) struct Timer {
     config: TimerConfig,
@@ -41,8 +45,9 @@ pub(crate) struct Timer {
     attached: Vec<Event>,
     /// The threads that have events, their own or inherited. `None` if the events follow CPUs instead.
     covered: Option<FxHashSet<Pid>>,
-    reader: ReaderThread,
+    reader: Reader,
     decoder: SharedDecoder,
+    pace: Pace,
     events: Option<LiveEvents>,
     pub deep: DeepStacks,
     /// Those that found a buffer full, which may have been of any kind.
@@ -62,14 +67,15 @@ pub(crate) struct UserSample {
     pub pid: Pid,
     pub tid: Pid,
     pub time_ns: u64,
+    pub weight_ns: u64,
     /// Its instruction, and the register in which x86-64 leaves the address after a system call.
     pub addresses: [u64; 2],
 }
 
 impl Timer {
     /// Starts reading. `scope` is the one that `buffers` were opened on.
-    pub fn start(buffers: Buffers, scope: Scope, file_limit: u64) -> io::Result<Self> {
-        let Buffers { config, rings, cpus, .. } = buffers;
+    pub fn start(buffers: Buffers, scope: Scope, options: &Options, file_limit: u64) -> io::Result<Self> {
+        let Buffers { config, rings, cpus, ring_bytes } = buffers;
         let owners: Vec<_> = cpus
             .into_iter()
             .zip(&rings)
@@ -77,7 +83,9 @@ impl Timer {
             .collect::<io::Result<_>>()?;
         let decoder = SharedDecoder::default();
         owners.iter().try_fold(None, |position, (_, event)| decoder.add(event, position).map(Some))?;
-        let reader = ReaderThread::start(rings, decoder.clone())?;
+        let (mut pace, most_events) = (Pace::new(options, config, ring_bytes), (file_limit / 2) as usize);
+        pace.cover(scope, &owners, &decoder, most_events.saturating_sub(OWNERS_DESCRIPTORS * owners.len()));
+        let reader = Reader::start(rings, decoder.clone())?;
         if !config.enable_on_exec {
             owners.iter().try_for_each(|(_, event)| event.enable())?;
         }
@@ -88,19 +96,20 @@ impl Timer {
             covered: if let Scope::Thread(tid) = scope { Some(FxHashSet::from_iter([tid])) } else { None },
             reader,
             decoder,
+            pace,
             events: None,
             deep: DeepStacks::default(),
             lost_records: 0,
             dropped_samples: 0,
-            most_events: (file_limit / 2) as usize,
+            most_events,
             throttled: false,
             handled_until_ns: 0,
             user_samples: Vec::new(),
         })
     }
 
-    pub fn period_ns(&self) -> u64 {
-        self.config.period_ns
+    pub fn longest_period_ns(&self) -> u64 {
+        self.pace.longest_ns
     }
 
     pub fn lost(&self) -> u64 {
@@ -126,7 +135,11 @@ impl Timer {
             return Ok(());
         }
         let others = self.events.as_ref().map_or(0, |events| events.open_events().len());
-        if 2 * self.owners.len() + self.attached.len() + others >= self.most_events {
+        let room = self
+            .most_events
+            .saturating_sub(OWNERS_DESCRIPTORS * self.owners.len() + self.attached.len() + others);
+        self.pace.cover(Scope::Thread(tid), &self.owners, &self.decoder, room / 2);
+        if room == 0 {
             return Err(io::Error::from_raw_os_error(libc::EMFILE));
         }
         for (cpu, owner) in &self.owners {
@@ -149,6 +162,11 @@ impl Timer {
 
     pub fn samples_data_addresses(&self) -> bool {
         self.events.as_ref().is_some_and(LiveEvents::samples_data_addresses)
+    }
+
+    /// Fetches what the kernel has recorded, for `handle_some`.
+    pub fn fetch(&self) {
+        self.reader.fetch();
     }
 
     /// Handles the next group of records, if there is one.
@@ -192,11 +210,12 @@ impl Timer {
         match record.body {
             // Thread 0 is the idle task, or one that is outside our pid namespace.
             Body::Sample(_) if tid <= 0 || time_ns < recorder.origin_ns => {}
-            Body::Sample(sample) if sample.event == TIMER => {
+            Body::Sample(sample) if sample.event == TIMER || self.pace.is_boost(sample.event) => {
+                let Some(weight_ns) = self.pace.weigh(sample.event, time_ns) else { return };
                 let mask = decoder.events[TIMER].attr.user_register_mask;
                 let registers =
                     sample.user_registers().and_then(|values| Registers::sampled(Arch::HOST, mask, values));
-                self.add_sample(pid, tid, time_ns, &sample, registers, recorder)
+                self.add_sample((pid, tid), time_ns, weight_ns, &sample, registers, recorder)
             }
             Body::Sample(_) => {
                 self.events.iter_mut().for_each(|events| events.recorder.add(decoder, &record, recorder))
@@ -209,6 +228,7 @@ impl Timer {
             Body::Named { name, .. } => tasks.renamed(pid, tid, name, interner),
             Body::Forked { parent_pid, parent_tid } => {
                 tasks.forked(pid, tid, parent_pid, parent_tid, interner);
+                self.pace.count_birth();
                 if let Some(covered) = &mut self.covered {
                     covered.insert(tid);
                 }
@@ -217,7 +237,10 @@ impl Timer {
                 tasks.exited(tid, time_ns);
                 self.deep.forget(tid, recorder);
             }
-            Body::Lost { records } => self.lost_records += records,
+            Body::Lost { records } => {
+                self.lost_records += records;
+                self.pace.relieve();
+            }
             Body::LostSamples { samples } => self.dropped_samples += samples,
             Body::KernelCode { .. } => {}
             Body::Throttled => self.throttled = true,
@@ -226,9 +249,9 @@ impl Timer {
 
     fn add_sample(
         &mut self,
-        pid: Pid,
-        tid: Pid,
+        (pid, tid): (Pid, Pid),
         time_ns: u64,
+        weight_ns: u64,
         raw: &perf::Sample,
         registers: Option<Registers>,
         recorder: &mut Recorder,
@@ -243,13 +266,12 @@ impl Timer {
         let mode = if kernel.is_empty() { SampleMode::User } else { SampleMode::Kernel };
         if mode == SampleMode::User && !self.config.sample_kernel {
             let rcx = raw.user_registers().and_then(|mut values| values.nth(2)).unwrap_or(0);
-            self.user_samples.push(UserSample { pid, tid, time_ns, addresses: [raw.ip, rcx] });
+            self.user_samples.push(UserSample { pid, tid, time_ns, weight_ns, addresses: [raw.ip, rcx] });
         }
         let registers =
             registers.or_else(|| kernel.is_empty().then(|| Registers::sp_and_pc(Arch::HOST, 0, raw.ip)));
         let walk = self.walk(pid, tid, raw, registers, recorder);
         let thread = recorder.tasks.thread_id(pid, tid, &mut recorder.interner);
-        let (weight_ns, truncated) = (self.config.period_ns, walk.is_cut());
         let sample = Sample {
             time_ns,
             weight_ns,
@@ -257,7 +279,7 @@ impl Timer {
             stack: recorder.stack(pid, &walk, &kernel, time_ns),
             cpu: raw.cpu.unwrap_or_default(),
             mode,
-            truncated,
+            truncated: walk.is_cut(),
             inferred: false,
         };
         if walk.ending == Ending::OutOfStack && !raw.user_stack.is_empty() && mode == SampleMode::User {

@@ -7,6 +7,7 @@ mod cpu_ledger;
 mod discovery;
 mod hold_ups;
 mod kernel_entries;
+mod own_load;
 mod probe;
 mod stops;
 mod syscalls;
@@ -18,12 +19,13 @@ use cpu_ledger::TickCheck;
 pub(crate) use discovery::{Discovery, Roots};
 use hold_ups::HoldUps;
 use kernel_entries::EntryProber;
+use own_load::OwnLoad;
 use rustc_hash::FxHashMap;
 pub(crate) use stops::{StopMethod, Stops};
 use thread::{Context, Shared, WatchedThread};
 use whyslow_profile::Sampler;
 use whyslow_stops::{Arrival, Stopped};
-use whyslow_sys::procfs::ThreadFiles;
+use whyslow_sys::procfs::{self, Load, ThreadFiles};
 use whyslow_sys::wait::Usage;
 use whyslow_sys::{Pid, clock};
 
@@ -33,6 +35,8 @@ use crate::timer::Timer;
 
 /// How often threads are looked at, unless each look is to bring a sample.
 const WAIT_POLL_NS: u64 = 4 * MILLISECOND_NS;
+/// While no CPU is free, each look takes time from the program, so they become this many times rarer.
+const CROWDED_SLOWDOWN: f64 = 4.0;
 /// Polls are spaced so that looking takes at most one part in this many of a CPU.
 const POLL_COST_RATIO: u64 = 8;
 /// A thread that is not found within this time of a sample has exited.
@@ -49,9 +53,13 @@ pub(crate) struct Watcher {
     base_interval_ns: u64,
     /// A moving average.
     poll_cost_ns: u64,
+    /// The share of the latest polls that found no CPU free, and had only waits to measure.
+    crowded_share: f64,
     /// How many threads may keep their /proc files open.
     open_file_threads: usize,
+    /// Those that we may use, and all of the machine's.
     cpus: usize,
+    online_cpus: usize,
     running_threads: usize,
     has_begun: bool,
     /// Threads found since recording began, and when, until it is known whether they inherited the timer.
@@ -71,14 +79,22 @@ impl Watcher {
         Self {
             discovery,
             threads: FxHashMap::default(),
-            shared: Shared { stops, sampler, all_ticks: TickCheck::default(), period_ns },
+            shared: Shared {
+                stops,
+                sampler,
+                all_ticks: TickCheck::default(),
+                period_ns,
+                own_load: OwnLoad::starting_now(),
+            },
             base_interval_ns: if asks_for_samples { period_ns } else { WAIT_POLL_NS },
             paused_ns: 0,
             entries: EntryProber::default(),
             hold_ups: HoldUps::default(),
             poll_cost_ns: 0,
+            crowded_share: 0.0,
             open_file_threads: (file_limit / 4 / ThreadFiles::DESCRIPTORS) as usize,
             cpus,
+            online_cpus: procfs::online_cpus().len(),
             running_threads: 0,
             has_begun: false,
             newcomers: Vec::new(),
@@ -86,7 +102,8 @@ impl Watcher {
     }
 
     pub fn interval_ns(&self) -> u64 {
-        self.base_interval_ns.max(self.poll_cost_ns * POLL_COST_RATIO)
+        let slowdown = 1.0 + (CROWDED_SLOWDOWN - 1.0) * self.crowded_share;
+        ((self.base_interval_ns as f64 * slowdown) as u64).max(self.poll_cost_ns * POLL_COST_RATIO)
     }
 
     pub fn stops(&mut self) -> &mut Stops {
@@ -96,6 +113,11 @@ impl Watcher {
     /// Takes the kernel's count of the CPU time of everything that is watched.
     pub fn set_ticked(&mut self, ticked: Usage) {
         self.shared.all_ticks.ticked = ticked;
+    }
+
+    /// Takes the other process whose CPU time is whyslow's.
+    pub fn set_worker(&mut self, worker: Option<Pid>) {
+        self.shared.own_load.worker = worker;
     }
 
     /// Whether the stops, which are the samples, need what little CPU we get.
@@ -152,7 +174,8 @@ impl Watcher {
     ) {
         let interval_ns = self.interval_ns();
         self.paused_ns = paused_ns;
-        for (pid, tid) in self.discovery.new_threads() {
+        let load = Load::read();
+        for (pid, tid) in self.discovery.new_threads(load.newest_pid) {
             self.add(pid, tid, counts_from_birth);
         }
         self.has_begun = true;
@@ -186,6 +209,8 @@ impl Watcher {
         let time_ns = start_ns.saturating_sub(context.recorder.origin_ns);
         let delay = self.hold_ups.settle(paused_ns, worked_ns, self.running_threads.min(self.cpus), time_ns);
         context.recorder.store.pending().facts.delays.extend(delay);
+        let may_slow_down = load.running > self.online_cpus && wanted.is_empty();
+        self.crowded_share += (f64::from(may_slow_down) - self.crowded_share) / 16.0;
         // Last, so that no thread stands still while we look at the others.
         fastrand::shuffle(&mut wanted);
         wanted.into_iter().take(self.cpus).for_each(|(pid, tid)| self.request_stop(pid, tid, recorder));
@@ -223,13 +248,12 @@ impl Watcher {
 
     /// Tells each thread of its user samples: the rest of its CPU time is the kernel's.
     pub fn count_user_samples(&mut self, timer: &mut Timer) {
-        let period_ns = timer.period_ns();
         let oldest_ns = clock::now_ns().saturating_sub(UNCLAIMED_SAMPLE_NS);
         // A sample can come before its thread is found.
         timer.user_samples.retain(|sample| {
             self.entries.look_for_sites(sample.pid, sample.addresses);
             let thread = self.threads.get_mut(&sample.tid);
-            thread.map(|thread| thread.count_user_sample(sample.time_ns, period_ns)).is_none()
+            thread.map(|thread| thread.count_user_sample(sample.time_ns, sample.weight_ns)).is_none()
                 && sample.time_ns > oldest_ns
         });
     }
