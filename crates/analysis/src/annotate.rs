@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_isa::{Instruction, loops};
 use whyslow_profile::{Code, FunctionId, LocationId};
 
@@ -107,7 +107,7 @@ pub fn annotate<'a>(selection: &Selection<'a>, name: &str) -> Result<Annotation<
         .ok_or_else(|| Error::NoCode(name.into()))?;
 
     let traces = Traces::new(selection);
-    let mut annotation = Annotator::new(selection, traces.as_ref()).annotate(function);
+    let mut annotation = Annotator::new(selection, traces.as_ref()).annotate_each(&[function]).remove(0);
     if wanted.binary_search(&function).is_err() {
         annotation.notes.push(format!("{name} was inlined into {}, which is shown.", annotation.name));
     }
@@ -146,7 +146,8 @@ pub fn annotate_hottest<'a>(
         used_bytes += bytes;
         before < most_bytes
     };
-    kept.take(most_functions).take_while(has_room).map(|(function, _)| annotator.annotate(function)).collect()
+    let functions = kept.take(most_functions).take_while(has_room).map(|(function, _)| function);
+    annotator.annotate_each(&Vec::from_iter(functions))
 }
 
 /// What the annotations of all functions draw on.
@@ -183,6 +184,28 @@ impl<'t, 'a> Annotator<'t, 'a> {
         }
     }
 
+    fn annotate_each(&self, functions: &[FunctionId]) -> Vec<Annotation<'a>> {
+        let wanted = FxHashSet::from_iter(functions);
+        let key = |location| Some(self.selection.function_at(location)).filter(|id| wanted.contains(id));
+        let mut portions = self.traces.map(|traces| traces.portions(key)).unwrap_or_default();
+        let annotate = |&function: &FunctionId| {
+            let (mut annotation, portion) =
+                (self.annotate(function), portions.remove(&function).unwrap_or_default());
+            if let Some(traces) = self.traces {
+                annotation.mix = Some(traces.mix_of(&portion, usize::MAX));
+                add_traces(
+                    &mut annotation.listings,
+                    &traces.executions(&portion),
+                    traces.branches_of(&portion, usize::MAX),
+                    traces.accesses_of(&portion, usize::MAX),
+                );
+            }
+            annotation
+        };
+        functions.iter().map(annotate).collect()
+    }
+
+    /// Without what the traces counted.
     fn annotate(&self, function: FunctionId) -> Annotation<'a> {
         let Self { selection, traces, ref modelling, .. } = *self;
         let (weights, samples) = &self.sampled[&function];
@@ -193,7 +216,6 @@ impl<'t, 'a> Annotator<'t, 'a> {
         let share_at = |address| share(weights.get(&address).copied().unwrap_or(0), self_ns);
         let mut listings: Vec<_> = pieces.iter().map(|code| listing(selection, code, share_at)).collect();
         add_line_shares(&mut listings);
-        traces.iter().for_each(|traces| add_traces(&mut listings, traces, function));
         let (events, mut sampled) = sampled::by_instruction(selection, function).unwrap_or_default();
         for instruction in listings.iter_mut().flat_map(|listing| &mut listing.instructions) {
             instruction.sampled = sampled.remove(&instruction.address).unwrap_or_default();
@@ -235,7 +257,7 @@ impl<'t, 'a> Annotator<'t, 'a> {
                     .filter(|sum| sum.total_ns() > 0.0),
             },
             hot_loops,
-            mix: traces.map(|traces| traces.mix_of(Some(function), usize::MAX)),
+            mix: None,
             primary_event: selection.primary_event,
             events,
             notes,
@@ -249,6 +271,8 @@ fn listing<'a>(selection: &Selection<'a>, code: &'a Code, share_at: impl Fn(u64)
     let shares: Vec<_> = decoded.iter().map(|instruction| share_at(instruction.address)).collect();
     let with_share = |span: RangeInclusive<usize>| Loop { share: shares[span.clone()].iter().sum(), span };
     let loops = loops::in_code(&flows).into_iter().map(with_share).collect();
+    let targets: FxHashMap<_, _> =
+        code.targets.iter().rev().map(|label| (label.address, label.name.as_str())).collect();
     let annotate = |(instruction, share): (Instruction, f64)| {
         let (address, text, flow) = (instruction.address, instruction.text(), instruction.flow());
         let spans = &code.spans[..code
@@ -258,11 +282,7 @@ fn listing<'a>(selection: &Selection<'a>, code: &'a Code, share_at: impl Fn(u64)
         AnnotatedInstruction {
             address,
             text,
-            target: code
-                .targets
-                .iter()
-                .find(|label| Some(label.address) == flow.target())
-                .map(|label| label.name.as_str()),
+            target: flow.target().and_then(|address| targets.get(&address)).copied(),
             destination: flow.target(),
             share,
             position: frame.and_then(|frame| selection.position(frame)),
@@ -278,8 +298,12 @@ fn listing<'a>(selection: &Selection<'a>, code: &'a Code, share_at: impl Fn(u64)
     Listing { instructions: decoded.into_iter().zip(shares).map(annotate).collect(), loops }
 }
 
-fn add_traces<'a>(listings: &mut [Listing<'a>], traces: &Traces<'_, 'a>, function: FunctionId) {
-    let executions = traces.executions(function);
+fn add_traces<'a>(
+    listings: &mut [Listing<'a>],
+    executions: &FxHashMap<u64, Estimate>,
+    branches: Vec<BranchRow<'a>>,
+    accesses: Vec<AccessRow<'a>>,
+) {
     let mut instructions: FxHashMap<_, _> = listings
         .iter_mut()
         .flat_map(|listing| &mut listing.instructions)
@@ -288,12 +312,12 @@ fn add_traces<'a>(listings: &mut [Listing<'a>], traces: &Traces<'_, 'a>, functio
     instructions
         .iter_mut()
         .for_each(|(address, instruction)| instruction.executions = executions.get(address).copied());
-    for branch in traces.branches_of(Some(function), usize::MAX) {
+    for branch in branches {
         if let Some(instruction) = instructions.get_mut(&branch.site.address) {
             instruction.branch = Some(branch);
         }
     }
-    for access in traces.accesses_of(Some(function), usize::MAX) {
+    for access in accesses {
         if let Some(instruction) = instructions.get_mut(&access.site.address) {
             instruction.accesses.push(access);
         }

@@ -5,9 +5,10 @@
 use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{EMPTY_STACK, Frame, StackId};
+use whyslow_profile::{EMPTY_STACK, Frame};
 
 use crate::plumbing::is_plumbing;
+use crate::stacks::ByStack;
 use crate::{Selection, Weight};
 
 const CUT_NAME: &str = "[stack cut]";
@@ -62,14 +63,15 @@ impl<'a> CallTree<'a> {
     /// The innermost node of each weight's stack.
     pub fn add(&mut self, selection: &Selection<'a>, weights: &[Weight<'a>]) -> Vec<u32> {
         let profile = selection.profile;
-        let mut functions = FxHashMap::default();
-        let mut known = FxHashMap::<(StackId, bool), Option<u32>>::default();
+        let mut functions = vec![None; profile.functions.len()];
+        let mut known = ByStack::<Option<u32>, 1>::new(profile);
+        self.node_ids.reserve(profile.stacks.len().min(weights.len()));
         let mut unknown = Vec::new();
         let mut node_of = |weight: &Weight<'a>| {
             let mut stack = weight.stack;
             let mut node = loop {
-                match known.get(&(stack, weight.truncated)) {
-                    Some(node) => break *node,
+                match *known.entry(stack, [weight.truncated]) {
+                    Some(node) => break Some(node),
                     None if stack == EMPTY_STACK => {
                         break weight.truncated.then(|| self.label(None, CUT_NAME.into()));
                     }
@@ -80,12 +82,12 @@ impl<'a> CallTree<'a> {
             for stack in unknown.drain(..).rev() {
                 let frames = &profile.frames[profile.stacks[stack as usize - 1].location as usize];
                 for (inline_depth, frame) in (0..u16::MAX).zip(frames.iter().rev()) {
-                    let function =
-                        *functions.entry(frame.function).or_insert_with(|| self.function(selection, frame));
+                    let function = *functions[frame.function as usize]
+                        .get_or_insert_with(|| self.function(selection, frame));
                     let line = if self.keeps_lines { frame.line } else { 0 };
                     node = Some(self.node(CallNode { parent: node, function, inline_depth, line }));
                 }
-                known.insert((stack, weight.truncated), node);
+                *known.entry(stack, [weight.truncated]) = node;
             }
             match weight.wait_label() {
                 Some(label) => self.label(node, label.into()),

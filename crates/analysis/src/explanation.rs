@@ -9,7 +9,7 @@ use crate::weights::heaviest;
 use crate::{Finding, KernelEntry, Selection, Sources, Summary};
 
 /// What most of the time goes to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Activity {
     Computing,
     PageFaults,

@@ -1,11 +1,11 @@
 //! Time by function, with each one's hottest line and main caller.
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Frame, FunctionId};
+use whyslow_profile::{FunctionId, LocationId};
 
 use crate::ratio::interval;
 use crate::sampled::Columns;
-use crate::{EventFigures, Selection, SourcePosition, Throughput, heaviest_first, share};
+use crate::{EventFigures, Selection, SourcePosition, Throughput, heaviest_first, share, stacks};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct FunctionRow<'a> {
@@ -39,8 +39,6 @@ pub struct HotLine<'a> {
 struct Tally<'a> {
     self_ns: u64,
     total_ns: u64,
-    /// The last stack that added to `total_ns`, so that recursion adds once.
-    counted_in: Option<usize>,
     lines: FxHashMap<(SourcePosition<'a>, Option<&'a str>), u64>,
     callers: FxHashMap<&'a str, u64>,
     inlined: FxHashMap<&'a str, u64>,
@@ -53,22 +51,38 @@ pub(crate) fn functions<'a>(
     effective_samples: f64,
 ) -> Vec<FunctionRow<'a>> {
     let name = |function: FunctionId| selection.function(function).name.as_str();
-    let mut tallies: FxHashMap<FunctionId, Tally> = FxHashMap::default();
-    for (index, &((stack, _), weight_ns)) in selection.stacks.iter().enumerate() {
-        let rows = || {
-            selection
-                .locations(stack)
-                .flat_map(|frames| frames.chunks(if split_inlined { 1 } else { frames.len() }))
+    let profile = selection.profile;
+    let owners = |location: LocationId| {
+        let all = if split_inlined { &profile.frames[location as usize][..] } else { &[] };
+        all.iter()
+            .map(|frame| frame.function)
+            .chain((!split_inlined).then(|| selection.function_at(location)))
+    };
+    let weights = || selection.stacks.iter().map(|((stack, _), weight_ns)| (*stack, *weight_ns));
+    let totals = stacks::totals(profile, weights(), profile.functions.len(), owners);
+    let seen = (0..).zip(totals).filter(|(_, total_ns)| *total_ns > 0);
+    let mut tallies: FxHashMap<FunctionId, Tally> =
+        seen.map(|(function, total_ns)| (function, Tally { total_ns, ..Tally::default() })).collect();
+    let (mut by_location, mut by_caller) = (vec![0; profile.locations.len()], FxHashMap::<_, u64>::default());
+    for (stack, weight_ns) in weights() {
+        let Some(location) = profile.stack(stack).next() else { continue };
+        let Some(leaf) = owners(location).next() else { continue };
+        by_location[location as usize] += weight_ns;
+        let caller = if selection.is_kernel(leaf) {
+            selection.own_line(stack).map(|line| line.function)
+        } else {
+            profile.stack(stack).flat_map(owners).find(|caller| *caller != leaf)
         };
-        let owner = |frames: &[Frame]| frames[frames.len() - 1].function;
-        for function in rows().map(owner) {
-            let tally = tallies.entry(function).or_default();
-            if tally.counted_in.replace(index) != Some(index) {
-                tally.total_ns += weight_ns;
-            }
-        }
-        let Some(frames) = rows().next() else { continue };
-        let leaf = owner(frames);
+        caller.into_iter().for_each(|caller| *by_caller.entry((leaf, caller)).or_default() += weight_ns);
+    }
+    for ((leaf, caller), weight_ns) in by_caller {
+        let caller = if selection.is_kernel(leaf) { selection.place_name(caller) } else { name(caller) };
+        *tallies.entry(leaf).or_default().callers.entry(caller).or_default() += weight_ns;
+    }
+    for (frames, weight_ns) in profile.frames.iter().zip(by_location).filter(|(_, weight_ns)| *weight_ns > 0)
+    {
+        let frames = if split_inlined { &frames[..1] } else { frames };
+        let leaf = frames[frames.len() - 1].function;
         let tally = tallies.entry(leaf).or_default();
         tally.self_ns += weight_ns;
         if let Some(frame) = selection.own_frame(frames)
@@ -82,21 +96,10 @@ pub(crate) fn functions<'a>(
         if frames.len() > 1 {
             *tally.inlined.entry(name(frames[0].function)).or_default() += weight_ns;
         }
-        let caller = if selection.is_kernel(leaf) {
-            selection.own_place(stack).map(|place| place.function)
-        } else {
-            rows().map(owner).find(|caller| *caller != leaf).map(name)
-        };
-        if let Some(caller) = caller {
-            *tally.callers.entry(caller).or_default() += weight_ns;
-        }
     }
     let columns = Columns::new(selection);
-    let owner = |leaf: u32| {
-        let frames = &selection.profile.frames[leaf as usize];
-        if split_inlined { frames.first() } else { frames.last() }.map(|frame| frame.function)
-    };
-    let events = columns.as_ref().map(|columns| columns.tally(|pool| owner(pool.leaf))).unwrap_or_default();
+    let events =
+        columns.as_ref().map(|columns| columns.tally(|pool| owners(pool.leaf).next())).unwrap_or_default();
     // A function can have samples of other events and none of the one that ranks it.
     for function in events.keys() {
         tallies.entry(*function).or_default();

@@ -1,9 +1,9 @@
 //! Kernel time by what entered the kernel, and from where.
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::StackId;
+use whyslow_profile::{Frame, FunctionId, StackId};
 
-use crate::{Place, Selection, heaviest_first, share};
+use crate::{Place, Selection, heaviest_first, share, stacks};
 
 /// What the kernel, or our stand-in frame, calls the code of system call NAME.
 const SYSCALL_PREFIXES: [&str; 6] = ["sys_", "__x64_sys_", "__arm64_sys_", "__do_sys_", "__se_sys_", "ksys_"];
@@ -55,14 +55,16 @@ impl<'a> KernelEntry<'a> {
     }
 }
 
+/// What entered the kernel, if a function's name tells.
+fn named<'a>(function: &&'a str) -> Option<KernelEntry<'a>> {
+    let call = || {
+        SYSCALL_PREFIXES.iter().find_map(|prefix| function.strip_prefix(prefix)).map(KernelEntry::SystemCall)
+    };
+    FAULT_HANDLERS.contains(function).then_some(KernelEntry::PageFault).or_else(call)
+}
+
 /// `frames` are kernel functions, outermost first.
 fn entry<'a>(frames: &[&'a str]) -> KernelEntry<'a> {
-    let named = |frame: &&'a str| {
-        let call = || {
-            SYSCALL_PREFIXES.iter().find_map(|prefix| frame.strip_prefix(prefix)).map(KernelEntry::SystemCall)
-        };
-        FAULT_HANDLERS.contains(frame).then_some(KernelEntry::PageFault).or_else(call)
-    };
     let dispatched = || {
         frames.iter().rposition(|frame| SYSCALL_DISPATCHERS.contains(frame)).map(|last| frames.get(last + 1))
     };
@@ -80,8 +82,20 @@ fn entry<'a>(frames: &[&'a str]) -> KernelEntry<'a> {
 
 /// What entered the kernel, if the stack is in it.
 pub(crate) fn entry_of<'a>(selection: &Selection<'a>, stack: StackId) -> Option<KernelEntry<'a>> {
+    let name = |function: FunctionId| selection.function(function).name.as_str();
+    let describe = |frames: &[Frame]| {
+        let in_kernel = frames.last().map(|frame| frame.function).filter(|id| selection.is_kernel(*id));
+        in_kernel.map(|id| named(&name(id)).map(|_| id))
+    };
+    let join =
+        |_, here: Option<Option<FunctionId>>, outer: Option<FunctionId>| here.and_then(|here| outer.or(here));
+    let entries =
+        selection.shared.kernel_entries.get_or_init(|| stacks::fold(selection.profile, describe, join));
+    if let Some(function) = entries[stack as usize] {
+        return named(&name(function));
+    }
     let functions = selection.compiled(stack).take_while(|function| selection.is_kernel(*function));
-    let mut names: Vec<_> = functions.map(|function| selection.function(function).name.as_str()).collect();
+    let mut names: Vec<_> = functions.map(name).collect();
     names.reverse();
     (!names.is_empty()).then(|| entry(&names))
 }

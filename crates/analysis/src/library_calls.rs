@@ -1,7 +1,9 @@
 //! Time in libraries, by the line of the user's that called them. A table of functions spreads it over their insides.
 
+use std::cell::LazyCell;
+
 use rustc_hash::FxHashMap;
-use whyslow_profile::StackId;
+use whyslow_profile::{Frame, StackId};
 
 use crate::plumbing::is_plumbing;
 use crate::{Place, Selection, heaviest_first, share};
@@ -16,25 +18,30 @@ pub struct LibraryCall<'a> {
     pub share: f64,
 }
 
-fn call<'a>(selection: &Selection<'a>, stack: StackId) -> Option<(Place<'a>, &'a str)> {
+/// The user's line, if the stack goes from there into a library and stays in user mode.
+fn caller<'a>(selection: &Selection<'a>, stack: StackId) -> Option<&'a Frame> {
+    let line = selection.own_frames(selection.locations(stack)).next()?;
     let innermost = selection.locations(stack).next()?;
     // Library code that was inlined into the user's has its row already.
-    if innermost.iter().any(|frame| selection.is_own(frame) || selection.is_kernel(frame.function)) {
-        return None;
-    }
-    let frames = selection.locations(stack).flatten();
-    let depth = frames.clone().position(|frame| selection.is_own(frame))?;
-    let named = frames.take(depth).map(|frame| (selection.function(frame.function).name.as_str(), frame));
-    let does_work = |(name, frame): &(&str, &_)| {
-        !is_plumbing(name, selection.position(frame).map(|position| position.file))
-    };
-    Some((selection.own_place(stack)?, named.filter(does_work).last()?.0))
+    (!innermost.iter().any(|frame| selection.is_own(frame) || selection.is_kernel(frame.function)))
+        .then_some(line)
 }
 
 pub(crate) fn library_calls<'a>(selection: &Selection<'a>) -> Vec<LibraryCall<'a>> {
+    let name = |function| selection.function(function).name.as_str();
+    let callees = LazyCell::new(|| {
+        selection.outermost_in_libraries(|frame| {
+            let file = selection.position(frame).map(|position| position.file);
+            (!is_plumbing(name(frame.function), file)).then_some(frame.function)
+        })
+    });
     let mut weights = FxHashMap::default();
-    for ((stack, _), weight_ns) in &selection.stacks {
-        call(selection, *stack).into_iter().for_each(|call| *weights.entry(call).or_default() += weight_ns);
+    for &((stack, _), weight_ns) in &selection.stacks {
+        if let Some(line) = caller(selection, stack)
+            && let Some(callee) = callees[stack as usize]
+        {
+            *weights.entry((selection.place(line), name(callee))).or_default() += weight_ns;
+        }
     }
     let row = |((caller, callee), ns)| LibraryCall { callee, caller, share: share(ns, selection.total_ns) };
     heaviest_first(weights).into_iter().map(row).take_while(|row| row.share >= LEAST_SHARE).collect()

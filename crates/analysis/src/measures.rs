@@ -1,9 +1,7 @@
 //! Everything that a stack can be weighed by, sample by sample, for viewers that do their own adding up.
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{
-    EMPTY_STACK, Event, EventRole, LocationId, Profile, Sample, StackId, ThreadId, WaitKind,
-};
+use whyslow_profile::{Event, EventRole, LocationId, Profile, Sample, StackId, ThreadId, WaitKind};
 
 use crate::Selection;
 use crate::events::scale_of;
@@ -59,17 +57,11 @@ impl<'a> Measure<'a> {
 
     /// For each call instruction, the weight of the stacks that go through it. Recursion counts once.
     pub fn by_call(&self, profile: &Profile) -> FxHashMap<LocationId, u64> {
-        let mut stacks = FxHashMap::<StackId, u64>::default();
-        self.weights.iter().for_each(|weight| *stacks.entry(weight.stack).or_default() += weight.amount);
-        // Each with the last stack that added to it.
-        let mut sums = vec![(0, EMPTY_STACK); profile.locations.len()];
-        for (stack, amount) in stacks {
-            for location in profile.stack(stack).skip(1) {
-                let (sum, counted_in) = &mut sums[location as usize];
-                *sum += if std::mem::replace(counted_in, stack) == stack { 0 } else { amount };
-            }
-        }
-        (0..).zip(sums).filter(|(_, (sum, _))| *sum > 0).map(|(location, (sum, _))| (location, sum)).collect()
+        let callers = self.weights.iter().filter_map(|weight| {
+            Some((profile.stacks[weight.stack.checked_sub(1)? as usize].caller, weight.amount))
+        });
+        let sums = crate::stacks::totals(profile, callers, profile.locations.len(), std::iter::once);
+        (0..).zip(sums).filter(|(_, sum)| *sum > 0).collect()
     }
 
     /// Each thread's weights.

@@ -6,14 +6,14 @@ use crate::traces::modelling::top_down;
 use crate::traces::{self, Traces};
 use crate::{
     AccountNode, BurstStatistics, Estimate, FunctionRow, FunctionTopDown, KernelRow, Selection, Sources,
-    Summary, ThreadRow, Throughput, TopDown, WaitRow, functions, kernel, summary, waits, warnings,
+    Summary, ThreadRow, Throughput, TopDown, WaitRow, beside, functions, kernel, summary, waits, warnings,
 };
 
 /// Each list is largest first.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Overview<'a> {
     pub summary: Summary<'a>,
-    /// `None` if the samples do not tell time.
+    /// `None` if the samples do not tell time, or from `overview_without_account`.
     pub account: Option<AccountNode<'a>>,
     pub functions: Vec<FunctionRow<'a>>,
     pub threads: Vec<ThreadRow<'a>>,
@@ -43,8 +43,45 @@ pub struct Overview<'a> {
 
 /// With `split_inlined`, inlined functions are ranked like any other.
 pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<'a> {
-    let traces = Traces::new(selection);
+    build(selection, split_inlined, account::tree)
+}
+
+/// Quicker, for text, which does not show the account's tree.
+pub fn overview_without_account<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<'a> {
+    build(selection, split_inlined, |_| None)
+}
+
+fn build<'a>(
+    selection: &Selection<'a>,
+    split_inlined: bool,
+    tree: fn(&Account<'_, 'a>) -> Option<AccountNode<'a>>,
+) -> Overview<'a> {
+    let (traces, ()) = beside(|| Traces::new(selection), || selection.shared.code.decode_all());
     let account = Account::new(selection, traces.as_ref());
+    let modelling = match &account.modelling {
+        Some(_) if account.breakdowns.modelled.is_none() => Err("no user time is selected".into()),
+        Some(modelling) => Ok(modelling),
+        None if traces.is_some() => Err("no trace was modelled".into()),
+        None => Err(traces::why_none(selection)),
+    };
+    let (findings, overview) = beside(
+        || findings(&account, modelling.as_ref().err().map(String::as_str)),
+        || {
+            let topdown = modelling.clone().map(|modelling| top_down(selection, modelling));
+            Overview { account: tree(&account), ..figures(&account, traces.as_ref(), topdown, split_inlined) }
+        },
+    );
+    Overview { findings, ..overview }
+}
+
+/// All but the findings and the account's tree.
+fn figures<'a>(
+    account: &Account<'_, 'a>,
+    traces: Option<&Traces<'_, 'a>>,
+    topdown: Result<TopDown<'a>, String>,
+    split_inlined: bool,
+) -> Overview<'a> {
+    let selection = account.selection;
     let summary = &account.summary;
     let waits = match (summary.totals.waits_measured, selection.has_all_code()) {
         (false, _) if summary.run.sampler() == whyslow_profile::Sampler::PerfData => {
@@ -67,17 +104,11 @@ pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<
         Some(traces) => traces.total().ok_or_else(|| "too few of lookahead's bursts could be timed".into()),
         None => Err(traces::why_none(selection)),
     };
-    let topdown = match &account.modelling {
-        Some(_) if account.breakdowns.modelled.is_none() => Err("no user time is selected".into()),
-        Some(modelling) => Ok(top_down(selection, modelling)),
-        None if traces.is_some() => Err("no trace was modelled".into()),
-        None => Err(traces::why_none(selection)),
-    };
     let mut warnings = warnings::warnings(selection, summary);
     warnings.extend(topdown.iter().flat_map(TopDown::caveats));
     Overview {
-        account: account::tree(&account),
-        findings: findings(&account, topdown.as_ref().err().map(String::as_str)),
+        account: None,
+        findings: Findings { list: None, verdict: None },
         breakdowns: account.breakdowns,
         topdown,
         functions,
@@ -86,16 +117,16 @@ pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<
         waits,
         throughput,
         counts: crate::counted::counts(selection),
-        clock_hz: traces.as_ref().and_then(|traces| traces.clock_hz),
-        bursts: traces.as_ref().map(Traces::statistics),
-        system: crate::system::system(&account),
+        clock_hz: traces.and_then(|traces| traces.clock_hz),
+        bursts: traces.map(Traces::statistics),
+        system: crate::system::system(account),
         programs: summary::programs(selection),
         library_calls: crate::library_calls::library_calls(selection),
         regions: crate::regions::regions(selection),
         calls: crate::calls::calls(selection),
         events: crate::sampled::Columns::new(selection).map(|columns| columns.overview()),
         warnings,
-        summary: account.summary,
+        summary: summary.clone(),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
-use whyslow_profile::{FileId, Function, FunctionId, Profile};
+use whyslow_profile::{FileId, Function, FunctionId, Module, Profile};
 
 use crate::libraries::{self, Role};
 
@@ -75,6 +75,7 @@ pub(crate) enum Owner {
 
 pub(crate) struct Ownership {
     functions: Vec<Owner>,
+    is_kernel: Vec<bool>,
     /// By function, once it is asked for.
     roles: Vec<OnceLock<Option<Role>>>,
     /// `Standard`, `Package` or `Program`.
@@ -100,27 +101,29 @@ fn belongs_to_runtime(name: &str) -> bool {
         || owner_of_path(name) != Owner::Program
 }
 
-fn owner(profile: &Profile, function: &Function) -> Owner {
-    let module = &profile.modules[function.module as usize];
+/// Of the code in a module that was not compiled as it ran.
+fn owner_of_module(module: &Module) -> Owner {
     // Servers and compilers are installed under /usr/lib too.
     let is_system_library = || {
         SYSTEM_LIBRARIES.iter().any(|folder| module.path.starts_with(folder)) && module.name.contains(".so")
     };
     let is_standard_library = || STANDARD_LIBRARIES.split(' ').any(|start| module.name.starts_with(start));
-    if module.is_compiled_at_run_time() && function.unnamed {
-        Owner::Generated
-    } else if module.is_compiled_at_run_time() && !belongs_to_runtime(&function.name) {
-        Owner::Script
-    } else if module.is_compiled_at_run_time()
-        || module.is_kernel()
-        || !module.path.starts_with('/')
-        || is_system_library() && is_standard_library()
-    {
+    if module.is_kernel() || !module.path.starts_with('/') || is_system_library() && is_standard_library() {
         Owner::Standard
     } else if is_system_library() {
         Owner::Package
     } else {
         Owner::Program
+    }
+}
+
+fn owner_of_generated(function: &Function) -> Owner {
+    if function.unnamed {
+        Owner::Generated
+    } else if belongs_to_runtime(&function.name) {
+        Owner::Standard
+    } else {
+        Owner::Script
     }
 }
 
@@ -144,8 +147,22 @@ impl Ownership {
         let file = |path: &String| {
             if is_go_standard(path, &go_roots) { Owner::Standard } else { owner_of_path(path) }
         };
+        let modules = Vec::from_iter(
+            profile
+                .modules
+                .iter()
+                .map(|module| (!module.is_compiled_at_run_time()).then(|| owner_of_module(module))),
+        );
+        let function = |function: &Function| {
+            modules[function.module as usize].unwrap_or_else(|| owner_of_generated(function))
+        };
         Self {
-            functions: profile.functions.iter().map(|function| owner(profile, function)).collect(),
+            functions: profile.functions.iter().map(function).collect(),
+            is_kernel: profile
+                .functions
+                .iter()
+                .map(|function| profile.modules[function.module as usize].is_kernel())
+                .collect(),
             roles: vec![OnceLock::new(); profile.functions.len()],
             files: profile.files.iter().map(file).collect(),
         }
@@ -153,6 +170,10 @@ impl Ownership {
 
     pub fn of(&self, function: FunctionId) -> Owner {
         self.functions[function as usize]
+    }
+
+    pub fn is_kernel(&self, function: FunctionId) -> bool {
+        self.is_kernel[function as usize]
     }
 
     pub fn role(&self, profile: &Profile, function: FunctionId) -> Option<Role> {

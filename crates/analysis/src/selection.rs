@@ -1,18 +1,19 @@
 //! The part of a profile that a report is about.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_profile::{
-    Burst, Event, EventSample, Frame, Function, FunctionId, LocationId, Operation, OperationId, Profile,
-    Sample, StackId, Thread, ThreadId, Wait, WaitKind,
+    Burst, EMPTY_STACK, Event, EventSample, Function, FunctionId, LocationId, Operation, OperationId,
+    Profile, Sample, StackId, Thread, ThreadId, Wait, WaitKind,
 };
 
 use crate::events::{self, Pool};
 use crate::filter::{Filter, matches};
+use crate::hot_code::HotCode;
 use crate::ownership::Ownership;
+use crate::stacks::{ByStack, Path};
 use crate::windows::Windows;
 use crate::{Error, pauses};
 
@@ -21,6 +22,45 @@ pub(crate) struct ThreadTimes {
     pub cpu_ns: u64,
     pub blocked_ns: u64,
     pub runnable_ns: u64,
+}
+
+/// Where a walk up a stack first meets something. Each is a stack, which is empty if the walk meets none.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Landmarks {
+    /// Code that is known to be the user's.
+    pub own: StackId,
+    /// Code with no lines: generated and unnamed, or in the program.
+    pub generated: StackId,
+    pub program: StackId,
+    /// The last function with a role before `own`.
+    pub service: StackId,
+}
+
+/// What all selections of one profile have in common. The tables by stack are filled on first use.
+pub(crate) struct Shared<'a> {
+    pub ownership: Ownership,
+    pub code: HotCode<'a>,
+    /// By location.
+    compiled: Vec<FunctionId>,
+    pub landmarks: OnceLock<Vec<Landmarks>>,
+    /// The outermost function in a stack's kernel part whose name tells what entered the kernel.
+    pub kernel_entries: OnceLock<Vec<Option<FunctionId>>>,
+}
+
+impl<'a> Shared<'a> {
+    fn new(profile: &'a Profile) -> Self {
+        Self {
+            ownership: Ownership::new(profile),
+            code: HotCode::new(profile),
+            compiled: profile
+                .frames
+                .iter()
+                .map(|frames| frames.last().map_or(0, |frame| frame.function))
+                .collect(),
+            landmarks: OnceLock::new(),
+            kernel_entries: OnceLock::new(),
+        }
+    }
 }
 
 pub struct Selection<'a> {
@@ -32,16 +72,16 @@ pub struct Selection<'a> {
     pub(crate) primary_event: Option<&'a Event>,
     /// In the whole profile.
     pub(crate) samples_by_event: Vec<u64>,
-    pools: OnceCell<Vec<Pool>>,
-    thread_times: OnceCell<Vec<ThreadTimes>>,
-    pub(crate) ownership: Arc<Ownership>,
+    pools: OnceLock<Vec<Pool>>,
+    thread_times: OnceLock<Vec<ThreadTimes>>,
+    pub(crate) shared: Arc<Shared<'a>>,
     /// In order of time, if they are the timer's.
     pub(crate) samples: Arc<Vec<Sample>>,
     /// With those that are not selected. Each phase and region draws on them again.
     all_samples: Arc<Vec<Sample>>,
     /// The weight of the selected samples and the others.
     pub(crate) all_ns: u64,
-    /// The weight of each stack, and whether it is cut.
+    /// The weight of each stack, and whether it is cut. In order of stack.
     pub(crate) stacks: Vec<((StackId, bool), u64)>,
     pub(crate) total_ns: u64,
     threads: Vec<bool>,
@@ -119,10 +159,9 @@ impl<'a> Selection<'a> {
             windows,
             primary_event,
             samples_by_event,
-            pools: OnceCell::new(),
-            thread_times: OnceCell::new(),
-            ownership: other
-                .map_or_else(|| Arc::new(Ownership::new(profile)), |other| other.ownership.clone()),
+            pools: OnceLock::new(),
+            thread_times: OnceLock::new(),
+            shared: other.map_or_else(|| Arc::new(Shared::new(profile)), |other| other.shared.clone()),
             samples: all_samples.clone(),
             all_samples,
             all_ns,
@@ -133,27 +172,31 @@ impl<'a> Selection<'a> {
             locations: Vec::new(),
             operations,
         };
+        let has_all_code = selection.has_all_code();
         let has_location = |(id, location): (LocationId, &whyslow_profile::Location)| {
-            selection.has_code(id, location.address)
+            has_all_code || selection.has_code(id, location.address)
         };
         selection.locations = (0..).zip(&profile.locations).map(has_location).collect();
         let is_selected = |sample: &Sample| {
             // Time whose thread is unknown has no time of day either.
             let has_time = !sample.inferred || selection.thread(sample.thread).tid != 0;
             selection.has_moment(sample.thread, sample.time_ns)
-                && profile.stack(sample.stack).next().is_some_and(|leaf| selection.has_location(leaf))
+                && sample.stack != EMPTY_STACK
+                && (has_all_code
+                    || profile.stack(sample.stack).take(1).all(|leaf| selection.has_location(leaf)))
                 && (has_time || selection.filter.time_ns.is_none() && profile.unrecorded.is_empty())
         };
         if !selection.all_samples.iter().all(is_selected) {
             selection.samples = Arc::new(selection.all_samples.iter().copied().filter(is_selected).collect());
         }
         selection.fit_threads_into_range();
-        let mut stacks = FxHashMap::default();
+        let mut stacks = ByStack::<u64, 1>::new(profile);
         for sample in selection.samples.iter().filter(|sample| sample.weight_ns > 0) {
-            *stacks.entry((sample.stack, sample.truncated)).or_default() += sample.weight_ns;
+            *stacks.entry(sample.stack, [sample.truncated]) += sample.weight_ns;
         }
-        selection.total_ns = stacks.values().sum();
-        Self { stacks: stacks.into_iter().collect(), ..selection }
+        selection.stacks = stacks.iter().map(|(stack, [is_cut], ns)| ((stack, is_cut), ns)).collect();
+        selection.total_ns = selection.stacks.iter().map(|(_, ns)| ns).sum();
+        selection
     }
 
     /// One sample can stand for a long time, and that of the first reaches back before the range.
@@ -312,7 +355,7 @@ impl<'a> Selection<'a> {
 
     /// As it was compiled.
     pub(crate) fn function_at(&self, location: LocationId) -> FunctionId {
-        self.profile.frames[location as usize].last().map_or(0, |frame| frame.function)
+        self.shared.compiled[location as usize]
     }
 
     pub(crate) fn module_name(&self, function: FunctionId) -> &'a str {
@@ -320,18 +363,16 @@ impl<'a> Selection<'a> {
     }
 
     pub(crate) fn is_kernel(&self, function: FunctionId) -> bool {
-        self.profile.modules[self.function(function).module as usize].is_kernel()
+        self.shared.ownership.is_kernel(function)
     }
 
-    /// The frames of each location of a stack. Both run from the innermost.
-    pub(crate) fn locations(&self, stack: StackId) -> impl Iterator<Item = &'a [Frame]> + Clone + use<'a> {
-        let profile = self.profile;
-        profile.stack(stack).map(|location| &profile.frames[location as usize][..])
+    pub(crate) fn locations(&self, stack: StackId) -> Path<'a> {
+        Path { profile: self.profile, leaf: None, stack }
     }
 
     /// The functions of a stack as they were compiled, innermost first.
-    pub(crate) fn compiled(&self, stack: StackId) -> impl Iterator<Item = FunctionId> + use<'a> {
-        self.locations(stack).filter_map(|frames| Some(frames.last()?.function))
+    pub(crate) fn compiled(&self, stack: StackId) -> impl Iterator<Item = FunctionId> {
+        self.profile.stack(stack).map(|location| self.function_at(location))
     }
 
     /// The functions that a user means by `name`: the whole name if any has it, else its last part, else any part.

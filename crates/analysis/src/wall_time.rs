@@ -10,6 +10,7 @@ use whyslow_profile::{Event, Sample, StackId, Wait, WaitKind};
 
 use crate::Selection;
 use crate::libraries::Role;
+use crate::stacks::ByStack;
 use crate::timebase::{Timebase, cpu_time};
 use crate::wait_bins::{Bin, Bins, Class, Time};
 use crate::weights::fraction;
@@ -20,7 +21,7 @@ const OVERLAP_BIN_NS: u64 = 10_000_000;
 /// A thread is busy if it has this share of the busiest one's CPU time.
 pub(crate) const BUSY_SHARE: f64 = 0.1;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub(crate) struct Running {
     pub stack: StackId,
     pub is_cut: bool,
@@ -147,18 +148,20 @@ impl<'a> WallTime<'a> {
         // A sample that was inferred has no moment of its own, and gets the mean.
         let mean =
             if seen_cpu_ns > 0.0 { sum(&bins, |bin| bin.running_ns * bin.kept) / seen_cpu_ns } else { 1.0 };
-        let mut running = FxHashMap::<_, Time>::default();
+        let mut running = ByStack::<Time, 2>::new(profile);
         for sample in busy().filter(|sample| sample.weight_ns > 0) {
             let moment = overlap.get(&(sample.time_ns / OVERLAP_BIN_NS)).filter(|_| !sample.inferred);
             let kept = bins.all[bins.index(sample.time_ns)].kept;
-            let key = Running { stack: sample.stack, is_cut: sample.truncated, is_inferred: sample.inferred };
-            let (time, ns) = (running.entry(key).or_default(), sample.weight_ns as f64 * ns_per_weight);
+            let time = running.entry(sample.stack, [sample.truncated, sample.inferred]);
+            let ns = sample.weight_ns as f64 * ns_per_weight;
             time.thread_ns += ns;
             time.wall_ns +=
                 ns * moment.map_or(mean, |(cpu_ns, running_ns)| kept * fraction(*running_ns, *cpu_ns));
         }
-        let mut running: Vec<_> = running.into_iter().collect();
-        running.sort_by_key(|(key, _)| *key);
+        let row = |(stack, [is_cut, is_inferred], time): (_, [bool; 2], _)| {
+            (Running { stack, is_cut, is_inferred }, time)
+        };
+        let mut running: Vec<_> = running.iter().map(row).collect();
         let given_ns = running.iter().map(|(_, time)| time.wall_ns).sum::<f64>()
             + sum(&bins, |bin| bin.held_ns.iter().sum());
         let scale = if given_ns > 0.0 { running_ns / given_ns } else { 0.0 };

@@ -63,7 +63,7 @@ pub(crate) fn edited_source(selection: &Selection, files: impl Iterator<Item = F
     let profile = selection.profile;
     let edited = files.filter(|file| profile.edited_files.binary_search(file).is_ok());
     let own_first = |file: FileId| {
-        profile.files.get(file as usize).map(|path| (selection.ownership.is_library_file(file), path))
+        profile.files.get(file as usize).map(|path| (selection.shared.ownership.is_library_file(file), path))
     };
     let paths: BTreeSet<_> = edited.filter_map(own_first).collect();
     let (_, first) = paths.first()?;

@@ -1,6 +1,9 @@
 //! Adding up and ranking by weight.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
 
 /// `part / whole`, or 0 where there is no whole.
 pub(crate) fn share(part: u64, whole: u64) -> f64 {
@@ -16,15 +19,20 @@ pub(crate) fn heaviest_first<K: Ord>(weights: impl IntoIterator<Item = (K, u64)>
     entries
 }
 
-/// The total weight of each key.
-pub(crate) fn sums<K: Ord>(weights: impl IntoIterator<Item = (K, f64)>) -> BTreeMap<K, f64> {
-    let mut sums = BTreeMap::new();
+/// The total weight of each key, in no order.
+pub(crate) fn unordered_sums<K: Hash + Eq>(weights: impl IntoIterator<Item = (K, f64)>) -> FxHashMap<K, f64> {
+    let mut sums = FxHashMap::default();
     weights.into_iter().for_each(|(key, weight)| *sums.entry(key).or_default() += weight);
     sums
 }
 
+/// The total weight of each key.
+pub(crate) fn sums<K: Hash + Ord>(weights: impl IntoIterator<Item = (K, f64)>) -> BTreeMap<K, f64> {
+    unordered_sums(weights).into_iter().collect()
+}
+
 /// The key with the most weight, and its part of all the weight.
-pub(crate) fn heaviest<K: Ord>(weights: impl IntoIterator<Item = (K, f64)>) -> Option<(K, f64)> {
+pub(crate) fn heaviest<K: Hash + Ord>(weights: impl IntoIterator<Item = (K, f64)>) -> Option<(K, f64)> {
     let sums = sums(weights);
     let all: f64 = sums.values().sum();
     sums.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(key, weight)| (key, fraction(weight, all)))

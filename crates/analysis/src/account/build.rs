@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
 use whyslow_profile::{EMPTY_STACK, FunctionId, LocationId};
 
 use super::cells::{Cells, Column, Row, State, Table};
@@ -14,7 +15,7 @@ use crate::traces::modelling::Modelling;
 use crate::wait_bins::Time;
 use crate::wall_time::WallTime;
 use crate::weights::{fraction, sums};
-use crate::{Selection, Sources, Summary, counted, kernel, summary};
+use crate::{Selection, Sources, Summary, beside, counted, kernel, summary};
 
 pub(crate) struct Account<'t, 'a> {
     pub selection: &'t Selection<'a>,
@@ -29,11 +30,34 @@ pub(crate) struct Account<'t, 'a> {
     pub sampled: Vec<SampledStalls<'a>>,
 }
 
+fn rows<'a>(selection: &Selection<'a>, wall: &WallTime<'a>) -> Vec<Row<'a>> {
+    let profile = selection.profile;
+    let running = wall.running.iter().map(|(running, time)| {
+        let state = kernel::entry_of(selection, running.stack).map_or(State::User, State::Kernel);
+        (state, running.stack, running.is_cut, *time)
+    });
+    let waiting =
+        wall.waiting.iter().map(|(wait, time)| (State::Waiting(wait), wait.stack, wait.truncated, *time));
+    let row = |(id, (state, stack, is_cut, time))| {
+        let location = profile.stack(stack).find(|location| !profile.module_of(*location).is_kernel());
+        let function = location.map(|location| selection.function_at(location));
+        Row { id, state, stack, is_cut, location, function, time, table: None }
+    };
+    running.chain(waiting).enumerate().map(row).collect()
+}
+
 impl<'t, 'a> Account<'t, 'a> {
     pub fn new(selection: &'t Selection<'a>, traces: Option<&'t Traces<'t, 'a>>) -> Self {
         let timebase = Timebase::new(selection);
-        let wall = WallTime::new(selection, timebase);
-        let (modelling, events) = (traces.and_then(Modelling::new), Columns::new(selection));
+        let (modelling, (wall, rows)) = beside(
+            || traces.and_then(Modelling::new),
+            || {
+                let wall = WallTime::new(selection, timebase);
+                let rows = rows(selection, &wall);
+                (wall, rows)
+            },
+        );
+        let events = Columns::new(selection);
         let counted = counted::counts(selection).and_then(|counts| counts.tree());
         let breakdowns = Sources {
             counted: counted.or_else(|| events.as_ref()?.overview().totals.tree()),
@@ -42,43 +66,26 @@ impl<'t, 'a> Account<'t, 'a> {
         let mut account = Account {
             selection,
             summary: summary::summary_of(selection, &wall),
-            cells: Cells::default(),
+            cells: Cells { rows, tables: Vec::new() },
             unseen_running_ns: wall.unseen_running_ns,
             unseen_idle_ns: wall.unseen_idle_ns,
             breakdowns,
             modelling,
             sampled: sampled::stalls(selection, timebase),
         };
-        let sampled_rows = account.add_rows(&wall);
-        let units = account.add_tables(&sampled_rows);
-        account.add_counters(&units, events.as_ref());
-        account
-    }
-
-    /// Returns the rows of user time that samples saw, each with its instruction.
-    fn add_rows(&mut self, wall: &WallTime<'a>) -> Vec<(usize, LocationId)> {
-        let (selection, profile) = (self.selection, self.selection.profile);
-        let running = wall.running.iter().map(|(running, time)| {
-            let state = kernel::entry_of(selection, running.stack).map_or(State::User, State::Kernel);
-            (state, running.stack, running.is_cut, *time)
-        });
-        let waiting =
-            wall.waiting.iter().map(|(wait, time)| (State::Waiting(wait), wait.stack, wait.truncated, *time));
-        for (id, (state, stack, is_cut, time)) in running.chain(waiting).enumerate() {
-            let location = profile.stack(stack).find(|location| !profile.module_of(*location).is_kernel());
-            let function = location.map(|location| selection.function_at(location));
-            self.cells.rows.push(Row { id, state, stack, is_cut, location, function, time, table: None });
-        }
-        let observed = self
+        let observed = account
             .cells
             .rows
             .iter()
             .zip(&wall.running)
             .filter(|(row, (running, _))| row.is_user() && !running.is_inferred);
-        observed.filter_map(|(row, _)| Some((row.id, row.location?))).collect()
+        let sampled_rows = Vec::from_iter(observed.filter_map(|(row, _)| Some((row.id, row.location?))));
+        let units = account.add_tables(&sampled_rows);
+        account.add_counters(&units, events.as_ref());
+        account
     }
 
-    /// Returns the code of each table.
+    /// `rows` are those of user time that samples saw, each with its instruction. Returns the code of each table.
     fn add_tables(&mut self, rows: &[(usize, LocationId)]) -> Vec<CodeUnit> {
         let (selection, modelling, cells) = (self.selection, self.modelling.as_ref(), &mut self.cells);
         let code_at = |location| Some((selection.function_at(location), modelling?.group_at(location)));
@@ -87,18 +94,19 @@ impl<'t, 'a> Account<'t, 'a> {
                 .filter_map(|(row, location)| Some((code_at(*location)?, cells.rows[*row].time.thread_ns))),
         );
         let model = modelling.map(|modelling| ModelColumns::new(modelling, &cpu_ns));
-        let mut tables = BTreeMap::<_, Table>::new();
+        let mut tables = FxHashMap::<_, Table>::default();
         for &(row, location) in rows {
             let (code, row) = (code_at(location), &cells.rows[row]);
             let needs_caller =
                 code.zip(model.as_ref()).is_some_and(|(code, model)| model.lacks_branches(&code));
-            let caller: Option<FunctionId> = selection.compiled(row.stack).nth(1).filter(|_| needs_caller);
+            let caller: Option<FunctionId> =
+                needs_caller.then(|| selection.compiled(row.stack).nth(1)).flatten();
             let table = tables.entry((selection.unit_at(location), code, caller)).or_default();
             table.rows.push(row.id);
             table.cpu_ns += row.time.thread_ns;
         }
         let mut units = Vec::new();
-        for ((unit, code, caller), mut table) in tables {
+        for ((unit, code, caller), mut table) in BTreeMap::from_iter(tables) {
             table.rows.iter().for_each(|row| cells.rows[*row].table = Some(units.len()));
             table.group = code.map(|(_, group)| group);
             table.columns = code

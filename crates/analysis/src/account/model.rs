@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashSet;
 use whyslow_profile::{FunctionId, Limit};
 
 use super::cells::{Column, Table};
@@ -29,6 +30,7 @@ pub(super) struct ModelColumns<'m> {
     /// The cycles of bad speculation that show in some code, and those that its branches cause.
     suffered: BTreeMap<Code, f64>,
     caused: BTreeMap<Code, f64>,
+    lacking_branches: FxHashSet<Code>,
 }
 
 fn get(amounts: &BTreeMap<Code, f64>, code: &Code) -> f64 {
@@ -42,7 +44,7 @@ impl<'m> ModelColumns<'m> {
             instructions
                 .entry((instruction.function, modelling.group_at(instruction.location)))
                 .or_default()
-                .push(instruction);
+                .push(&**instruction);
         }
         let by_group = sums(cpu_ns.iter().map(|((_, group), ns)| (*group, *ns)));
         let suffered = sums(cpu_ns.iter().filter_map(|(code @ (_, group), ns)| {
@@ -55,12 +57,15 @@ impl<'m> ModelColumns<'m> {
         // The critical path leaves out the wait for a branch's inputs, which is lost as well.
         let scale = suffered.values().sum::<f64>() / caused.values().sum::<f64>().max(f64::MIN_POSITIVE);
         caused.values_mut().filter(|cycles| **cycles > 0.0).for_each(|cycles| *cycles *= scale);
-        Self { divisions: &modelling.divisions, instructions, suffered, caused }
+        let lacking =
+            suffered.iter().filter(|(code, cycles)| get(&caused, code) < (1.0 - LEAST_SHORTFALL) * **cycles);
+        let lacking_branches = lacking.map(|(code, _)| *code).collect();
+        Self { divisions: &modelling.divisions, instructions, suffered, caused, lacking_branches }
     }
 
     /// Whether its columns depend on its caller.
     pub fn lacks_branches(&self, code: &Code) -> bool {
-        get(&self.caused, code) < (1.0 - LEAST_SHORTFALL) * get(&self.suffered, code)
+        self.lacking_branches.contains(code)
     }
 
     fn instructions_in(&self, code: &Code) -> impl Iterator<Item = &'m InstructionStalls> {

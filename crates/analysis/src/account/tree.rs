@@ -23,7 +23,7 @@ pub struct AccountNode<'a> {
     pub children: Vec<AccountNode<'a>>,
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Step<'a> {
     /// A state or a top-down node, which is shown however small.
     Fixed(&'a str),

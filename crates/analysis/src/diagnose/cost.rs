@@ -5,12 +5,12 @@
 
 use std::collections::BTreeSet;
 
-use whyslow_profile::LocationId;
+use whyslow_profile::{Frame, LocationId};
 
-use super::piece::{Piece, wall_of};
+use super::piece::{Piece, Search, wall_of};
 use super::words;
 use crate::account::{Column, Row};
-use crate::weights::{fraction, heaviest, sums};
+use crate::weights::{fraction, heaviest, sums, unordered_sums};
 use crate::{Place, Selection, Source};
 
 /// A caller with this much of a cost is the one that it has in common.
@@ -22,6 +22,8 @@ pub struct Cost<'e, 'a> {
     pieces: Vec<Piece<'e, 'a>>,
     /// The user's function, and the innermost one as it was compiled.
     functions: [Option<&'a str>; 2],
+    /// For each piece, its line in each of those.
+    lines: Vec<[Option<Frame>; 2]>,
     place: Option<Place<'a>>,
     innermost: Option<Place<'a>>,
     is_spread: bool,
@@ -49,31 +51,49 @@ pub struct Draft<'e, 'a> {
     pub advice: String,
 }
 
-/// The deepest function that nearly all of the pieces are under. They come heaviest first.
-fn shared_function<'a>(selection: &Selection<'a>, pieces: &[Piece<'_, 'a>], level: usize) -> Option<&'a str> {
+/// The deepest function that nearly all of the pieces are under, and each one's line in it. They come heaviest first.
+fn shared_function<'a>(
+    selection: &Selection<'a>,
+    pieces: &[Piece<'_, 'a>],
+    level: usize,
+) -> Option<(&'a str, Vec<Option<Frame>>)> {
     let spare_ns = (1.0 - NEARLY_ALL) * wall_of(pieces);
-    let is_shared = |function: &&str| {
-        let mut outside =
-            pieces.iter().filter(|piece| piece.place_in(selection, level, Some(function)).is_none());
-        outside.try_fold(0.0, |ns, piece| Some(ns + piece.wall_ns).filter(|ns| *ns <= spare_ns)).is_some()
+    let with_lines = |function: &'a str| {
+        let (mut search, mut outside_ns) = (Search::new(selection, level, function), 0.0);
+        let line = |piece: &Piece<'_, 'a>| {
+            let line = search.line(piece);
+            outside_ns += if line.is_none() { piece.wall_ns } else { 0.0 };
+            (line.is_some() || outside_ns <= spare_ns).then_some(line)
+        };
+        Some((function, pieces.iter().map(line).collect::<Option<_>>()?))
     };
     let mut tried = BTreeSet::new();
     let callers = pieces.iter().take(TRIED_STACKS).flat_map(|piece| piece.calls(selection, level));
-    callers.map(|(function, _)| function).filter(|function| tried.insert(*function)).find(is_shared)
+    let functions = callers.map(|call| selection.place_name(call.function));
+    functions.filter(|function| tried.insert(*function)).find_map(with_lines)
+}
+
+fn places<'a>(selection: &Selection<'a>, lines: [Option<Frame>; 2]) -> [Option<Place<'a>>; 2] {
+    lines.map(|line| Some(selection.place(&line?)))
 }
 
 impl<'e, 'a> Cost<'e, 'a> {
     pub(super) fn new(selection: &Selection<'a>, mut pieces: Vec<Piece<'e, 'a>>) -> Self {
         pieces.sort_by(|a, b| b.wall_ns.total_cmp(&a.wall_ns));
+        let mut lines = vec![[None; 2]; pieces.len()];
         let functions = [0, 1].map(|level| {
-            let function = shared_function(selection, &pieces, level);
-            pieces.retain(|piece| function.is_none() || piece.place_in(selection, level, function).is_some());
-            function
+            let (function, found) = shared_function(selection, &pieces, level)?;
+            lines.iter_mut().zip(&found).for_each(|(lines, line)| lines[level] = *line);
+            lines.retain(|lines| lines[level].is_some());
+            let mut found = found.into_iter();
+            pieces.retain(|_| found.next().flatten().is_some());
+            Some(function)
         });
         let saved_ns = pieces.iter().map(|piece| piece.saved_ns).sum();
         let mut cost = Cost {
             pieces,
             functions,
+            lines,
             place: None,
             innermost: None,
             is_spread: false,
@@ -89,11 +109,15 @@ impl<'e, 'a> Cost<'e, 'a> {
     /// Names the largest part of a cost that no one function has.
     fn spread(&self, selection: &Selection<'a>) -> Option<String> {
         let note = |(level, verb): (usize, &str)| {
-            let parts = Vec::from_iter(
+            let calls = unordered_sums(
                 self.pieces
                     .iter()
                     .filter_map(|piece| Some((piece.calls(selection, level).next()?, piece.wall_ns))),
             );
+            let parts =
+                Vec::from_iter(calls.iter().map(|(call, ns)| {
+                    ((selection.place_name(call.function), selection.place(&call.line)), *ns)
+                }));
             let functions = sums(parts.iter().map(|((function, _), ns)| (*function, *ns)));
             let count = functions.len();
             let (function, share) = heaviest(functions).filter(|(_, share)| *share < NEARLY_ALL)?;
@@ -112,8 +136,9 @@ impl<'e, 'a> Cost<'e, 'a> {
     /// Takes its lines from the pieces that are wanted, if it has any. The user's line is the one that leads to the
     /// innermost.
     pub fn point_at(&mut self, selection: &Selection<'a>, is_wanted: impl Fn(&Piece<'e, 'a>) -> bool) {
-        let wanted = self.pieces.iter().filter(|piece| is_wanted(piece));
-        let lines = sums(wanted.map(|piece| (self.places_of(selection, piece), piece.wall_ns)));
+        let wanted = self.pieces.iter().zip(&self.lines).filter(|(piece, _)| is_wanted(piece));
+        let lines = unordered_sums(wanted.map(|(piece, lines)| (*lines, piece.wall_ns)));
+        let lines = unordered_sums(lines.into_iter().map(|(lines, ns)| (places(selection, lines), ns)));
         let Some((innermost, _)) = heaviest(lines.iter().map(|([_, innermost], ns)| (innermost, *ns))) else {
             return;
         };
@@ -129,27 +154,24 @@ impl<'e, 'a> Cost<'e, 'a> {
             piece.row.is_user() && piece.row.function == Some(selection.function_at(location))
         };
         let leaf = Some((&selection.profile.frames[location as usize][..], 1));
-        let places = self
-            .pieces
-            .iter()
-            .find(is_there)
-            .map(|piece| self.places_of(selection, &Piece { leaf, ..*piece }));
-        if let Some([place @ Some(_), innermost]) = places {
+        let Some(piece) = self.pieces.iter().find(is_there).map(|piece| Piece { leaf, ..*piece }) else {
+            return;
+        };
+        let lines = [0, 1].map(|level| Search::new(selection, level, self.functions[level]?).line(&piece));
+        if let [place @ Some(_), innermost] = places(selection, lines) {
             (self.place, self.innermost) = (place, innermost.or(self.innermost.take()));
         }
-    }
-
-    fn places_of(&self, selection: &Selection<'a>, piece: &Piece<'e, 'a>) -> [Option<Place<'a>>; 2] {
-        [0, 1].map(|level| piece.place_in(selection, level, self.functions[level]))
     }
 
     /// The share of it that is in the function which its innermost line is written in.
     pub fn innermost_share(&self, selection: &Selection<'a>) -> f64 {
         let function = self.innermost.as_ref().map(|place| place.function);
-        let is_there = |piece: &&Piece<'e, 'a>| {
-            piece.place_in(selection, 1, self.functions[1]).map(|place| place.function) == function
-        };
-        fraction(self.pieces.iter().filter(is_there).map(|piece| piece.wall_ns).sum(), self.wall_ns())
+        let there = self
+            .pieces
+            .iter()
+            .zip(&self.lines)
+            .filter(|(_, [_, line])| line.map(|line| selection.place_name(line.function)) == function);
+        fraction(there.map(|(piece, _)| piece.wall_ns).sum(), self.wall_ns())
     }
 
     /// Where its innermost line's function was inlined. The line to change may well be that one.
@@ -161,7 +183,7 @@ impl<'e, 'a> Cost<'e, 'a> {
             let outer = frames
                 .iter()
                 .filter(|frame| !selection.is_standard(frame))
-                .map(|frame| selection.place(frame, frame));
+                .map(|frame| selection.place(frame));
             Some((outer.skip_while(|place| place != line).nth(1)?, piece.wall_ns))
         };
         let (call, _) = heaviest(self.pieces.iter().filter_map(call))?;

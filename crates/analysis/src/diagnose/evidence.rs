@@ -1,17 +1,20 @@
 //! Everything that a rule may look at, and the two ways in which it picks cells: by row and by column.
 
+use std::cell::OnceCell;
+
 use rustc_hash::FxHashMap;
 use whyslow_isa::Instruction;
 use whyslow_profile::{
-    AccessCount, AccessKind, Awaited, BranchCount, Limit, LocationId, Machine, Target, WaitKind,
+    AccessCount, AccessKind, Awaited, Block, BranchCount, Frame, Limit, Location, LocationId, Machine,
+    ModuleId, Profile, Target, WaitKind,
 };
 
-use super::code::HotCode;
 use super::cost::Cost;
 use super::grouping::{self, Scope};
 use super::labels::Labels;
 use super::piece::Piece;
 use crate::account::{Account, Cells, Column, Row, Table};
+use crate::hot_code::HotCode;
 use crate::libraries::Role;
 use crate::sampled::SampledStalls;
 use crate::traces::modelling::{InstructionStalls, LoopEvidence, Modelling};
@@ -26,16 +29,48 @@ pub struct Evidence<'e, 'a> {
     pub summary: &'e Summary<'a>,
     pub modelling: Option<&'e Modelling<'e, 'a>>,
     pub sampled: &'e [SampledStalls<'a>],
-    pub code: HotCode<'a>,
+    pub code: &'e HotCode<'a>,
     /// The wall time that shares are of. A service's idle time is left out.
     pub span_ns: f64,
     cells: &'e Cells<'a>,
     /// The wall time that goes with each nanosecond of running. Work that is saved no longer queues for a CPU.
     relief: f64,
+    /// By stack.
     roles: Vec<Option<Role>>,
+    /// By location, as `FunctionCode::near` has it, for those of user rows.
+    near: Vec<Option<&'e [Instruction]>>,
     pub labels: Labels<'e, 'a>,
     /// For each instruction, the burst's count with the most accesses.
     accesses: FxHashMap<LocationId, &'a AccessCount>,
+    blocks: OnceCell<BlockIndex>,
+}
+
+/// The profile's blocks by where they start.
+struct BlockIndex {
+    starts: Vec<(ModuleId, u64, usize)>,
+    longest_bytes: u64,
+}
+
+impl BlockIndex {
+    fn new(profile: &Profile) -> Self {
+        let start = |(index, block): (usize, &Block)| {
+            let Location { module, address } = profile.locations[block.location as usize];
+            (module, address, index)
+        };
+        let mut starts = Vec::from_iter(profile.blocks.iter().enumerate().map(start));
+        starts.sort_unstable();
+        let bytes = |block: &Block| block.lengths.iter().map(|length| u64::from(*length)).sum();
+        Self { starts, longest_bytes: profile.blocks.iter().map(bytes).max().unwrap_or(0) }
+    }
+
+    /// Each block that may reach as far as `location`, nearest first, and the offset of that in it.
+    fn before(&self, Location { module, address }: Location) -> impl Iterator<Item = (usize, u64)> {
+        let end = self.starts.partition_point(|start| (start.0, start.1) <= (module, address));
+        let in_module = self.starts[..end].iter().rev().take_while(move |start| start.0 == module);
+        in_module
+            .map(move |(_, start, index)| (*index, address - start))
+            .take_while(|(_, offset)| *offset < self.longest_bytes)
+    }
 }
 
 /// One of the model's hot loops, and its part of the account.
@@ -54,11 +89,13 @@ impl<'e, 'a> Evidence<'e, 'a> {
             summary: &account.summary,
             modelling: account.modelling.as_ref(),
             sampled: &account.sampled,
-            code: HotCode::new(selection.profile),
+            code: &selection.shared.code,
             span_ns: 0.0,
             cells,
             relief: 1.0,
             roles: Vec::new(),
+            near: vec![None; selection.profile.locations.len()],
+            blocks: OnceCell::new(),
             labels: Labels::new(cells),
             accesses: FxHashMap::default(),
         };
@@ -67,6 +104,14 @@ impl<'e, 'a> Evidence<'e, 'a> {
             *known = if access.count > known.count { access } else { known };
         }
         evidence.roles = evidence.find_roles();
+        for (function, location) in
+            cells.rows.iter().filter(|row| row.is_user()).filter_map(|row| row.function.zip(row.location))
+        {
+            evidence.near[location as usize].get_or_insert_with(|| {
+                let code = selection.shared.code.of(function);
+                code.map_or(&[], |code| code.near(selection.profile.locations[location as usize]))
+            });
+        }
         let is_queued = |row: &Row| row.wait().is_some_and(|wait| wait.kind() == WaitKind::Runnable);
         let is_busy = |row: &Row| {
             row.wait().is_none_or(|wait| wait.awaited().is_disk() || wait.awaited() == Awaited::Page)
@@ -92,15 +137,15 @@ impl<'e, 'a> Evidence<'e, 'a> {
             self.selection.function(id).unnamed && self.code.of(id).is_some_and(|code| code.only_moves_data())
         };
         let of_function = |id| self.selection.role(id).or_else(|| copies(id).then_some(Role::Copies));
-        let role = |row: &Row| {
-            self.selection.library_frames(row.stack).filter_map(|frame| of_function(frame.function)).last()
+        let of_frame = |frame: &Frame| {
+            Some(frame.function).filter(|id| !self.selection.is_kernel(*id)).and_then(of_function)
         };
-        self.cells.rows.iter().map(role).collect()
+        self.selection.outermost_in_libraries(of_frame)
     }
 
     /// That of the outermost function with one that the row went through since the user's code.
     pub fn role(&self, row: &Row) -> Option<Role> {
-        self.roles[row.id]
+        self.roles[row.stack as usize]
     }
 
     /// Every row, with or without a label, as evidence.
@@ -193,7 +238,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
     }
 
     pub fn modelled(&self, location: LocationId) -> Option<&'e InstructionStalls> {
-        self.modelling?.instructions.get(&location)
+        Some(self.modelling?.instructions.get(&location)?)
     }
 
     /// The instruction that a cost waits for most, on its innermost line if it has any there.
@@ -247,27 +292,24 @@ impl<'e, 'a> Evidence<'e, 'a> {
 
     pub fn opcode(&self, location: LocationId) -> Option<&'a str> {
         let profile = self.selection.profile;
-        let wanted = profile.locations[location as usize];
-        let operation = profile.blocks.iter().find_map(|block| {
-            let start = profile.locations[block.location as usize];
-            let mut offset =
-                wanted.address.checked_sub(start.address).filter(|_| start.module == wanted.module)?;
-            let index = block.lengths.iter().position(|length| {
-                let is_there = offset == 0;
-                offset = offset.wrapping_sub((*length).into());
-                is_there
+        let blocks = self.blocks.get_or_init(|| BlockIndex::new(profile));
+        let operation =
+            blocks.before(profile.locations[location as usize]).find_map(|(block, mut offset)| {
+                let block = &profile.blocks[block];
+                let index = block.lengths.iter().position(|length| {
+                    let is_there = offset == 0;
+                    offset = offset.wrapping_sub((*length).into());
+                    is_there
+                })?;
+                block.operations.get(index)
             })?;
-            block.operations.get(index)
-        })?;
         Some(&profile.operations[*operation as usize].opcode)
     }
 
     /// Whether the row's sample is on or just after such an instruction.
     pub fn is_near(&self, row: &Row, wanted: fn(&Instruction) -> bool) -> bool {
-        let code = row.function.and_then(|function| self.code.of(function)).filter(|_| row.is_user());
-        code.zip(row.location).is_some_and(|(code, location)| {
-            code.is_near(self.selection.profile.locations[location as usize], wanted)
-        })
+        let near = row.location.filter(|_| row.is_user()).and_then(|location| self.near[location as usize]);
+        near.is_some_and(|near| near.iter().any(wanted))
     }
 
     /// Whether each iteration loads the address that the next one starts from, as a walk along a list does.

@@ -4,7 +4,6 @@
 //! and their place from `Evidence`, and has no way to set either. Rules run from the most specific to the least, and the
 //! cells of a finding are labelled, so that no later rule sees them. A speed-up is a separate figure, and the rule's own.
 
-mod code;
 mod cost;
 mod evidence;
 mod findings;

@@ -4,7 +4,7 @@
 //! sampling error of both, and is left out where either has few samples.
 
 use std::hash::Hash;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use whyslow_profile::{Event, EventId, EventRole, EventSample, LocationId, Sample, Skid};
@@ -61,7 +61,7 @@ impl EventFigures<'_> {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct EventRatio {
-    pub name: Rc<str>,
+    pub name: Arc<str>,
     /// It is a part of a whole.
     pub is_share: bool,
     /// `None` with too few samples.
@@ -69,7 +69,7 @@ pub struct EventRatio {
 }
 
 struct RatioDefinition {
-    name: Rc<str>,
+    name: Arc<str>,
     /// Columns.
     part: usize,
     whole: usize,

@@ -19,19 +19,26 @@ pub(super) fn running_threads_ns(selection: &Selection, summary: &Summary, range
         .collect();
     samples.sort_by_key(|sample| sample.time_ns);
     // Each has a time, and the changes in the numbers of threads and of pauses.
-    let (mut changes, mut ends) = (vec![(range.end, 0i64, 0i64)], FxHashMap::default());
+    let (mut changes, mut ends) = (vec![(range.end, 0i32, 0i32)], FxHashMap::default());
     for sample in samples {
-        let end_ns: &mut u64 = ends.entry(sample.thread).or_default();
-        let start_ns = sample.time_ns.saturating_sub(sample.weight_ns).max(*end_ns);
-        *end_ns = start_ns.saturating_add(sample.weight_ns);
-        changes.extend([(start_ns, 1, 0), (*end_ns, -1, 0)]);
+        // The position of the change at which the thread last stopped running.
+        let last: &mut Option<usize> = ends.entry(sample.thread).or_default();
+        let end_ns = last.map_or(0, |last| changes[last].0);
+        let start_ns = sample.time_ns.saturating_sub(sample.weight_ns).max(end_ns);
+        let end = (start_ns.saturating_add(sample.weight_ns), -1, 0);
+        if let Some(last) = last.filter(|_| start_ns == end_ns) {
+            changes[last] = end;
+        } else {
+            changes.extend([(start_ns, 1, 0), end]);
+            *last = Some(changes.len() - 1);
+        }
     }
     let bursts = selection.profile.bursts.iter();
     let disturbed = bursts.flat_map(|burst| std::iter::once(&burst.paused).chain(&burst.competed));
     for pause in disturbed.chain(&selection.profile.unrecorded) {
         changes.extend([(pause.start_ns, 0, 1), (pause.end_ns, 0, -1)]);
     }
-    changes.sort_unstable();
+    changes.sort_by_key(|(time_ns, ..)| *time_ns);
     let (mut times, mut since_ns, mut running, mut pauses) = (Vec::new(), range.start, 0i64, 0);
     for (time_ns, threads, paused) in changes {
         let time_ns = time_ns.clamp(range.start, range.end.max(range.start));
@@ -40,7 +47,7 @@ pub(super) fn running_threads_ns(selection: &Selection, summary: &Summary, range
             times.resize(times.len().max(count + 1), 0);
             times[count] += time_ns - since_ns;
         }
-        (since_ns, running, pauses) = (time_ns, running + threads, pauses + paused);
+        (since_ns, running, pauses) = (time_ns, running + i64::from(threads), pauses + paused);
     }
     // Such threads leave gaps by chance too, so the time with none running is the summary's.
     let (idle_ns, busy) = (summary.idle_ns.unwrap_or(0), times.get(1..).unwrap_or_default());

@@ -66,13 +66,17 @@ fn bins(selection: &Selection, start_ns: u64, bin_ns: u64, count: usize) -> Vec<
     let mut weights = FxHashMap::<Option<FunctionId>, u64>::default();
     selection.stacks.iter().for_each(|((stack, _), ns)| *weights.entry(function(*stack)).or_default() += ns);
     let hot: Vec<_> = heaviest_first(weights).into_iter().take(HOT_FUNCTIONS).map(|(id, _)| id).collect();
-    let mut parts = FxHashMap::default();
+    let mut parts = vec![None::<u8>; selection.profile.stacks.len() + 1];
     let mut part_of = |sample: &Sample| {
-        *parts.entry(sample.stack).or_insert_with(|| match kernel::entry_of(selection, sample.stack) {
+        let find = || match kernel::entry_of(selection, sample.stack) {
             Some(KernelEntry::PageFault) => FAULTS,
             Some(_) => OUTSIDE,
-            None => hot.iter().position(|id| *id == function(sample.stack)).unwrap_or(OTHER_CODE),
-        })
+            None => {
+                let function = function(sample.stack);
+                hot.iter().position(|id| *id == function).unwrap_or(OTHER_CODE)
+            }
+        };
+        usize::from(*parts[sample.stack as usize].get_or_insert_with(|| find() as u8))
     };
     let index = |time_ns: u64| (time_ns.saturating_sub(start_ns) / bin_ns) as usize;
     let mut bins = vec![(bin_ns as f64, Mix::default()); count];
@@ -130,6 +134,9 @@ fn cuts(bins: &[(f64, Mix)]) -> Vec<usize> {
             - sums[from].2
             - (sums[to].0 - sums[from].0) * mean(from, to).iter().map(|part| part * part).sum::<f64>()
     };
+    // By end, and then by start.
+    let scatters =
+        Vec::from_iter((0..=bins.len()).map(|to| Vec::from_iter((0..to).map(|from| scatter(from, to)))));
     let differ = |ends: &[usize]| {
         let (first, second) = (mean(ends[0], ends[1]), mean(ends[1], ends[2]));
         first.iter().zip(second).map(|(a, b)| (a - b).abs()).sum::<f64>() / 2.0 >= LEAST_DIFFERENCE
@@ -146,7 +153,7 @@ fn cuts(bins: &[(f64, Mix)]) -> Vec<usize> {
             let starts =
                 starts.filter(|(_, start): &(_, usize)| sums[end].0 - sums[*start].0 >= least_weight);
             let options = starts.filter_map(|(before, start): (&Option<(f64, Vec<usize>)>, usize)| {
-                before.as_ref().map(|(left, cuts)| (left + scatter(start, end), cuts))
+                before.as_ref().map(|(left, cuts)| (left + scatters[end][start], cuts))
             });
             options
                 .min_by(|a, b| a.0.total_cmp(&b.0))

@@ -1,7 +1,9 @@
 //! Where control went: blocks, branches, loops and paths.
 
+use std::hash::Hash;
+
 use rustc_hash::FxHashMap;
-use whyslow_profile::{FunctionId, LocationId};
+use whyslow_profile::{AccessCount, BlockCount, BranchCount, LocationId};
 
 use super::{Ratio, Site, Tally, Traces, detail_ratio};
 use crate::estimate::Estimate;
@@ -57,28 +59,71 @@ struct BranchTally {
     longest_partial: Option<u64>,
 }
 
+/// What the traces counted in some code. Each count has the position of its burst, and they are in that order.
+#[derive(Default)]
+pub(crate) struct Portion<'a> {
+    pub(super) blocks: Vec<(usize, &'a BlockCount)>,
+    /// Of selected instructions only.
+    pub(super) branches: Vec<(usize, &'a BranchCount)>,
+    pub(super) accesses: Vec<(usize, &'a AccessCount)>,
+    /// Of its selected code, if that has samples.
+    pub(super) user_ns: Option<f64>,
+}
+
 impl<'a> Traces<'_, 'a> {
-    /// The executions of each selected instruction of `function`, or of any, by module and address.
-    fn instruction_tallies(&self, function: Option<FunctionId>) -> FxHashMap<(u32, u64), Tally> {
-        let profile = self.selection.profile;
-        let mut tallies = FxHashMap::<_, Tally>::default();
+    /// The portion of each key that some location has.
+    pub(crate) fn portions<K: Hash + Eq>(
+        &self,
+        key: impl Fn(LocationId) -> Option<K>,
+    ) -> FxHashMap<K, Portion<'a>> {
+        let (selection, profile) = (self.selection, self.selection.profile);
+        let selected = |location: LocationId, operation| {
+            let address = profile.locations[location as usize].address;
+            key(location).filter(|_| selection.has_instruction(location, address, operation))
+        };
+        let mut portions = FxHashMap::<K, Portion>::default();
         for (index, burst) in self.each_burst() {
             for count in &burst.blocks {
-                let block = &profile.blocks[count.block as usize];
-                if function.is_none_or(|function| self.selection.function_at(block.location) == function) {
-                    let module = profile.locations[block.location as usize].module;
-                    self.instructions_of(block).for_each(|(address, _)| {
-                        tallies.entry((module, address)).or_default().add(index, count.executions as f64)
-                    });
-                }
+                let Some(key) = key(profile.blocks[count.block as usize].location) else { continue };
+                portions.entry(key).or_default().blocks.push((index, count));
             }
+            for branch in &burst.branches {
+                let Some(key) = selected(branch.location, branch.operation) else { continue };
+                portions.entry(key).or_default().branches.push((index, branch));
+            }
+            for access in &burst.accesses {
+                let Some(key) = selected(access.location, access.operation) else { continue };
+                portions.entry(key).or_default().accesses.push((index, access));
+            }
+        }
+        let times = self.user_ns_by(|_, location| key(location).filter(|_| selection.has_location(location)));
+        for (key, ns) in times.into_iter().filter_map(|(key, ns)| Some((key?, ns))) {
+            portions.entry(key).or_default().user_ns = Some(ns);
+        }
+        portions
+    }
+
+    pub(super) fn whole(&self) -> Portion<'a> {
+        self.portions(|_| Some(())).remove(&()).unwrap_or_default()
+    }
+
+    /// The executions of each instruction, by module and address.
+    fn instruction_tallies(&self, portion: &Portion) -> FxHashMap<(u32, u64), Tally> {
+        let profile = self.selection.profile;
+        let mut tallies = FxHashMap::<_, Tally>::default();
+        for &(index, count) in &portion.blocks {
+            let block = &profile.blocks[count.block as usize];
+            let module = profile.locations[block.location as usize].module;
+            self.instructions_of(block).for_each(|(address, _)| {
+                tallies.entry((module, address)).or_default().add(index, count.executions as f64)
+            });
         }
         tallies
     }
 
-    /// How often each instruction of a function ran, by address.
-    pub(crate) fn executions(&self, function: FunctionId) -> FxHashMap<u64, Estimate> {
-        self.instruction_tallies(Some(function))
+    /// How often each instruction of one function's portion ran, by address.
+    pub(crate) fn executions(&self, portion: &Portion) -> FxHashMap<u64, Estimate> {
+        self.instruction_tallies(portion)
             .into_iter()
             .filter_map(|((_, address), tally)| Some((address, self.count(&tally)?)))
             .collect()
@@ -91,7 +136,7 @@ impl<'a> Traces<'_, 'a> {
         let start = |location: LocationId| key(location, profile.locations[location as usize].address);
         let starts: rustc_hash::FxHashSet<_> =
             profile.blocks.iter().map(|block| start(block.location)).collect();
-        let executions = self.instruction_tallies(None);
+        let executions = self.instruction_tallies(&self.whole());
         let mut found = FxHashMap::default();
         for block in &profile.blocks {
             let selected: Vec<_> = (0..)
@@ -121,24 +166,20 @@ impl<'a> Traces<'_, 'a> {
         self.hottest(found, |(instructions, ..)| instructions, limit).into_iter().map(row).collect()
     }
 
-    pub(crate) fn branches_of(&self, function: Option<FunctionId>, limit: usize) -> Vec<BranchRow<'a>> {
+    pub(crate) fn branches_of(&self, portion: &Portion, limit: usize) -> Vec<BranchRow<'a>> {
         let mut tallies = FxHashMap::<_, BranchTally>::default();
-        for (index, burst) in self.each_burst() {
-            for branch in
-                burst.branches.iter().filter(|branch| self.wants(function, branch.location, branch.operation))
-            {
-                let tally = tallies.entry((branch.location, branch.operation)).or_default();
-                tally.executions.add(index, branch.taken as f64 + branch.not_taken as f64);
-                tally.taken.add(index, branch.taken as f64);
-                branch.targets.iter().for_each(|target| {
-                    tally.targets.entry(target.location).or_default().add(index, target.count as f64)
-                });
-                if let Some(trips) = branch.trips {
-                    tally.longest_partial = tally.longest_partial.max(Some(trips.longest_partial));
-                    if trips.visits > 0 {
-                        tally.visits.add(index, trips.visits as f64);
-                        tally.iterations.add(index, trips.iterations as f64);
-                    }
+        for &(index, branch) in &portion.branches {
+            let tally = tallies.entry((branch.location, branch.operation)).or_default();
+            tally.executions.add(index, branch.taken as f64 + branch.not_taken as f64);
+            tally.taken.add(index, branch.taken as f64);
+            branch.targets.iter().for_each(|target| {
+                tally.targets.entry(target.location).or_default().add(index, target.count as f64)
+            });
+            if let Some(trips) = branch.trips {
+                tally.longest_partial = tally.longest_partial.max(Some(trips.longest_partial));
+                if trips.visits > 0 {
+                    tally.visits.add(index, trips.visits as f64);
+                    tally.iterations.add(index, trips.iterations as f64);
                 }
             }
         }
@@ -169,12 +210,6 @@ impl<'a> Traces<'_, 'a> {
             }
         };
         self.hottest(tallies, |tally| &tally.executions, limit).into_iter().map(row).collect()
-    }
-
-    pub(super) fn wants(&self, function: Option<FunctionId>, location: LocationId, operation: u32) -> bool {
-        let address = self.selection.profile.locations[location as usize].address;
-        function.is_none_or(|function| self.selection.function_at(location) == function)
-            && self.selection.has_instruction(location, address, operation)
     }
 
     /// Those that pass through selected code.

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{AccessKind, FunctionId, LocationId};
+use whyslow_profile::{AccessKind, LocationId};
 
+use super::branches::Portion;
 use super::{Ratio, Site, Tally, Traces, detail_ratio};
 use crate::estimate::Estimate;
 
@@ -47,37 +48,33 @@ struct AccessTally<'a> {
 }
 
 impl<'a> Traces<'_, 'a> {
-    pub(crate) fn accesses_of(&self, function: Option<FunctionId>, limit: usize) -> Vec<AccessRow<'a>> {
+    pub(crate) fn accesses_of(&self, portion: &Portion<'a>, limit: usize) -> Vec<AccessRow<'a>> {
         let wanted = self.selection.filter.data_addresses.as_ref();
         let mut tallies = FxHashMap::<_, AccessTally>::default();
-        for (index, burst) in self.each_burst() {
-            for access in
-                burst.accesses.iter().filter(|access| self.wants(function, access.location, access.operation))
-            {
-                if wanted.is_some_and(|wanted| {
-                    !access.ranges.iter().any(|range| range.start < wanted.end && wanted.start < range.end)
-                }) {
-                    continue;
-                }
-                let tally =
-                    tallies.entry((access.location, access.operation, access.kind, access.size)).or_default();
-                let add =
-                    |tally: &mut Tally, count: u64| tally.add(index, count as f64 * detail_ratio(burst));
-                add(&mut tally.count, access.count);
-                add(tally.strides.entry(access.stride).or_default(), access.count);
-                add(&mut tally.line_bytes, access.lines.saturating_mul(LINE_BYTES));
-                add(&mut tally.used_bytes, access.used_bytes);
-                add(&mut tally.misaligned, access.misaligned);
-                add(&mut tally.line_splits, access.line_splits);
-                tally.most_lines = tally.most_lines.max(access.lines);
-                for range in &access.ranges {
-                    let (count, extent) = tally
-                        .data
-                        .entry(&range.name)
-                        .or_insert_with(|| (Tally::default(), range.start..range.end));
-                    add(count, range.count);
-                    *extent = extent.start.min(range.start)..extent.end.max(range.end);
-                }
+        for &(index, access) in &portion.accesses {
+            let burst = self.bursts[index].burst;
+            if wanted.is_some_and(|wanted| {
+                !access.ranges.iter().any(|range| range.start < wanted.end && wanted.start < range.end)
+            }) {
+                continue;
+            }
+            let tally =
+                tallies.entry((access.location, access.operation, access.kind, access.size)).or_default();
+            let add = |tally: &mut Tally, count: u64| tally.add(index, count as f64 * detail_ratio(burst));
+            add(&mut tally.count, access.count);
+            add(tally.strides.entry(access.stride).or_default(), access.count);
+            add(&mut tally.line_bytes, access.lines.saturating_mul(LINE_BYTES));
+            add(&mut tally.used_bytes, access.used_bytes);
+            add(&mut tally.misaligned, access.misaligned);
+            add(&mut tally.line_splits, access.line_splits);
+            tally.most_lines = tally.most_lines.max(access.lines);
+            for range in &access.ranges {
+                let (count, extent) = tally
+                    .data
+                    .entry(&range.name)
+                    .or_insert_with(|| (Tally::default(), range.start..range.end));
+                add(count, range.count);
+                *extent = extent.start.min(range.start)..extent.end.max(range.end);
             }
         }
         let row =

@@ -1,8 +1,9 @@
 //! What kinds of instruction ran, and how much they computed and moved.
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::FunctionId;
+use whyslow_profile::Operation;
 
+use super::branches::Portion;
 use super::{Ratio, Tally, Traces};
 use crate::estimate::Estimate;
 
@@ -29,20 +30,23 @@ pub struct Mix {
 }
 
 impl Traces<'_, '_> {
-    /// Of the selected code, or of one function of it.
-    pub(crate) fn mix_of(&self, function: Option<FunctionId>, limit: usize) -> Mix {
+    /// Of the selected code in a portion.
+    pub(crate) fn mix_of(&self, portion: &Portion, limit: usize) -> Mix {
         let (selection, profile) = (self.selection, self.selection.profile);
-        let is_wanted =
-            |location| function.is_none_or(|function| self.selection.function_at(location) == function);
         let [mut all, mut flops, mut loaded, mut stored] = <[Tally; 4]>::default();
-        let mut groups = <[FxHashMap<String, Tally>; 3]>::default();
-        for (index, burst) in self.each_burst() {
+        let mut groups = <[FxHashMap<&str, Tally>; 3]>::default();
+        let width = |operation: &Operation| match operation.vector_bits {
+            0 => "scalar".into(),
+            bits => bits.to_string(),
+        };
+        let widths = Vec::from_iter(profile.operations.iter().map(width));
+        for of_burst in portion.blocks.chunk_by(|a, b| a.0 == b.0) {
+            let index = of_burst[0].0;
             let mut executions = vec![0.0; profile.operations.len()];
-            for count in &burst.blocks {
+            for (_, count) in of_burst {
                 let block = &profile.blocks[count.block as usize];
-                let mut is_whole = is_wanted(block.location);
-                for (address, operation) in self.instructions_of(block).filter(|_| is_wanted(block.location))
-                {
+                let mut is_whole = true;
+                for (address, operation) in self.instructions_of(block) {
                     let is_selected = selection.has_instruction(block.location, address, operation);
                     executions[operation as usize] += if is_selected { count.executions as f64 } else { 0.0 };
                     is_whole &= is_selected;
@@ -52,34 +56,22 @@ impl Traces<'_, '_> {
                     stored.add(index, count.bytes_stored as f64);
                 }
             }
-            for (operation, count) in
-                profile.operations.iter().zip(executions).filter(|(_, count)| *count > 0.0)
-            {
-                let width = if operation.vector_bits == 0 {
-                    "scalar".into()
-                } else {
-                    operation.vector_bits.to_string()
-                };
-                for (group, name) in
-                    groups.iter_mut().zip([operation.kind.clone(), width, operation.opcode.clone()])
-                {
+            let operations = profile.operations.iter().zip(&widths);
+            for ((operation, width), count) in operations.zip(executions).filter(|(_, count)| *count > 0.0) {
+                for (group, name) in groups.iter_mut().zip([&operation.kind, width, &operation.opcode]) {
                     group.entry(name).or_default().add(index, count);
                 }
                 all.add(index, count);
                 flops.add(index, count * f64::from(operation.flops));
             }
         }
-        let row = |(name, tally): (String, Tally)| MixRow {
-            name,
+        let row = |(name, tally): (&str, Tally)| MixRow {
+            name: name.into(),
             share: self.share(&tally, &all),
             count: self.count(&tally),
         };
         let [kinds, vector_widths, opcodes] =
             groups.map(|group| self.hottest(group, |tally| tally, limit).into_iter().map(row).collect());
-        let own_ns = self
-            .user_ns_by(|_, location| is_wanted(location) && selection.has_location(location))
-            .get(&true)
-            .copied();
         let bytes = |tally: &Tally| {
             self.count(tally)
                 .filter(|_| selection.filter.kinds.is_empty() && selection.filter.opcodes.is_empty())
@@ -89,7 +81,10 @@ impl Traces<'_, '_> {
             kinds,
             vector_widths,
             opcodes,
-            gflops_per_s: self.count(&flops).zip(own_ns).map(|(flops, own_ns)| flops.times(1.0 / own_ns)),
+            gflops_per_s: self
+                .count(&flops)
+                .zip(portion.user_ns)
+                .map(|(flops, own_ns)| flops.times(1.0 / own_ns)),
             bytes_loaded: bytes(&loaded),
             bytes_stored: bytes(&stored),
         }

@@ -33,11 +33,11 @@ pub fn trace_view<'a>(
         return Err(Error::NoSuchKind(unknown.clone(), Vec::from_iter(kinds).join(", ")));
     }
     Ok(match kind {
-        TraceKind::Mix => TraceView::Mix(Box::new(traces.mix_of(None, limit))),
+        TraceKind::Mix => TraceView::Mix(Box::new(traces.mix_of(&traces.whole(), limit))),
         TraceKind::Blocks => TraceView::Blocks(traces.blocks(limit)),
-        TraceKind::Branches => TraceView::Branches(traces.branches_of(None, limit)),
+        TraceKind::Branches => TraceView::Branches(traces.branches_of(&traces.whole(), limit)),
         TraceKind::Paths => TraceView::Paths(traces.paths(limit)),
-        TraceKind::Memory => TraceView::Memory(traces.accesses_of(None, limit)),
+        TraceKind::Memory => TraceView::Memory(traces.accesses_of(&traces.whole(), limit)),
     })
 }
 

@@ -36,11 +36,21 @@ pub fn report(selection: &Selection, has_source: bool) -> String {
     let profile = selection.profile();
     let mut payload = Payload::default();
     let measures = analysis::measures(selection);
-    let annotations = analysis::annotate_hottest(selection, FUNCTIONS_WITH_CODE, CODE_BYTES);
+    let ((overview, memory), (annotations, mut tree, leaves)) = analysis::beside(
+        || {
+            (
+                abridged(analysis::overview(selection, false)),
+                analysis::trace_view(selection, TraceKind::Memory, MEMORY_ROWS),
+            )
+        },
+        || {
+            let mut tree = CallTree::default();
+            let leaves: Vec<_> =
+                measures.iter().map(|measure| tree.add(selection, &measure.weights)).collect();
+            (analysis::annotate_hottest(selection, FUNCTIONS_WITH_CODE, CODE_BYTES), tree, leaves)
+        },
+    );
     let listings = Listings::new(profile, &annotations, &measures);
-    let mut tree = CallTree::default();
-    let leaves: Vec<_> = measures.iter().map(|measure| tree.add(selection, &measure.weights)).collect();
-    let overview = abridged(analysis::overview(selection, false));
     // A function whose calls were counted has a row even if they took no time.
     for row in overview.calls.iter().flat_map(|calls| &calls.functions) {
         tree.named(row.module, row.name);
@@ -51,7 +61,6 @@ pub fn report(selection: &Selection, has_source: bool) -> String {
     };
     let measures = list(measures.iter().zip(&leaves), pack);
     let source = has_source.then(|| source(profile, &overview, &annotations, &mut payload));
-    let memory = analysis::trace_view(selection, TraceKind::Memory, MEMORY_ROWS);
     let header =
         Header::new(selection, (&overview, &memory), (&stacks, &listings), measures, source, &mut payload);
     bundle::page(&payload.finish(json!(header)))

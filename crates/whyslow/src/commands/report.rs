@@ -197,7 +197,8 @@ impl View {
                 return Ok(());
             }
         }
-        let overview = analysis::overview(&selection, self.inline);
+        let overview = if self.json { analysis::overview } else { analysis::overview_without_account };
+        let overview = overview(&selection, self.inline);
         if let Some(text) = self.of_calls(&selection, &overview, &stream.style())?.filter(|_| !self.json) {
             return stream.write(&text);
         } else if self.system && self.json {

@@ -32,6 +32,12 @@ impl BlockSums {
         }
     }
 
+    pub fn merge(&mut self, other: &Self) {
+        self.cycles.merge(&other.cycles);
+        self.timed += other.timed;
+        self.measured += other.measured;
+    }
+
     pub fn fit(&self) -> Option<f64> {
         (self.measured > 0.0).then(|| self.timed / self.measured)
     }

@@ -92,6 +92,18 @@ impl Cycles {
             .for_each(|(sum, cycles)| *sum += scale * f64::from(*cycles));
     }
 
+    pub fn merge(&mut self, other: &Self) {
+        self.instructions += other.instructions;
+        self.total += other.total;
+        self.shared += other.shared;
+        self.retiring += other.retiring;
+        self.unstalled += other.unstalled;
+        self.cached += other.cached;
+        self.less += other.less;
+        self.more += other.more;
+        self.critical.iter_mut().zip(&other.critical).for_each(|(sum, cycles)| *sum += cycles);
+    }
+
     /// Each machine's cycles over those of the next better one are split by the critical path.
     fn by_limit(&self) -> ByLimit {
         let retiring = self.retiring.min(self.total);

@@ -34,15 +34,18 @@ pub(crate) struct Modelling<'t, 'a> {
     traces: &'t Traces<'t, 'a>,
     pub machine: &'a Machine,
     bursts: Vec<ModelledBurst<'a>>,
-    /// For each location.
     groups: Vec<Group>,
+    /// For each location, the position of its group.
+    group_of: Vec<u32>,
+    /// What each burst saw of each group.
+    seen: Vec<(&'a Burst, Group, BlockSums)>,
     /// By how much a group's own fit differs from that of the bursts that it ran in.
     corrections: FxHashMap<Group, f64>,
     /// The share of a group's samples that fall at or just after an access that misses L2 or the TLB.
     at_misses: BTreeMap<Group, f64>,
     everywhere: FxHashMap<Group, BlockSums>,
     pub divisions: BTreeMap<Group, Division>,
-    pub instructions: BTreeMap<LocationId, InstructionStalls>,
+    pub instructions: BTreeMap<LocationId, Box<InstructionStalls>>,
     pub loops: Vec<LoopEvidence<'a>>,
 }
 
@@ -67,20 +70,40 @@ impl<'t, 'a> Modelling<'t, 'a> {
         let times = Vec::from_iter(traces.user_ns_by(|_, location| location));
         let loops = loops::hot_loops(traces, &bursts, machine, &times);
         let by_function = sums(times.iter().map(|(location, ns)| (selection.function_at(*location), *ns)));
-        let is_hot = |function: &FunctionId| {
-            by_function.get(function).is_some_and(|ns| *ns >= traces.user_ns * MIN_FUNCTION_SHARE)
+        let mut is_hot = vec![false; profile.functions.len()];
+        for (function, ns) in by_function {
+            is_hot[function as usize] = ns >= traces.user_ns * MIN_FUNCTION_SHARE;
+        }
+        let in_loops = merged(loops.iter().flat_map(|found| found.code.iter().cloned()).collect());
+        let (mut groups, mut positions) = (Vec::new(), FxHashMap::default());
+        let position = |(id, location): (LocationId, &Location)| {
+            let find_loop = || loops.iter().position(|found| found.contains(*location));
+            let group = Group {
+                function: Some(selection.function_at(id)).filter(|function| is_hot[*function as usize]),
+                hot_loop: covers(&in_loops, *location).then(find_loop).flatten(),
+            };
+            *positions.entry(group).or_insert_with(|| {
+                groups.push(group);
+                groups.len() as u32 - 1
+            })
         };
-        let group = |(id, location): (LocationId, &Location)| Group {
-            function: Some(selection.function_at(id)).filter(is_hot),
-            hot_loop: loops.iter().position(|found| found.contains(*location)),
-        };
-        let groups = (0..).zip(&profile.locations).map(group).collect();
+        let group_of: Vec<_> = (0..).zip(&profile.locations).map(position).collect();
+        let mut seen = Vec::new();
+        for burst in &bursts {
+            let mut sums = FxHashMap::<_, BlockSums>::default();
+            for block in &burst.modelled.blocks {
+                sums.entry(group_of[block.location as usize]).or_default().add(burst, block);
+            }
+            seen.extend(sums.into_iter().map(|(group, sums)| (burst.burst, groups[group as usize], sums)));
+        }
         let (corrections, at_misses, everywhere, divisions, instructions) = Default::default();
         let mut modelling = Modelling {
             traces,
             machine,
             bursts,
             groups,
+            group_of,
+            seen,
             corrections,
             at_misses,
             everywhere,
@@ -94,7 +117,7 @@ impl<'t, 'a> Modelling<'t, 'a> {
     }
 
     pub fn group_at(&self, location: LocationId) -> Group {
-        self.groups[location as usize]
+        self.groups[self.group_of[location as usize] as usize]
     }
 
     pub fn is_timed(&self) -> bool {
@@ -149,13 +172,11 @@ impl<'t, 'a> Modelling<'t, 'a> {
         self.bursts.iter().filter(|seen| seen.modelled.met_denormals).map(|seen| seen.burst.thread).collect()
     }
 
-    fn seen_by<K: Hash + Eq>(&self, key: impl Fn(&Burst, LocationId) -> K) -> FxHashMap<K, BlockSums> {
+    fn seen_by<K: Hash + Eq>(&self, key: impl Fn(&Burst, Group) -> K) -> FxHashMap<K, BlockSums> {
         let mut seen = FxHashMap::<_, BlockSums>::default();
-        for burst in &self.bursts {
-            for block in &burst.modelled.blocks {
-                seen.entry(key(burst.burst, block.location)).or_default().add(burst, block);
-            }
-        }
+        self.seen
+            .iter()
+            .for_each(|(burst, group, sums)| seen.entry(key(burst, *group)).or_default().merge(sums));
         seen
     }
 
@@ -188,11 +209,11 @@ impl<'t, 'a> Modelling<'t, 'a> {
         self.at_misses = sums(near.map(|(location, ns)| {
             (self.group_at(*location), fraction(*ns, by_group[&self.group_at(*location)]))
         }));
-        self.everywhere = self.seen_by(|_, location| self.group_at(location));
-        for (group, seen) in &self.everywhere {
-            let ns = by_group.get(group).copied().unwrap_or(0.0);
-            self.corrections
-                .insert(*group, self.correction(seen, ns, &|location| self.group_at(location) == *group));
+        self.everywhere = self.seen_by(|_, group| group);
+        for (position, group) in (0..).zip(&self.groups) {
+            let Some((seen, ns)) = self.everywhere.get(group).zip(by_group.get(group)) else { continue };
+            let is_inside = |location: LocationId| self.group_of[location as usize] == position;
+            self.corrections.insert(*group, self.correction(seen, *ns, &is_inside));
         }
         self.divisions =
             self.divide(|_, _| ()).into_iter().map(|(((), group), division)| (group, division)).collect();
@@ -215,8 +236,7 @@ impl<'t, 'a> Modelling<'t, 'a> {
 
     /// `key` sorts bursts and samples by their thread and time. Each key's own bursts serve it where they can.
     fn divide<K: Hash + Eq + Copy>(&self, key: impl Fn(ThreadId, u64) -> K) -> Vec<((K, Group), Division)> {
-        let nearby =
-            self.seen_by(|burst, location| (key(burst.thread, burst.paused.end_ns), self.group_at(location)));
+        let nearby = self.seen_by(|burst, group| (key(burst.thread, burst.paused.end_ns), group));
         let times = self.traces.user_ns_by(|sample, location| {
             self.traces
                 .selection

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
 use whyslow_profile::{FunctionId, LocationId, Misses};
 
 use super::bursts::ModelledBurst;
@@ -109,17 +110,15 @@ pub(crate) struct InstructionStalls {
 pub(super) fn pool(
     selection: &Selection,
     bursts: &[ModelledBurst],
-) -> BTreeMap<LocationId, InstructionStalls> {
-    let mut all = BTreeMap::new();
+) -> BTreeMap<LocationId, Box<InstructionStalls>> {
+    let mut all = FxHashMap::default();
     for burst in bursts {
         for seen in burst.modelled.instructions.iter().filter(|seen| selection.has_location(seen.location)) {
             let (location, scale) = (seen.location, burst.scale);
             let function = selection.function_at(location);
-            let sums = all.entry(location).or_insert_with(|| InstructionStalls {
-                location,
-                function,
-                ..Default::default()
-            });
+            let sums = all
+                .entry(location)
+                .or_insert_with(|| Box::new(InstructionStalls { location, function, ..Default::default() }));
             let misses = MissCounts::of(&seen.misses.unwrap_or_default()).times(scale);
             sums.executions += scale * f64::from(seen.executions);
             sums.mispredicts += scale * f64::from(seen.mispredicts);
@@ -135,5 +134,5 @@ pub(super) fn pool(
             }
         }
     }
-    all
+    all.into_iter().collect()
 }

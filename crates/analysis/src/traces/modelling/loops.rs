@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use whyslow_profile::{Link, Location, LocationId, LoopShape, Machine, ModelledLoop, ModuleId};
 
 use super::bursts::ModelledBurst;
@@ -34,7 +34,7 @@ pub(crate) struct LoopEvidence<'a> {
     pub shown: HotLoop<'a>,
     pub header: LocationId,
     /// Sorted and disjoint.
-    code: Vec<(ModuleId, Range<u64>)>,
+    pub(super) code: Vec<(ModuleId, Range<u64>)>,
     pub chain: &'a [Link],
     pub element_bytes: u32,
     /// The mean number of iterations in a row: a lower bound, since a window may cut a visit short.
@@ -49,14 +49,14 @@ impl LoopEvidence<'_> {
 
 #[derive(Default)]
 struct Pool<'a> {
-    /// Each sighting, with what one execution in it stands for.
-    sightings: Vec<(&'a ModelledLoop, f64)>,
+    /// Each with the position of its burst, and what one execution in that stands for.
+    sightings: Vec<(&'a ModelledLoop, usize, f64)>,
     code: Vec<(ModuleId, Range<u64>)>,
 }
 
 impl Pool<'_> {
     fn sum(&self, of: impl Fn(&ModelledLoop) -> f64) -> f64 {
-        self.sightings.iter().map(|(found, scale)| of(found) * scale).sum()
+        self.sightings.iter().map(|(found, _, scale)| of(found) * scale).sum()
     }
 }
 
@@ -69,20 +69,13 @@ pub(super) fn hot_loops<'a>(
 ) -> Vec<LoopEvidence<'a>> {
     let locations = &traces.selection.profile.locations;
     let mut pools = FxHashMap::<LocationId, Pool>::default();
-    for burst in bursts {
+    for (index, burst) in bursts.iter().enumerate() {
         for found in burst.modelled.loops.iter().filter(|found| found.iterations > 0) {
             let Some(header) = found.blocks.first().filter(|header| traces.selection.has_location(**header))
             else {
                 continue;
             };
-            let (pool, starts) = (pools.entry(*header).or_default(), FxHashSet::from_iter(&found.blocks));
-            pool.sightings.push((found, burst.scale));
-            pool.code.extend(
-                burst.modelled.blocks.iter().filter(|block| starts.contains(&block.location)).map(|block| {
-                    let Location { module, address } = locations[block.location as usize];
-                    (module, address..address.saturating_add(block.bytes.into()))
-                }),
-            );
+            pools.entry(*header).or_default().sightings.push((found, index, burst.scale));
         }
     }
     let mut pools: Vec<_> = pools
@@ -90,8 +83,27 @@ pub(super) fn hot_loops<'a>(
         .map(|(header, pool)| (pool.sum(|found| found.cycles.into()), header, pool))
         .collect();
     pools.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+    pools.truncate(2 * MAX_LOOPS);
+    // For each block, the bursts in which it was part of a loop, and that loop's position in `pools`.
+    let mut members = FxHashMap::<LocationId, Vec<_>>::default();
+    for (position, (.., pool)) in pools.iter().enumerate() {
+        for (found, burst, _) in &pool.sightings {
+            found.blocks.iter().for_each(|block| members.entry(*block).or_default().push((*burst, position)));
+        }
+    }
+    members.values_mut().for_each(|seen| seen.sort_unstable());
+    for (index, burst) in bursts.iter().enumerate() {
+        for block in &burst.modelled.blocks {
+            let Some(seen) = members.get(&block.location) else { continue };
+            let Location { module, address } = locations[block.location as usize];
+            let from_here = &seen[seen.partition_point(|(burst, _)| *burst < index)..];
+            for (_, position) in from_here.iter().take_while(|(burst, _)| *burst == index) {
+                pools[*position].2.code.push((module, address..address.saturating_add(block.bytes.into())));
+            }
+        }
+    }
     let mut loops = Vec::<LoopEvidence>::new();
-    for (_, header, mut pool) in pools.into_iter().take(2 * MAX_LOOPS) {
+    for (_, header, mut pool) in pools {
         pool.code = merged(pool.code);
         let inside = times.iter().filter(|(location, _)| covers(&pool.code, locations[*location as usize]));
         let is_hot = inside.map(|(_, ns)| ns).sum::<f64>() >= LEAST_SHARE * traces.user_ns;
@@ -117,11 +129,11 @@ fn describe<'a>(
     let shape = pool
         .sightings
         .iter()
-        .map(|(found, _)| found.shape())
+        .map(|(found, ..)| found.shape())
         .max_by(|a, b| time_in(*a).total_cmp(&time_in(*b)))?;
     // The sighting with the middling chain speaks for all.
     let mut alike: Vec<_> =
-        pool.sightings.iter().map(|(found, _)| *found).filter(|found| found.shape() == shape).collect();
+        pool.sightings.iter().map(|(found, ..)| *found).filter(|found| found.shape() == shape).collect();
     let chain_cycles = |found: &ModelledLoop| found.chain.iter().map(|link| link.cycles).sum::<f32>();
     alike.sort_by(|a, b| chain_cycles(a).total_cmp(&chain_cycles(b)));
     let typical = alike[alike.len() / 2];

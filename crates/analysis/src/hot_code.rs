@@ -1,22 +1,31 @@
 //! What the machine code of the hot functions shows by itself, with the samples that fell on it.
 
-use std::cell::OnceCell;
+use std::ops::Range;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_isa::{Instruction, loops};
 use whyslow_profile::{Arch, Code, Frame, FunctionId, Location, Profile};
 
-use crate::decoding::decode;
-
 /// Instructions on either side: about a statement or two.
 const NEIGHBOURHOOD: usize = 16;
+
+type Test = fn(&Instruction) -> bool;
 
 #[derive(Default)]
 pub struct FunctionCode<'a> {
     pieces: Vec<&'a Code>,
-    /// By address.
+    decoded: OnceLock<Decoded>,
+    /// For each test that was counted with, how many instructions pass it before each one, and in all.
+    counts: Mutex<Vec<(Test, Vec<u32>)>>,
+    only_moves_data: OnceLock<bool>,
+}
+
+/// By address.
+struct Decoded {
     instructions: Vec<Instruction>,
-    only_moves_data: OnceCell<bool>,
+    /// Apart, since every sample searches them.
+    addresses: Vec<u64>,
 }
 
 pub struct HotCode<'a>(FxHashMap<FunctionId, FunctionCode<'a>>);
@@ -25,14 +34,16 @@ impl<'a> HotCode<'a> {
     pub fn new(profile: &'a Profile) -> Self {
         let mut functions = FxHashMap::<_, FunctionCode>::default();
         for code in profile.code.iter().filter(|_| profile.run.arch() == Arch::X86_64) {
-            let function = functions.entry(code.function).or_default();
-            function.pieces.push(code);
-            function.instructions.extend(decode(profile, code));
+            functions.entry(code.function).or_default().pieces.push(code);
         }
-        functions
-            .values_mut()
-            .for_each(|code| code.instructions.sort_by_key(|instruction| instruction.address));
         HotCode(functions)
+    }
+
+    /// Otherwise each function is decoded when it is first asked about.
+    pub fn decode_all(&self) {
+        for code in self.0.values() {
+            code.decoded();
+        }
     }
 
     pub fn of(&self, function: FunctionId) -> Option<&FunctionCode<'a>> {
@@ -41,24 +52,54 @@ impl<'a> HotCode<'a> {
 }
 
 impl<'a> FunctionCode<'a> {
-    pub fn count(&self, wanted: fn(&Instruction) -> bool) -> usize {
-        self.instructions.iter().filter(|instruction| wanted(instruction)).count()
+    fn decoded(&self) -> &Decoded {
+        self.decoded.get_or_init(|| {
+            let decode =
+                |code: &&Code| whyslow_isa::decode(whyslow_isa::Arch::X86_64, code.address, &code.bytes);
+            let mut instructions = Vec::from_iter(self.pieces.iter().flat_map(decode));
+            instructions.sort_by_key(|instruction| instruction.address);
+            let addresses = instructions.iter().map(|instruction| instruction.address).collect();
+            Decoded { instructions, addresses }
+        })
     }
 
-    pub fn share(&self, wanted: fn(&Instruction) -> bool) -> f64 {
-        self.count(wanted) as f64 / self.instructions.len().max(1) as f64
+    fn instructions(&self) -> &[Instruction] {
+        &self.decoded().instructions
+    }
+
+    fn count_among(&self, positions: Range<usize>, wanted: Test) -> usize {
+        let mut counts = self.counts.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = counts.iter().position(|(test, _)| std::ptr::fn_addr_eq(*test, wanted));
+        let index = known.unwrap_or_else(|| {
+            let so_far = self.instructions().iter().scan(0, |count, instruction| {
+                *count += u32::from(wanted(instruction));
+                Some(*count)
+            });
+            counts.push((wanted, [0].into_iter().chain(so_far).collect()));
+            counts.len() - 1
+        });
+        let before = &counts[index].1;
+        (before[positions.end] - before[positions.start]) as usize
+    }
+
+    pub fn count(&self, wanted: Test) -> usize {
+        self.count_among(0..self.instructions().len(), wanted)
+    }
+
+    pub fn share(&self, wanted: Test) -> f64 {
+        self.count(wanted) as f64 / self.instructions().len().max(1) as f64
     }
 
     /// The same among the instructions around `location`.
-    pub fn share_around(&self, location: Location, wanted: fn(&Instruction) -> bool) -> f64 {
-        let middle = self.instructions.partition_point(|instruction| instruction.address < location.address);
-        let around = &self.instructions
-            [middle.saturating_sub(NEIGHBOURHOOD)..(middle + NEIGHBOURHOOD).min(self.instructions.len())];
-        around.iter().filter(|instruction| wanted(instruction)).count() as f64 / around.len().max(1) as f64
+    pub fn share_around(&self, location: Location, wanted: Test) -> f64 {
+        let addresses = &self.decoded().addresses;
+        let middle = addresses.partition_point(|address| *address < location.address);
+        let around = middle.saturating_sub(NEIGHBOURHOOD)..(middle + NEIGHBOURHOOD).min(addresses.len());
+        self.count_among(around.clone(), wanted) as f64 / around.len().max(1) as f64
     }
 
     pub fn keeps_variables_in_registers(&self) -> bool {
-        100 * self.count(Instruction::uses_high_register) >= self.instructions.len()
+        100 * self.count(Instruction::uses_high_register) >= self.instructions().len()
             || self.carries_registers_into_loops()
     }
 
@@ -67,7 +108,7 @@ impl<'a> FunctionCode<'a> {
         // rax and rdx.
         const RESULTS: u16 = 0b101;
         let flows = Vec::from_iter(
-            self.instructions.iter().map(|instruction| (instruction.address, instruction.flow())),
+            self.instructions().iter().map(|instruction| (instruction.address, instruction.flow())),
         );
         let write = |written: u16, instruction: &Instruction| {
             let [reads, writes] = instruction.registers_used();
@@ -76,13 +117,13 @@ impl<'a> FunctionCode<'a> {
         };
         loops::in_code(&flows)
             .into_iter()
-            .any(|span| self.instructions[span].iter().try_fold(0, write).is_none())
+            .any(|span| self.instructions()[span].iter().try_fold(0, write).is_none())
     }
 
     /// The share of its frame accesses that read a variable which it has had in hand since its last call.
     pub fn reload_share(&self) -> f64 {
         let (mut in_hand, mut reloads) = (FxHashSet::default(), 0);
-        for instruction in &self.instructions {
+        for instruction in self.instructions() {
             if instruction.is_call() || !instruction.flow().falls_through() {
                 in_hand.clear();
             } else if let Some((slot, only_stores)) = instruction.frame_slot() {
@@ -93,19 +134,16 @@ impl<'a> FunctionCode<'a> {
     }
 
     /// The instruction at `location`, and the one before: a slow one's samples land on the next.
-    fn near(&self, location: Location) -> impl Iterator<Item = &Instruction> {
-        let up_to = &self.instructions
-            [..self.instructions.partition_point(|instruction| instruction.address <= location.address)];
-        up_to.iter().rev().take(2)
-    }
-
-    pub fn is_near(&self, location: Location, wanted: fn(&Instruction) -> bool) -> bool {
-        self.near(location).any(wanted)
+    pub fn near(&self, location: Location) -> &[Instruction] {
+        let Decoded { instructions, addresses } = self.decoded();
+        let end = addresses.partition_point(|address| *address <= location.address);
+        &instructions[end.saturating_sub(2)..end]
     }
 
     /// Of an instruction that takes so long that a sample at `location` is surely its doing.
     pub fn frames_of_slow_neighbour(&self, location: Location) -> Option<&'a [Frame]> {
-        let address = self.near(location).find(|near| near.is_atomic() || near.is_block_move())?.address;
+        let address =
+            self.near(location).iter().rfind(|near| near.is_atomic() || near.is_block_move())?.address;
         let piece = self
             .pieces
             .iter()
@@ -118,7 +156,7 @@ impl<'a> FunctionCode<'a> {
         *self.only_moves_data.get_or_init(|| {
             self.share(Instruction::is_vector_move) >= 0.12
                 && !self
-                    .instructions
+                    .instructions()
                     .iter()
                     .any(|instruction| instruction.is_vector_work() || instruction.is_call())
         })
@@ -128,8 +166,8 @@ impl<'a> FunctionCode<'a> {
 #[test]
 fn using_the_frame_does_not_show_that_code_is_unoptimized() {
     let signs = |bytes: &[u8]| {
-        let instructions = whyslow_isa::decode(whyslow_isa::Arch::X86_64, 0, bytes);
-        let code = FunctionCode { instructions, ..FunctionCode::default() };
+        let piece = Code { bytes: bytes.into(), ..Code::default() };
+        let code = FunctionCode { pieces: vec![&piece], ..FunctionCode::default() };
         (code.keeps_variables_in_registers(), code.reload_share() > 0.0)
     };
     // A counter in the frame: mov eax, [rsp]; inc eax; mov [rsp], eax; cmp dword [rsp], 9; jne 0
