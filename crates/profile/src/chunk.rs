@@ -3,10 +3,11 @@
 use std::io::{self, Read, Write};
 
 use flate2::Compression;
-use flate2::read::DeflateDecoder;
+use flate2::bufread::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 
 use crate::footprint;
+use crate::wire::Omitted;
 
 pub const MAGIC: [u8; 8] = *b"WHYSLOW\0";
 /// The version of the framing. New kinds of chunk and new fields do not change it.
@@ -18,11 +19,13 @@ pub const EVENT_SAMPLES: u16 = 3;
 /// The version of the kinds above.
 pub const CHUNK_VERSION: u16 = 1;
 
+const HEADER_BYTES: usize = 8;
 /// A recorder writes several times a second, so its chunks are far smaller.
 const MAX_PAYLOAD_BYTES: u64 = 256 << 20;
 
 /// Recordings unpack to a few times their size, and a file that is made to exhaust memory to a thousand times.
 const MAX_RATIO: u64 = 100;
+const USUAL_RATIO: usize = 4;
 const FREE_BYTES: u64 = 4 << 20;
 const FREE_BYTES_IN_MEMORY: u64 = 64 << 20;
 
@@ -38,10 +41,21 @@ impl Default for Allowance {
     }
 }
 
+impl Allowance {
+    /// For a chunk that is to draw on no other's.
+    pub const NONE: Self = Self { unpacked: 0, in_memory: 0 };
+
+    pub fn add(&mut self, other: Self) {
+        self.unpacked += other.unpacked;
+        self.in_memory += other.in_memory;
+    }
+}
+
 pub struct Chunk {
     pub kind: u16,
     pub version: u16,
-    compressed: Vec<u8>,
+    /// With the header, which is `HEADER_BYTES` long.
+    bytes: Vec<u8>,
 }
 
 /// Why no chunk could be read.
@@ -71,7 +85,7 @@ impl Chunk {
     /// `None` at the end of the input.
     pub fn read(input: &mut impl Read) -> Result<Option<Self>, ChunkError> {
         let mut bytes = Vec::new();
-        input.take(8).read_to_end(&mut bytes).map_err(ChunkError::Io)?;
+        input.take(HEADER_BYTES as u64).read_to_end(&mut bytes).map_err(ChunkError::Io)?;
         let [k0, k1, v0, v1, l0, l1, l2, l3] = bytes[..] else {
             return if bytes.is_empty() { Ok(None) } else { Err(ChunkError::Cut) };
         };
@@ -79,6 +93,7 @@ impl Chunk {
         if rest > MAX_PAYLOAD_BYTES {
             return Err(ChunkError::Damaged);
         }
+        bytes.reserve(rest.min(FREE_BYTES) as usize);
         if input.take(rest).read_to_end(&mut bytes).map_err(ChunkError::Io)? as u64 != rest {
             return Err(ChunkError::Cut);
         }
@@ -87,18 +102,33 @@ impl Chunk {
             return Err(ChunkError::Damaged);
         }
         let (kind, version) = (u16::from_le_bytes([k0, k1]), u16::from_le_bytes([v0, v1]));
-        Ok(Some(Self { kind, version, compressed: covered[8..].to_vec() }))
+        bytes.truncate(covered.len());
+        Ok(Some(Self { kind, version, bytes }))
     }
 
-    pub fn payload(&self, allowance: &mut Allowance) -> Result<Vec<u8>, ChunkError> {
-        let earned = MAX_RATIO * self.compressed.len() as u64;
+    pub fn stored_bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// `omitted` is of the fields of facts.
+    pub fn payload(
+        &self,
+        omitted: Option<&Omitted>,
+        allowance: &mut Allowance,
+    ) -> Result<Vec<u8>, ChunkError> {
+        let compressed = &self.bytes[HEADER_BYTES..];
+        let earned = MAX_RATIO * compressed.len() as u64;
         allowance.unpacked += earned;
         allowance.in_memory += earned * footprint::BYTES_PER_STORED_BYTE;
-        let (most_bytes, mut payload) = (allowance.unpacked.min(MAX_PAYLOAD_BYTES), Vec::new());
-        let mut decoder = DeflateDecoder::new(&self.compressed[..]).take(most_bytes);
+        let most_bytes = allowance.unpacked.min(MAX_PAYLOAD_BYTES);
+        let mut payload = Vec::with_capacity((USUAL_RATIO * compressed.len()).min(most_bytes as usize));
+        let mut decoder = DeflateDecoder::new(compressed).take(most_bytes);
         let length = decoder.read_to_end(&mut payload).map_err(|_| ChunkError::Damaged)? as u64;
         if length == most_bytes {
             return Err(ChunkError::Inflated);
+        }
+        if let Some(omitted) = omitted.filter(|_| self.kind == FACTS) {
+            payload = omitted.remove_from(&payload).ok_or(ChunkError::Damaged)?;
         }
         let shape = if self.kind == FACTS { footprint::FACTS } else { footprint::COLUMNS };
         let in_memory = shape.bytes_in_memory(&payload).ok_or(ChunkError::Damaged)?;

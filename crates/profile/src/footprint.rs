@@ -1,7 +1,6 @@
 //! What a payload would take in memory, found before it is decoded: three stored bytes can ask for a struct of hundreds.
 
-use prost::encoding::{WireType, decode_key, decode_varint};
-
+use crate::wire::next_field;
 use crate::*;
 
 /// The size of a message, and by tag those of its fields that are large messages or hold lists of them.
@@ -10,6 +9,8 @@ pub(crate) struct Shape(usize, &'static [(u32, Shape)]);
 /// Any other field with a length is text, a list of numbers or a small message.
 const OTHER_BYTES: u64 = 32;
 pub(crate) const BYTES_PER_STORED_BYTE: u64 = 4;
+/// A message with no large ones in it is not looked into. Its lists take about this much at most.
+const BYTES_PER_UNSEEN_BYTE: u64 = 8;
 
 const fn of<T>(fields: &'static [(u32, Shape)]) -> Shape {
     Shape(size_of::<T>(), fields)
@@ -57,21 +58,12 @@ impl Shape {
     pub fn bytes_in_memory(&self, mut stored: &[u8]) -> Option<u64> {
         let mut bytes = self.0 as u64;
         while !stored.is_empty() {
-            let (tag, kind) = decode_key(&mut stored).ok()?;
-            let length = match kind {
-                WireType::Varint => decode_varint(&mut stored).ok().map(|_| 0)?,
-                WireType::ThirtyTwoBit => 4,
-                WireType::SixtyFourBit => 8,
-                WireType::LengthDelimited => decode_varint(&mut stored).ok()?,
-                WireType::StartGroup | WireType::EndGroup => return None,
+            let (tag, Some(field)) = next_field(&mut stored)? else { continue };
+            bytes += match self.1.iter().find(|(known, _)| *known == tag) {
+                Some((_, Shape(size, []))) => *size as u64 + BYTES_PER_UNSEEN_BYTE * field.len() as u64,
+                Some((_, shape)) => shape.bytes_in_memory(field)?,
+                None => OTHER_BYTES + BYTES_PER_STORED_BYTE * field.len() as u64,
             };
-            let field = stored.split_off(..usize::try_from(length).ok()?)?;
-            if kind == WireType::LengthDelimited {
-                bytes += match self.1.iter().find(|(known, _)| *known == tag) {
-                    Some((_, shape)) => shape.bytes_in_memory(field)?,
-                    None => OTHER_BYTES + BYTES_PER_STORED_BYTE * length,
-                };
-            }
         }
         Some(bytes)
     }

@@ -17,6 +17,7 @@ mod samples;
 mod system;
 mod traces;
 mod upgrade;
+mod wire;
 mod writer;
 
 pub use calls::{CallPath, CallTimes, LeftAlone, Probes};
@@ -26,7 +27,7 @@ pub use events::*;
 pub use facts::*;
 pub use model::*;
 pub use profile::{Batch, Profile};
-pub use reader::{ReadError, read};
+pub use reader::{Parts, ReadError, read, read_parts};
 pub use regions::{RegionId, RegionInstance, RegionTotals};
 pub use samples::{Sample, SampleMode};
 pub use system::{Counter, CpuUse, Interval};

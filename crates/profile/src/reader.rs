@@ -1,13 +1,42 @@
 //! Reads a profile file as far as it is whole.
 
 use std::io::{self, Read};
+use std::sync::Mutex;
+use std::thread;
 
 use prost::Message;
 
 use crate::chunk::{self, Allowance, Chunk, ChunkError};
 use crate::event_columns::EventColumns;
 use crate::samples::SampleColumns;
-use crate::{Facts, Profile};
+use crate::wire::Omitted;
+use crate::{EventSample, Facts, Profile, Sample};
+
+/// So many stored bytes are read, and then decoded side by side.
+const ROUND_BYTES: usize = 16 << 20;
+/// A thread is worth starting for so many stored bytes.
+const BYTES_PER_THREAD: usize = 32 << 10;
+const MOST_THREADS: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parts {
+    /// Decoded on several threads.
+    All,
+    /// What is added up across profiles: no code or source, and no branches, paths or accesses of bursts. Decoded on
+    /// the calling thread, since such profiles are read side by side.
+    Summable,
+}
+
+const NOT_SUMMABLE: Omitted = {
+    const ALL: Omitted = Omitted(&[]);
+    Omitted(&[(11, ALL), (12, ALL), (17, Omitted(&[(12, ALL), (13, ALL), (14, ALL)]))])
+};
+
+enum Contents {
+    Facts(Box<Facts>),
+    Samples(Vec<Sample>),
+    EventSamples(Vec<EventSample>),
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
@@ -28,25 +57,36 @@ pub enum ReadError {
 }
 
 /// A file that is cut or damaged after its first chunk gives the profile up to there, with a warning in it.
-pub fn read(mut input: impl Read) -> Result<Profile, ReadError> {
+pub fn read(input: impl Read) -> Result<Profile, ReadError> {
+    read_parts(input, Parts::All)
+}
+
+/// As `read`.
+pub fn read_parts(mut input: impl Read, parts: Parts) -> Result<Profile, ReadError> {
     read_header(&mut input)?;
     let mut profile = Profile::default();
     let (mut chunks, mut allowance) = (0, Allowance::default());
-    let problem = loop {
-        let chunk = match Chunk::read(&mut input) {
-            Ok(Some(chunk)) => chunk,
-            Ok(None) => break (!profile.totals.finished).then_some(ChunkError::Cut),
-            Err(problem) => break Some(problem),
-        };
-        if !matches!(chunk.kind, chunk::FACTS | chunk::SAMPLES | chunk::EVENT_SAMPLES) {
-            continue;
+    let problem = 'file: loop {
+        let (round, has_more) = read_round(&mut input);
+        for (chunk, ahead) in round.iter().zip(decode_ahead(&round, parts)) {
+            if chunk.version > chunk::CHUNK_VERSION {
+                return Err(ReadError::Newer);
+            }
+            let contents = match ahead {
+                Some((contents, unused)) => {
+                    allowance.add(unused);
+                    Ok(contents)
+                }
+                None => decode(chunk, parts, &mut allowance),
+            };
+            match contents.and_then(|contents| add(&mut profile, contents).ok_or(ChunkError::Damaged)) {
+                Ok(()) => chunks += 1,
+                Err(problem) => break 'file Some(problem),
+            }
         }
-        if chunk.version > chunk::CHUNK_VERSION {
-            return Err(ReadError::Newer);
-        }
-        match chunk.payload(&mut allowance).map(|payload| add_chunk(&mut profile, chunk.kind, &payload)) {
-            Ok(Some(())) => chunks += 1,
-            Ok(None) => break Some(ChunkError::Damaged),
+        match has_more {
+            Ok(true) => {}
+            Ok(false) => break (!profile.totals.finished).then_some(ChunkError::Cut),
             Err(problem) => break Some(problem),
         }
     };
@@ -87,11 +127,68 @@ fn read_header(input: &mut impl Read) -> Result<(), ReadError> {
     }
 }
 
-fn add_chunk(profile: &mut Profile, kind: u16, payload: &[u8]) -> Option<()> {
-    match kind {
-        chunk::FACTS => profile.add_facts(Facts::decode(payload).ok()?),
-        chunk::EVENT_SAMPLES => profile.add_event_samples(EventColumns::decode(payload).ok()?.unpack()?),
-        _ => profile.add_samples(SampleColumns::decode(payload).ok()?.unpack()?),
+/// The next chunks of known kinds, and whether more may follow them.
+fn read_round(input: &mut impl Read) -> (Vec<Chunk>, Result<bool, ChunkError>) {
+    let (mut round, mut bytes) = (Vec::new(), 0);
+    while bytes < ROUND_BYTES {
+        match Chunk::read(input) {
+            Ok(Some(chunk)) if matches!(chunk.kind, chunk::FACTS | chunk::SAMPLES | chunk::EVENT_SAMPLES) => {
+                bytes += size_of::<Facts>() + chunk.stored_bytes();
+                round.push(chunk);
+            }
+            Ok(Some(_)) => {}
+            end => return (round, end.map(|_| false)),
+        }
+    }
+    (round, Ok(true))
+}
+
+/// Each chunk's contents and what it leaves of its own allowance. `None` for those that are to be decoded in turn: any
+/// that needs more than that, and all if one thread will do.
+fn decode_ahead(round: &[Chunk], parts: Parts) -> Vec<Option<(Contents, Allowance)>> {
+    let mut decoded = Vec::from_iter(round.iter().map(|_| None));
+    let wanted = (round.iter().map(Chunk::stored_bytes).sum::<usize>() / BYTES_PER_THREAD).min(MOST_THREADS);
+    if parts == Parts::Summable || wanted < 2 {
+        return decoded;
+    }
+    let mut jobs = Vec::from_iter(round.iter().zip(&mut decoded));
+    // The largest are taken first, so that the threads end together.
+    jobs.sort_by_key(|(chunk, _)| chunk.stored_bytes());
+    let jobs = Mutex::new(jobs);
+    let next = || jobs.lock().ok()?.pop();
+    let work = || {
+        while let Some((chunk, result)) = next() {
+            let mut allowance = Allowance::NONE;
+            *result = decode(chunk, parts, &mut allowance).ok().map(|contents| (contents, allowance));
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 1..thread::available_parallelism().map_or(1, usize::from).min(wanted) {
+            // If the system refuses a thread, the others do its share.
+            let _ = thread::Builder::new().spawn_scoped(scope, work);
+        }
+        work();
+    });
+    decoded
+}
+
+fn decode(chunk: &Chunk, parts: Parts, allowance: &mut Allowance) -> Result<Contents, ChunkError> {
+    let payload = &chunk.payload((parts == Parts::Summable).then_some(&NOT_SUMMABLE), allowance)?[..];
+    let contents = match chunk.kind {
+        chunk::FACTS => Facts::decode(payload).ok().map(Box::new).map(Contents::Facts),
+        chunk::SAMPLES => {
+            SampleColumns::decode(payload).ok().and_then(|all| all.unpack()).map(Contents::Samples)
+        }
+        _ => EventColumns::decode(payload).ok().and_then(|all| all.unpack()).map(Contents::EventSamples),
+    };
+    contents.ok_or(ChunkError::Damaged)
+}
+
+fn add(profile: &mut Profile, contents: Contents) -> Option<()> {
+    match contents {
+        Contents::Facts(facts) => profile.add_facts(*facts),
+        Contents::Samples(samples) => profile.add_samples(samples),
+        Contents::EventSamples(samples) => profile.add_event_samples(samples),
     }
 }
 
@@ -146,6 +243,60 @@ mod tests {
         assert_eq!(profile.samples, [sample(9), sample(4), sample(20)]);
         assert_eq!(profile.run.command, ["app"]);
         assert!(profile.warnings.is_empty());
+    }
+
+    #[test]
+    fn chunks_that_are_decoded_side_by_side_keep_their_order() {
+        let [first, last] = batches();
+        let scattered = |batch: u64| Batch {
+            samples: (0..2000)
+                .map(|index: u64| {
+                    sample(
+                        (batch << 20 | index).wrapping_mul(0x9e37_79b9_7f4a_7c15) % (1 << 40) + index * index,
+                    )
+                })
+                .collect(),
+            ..Batch::default()
+        };
+        // It needs more than its own allowance.
+        let alike = Facts { warnings: vec!["a".repeat(1 << 20)], ..Facts::default() };
+        let mut all = vec![first, Batch { facts: alike, ..Batch::default() }];
+        all.extend((0..40).map(scattered).chain([last]));
+        let mut bytes = file(&all);
+        assert!(bytes.len() > 2 * BYTES_PER_THREAD);
+        let profile = read(&bytes[..]).unwrap();
+        assert_eq!(profile.samples, Vec::from_iter(all.iter().flat_map(|batch| batch.samples.clone())));
+        assert_eq!(profile.warnings.len(), 1);
+
+        bytes[file(&all[..32]).len() + 9] ^= 1;
+        let damaged = read(&bytes[..]).unwrap();
+        assert_eq!(damaged.samples, profile.samples[..2 + 30 * 2000]);
+        assert!(damaged.warnings[1].contains("damaged"));
+    }
+
+    #[test]
+    fn only_the_parts_that_cannot_be_summed_are_left_out() {
+        let mut batches = batches();
+        let summable = Burst {
+            instructions: 5,
+            sampled: vec![0],
+            modelled: Some(Modelled::default()),
+            ..Burst::default()
+        };
+        let facts = &mut batches[0].facts;
+        (facts.functions, facts.operations) = (vec![Function::default()], vec![Operation::default()]);
+        facts.bursts = vec![summable.clone()];
+        let expected = read(&file(&batches)[..]).unwrap();
+        let facts = &mut batches[0].facts;
+        (facts.code, facts.source) = (vec![Code::default()], vec![SourceLine::default()]);
+        facts.bursts = vec![Burst {
+            branches: vec![BranchCount::default()],
+            paths: vec![PathCount::default()],
+            accesses: vec![AccessCount::default()],
+            ..summable
+        }];
+        assert_ne!(read(&file(&batches)[..]).unwrap(), expected);
+        assert_eq!(read_parts(&file(&batches)[..], Parts::Summable).unwrap(), expected);
     }
 
     #[test]

@@ -12,7 +12,7 @@ use whyslow_analysis::Filter;
 use whyslow_collect::ImportOptions;
 use whyslow_collect::output::SavedProfile;
 use whyslow_formats::perf;
-use whyslow_profile::Profile;
+use whyslow_profile::{Parts, Profile};
 
 use crate::failure::Failure;
 use crate::progress::Progress;
@@ -51,6 +51,10 @@ impl FileArgs {
 
 /// Opens a whyslow profile or a perf.data file.
 pub fn open(path: &Path, symbols: &SymbolArgs) -> Result<Profile, Failure> {
+    open_parts(path, symbols, Parts::All)
+}
+
+pub fn open_parts(path: &Path, symbols: &SymbolArgs, parts: Parts) -> Result<Profile, Failure> {
     let file = if path == Path::new(STDIN) {
         io::stdin().as_fd().try_clone_to_owned().map(File::from)
     } else {
@@ -64,7 +68,7 @@ pub fn open(path: &Path, symbols: &SymbolArgs) -> Result<Profile, Failure> {
         };
         Failure::new(format!("cannot open {}: {error}{fix}", path.display()))
     })?;
-    read(file, path, symbols)
+    read(file, path, symbols, parts)
 }
 
 /// A profile that was just recorded, and its size. `None` if it went to a pipe or a device.
@@ -76,7 +80,7 @@ pub fn read_back(saved: &SavedProfile) -> Result<Option<(Profile, u64)>, Failure
     Ok(Some((profile, u64::MAX - counted.limit())))
 }
 
-fn read(file: File, path: &Path, symbols: &SymbolArgs) -> Result<Profile, Failure> {
+fn read(file: File, path: &Path, symbols: &SymbolArgs, parts: Parts) -> Result<Profile, Failure> {
     let failure = |error: &dyn Display| Failure::new(format!("cannot read {}: {error}", path.display()));
     let metadata = file.metadata().map_err(|error| failure(&error))?;
     if metadata.is_dir() && path.join("data").is_file() {
@@ -89,7 +93,8 @@ fn read(file: File, path: &Path, symbols: &SymbolArgs) -> Result<Profile, Failur
     let mut magic = Vec::new();
     (&file).take(8).read_to_end(&mut magic).map_err(|error| failure(&error))?;
     if !perf::is_perf_data(&magic) {
-        return whyslow_profile::read(magic.chain(BufReader::new(file))).map_err(|error| failure(&error));
+        return whyslow_profile::read_parts(magic.chain(BufReader::new(file)), parts)
+            .map_err(|error| failure(&error));
     }
     let options = symbols.import_options(if metadata.is_file() { metadata.mtime() } else { i64::MAX })?;
     let imported = perf::File::open(&magic, file)

@@ -10,6 +10,7 @@ use std::thread;
 use whyslow_analysis::Selection;
 use whyslow_analysis::fleet::{Digest, has_labels};
 use whyslow_formats::perf;
+use whyslow_profile::Parts;
 
 use crate::failure::Failure;
 use crate::input::{self, FilterArgs, SymbolArgs};
@@ -160,7 +161,7 @@ impl Sources<'_> {
 
     /// `None` if it lacks the labels.
     fn digest(&self, path: &Path) -> Result<Option<Digest>, Failure> {
-        let profile = input::open(path, self.symbols)?;
+        let profile = input::open_parts(path, self.symbols, Parts::Summable)?;
         if !has_labels(&profile.run, &self.many.labels) {
             return Ok(None);
         }
