@@ -165,12 +165,12 @@ struct Annotator<'t, 'a> {
 impl<'t, 'a> Annotator<'t, 'a> {
     fn new(selection: &'t Selection<'a>, traces: Option<&'t Traces<'t, 'a>>) -> Self {
         let mut sampled = FxHashMap::<_, (FxHashMap<u64, u64>, u64)>::default();
-        for sample in selection.samples.iter() {
+        for (sample, count) in selection.counted_samples() {
             let Some(leaf) = selection.profile.stack(sample.stack).next() else { continue };
             let (weights, samples) = sampled.entry(selection.function_at(leaf)).or_default();
             *weights.entry(selection.profile.locations[leaf as usize].address).or_default() +=
                 sample.weight_ns;
-            *samples += 1;
+            *samples += count;
         }
         let throughputs = traces.map(Traces::by_function).unwrap_or_default();
         let account = Account::new(selection, traces);

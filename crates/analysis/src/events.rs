@@ -80,7 +80,8 @@ pub(crate) fn pools<'a>(samples: impl Iterator<Item = (&'a EventSample, Location
         let empty =
             Pool { event, leaf, skid, count: 0, samples: 0, has_accesses: false, has_branches: false };
         let pool = pools.entry((event, leaf, skid as u8)).or_insert(empty);
-        (pool.count, pool.samples) = (pool.count.saturating_add(sample.count), pool.samples + 1);
+        (pool.count, pool.samples) =
+            (pool.count.saturating_add(sample.count), pool.samples + u64::from(sample.samples));
         pool.has_accesses |= sample.access().is_some();
         pool.has_branches |= !sample.branches().is_empty();
     }

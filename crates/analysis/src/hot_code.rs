@@ -56,7 +56,9 @@ impl<'a> FunctionCode<'a> {
         self.decoded.get_or_init(|| {
             let decode =
                 |code: &&Code| whyslow_isa::decode(whyslow_isa::Arch::X86_64, code.address, &code.bytes);
-            let mut instructions = Vec::from_iter(self.pieces.iter().flat_map(decode));
+            let mut pieces = self.pieces.iter().map(decode);
+            let mut instructions = pieces.next().unwrap_or_default();
+            instructions.extend(pieces.flatten());
             instructions.sort_by_key(|instruction| instruction.address);
             let addresses = instructions.iter().map(|instruction| instruction.address).collect();
             Decoded { instructions, addresses }

@@ -56,8 +56,9 @@ fn build<'a>(
     split_inlined: bool,
     tree: fn(&Account<'_, 'a>) -> Option<AccountNode<'a>>,
 ) -> Overview<'a> {
-    let (traces, ()) = beside(|| Traces::new(selection), || selection.shared.code.decode_all());
-    let account = Account::new(selection, traces.as_ref());
+    let traces = Traces::new(selection);
+    let (account, ()) =
+        beside(|| Account::new(selection, traces.as_ref()), || selection.shared.code.decode_all());
     let modelling = match &account.modelling {
         Some(_) if account.breakdowns.modelled.is_none() => Err("no user time is selected".into()),
         Some(modelling) => Ok(modelling),

@@ -77,8 +77,11 @@ pub struct Selection<'a> {
     pub(crate) shared: Arc<Shared<'a>>,
     /// In order of time, if they are the timer's.
     pub(crate) samples: Arc<Vec<Sample>>,
-    /// With those that are not selected. Each phase and region draws on them again.
+    /// How many were folded into each. Empty if they are the timer's.
+    folded: Arc<Vec<u32>>,
+    /// The two above with those that are not selected. Each phase and region draws on them again.
     all_samples: Arc<Vec<Sample>>,
+    all_folded: Arc<Vec<u32>>,
     /// The weight of the selected samples and the others.
     pub(crate) all_ns: u64,
     /// The weight of each stack, and whether it is cut. In order of stack.
@@ -134,24 +137,27 @@ impl<'a> Selection<'a> {
         };
         let operations = profile.operations.iter().map(operation).collect();
         let mut samples_by_event = vec![0; profile.events.len()];
-        profile.event_samples.iter().for_each(|sample| samples_by_event[sample.event as usize] += 1);
+        profile
+            .event_samples
+            .iter()
+            .for_each(|sample| samples_by_event[sample.event as usize] += u64::from(sample.samples));
         let primary_event = events::primary_event(profile, &filter, &samples_by_event);
         let of_event = |primary_event: &Event| {
-            let mut samples = Vec::with_capacity(samples_by_event[primary_event.id as usize] as usize);
-            samples.extend(
-                profile
-                    .event_samples
-                    .iter()
-                    .filter(|sample| sample.event == primary_event.id)
-                    .map(EventSample::weighed),
-            );
-            samples
+            let samples = profile.event_samples.iter().filter(|sample| sample.event == primary_event.id);
+            let mut columns = (Vec::with_capacity(samples.clone().count()), Vec::new());
+            columns.extend(samples.map(|sample| (sample.weighed(), sample.samples)));
+            columns
         };
         let id = |primary_event: Option<&Event>| primary_event.map(|primary_event| primary_event.id);
-        let all_samples = match other.filter(|other| id(other.primary_event) == id(primary_event)) {
-            Some(other) => other.all_samples.clone(),
-            None => Arc::new(primary_event.map_or_else(|| pauses::discount(profile), of_event)),
-        };
+        let (all_samples, all_folded) =
+            match other.filter(|other| id(other.primary_event) == id(primary_event)) {
+                Some(other) => (other.all_samples.clone(), other.all_folded.clone()),
+                None => {
+                    let (samples, folded) =
+                        primary_event.map_or_else(|| (pauses::discount(profile), Vec::new()), of_event);
+                    (Arc::new(samples), Arc::new(folded))
+                }
+            };
         let all_ns = all_samples.iter().map(|sample| sample.weight_ns).sum();
         let mut selection = Self {
             profile,
@@ -163,7 +169,9 @@ impl<'a> Selection<'a> {
             thread_times: OnceLock::new(),
             shared: other.map_or_else(|| Arc::new(Shared::new(profile)), |other| other.shared.clone()),
             samples: all_samples.clone(),
+            folded: all_folded.clone(),
             all_samples,
+            all_folded,
             all_ns,
             stacks: Vec::new(),
             total_ns: 0,
@@ -187,7 +195,10 @@ impl<'a> Selection<'a> {
                 && (has_time || selection.filter.time_ns.is_none() && profile.unrecorded.is_empty())
         };
         if !selection.all_samples.iter().all(is_selected) {
-            selection.samples = Arc::new(selection.all_samples.iter().copied().filter(is_selected).collect());
+            let folded = selection.all_folded.iter().zip(&*selection.all_samples);
+            let folded = folded.filter(|(_, sample)| is_selected(sample)).map(|(count, _)| *count).collect();
+            let samples = selection.all_samples.iter().copied().filter(is_selected).collect();
+            (selection.samples, selection.folded) = (Arc::new(samples), Arc::new(folded));
         }
         selection.fit_threads_into_range();
         let mut stacks = ByStack::<u64, 1>::new(profile);
@@ -224,6 +235,25 @@ impl<'a> Selection<'a> {
         if !by_thread.is_empty() {
             self.samples = Arc::new(self.samples.iter().map(fit).collect());
         }
+    }
+
+    /// `samples`, each with the number of recorded ones that it is.
+    pub(crate) fn counted_samples(&self) -> impl Iterator<Item = (&Sample, u64)> {
+        self.samples.iter().zip(self.folded.iter().map(|count| u64::from(*count)).chain(std::iter::repeat(1)))
+    }
+
+    /// Where the samples were folded, sums of the selected ones that tell better when each thread ran, and the length
+    /// of their bins.
+    pub(crate) fn activity(&self) -> Option<(Vec<Sample>, u64)> {
+        let (activity, event) =
+            self.profile.activity.as_ref().zip(self.primary_event).filter(|_| self.has_all_code())?;
+        let is_selected = |sample: &&EventSample| {
+            sample.event == event.id && self.has_moment(sample.thread, sample.time_ns)
+        };
+        Some((
+            activity.samples.iter().filter(is_selected).map(EventSample::weighed).collect(),
+            activity.bin_ns,
+        ))
     }
 
     /// By thread.

@@ -93,10 +93,13 @@ pub(crate) fn summary_of<'a>(selection: &Selection<'a>, wall: &WallTime) -> Summ
             selection.compiled(running.stack).next().is_some_and(|leaf| selection.is_kernel(leaf));
         running_ns[usize::from(is_kernel)] += time.wall_ns;
     }
-    let observed = || selection.samples.iter().filter(|sample| !sample.inferred);
-    let (sum, squares) = observed()
-        .map(|sample| sample.weight_ns as f64)
-        .fold((0.0, 0.0), |(sum, squares), weight| (sum + weight, squares + weight * weight));
+    let (mut samples, mut truncated_stacks, mut sum, mut squares) = (0, 0, 0.0, 0.0);
+    for (sample, count) in selection.counted_samples().filter(|(sample, _)| !sample.inferred) {
+        let weight = sample.weight_ns as f64;
+        samples += count;
+        truncated_stacks += if sample.truncated { count } else { 0 };
+        (sum, squares) = (sum + weight, squares + weight * weight / count as f64);
+    }
     Summary {
         run: &profile.run,
         totals: &profile.totals,
@@ -109,13 +112,13 @@ pub(crate) fn summary_of<'a>(selection: &Selection<'a>, wall: &WallTime) -> Summ
         idle_ns: wall.idle_ns,
         starved_ns: (wall.starved_ns as u64).min(wall.idle_ns.unwrap_or(0)),
         running_ns,
-        samples: observed().count() as u64,
-        truncated_stacks: observed().filter(|sample| sample.truncated).count() as u64,
+        samples,
+        truncated_stacks,
         // Probes miss nothing, so only the clock limits them.
         effective_samples: if profile.probes.is_some() {
             sum / PROBED_NS_A_SAMPLE
         } else {
-            sum * sum / squares.max(1.0)
+            sum * sum / f64::max(squares, 1.0)
         },
         selected_share: (!selection.is_everything()).then(|| share(selection.total_ns, selection.all_ns)),
     }

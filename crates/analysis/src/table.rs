@@ -123,11 +123,11 @@ pub fn table<'a>(selection: &Selection<'a>, keys: &[Key], split_inlined: bool) -
         })
     };
     let mut weights = FxHashMap::<usize, (u64, u64)>::default();
-    for sample in selection.samples.iter().filter(|sample| sample.weight_ns > 0) {
+    for (sample, count) in selection.counted_samples().filter(|(sample, _)| sample.weight_ns > 0) {
         let Some(leaf) = selection.profile.stack(sample.stack).next() else { continue };
         let (weight, samples) = weights.entry(group_of(sample, leaf)).or_default();
         *weight += sample.weight_ns;
-        *samples += u64::from(!sample.inferred);
+        *samples += if sample.inferred { 0 } else { count };
     }
     let columns = Columns::new(selection);
     let events =

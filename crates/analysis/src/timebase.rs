@@ -73,8 +73,12 @@ fn sampled_ghz(selection: &Selection) -> Option<f64> {
     let profile = selection.profile;
     let cycles = profile.events.iter().find(|event| event.role() == EventRole::Cycles)?;
     let mut last_ns = FxHashMap::default();
-    let samples =
-        profile.event_samples.iter().filter(|sample| sample.event == cycles.id).take(ENOUGH_SAMPLES);
+    let samples = profile
+        .event_samples
+        .iter()
+        .filter(|sample| sample.event == cycles.id)
+        .take(ENOUGH_SAMPLES)
+        .take_while(|sample| sample.samples == 1);
     let mut rates: Vec<_> = samples
         .filter_map(|sample| {
             let gap_ns = sample.time_ns.checked_sub(last_ns.insert(sample.thread, sample.time_ns)?)?;

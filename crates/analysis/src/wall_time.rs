@@ -83,22 +83,23 @@ fn classify<'a>(selection: &Selection<'a>) -> Vec<(&'a Wait, f64, Class)> {
 /// its share of each moment, and that goes to nobody.
 fn overlap<'s>(
     samples: impl Iterator<Item = &'s Sample>,
+    bin_ns: u64,
     ns_per_weight: f64,
     pauses: &Spans,
 ) -> FxHashMap<u64, (f64, f64)> {
     let mut by_thread = FxHashMap::<_, f64>::default();
     for sample in samples {
-        *by_thread.entry((sample.time_ns / OVERLAP_BIN_NS, sample.thread)).or_default() +=
+        *by_thread.entry((sample.time_ns / bin_ns, sample.thread)).or_default() +=
             sample.weight_ns as f64 * ns_per_weight;
     }
     // A sample can weigh more than its bin is long, and one thread never overlaps itself.
     let mut bins = FxHashMap::<u64, (f64, f64)>::default();
     for ((bin, _), ns) in by_thread {
-        let (cpu_ns, longest_ns) = bins.entry(bin).or_insert((0.0, OVERLAP_BIN_NS as f64));
+        let (cpu_ns, longest_ns) = bins.entry(bin).or_insert((0.0, bin_ns as f64));
         (*cpu_ns, *longest_ns) = (*cpu_ns + ns, longest_ns.max(ns));
     }
     for (bin, (cpu_ns, longest_ns)) in &mut bins {
-        let paused_ns = pauses.overlap_ns(&(bin * OVERLAP_BIN_NS..(bin + 1) * OVERLAP_BIN_NS)) as f64;
+        let paused_ns = pauses.overlap_ns(&(bin * bin_ns..(bin + 1) * bin_ns)) as f64;
         *longest_ns = *cpu_ns * fraction(*longest_ns, *cpu_ns + paused_ns);
     }
     bins
@@ -111,14 +112,23 @@ impl<'a> WallTime<'a> {
         let (wall_ns, paused_ns) =
             selection.windows.wall_and_paused_ns(profile, &range, selection.tid_test());
         let (wall_ns, cpus) = (wall_ns.saturating_sub(paused_ns), f64::from(profile.run.cpus.max(1)));
-        let busy =
-            || selection.samples.iter().filter(|sample| !selection.is_idle(sample) && ns_per_weight > 0.0);
+        let is_busy = |sample: &&Sample| !selection.is_idle(sample) && ns_per_weight > 0.0;
         let pauses = selection.bursts().map(|burst| burst.paused.start_ns..burst.paused.end_ns).collect();
-        let overlap = overlap(busy().filter(|sample| !sample.inferred), ns_per_weight, &pauses);
+        let activity = selection.activity();
+        let (moments, bin_ns) = match &activity {
+            Some((samples, bin_ns)) => (samples, OVERLAP_BIN_NS.max(*bin_ns)),
+            None => (&*selection.samples, OVERLAP_BIN_NS),
+        };
+        let overlap = overlap(
+            moments.iter().filter(is_busy).filter(|sample| !sample.inferred),
+            bin_ns,
+            ns_per_weight,
+            &pauses,
+        );
 
-        let mut bins = Bins::new(profile.totals.wall_ns, OVERLAP_BIN_NS);
+        let mut bins = Bins::new(profile.totals.wall_ns, bin_ns);
         for (short, (cpu_ns, running_ns)) in &overlap {
-            let index = bins.index(short * OVERLAP_BIN_NS);
+            let index = bins.index(short * bin_ns);
             bins.all[index].cpu_ns += cpu_ns;
             bins.all[index].running_ns += running_ns;
         }
@@ -149,8 +159,8 @@ impl<'a> WallTime<'a> {
         let mean =
             if seen_cpu_ns > 0.0 { sum(&bins, |bin| bin.running_ns * bin.kept) / seen_cpu_ns } else { 1.0 };
         let mut running = ByStack::<Time, 2>::new(profile);
-        for sample in busy().filter(|sample| sample.weight_ns > 0) {
-            let moment = overlap.get(&(sample.time_ns / OVERLAP_BIN_NS)).filter(|_| !sample.inferred);
+        for sample in selection.samples.iter().filter(is_busy).filter(|sample| sample.weight_ns > 0) {
+            let moment = overlap.get(&(sample.time_ns / bin_ns)).filter(|_| !sample.inferred);
             let kept = bins.all[bins.index(sample.time_ns)].kept;
             let time = running.entry(sample.stack, [sample.truncated, sample.inferred]);
             let ns = sample.weight_ns as f64 * ns_per_weight;

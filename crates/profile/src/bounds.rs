@@ -139,6 +139,8 @@ impl Profile {
         bounds.times([&mut self.run.period_ns, &mut self.totals.wall_ns]);
         bounds.times(self.samples.iter_mut().map(|sample| &mut sample.time_ns));
         bounds.times(self.event_samples.iter_mut().map(|sample| &mut sample.time_ns));
+        let activity = self.activity.iter_mut().flat_map(|activity| &mut activity.samples);
+        bounds.times(activity.map(|sample| &mut sample.time_ns));
         bounds.times(self.waits.iter_mut().flat_map(|wait| [&mut wait.start_ns, &mut wait.end_ns]));
         bounds.times(self.intervals.iter_mut().flat_map(|span| [&mut span.start_ns, &mut span.end_ns]));
         bounds.times(self.instances.iter_mut().map(|instance| &mut instance.start_ns));

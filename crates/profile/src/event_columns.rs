@@ -81,6 +81,7 @@ impl EventColumns {
                 cpu: common.cpu,
                 mode: common.mode,
                 truncated: common.truncated,
+                samples: 1,
                 skid: Skid::ALL.get(*self.skids.get(index)? as usize).copied().unwrap_or(Skid::Unbounded),
                 detail: (access.is_some() || !packed.is_empty()).then(|| Box::new(detail())),
             })
@@ -102,6 +103,7 @@ fn details_stay_with_their_samples() {
         cpu: 3,
         mode: crate::SampleMode::Kernel,
         truncated: true,
+        samples: 1,
         skid: Skid::ALL[time_ns as usize],
         detail: detail.map(Box::new),
     };

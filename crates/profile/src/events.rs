@@ -91,6 +91,8 @@ pub struct EventSample {
     pub time_ns: u64,
     /// How many events it stands for.
     pub count: u64,
+    /// More than 1 if several of a long perf.data file were folded into it. A stored profile never has such a sample.
+    pub samples: u32,
     pub event: EventId,
     pub thread: ThreadId,
     pub stack: StackId,
@@ -99,6 +101,14 @@ pub struct EventSample {
     pub truncated: bool,
     pub skid: Skid,
     pub detail: Option<Box<SampleDetail>>,
+}
+
+/// When each thread ran, in a profile whose folded samples tell that only roughly.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Activity {
+    pub bin_ns: u64,
+    /// In order of time, and with no stacks. Each is the sum of one thread's in one bin, at the time of the last.
+    pub samples: Vec<EventSample>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

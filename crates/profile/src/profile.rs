@@ -31,6 +31,7 @@ pub struct Profile {
     pub samples: Vec<Sample>,
     pub events: Vec<Event>,
     pub event_samples: Vec<EventSample>,
+    pub activity: Option<Activity>,
     pub data_names: Vec<String>,
     pub metrics: Vec<Metric>,
     pub waits: Vec<Wait>,
@@ -146,8 +147,16 @@ impl Profile {
     }
 
     /// A profile that was gathered in memory. `None` if it refers to something that does not exist.
-    pub fn from_batch(Batch { facts, samples, event_samples }: Batch) -> Option<Self> {
-        let mut profile = Self::default();
+    pub fn from_batch(batch: Batch) -> Option<Self> {
+        Self::from_folded(batch, None)
+    }
+
+    /// The same, with the activity that was drawn from its samples before they were folded.
+    pub fn from_folded(
+        Batch { facts, samples, event_samples }: Batch,
+        activity: Option<Activity>,
+    ) -> Option<Self> {
+        let mut profile = Self { activity, ..Self::default() };
         profile.add_facts(facts)?;
         profile.add_samples(samples)?;
         profile.add_event_samples(event_samples)?;

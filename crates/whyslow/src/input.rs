@@ -24,6 +24,7 @@ const PERF_PATH: &str = "perf.data";
 const LARGE_FILE_BYTES: u64 = 8 << 20;
 /// As `path`, this is standard input.
 const STDIN: &str = "-";
+const ALL_TIME: Range<u64> = 0..u64::MAX;
 
 /// The profile to read if none is named: whyslow's own, or else perf's.
 pub fn default_path() -> PathBuf {
@@ -49,12 +50,22 @@ impl FileArgs {
     }
 }
 
-/// Opens a whyslow profile or a perf.data file.
-pub fn open(path: &Path, symbols: &SymbolArgs) -> Result<Profile, Failure> {
-    open_parts(path, symbols, Parts::All)
+/// How much of a file a command needs.
+#[derive(Clone)]
+pub struct Needs {
+    pub parts: Parts,
+    /// As in `ImportOptions`.
+    pub folding_ns: Option<Range<u64>>,
 }
 
-pub fn open_parts(path: &Path, symbols: &SymbolArgs, parts: Parts) -> Result<Profile, Failure> {
+impl Needs {
+    /// For viewers that do their own adding up.
+    pub const EACH_SAMPLE: Self = Self { parts: Parts::All, folding_ns: None };
+    pub const WHOLE_RUN: Self = Self { parts: Parts::All, folding_ns: Some(ALL_TIME) };
+}
+
+/// Opens a whyslow profile or a perf.data file.
+pub fn open(path: &Path, symbols: &SymbolArgs, needs: Needs) -> Result<Profile, Failure> {
     let file = if path == Path::new(STDIN) {
         io::stdin().as_fd().try_clone_to_owned().map(File::from)
     } else {
@@ -68,7 +79,12 @@ pub fn open_parts(path: &Path, symbols: &SymbolArgs, parts: Parts) -> Result<Pro
         };
         Failure::new(format!("cannot open {}: {error}{fix}", path.display()))
     })?;
-    read(file, path, symbols, parts)
+    read(file, path, symbols, needs)
+}
+
+/// The same for a command that ends with this profile. Freeing it piece by piece would only delay the exit.
+pub fn open_for_good(path: &Path, symbols: &SymbolArgs, needs: Needs) -> Result<&'static Profile, Failure> {
+    Ok(Box::leak(Box::new(open(path, symbols, needs)?)))
 }
 
 /// A profile that was just recorded, and its size. `None` if it went to a pipe or a device.
@@ -80,11 +96,12 @@ pub fn read_back(saved: &SavedProfile) -> Result<Option<(Profile, u64)>, Failure
     Ok(Some((profile, u64::MAX - counted.limit())))
 }
 
-fn read(file: File, path: &Path, symbols: &SymbolArgs, parts: Parts) -> Result<Profile, Failure> {
+fn read(file: File, path: &Path, symbols: &SymbolArgs, needs: Needs) -> Result<Profile, Failure> {
     let failure = |error: &dyn Display| Failure::new(format!("cannot read {}: {error}", path.display()));
     let metadata = file.metadata().map_err(|error| failure(&error))?;
     if metadata.is_dir() && path.join("data").is_file() {
-        return read_folder(path, symbols.import_options(metadata.mtime())?).map_err(|error| failure(&error));
+        return read_folder(path, symbols.import_options(metadata.mtime(), needs)?)
+            .map_err(|error| failure(&error));
     }
     let mut progress = Progress::new(false);
     if metadata.len() > LARGE_FILE_BYTES {
@@ -93,10 +110,11 @@ fn read(file: File, path: &Path, symbols: &SymbolArgs, parts: Parts) -> Result<P
     let mut magic = Vec::new();
     (&file).take(8).read_to_end(&mut magic).map_err(|error| failure(&error))?;
     if !perf::is_perf_data(&magic) {
-        return whyslow_profile::read_parts(magic.chain(BufReader::new(file)), parts)
+        return whyslow_profile::read_parts(magic.chain(BufReader::new(file)), needs.parts)
             .map_err(|error| failure(&error));
     }
-    let options = symbols.import_options(if metadata.is_file() { metadata.mtime() } else { i64::MAX })?;
+    let options =
+        symbols.import_options(if metadata.is_file() { metadata.mtime() } else { i64::MAX }, needs)?;
     let imported = perf::File::open(&magic, file)
         .and_then(|file| whyslow_collect::import(file, &options, &mut progress));
     imported.map_err(|error| failure(&error))
@@ -137,7 +155,7 @@ pub struct SymbolArgs {
 }
 
 impl SymbolArgs {
-    fn import_options(&self, written_unix_s: i64) -> Result<ImportOptions, Failure> {
+    fn import_options(&self, written_unix_s: i64, needs: Needs) -> Result<ImportOptions, Failure> {
         if let Some(folder) = self.symfs.as_ref().filter(|folder| !folder.is_dir()) {
             return Err(Failure::usage(format!("--symfs takes a folder, and {} is none", folder.display())));
         }
@@ -150,6 +168,7 @@ impl SymbolArgs {
             kallsyms: kallsyms.clone(),
             debug_folders: debug_dir.clone(),
             written_unix_s,
+            folding_ns: needs.folding_ns,
         })
     }
 }
@@ -184,6 +203,11 @@ pub struct FilterArgs {
 }
 
 impl FilterArgs {
+    /// Of a report on what these select.
+    pub fn needs(&self) -> Needs {
+        Needs { parts: Parts::All, folding_ns: Some(self.time.clone().unwrap_or(ALL_TIME)) }
+    }
+
     pub fn for_profile(self, profile: &Profile) -> Result<Filter, Failure> {
         let event = self.event.map(|name| whyslow_analysis::find_event(profile, &name));
         whyslow_analysis::check_regions(profile, &self.region).map_err(Failure::new)?;

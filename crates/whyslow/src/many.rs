@@ -13,7 +13,7 @@ use whyslow_formats::perf;
 use whyslow_profile::Parts;
 
 use crate::failure::Failure;
-use crate::input::{self, FilterArgs, SymbolArgs};
+use crate::input::{self, FilterArgs, Needs, SymbolArgs};
 use crate::progress::Progress;
 use crate::units;
 
@@ -161,7 +161,8 @@ impl Sources<'_> {
 
     /// `None` if it lacks the labels.
     fn digest(&self, path: &Path) -> Result<Option<Digest>, Failure> {
-        let profile = input::open_parts(path, self.symbols, Parts::Summable)?;
+        let profile =
+            input::open(path, self.symbols, Needs { parts: Parts::Summable, ..self.filter.needs() })?;
         if !has_labels(&profile.run, &self.many.labels) {
             return Ok(None);
         }

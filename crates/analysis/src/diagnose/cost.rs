@@ -5,11 +5,13 @@
 
 use std::collections::BTreeSet;
 
+use rustc_hash::FxHashMap;
 use whyslow_profile::{Frame, LocationId};
 
 use super::piece::{Piece, Search, wall_of};
 use super::words;
 use crate::account::{Column, Row};
+use crate::places::Call;
 use crate::weights::{fraction, heaviest, sums, unordered_sums};
 use crate::{Place, Selection, Source};
 
@@ -51,26 +53,51 @@ pub struct Draft<'e, 'a> {
     pub advice: String,
 }
 
-/// The deepest function that nearly all of the pieces are under, and each one's line in it. They come heaviest first.
-fn shared_function<'a>(
+/// The deepest function that nearly all of the pieces are under. They come heaviest first.
+fn shared_function<'a>(selection: &Selection<'a>, pieces: &[Piece<'_, 'a>], level: usize) -> Option<&'a str> {
+    let spare_ns = (1.0 - NEARLY_ALL) * wall_of(pieces);
+    // One pass tries as many as a word has bits.
+    let first_shared = |tried: &[&'a str]| {
+        let mut bits = FxHashMap::default();
+        let mut search = Search::new(selection, level, |Call { function, .. }| {
+            *bits.entry(function).or_insert_with(|| {
+                tried
+                    .iter()
+                    .position(|name| *name == selection.place_name(function))
+                    .map_or(0u64, |bit| 1 << bit)
+            })
+        });
+        let (mut shared, mut outside_ns) = (u64::MAX >> (64 - tried.len()), [0.0; 64]);
+        for piece in pieces {
+            let mut outside = shared & !search.run(piece);
+            while outside != 0 {
+                let bit = outside.trailing_zeros() as usize;
+                outside_ns[bit] += piece.wall_ns;
+                shared &= !(u64::from(outside_ns[bit] > spare_ns) << bit);
+                outside &= outside - 1;
+            }
+            if shared == 0 {
+                return None;
+            }
+        }
+        Some(tried[shared.trailing_zeros() as usize])
+    };
+    let mut seen = BTreeSet::new();
+    let callers = pieces.iter().take(TRIED_STACKS).flat_map(|piece| piece.calls(selection, level));
+    let functions = callers.map(|call| selection.place_name(call.function));
+    Vec::from_iter(functions.filter(|function| seen.insert(*function))).chunks(64).find_map(first_shared)
+}
+
+/// For each piece, the line of its first call that is in `function`.
+fn lines_in<'a>(
     selection: &Selection<'a>,
     pieces: &[Piece<'_, 'a>],
     level: usize,
-) -> Option<(&'a str, Vec<Option<Frame>>)> {
-    let spare_ns = (1.0 - NEARLY_ALL) * wall_of(pieces);
-    let with_lines = |function: &'a str| {
-        let (mut search, mut outside_ns) = (Search::new(selection, level, function), 0.0);
-        let line = |piece: &Piece<'_, 'a>| {
-            let line = search.line(piece);
-            outside_ns += if line.is_none() { piece.wall_ns } else { 0.0 };
-            (line.is_some() || outside_ns <= spare_ns).then_some(line)
-        };
-        Some((function, pieces.iter().map(line).collect::<Option<_>>()?))
-    };
-    let mut tried = BTreeSet::new();
-    let callers = pieces.iter().take(TRIED_STACKS).flat_map(|piece| piece.calls(selection, level));
-    let functions = callers.map(|call| selection.place_name(call.function));
-    functions.filter(|function| tried.insert(*function)).find_map(with_lines)
+    function: &str,
+) -> Vec<Option<Frame>> {
+    let line = |call: Call| (selection.place_name(call.function) == function).then_some(call.line);
+    let mut search = Search::new(selection, level, line);
+    pieces.iter().map(|piece| search.run(piece)).collect()
 }
 
 fn places<'a>(selection: &Selection<'a>, lines: [Option<Frame>; 2]) -> [Option<Place<'a>>; 2] {
@@ -82,7 +109,8 @@ impl<'e, 'a> Cost<'e, 'a> {
         pieces.sort_by(|a, b| b.wall_ns.total_cmp(&a.wall_ns));
         let mut lines = vec![[None; 2]; pieces.len()];
         let functions = [0, 1].map(|level| {
-            let (function, found) = shared_function(selection, &pieces, level)?;
+            let function = shared_function(selection, &pieces, level)?;
+            let found = lines_in(selection, &pieces, level, function);
             lines.iter_mut().zip(&found).for_each(|(lines, line)| lines[level] = *line);
             lines.retain(|lines| lines[level].is_some());
             let mut found = found.into_iter();
@@ -157,7 +185,8 @@ impl<'e, 'a> Cost<'e, 'a> {
         let Some(piece) = self.pieces.iter().find(is_there).map(|piece| Piece { leaf, ..*piece }) else {
             return;
         };
-        let lines = [0, 1].map(|level| Search::new(selection, level, self.functions[level]?).line(&piece));
+        let lines = [0, 1]
+            .map(|level| lines_in(selection, std::slice::from_ref(&piece), level, self.functions[level]?)[0]);
         if let [place @ Some(_), innermost] = places(selection, lines) {
             (self.place, self.innermost) = (place, innermost.or(self.innermost.take()));
         }

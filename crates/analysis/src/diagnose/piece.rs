@@ -6,6 +6,7 @@ use whyslow_profile::{EMPTY_STACK, Frame, StackId};
 use crate::Selection;
 use crate::account::{Column, Row};
 use crate::places::{Call, Calls};
+use crate::stacks::Path;
 
 /// One cell, a part of a row, or several cells that differ only in their row's own instruction.
 #[derive(Clone)]
@@ -21,14 +22,44 @@ pub struct Piece<'e, 'a> {
     pub saved_ns: f64,
 }
 
-/// Finds the line in one function that pieces are under. They share their callers, so it remembers those.
-pub struct Search<'s, 'a> {
+/// Joins what `value` says of each of a piece's calls. Pieces share their callers, so it remembers those.
+pub struct Search<'s, 'a, T, F> {
     selection: &'s Selection<'a>,
     level: usize,
-    function: &'a str,
+    value: F,
     /// By stack, and by `Calls::has_lines`.
-    known: FxHashMap<(StackId, bool), Option<Frame>>,
-    unknown: Vec<StackId>,
+    known: FxHashMap<(StackId, bool), T>,
+    unknown: Vec<(StackId, T)>,
+}
+
+/// What a search finds.
+pub trait Found: Copy + Default {
+    /// `outer` is of calls that are further out.
+    fn join(self, outer: Self) -> Self;
+    /// No call further out can change it.
+    fn is_final(self) -> bool;
+}
+
+/// The innermost.
+impl Found for Option<Frame> {
+    fn join(self, outer: Self) -> Self {
+        self.or(outer)
+    }
+
+    fn is_final(self) -> bool {
+        self.is_some()
+    }
+}
+
+/// A set of bits.
+impl Found for u64 {
+    fn join(self, outer: Self) -> Self {
+        self | outer
+    }
+
+    fn is_final(self) -> bool {
+        false
+    }
 }
 
 fn call_at(selection: &Selection, level: usize, frames: &[Frame], has_lines: bool) -> Option<Call> {
@@ -39,31 +70,34 @@ fn call_at(selection: &Selection, level: usize, frames: &[Frame], has_lines: boo
     }
 }
 
-impl<'s, 'a> Search<'s, 'a> {
-    pub fn new(selection: &'s Selection<'a>, level: usize, function: &'a str) -> Self {
-        Self { selection, level, function, known: FxHashMap::default(), unknown: Vec::new() }
+impl<'s, 'a, T: Found, F: FnMut(Call) -> T> Search<'s, 'a, T, F> {
+    pub fn new(selection: &'s Selection<'a>, level: usize, value: F) -> Self {
+        Self { selection, level, value, known: FxHashMap::default(), unknown: Vec::new() }
     }
 
-    /// That of the first of the piece's calls that is in the function.
-    pub fn line(&mut self, piece: &Piece<'_, 'a>) -> Option<Frame> {
-        let Self { selection, level, function, .. } = *self;
-        let line_of = |call: Option<Call>| {
-            Some(call.filter(|call| selection.place_name(call.function) == function)?.line)
-        };
+    pub fn run(&mut self, piece: &Piece<'_, 'a>) -> T {
+        let Self { selection, level, ref mut value, ref mut known, ref mut unknown } = *self;
         let Calls { first, mut path, has_lines } = piece.start_of_calls(selection, level);
-        let line_at = |frames: &[Frame]| line_of(call_at(selection, level, frames, has_lines));
+        let mut value = |call: Option<Call>| call.map(&mut *value).unwrap_or_default();
+        let next_call = |path: &mut Path| call_at(selection, level, path.next()?, has_lines);
         // Few pieces have the same innermost location, so that one is not worth remembering.
-        let mut line = line_of(first).or_else(|| line_at(path.next()?));
-        while line.is_none() && path.stack != EMPTY_STACK {
-            if let Some(known) = self.known.get(&(path.stack, has_lines)) {
-                line = *known;
+        let inner = value(first).join(value(next_call(&mut path)));
+        let (mut outer, mut is_final) = (T::default(), inner.is_final());
+        while !is_final && path.stack != EMPTY_STACK {
+            let stack = path.stack;
+            if let Some(known) = known.get(&(stack, has_lines)) {
+                outer = *known;
                 break;
             }
-            self.unknown.push(path.stack);
-            line = path.next().and_then(line_at);
+            let found = value(next_call(&mut path));
+            unknown.push((stack, found));
+            is_final = found.is_final();
         }
-        self.known.extend(self.unknown.drain(..).map(|stack| ((stack, has_lines), line)));
-        line.or_else(|| line_of(piece.call_in_kernel(selection, level)))
+        for (stack, found) in unknown.drain(..).rev() {
+            outer = found.join(outer);
+            known.insert((stack, has_lines), outer);
+        }
+        inner.join(outer).join(value(piece.call_in_kernel(selection, level)))
     }
 }
 

@@ -57,12 +57,12 @@ pub(super) fn changes<'a>(sides: [&Selection<'a>; 2], scales: [f64; 2]) -> Vec<F
     let matching = Matching::new(sides);
     let mut times = vec![[Time::default(); 2]; matching.functions.len()];
     for (side, selection) in sides.into_iter().enumerate() {
-        for sample in selection.samples.iter() {
+        for (sample, count) in selection.counted_samples() {
             let Some(leaf) = selection.compiled(sample.stack).next() else { continue };
             let (time, ns) =
                 (&mut times[matching.position(side, leaf)][side], sample.weight_ns as f64 * scales[side]);
             time.ns += ns;
-            time.variance += if selection.profile.probes.is_some() { 0.0 } else { ns * ns };
+            time.variance += if selection.profile.probes.is_some() { 0.0 } else { ns * ns / count as f64 };
         }
         for path in &selection.profile.call_paths {
             let Some(leaf) = selection.compiled(path.stack).next() else { continue };

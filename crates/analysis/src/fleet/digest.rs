@@ -163,10 +163,10 @@ fn name(selection: &Selection, function: &Function) -> Name {
 /// The time and the samples of each stack of each thread.
 fn sums(selection: &Selection) -> FxHashMap<(ThreadId, StackId, bool), (u64, u64)> {
     let mut sums = FxHashMap::<_, (u64, u64)>::default();
-    for sample in selection.samples.iter().filter(|sample| !selection.is_idle(sample)) {
+    for (sample, count) in selection.counted_samples().filter(|(sample, _)| !selection.is_idle(sample)) {
         let (cpu_ns, samples) = sums.entry((sample.thread, sample.stack, sample.truncated)).or_default();
         *cpu_ns += sample.weight_ns;
-        *samples += u64::from(!sample.inferred);
+        *samples += if sample.inferred { 0 } else { count };
     }
     sums
 }

@@ -170,7 +170,7 @@ impl<'s, 'a> Columns<'s, 'a> {
         self.sum(
             self.selection
                 .event_samples()
-                .map(|(sample, leaf)| (key(sample, leaf), sample.event, sample.count, 1)),
+                .map(|(sample, leaf)| (key(sample, leaf), sample.event, sample.count, sample.samples.into())),
         )
     }
 

@@ -194,7 +194,12 @@ impl<'s, 'a> Builder<'s, 'a> {
             let recorded =
                 sample.branches().last().filter(|last| !is_exact && last.mispredicted == Some(true));
             let counts = instructions.entry(recorded.map_or(leaf, |branch| branch.from)).or_default();
-            counts.add(sample.count as f64 * scale_of(event), Limit::Mispredict, MISPREDICT_CYCLES);
+            counts.add(
+                sample.samples,
+                sample.count as f64 * scale_of(event),
+                Limit::Mispredict,
+                MISPREDICT_CYCLES,
+            );
             counts.is_precise |= is_exact || recorded.is_some();
             note_targets(&mut targets, sample);
         }
@@ -221,7 +226,7 @@ impl<'s, 'a> Builder<'s, 'a> {
                 let counts = instructions.entry(branch.from).or_default();
                 (counts.taken, counts.is_precise) = (counts.taken + weight, true);
                 if branch.mispredicted == Some(true) {
-                    counts.add(weight, Limit::Mispredict, MISPREDICT_CYCLES);
+                    counts.add(1, weight, Limit::Mispredict, MISPREDICT_CYCLES);
                 }
             }
             note_targets(&mut targets, sample);
@@ -291,7 +296,7 @@ impl<'s, 'a> Builder<'s, 'a> {
         let mut instructions = ByInstruction::new();
         for (sample, leaf) in samples {
             let counts = instructions.entry(leaf).or_default();
-            counts.add(sample.count as f64 * scale_of(event), limit, cycles);
+            counts.add(sample.samples, sample.count as f64 * scale_of(event), limit, cycles);
             counts.is_precise |= matches!(sample.skid, Skid::None | Skid::Corrected);
         }
         Some(self.finish(source, Basis::Waiting, event, instructions))
@@ -366,8 +371,8 @@ fn note_targets(targets: &mut FxHashMap<LocationId, Option<LocationId>>, sample:
 }
 
 impl InstructionSamples {
-    fn add(&mut self, events: f64, limit: Limit, cycles: f64) {
-        (self.events, self.samples) = (self.events + events, self.samples + 1);
+    fn add(&mut self, samples: u32, events: f64, limit: Limit, cycles: f64) {
+        (self.events, self.samples) = (self.events + events, self.samples + u64::from(samples));
         self.cycles[limit as usize] += events * cycles;
     }
 }

@@ -9,8 +9,12 @@ use crate::{Selection, Summary};
 /// A thread is taken to have run for a sample's weight just before it, which is true of any thread that runs for
 /// longer than a sampling period at a time. Threads that take quicker turns seem to overlap by chance.
 pub(super) fn running_threads_ns(selection: &Selection, summary: &Summary, range: &Range<u64>) -> Vec<u64> {
-    let all =
-        if selection.primary_event.is_some() { &*selection.samples } else { &selection.profile.samples };
+    let activity = selection.activity();
+    let all = match &activity {
+        Some((samples, _)) => samples,
+        None if selection.primary_event.is_some() => &*selection.samples,
+        None => &selection.profile.samples,
+    };
     let mut samples: Vec<_> = all
         .iter()
         .filter(|sample| {

@@ -110,6 +110,7 @@ impl EventRecorder {
         let mut recorded = EventSample {
             time_ns: time_ns.saturating_sub(recorder.origin_ns),
             count: sample.period,
+            samples: 1,
             event,
             thread: recorder.tasks.thread_id(pid, tid, &mut recorder.interner),
             stack: recorder.interner.push(EMPTY_STACK, &self.locations),

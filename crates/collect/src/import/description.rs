@@ -1,9 +1,10 @@
 //! The run, the totals and the warnings of an imported profile.
 
 use whyslow_formats::perf::{Machine, Source};
-use whyslow_profile::{Arch, Batch, Run, Sampler, Target, Totals};
+use whyslow_profile::{Arch, Facts, Run, Sampler, Target, Totals};
 
 use super::Seen;
+use super::folding::Gathered;
 
 /// The options of `perf record` whose value is the next word.
 const SHORT_WITH_VALUE: &str = "eoFcCptuGmjrDk";
@@ -79,25 +80,15 @@ fn warnings(source: &Source, seen: &Seen) -> Vec<String> {
     lines.into_iter().flatten().collect()
 }
 
-/// Also makes times count from the first sample.
-pub(super) fn describe(batch: &mut Batch, source: &Source, seen: &Seen) {
+pub(super) fn describe(facts: &mut Facts, gathered: &Gathered, source: &Source, seen: &Seen) {
     let machine = &source.machine;
-    let times = || batch.event_samples.iter().map(|sample| sample.time_ns).filter(|time_ns| *time_ns > 0);
-    let (first_ns, last_ns) = (times().min().unwrap_or(0), times().max().unwrap_or(0));
-    batch
-        .event_samples
-        .iter_mut()
-        .for_each(|sample| sample.time_ns = sample.time_ns.saturating_sub(first_ns));
     let (target, command) = target(&machine.command_line);
     let main_process = || {
-        let thread = batch
-            .event_samples
-            .last()
-            .and_then(|sample| batch.facts.threads.iter().rfind(|thread| thread.id == sample.thread));
+        let thread = facts.threads.iter().rfind(|thread| Some(thread.id) == gathered.last_thread);
         thread.filter(|_| target != Target::System).map(|thread| thread.process_name.clone())
     };
     let command = if command.is_empty() { main_process().into_iter().collect() } else { command.to_vec() };
-    batch.facts.run = Some(Run {
+    facts.run = Some(Run {
         command,
         target: target.into(),
         sampler: Sampler::PerfData.into(),
@@ -109,15 +100,15 @@ pub(super) fn describe(batch: &mut Batch, source: &Source, seen: &Seen) {
         kernel: machine.kernel_release.clone(),
         ..Run::default()
     });
-    batch.facts.totals = Some(Totals {
+    facts.totals = Some(Totals {
         // The last sample must lie inside the run.
-        wall_ns: (last_ns - first_ns).min(u64::MAX / 4) + 1,
+        wall_ns: gathered.last_ns.min(u64::MAX / 4) + 1,
         lost_samples: seen.lost_records.max(seen.lost_in_summary).saturating_add(seen.lost_samples),
         finished: !source.trouble.is_cut && !source.trouble.is_damaged,
         without_lookahead: "a perf.data file has no traces of lookahead's".into(),
         ..Totals::default()
     });
-    batch.facts.warnings.extend(warnings(source, seen));
+    facts.warnings.extend(warnings(source, seen));
 }
 
 #[test]

@@ -2,11 +2,14 @@
 
 mod description;
 mod files;
+mod folding;
 
 use std::io::{Read, Seek};
+use std::ops::Range;
 use std::path::PathBuf;
 
 use files::Files;
+use folding::Folder;
 use whyslow_formats::perf::{self, Body, Mode, Record, Source};
 use whyslow_profile::Profile;
 
@@ -29,6 +32,8 @@ pub struct ImportOptions {
     pub debug_folders: Vec<PathBuf>,
     /// When the file was last written to. A binary that is newer is not the one that ran.
     pub written_unix_s: i64,
+    /// Lets the samples of a long recording be folded. Sums stay exact, both for this range of time and for all of it.
+    pub folding_ns: Option<Range<u64>>,
 }
 
 /// What the records tell of the recording as a whole.
@@ -47,6 +52,7 @@ struct Importer<'a> {
     events: EventRecorder,
     files: Files<'a>,
     seen: Seen,
+    folder: Folder,
 }
 
 pub fn import(
@@ -60,24 +66,35 @@ pub fn import(
         events: EventRecorder::new(KernelSpace::Recorded(Box::default())),
         files: Files::new(options),
         seen: Seen::default(),
+        folder: Folder::new(options.folding_ns.clone()),
     };
     let source = file.read(|source, record| importer.handle(source, record))?;
-    let Importer { mut recorder, mut events, seen, .. } = importer;
+    importer.end_batch();
+    let Importer { mut recorder, mut events, seen, folder, .. } = importer;
     events.describe_events(&source.decoder, &store);
     events.report_hits(&mut recorder);
-    recorder.finish().finish(&store, observer);
+    let naming = recorder.finish();
+    let gathered = folder.finish();
+    naming.finish(&store, observer);
     let mut batch = store.take();
-    description::describe(&mut batch, &source, &seen);
-    Profile::from_batch(batch).ok_or(perf::Error::Damaged)
+    description::describe(&mut batch.facts, &gathered, &source, &seen);
+    batch.event_samples = gathered.samples;
+    Profile::from_folded(batch, gathered.activity).ok_or(perf::Error::Damaged)
 }
 
 impl Importer<'_> {
+    fn end_batch(&mut self) {
+        self.recorder.interner.send_requests();
+        let samples = std::mem::take(&mut self.recorder.store.pending().event_samples);
+        samples.into_iter().for_each(|sample| self.folder.add(sample));
+    }
+
     fn handle(&mut self, source: &Source, record: Record) {
-        let Self { recorder, events, files, seen } = self;
-        seen.records += 1;
-        if seen.records % RECORDS_PER_BATCH == 0 {
-            recorder.interner.send_requests();
+        self.seen.records += 1;
+        if self.seen.records.is_multiple_of(RECORDS_PER_BATCH) {
+            self.end_batch();
         }
+        let Self { recorder, events, files, seen, .. } = self;
         let Record { time_ns, pid, tid, .. } = record;
         let Recorder { tasks, interner, .. } = recorder;
         match record.body {

@@ -311,6 +311,7 @@ fn event_sample(dice: &mut Dice) -> EventSample {
         cpu,
         mode,
         truncated,
+        samples: 1,
         skid,
         detail: Some(detail.into()),
     }

@@ -31,10 +31,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
-    let profile = input::open(&args.input.unwrap_or_else(input::default_path), &args.symbols)?;
-    let filter = args.filter.for_profile(&profile)?;
+    let profile = input::open_for_good(
+        &args.input.unwrap_or_else(input::default_path),
+        &args.symbols,
+        args.filter.needs(),
+    )?;
+    let filter = args.filter.for_profile(profile)?;
     let annotation =
-        whyslow_analysis::annotate(&Selection::new(&profile, &filter), &args.target).map_err(Failure::new)?;
+        whyslow_analysis::annotate(&Selection::new(profile, &filter), &args.target).map_err(Failure::new)?;
     if args.json {
         Stream::Out.write_json(&json::annotation(&annotation))?;
     } else {

@@ -8,7 +8,7 @@ use whyslow_render::{html, json, terminal};
 
 use crate::console::Stream;
 use crate::failure::Failure;
-use crate::input::{self, SymbolArgs};
+use crate::input::{self, Needs, SymbolArgs};
 use crate::page::PageArgs;
 
 pub const FUNCTION_ROWS: usize = 12;
@@ -36,10 +36,10 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
     args.page.check()?;
     let after_path = args.after.unwrap_or_else(input::default_path);
     let before_path = args.before.map_or_else(|| previous(&after_path), Ok)?;
-    let (before, after) =
-        (input::open(&before_path, &args.symbols)?, input::open(&after_path, &args.symbols)?);
+    let open = |path| input::open_for_good(path, &args.symbols, Needs::WHOLE_RUN);
+    let (before, after) = (open(&before_path)?, open(&after_path)?);
     let filter = Filter::default();
-    let (before, after) = (Selection::new(&before, &filter), Selection::new(&after, &filter));
+    let (before, after) = (Selection::new(before, &filter), Selection::new(after, &filter));
     let diff = diff::diff(&before, &after).map_err(Failure::new)?;
     if args.page.is_wanted() {
         args.page.write(&html::diff(&diff, &diff::stack_changes(&before, &after)))?;

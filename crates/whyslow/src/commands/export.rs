@@ -10,7 +10,7 @@ use whyslow_render::export;
 use super::merged;
 use crate::console::{self, Stream};
 use crate::failure::Failure;
-use crate::input::{self, FileArgs, FilterArgs, SymbolArgs};
+use crate::input::{self, FileArgs, FilterArgs, Needs, SymbolArgs};
 use crate::many::{ManyArgs, Sources};
 use crate::output::{self, kinds};
 use crate::typed::Typed;
@@ -65,16 +65,19 @@ pub fn run(args: Args, typed: &Typed) -> Result<ExitCode, Failure> {
     {
         return Err(Failure::usage("that format is not for a terminal. Name a file with -o"));
     }
+    let merged;
     let (profile, filter) = if !sources.are_many() {
-        let profile = input::open(&paths[0], &args.symbols)?;
-        let filter = args.filter.for_profile(&profile)?;
+        let needs = if args.format == Format::Firefox { Needs::EACH_SAMPLE } else { args.filter.needs() };
+        let profile = input::open_for_good(&paths[0], &args.symbols, needs)?;
+        let filter = args.filter.for_profile(profile)?;
         (profile, filter)
     } else if args.format == Format::Firefox {
         return Err(Failure::usage("many profiles have no one timeline. Export them as folded or pprof"));
     } else {
-        (merged::stacks(&sources, typed)?, Default::default())
+        merged = merged::stacks(&sources, typed)?;
+        (&merged, Default::default())
     };
-    let selection = Selection::new(&profile, &filter);
+    let selection = Selection::new(profile, &filter);
     let measures = measures(&selection);
     let shown = chosen(&measures, args.waits)?;
     let bytes = match args.format {

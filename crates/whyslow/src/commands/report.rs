@@ -1,5 +1,6 @@
 //! `whyslow report`.
 
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::path::Path;
 use std::process::ExitCode;
@@ -12,7 +13,7 @@ use whyslow_render::{html, json, terminal};
 use super::merged;
 use crate::console::Stream;
 use crate::failure::Failure;
-use crate::input::{self, FileArgs, FilterArgs, SymbolArgs};
+use crate::input::{self, FileArgs, FilterArgs, Needs, SymbolArgs};
 use crate::many::{ManyArgs, Sources};
 use crate::page::PageArgs;
 use crate::typed::Typed;
@@ -131,17 +132,16 @@ pub fn run(args: Args, typed: &Typed) -> Result<ExitCode, Failure> {
         return merged::report(&sources, args.view.of_many(), typed).map(|()| ExitCode::SUCCESS);
     }
     let path = paths.remove(0);
-    let profile = input::open(&path, &args.symbols)?;
+    let needs = if args.view.page.is_wanted() { Needs::EACH_SAMPLE } else { args.filter.needs() };
+    let profile = input::open_for_good(&path, &args.symbols, needs)?;
     let filter = Filter {
         kinds: args.kinds,
         opcodes: args.opcode,
         data_addresses: args.data,
         least_latency: args.min_latency,
-        ..args.filter.for_profile(&profile)?
+        ..args.filter.for_profile(profile)?
     };
-    args.view.show(&profile, &filter, Some(&path), Stream::Out)?;
-    // Freeing a large profile piece by piece would only delay the exit.
-    std::mem::forget(profile);
+    args.view.show(profile, &filter, Some(&path), Stream::Out)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -189,7 +189,8 @@ impl View {
         path: Option<&Path>,
         stream: Stream,
     ) -> Result<(), Failure> {
-        let selection = Selection::new(profile, filter);
+        // The process ends soon after, and freeing these piece by piece would only delay that.
+        let selection = ManuallyDrop::new(Selection::new(profile, filter));
         if self.page.is_wanted() {
             self.page.write(&html::report(&selection, self.page.has_source()))?;
             // The page stands in for the default report, and any other that was asked for is printed too.
@@ -198,7 +199,7 @@ impl View {
             }
         }
         let overview = if self.json { analysis::overview } else { analysis::overview_without_account };
-        let overview = overview(&selection, self.inline);
+        let overview = ManuallyDrop::new(overview(&selection, self.inline));
         if let Some(text) = self.of_calls(&selection, &overview, &stream.style())?.filter(|_| !self.json) {
             return stream.write(&text);
         } else if self.system && self.json {

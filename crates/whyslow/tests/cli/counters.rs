@@ -178,6 +178,7 @@ fn add_counters(shop: &Workshop, mispredicts_per_ns: f64) {
             cpu: sample.cpu,
             mode: sample.mode,
             truncated: false,
+            samples: 1,
             skid: Skid::Unbounded,
             detail: None,
         })

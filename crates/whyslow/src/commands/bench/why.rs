@@ -46,7 +46,7 @@ pub fn profile(args: &Args, outcome: &Outcome) -> Result<Vec<Profile>, Failure> 
         if timed.exit == Exit::Code(OWN_FAILURE.into()) {
             return Err(runner::failure("the profiler", timed.exit, &errors, "Leave out --why").into());
         }
-        let mut profile = input::open(&path, &SymbolArgs::default())?;
+        let mut profile = input::open(&path, &SymbolArgs::default(), input::Needs::WHOLE_RUN)?;
         profile.run.command =
             vec![if repeats > 1.0 { format!("{script} ({repeats} times)") } else { script.clone() }];
         Ok(profile)
