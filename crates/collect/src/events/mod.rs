@@ -1,17 +1,19 @@
 //! Samples of events, from the kernel's buffers or from a perf.data file: both take this one way into a profile.
 
 mod kernel_space;
+mod recent_addresses;
 mod sample_stack;
 mod skid;
 
 pub(crate) use kernel_space::{CORE_PREFIX, KernelSpace};
+pub(crate) use recent_addresses::RecentAddresses;
 use rustc_hash::FxHashMap;
 use skid::SkidCorrector;
 use whyslow_formats::perf::{self, Attr, Body, Decoder, EventInfo, Record};
 use whyslow_isa::Arch;
 use whyslow_profile::{
     DataNameId, EMPTY_STACK, Event, EventId, EventRole, EventSample, KERNEL_NAME, LocationId, MemoryAccess,
-    SampleDetail, SampleMode, Skid, TakenBranch,
+    SampleDetail, SampleMode, Skid, StackId, TakenBranch,
 };
 use whyslow_symbols::unwind::Registers;
 use whyslow_sys::procfs::Mapping;
@@ -51,7 +53,11 @@ pub(crate) struct EventRecorder {
     data_ids: FxHashMap<String, DataNameId>,
     /// By location.
     hits: Vec<u64>,
+    /// By location, the stack that has nothing else, once it has been seen.
+    lone_stacks: Vec<StackId>,
     locations: Vec<LocationId>,
+    /// Only for a recorder that is told of every change to the address spaces.
+    pub recent: Option<RecentAddresses>,
 }
 
 pub(crate) fn mapping_from(mapping: &perf::Mapping) -> Mapping {
@@ -113,7 +119,7 @@ impl EventRecorder {
             samples: 1,
             event,
             thread: recorder.tasks.thread_id(pid, tid, &mut recorder.interner),
-            stack: recorder.interner.push(EMPTY_STACK, &self.locations),
+            stack: self.stack(recorder),
             cpu: sample.cpu.unwrap_or(EventSample::UNKNOWN_CPU),
             mode: if sample.mode == perf::Mode::User { SampleMode::User } else { SampleMode::Kernel },
             truncated,
@@ -143,6 +149,19 @@ impl EventRecorder {
         recorder.sample_count += 1;
     }
 
+    /// That of `locations`.
+    fn stack(&mut self, recorder: &mut Recorder) -> StackId {
+        let [location] = self.locations[..] else {
+            return recorder.interner.push(EMPTY_STACK, &self.locations);
+        };
+        self.lone_stacks.resize(self.lone_stacks.len().max(location as usize + 1), EMPTY_STACK);
+        let stack = &mut self.lone_stacks[location as usize];
+        if *stack == EMPTY_STACK {
+            *stack = recorder.interner.push(EMPTY_STACK, &[location]);
+        }
+        *stack
+    }
+
     fn data_name(&mut self, raw: &Raw, address: u64, recorder: &mut Recorder) -> DataNameId {
         let space = &recorder.tasks.process(raw.pid, &mut recorder.interner).space;
         let sp = self.arch.and_then(|arch| raw.registers(arch)).map(|registers| registers.sp());
@@ -160,7 +179,7 @@ impl EventRecorder {
     fn branches(&mut self, raw: &Raw, recorder: &mut Recorder) -> Box<[TakenBranch]> {
         // A record does not say in which mode either end of a branch was.
         let mut locate = |address: u64| {
-            recorder.locate_code(raw.pid, address, raw.time_ns).unwrap_or_else(|| {
+            self.locate_code(raw, address, recorder).unwrap_or_else(|| {
                 if self.kernel.may_hold(address) {
                     self.kernel.locate(address, &mut recorder.interner)
                 } else {

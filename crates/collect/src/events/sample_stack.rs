@@ -3,27 +3,30 @@
 
 use whyslow_formats::perf::Mode;
 use whyslow_isa::Arch;
-use whyslow_profile::ModuleKind;
+use whyslow_profile::{LocationId, ModuleKind};
 use whyslow_symbols::unwind::{Registers, StackCopy};
 
 use super::{EventRecorder, Raw};
 use crate::naming::NameSource;
-use crate::stacks::{Recorder, Walk};
+use crate::stacks::{Backing, Recorder, Walk};
 
 impl EventRecorder {
     /// Replaces `locations`, which then start with the sampled instruction. Returns whether callers are missing.
     pub(super) fn locate_stack(&mut self, raw: &Raw, recorder: &mut Recorder) -> bool {
         let sample = raw.sample;
         self.locations.clear();
-        self.locations.push(match sample.mode {
-            Mode::User => recorder.locate_address(raw.pid, sample.ip, raw.time_ns),
+        let innermost = match sample.mode {
+            Mode::User => self
+                .locate_code(raw, sample.ip, recorder)
+                .unwrap_or_else(|| recorder.interner.in_unknown_code(sample.ip)),
             Mode::Kernel => self.kernel.locate(sample.ip, &mut recorder.interner),
             Mode::Guest => {
                 let module =
                     recorder.interner.special_module("[guest]", ModuleKind::Kernel, NameSource::Addresses);
                 recorder.interner.in_binary(module, sample.ip)
             }
-        });
+        };
+        self.locations.push(innermost);
         // The chain starts at the sampled instruction too, or where the interrupt came just after it.
         let callers = |mode: Mode| {
             let entries = sample.call_chain().filter(move |entry| entry.mode == mode);
@@ -47,6 +50,27 @@ impl EventRecorder {
         self.add_user_frames(raw, callers(Mode::User), recorder) || lacks_unwinder
     }
 
+    /// `None` if the sample's process has no code there.
+    pub(super) fn locate_code(
+        &mut self,
+        raw: &Raw,
+        address: u64,
+        recorder: &mut Recorder,
+    ) -> Option<LocationId> {
+        let Some(recent) = &mut self.recent else {
+            return recorder.locate_code(raw.pid, address, raw.time_ns);
+        };
+        recent.get(raw.pid, address).or_else(|| {
+            let location = recorder.locate_code(raw.pid, address, raw.time_ns)?;
+            // Generated code is replaced with no record to say so.
+            let space = &recorder.tasks.process(raw.pid, &mut recorder.interner).space;
+            if !matches!(space.backing(address), Some(Backing::Generated)) {
+                recent.insert(raw.pid, address, location);
+            }
+            Some(location)
+        })
+    }
+
     /// Stops at an address that is not in code: what was taken for a frame pointer was none. Returns whether it did.
     fn add_user_frames(
         &mut self,
@@ -55,7 +79,7 @@ impl EventRecorder {
         recorder: &mut Recorder,
     ) -> bool {
         for address in addresses {
-            let Some(location) = recorder.locate_code(raw.pid, address, raw.time_ns) else { return true };
+            let Some(location) = self.locate_code(raw, address, recorder) else { return true };
             self.locations.push(location);
         }
         false

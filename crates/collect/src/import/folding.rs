@@ -24,8 +24,7 @@ const SHORTEST_BIN_NS: u64 = 10_000_000 >> 6;
 #[derive(PartialEq, Eq, Hash)]
 struct Kind {
     ids: (EventId, ThreadId, StackId, u32),
-    /// The mode, the skid, whether the stack is cut and whether the count is 0, and where it lies against the range.
-    flags: [u8; 6],
+    flags: u32,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,6 +42,8 @@ struct Folded {
     samples: Vec<EventSample>,
     /// The position of the latest of each kind.
     latest: FxHashMap<Kind, usize>,
+    /// By stack, the position of the sample that was last added to. It mostly spares a search of `latest`.
+    hints: Vec<u32>,
     /// Those that are not the first of their kind.
     repeats: usize,
     rng: fastrand::Rng,
@@ -51,7 +52,7 @@ struct Folded {
 impl Folded {
     fn new(rule: Rule, range_ns: Range<u64>, most: usize) -> Self {
         let (samples, latest, rng) = (Vec::new(), FxHashMap::default(), fastrand::Rng::with_seed(1));
-        Self { rule, range_ns, most, level: 0, samples, latest, repeats: 0, rng }
+        Self { rule, range_ns, most, level: 0, samples, latest, hints: Vec::new(), repeats: 0, rng }
     }
 
     fn bin_ns(&self) -> u64 {
@@ -63,36 +64,58 @@ impl Folded {
         while self.repeats > self.most && self.level < u32::BITS - 1 {
             (self.level, self.repeats) = (self.level + 1, 0);
             self.latest.clear();
-            std::mem::take(&mut self.samples).into_iter().for_each(|sample| self.place(sample));
+            self.hints.clear();
+            let room = Vec::with_capacity(self.samples.capacity());
+            std::mem::replace(&mut self.samples, room).into_iter().for_each(|sample| self.place(sample));
         }
+    }
+
+    fn kind(&self, sample: &EventSample) -> Kind {
+        let EventSample { time_ns, count, event, thread, stack, cpu, mode, truncated, skid, .. } = *sample;
+        let flags = [
+            mode == SampleMode::User,
+            truncated,
+            count == 0,
+            time_ns < self.range_ns.start,
+            time_ns >= self.range_ns.end,
+        ];
+        let flags = flags.into_iter().fold(skid as u32, |flags, flag| flags << 1 | u32::from(flag));
+        Kind { ids: (event, thread, stack, cpu), flags }
     }
 
     fn place(&mut self, sample: EventSample) {
         if sample.detail.is_some() {
             return self.samples.push(sample);
         }
-        let EventSample { time_ns, count, event, thread, stack, cpu, mode, truncated, skid, .. } = sample;
-        let side = [time_ns < self.range_ns.start, time_ns >= self.range_ns.end];
-        let flags =
-            [mode as u8, skid as u8, truncated.into(), (count == 0).into(), side[0].into(), side[1].into()];
-        let (next, bin_ns) = (self.samples.len(), self.bin_ns());
-        let position = self.latest.entry(Kind { ids: (event, thread, stack, cpu), flags }).or_insert(next);
-        if let Some(latest) = self.samples.get_mut(*position) {
-            let has_room = |samples: &u32| match self.rule {
-                _ if side.contains(&true) => true,
-                Rule::ByNumber => *samples <= 1 << self.level,
-                Rule::ByBin => latest.time_ns / bin_ns == time_ns / bin_ns,
-            };
-            if let Some(samples) = latest.samples.checked_add(sample.samples).filter(has_room) {
-                (latest.samples, latest.count) = (samples, latest.count.saturating_add(count));
-                if self.rule == Rule::ByBin || self.rng.u64(..latest.count.max(1)) < count {
-                    latest.time_ns = time_ns;
-                }
-                return;
-            }
-            (*position, self.repeats) = (next, self.repeats + 1);
+        let (kind, stack) = (self.kind(&sample), sample.stack as usize);
+        if stack >= self.hints.len() {
+            self.hints.resize(stack + 1, u32::MAX);
         }
-        self.samples.push(sample);
+        let hint = Some(self.hints[stack] as usize);
+        let hint =
+            hint.filter(|hint| self.samples.get(*hint).is_some_and(|latest| self.kind(latest) == kind));
+        let latest = hint.or_else(|| self.latest.get(&kind).copied());
+        let position = latest.filter(|latest| self.fold_into(*latest, &sample)).unwrap_or_else(|| {
+            self.repeats += usize::from(self.latest.insert(kind, self.samples.len()).is_some());
+            self.samples.push(sample);
+            self.samples.len() - 1
+        });
+        self.hints[stack] = position as u32;
+    }
+
+    /// Returns false if there is no room for it.
+    fn fold_into(&mut self, position: usize, sample: &EventSample) -> bool {
+        let (bin_ns, latest) = (self.bin_ns(), &mut self.samples[position]);
+        let has_room = |samples: &u32| match self.rule {
+            _ if !self.range_ns.contains(&sample.time_ns) => true,
+            Rule::ByNumber => *samples <= 1 << self.level,
+            Rule::ByBin => latest.time_ns / bin_ns == sample.time_ns / bin_ns,
+        };
+        let Some(samples) = latest.samples.checked_add(sample.samples).filter(has_room) else { return false };
+        (latest.samples, latest.count) = (samples, latest.count.saturating_add(sample.count));
+        let moves = self.rule == Rule::ByBin || self.rng.u64(..latest.count.max(1)) < sample.count;
+        latest.time_ns = std::hint::select_unpredictable(moves, sample.time_ns, latest.time_ns);
+        true
     }
 }
 

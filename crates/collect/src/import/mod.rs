@@ -14,7 +14,7 @@ use whyslow_formats::perf::{self, Body, Mode, Record, Source};
 use whyslow_profile::Profile;
 
 use crate::Observer;
-use crate::events::{EventRecorder, KernelSpace, mapping_from};
+use crate::events::{EventRecorder, KernelSpace, RecentAddresses, mapping_from};
 use crate::naming::NamingThread;
 use crate::stacks::Recorder;
 use crate::store::Store;
@@ -68,6 +68,7 @@ pub fn import(
         seen: Seen::default(),
         folder: Folder::new(options.folding_ns.clone()),
     };
+    importer.events.recent = Some(RecentAddresses::new());
     let source = file.read(|source, record| importer.handle(source, record))?;
     importer.end_batch();
     let Importer { mut recorder, mut events, seen, folder, .. } = importer;
@@ -85,7 +86,8 @@ pub fn import(
 impl Importer<'_> {
     fn end_batch(&mut self) {
         self.recorder.interner.send_requests();
-        let samples = std::mem::take(&mut self.recorder.store.pending().event_samples);
+        let room = Vec::with_capacity(RECORDS_PER_BATCH as usize);
+        let samples = std::mem::replace(&mut self.recorder.store.pending().event_samples, room);
         samples.into_iter().for_each(|sample| self.folder.add(sample));
     }
 
@@ -97,6 +99,9 @@ impl Importer<'_> {
         let Self { recorder, events, files, seen, .. } = self;
         let Record { time_ns, pid, tid, .. } = record;
         let Recorder { tasks, interner, .. } = recorder;
+        if matches!(record.body, Body::Mapped(_) | Body::Named { .. } | Body::Forked { .. } | Body::Exited) {
+            events.recent.iter_mut().for_each(RecentAddresses::clear);
+        }
         match record.body {
             Body::Sample(_) => {
                 if recorder.sample_count == 0 {
