@@ -34,9 +34,9 @@ const LOCKS: &str = "pthread_mutex_*,pthread_rwlock_*,lll_lock_*,mtx_*,parking_l
 
 /// A pattern is a whole name, or with a `*` its start.
 pub fn is_listed(patterns: &[&str], name: &str) -> bool {
-    patterns
-        .iter()
-        .any(|pattern| pattern.strip_suffix('*').map_or(name == *pattern, |start| name.starts_with(start)))
+    // The first byte rules nearly all of them out.
+    let mut likely = patterns.iter().filter(|pattern| pattern.as_bytes().first() == name.as_bytes().first());
+    likely.any(|pattern| pattern.strip_suffix('*').map_or(name == *pattern, |start| name.starts_with(start)))
 }
 
 pub fn is_allocator(module_name: &str) -> bool {

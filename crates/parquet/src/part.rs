@@ -74,6 +74,16 @@ impl Column {
         count.max(1)
     }
 
+    /// Keeps its memory for the next row group.
+    fn clear(&mut self) {
+        self.texts.clear();
+        self.integers.clear();
+        self.floats.clear();
+        self.flags.clear();
+        self.definitions.clear();
+        self.repetitions.clear();
+    }
+
     fn write(&self, writer: &mut ColumnWriter) -> Result<usize, ParquetError> {
         let (definitions, repetitions) = (Some(&self.definitions[..]), Some(&self.repetitions[..]));
         match writer {
@@ -115,10 +125,11 @@ impl Part {
             return Ok(());
         }
         let mut group = self.writer.next_row_group()?;
-        for column in self.columns.iter_mut().map(std::mem::take) {
+        for column in &mut self.columns {
             let Some(mut writer) = group.next_column()? else { break };
             column.write(writer.untyped())?;
             writer.close()?;
+            column.clear();
         }
         group.close().map(drop)
     }

@@ -95,19 +95,27 @@ impl Digest {
     fn add_stacks(&mut self, selection: &Selection) {
         let profile = selection.profile;
         let mut known_names = FxHashMap::default();
-        let positions = Vec::from_iter(profile.functions.iter().map(|function| {
-            *known_names.entry(name(selection, function)).or_insert_with_key(|name: &Name| {
-                let is_kernel = profile.modules[function.module as usize].is_kernel();
-                self.functions.push(FunctionTime { name: name.clone(), is_kernel, self_ns: 0, total_ns: 0 });
-                self.functions.len() as u32 - 1
-            })
-        }));
-        let overheads = Vec::from_iter(
-            profile
-                .functions
-                .iter()
-                .map(|function| Overhead::of(&function.name, &profile.modules[function.module as usize])),
-        );
+        // Most functions are there only for the traces.
+        let mut is_in_stack = vec![false; profile.functions.len()];
+        for frame in profile.stacks.iter().flat_map(|node| &profile.frames[node.location as usize]) {
+            is_in_stack[frame.function as usize] = true;
+        }
+        let (mut positions, mut overheads) = (vec![0; is_in_stack.len()], vec![None; is_in_stack.len()]);
+        for (id, function) in profile.functions.iter().enumerate().filter(|(id, _)| is_in_stack[*id]) {
+            let module = &profile.modules[function.module as usize];
+            overheads[id] = Overhead::of(&function.name, module);
+            positions[id] =
+                *known_names.entry(name(selection, function)).or_insert_with_key(|name: &Name| {
+                    let is_kernel = module.is_kernel();
+                    self.functions.push(FunctionTime {
+                        name: name.clone(),
+                        is_kernel,
+                        self_ns: 0,
+                        total_ns: 0,
+                    });
+                    self.functions.len() as u32 - 1
+                });
+        }
         let mut rows = FxHashMap::default();
         for ((thread, stack, truncated), (cpu_ns, samples)) in sums(selection) {
             let Some(leaf) = selection.compiled(stack).next() else { continue };

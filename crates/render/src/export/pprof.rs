@@ -55,7 +55,7 @@ struct Sample {
     labels: Vec<Label>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 struct Label {
     #[prost(uint64, tag = "1")]
     key: u64,
@@ -220,16 +220,20 @@ pub fn pprof(selection: &Selection, measures: &[Measure], shown: &Measure) -> Ve
             *sum = sum.saturating_add(weight.amount);
         }
     }
+    let (mut ids, mut labels) = (vec![None; profile.locations.len()], vec![None; profile.threads.len()]);
     for ((thread, stack, truncated, wait), values) in sums {
         let mut locations = Vec::from_iter(wait.map(|label| builder.label_location(&label)));
-        locations.extend(profile.stack(stack).map(|location| builder.location(Place::Code(location))));
+        locations.extend(profile.stack(stack).map(|location| {
+            *ids[location as usize].get_or_insert_with(|| builder.location(Place::Code(location)))
+        }));
         locations.extend(truncated.then(|| builder.label_location("[stack cut]")));
-        let thread = &profile.threads[thread as usize];
-        let (tid, pid) = (thread.tid.to_string(), thread.pid.to_string());
-        let labels =
+        let labels = labels[thread as usize].get_or_insert_with(|| {
+            let thread = &profile.threads[thread as usize];
+            let (tid, pid) = (thread.tid.to_string(), thread.pid.to_string());
             [("thread", &thread.name), ("tid", &tid), ("process", &thread.process_name), ("pid", &pid)]
-                .map(|(key, text)| Label { key: builder.string(key), text: builder.string(text) });
-        builder.out.samples.push(Sample { locations, values, labels: labels.into() });
+                .map(|(key, text)| Label { key: builder.string(key), text: builder.string(text) })
+        });
+        builder.out.samples.push(Sample { locations, values, labels: labels.to_vec() });
     }
     // pprof takes the first mapping for the program's own.
     let is_program = |mapping: &Mapping| {
