@@ -1,7 +1,6 @@
 //! Many profiles: what merging them costs, and whether DuckDB and Spark give the same answers.
 
 use std::fs;
-use std::time::Instant;
 
 use serde_json::{Value, json};
 use whyslow_profile::Run;
@@ -119,20 +118,16 @@ pub fn engines(workshop: &Workshop, count: usize, board: &mut Scoreboard) {
 pub fn merge(workshop: &Workshop, count: usize, board: &mut Scoreboard) {
     make(workshop, count, WINDOW_S);
     let measure = |args: &str| {
-        let start = Instant::now();
-        let binary = workshop.binary().display();
-        let peak =
-            workshop.shell(&format!("/usr/bin/time -f %M -o peak '{binary}' {args} > printed; cat peak"));
-        let figures =
-            [start.elapsed().as_secs_f64(), peak.trim().parse::<f64>().expect("a number") * 1024.0 / 1e6];
+        let figures = crate::scale::own_cost(workshop, args);
         println!("whyslow {args}: {:.1} s, {:.0} MB", figures[0], figures[1]);
         figures
     };
     let [seconds, megabytes] = measure("report fleet");
     print!("{}", workshop.shell("head -4 printed"));
-    measure("export fleet --format parquet -o tables");
+    let [export_s, _] = measure("export fleet --format parquet -o tables");
     print!("{}", workshop.shell("du -sh fleet tables"));
-    board.check(&format!("merging {count} profiles, s"), &[seconds], at_most(30.0));
+    board.check(&format!("merging {count} profiles, s"), &[seconds], at_most(10.0));
+    board.check("exporting them as Parquet, s", &[export_s], at_most(10.0));
     board.check("its memory, MB", &[megabytes], at_most(1000.0));
     compare_engines(workshop, board);
 }

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use std::time::Instant;
 
 use serde_json::Value;
 use whyslow_collect::{ImportOptions, Observer};
 use whyslow_formats::perf;
 use whyslow_profile::Profile;
-use whyslow_testkit::Workshop;
+use whyslow_testkit::{Workshop, quoted};
 
-use crate::scoreboard::{Scoreboard, at_least, at_most, spread};
+use crate::scale::cost;
+use crate::scoreboard::{Scoreboard, at_least, at_most, median, spread};
 
 const SAMPLES_FOR_SPEED: f64 = 1e6;
 const PERF_REPORT: &str = "perf report -f --stdio --no-children -g none";
@@ -144,27 +144,19 @@ pub fn stacks(workshop: &Workshop, board: &mut Scoreboard) {
     }
 }
 
-/// Seconds and megabytes.
-fn measure(workshop: &Workshop, command: &str) -> [f64; 2] {
-    let start = Instant::now();
-    let kilobytes =
-        workshop.shell(&format!("/usr/bin/time -f %M -o memory {command} > /dev/null 2>&1; cat memory"));
-    [
-        start.elapsed().as_secs_f64(),
-        kilobytes.trim().parse::<f64>().expect("GNU time's output") * 1024.0 / 1e6,
-    ]
-}
-
 pub fn speed(whyslow: &Path, runs: usize, board: &mut Scoreboard) {
-    for options in ["", "-g"] {
-        speed_with(&Workshop::new(whyslow), whyslow, options, runs, board);
-    }
+    let megabytes = |options, samples, board: &mut Scoreboard| {
+        speed_with(&Workshop::new(whyslow), options, samples, runs, board)
+    };
+    megabytes("-g", SAMPLES_FOR_SPEED, board);
+    let [usual, tenfold] = [1.0, 10.0].map(|factor| megabytes("", factor * SAMPLES_FOR_SPEED, board));
+    board.check("whyslow's memory for the longer over the shorter", &[tenfold / usual], at_most(1.2));
 }
 
-/// `options` are for `perf record`.
-fn speed_with(workshop: &Workshop, whyslow: &Path, options: &str, runs: usize, board: &mut Scoreboard) {
+/// `options` are for `perf record`. Returns whyslow's megabytes.
+fn speed_with(workshop: &Workshop, options: &str, samples: f64, runs: usize, board: &mut Scoreboard) -> f64 {
     let python = crate::python(workshop);
-    let seconds = 1.15 * SAMPLES_FOR_SPEED / 100_000.0;
+    let seconds = 1.15 * samples / 100_000.0;
     let script =
         format!("import time\nwhile time.process_time() < {seconds}: exec(open('records.py').read())");
     std::fs::write(workshop.path("again.py"), script).expect("a writable folder");
@@ -177,9 +169,9 @@ fn speed_with(workshop: &Workshop, whyslow: &Path, options: &str, runs: usize, b
         report(workshop, "big.data")["samples"]["total"]
     );
     let commands =
-        [format!("'{}' report big.data", whyslow.display()), "perf report --stdio -i big.data".into()];
+        [format!("{} report big.data", quoted(workshop.binary())), "perf report --stdio -i big.data".into()];
     let rounds: Vec<_> =
-        (0..runs).map(|_| commands.each_ref().map(|command| measure(workshop, command))).collect();
+        (0..runs).map(|_| commands.each_ref().map(|command| cost(workshop, command))).collect();
     for (index, name) in ["whyslow", "perf"].into_iter().enumerate() {
         let [seconds, megabytes] =
             [0, 1].map(|figure| spread(&rounds.iter().map(|round| round[index][figure]).collect::<Vec<_>>()));
@@ -187,4 +179,5 @@ fn speed_with(workshop: &Workshop, whyslow: &Path, options: &str, runs: usize, b
     }
     let ratios: Vec<_> = rounds.iter().map(|[ours, theirs]| theirs[0] / ours[0]).collect();
     board.check("perf report's time over whyslow's", &ratios, at_least(2.0));
+    median(&Vec::from_iter(rounds.iter().map(|[ours, _]| ours[1])))
 }

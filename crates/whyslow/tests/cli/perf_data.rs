@@ -268,3 +268,25 @@ fn memory_samples_show_levels_bands_and_contended_lines() {
     assert!(shop.text("report --symfs . --memory").contains("remote memory"));
     assert!(stderr(&shop.run("", "report --branches")).contains("record -b"));
 }
+
+#[test]
+fn a_long_file_is_folded_with_exact_sums() {
+    let shop = workshop();
+    let mut file = PerfData::new(&shop, &[CYCLES], &BUILD_ID);
+    // Each round is 1 ms, and the first sample is at time 0.
+    for _ in 0..40_000 {
+        file.add(7, MadeSample { period: 2, ..at("start") }).add(3, MadeSample { thread: 1, ..at("start") });
+    }
+    file.write(&shop);
+    let check = |filter: &str, expected: [u64; 2]| {
+        let report = json_of(&shop, &format!("report perf.data --by thread {filter}"));
+        let samples = list(&report["rows"]).iter().map(|row| row["samples"].as_u64().unwrap());
+        assert_eq!(Vec::from_iter(samples), expected, "{filter}");
+        assert_eq!(report["samples"]["total"], expected[0] + expected[1]);
+        assert_eq!(report["events"][0]["samples"], expected[0] + expected[1]);
+        assert_eq!(report["events"][0]["count"].as_f64(), Some((2 * expected[0] + expected[1]) as f64));
+    };
+    check("", [280_000, 120_000]);
+    check("--time 1.00025,39.00085", [4 + 37_999 * 7 + 7, 3 + 37_999 * 3 + 2]);
+    check("--time 30.00025,30.00085", [4, 2]);
+}
