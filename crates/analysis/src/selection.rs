@@ -1,18 +1,19 @@
 //! The part of a profile that a report is about.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_profile::{
-    Burst, Event, EventSample, Frame, Function, FunctionId, LocationId, Operation, OperationId, Profile,
-    Sample, StackId, Thread, ThreadId, Wait, WaitKind,
+    Burst, EMPTY_STACK, Event, EventSample, Function, FunctionId, LocationId, Operation, OperationId,
+    Profile, Sample, StackId, Thread, ThreadId, Wait, WaitKind,
 };
 
 use crate::events::{self, Pool};
 use crate::filter::{Filter, matches};
+use crate::hot_code::HotCode;
 use crate::ownership::Ownership;
+use crate::stacks::{ByStack, Path};
 use crate::windows::Windows;
 use crate::{Error, pauses};
 
@@ -21,6 +22,45 @@ pub(crate) struct ThreadTimes {
     pub cpu_ns: u64,
     pub blocked_ns: u64,
     pub runnable_ns: u64,
+}
+
+/// Where a walk up a stack first meets something. Each is a stack, which is empty if the walk meets none.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Landmarks {
+    /// Code that is known to be the user's.
+    pub own: StackId,
+    /// Code with no lines: generated and unnamed, or in the program.
+    pub generated: StackId,
+    pub program: StackId,
+    /// The last function with a role before `own`.
+    pub service: StackId,
+}
+
+/// What all selections of one profile have in common. The tables by stack are filled on first use.
+pub(crate) struct Shared<'a> {
+    pub ownership: Ownership,
+    pub code: HotCode<'a>,
+    /// By location.
+    compiled: Vec<FunctionId>,
+    pub landmarks: OnceLock<Vec<Landmarks>>,
+    /// The outermost function in a stack's kernel part whose name tells what entered the kernel.
+    pub kernel_entries: OnceLock<Vec<Option<FunctionId>>>,
+}
+
+impl<'a> Shared<'a> {
+    fn new(profile: &'a Profile) -> Self {
+        Self {
+            ownership: Ownership::new(profile),
+            code: HotCode::new(profile),
+            compiled: profile
+                .frames
+                .iter()
+                .map(|frames| frames.last().map_or(0, |frame| frame.function))
+                .collect(),
+            landmarks: OnceLock::new(),
+            kernel_entries: OnceLock::new(),
+        }
+    }
 }
 
 pub struct Selection<'a> {
@@ -32,16 +72,19 @@ pub struct Selection<'a> {
     pub(crate) primary_event: Option<&'a Event>,
     /// In the whole profile.
     pub(crate) samples_by_event: Vec<u64>,
-    pools: OnceCell<Vec<Pool>>,
-    thread_times: OnceCell<Vec<ThreadTimes>>,
-    pub(crate) ownership: Arc<Ownership>,
+    pools: OnceLock<Vec<Pool>>,
+    thread_times: OnceLock<Vec<ThreadTimes>>,
+    pub(crate) shared: Arc<Shared<'a>>,
     /// In order of time, if they are the timer's.
     pub(crate) samples: Arc<Vec<Sample>>,
-    /// With those that are not selected. Each phase and region draws on them again.
+    /// How many were folded into each. Empty if they are the timer's.
+    folded: Arc<Vec<u32>>,
+    /// The two above with those that are not selected. Each phase and region draws on them again.
     all_samples: Arc<Vec<Sample>>,
+    all_folded: Arc<Vec<u32>>,
     /// The weight of the selected samples and the others.
     pub(crate) all_ns: u64,
-    /// The weight of each stack, and whether it is cut.
+    /// The weight of each stack, and whether it is cut. In order of stack.
     pub(crate) stacks: Vec<((StackId, bool), u64)>,
     pub(crate) total_ns: u64,
     threads: Vec<bool>,
@@ -94,24 +137,27 @@ impl<'a> Selection<'a> {
         };
         let operations = profile.operations.iter().map(operation).collect();
         let mut samples_by_event = vec![0; profile.events.len()];
-        profile.event_samples.iter().for_each(|sample| samples_by_event[sample.event as usize] += 1);
+        profile
+            .event_samples
+            .iter()
+            .for_each(|sample| samples_by_event[sample.event as usize] += u64::from(sample.samples));
         let primary_event = events::primary_event(profile, &filter, &samples_by_event);
         let of_event = |primary_event: &Event| {
-            let mut samples = Vec::with_capacity(samples_by_event[primary_event.id as usize] as usize);
-            samples.extend(
-                profile
-                    .event_samples
-                    .iter()
-                    .filter(|sample| sample.event == primary_event.id)
-                    .map(EventSample::weighed),
-            );
-            samples
+            let samples = profile.event_samples.iter().filter(|sample| sample.event == primary_event.id);
+            let mut columns = (Vec::with_capacity(samples.clone().count()), Vec::new());
+            columns.extend(samples.map(|sample| (sample.weighed(), sample.samples)));
+            columns
         };
         let id = |primary_event: Option<&Event>| primary_event.map(|primary_event| primary_event.id);
-        let all_samples = match other.filter(|other| id(other.primary_event) == id(primary_event)) {
-            Some(other) => other.all_samples.clone(),
-            None => Arc::new(primary_event.map_or_else(|| pauses::discount(profile), of_event)),
-        };
+        let (all_samples, all_folded) =
+            match other.filter(|other| id(other.primary_event) == id(primary_event)) {
+                Some(other) => (other.all_samples.clone(), other.all_folded.clone()),
+                None => {
+                    let (samples, folded) =
+                        primary_event.map_or_else(|| (pauses::discount(profile), Vec::new()), of_event);
+                    (Arc::new(samples), Arc::new(folded))
+                }
+            };
         let all_ns = all_samples.iter().map(|sample| sample.weight_ns).sum();
         let mut selection = Self {
             profile,
@@ -119,12 +165,13 @@ impl<'a> Selection<'a> {
             windows,
             primary_event,
             samples_by_event,
-            pools: OnceCell::new(),
-            thread_times: OnceCell::new(),
-            ownership: other
-                .map_or_else(|| Arc::new(Ownership::new(profile)), |other| other.ownership.clone()),
+            pools: OnceLock::new(),
+            thread_times: OnceLock::new(),
+            shared: other.map_or_else(|| Arc::new(Shared::new(profile)), |other| other.shared.clone()),
             samples: all_samples.clone(),
+            folded: all_folded.clone(),
             all_samples,
+            all_folded,
             all_ns,
             stacks: Vec::new(),
             total_ns: 0,
@@ -133,27 +180,34 @@ impl<'a> Selection<'a> {
             locations: Vec::new(),
             operations,
         };
+        let has_all_code = selection.has_all_code();
         let has_location = |(id, location): (LocationId, &whyslow_profile::Location)| {
-            selection.has_code(id, location.address)
+            has_all_code || selection.has_code(id, location.address)
         };
         selection.locations = (0..).zip(&profile.locations).map(has_location).collect();
         let is_selected = |sample: &Sample| {
             // Time whose thread is unknown has no time of day either.
             let has_time = !sample.inferred || selection.thread(sample.thread).tid != 0;
             selection.has_moment(sample.thread, sample.time_ns)
-                && profile.stack(sample.stack).next().is_some_and(|leaf| selection.has_location(leaf))
+                && sample.stack != EMPTY_STACK
+                && (has_all_code
+                    || profile.stack(sample.stack).take(1).all(|leaf| selection.has_location(leaf)))
                 && (has_time || selection.filter.time_ns.is_none() && profile.unrecorded.is_empty())
         };
         if !selection.all_samples.iter().all(is_selected) {
-            selection.samples = Arc::new(selection.all_samples.iter().copied().filter(is_selected).collect());
+            let folded = selection.all_folded.iter().zip(&*selection.all_samples);
+            let folded = folded.filter(|(_, sample)| is_selected(sample)).map(|(count, _)| *count).collect();
+            let samples = selection.all_samples.iter().copied().filter(is_selected).collect();
+            (selection.samples, selection.folded) = (Arc::new(samples), Arc::new(folded));
         }
         selection.fit_threads_into_range();
-        let mut stacks = FxHashMap::default();
+        let mut stacks = ByStack::<u64, 1>::new(profile);
         for sample in selection.samples.iter().filter(|sample| sample.weight_ns > 0) {
-            *stacks.entry((sample.stack, sample.truncated)).or_default() += sample.weight_ns;
+            *stacks.entry(sample.stack, [sample.truncated]) += sample.weight_ns;
         }
-        selection.total_ns = stacks.values().sum();
-        Self { stacks: stacks.into_iter().collect(), ..selection }
+        selection.stacks = stacks.iter().map(|(stack, [is_cut], ns)| ((stack, is_cut), ns)).collect();
+        selection.total_ns = selection.stacks.iter().map(|(_, ns)| ns).sum();
+        selection
     }
 
     /// One sample can stand for a long time, and that of the first reaches back before the range.
@@ -181,6 +235,25 @@ impl<'a> Selection<'a> {
         if !by_thread.is_empty() {
             self.samples = Arc::new(self.samples.iter().map(fit).collect());
         }
+    }
+
+    /// `samples`, each with the number of recorded ones that it is.
+    pub(crate) fn counted_samples(&self) -> impl Iterator<Item = (&Sample, u64)> {
+        self.samples.iter().zip(self.folded.iter().map(|count| u64::from(*count)).chain(std::iter::repeat(1)))
+    }
+
+    /// Where the samples were folded, sums of the selected ones that tell better when each thread ran, and the length
+    /// of their bins.
+    pub(crate) fn activity(&self) -> Option<(Vec<Sample>, u64)> {
+        let (activity, event) =
+            self.profile.activity.as_ref().zip(self.primary_event).filter(|_| self.has_all_code())?;
+        let is_selected = |sample: &&EventSample| {
+            sample.event == event.id && self.has_moment(sample.thread, sample.time_ns)
+        };
+        Some((
+            activity.samples.iter().filter(is_selected).map(EventSample::weighed).collect(),
+            activity.bin_ns,
+        ))
     }
 
     /// By thread.
@@ -312,7 +385,7 @@ impl<'a> Selection<'a> {
 
     /// As it was compiled.
     pub(crate) fn function_at(&self, location: LocationId) -> FunctionId {
-        self.profile.frames[location as usize].last().map_or(0, |frame| frame.function)
+        self.shared.compiled[location as usize]
     }
 
     pub(crate) fn module_name(&self, function: FunctionId) -> &'a str {
@@ -320,18 +393,16 @@ impl<'a> Selection<'a> {
     }
 
     pub(crate) fn is_kernel(&self, function: FunctionId) -> bool {
-        self.profile.modules[self.function(function).module as usize].is_kernel()
+        self.shared.ownership.is_kernel(function)
     }
 
-    /// The frames of each location of a stack. Both run from the innermost.
-    pub(crate) fn locations(&self, stack: StackId) -> impl Iterator<Item = &'a [Frame]> + Clone + use<'a> {
-        let profile = self.profile;
-        profile.stack(stack).map(|location| &profile.frames[location as usize][..])
+    pub(crate) fn locations(&self, stack: StackId) -> Path<'a> {
+        Path { profile: self.profile, leaf: None, stack }
     }
 
     /// The functions of a stack as they were compiled, innermost first.
-    pub(crate) fn compiled(&self, stack: StackId) -> impl Iterator<Item = FunctionId> + use<'a> {
-        self.locations(stack).filter_map(|frames| Some(frames.last()?.function))
+    pub(crate) fn compiled(&self, stack: StackId) -> impl Iterator<Item = FunctionId> {
+        self.profile.stack(stack).map(|location| self.function_at(location))
     }
 
     /// The functions that a user means by `name`: the whole name if any has it, else its last part, else any part.

@@ -10,9 +10,10 @@ use std::thread;
 use whyslow_analysis::Selection;
 use whyslow_analysis::fleet::{Digest, has_labels};
 use whyslow_formats::perf;
+use whyslow_profile::Parts;
 
 use crate::failure::Failure;
-use crate::input::{self, FilterArgs, SymbolArgs};
+use crate::input::{self, FilterArgs, Needs, SymbolArgs};
 use crate::progress::Progress;
 use crate::units;
 
@@ -160,7 +161,8 @@ impl Sources<'_> {
 
     /// `None` if it lacks the labels.
     fn digest(&self, path: &Path) -> Result<Option<Digest>, Failure> {
-        let profile = input::open(path, self.symbols)?;
+        let profile =
+            input::open(path, self.symbols, Needs { parts: Parts::Summable, ..self.filter.needs() })?;
         if !has_labels(&profile.run, &self.many.labels) {
             return Ok(None);
         }

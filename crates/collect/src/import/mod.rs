@@ -2,16 +2,19 @@
 
 mod description;
 mod files;
+mod folding;
 
 use std::io::{Read, Seek};
+use std::ops::Range;
 use std::path::PathBuf;
 
 use files::Files;
+use folding::Folder;
 use whyslow_formats::perf::{self, Body, Mode, Record, Source};
 use whyslow_profile::Profile;
 
 use crate::Observer;
-use crate::events::{EventRecorder, KernelSpace, mapping_from};
+use crate::events::{EventRecorder, KernelSpace, RecentAddresses, mapping_from};
 use crate::naming::NamingThread;
 use crate::stacks::Recorder;
 use crate::store::Store;
@@ -29,6 +32,8 @@ pub struct ImportOptions {
     pub debug_folders: Vec<PathBuf>,
     /// When the file was last written to. A binary that is newer is not the one that ran.
     pub written_unix_s: i64,
+    /// Lets the samples of a long recording be folded. Sums stay exact, both for this range of time and for all of it.
+    pub folding_ns: Option<Range<u64>>,
 }
 
 /// What the records tell of the recording as a whole.
@@ -47,6 +52,7 @@ struct Importer<'a> {
     events: EventRecorder,
     files: Files<'a>,
     seen: Seen,
+    folder: Folder,
 }
 
 pub fn import(
@@ -60,26 +66,42 @@ pub fn import(
         events: EventRecorder::new(KernelSpace::Recorded(Box::default())),
         files: Files::new(options),
         seen: Seen::default(),
+        folder: Folder::new(options.folding_ns.clone()),
     };
+    importer.events.recent = Some(RecentAddresses::new());
     let source = file.read(|source, record| importer.handle(source, record))?;
-    let Importer { mut recorder, mut events, seen, .. } = importer;
+    importer.end_batch();
+    let Importer { mut recorder, mut events, seen, folder, .. } = importer;
     events.describe_events(&source.decoder, &store);
     events.report_hits(&mut recorder);
-    recorder.finish().finish(&store, observer);
+    let naming = recorder.finish();
+    let gathered = folder.finish();
+    naming.finish(&store, observer);
     let mut batch = store.take();
-    description::describe(&mut batch, &source, &seen);
-    Profile::from_batch(batch).ok_or(perf::Error::Damaged)
+    description::describe(&mut batch.facts, &gathered, &source, &seen);
+    batch.event_samples = gathered.samples;
+    Profile::from_folded(batch, gathered.activity).ok_or(perf::Error::Damaged)
 }
 
 impl Importer<'_> {
+    fn end_batch(&mut self) {
+        self.recorder.interner.send_requests();
+        let room = Vec::with_capacity(RECORDS_PER_BATCH as usize);
+        let samples = std::mem::replace(&mut self.recorder.store.pending().event_samples, room);
+        samples.into_iter().for_each(|sample| self.folder.add(sample));
+    }
+
     fn handle(&mut self, source: &Source, record: Record) {
-        let Self { recorder, events, files, seen } = self;
-        seen.records += 1;
-        if seen.records % RECORDS_PER_BATCH == 0 {
-            recorder.interner.send_requests();
+        self.seen.records += 1;
+        if self.seen.records.is_multiple_of(RECORDS_PER_BATCH) {
+            self.end_batch();
         }
+        let Self { recorder, events, files, seen, .. } = self;
         let Record { time_ns, pid, tid, .. } = record;
         let Recorder { tasks, interner, .. } = recorder;
+        if matches!(record.body, Body::Mapped(_) | Body::Named { .. } | Body::Forked { .. } | Body::Exited) {
+            events.recent.iter_mut().for_each(RecentAddresses::clear);
+        }
         match record.body {
             Body::Sample(_) => {
                 if recorder.sample_count == 0 {
