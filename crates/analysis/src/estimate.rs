@@ -43,6 +43,8 @@ impl Estimate {
 pub struct Observation {
     /// Its rate, times the count of interest in its trace per traced instruction.
     pub per_ns: f64,
+    /// If its rate is a mean of several bursts', by how much it alone would have had `per_ns` differ.
+    pub noise: f64,
     /// The user time that it stands for, in any unit. Equal for bursts that were evenly spread.
     pub weight: f64,
     /// For [`group`]: the share of its `sampled_addresses` that lie in the group, if it has any.
@@ -130,7 +132,8 @@ fn interval(
     let weight: f64 = observations.iter().map(|o| o.weight).sum();
     let pair_variance = |pair: &[Observation]| {
         let squared_weight = (pair[0].weight.powi(2) + pair[1].weight.powi(2)) / 2.0;
-        squared_weight * (noisy_part(&pair[1]) - noisy_part(&pair[0])).powi(2) / 2.0
+        squared_weight * (noisy_part(&pair[1]) + pair[1].noise - noisy_part(&pair[0]) - pair[0].noise).powi(2)
+            / 2.0
     };
     let variance =
         observations.windows(2).map(pair_variance).sum::<f64>() * bursts as f64 / (bursts - 1) as f64;
@@ -154,7 +157,10 @@ mod tests {
     use super::*;
 
     fn evenly(rates: &[f64]) -> Vec<Observation> {
-        rates.iter().map(|&per_ns| Observation { per_ns, weight: 1.0, time_share: None }).collect()
+        rates
+            .iter()
+            .map(|&per_ns| Observation { per_ns, noise: 0.0, weight: 1.0, time_share: None })
+            .collect()
     }
 
     #[test]
@@ -189,16 +195,16 @@ mod tests {
     #[test]
     fn a_phase_that_the_bursts_oversampled_is_corrected() {
         // The group runs at 4 per nanosecond for a fifth of the time, but half of the bursts met it.
-        let inside = Observation { per_ns: 4.0, weight: 1.0, time_share: Some(1.0) };
-        let outside = Observation { per_ns: 0.0, weight: 1.0, time_share: Some(0.0) };
+        let inside = Observation { per_ns: 4.0, noise: 0.0, weight: 1.0, time_share: Some(1.0) };
+        let outside = Observation { per_ns: 0.0, noise: 0.0, weight: 1.0, time_share: Some(0.0) };
         let estimate = group(&[inside, outside].repeat(10), 0, 200.0, 1000.0).unwrap();
         assert!((estimate.value - 800.0).abs() < 1e-6);
     }
 
     #[test]
     fn a_group_that_is_nearly_everything_has_nearly_everything() {
-        let fast = Observation { per_ns: 4.0, weight: 1.0, time_share: Some(1.0) };
-        let slow = Observation { per_ns: 2.0, weight: 1.0, time_share: Some(0.99) };
+        let fast = Observation { per_ns: 4.0, noise: 0.0, weight: 1.0, time_share: Some(1.0) };
+        let slow = Observation { per_ns: 2.0, noise: 0.0, weight: 1.0, time_share: Some(0.99) };
         let estimate = group(&[fast, slow].repeat(10), 0, 980.0, 1000.0).unwrap();
         assert!((2850.0..3000.0).contains(&estimate.value), "{estimate:?}");
     }

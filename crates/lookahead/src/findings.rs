@@ -85,6 +85,16 @@ pub struct Rate {
     pub method: RateMethod,
 }
 
+/// How fast one of the thread's own counts moved, in a unit that is the same for all its readings and means nothing else.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct GaugeReading {
+    pub gauge: u32,
+    /// In the trace.
+    pub per_instruction: f64,
+    /// In the running thread.
+    pub per_ns: f64,
+}
+
 /// Times are nanoseconds on `CLOCK_MONOTONIC`.
 #[derive(Clone, Debug)]
 pub struct Burst {
@@ -99,6 +109,7 @@ pub struct Burst {
     /// A trace with none is unproven, though not therefore wrong.
     pub confirmations: u32,
     pub rate: Option<Rate>,
+    pub gauges: Vec<GaugeReading>,
     /// The thread has met a denormal number at some time, and does not flush them to zero.
     pub met_denormals: bool,
     /// The process's, just after the burst.

@@ -21,7 +21,7 @@ pub mod target;
 mod unavailable;
 
 pub use error::Error;
-pub use findings::{Burst, BurstLimits, End, Rate, RateMethod, Timing};
+pub use findings::{Burst, BurstLimits, End, GaugeReading, Rate, RateMethod, Timing};
 #[cfg(not(target_arch = "x86_64"))]
 pub use unavailable::{Lookahead, describe_host, measure_clock_hz, measure_host, measure_width};
 #[cfg(target_arch = "x86_64")]
@@ -30,7 +30,3 @@ pub use {
     clock_rate::{measure_clock_hz, measure_width},
     host::{describe_host, measure_host},
 };
-
-pub fn knob(name: &str, default: u64) -> u64 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}

@@ -22,7 +22,13 @@ impl Lookahead {
         match *self {}
     }
 
-    pub fn burst(&mut self, _: Box<Stopped>, _: Option<u32>, _: BurstLimits, _: impl FnOnce()) -> Result<Burst, Error> {
+    pub fn burst(
+        &mut self,
+        _: Box<Stopped>,
+        _: Option<u32>,
+        _: BurstLimits,
+        _: impl FnOnce(),
+    ) -> Result<Burst, Error> {
         match *self {}
     }
 

@@ -68,7 +68,7 @@ pub struct Burst {
     pub confirmations: u32,
     #[prost(double, optional, tag = "9")]
     pub clock_hz: Option<f64>,
-    /// Where the real thread was, at even steps in time over the traced stretch.
+    /// Where the real thread was, at even steps in time over the traced stretch. Only some recordings have it.
     #[prost(uint32, repeated, tag = "10")]
     pub sampled: Vec<LocationId>,
     #[prost(message, repeated, tag = "11")]
@@ -90,9 +90,28 @@ pub struct Burst {
     /// Those that the trace went through or ended in.
     #[prost(uint32, tag = "18")]
     pub system_calls: u32,
-    /// In place of `rate`: per nanosecond of all CPU time, if the thread entered the kernel often while it was timed.
-    #[prost(double, optional, tag = "19")]
-    pub cpu_rate: Option<f64>,
+    /// The thread entered the kernel often while it was timed, so `rate` and `gauges` are per nanosecond of all CPU time.
+    #[prost(bool, tag = "19")]
+    pub includes_kernel: bool,
+    /// What `rate` was taken from, if anything. Sums of these over many bursts give a better one.
+    #[prost(message, repeated, tag = "20")]
+    pub gauges: Vec<GaugeReading>,
+    /// The trace served only to time the thread, and nothing else of it was kept.
+    #[prost(bool, tag = "21")]
+    pub is_only_timed: bool,
+}
+
+/// How fast a count that the program keeps moved, in a unit of no meaning that is the same for all its readings.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct GaugeReading {
+    #[prost(uint32, tag = "1")]
+    pub gauge: u32,
+    /// In the trace.
+    #[prost(float, tag = "2")]
+    pub per_instruction: f32,
+    /// In the running thread, just afterwards.
+    #[prost(float, tag = "3")]
+    pub per_ns: f32,
 }
 
 /// How much later a burst made the program. That is less than its pause if other threads got on with their work.

@@ -7,6 +7,7 @@ mod branches;
 mod memory;
 mod mix;
 pub(crate) mod modelling;
+mod rates;
 mod totals;
 mod view;
 
@@ -16,6 +17,7 @@ pub use branches::{BlockRow, BranchRow, PathRow, Trips};
 pub use memory::AccessRow;
 pub use mix::{Mix, MixRow};
 pub use modelling::{FunctionTopDown, HotLoop, MissCounts, TopDown};
+use rates::Rate;
 use rustc_hash::FxHashMap;
 pub use totals::{BurstStatistics, Throughput};
 pub(crate) use view::why_none;
@@ -46,12 +48,12 @@ impl Tally {
     }
 }
 
+#[derive(Clone)]
 struct Weighed<'a> {
     burst: &'a Burst,
     /// Sorted and disjoint.
     code: Vec<(ModuleId, Range<u64>)>,
-    /// Instructions per nanosecond of user time, if it was timed.
-    rate: Option<f64>,
+    rate: Option<Rate>,
     /// In user samples. 0 unless it was timed.
     weight: f64,
     /// What one execution in its trace stands for, relative to the other bursts.
@@ -60,8 +62,10 @@ struct Weighed<'a> {
 
 pub(crate) struct Traces<'s, 'a> {
     pub(crate) selection: &'s Selection<'a>,
-    /// By thread, then by time.
+    /// Those whose traces were kept, by thread and then by time.
     bursts: Vec<Weighed<'a>>,
+    /// With those that were only timed too, and weighed among them all.
+    all_bursts: Vec<Weighed<'a>>,
     /// Of the selected threads and times, whatever code is selected.
     user_ns: f64,
     user_samples: Vec<(Sample, LocationId)>,
@@ -84,6 +88,49 @@ fn merged(mut code: Vec<(ModuleId, Range<u64>)>) -> Vec<(ModuleId, Range<u64>)> 
     code
 }
 
+impl Weighed<'_> {
+    /// Of something that its trace has `per_instruction` of.
+    fn observation(&self, rate: Rate, per_instruction: f64) -> Observation {
+        let (per_ns, own_per_ns) = (rate.per_ns * per_instruction, rate.own_per_ns * per_instruction);
+        Observation { per_ns, noise: own_per_ns - per_ns, weight: self.weight, time_share: None }
+    }
+}
+
+fn timed<'w, 'a>(bursts: &'w [Weighed<'a>]) -> impl Iterator<Item = (usize, &'w Weighed<'a>, Rate)> {
+    bursts.iter().enumerate().filter_map(|(index, weighed)| Some((index, weighed, weighed.rate?)))
+}
+
+/// A sample goes to a burst of its own thread, or if that has none, of any.
+fn weigh(bursts: &mut [Weighed], user_samples: &[(Sample, LocationId)], locations: &[Location]) {
+    let mut pools = FxHashMap::<Option<ThreadId>, (Vec<usize>, Vec<(u64, u64)>)>::default();
+    for (index, weighed, _) in timed(bursts) {
+        [None, Some(weighed.burst.thread)]
+            .into_iter()
+            .for_each(|pool| pools.entry(pool).or_default().0.push(index));
+    }
+    for (sample, location) in user_samples {
+        let pool = Some(sample.thread).filter(|thread| pools.contains_key(&Some(*thread)));
+        pools.entry(pool).or_default().1.push((sample.time_ns, (*location).into()));
+    }
+    for (mut members, samples) in pools.into_values() {
+        members.sort_by_key(|index| bursts[*index].burst.paused.end_ns);
+        let times: Vec<_> = members.iter().map(|index| bursts[*index].burst.paused.end_ns).collect();
+        let weights = estimate::weights(&times, samples, |member, location| {
+            let Weighed { burst, code, .. } = &bursts[members[member]];
+            burst.is_only_timed || covers(code, locations[location as usize])
+        });
+        members.iter().zip(weights).for_each(|(index, weight)| bursts[*index].weight += weight);
+    }
+    // An untimed trace still shows which way branches go: it counts as an average one.
+    let work = |weighed: &Weighed| Some(weighed.weight.max(1.0) * weighed.rate?.per_ns);
+    let (count, sum) =
+        bursts.iter().filter_map(work).fold((0.0, 0.0), |(count, sum), work| (count + 1.0, sum + work));
+    let mean = if count > 0.0 { sum / count } else { 1.0 };
+    for weighed in bursts {
+        weighed.scale = work(weighed).unwrap_or(mean) / weighed.burst.instructions.max(1) as f64;
+    }
+}
+
 impl<'s, 'a> Traces<'s, 'a> {
     /// `None` if the selected threads and times have no burst.
     pub fn new(selection: &'s Selection<'a>) -> Option<Self> {
@@ -95,16 +142,15 @@ impl<'s, 'a> Traces<'s, 'a> {
                 address..address.saturating_add(block.lengths.iter().map(|length| u64::from(*length)).sum()),
             )
         };
-        let weighed = |burst: &'a Burst| {
+        let weighed = |(burst, rate): (&&'a Burst, Option<Rate>)| {
             let code = merged(
                 burst.blocks.iter().map(|count| extent(&profile.blocks[count.block as usize])).collect(),
             );
-            let rate = burst.rate.or(burst.cpu_rate).filter(|rate| *rate > 0.0 && burst.instructions > 0);
             Weighed { burst, code, rate, weight: 0.0, scale: 0.0 }
         };
-        let mut bursts: Vec<_> = selection.bursts().map(weighed).collect();
-        bursts.first()?;
-        bursts.sort_by_key(|weighed| (weighed.burst.thread, weighed.burst.paused.end_ns));
+        let mut selected: Vec<_> = selection.bursts().collect();
+        selected.iter().find(|burst| !burst.is_only_timed)?;
+        selected.sort_by_key(|burst| (burst.thread, burst.paused.end_ns));
 
         let Filter { threads, processes, time_ns, regions, .. } = Filter::clone(&selection.filter);
         let of_all_code = Filter { threads, processes, time_ns, regions, ..Filter::default() };
@@ -114,7 +160,7 @@ impl<'s, 'a> Traces<'s, 'a> {
             .samples
             .iter()
             .filter(|sample| sample.mode == SampleMode::User && !sample.inferred && sample.weight_ns > 0);
-        let user_samples =
+        let user_samples: Vec<_> =
             in_user_code.filter_map(|sample| Some((*sample, profile.stack(sample.stack).next()?))).collect();
         let mut clocks: Vec<_> =
             profile.bursts.iter().filter_map(|burst| burst.clock_hz).filter(|hz| *hz > 0.0).collect();
@@ -125,84 +171,29 @@ impl<'s, 'a> Traces<'s, 'a> {
             high: clocks[clocks.len() - 1],
             sampling_error: 0.0,
         });
-        let mut traces =
-            Self { selection, bursts, user_ns: cpu_time(whole).0 as f64, user_samples, clock_hz };
-        traces.leave_out_kernel_time(&whole.samples);
-        traces.weigh();
-        Some(traces)
-    }
-
-    fn timed(&self) -> impl Iterator<Item = (usize, &Weighed<'a>, f64)> {
-        self.bursts.iter().enumerate().filter_map(|(index, weighed)| Some((index, weighed, weighed.rate?)))
-    }
-
-    /// Turns each rate per CPU time into one per user time, by the samples of its thread that are nearest to it.
-    fn leave_out_kernel_time(&mut self, samples: &[Sample]) {
-        let timed: Vec<_> = self.timed().map(|(index, weighed, _)| (index, weighed.burst)).collect();
-        if timed.iter().all(|(_, burst)| burst.cpu_rate.is_none()) {
-            return;
-        }
-        // For each timed burst, the user time and the kernel time.
-        let mut times = vec![[0.0; 2]; timed.len()];
-        for sample in samples {
-            let key = |(_, burst): &(usize, &Burst)| (burst.thread, burst.paused.end_ns);
-            let next = timed.partition_point(|burst| key(burst) < (sample.thread, sample.time_ns));
-            let around = (next.saturating_sub(1)..timed.len().min(next + 1)).map(|at| (at, key(&timed[at])));
-            let own = around.filter(|(_, (thread, _))| *thread == sample.thread);
-            if let Some((at, _)) = own.min_by_key(|(_, (_, time_ns))| time_ns.abs_diff(sample.time_ns)) {
-                times[at][usize::from(sample.mode != SampleMode::User)] += sample.weight_ns as f64;
-            }
-        }
-        for ((index, burst), [user_ns, kernel_ns]) in timed.into_iter().zip(times) {
-            if let Some(cpu_rate) = burst.cpu_rate {
-                self.bursts[index].rate = (user_ns > 0.0).then(|| cpu_rate * (user_ns + kernel_ns) / user_ns);
-            }
-        }
-    }
-
-    /// A sample goes to a burst of its own thread, or if that has none, of any.
-    fn weigh(&mut self) {
-        let mut pools = FxHashMap::<Option<ThreadId>, (Vec<usize>, Vec<(u64, u64)>)>::default();
-        for (index, weighed, _) in self.timed() {
-            [None, Some(weighed.burst.thread)]
-                .into_iter()
-                .for_each(|pool| pools.entry(pool).or_default().0.push(index));
-        }
-        for (sample, location) in &self.user_samples {
-            let pool = Some(sample.thread).filter(|thread| pools.contains_key(&Some(*thread)));
-            pools.entry(pool).or_default().1.push((sample.time_ns, (*location).into()));
-        }
-        for (mut members, samples) in pools.into_values() {
-            members.sort_by_key(|index| self.bursts[*index].burst.paused.end_ns);
-            let times: Vec<_> = members.iter().map(|index| self.bursts[*index].burst.paused.end_ns).collect();
-            let locations = &self.selection.profile.locations;
-            let weights = estimate::weights(&times, samples, |member, location| {
-                covers(&self.bursts[members[member]].code, locations[location as usize])
-            });
-            members.iter().zip(weights).for_each(|(index, weight)| self.bursts[*index].weight += weight);
-        }
-        // An untimed trace still shows which way branches go: it counts as an average one.
-        let work: Vec<_> =
-            self.timed().map(|(index, weighed, rate)| (index, weighed.weight.max(1.0) * rate)).collect();
-        let mean = if work.is_empty() {
-            1.0
-        } else {
-            work.iter().map(|(_, work)| work).sum::<f64>() / work.len() as f64
-        };
-        let work = Tally(work);
-        for (index, weighed) in self.bursts.iter_mut().enumerate() {
-            weighed.scale = Some(work.at(index)).filter(|work| *work > 0.0).unwrap_or(mean)
-                / weighed.burst.instructions.max(1) as f64;
-        }
+        let mut all_bursts: Vec<_> =
+            selected.iter().zip(rates::of(&selected, &whole.samples)).map(weighed).collect();
+        let mut bursts: Vec<_> =
+            all_bursts.iter().filter(|weighed| !weighed.burst.is_only_timed).cloned().collect();
+        [&mut bursts, &mut all_bursts]
+            .into_iter()
+            .for_each(|bursts| weigh(bursts, &user_samples, &profile.locations));
+        Some(Self {
+            selection,
+            bursts,
+            all_bursts,
+            user_ns: cpu_time(whole).0 as f64,
+            user_samples,
+            clock_hz,
+        })
     }
 
     fn observations(&self, tally: &Tally, time_share: impl Fn(&Burst) -> Option<f64>) -> Vec<Observation> {
-        let observe = |(index, weighed, rate): (usize, &Weighed, f64)| Observation {
-            per_ns: rate * tally.at(index) / weighed.burst.instructions as f64,
-            weight: weighed.weight,
+        let observe = |(index, weighed, rate): (usize, &Weighed, Rate)| Observation {
             time_share: time_share(weighed.burst),
+            ..weighed.observation(rate, tally.at(index) / weighed.burst.instructions as f64)
         };
-        self.timed().map(observe).collect()
+        timed(&self.bursts).map(observe).collect()
     }
 
     /// The run's count. `None` if too few bursts were timed.

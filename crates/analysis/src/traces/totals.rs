@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use whyslow_profile::{Burst, FunctionId, LocationId, ThreadId};
 
-use super::{Tally, Traces, Weighed, covers, merged};
+use super::{Tally, Traces, Weighed, covers, merged, timed};
 use crate::estimate::{self, Estimate, Observation};
 use crate::{heaviest_first, share};
 
@@ -36,6 +36,13 @@ pub struct BurstStatistics<'a> {
     pub ends: Vec<(&'a str, u64)>,
 }
 
+fn instructions<'w>(bursts: impl IntoIterator<Item = &'w Weighed<'w>>, user_ns: f64) -> Option<Estimate> {
+    let all: Vec<_> =
+        bursts.into_iter().map(|weighed| Some(weighed.observation(weighed.rate?, 1.0))).collect();
+    let observations: Vec<Observation> = all.iter().flatten().copied().collect();
+    estimate::total(&observations, all.len() - observations.len(), user_ns)
+}
+
 impl<'a> Traces<'_, 'a> {
     fn throughput(&self, instructions: Estimate, user_ns: f64) -> Throughput {
         let ipc = self
@@ -47,10 +54,10 @@ impl<'a> Traces<'_, 'a> {
 
     /// Of the selected threads and times, whatever code is selected.
     pub fn total(&self) -> Option<Throughput> {
-        let count = self.count(&self.all_instructions())?;
+        let count = instructions(&self.all_bursts, self.user_ns)?;
         // Code that no timed trace met was given its neighbours' rate, and may have been far quicker.
         let untimed_ns =
-            (1.0 - self.share_covered_by(self.timed().map(|(_, weighed, _)| weighed))) * self.user_ns;
+            (1.0 - self.share_covered_by(timed(&self.bursts).map(|(_, weighed, _)| weighed))) * self.user_ns;
         let shortfall = untimed_ns * (ORDINARY_PER_NS - count.value / self.user_ns).max(0.0);
         let high = count.value + (count.high - count.value).hypot(shortfall);
         Some(self.throughput(Estimate { high, ..count }, self.user_ns))
@@ -68,24 +75,13 @@ impl<'a> Traces<'_, 'a> {
     /// By process and thread id, for those with enough bursts of their own.
     pub(crate) fn by_thread(&self) -> FxHashMap<(i32, i32), Throughput> {
         let ids = |thread: ThreadId| (self.selection.thread(thread).pid, self.selection.thread(thread).tid);
-        let mut by_thread = FxHashMap::<_, (Vec<Observation>, usize)>::default();
-        self.each_burst().for_each(|(_, burst)| by_thread.entry(ids(burst.thread)).or_default().1 += 1);
-        for (_, weighed, per_ns) in self.timed() {
-            by_thread.entry(ids(weighed.burst.thread)).or_default().0.push(Observation {
-                per_ns,
-                weight: weighed.weight,
-                time_share: None,
-            });
-        }
+        let mut by_thread = FxHashMap::<_, Vec<&Weighed>>::default();
+        self.all_bursts
+            .iter()
+            .for_each(|weighed| by_thread.entry(ids(weighed.burst.thread)).or_default().push(weighed));
         let estimate = |(thread, user_ns): ((i32, i32), f64)| {
-            let (observations, bursts) = by_thread.get(&thread)?;
-            Some((
-                thread,
-                self.throughput(
-                    estimate::total(observations, bursts - observations.len(), user_ns)?,
-                    user_ns,
-                ),
-            ))
+            let count = instructions(by_thread.get(&thread)?.iter().copied(), user_ns)?;
+            Some((thread, self.throughput(count, user_ns)))
         };
         self.user_ns_by(|sample, _| ids(sample.thread)).into_iter().filter_map(estimate).collect()
     }
@@ -154,13 +150,13 @@ impl<'a> Traces<'_, 'a> {
     }
 
     pub(crate) fn statistics(&self) -> BurstStatistics<'a> {
-        let bursts = || self.each_burst().map(|(_, burst)| burst);
+        let bursts = || self.all_bursts.iter().map(|weighed| weighed.burst);
         let pauses = || bursts().map(|burst| burst.paused.end_ns.saturating_sub(burst.paused.start_ns));
         let mut ends = FxHashMap::default();
         bursts().for_each(|burst| *ends.entry(burst.end.as_str()).or_default() += 1);
         BurstStatistics {
-            bursts: self.bursts.len(),
-            timed: self.timed().count(),
+            bursts: self.all_bursts.len(),
+            timed: timed(&self.all_bursts).count(),
             confirmed: bursts().filter(|burst| burst.confirmations > 0).count(),
             traced_instructions: bursts().map(|burst| burst.instructions).sum(),
             pause_ns: pauses().sum(),

@@ -3,6 +3,9 @@
 //! A burst costs the program a pause, and costs us CPU time. Both are earned by the time for which the program runs, so
 //! bursts are spread over its phases. Earning is quick at first, so that a short run has enough bursts for a diagnosis.
 //! It slows down in a long run, but less so while samples fall in code that no trace has seen.
+//!
+//! Summing up and modelling a trace take several times as long as the rest. So those *details* have an allowance of their
+//! own, and the bursts in between only time the thread.
 
 use std::time::Duration;
 
@@ -11,7 +14,8 @@ use whyslow_lookahead::BurstLimits;
 use crate::MILLISECOND_NS;
 
 /// Our CPU time may be this many times the program's delay.
-const CPU_PER_DELAY: f64 = 9.0;
+const CPU_PER_DELAY: f64 = 8.0;
+const DETAILS_SHARE: f64 = 0.6;
 /// Bringing about a stop, and timing the thread, delay it by about this much besides the pause.
 const STOP_NS: f64 = 200e3;
 /// A budget of up to this many percent has the shortest bursts. They grow with a larger one.
@@ -42,6 +46,7 @@ pub(super) struct Budget {
     running_ns: u64,
     delay_credit_ns: f64,
     cpu_credit_ns: f64,
+    details_credit_ns: f64,
     /// A moving average over the latest user samples.
     untraced_share: f64,
 }
@@ -55,8 +60,9 @@ impl Budget {
         self.untraced_share += (f64::from(u8::from(!is_traced)) - self.untraced_share) / 32.0;
     }
 
-    /// `cpu_ns` is what the burst took of our own time.
-    pub fn count_burst(&mut self, cpu_ns: u64) {
+    /// Takes what a burst took of our own time, without its details and for them.
+    pub fn count_burst(&mut self, cpu_ns: u64, details_ns: u64) {
+        self.details_credit_ns -= details_ns as f64;
         self.delay_credit_ns -= STOP_NS;
         self.cpu_credit_ns -= cpu_ns as f64;
     }
@@ -78,12 +84,21 @@ impl Budget {
         self.running_ns += ran_ns;
         let earned_ns = ran_ns as f64 * self.percent / 100.0 * self.pace();
         self.delay_credit_ns = (self.delay_credit_ns + earned_ns - spent_ns as f64).min(MOST_SAVED_NS);
-        self.cpu_credit_ns = (self.cpu_credit_ns + CPU_PER_DELAY * earned_ns).min(CPU_PER_DELAY * MOST_SAVED_NS);
+        let (cpu_ns, most_ns) = (CPU_PER_DELAY * earned_ns, CPU_PER_DELAY * MOST_SAVED_NS);
+        // The details get whatever the bursts themselves have no use for.
+        let for_bursts_ns = (cpu_ns * (1.0 - DETAILS_SHARE)).min(MOST_SAVED_NS - self.cpu_credit_ns);
+        self.cpu_credit_ns += for_bursts_ns;
+        self.details_credit_ns = (self.details_credit_ns + cpu_ns - for_bursts_ns).min(most_ns);
+    }
+
+    pub fn allows_details(&self) -> bool {
+        self.details_credit_ns > 0.0
     }
 
     /// `None` if no burst is due.
     pub fn next_burst(&self) -> Option<BurstLimits> {
-        let is_due = self.running_ns >= FIRST_BURST_NS && self.delay_credit_ns > 0.0 && self.cpu_credit_ns > 0.0;
+        let has_cpu = self.cpu_credit_ns + self.details_credit_ns.max(0.0) > 0.0;
+        let is_due = self.running_ns >= FIRST_BURST_NS && self.delay_credit_ns > 0.0 && has_cpu;
         is_due.then(|| limits(self.percent, self.is_launched))
     }
 }
@@ -93,7 +108,7 @@ pub fn limits(percent: f64, is_launched: bool) -> BurstLimits {
     let most_growth = if is_launched { MOST_GROWTH } else { MOST_GROWTH_IF_ATTACHED };
     let growth = (percent / PERCENT_OF_SHORTEST).clamp(1.0, most_growth);
     BurstLimits {
-        instructions: (whyslow_lookahead::knob("INSTR", FEWEST_INSTRUCTIONS as u64) as f64 * growth) as u64,
+        instructions: (FEWEST_INSTRUCTIONS * growth) as u64,
         pause: SHORTEST_PAUSE.mul_f64(growth),
         aftermath: SHORTEST_AFTERMATH.mul_f64(growth),
     }
@@ -111,7 +126,7 @@ mod tests {
             budget.count_sample(is_traced);
             budget.advance(ms * MILLISECOND_NS + bursts * pause_us * 1000, bursts * pause_us * 1000, true);
             if budget.next_burst().is_some() {
-                budget.count_burst(cpu_us * 1000);
+                budget.count_burst(cpu_us * 400, cpu_us * 600);
                 bursts += 1;
             }
         }
@@ -122,7 +137,7 @@ mod tests {
     #[test]
     fn both_the_pauses_and_our_own_time_are_rationed() {
         assert!((0.02..0.026).contains(&simulate(2000, (1800, 1000), false).1));
-        assert!((0.18..0.24).contains(&simulate(2000, (100, 20_000), false).2));
+        assert!((0.16..0.23).contains(&simulate(2000, (100, 20_000), false).2));
     }
 
     #[test]

@@ -10,7 +10,7 @@ use whyslow_lookahead::summary::{self, Pattern, Summary};
 use whyslow_profile::*;
 use whyslow_sys::Pid;
 
-use super::runner::Taken;
+use super::runner::{Details, Taken};
 use crate::stacks::{AddressSpace, DataNames, Recorder, UNKNOWN_DATA};
 
 const MAX_BLOCKS: usize = 8000;
@@ -58,6 +58,11 @@ impl Keeper {
             start_ns: range.start.saturating_sub(origin_ns),
             end_ns: range.end.saturating_sub(origin_ns),
         };
+        let gauge = |reading: &whyslow_lookahead::GaugeReading| GaugeReading {
+            gauge: reading.gauge,
+            per_instruction: reading.per_instruction as f32,
+            per_ns: reading.per_ns as f32,
+        };
         let mut burst = Burst {
             thread: recorder.tasks.thread_id(pid, tid, &mut recorder.interner),
             paused: range(&taken.burst.paused),
@@ -65,28 +70,32 @@ impl Keeper {
             competed: taken.competed.as_ref().map(range),
             overhead_ns: taken.overhead_ns,
             end: taken.burst.end.reason(),
-            instructions: taken.summary.instructions,
-            detailed_instructions: taken.summary.detailed_instructions,
-            rate: taken.burst.rate.filter(|rate| !rate.includes_kernel).map(|rate| rate.per_ns),
-            cpu_rate: taken.burst.rate.filter(|rate| rate.includes_kernel).map(|rate| rate.per_ns),
+            instructions: taken.burst.instructions,
+            rate: taken.burst.rate.map(|rate| rate.per_ns),
+            includes_kernel: taken.burst.rate.is_some_and(|rate| rate.includes_kernel),
+            gauges: taken.burst.gauges.iter().map(gauge).collect(),
+            is_only_timed: taken.details.is_none(),
             confirmations: taken.burst.confirmations,
             system_calls: taken.burst.system_calls + u32::from(matches!(taken.burst.end, End::SystemCall(_))),
             clock_hz: taken.clock_hz,
             ..Burst::default()
         };
-        let modelled = taken.modelled.take();
-        if has_addresses {
-            let mappings = AddressSpace::of_data(&taken.burst.mappings);
-            let mut writer = Writer { keeper: self, recorder, pid, taken: &taken, mappings };
-            writer.fill(&mut burst);
-            burst.modelled = modelled.map(|(mut modelled, addresses)| {
-                modelled.relocate(|location| writer.location(addresses.of(location)));
-                modelled.denormals =
-                    writer.taken.denormals.iter().map(|address| writer.location(*address)).collect();
-                modelled
-            });
-        } else if let Some((Modelled { machine: machine @ Some(_), .. }, _)) = modelled {
-            burst.modelled = Some(Modelled { machine, ..Modelled::default() });
+        match taken.details.take() {
+            Some(Details { summary, modelled, denormals }) if has_addresses => {
+                let mappings = AddressSpace::of_data(&taken.burst.mappings);
+                let mut writer =
+                    Writer { keeper: self, recorder, pid, taken: &taken, summary: &summary, mappings };
+                writer.fill(&mut burst);
+                burst.modelled = modelled.map(|(mut modelled, addresses)| {
+                    modelled.relocate(|location| writer.location(addresses.of(location)));
+                    modelled.denormals = denormals.iter().map(|address| writer.location(*address)).collect();
+                    modelled
+                });
+            }
+            Some(Details { modelled: Some((Modelled { machine: machine @ Some(_), .. }, _)), .. }) => {
+                burst.modelled = Some(Modelled { machine, ..Modelled::default() });
+            }
+            _ => {}
         }
         recorder.store.pending().facts.bursts.push(burst);
     }
@@ -97,13 +106,16 @@ struct Writer<'a> {
     recorder: &'a mut Recorder,
     pid: Pid,
     taken: &'a Taken,
+    summary: &'a Summary,
     /// As they were at the burst. The recorder follows only those of code.
     mappings: AddressSpace,
 }
 
 impl Writer<'_> {
     fn fill(&mut self, burst: &mut Burst) {
-        let Summary { blocks, branches, paths, accesses, .. } = &self.taken.summary;
+        let Summary { blocks, branches, paths, accesses, .. } = self.summary;
+        (burst.instructions, burst.detailed_instructions) =
+            (self.summary.instructions, self.summary.detailed_instructions);
         let blocks = hottest(blocks, MAX_BLOCKS, |block| block.executions * block.instructions.len() as u64);
         burst.blocks = blocks.into_iter().map(|block| self.block(block)).collect();
         let varies = |branch: &&summary::Branch| {
@@ -139,7 +151,7 @@ impl Writer<'_> {
     }
 
     fn operation_at(&mut self, address: u64) -> Option<OperationId> {
-        Some(self.operation(self.taken.summary.description_at(address)?))
+        Some(self.operation(self.summary.description_at(address)?))
     }
 
     fn block(&mut self, traced: &summary::BasicBlock) -> BlockCount {

@@ -100,7 +100,7 @@ impl Bursts {
             && let Some(limits) =
                 self.due.take_if(|_| thread.regs.syscall.is_none() && recorder.tasks.knows(pid))
         {
-            let job = Job { pid, tid, limits, is_crowded };
+            let job = Job { pid, tid, limits, wants_details: self.budget.allows_details(), is_crowded };
             self.current = Some((job, recorder.tasks.process(pid, &mut recorder.interner).serial));
             runner.send(job, thread);
         }
@@ -117,7 +117,7 @@ impl Bursts {
             (Message::Failed(why), _) => self.failure = Some(why),
             (Message::Taken(taken), Some((job, serial))) => {
                 self.overhead_ns += taken.overhead_ns;
-                self.budget.count_burst(taken.cpu_ns);
+                self.budget.count_burst(taken.cpu_ns.saturating_sub(taken.details_ns), taken.details_ns);
                 watcher.had_burst(job.tid, taken.overhead_ns);
                 if let End::SystemCall(number) = taken.burst.end {
                     watcher.expect_call(job.pid, number);

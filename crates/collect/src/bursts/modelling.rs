@@ -47,12 +47,8 @@ impl Modeller {
                 && self.huge.2.iter().any(|huge| huge.contains(&mapping.start)),
         };
         let regions: Vec<_> = burst.mappings.iter().map(region).collect();
-        let surroundings = Surroundings {
-            instructions: burst.instructions,
-            pages: burst.pages,
-            regions: &regions,
-            width,
-        };
+        let surroundings =
+            Surroundings { instructions: burst.instructions, pages: burst.pages, regions: &regions, width };
         let (modelled, addresses) = self.model.analyze(trace, &surroundings)?;
         let machine =
             (!std::mem::replace(&mut self.has_described_machine, true)).then(|| self.model.machine());

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 
 use whyslow_lookahead::summary::Summary;
-use whyslow_lookahead::{Burst, BurstLimits, Error, Lookahead, Timing, measure_clock_hz, measure_width};
+use whyslow_lookahead::{Burst, BurstLimits, End, Error, Lookahead, Timing, measure_clock_hz, measure_width};
 use whyslow_model::Addresses;
 use whyslow_model::core::Core;
 use whyslow_profile::Modelled;
@@ -21,6 +21,7 @@ use super::modelling::Modeller;
 
 /// The clock rate and the core's width move slowly, and take a moment to measure.
 const BURSTS_PER_READING: u32 = 6;
+const FEWEST_UNSPOILT: u64 = 1000;
 /// About what the stop after a followed system call cost the thread. The rest of its time is its own work.
 const FOLLOWED_CALL_NS: u64 = 20_000;
 
@@ -29,22 +30,29 @@ pub(super) struct Job {
     pub pid: Pid,
     pub tid: Pid,
     pub limits: BurstLimits,
+    pub wants_details: bool,
     /// The program leaves no CPU free, so all of the burst's work holds it up.
     pub is_crowded: bool,
 }
 
-pub(super) struct Taken {
-    pub burst: Burst,
+/// What takes most of a burst's CPU time to work out.
+pub(super) struct Details {
     pub summary: Summary,
     pub modelled: Option<(Modelled, Addresses)>,
     /// The instructions whose data are denormal numbers.
     pub denormals: Vec<u64>,
+}
+
+pub(super) struct Taken {
+    pub burst: Burst,
+    pub details: Option<Details>,
     pub clock_hz: Option<f64>,
     pub sp: u64,
     pub overhead_ns: u64,
     pub competed: Option<Range<u64>>,
-    /// Ours and the worker's, since the last burst.
+    /// Ours and the worker's since the last burst, and the part of it that went to the details.
     pub cpu_ns: u64,
+    pub details_ns: u64,
 }
 
 /// The thread says first that it is ready. Then each job gets one of the others.
@@ -85,7 +93,14 @@ impl Runner {
     pub fn start(has_timer: bool, core: Core) -> io::Result<Self> {
         let ((jobs, inbox), (outbox, messages)) = (mpsc::channel(), mpsc::channel());
         let shared = Arc::<Shared>::default();
-        let mut taker = Taker { shared: shared.clone(), modeller: Modeller::new(core), taken: 0, width: None, avoided: None, cpu_ns: 0 };
+        let mut taker = Taker {
+            shared: shared.clone(),
+            modeller: Modeller::new(core),
+            taken: 0,
+            width: None,
+            avoided: None,
+            cpu_ns: 0,
+        };
         std::thread::Builder::new().name("whyslow-bursts".into()).spawn(move || {
             own_process::raise_priority();
             let timing = if has_timer { Timing::Best } else { Timing::PtraceOnly };
@@ -175,23 +190,27 @@ impl Taker {
             self.shared.is_attached.store(false, Ordering::Release);
             cpu_after_ns = on_cpu_ns(&mut files);
         })?;
-        let c0 = clock::own_cpu_ns();
-        let summary = Summary::of(lookahead.trace());
-        let c1 = clock::own_cpu_ns();
-        let modelled = self.modeller.model(job, &burst, lookahead.trace(), self.width);
-        let c2 = clock::own_cpu_ns();
-        let denormals = if burst.met_denormals { denormals::find(job.tid, &summary) } else { Vec::new() };
+        let before_details_ns = clock::own_cpu_ns();
+        // A trace that was cut at once is no use, and the next burst will have the details instead.
+        let is_spoilt = burst.end == End::StaleMemory && burst.instructions < FEWEST_UNSPOILT;
+        let details = (job.wants_details && !is_spoilt).then(|| {
+            let summary = Summary::of(lookahead.trace());
+            Details {
+                modelled: self.modeller.model(job, &burst, lookahead.trace(), self.width),
+                denormals: if burst.met_denormals { denormals::find(job.tid, &summary) } else { Vec::new() },
+                summary,
+            }
+        });
+        let details_ns = clock::own_cpu_ns() - before_details_ns;
         let clock_hz = self.taken.is_multiple_of(BURSTS_PER_READING).then(measure_clock_hz).flatten();
         self.taken += 1;
         // Now, so that the next burst starts when it is due.
         lookahead.prepare()?;
         let worker_ns = lookahead.worker_pid().map(|pid| on_cpu_ns(&mut ThreadFiles::new(pid, pid, false)));
         let cpu_ns = clock::own_cpu_ns() + worker_ns.unwrap_or(0);
-        if whyslow_lookahead::knob("DBG", 0) == 1 { eprintln!("C {{\"cpu\":{},\"summary\":{},\"model\":{}}}", (cpu_ns - self.cpu_ns) / 1000, (c1-c0)/1000, (c2-c1)/1000); }
         Ok(Taken {
-            summary,
-            modelled,
-            denormals,
+            details,
+            details_ns,
             clock_hz,
             sp,
             overhead_ns: cpu_after_ns

@@ -51,8 +51,12 @@ fn is_pipe(tid: Pid, descriptor: u64) -> bool {
 
 /// Whether the descriptor is non-blocking, a file, /dev/null or /dev/zero, on which no signal shortens a transfer.
 fn never_waits(tid: Pid, descriptor: u64) -> bool {
-    let is_null = |file: &Metadata| file.file_type().is_char_device() && [3, 5].map(|minor| libc::makedev(1, minor)).contains(&file.rdev());
-    file_of(tid, descriptor).is_some_and(|file| file.is_file() || file.file_type().is_block_device() || is_null(&file))
+    let is_null = |file: &Metadata| {
+        file.file_type().is_char_device()
+            && [3, 5].map(|minor| libc::makedev(1, minor)).contains(&file.rdev())
+    };
+    file_of(tid, descriptor)
+        .is_some_and(|file| file.is_file() || file.file_type().is_block_device() || is_null(&file))
         || procfs::descriptor_flags(tid, descriptor).is_ok_and(|flags| flags & libc::O_NONBLOCK != 0)
 }
 

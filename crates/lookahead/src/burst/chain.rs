@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use whyslow_stops::Stopped;
 
 use super::calls;
-use super::forecast::PageList;
+use super::forecast::{PageList, addresses};
 use crate::End;
 use crate::engine::{CpuState, Engine, Limits};
 use crate::target::{TargetMemory, gprs, state_of};
@@ -33,11 +33,27 @@ pub struct Chain {
 impl Chain {
     pub fn new() -> Self {
         let (calls, first_versions) = Default::default();
-        Chain { end: End::TimeLimit, instructions: 0, followed_instructions: 0, calls, confirmed_calls: 0, first_versions }
+        Chain {
+            end: End::TimeLimit,
+            instructions: 0,
+            followed_instructions: 0,
+            calls,
+            confirmed_calls: 0,
+            first_versions,
+        }
+    }
+
+    pub fn meets_calls(&self) -> bool {
+        !self.calls.is_empty() || matches!(self.end, End::SystemCall(_))
     }
 
     /// Takes the last stretch further, up to `limits` for that alone. Returns the registers, as a run does.
-    pub fn advance(&mut self, engine: &mut Engine, memory: &mut TargetMemory, limits: Limits) -> Option<CpuState> {
+    pub fn advance(
+        &mut self,
+        engine: &mut Engine,
+        memory: &mut TargetMemory,
+        limits: Limits,
+    ) -> Option<CpuState> {
         let outcome = engine.advance(memory, limits);
         (self.end, self.instructions) = (outcome.end, self.followed_instructions + outcome.instructions);
         outcome.state
@@ -55,7 +71,7 @@ impl Chain {
         loop {
             let began = Instant::now();
             engine.begin(&state_of(&thread));
-            engine.copy(&mut memory, &Vec::from_iter(pages.iter().map(|(page, _)| *page)));
+            engine.copy(&mut memory, &addresses(&pages));
             let copying = began.elapsed();
             engine.map(&mut memory, pages.iter().copied());
             let state = self.advance(engine, &mut memory, limits);

@@ -56,7 +56,13 @@ impl Timer {
         // SAFETY: the descriptor is a perf event, and the argument is a plain number.
         match unsafe { ioctls::REFRESH(event.as_raw_fd(), count as _) } {
             ..0 => Err(io::Error::last_os_error()),
-            _ => Ok(Timer { mapping, _event: event, count, period: Duration::from_nanos(period_ns), started: Instant::now() }),
+            _ => Ok(Timer {
+                mapping,
+                _event: event,
+                count,
+                period: Duration::from_nanos(period_ns),
+                started: Instant::now(),
+            }),
         }
     }
 
@@ -91,7 +97,8 @@ impl Timer {
 }
 
 fn parse(record: &[u64]) -> Option<Probe> {
-    let &[_header, _abi, ax, bx, cx, dx, si, di, bp, sp, rip, r8, r9, r10, r11, r12, r13, r14, r15] = record else {
+    let &[_header, _abi, ax, bx, cx, dx, si, di, bp, sp, rip, r8, r9, r10, r11, r12, r13, r14, r15] = record
+    else {
         return None;
     };
     let gprs = [ax, cx, dx, bx, sp, bp, si, di, r8, r9, r10, r11, r12, r13, r14, r15];

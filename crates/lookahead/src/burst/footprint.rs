@@ -78,7 +78,8 @@ impl Footprint {
             if !std::mem::replace(&mut has_run[step.index], true) {
                 code_instructions += step.block.instructions.len() as u64;
             }
-            for (site, &address) in step.block.sites.iter().zip(step.addresses).filter(|_| step.elements > 0) {
+            for (site, &address) in step.block.sites.iter().zip(step.addresses).filter(|_| step.elements > 0)
+            {
                 let ways = (u8::from(site.kind.reads()) * LOADED) | (u8::from(site.kind.writes()) * STORED);
                 let known = &mut recent[address as usize / PAGE_BYTES % RECENT_PAGES];
                 let last = address.saturating_add((u64::from(site.size) * step.elements).max(1) - 1);
@@ -115,6 +116,10 @@ impl Footprint {
 
     /// Where the trace first touches a page of this kind.
     pub fn first_touch(&self, is_of_kind: impl Fn(u64, PageUse) -> bool) -> Option<u64> {
-        self.pages.iter().filter(|(page, used)| is_of_kind(**page, **used)).map(|(_, used)| used.position).min()
+        self.pages
+            .iter()
+            .filter(|(page, used)| is_of_kind(**page, **used))
+            .map(|(_, used)| used.position)
+            .min()
     }
 }

@@ -30,6 +30,10 @@ impl History {
 /// Pages by address, each with whether it will be stored to.
 pub type PageList = Vec<(u64, bool)>;
 
+pub fn addresses(pages: &PageList) -> Vec<u64> {
+    pages.iter().map(|(page, _)| *page).collect()
+}
+
 pub struct Forecast {
     pages: FxHashMap<u64, History>,
     hit_rates: [f32; CLASSES],
@@ -40,7 +44,12 @@ pub struct Forecast {
 
 impl Default for Forecast {
     fn default() -> Self {
-        Self { pages: FxHashMap::default(), hit_rates: [0.5; CLASSES], likely: Vec::new(), stored: Vec::new() }
+        Self {
+            pages: FxHashMap::default(),
+            hit_rates: [0.5; CLASSES],
+            likely: Vec::new(),
+            stored: Vec::new(),
+        }
     }
 }
 
@@ -58,7 +67,8 @@ impl Forecast {
         }
         for (page, used) in &footprint.pages {
             let history = self.pages.entry(*page).or_default();
-            *history = History { touches: history.touches | 1, is_stored: history.is_stored || used.is_stored() };
+            *history =
+                History { touches: history.touches | 1, is_stored: history.is_stored || used.is_stored() };
         }
         let ranked = |is_wanted: &dyn Fn(History, f32) -> bool| {
             let mut pages: Vec<_> = self.pages.iter().map(|(page, history)| (*page, *history)).collect();

@@ -1,8 +1,11 @@
 //! What earlier bursts have shown about a process, so that the next one spends its time well.
 
+use rustc_hash::FxHashMap;
+use whyslow_sys::Pid;
 use whyslow_sys::procfs::Mapping;
 
 use super::forecast::Forecast;
+use super::gauges::Gauges;
 
 /// Says when to try again something that has failed: after more and more bursts without it.
 #[derive(Default)]
@@ -34,6 +37,7 @@ pub struct Habits {
     pub copying_only: Backoff,
     /// Going on after the pause, on pages that are copied late.
     pub going_on: Backoff,
+    pub gauges: FxHashMap<Pid, Gauges>,
     /// The latest burst found nothing that counts the thread's progress.
     pub lacks_counters: bool,
     pub landmarks: Backoff,
@@ -48,7 +52,8 @@ pub fn fixed_code(mappings: &[Mapping]) -> Vec<Mapping> {
     let is_shared_memory = |mapping: &Mapping| {
         ["/memfd:", "/dev/", "/SYSV"].iter().any(|start| mapping.path.to_string_lossy().starts_with(start))
     };
-    let is_fixed = |mapping: &&Mapping| mapping.executable && mapping.inode != 0 && !is_shared_memory(mapping);
+    let is_fixed =
+        |mapping: &&Mapping| mapping.executable && mapping.inode != 0 && !is_shared_memory(mapping);
     mappings.iter().filter(is_fixed).cloned().collect()
 }
 

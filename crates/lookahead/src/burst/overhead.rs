@@ -5,7 +5,7 @@
 use whyslow_sys::clock::now_ns;
 
 use super::events::Timer;
-use super::gauges::median;
+use super::median;
 
 const THIS_THREAD: i32 = 0;
 

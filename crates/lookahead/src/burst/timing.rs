@@ -11,7 +11,6 @@ use whyslow_stops::Stopped;
 use whyslow_sys::Pid;
 
 use super::events::{self, Timer};
-use super::gauges::{self, Gauge};
 use super::habits::Habits;
 use super::landmarks::{self, Landmark};
 use super::overhead::SampleCost;
@@ -19,18 +18,15 @@ use super::recurrence::Recurrence;
 use super::{IMPOSSIBLE_INSTRUCTIONS_PER_NS, counter, stops};
 use crate::engine::{Engine, Limits, Occurrence, Probe};
 use crate::target::TargetMemory;
-use crate::{Burst, Rate, RateMethod, Timing};
+use crate::{Burst, End, Rate, RateMethod, Timing};
 
 const LANDMARK_SAMPLES: u32 = 4;
 /// What the engine may take to look for landmarks.
 const SEARCH_TIME: Duration = Duration::from_millis(30);
-/// Until a rate has been measured.
-const ORDINARY_PER_NS: f64 = 2.0;
 
 pub struct Stopwatch {
     /// `None` if there are no perf timers to be had.
     cost: Option<SampleCost>,
-    latest_per_ns: f64,
     _idle_event: Option<File>,
 }
 
@@ -52,7 +48,7 @@ impl Stopwatch {
     pub fn new(timing: Timing) -> Self {
         let idle_event = (timing == Timing::Best).then(events::keep_kernel_ready).and_then(Result::ok);
         let cost = idle_event.as_ref().and_then(|_| SampleCost::measure());
-        Stopwatch { cost, latest_per_ns: ORDINARY_PER_NS, _idle_event: idle_event }
+        Stopwatch { cost, _idle_event: idle_event }
     }
 
     /// Lets the thread go, with a timer if landmarks may be wanted. `on_running` is called as it sets off.
@@ -70,7 +66,10 @@ impl Stopwatch {
         }
         // Only a stop gives memory and registers of one moment.
         let timer = self.cost.filter(|_| !habits.states_recur).and_then(|cost| {
-            Some(Sampling::Timer(Timer::start(thread.tid, cost.shortest_period_ns(), LANDMARK_SAMPLES).ok()?, cost))
+            Some(Sampling::Timer(
+                Timer::start(thread.tid, cost.shortest_period_ns(), LANDMARK_SAMPLES).ok()?,
+                cost,
+            ))
         });
         if timer.is_some() {
             drop(thread);
@@ -78,34 +77,35 @@ impl Stopwatch {
             return timer;
         }
         let (cost, are_ticks) = (self.cost.unwrap_or_default(), thread.tick().is_some());
-        thread.await_start_of(Duration::from_nanos(u64::from(LANDMARK_SAMPLES) * cost.shortest_period_ns()), deadline);
+        thread.await_start_of(
+            Duration::from_nanos(u64::from(LANDMARK_SAMPLES) * cost.shortest_period_ns()),
+            deadline,
+        );
         on_running();
         let stored = habits.forecast.most_stored(thread.regs.sp());
         Some(Sampling::Stops { samples: stops::sample(thread, cost, &stored), are_ticks })
     }
 
-    /// Fills in the burst's rate, and what goes with it.
+    /// Gives a burst in which no gauge could be read a rate, if there is another way.
     pub fn time(
-        &mut self,
+        &self,
         engine: &mut Engine,
-        (pid, tid): (Pid, Pid),
-        gauges: &[Gauge],
+        tid: Pid,
         sampling: Option<Sampling>,
         habits: &mut Habits,
         burst: &mut Burst,
     ) {
-        let samples = sampling.map(Sampling::finish);
-        let has_calls = burst.system_calls > 0 || matches!(burst.end, crate::End::SystemCall(_));
-        burst.rate = gauges::rate(pid, tid, gauges, has_calls, self.latest_per_ns).or_else(|| {
+        // A register is seldom left alone from one system call to the next.
+        let has_calls = burst.system_calls > 0 || matches!(burst.end, End::SystemCall(_));
+        burst.rate = burst.rate.or_else(|| {
             let (cost, recurrence) = (self.cost.filter(|_| !has_calls)?, Recurrence::of(engine.trace()));
             counter::rate(tid, &counter::find(&recurrence), &recurrence, cost)
         });
-        habits.lacks_counters = burst.rate.is_none();
-        if let Some((samples, are_ticks)) = samples.filter(|_| burst.rate.is_none()) {
+        habits.lacks_counters = burst.rate.is_none() && !has_calls;
+        if let Some((samples, are_ticks)) = sampling.filter(|_| habits.lacks_counters).map(Sampling::finish) {
             burst.rate = by_landmarks(engine, tid, &samples, are_ticks, habits, burst);
             habits.landmarks.note(burst.rate.is_some());
         }
-        self.latest_per_ns = burst.rate.map_or(self.latest_per_ns, |rate| rate.per_ns.midpoint(self.latest_per_ns));
     }
 }
 
@@ -137,10 +137,13 @@ fn by_landmarks(
     let mut landmarks = landmarks::consistent(&samples.times_ns, &occurrences);
     habits.states_recur |= landmarks.len() < 2 && occurrences.contains(&Occurrence::Repeatedly);
     burst.confirmations += landmarks.len() as u32;
-    if crate::knob("G", 0) == 1 { eprintln!("  L {occurrences:?}"); }
     // Ticks are so far apart that one may be all that there is time to reach.
     if are_ticks && landmarks.len() == 1 {
         landmarks.insert(0, Landmark { sample: 0, user_ns: 0.0, position: 0 });
     }
-    landmarks::settled_rate(&landmarks).map(|per_ns| Rate { per_ns, includes_kernel: false, method: samples.method })
+    landmarks::settled_rate(&landmarks).map(|per_ns| Rate {
+        per_ns,
+        includes_kernel: false,
+        method: samples.method,
+    })
 }

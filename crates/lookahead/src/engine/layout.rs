@@ -89,6 +89,7 @@ pub const TRACE_SLACK: u32 = TRACE + TRACE_BYTES;
 pub const TRACE_SLACK_BYTES: u32 = 8 * MIB;
 
 /// The start and size of each part that is given memory before a run needs it. The hash tables come as one.
-pub const WARMED: [(u32, u32); 4] = [(POOL, POOL_BYTES), (TRACE, TRACE_BYTES), (CODE, CODE_BYTES), (JUMPS, CODE - JUMPS)];
+pub const WARMED: [(u32, u32); 4] =
+    [(POOL, POOL_BYTES), (TRACE, TRACE_BYTES), (CODE, CODE_BYTES), (JUMPS, CODE - JUMPS)];
 
 pub const TOTAL_BYTES: usize = (TRACE_SLACK + TRACE_SLACK_BYTES - BASE) as usize;

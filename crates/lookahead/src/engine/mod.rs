@@ -120,9 +120,14 @@ impl Engine {
                 true
             }
         }
-        let state = CpuState { rip: PAGE_BYTES as u64, gprs: [4 * PAGE_BYTES as u64; 16], ..CpuState::default() };
+        let state =
+            CpuState { rip: PAGE_BYTES as u64, gprs: [4 * PAGE_BYTES as u64; 16], ..CpuState::default() };
         self.place_worker(None);
-        self.run(&state, &mut Exercise, Limits { instructions: 4, deadline: Instant::now() + Duration::from_secs(1) });
+        self.run(
+            &state,
+            &mut Exercise,
+            Limits { instructions: 4, deadline: Instant::now() + Duration::from_secs(1) },
+        );
         self.distrust_code(|_| false);
         self.rest();
     }
@@ -152,7 +157,12 @@ impl Engine {
     /// virtual machine would otherwise take most of each pause until the buffers stop growing.
     fn warm_up(&mut self) {
         const SPARE_BYTES: u32 = 1 << 20;
-        let used = [self.pages.pool_used(), self.trace_end - TRACE, self.cache.code_bytes(), TLB_ENTRIES * TLB_ENTRY_BYTES];
+        let used = [
+            self.pages.pool_used(),
+            self.trace_end - TRACE,
+            self.cache.code_bytes(),
+            TLB_ENTRIES * TLB_ENTRY_BYTES,
+        ];
         for (index, (start, limit)) in WARMED.into_iter().enumerate() {
             let (warm, wanted) = (&mut self.warm_bytes[index], (used[index] + SPARE_BYTES).min(limit));
             if *warm + SPARE_BYTES / 2 < wanted {
@@ -229,7 +239,12 @@ impl Engine {
     }
 
     /// Repeats the run, perhaps further than before, and looks for the first 64 of `probes`. The trace stays as it is.
-    pub fn search(&mut self, source: &mut dyn PageSource, limits: Limits, probes: &[Probe]) -> Vec<Occurrence> {
+    pub fn search(
+        &mut self,
+        source: &mut dyn PageSource,
+        limits: Limits,
+        probes: &[Probe],
+    ) -> Vec<Occurrence> {
         self.undo_stores();
         self.restart(TRACE_SLACK);
         let probes = &probes[..probes.len().min(MAX_PROBES)];
@@ -254,7 +269,12 @@ impl Engine {
         self.progress = Progress::new(&mut self.arena, Next::Guest(self.start.rip), cursor);
     }
 
-    fn execute(&mut self, source: &mut dyn PageSource, limits: Limits, probes: &[Probe]) -> (End, Vec<Occurrence>) {
+    fn execute(
+        &mut self,
+        source: &mut dyn PageSource,
+        limits: Limits,
+        probes: &[Probe],
+    ) -> (End, Vec<Occurrence>) {
         let Self { worker, arena, pages, cache, read_ahead, progress, .. } = self;
         let search = Search::new(arena, probes);
         let Some(worker) = worker else { return (End::WorkerLost, search.occurrences) };

@@ -66,10 +66,6 @@ fn trap_accesses(arena: &mut Arena, page: u64) {
 }
 
 impl Pages {
-    pub fn count(&self) -> usize {
-        self.copied.len()
-    }
-
     pub fn pool_used(&self) -> u32 {
         self.pool_used
     }
@@ -89,7 +85,8 @@ impl Pages {
         let wanted: Vec<_> = pages.iter().copied().filter(|page| !self.copied.contains_key(page)).collect();
         let mut rest = &wanted[..];
         while !rest.is_empty() && rest.len() * PAGE_BYTES <= (POOL_BYTES - self.pool_used) as usize {
-            let read = source.read_pages(rest, arena.bytes_mut(POOL + self.pool_used, rest.len() * PAGE_BYTES));
+            let read =
+                source.read_pages(rest, arena.bytes_mut(POOL + self.pool_used, rest.len() * PAGE_BYTES));
             for page in &rest[..read] {
                 self.copied.entry(*page).or_insert(Copied { copy: POOL + self.pool_used, original: None });
                 self.pool_used += PAGE as u32;

@@ -25,7 +25,10 @@ impl ReadAhead {
         let stream = self.0.entry(site).or_default();
         let step = address.wrapping_sub(stream.address);
         let distance = |a: u64, b: u64| (a.wrapping_sub(b) as i64).unsigned_abs();
-        let step = [PAGE, PAGE.wrapping_neg()].into_iter().find(|page| distance(step, *page) < SLACK_BYTES).unwrap_or(step);
+        let step = [PAGE, PAGE.wrapping_neg()]
+            .into_iter()
+            .find(|page| distance(step, *page) < SLACK_BYTES)
+            .unwrap_or(step);
         stream.depth = if step == stream.step { (4 * stream.depth).clamp(4, MOST_PAGES) } else { 0 };
         let ahead = |count: u64| address.wrapping_add(step.wrapping_mul(count));
         (stream.address, stream.step) = (ahead(stream.depth), step);

@@ -76,7 +76,8 @@ impl<'a> Search<'a> {
     pub fn is_complete(&self, position: u64) -> bool {
         let is_passed = |met: u64| position > met + met / (2 * self.probes.len() as u64);
         matches!(self.occurrences.last(), Some(Occurrence::Once(met)) if is_passed(*met))
-            || !self.probes.is_empty() && self.occurrences.iter().all(|found| *found == Occurrence::Repeatedly)
+            || !self.probes.is_empty()
+                && self.occurrences.iter().all(|found| *found == Occurrence::Repeatedly)
     }
 
     /// Notes that the registers equal a probe's after `position` instructions.

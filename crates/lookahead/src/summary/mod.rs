@@ -13,7 +13,7 @@ use whyslow_isa::{Description, Flow};
 pub const LINE_BYTES: u64 = 64;
 /// Paths and accesses cost several times as much to summarize as to trace, so they come from this many
 /// instructions at the start of a trace.
-const DETAILED_INSTRUCTIONS: u64 = 600_000;
+const DETAILED_INSTRUCTIONS: u64 = 400_000;
 
 /// Counts are of the trace alone. Each burst stands for the same user time, so before adding bursts up,
 /// weigh one by its rate over its `instructions`, or over `detailed_instructions` for paths and accesses.

@@ -48,7 +48,8 @@ impl PageSource for TargetMemory {
     }
 
     fn read_pages(&mut self, addresses: &[u64], into: &mut [u8]) -> usize {
-        let runs = addresses[..addresses.len().min(gather::MOST_PARTS)].chunk_by(|page, next| page.wrapping_add(PAGE_BYTES as u64) == *next);
+        let runs = addresses[..addresses.len().min(gather::MOST_PARTS)]
+            .chunk_by(|page, next| page.wrapping_add(PAGE_BYTES as u64) == *next);
         let ranges = runs.map(|run| (run[0], run.len() * PAGE_BYTES));
         gather::read(self.tid, ranges, into).unwrap_or(0) / PAGE_BYTES
     }

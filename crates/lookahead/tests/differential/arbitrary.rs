@@ -83,7 +83,7 @@ fn any_code_on_any_memory_leaves_a_whole_trace() {
         if outcome.instructions > 0 && !matches!(outcome.end, End::TimeLimit | End::BufferFull) {
             let probe = Probe { rip: start.rip, gprs, pages: Vec::new() };
             let rewrites_itself = engine.written_pages().any(|(page, _)| page.abs_diff(start.rip) < 0x2000);
-            let occurrences = engine.search_again(&start, limits(outcome.instructions), &[probe]);
+            let occurrences = engine.search(&mut Everywhere(&code), limits(outcome.instructions), &[probe]);
             prop_assert!(rewrites_itself || matches!(occurrences[0], Occurrence::Once(0) | Occurrence::Repeatedly));
         }
         cases.set(cases.get() + 1);

@@ -138,12 +138,18 @@ fn a_search_tells_unique_states_from_recurring_ones() {
         gprs[0] = rax;
         Probe { rip: CODE + offset, gprs, pages: Vec::new() }
     };
-    let occurrences =
-        engine.search_again(&start, limits(1_000_000), &[probe(8, 100_000), probe(11, 0), probe(8, 0)]);
+    let occurrences = engine.search(
+        &mut TargetMemory::new(oracle.pid),
+        limits(1_000_000),
+        &[probe(8, 100_000), probe(11, 0), probe(8, 0)],
+    );
     assert_eq!(occurrences, [Occurrence::Once(99_999 * 5 + 2), Occurrence::Repeatedly, Occurrence::Never]);
     let mut stack = oracle.read(STACK & !0xfff, 0x1000);
     stack[(STACK & 0xfff) as usize] = 7;
     let with_memory = Probe { pages: vec![(STACK & !0xfff, stack)], ..probe(11, 0) };
-    assert_eq!(engine.search_again(&start, limits(1000), &[with_memory]), [Occurrence::Once(6 * 5 + 4)]);
+    assert_eq!(
+        engine.search(&mut TargetMemory::new(oracle.pid), limits(1000), &[with_memory]),
+        [Occurrence::Once(6 * 5 + 4)]
+    );
     assert_eq!(engine.trace().steps().count() as u64 * 5, outcome.instructions);
 }

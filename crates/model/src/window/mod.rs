@@ -144,7 +144,8 @@ impl FrontEnd {
         }
         self.predictor.start_trace();
         let length = surroundings.instructions.min(WARMED_INSTRUCTIONS);
-        let windows = (surroundings.instructions / INSTRUCTIONS_PER_WINDOW).clamp(*WINDOWS.start(), *WINDOWS.end());
+        let windows =
+            (surroundings.instructions / INSTRUCTIONS_PER_WINDOW).clamp(*WINDOWS.start(), *WINDOWS.end());
         let is_in_window = |position: u64| match part {
             Part::Windows => position
                 .checked_sub(length / 2)
@@ -236,7 +237,8 @@ impl Pass<'_> {
 
     fn run(&mut self, step: Step, jumped_from: Option<u64>, is_kept: bool) {
         let fetched = self.front.fetcher.fetch(step.block, jumped_from, self.core);
-        let executions = &mut self.front.executions[lru::scramble(step.block.address()) as usize % COUNTED_BLOCKS];
+        let executions =
+            &mut self.front.executions[lru::scramble(step.block.address()) as usize % COUNTED_BLOCKS];
         *executions = executions.saturating_add(1);
         if is_kept && *executions < FAMILIAR_EXECUTIONS {
             self.unfamiliar += step.block.instructions.len();

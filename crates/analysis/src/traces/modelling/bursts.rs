@@ -52,7 +52,7 @@ pub(super) fn modelled_bursts<'a>(traces: &Traces<'_, 'a>) -> Vec<ModelledBurst<
         let fit = weighed
             .rate
             .zip(traces.clock_hz)
-            .map(|(rate, clock)| rate * cycles / instructions * 1e9 / clock.value);
+            .map(|(rate, clock)| rate.per_ns * cycles / instructions * 1e9 / clock.value);
         let scale =
             weighed.scale * burst.instructions as f64 / instructions * traces.user_ns / weight.max(1.0);
         (cycles > 0.0 && scale.is_finite()).then_some(ModelledBurst {
