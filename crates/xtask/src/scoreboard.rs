@@ -23,7 +23,7 @@ pub fn median(values: &[f64]) -> f64 {
 /// The median, and the least and the most.
 pub fn spread(values: &[f64]) -> String {
     let (least, most) =
-        (values.iter().copied().fold(f64::MAX, f64::min), values.iter().copied().fold(f64::MIN, f64::max));
+        (values.iter().copied().fold(f64::NAN, f64::min), values.iter().copied().fold(f64::NAN, f64::max));
     format!("{:.2} ({least:.2} to {most:.2})", median(values))
 }
 

@@ -4,13 +4,16 @@
 //! the next sample may be the other's. Instead, such a thread is now and then stopped by a timer, and its whole stack is
 //! read. That is a sample in its own right, and it takes over the weight of the cut samples around it that show the same
 //! functions. So every stack in the profile was really seen, and each function keeps its time. The rest stay cut.
+//!
+//! A copy also ends at a page that the thread has never touched, as in a large buffer. That needs no stop: reading the
+//! page once from outside maps the kernel's page of zeros there, and later copies go past it.
 
 use std::collections::VecDeque;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_profile::{EMPTY_STACK, Sample, StackId};
 use whyslow_symbols::unwind::StackFrame;
-use whyslow_sys::Pid;
+use whyslow_sys::{Pid, memory};
 
 use crate::MILLISECOND_NS;
 use crate::stacks::Recorder;
@@ -44,6 +47,8 @@ struct DeepThread {
     cut: VecDeque<(Sample, Shape)>,
     latest_cut_ns: u64,
     whole: VecDeque<WholeStack>,
+    /// The addresses at which copies have ended early.
+    gaps: FxHashSet<u64>,
 }
 
 #[derive(Default)]
@@ -57,6 +62,14 @@ impl DeepStacks {
         let thread = self.threads.entry(tid).or_default();
         thread.latest_cut_ns = sample.time_ns;
         thread.cut.push_back((sample, shape(frames)));
+    }
+
+    /// A copy of the thread's stack ended at `address`, with room for `missing_bytes` more.
+    pub fn fill_gap(&mut self, tid: Pid, address: u64, missing_bytes: usize) {
+        if self.threads.entry(tid).or_default().gaps.insert(address) {
+            // It fails if the thread is gone, or is not ours to read. Its stacks then stay cut.
+            let _ = memory::read(tid, address, &mut vec![0; missing_bytes]);
+        }
     }
 
     pub fn wants_whole_stack(&self, tid: Pid, now_ns: u64) -> bool {

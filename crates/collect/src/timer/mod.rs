@@ -22,8 +22,8 @@ use whyslow_formats::perf::{self, Body, Decoder, Mode, Record};
 use whyslow_isa::Arch;
 use whyslow_profile::{Sample, SampleMode};
 use whyslow_symbols::unwind::{Ending, Registers, StackCopy};
-use whyslow_sys::Pid;
 use whyslow_sys::perf::{Event, Scope, TimerConfig};
+use whyslow_sys::{Pid, memory};
 
 use crate::events::mapping_from;
 use crate::stacks::{Recorder, Walk};
@@ -282,7 +282,13 @@ impl Timer {
             truncated: walk.is_cut(),
             inferred: false,
         };
-        if walk.ending == Ending::OutOfStack && !raw.user_stack.is_empty() && mode == SampleMode::User {
+        let is_out_of_copy = walk.ending == Ending::OutOfStack && !raw.user_stack.is_empty();
+        let end = registers.map_or(0, |registers| registers.sp().wrapping_add(raw.user_stack.len() as u64));
+        let missing_bytes = (self.config.stack_bytes as usize).saturating_sub(raw.user_stack.len());
+        if is_out_of_copy && missing_bytes > 0 && end.is_multiple_of(memory::page_size() as u64) {
+            self.deep.fill_gap(tid, end, missing_bytes);
+        }
+        if is_out_of_copy && mode == SampleMode::User {
             self.deep.hold(tid, sample, &walk.frames);
         } else {
             recorder.add(sample);

@@ -62,6 +62,18 @@ fn through_signal_handlers_the_vdso_and_the_plt() {
 }
 
 #[test]
+fn a_buffer_that_was_never_touched_does_not_cut_the_stacks_in_the_kernel() {
+    let shop = workshop();
+    if !crate::doctor_allows(&shop, "", "system_wide") {
+        return whyslow_testkit::skip("sampling the kernel needs root");
+    }
+    let run = shop
+        .build("sparse_frame", "-fno-stack-clash-protection")
+        .record(Access::Own, "--lookahead off ./sparse_frame");
+    assert!(run.stacks().any(|stack| stack.has(&["vfs_read", "read_zeros", "main"])));
+}
+
+#[test]
 fn deep_stacks_reach_main_and_never_the_wrong_caller() {
     let shop = workshop();
     shop.build("deep", "");
