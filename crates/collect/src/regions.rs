@@ -78,6 +78,10 @@ impl Regions {
         self.board.configure(origin_ns, has_counters, has_counters.then(metrics_pmu).flatten());
     }
 
+    pub fn are_in_use(&self) -> bool {
+        self.board.is_attached()
+    }
+
     pub fn is_paused(&self) -> bool {
         self.board.is_paused()
     }

@@ -20,6 +20,7 @@ use crate::watch::Watcher;
 use crate::{Error, MILLISECOND_NS, Observer, Options, Scope};
 
 const CHORE_INTERVAL_NS: u64 = 20 * MILLISECOND_NS;
+const CHORE_SLACK_NS: u64 = 60 * MILLISECOND_NS;
 const PAUSE_CHECK_NS: u64 = 2 * MILLISECOND_NS;
 /// For this long, names are asked for at once, so that few are left to find when a short command ends.
 const EAGER_NAMING_NS: u64 = 100 * MILLISECOND_NS;
@@ -152,10 +153,11 @@ impl<'a> Session<'a> {
                 observer
                     .recording(now_ns.saturating_sub(self.recorder.origin_ns), self.recorder.sample_count);
             }
-            self.sleep(
-                &signals,
-                poll_ns.min(chores_ns).min(self.deadline_ns).saturating_sub(clock::now_ns()),
-            );
+            // Only the markers' notes cannot wait a while for the next poll.
+            let slack_ns =
+                if self.regions.as_ref().is_some_and(Regions::are_in_use) { 0 } else { CHORE_SLACK_NS };
+            let wake_ns = poll_ns.min(chores_ns + slack_ns).min(self.deadline_ns);
+            self.sleep(&signals, wake_ns.saturating_sub(clock::now_ns()));
         };
         self.read_monitor(Monitor::read);
         self.regions.take().into_iter().for_each(|regions| regions.finish(&self.recorder.store, end_ns));

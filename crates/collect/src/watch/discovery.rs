@@ -9,8 +9,9 @@ use crate::MILLISECOND_NS;
 
 /// Searching takes at most one part in this many of a CPU.
 const SEARCH_COST_RATIO: u64 = 10;
-/// A process can join a cgroup, or be adopted, without any being created.
-const IDLE_SEARCH_NS: u64 = 100 * MILLISECOND_NS;
+/// A process can join a cgroup, or more rarely be adopted, without any being created.
+const IDLE_CGROUP_SEARCH_NS: u64 = 100 * MILLISECOND_NS;
+const IDLE_SEARCH_NS: u64 = 500 * MILLISECOND_NS;
 
 pub(crate) enum Roots {
     /// Our own descendants.
@@ -78,7 +79,8 @@ impl Discovery {
         // A thread gets its id a moment before it can be found, so search once more after each change.
         let is_settled =
             newest_pid.is_some() && std::mem::replace(&mut self.newest_pid, newest_pid) == newest_pid;
-        if is_settled && now_ns - self.searched_ns < IDLE_SEARCH_NS {
+        let idle_ns = if self.finds_only_newborns() { IDLE_SEARCH_NS } else { IDLE_CGROUP_SEARCH_NS };
+        if is_settled && now_ns - self.searched_ns < idle_ns {
             return Vec::new();
         }
         let cpu_before_ns = clock::own_cpu_ns();

@@ -35,8 +35,10 @@ use crate::timer::Timer;
 
 /// How often threads are looked at, unless each look is to bring a sample.
 const WAIT_POLL_NS: u64 = 4 * MILLISECOND_NS;
-/// While no CPU is free, each look takes time from the program, so they become this many times rarer.
-const CROWDED_SLOWDOWN: f64 = 4.0;
+/// While no CPU is free, each look takes time from the program, so they become rarer: one part in this many of
+/// the recording so far, up to a limit.
+const CROWDED_AGE_RATIO: u64 = 64;
+const LONGEST_CROWDED_POLL_NS: u64 = 50 * MILLISECOND_NS;
 /// Polls are spaced so that looking takes at most one part in this many of a CPU.
 const POLL_COST_RATIO: u64 = 8;
 /// A thread that is not found within this time of a sample has exited.
@@ -55,6 +57,8 @@ pub(crate) struct Watcher {
     poll_cost_ns: u64,
     /// The share of the latest polls that found no CPU free, and had only waits to measure.
     crowded_share: f64,
+    /// Of the recording, at the latest poll.
+    age_ns: u64,
     /// How many threads may keep their /proc files open.
     open_file_threads: usize,
     /// Those that we may use, and all of the machine's.
@@ -92,6 +96,7 @@ impl Watcher {
             hold_ups: HoldUps::default(),
             poll_cost_ns: 0,
             crowded_share: 0.0,
+            age_ns: 0,
             open_file_threads: (file_limit / 4 / ThreadFiles::DESCRIPTORS) as usize,
             cpus,
             online_cpus: procfs::online_cpus().len(),
@@ -102,8 +107,9 @@ impl Watcher {
     }
 
     pub fn interval_ns(&self) -> u64 {
-        let slowdown = 1.0 + (CROWDED_SLOWDOWN - 1.0) * self.crowded_share;
-        ((self.base_interval_ns as f64 * slowdown) as u64).max(self.poll_cost_ns * POLL_COST_RATIO)
+        let crowded_ns = (self.age_ns / CROWDED_AGE_RATIO).min(LONGEST_CROWDED_POLL_NS);
+        let crowded_ns = (crowded_ns as f64 * self.crowded_share) as u64;
+        self.base_interval_ns.max(crowded_ns).max(self.poll_cost_ns * POLL_COST_RATIO)
     }
 
     pub fn stops(&mut self) -> &mut Stops {
@@ -210,6 +216,7 @@ impl Watcher {
         let delay = self.hold_ups.settle(paused_ns, worked_ns, self.running_threads.min(self.cpus), time_ns);
         context.recorder.store.pending().facts.delays.extend(delay);
         let may_slow_down = load.running > self.online_cpus && wanted.is_empty();
+        self.age_ns = time_ns;
         self.crowded_share += (f64::from(may_slow_down) - self.crowded_share) / 16.0;
         // Last, so that no thread stands still while we look at the others.
         fastrand::shuffle(&mut wanted);

@@ -18,6 +18,8 @@ use crate::stopwatch::{self, Took};
 const SECTIONS: [&str; 6] = ["programs", "long", "short", "clocks", "server", "cachegrind"];
 const SHORT_ROUNDS_IN_A_RUN: usize = 5;
 
+type Section = fn(&Workshop, usize, &mut Scoreboard);
+
 struct Round {
     alone: Took,
     whyslow: Took,
@@ -209,7 +211,6 @@ pub fn run(workshop: &Workshop, runs: usize, names: &[String], board: &mut Score
         print_table(&rows);
         judge(&rows, board);
     }
-    let sections: [(_, fn(&Workshop, usize, &mut Scoreboard)); 3] =
-        [("short", short), ("clocks", clocks::run), ("server", server::run)];
+    let sections = [("short", short as Section), ("clocks", clocks::run), ("server", server::run)];
     sections.into_iter().filter(|(name, _)| wants(name)).for_each(|(_, run)| run(workshop, runs, board));
 }

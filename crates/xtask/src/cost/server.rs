@@ -11,8 +11,8 @@ use crate::counts::number;
 use crate::scoreboard::{Scoreboard, at_least, at_most, median, spread};
 use crate::stopwatch;
 
-const WINDOW_SECONDS: u64 = 3;
-const WINDOWS_IN_A_RUN: usize = 5;
+const WINDOW_SECONDS: u64 = 6;
+const WINDOWS_IN_A_RUN: usize = 3;
 const CONNECTIONS: usize = 16;
 const KEYS: usize = 50_000;
 const VALUE: &str = "0123456789abcdef0123456789abcdef";
