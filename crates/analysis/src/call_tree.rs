@@ -97,13 +97,10 @@ impl<'a> CallTree<'a> {
         weights.iter().map(&mut node_of).collect()
     }
 
-    /// The innermost node of a stack of which only modules and names are known, outermost first.
-    pub fn add_named(&mut self, frames: impl Iterator<Item = (&'a str, &'a str)>) -> u32 {
-        let innermost = frames.fold(None, |parent, (module, name)| {
-            let function = self.named(module, name);
-            Some(self.node(CallNode { parent, function, inline_depth: 0, line: 0 }))
-        });
-        innermost.unwrap_or_else(|| self.label(None, NO_STACK_NAME.into()))
+    /// The node of a call of which only the module and the name are known.
+    pub fn add_named(&mut self, parent: Option<u32>, module: &'a str, name: &'a str) -> u32 {
+        let function = self.named(module, name);
+        self.node(CallNode { parent, function, inline_depth: 0, line: 0 })
     }
 
     /// The function of that name, which is added if no stack has had it.

@@ -69,7 +69,7 @@ pub use kernel::{KernelEntry, KernelRow};
 pub use library_calls::LibraryCall;
 pub use measures::{Measure, MeasureKind, Weight, measures};
 pub use monitor::{Point, Series, Unit, series};
-pub use overview::{Overview, overview, overview_without_account};
+pub use overview::{Extent, Overview, overview, overview_to};
 pub use parallel::beside;
 pub use places::{Place, Site, SourcePosition};
 pub use ratio::{FEW_SAMPLES, Ratio};

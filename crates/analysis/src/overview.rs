@@ -9,11 +9,21 @@ use crate::{
     Summary, ThreadRow, Throughput, TopDown, WaitRow, beside, functions, kernel, summary, waits, warnings,
 };
 
+/// How much of an overview is worked out. The rest is left empty.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Extent {
+    /// Without `findings`, `system`, `regions` and `account`: enough to head a table or a tree.
+    Figures,
+    /// Without `account`, which no text shows.
+    Text,
+    Whole,
+}
+
 /// Each list is largest first.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Overview<'a> {
     pub summary: Summary<'a>,
-    /// `None` if the samples do not tell time, or from `overview_without_account`.
+    /// `None` if the samples do not tell time.
     pub account: Option<AccountNode<'a>>,
     pub functions: Vec<FunctionRow<'a>>,
     pub threads: Vec<ThreadRow<'a>>,
@@ -43,39 +53,41 @@ pub struct Overview<'a> {
 
 /// With `split_inlined`, inlined functions are ranked like any other.
 pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<'a> {
-    build(selection, split_inlined, account::tree)
+    overview_to(Extent::Whole, selection, split_inlined)
 }
 
-/// Quicker, for text, which does not show the account's tree.
-pub fn overview_without_account<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<'a> {
-    build(selection, split_inlined, |_| None)
-}
-
-fn build<'a>(
-    selection: &Selection<'a>,
-    split_inlined: bool,
-    tree: fn(&Account<'_, 'a>) -> Option<AccountNode<'a>>,
-) -> Overview<'a> {
-    let traces = Traces::new(selection);
-    let (account, ()) =
-        beside(|| Account::new(selection, traces.as_ref()), || selection.shared.code.decode_all());
+pub fn overview_to<'a>(extent: Extent, selection: &Selection<'a>, split_inlined: bool) -> Overview<'a> {
+    let (traces, explains) = (Traces::new(selection), extent >= Extent::Text);
+    let (account, _) = beside(
+        || Account::new(selection, traces.as_ref()),
+        || explains.then(|| selection.shared.code.decode_all()),
+    );
     let modelling = match &account.modelling {
         Some(_) if account.breakdowns.modelled.is_none() => Err("no user time is selected".into()),
         Some(modelling) => Ok(modelling),
         None if traces.is_some() => Err("no trace was modelled".into()),
         None => Err(traces::why_none(selection)),
     };
+    let figures = || {
+        let topdown = modelling.clone().map(|modelling| top_down(selection, modelling));
+        figures(&account, traces.as_ref(), topdown, split_inlined)
+    };
+    if !explains {
+        return figures();
+    }
     let (findings, overview) = beside(
         || findings(&account, modelling.as_ref().err().map(String::as_str)),
-        || {
-            let topdown = modelling.clone().map(|modelling| top_down(selection, modelling));
-            Overview { account: tree(&account), ..figures(&account, traces.as_ref(), topdown, split_inlined) }
+        || Overview {
+            account: (extent == Extent::Whole).then(|| account::tree(&account)).flatten(),
+            system: crate::system::system(&account),
+            regions: crate::regions::regions(selection),
+            ..figures()
         },
     );
     Overview { findings, ..overview }
 }
 
-/// All but the findings and the account's tree.
+/// As far as `Extent::Figures`.
 fn figures<'a>(
     account: &Account<'_, 'a>,
     traces: Option<&Traces<'_, 'a>>,
@@ -120,10 +132,10 @@ fn figures<'a>(
         counts: crate::counted::counts(selection),
         clock_hz: traces.and_then(|traces| traces.clock_hz),
         bursts: traces.map(Traces::statistics),
-        system: crate::system::system(account),
+        system: crate::System::default(),
         programs: summary::programs(selection),
         library_calls: crate::library_calls::library_calls(selection),
-        regions: crate::regions::regions(selection),
+        regions: Vec::new(),
         calls: crate::calls::calls(selection),
         events: crate::sampled::Columns::new(selection).map(|columns| columns.overview()),
         warnings,

@@ -41,6 +41,19 @@ pub(crate) fn fold<L: Copy, T: Copy + Default>(
     values
 }
 
+/// The stacks and all their callers, each once and after its own callers, with its innermost node.
+pub(crate) fn with_callers(
+    profile: &Profile,
+    stacks: impl Iterator<Item = StackId>,
+) -> impl Iterator<Item = (StackId, StackNode)> {
+    let mut is_wanted = vec![false; profile.stacks.len() + 1];
+    stacks.for_each(|stack| is_wanted[stack as usize] = true);
+    for (index, node) in profile.stacks.iter().enumerate().rev() {
+        is_wanted[node.caller as usize] |= is_wanted[index + 1];
+    }
+    (1..).zip(profile.stacks.iter().copied()).filter(move |(stack, _)| is_wanted[*stack as usize])
+}
+
 /// For each key below `key_count`, the weight of the stacks that have a location with that key. Recursion adds once.
 pub(crate) fn totals<K: Iterator<Item = u32>>(
     profile: &Profile,

@@ -20,7 +20,10 @@ pub(crate) fn key(figure: &Figure) -> String {
 
 /// `estimate` is lookahead's, for what the counters could not give.
 pub fn json(runs: &[Run], estimate: Option<&Overview>) -> Json {
-    json!({"schema": 1, "runs": Json::from_iter(runs.iter().map(|one| run(one, estimate)))})
+    // The macro would copy what it is given, so large parts are moved in afterwards.
+    let mut document = json!({"schema": 1});
+    document["runs"] = runs.iter().map(|one| run(one, estimate)).collect();
+    document
 }
 
 /// The monitor's figures in one interval.
@@ -39,16 +42,20 @@ fn run(run: &Run, estimate: Option<&Overview>) -> Json {
     }
     let mut warnings = warnings(run);
     warnings.extend(estimate.into_iter().flat_map(missing_core_figures));
-    json!({
+    let mut whole = json!({
         "title": run.label.title, "time_s": run.label.time_s, "scope": run.label.scope,
         "wall_s": run.times.elapsed_s, "user_s": run.times.user_s, "system_s": run.times.system_s,
-        "counts": counts,
-        "metrics": Map::from_iter(run.figures.iter().map(|figure| (key(figure), metric(figure)))),
+        "counts": null,
+        "metrics": null,
         "instructions": counted_instructions(run).or_else(|| Some(json!(Estimate::best(estimate?.instructions())))),
         "topdown": counted_topdown(run).or_else(|| Some(json!(TopDown::of_run(estimate?)))),
-        "events": Json::from_iter(run.counts.iter().map(event)),
+        "events": null,
         "warnings": warnings,
-    })
+    });
+    whole["counts"] = counts.into();
+    whole["metrics"] = run.figures.iter().map(|figure| (key(figure), metric(figure))).collect();
+    whole["events"] = run.counts.iter().map(event).collect();
+    whole
 }
 
 /// The run's own, and why each missing value is missing.

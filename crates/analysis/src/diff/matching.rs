@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use rustc_hash::FxHashMap;
 use whyslow_profile::{Function, FunctionId, Module};
 
-use crate::{Selection, stable_names};
+use crate::{Selection, stable_names, stacks};
 
 /// A function as both profiles know it. Its module is no part of that: programs are renamed between builds.
 pub(super) struct Matched<'a> {
@@ -20,11 +20,13 @@ pub(super) struct Matching<'a> {
     positions: [Vec<usize>; 2],
 }
 
-/// The CPU time of one stack on each side: what a differential flame graph is drawn from.
+/// The own CPU time of one stack on each side: a node of the tree that a differential flame graph is drawn from.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StackChange<'a> {
-    /// Functions as compiled, outermost first, named as in `Diff::functions`.
-    pub frames: Vec<Cow<'a, str>>,
+    /// The position of its caller, which comes before it.
+    pub caller: Option<usize>,
+    /// Its innermost function as compiled, named as in `Diff::functions`.
+    pub name: Cow<'a, str>,
     pub before_ns: f64,
     pub after_ns: f64,
 }
@@ -69,23 +71,32 @@ fn shared_name<'a>(function: &'a Function, module: &Module, others: &[Module]) -
     }
 }
 
-/// Every stack of either side, in order of its frames, scaled as in `diff`.
+/// Every stack of either side with its callers, scaled as in `diff`.
 pub fn stack_changes<'a>(before: &Selection<'a>, after: &Selection<'a>) -> Vec<StackChange<'a>> {
     let sides = [before, after];
     let (matching, (_, scales)) = (Matching::new(sides), super::basis::scales(sides));
-    let mut weights = FxHashMap::<Vec<usize>, [f64; 2]>::default();
+    let (mut changes, mut positions) = (Vec::<StackChange>::new(), FxHashMap::default());
     for (side, selection) in sides.into_iter().enumerate() {
+        let profile = selection.profile;
+        let mut of_stack = vec![None; profile.stacks.len() + 1];
+        for (stack, node) in
+            stacks::with_callers(profile, selection.stacks.iter().map(|((stack, _), _)| *stack))
+        {
+            let (caller, function) = (
+                of_stack[node.caller as usize],
+                matching.position(side, selection.function_at(node.location)),
+            );
+            of_stack[stack as usize] = Some(*positions.entry((caller, function)).or_insert_with(|| {
+                let name = matching.functions[function].name.clone();
+                changes.push(StackChange { caller, name, before_ns: 0.0, after_ns: 0.0 });
+                changes.len() - 1
+            }));
+        }
         for &((stack, _), weight_ns) in &selection.stacks {
-            let frames = selection.compiled(stack).map(|function| matching.position(side, function));
-            weights.entry(frames.collect()).or_default()[side] += weight_ns as f64 * scales[side];
+            let Some(position) = of_stack[stack as usize] else { continue };
+            let StackChange { before_ns, after_ns, .. } = &mut changes[position];
+            *[before_ns, after_ns][side] += weight_ns as f64 * scales[side];
         }
     }
-    let change = |(frames, [before_ns, after_ns]): (Vec<usize>, [f64; 2])| StackChange {
-        frames: frames.iter().rev().map(|position| matching.functions[*position].name.clone()).collect(),
-        before_ns,
-        after_ns,
-    };
-    let mut changes: Vec<_> = weights.into_iter().map(change).collect();
-    changes.sort_by(|a, b| a.frames.cmp(&b.frames));
     changes
 }

@@ -15,8 +15,8 @@ pub use split::{Factor, Part};
 pub use stalls::{NodeShift, TopDownShift, Trend};
 
 use crate::{
-    Cause, Error, FEW_SAMPLES, Finding, Overview, Selection, Source, Summary, beside,
-    overview_without_account, stable_names,
+    Cause, Error, Extent, FEW_SAMPLES, Finding, Overview, Selection, Source, Summary, beside, overview_to,
+    stable_names,
 };
 
 /// Starting a process varies by this much, however short the run.
@@ -88,7 +88,7 @@ pub fn diff<'a>(before: &Selection<'a>, after: &Selection<'a>) -> Result<Diff<'a
         return Err(Error::NoTime(event.name.clone()));
     }
     let [before, after] = selections;
-    let overview = |side| overview_without_account(side, false);
+    let overview = |side| overview_to(Extent::Text, side, false);
     let sides: [_; 2] = beside(|| overview(before), || overview(after)).into();
     let (basis, scales) = basis::scales(selections);
     let time_ns = [0, 1].map(|side| {

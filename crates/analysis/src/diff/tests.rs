@@ -93,9 +93,13 @@ fn stacks_have_a_weight_on_each_side() {
     let filter = Filter::default();
     let stacks = stack_changes(&Selection::new(&before, &filter), &Selection::new(&after, &filter));
     let line = |stack: &StackChange| {
-        format!("{} {} {}", stack.frames.join(";"), stack.before_ns / 1e6, stack.after_ns / 1e6)
+        let caller = stack.caller.map_or("", |caller| &stacks[caller].name);
+        format!("{caller};{} {} {}", stack.name, stack.before_ns / 1e6, stack.after_ns / 1e6)
     };
-    assert_eq!(stacks.iter().map(line).collect::<Vec<_>>(), ["main;a 3 5", "main;b 1 0", "main;c 0 2"]);
+    assert_eq!(
+        stacks.iter().map(line).collect::<Vec<_>>(),
+        [";main 0 0", "main;a 3 5", "main;b 1 0", "main;c 0 2"]
+    );
 }
 
 #[test]

@@ -18,8 +18,8 @@ pub fn diff(diff: &Diff, stacks: &[StackChange]) -> String {
     let mut tree = CallTree::default();
     let mut leaves = Vec::new();
     for stack in stacks {
-        let frames = stack.frames.iter().map(|name| (modules.get(&**name).copied().unwrap_or(""), &**name));
-        leaves.push(tree.add_named(frames));
+        let module = modules.get(&*stack.name).copied().unwrap_or("");
+        leaves.push(tree.add_named(stack.caller.map(|caller| leaves[caller]), module, &stack.name));
     }
     let numbered = Stacks::new(&tree, 0, &[]);
     let mut own_ns = vec![[0.0; 2]; tree.nodes.len() + 1];

@@ -127,8 +127,13 @@ pub fn annotation(annotation: &Annotation) -> Json {
 
 /// A document as it is printed. JSON demands escapes for only some of the characters that steer a terminal.
 pub fn text(json: &Json) -> String {
-    let mut text = String::new();
-    for character in format!("{json:#}\n").chars() {
+    let plain = serde_json::to_string_pretty(json).expect("a value's keys are text") + "\n";
+    // Below this, serde_json escapes all that needs it.
+    if plain.bytes().max() < Some(0x7f) {
+        return plain;
+    }
+    let mut text = String::with_capacity(plain.len());
+    for character in plain.chars() {
         if character != '\n' && crate::terminal::steers(character) {
             text += &format!("\\u{:04x}", u32::from(character));
         } else {

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use whyslow_analysis::fleet::Dimension;
-use whyslow_analysis::{self as analysis, Filter, Selection, TraceKind, TreeKind};
+use whyslow_analysis::{self as analysis, Extent, Filter, Selection, TraceKind, TreeKind};
 use whyslow_profile::Profile;
 use whyslow_render::{html, json, terminal};
 
@@ -169,16 +169,27 @@ impl View {
         views.into_iter().find(|(is_asked, ..)| *is_asked).map(|(_, kind, rows)| (kind, rows))
     }
 
-    fn is_other_view(&self) -> bool {
+    /// A view that has no findings, phases or regions in it.
+    fn is_only_figures(&self) -> bool {
         self.tree_kind().is_some()
             || self.waits
-            || self.findings
             || self.topdown
-            || self.system
-            || self.regions
-            || self.left_alone
             || !self.by.is_empty()
             || self.trace_kind().is_some()
+    }
+
+    fn is_other_view(&self) -> bool {
+        self.is_only_figures() || self.findings || self.system || self.regions || self.left_alone
+    }
+
+    fn extent(&self) -> Extent {
+        if self.json {
+            Extent::Whole
+        } else if self.is_only_figures() {
+            Extent::Figures
+        } else {
+            Extent::Text
+        }
     }
 
     /// `path` is the file that holds the profile, if any does.
@@ -198,8 +209,7 @@ impl View {
                 return Ok(());
             }
         }
-        let overview = if self.json { analysis::overview } else { analysis::overview_without_account };
-        let overview = ManuallyDrop::new(overview(&selection, self.inline));
+        let overview = ManuallyDrop::new(analysis::overview_to(self.extent(), &selection, self.inline));
         if let Some(text) = self.of_calls(&selection, &overview, &stream.style())?.filter(|_| !self.json) {
             return stream.write(&text);
         } else if self.system && self.json {
