@@ -28,6 +28,7 @@ mod store;
 mod timer;
 mod watch;
 
+pub use bursts::longest_attached_pause;
 pub use calls::{CallOptions, count_calls};
 pub use command::RunningCommand;
 pub use error::Error;

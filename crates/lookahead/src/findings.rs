@@ -101,6 +101,8 @@ pub struct Burst {
     pub end: End,
     /// The length of the trace. A `rep` instruction counts once.
     pub instructions: u64,
+    /// The next burst will be taken another way, and is likely to give a much longer trace.
+    pub is_stunted: bool,
     /// The system calls across which the real thread was followed.
     pub system_calls: u32,
     /// The data pages that the trace touches.

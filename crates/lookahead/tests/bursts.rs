@@ -15,7 +15,11 @@ use whyslow_lookahead::{Burst, BurstLimits, End, Lookahead, RateMethod, Timing};
 use whyslow_stops::{Arrival, Inbox, Method, Requests};
 use whyslow_sys::{Pid, perf, procfs};
 
-const LIMITS: BurstLimits = BurstLimits { instructions: 2_000_000, pause: Duration::from_millis(200) };
+const LIMITS: BurstLimits = BurstLimits {
+    instructions: 2_000_000,
+    pause: Duration::from_millis(200),
+    aftermath: Duration::from_millis(200),
+};
 const SHORT: BurstLimits = BurstLimits { pause: Duration::from_millis(3), ..LIMITS };
 /// Far more bursts than any test needs, even on a busy machine.
 const PATIENCE: usize = 5000;
@@ -61,7 +65,7 @@ impl Stopper {
         self.requests.request(pid, pid);
         while self.requests.is_pending(pid) {
             if let Some(Arrival::Stopped(thread)) = self.inbox.try_receive() {
-                return Some(lookahead.burst(thread, limits, on_release).unwrap());
+                return Some(lookahead.burst(thread, None, limits, on_release).unwrap());
             }
             std::thread::sleep(Duration::from_micros(100));
         }

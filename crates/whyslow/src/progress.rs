@@ -33,8 +33,9 @@ impl Progress {
 
 impl Observer for Progress {
     fn will_pause(&mut self, percent: f64) {
+        let longest_ms = whyslow_collect::longest_attached_pause(percent).as_micros().div_ceil(1000);
         console::say(&format!(
-            "lookahead will pause threads for under 10 ms at a time, {percent}% of the time at most; `--lookahead off` avoids it."
+            "lookahead will pause threads for under {longest_ms} ms at a time, {percent}% of the time at most; `--lookahead off` avoids it."
         ));
     }
 

@@ -10,7 +10,9 @@ use whyslow_profile::{Burst, GaugeReading, Sample, SampleMode};
 /// The readings either side of one that may be added to it.
 const NEIGHBOURS: usize = 20;
 /// Speeds that are further apart are of different work.
-const ALIKE: f32 = 2.0;
+const ALIKE: f32 = 1.5;
+/// The trust in a gauge that no other burst bears out, beside 1 for each reading of one that is borne out.
+const LONE_WEIGHT: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Rate {
@@ -61,10 +63,13 @@ fn pooled(own: GaugeReading, around: impl Iterator<Item = GaugeReading>) -> Opti
     }
     // As many equal readings would say as much as these do.
     let effective = movements * movements / squares;
-    let per_ns = speeds / movements;
+    // Beale's correction, for a quotient of few uneven numbers is still too high.
+    let excess = if count > 1.0 { (count / effective - 1.0) / (count - 1.0) } else { 0.0 };
+    let per_ns = speeds / movements / (1.0 + excess);
     let own_share = f64::from(own.per_ns) / speeds - f64::from(own.per_instruction) / movements;
     let rate = Rate { per_ns, own_per_ns: per_ns * (1.0 + count * own_share) };
-    (per_ns.is_finite() && 4.0 * effective >= count).then_some((rate, effective * effective / count))
+    let weight = if count > 1.0 { effective * effective / count } else { LONE_WEIGHT };
+    (per_ns.is_finite() && 4.0 * effective >= count).then_some((rate, weight))
 }
 
 fn weighted_median(mut values: Vec<(f64, f64)>) -> Option<f64> {
@@ -125,7 +130,9 @@ mod tests {
 
     #[test]
     fn a_gauge_that_moves_in_fits_gives_the_true_rate() {
-        assert_eq!(rates(&[(0.25, 3.0), (1.75, 3.0), (0.0, 3.0), (2.0, 3.0)]), [3.0; 4]);
+        let found = rates(&[(0.25, 3.0), (1.75, 3.0), (0.0, 3.0), (2.0, 3.0)].repeat(10));
+        assert!(found.iter().all(|rate| (2.7..3.2).contains(rate)), "{found:?}");
+        assert_eq!(rates(&[(1.0, 3.0), (0.0, 3.0)]), [3.0; 2]);
     }
 
     #[test]

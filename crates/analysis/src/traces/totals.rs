@@ -1,7 +1,7 @@
 //! Instructions and IPC for the run, each thread and each function.
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Burst, FunctionId, LocationId, ThreadId};
+use whyslow_profile::{Burst, FunctionId, LocationId, Sample, ThreadId};
 
 use super::{Tally, Traces, Weighed, covers, merged, timed};
 use crate::estimate::{self, Estimate, Observation};
@@ -54,13 +54,33 @@ impl<'a> Traces<'_, 'a> {
 
     /// Of the selected threads and times, whatever code is selected.
     pub fn total(&self) -> Option<Throughput> {
-        let count = instructions(&self.all_bursts, self.user_ns)?;
+        let count = instructions(&self.all_bursts, self.user_ns)?.widened(self.untimed_phases_share());
         // Code that no timed trace met was given its neighbours' rate, and may have been far quicker.
         let untimed_ns =
             (1.0 - self.share_covered_by(timed(&self.bursts).map(|(_, weighed, _)| weighed))) * self.user_ns;
         let shortfall = untimed_ns * (ORDINARY_PER_NS - count.value / self.user_ns).max(0.0);
         let high = count.value + (count.high - count.value).hypot(shortfall);
         Some(self.throughput(Estimate { high, ..count }, self.user_ns))
+    }
+
+    /// The share of the user samples that lie where several bursts in a row could not be timed. Such a phase was given
+    /// the rate of another.
+    fn untimed_phases_share(&self) -> f64 {
+        let mut bursts: Vec<_> = self
+            .all_bursts
+            .iter()
+            .map(|weighed| (weighed.burst.paused.end_ns, weighed.rate.is_some()))
+            .collect();
+        bursts.sort_unstable();
+        let is_in_untimed_phase = |(sample, _): &&(Sample, LocationId)| {
+            let next = bursts.partition_point(|(time_ns, _)| *time_ns < sample.time_ns);
+            let around = &bursts[next.saturating_sub(2)..bursts.len().min(next + 2)];
+            around.iter().filter(|(_, is_timed)| *is_timed).count() < around.len().div_ceil(4)
+        };
+        share(
+            self.user_samples.iter().filter(is_in_untimed_phase).count() as u64,
+            self.user_samples.len() as u64,
+        )
     }
 
     /// Of the user samples.

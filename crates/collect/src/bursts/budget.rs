@@ -23,6 +23,8 @@ const PERCENT_OF_SHORTEST: f64 = 5.0;
 /// Leaves room to stay under 2 ms.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(1800);
 const SHORTEST_AFTERMATH: Duration = Duration::from_millis(3);
+/// Only a trace that comes back to its pages shows how many they are, and copying thousands takes this long.
+const AFTERMATH_FOR_DETAILS: Duration = Duration::from_millis(30);
 const FEWEST_INSTRUCTIONS: f64 = 600_000.0;
 const MOST_GROWTH: f64 = 12.0;
 /// A service pays more for a pause, in requests that queue up.
@@ -99,12 +101,18 @@ impl Budget {
     pub fn next_burst(&self) -> Option<BurstLimits> {
         let has_cpu = self.cpu_credit_ns + self.details_credit_ns.max(0.0) > 0.0;
         let is_due = self.running_ns >= FIRST_BURST_NS && self.delay_credit_ns > 0.0 && has_cpu;
-        is_due.then(|| limits(self.percent, self.is_launched))
+        let limits = limits(self.percent, self.is_launched);
+        let least_aftermath = if self.allows_details() { AFTERMATH_FOR_DETAILS } else { Duration::ZERO };
+        is_due.then_some(BurstLimits { aftermath: limits.aftermath.max(least_aftermath), ..limits })
     }
 }
 
-/// Of each burst under this budget.
-pub fn limits(percent: f64, is_launched: bool) -> BurstLimits {
+/// The longest that a process which we did not start is paused for under this budget.
+pub fn longest_attached_pause(percent: f64) -> Duration {
+    limits(percent, false).pause
+}
+
+fn limits(percent: f64, is_launched: bool) -> BurstLimits {
     let most_growth = if is_launched { MOST_GROWTH } else { MOST_GROWTH_IF_ATTACHED };
     let growth = (percent / PERCENT_OF_SHORTEST).clamp(1.0, most_growth);
     BurstLimits {

@@ -13,13 +13,15 @@ mod runner;
 use std::sync::atomic::Ordering;
 
 use budget::Budget;
+pub use budget::longest_attached_pause;
 use keep::Keeper;
 pub(crate) use machine::{core, measure_machine_if_due};
 use runner::{Job, Message, Runner};
 use whyslow_lookahead::{BurstLimits, End};
 use whyslow_model::core::Core;
 use whyslow_stops::Stopped;
-use whyslow_sys::{Pid, clock};
+use whyslow_sys::own_process::{self, Placement};
+use whyslow_sys::{Pid, clock, procfs};
 
 use crate::stacks::Recorder;
 use crate::watch::Watcher;
@@ -37,6 +39,8 @@ pub(crate) struct Bursts {
     keeper: Keeper,
     /// The thread of the burst under way, and the serial of its process when that began.
     current: Option<(Job, u64)>,
+    /// The CPU that our other threads keep off.
+    avoided: Option<(u32, Vec<Placement>)>,
     /// The threads' CPU time that went into following them through system calls.
     pub overhead_ns: u64,
     /// Why no more bursts are taken.
@@ -75,6 +79,7 @@ impl Bursts {
             .drain(..)
             .for_each(|location| self.budget.count_sample(self.keeper.has_traced(location)));
         self.budget.advance(clock::now_ns(), watcher.delay_ns(), watcher.any_running());
+        self.make_way();
         let is_free = self.current.is_none() && self.failure.is_none() && !watcher.is_overwhelmed();
         let due = self.budget.next_burst().filter(|_| is_free);
         if let Some(core) = self.core.take_if(|_| due.is_some()) {
@@ -106,6 +111,24 @@ impl Bursts {
         }
     }
 
+    /// While a released thread is timed and its trace digested, keeps our other threads off the CPU that it is on. The
+    /// scheduler would put them there, to get them away from the burst.
+    fn make_way(&mut self) {
+        let released = self.current.filter(|(job, _)| !job.is_crowded && !self.holds_a_thread());
+        let Some(cpu) = released.and_then(|(job, _)| procfs::stat(job.tid).ok()).map(|stat| stat.cpu) else {
+            return;
+        };
+        if self.avoided.as_ref().is_none_or(|(avoided, _)| *avoided != cpu) {
+            self.avoided = None;
+            let taker = self.runner.as_ref().map(|runner| runner.shared.tid.load(Ordering::Acquire));
+            let ours = procfs::threads(own_process::pid()).unwrap_or_default().into_iter();
+            let placed = ours
+                .filter(|thread| Some(*thread) != taker)
+                .filter_map(|thread| Placement::avoiding(thread, cpu));
+            self.avoided = Some((cpu, placed.collect()));
+        }
+    }
+
     /// Records what has come in.
     pub fn receive(&mut self, watcher: &mut Watcher, recorder: &mut Recorder) {
         let Some(message) =
@@ -113,6 +136,7 @@ impl Bursts {
         else {
             return;
         };
+        self.avoided = None;
         match (message, self.current.take()) {
             (Message::Failed(why), _) => self.failure = Some(why),
             (Message::Taken(taken), Some((job, serial))) => {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 
 use whyslow_lookahead::summary::Summary;
-use whyslow_lookahead::{Burst, BurstLimits, End, Error, Lookahead, Timing, measure_clock_hz, measure_width};
+use whyslow_lookahead::{Burst, BurstLimits, Error, Lookahead, Timing, measure_clock_hz, measure_width};
 use whyslow_model::Addresses;
 use whyslow_model::core::Core;
 use whyslow_profile::Modelled;
@@ -21,7 +21,6 @@ use super::modelling::Modeller;
 
 /// The clock rate and the core's width move slowly, and take a moment to measure.
 const BURSTS_PER_READING: u32 = 6;
-const FEWEST_UNSPOILT: u64 = 1000;
 /// About what the stop after a followed system call cost the thread. The rest of its time is its own work.
 const FOLLOWED_CALL_NS: u64 = 20_000;
 
@@ -71,6 +70,8 @@ pub(super) struct Shared {
     /// For how long it has been, until the last time that it ceased to be.
     pub held_up_ns: AtomicU64,
     pub worker_pid: AtomicI32,
+    /// Of the thread that takes bursts, which chooses its own CPU.
+    pub tid: AtomicI32,
 }
 
 impl Shared {
@@ -103,6 +104,7 @@ impl Runner {
         };
         std::thread::Builder::new().name("whyslow-bursts".into()).spawn(move || {
             own_process::raise_priority();
+            taker.shared.tid.store(own_process::tid(), Ordering::Release);
             let timing = if has_timer { Timing::Best } else { Timing::PtraceOnly };
             if let Err(error) =
                 Lookahead::new(timing).and_then(|lookahead| taker.run(lookahead, &inbox, &outbox))
@@ -191,9 +193,7 @@ impl Taker {
             cpu_after_ns = on_cpu_ns(&mut files);
         })?;
         let before_details_ns = clock::own_cpu_ns();
-        // A trace that was cut at once is no use, and the next burst will have the details instead.
-        let is_spoilt = burst.end == End::StaleMemory && burst.instructions < FEWEST_UNSPOILT;
-        let details = (job.wants_details && !is_spoilt).then(|| {
+        let details = (job.wants_details && !burst.is_stunted && burst.instructions > 0).then(|| {
             let summary = Summary::of(lookahead.trace());
             Details {
                 modelled: self.modeller.model(job, &burst, lookahead.trace(), self.width),

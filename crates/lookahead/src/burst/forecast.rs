@@ -13,6 +13,7 @@ const CLASSES: usize = 2 * (u8::BITS as usize + 1);
 const WORTH_COPYING: f32 = 0.3;
 /// Without a run in the pause, one missing page that is stored to spoils the trace.
 const WORTH_GUARDING: f32 = 0.03;
+const MOST_NEIGHBOURS: usize = 32;
 
 #[derive(Clone, Copy, Default)]
 struct History {
@@ -94,7 +95,18 @@ impl Forecast {
 
     /// Up to `most` pages that a run may store to.
     pub fn stored(&self, sp: u64, most: usize) -> PageList {
-        with_stack(&self.stored, sp, most)
+        // Stacks and buffers grow into the next page, and a few more cost next to nothing.
+        let beside = |&(page, _): &(u64, bool)| {
+            [page.wrapping_add(PAGE_BYTES as u64), page.wrapping_sub(PAGE_BYTES as u64)]
+        };
+        let neighbours = self
+            .stored
+            .iter()
+            .flat_map(beside)
+            .filter(|page| !self.pages.get(page).is_some_and(|history| history.is_stored));
+        let ranked =
+            self.stored.iter().copied().chain(neighbours.take(MOST_NEIGHBOURS).map(|page| (page, true)));
+        with_stack(&Vec::from_iter(ranked.take(most)), sp, most)
     }
 }
 

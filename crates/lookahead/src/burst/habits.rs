@@ -10,22 +10,25 @@ use super::gauges::Gauges;
 /// Says when to try again something that has failed: after more and more bursts without it.
 #[derive(Default)]
 pub struct Backoff {
+    failures: u32,
     rest: u32,
-    left: u32,
 }
 
 impl Backoff {
-    const LONGEST_REST: u32 = 16;
+    const FORGIVEN: u32 = 2;
+    const LONGEST_REST: u32 = 15;
 
     pub fn is_due(&mut self) -> bool {
-        let is_due = self.left == 0;
-        self.left = self.left.saturating_sub(1);
+        let is_due = self.rest == 0;
+        self.rest = self.rest.saturating_sub(1);
         is_due
     }
 
     pub fn note(&mut self, has_worked: bool) {
-        self.rest = if has_worked { self.rest / 4 } else { (2 * self.rest + 1).min(Self::LONGEST_REST) };
-        self.left = if has_worked { 0 } else { self.rest - 1 };
+        self.failures = if has_worked { self.failures / 2 } else { (self.failures + 1).min(8) };
+        if !has_worked {
+            self.rest = ((1 << self.failures.saturating_sub(Self::FORGIVEN)) - 1).min(Self::LONGEST_REST);
+        }
     }
 }
 
@@ -61,5 +64,5 @@ pub fn fixed_code(mappings: &[Mapping]) -> Vec<Mapping> {
 fn what_keeps_failing_is_tried_less_and_less() {
     let mut backoff = Backoff::default();
     let mut is_tried = |_: &u32| backoff.is_due().then(|| backoff.note(false)).is_some();
-    assert_eq!(Vec::from_iter((0..50).filter(|burst| is_tried(burst))), [0, 1, 4, 11, 26, 42]);
+    assert_eq!(Vec::from_iter((0..50).filter(|burst| is_tried(burst))), [0, 1, 2, 4, 8, 16, 32, 48]);
 }

@@ -37,6 +37,9 @@ const IMPOSSIBLE_INSTRUCTIONS_PER_NS: f64 = 60.0;
 /// Kept back from the pause, for noticing the deadline, starting a timer and waking the thread.
 const WIND_DOWN: Duration = Duration::from_micros(400);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// A trace that is cut before this shows only the moment of the stop.
+const FEWEST_INSTRUCTIONS: u64 = 20_000;
+const FEW_PAGES: usize = 100;
 /// Code from a file can be patched in memory, though that is rare. All code is compared once in so many bursts.
 const BURSTS_PER_CODE_CHECK: u32 = 32;
 /// With more than this many processes or threads remembered, those that have ended are forgotten.
@@ -119,7 +122,17 @@ impl Lookahead {
         on_release();
         let disturbed = Vec::from_iter(sampling.as_ref().map(|_| released_ns..now_ns()));
 
+        let only_copies = tracing.only_copies();
         let (chain, footprint) = tracing.finish(engine, habits);
+        let is_stunted = match chain.end {
+            End::StaleMemory => only_copies && chain.instructions < FEWEST_INSTRUCTIONS,
+            end => {
+                end == End::TimeLimit
+                    && !only_copies
+                    && habits.is_predictable
+                    && footprint.pages.len() > FEW_PAGES
+            }
+        };
         let traced = Some(Traced { engine, chain: &chain, footprint: &footprint });
         let traced = traced.filter(|_| engine.is_idle() && chain.instructions > 0);
         let (rate, gauges) =
@@ -132,6 +145,7 @@ impl Lookahead {
             confirmations: chain.confirmed_calls,
             rate,
             gauges: gauges.unwrap_or_default(),
+            is_stunted,
             met_denormals,
             mappings: procfs::mappings(tid).unwrap_or_default(),
             paused: since_ns..released_ns,

@@ -11,6 +11,7 @@ use whyslow_stops::Stopped;
 use whyslow_sys::Pid;
 
 use super::events::{self, Timer};
+use super::gauges::Gauges;
 use super::habits::Habits;
 use super::landmarks::{self, Landmark};
 use super::overhead::SampleCost;
@@ -59,7 +60,8 @@ impl Stopwatch {
         deadline: Instant,
         on_running: impl FnOnce(),
     ) -> Option<Sampling> {
-        if !(habits.lacks_counters && habits.landmarks.is_due()) {
+        // The search goes far beyond the trace, on pages that are copied late.
+        if !(habits.lacks_counters && habits.is_predictable && habits.landmarks.is_due()) {
             drop(thread);
             on_running();
             return None;
@@ -101,7 +103,8 @@ impl Stopwatch {
             let (cost, recurrence) = (self.cost.filter(|_| !has_calls)?, Recurrence::of(engine.trace()));
             counter::rate(tid, &counter::find(&recurrence), &recurrence, cost)
         });
-        habits.lacks_counters = burst.rate.is_none() && !has_calls;
+        let lacks_gauges = habits.gauges.get(&tid).is_none_or(Gauges::is_empty);
+        habits.lacks_counters = burst.rate.is_none() && lacks_gauges && !has_calls;
         if let Some((samples, are_ticks)) = sampling.filter(|_| habits.lacks_counters).map(Sampling::finish) {
             burst.rate = by_landmarks(engine, tid, &samples, are_ticks, habits, burst);
             habits.landmarks.note(burst.rate.is_some());

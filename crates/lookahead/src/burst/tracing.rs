@@ -19,7 +19,8 @@ use crate::{BurstLimits, End};
 
 /// The pause that it takes to afford one of the pages that are copied in advance.
 const PAUSE_PER_PAGE: Duration = Duration::from_micros(5);
-const MOST_LATE_PAGES: usize = 2000;
+/// The same for the time after the pause.
+const AFTERMATH_PER_PAGE: Duration = Duration::from_micros(2);
 
 pub struct Tracing {
     chain: Chain,
@@ -62,12 +63,23 @@ impl Tracing {
         (Self { chain, memory, limits, sp, guarded, only_copies, has_returned: thread.is_some() }, thread)
     }
 
+    pub fn only_copies(&self) -> bool {
+        self.only_copies
+    }
+
     /// The part after the release.
     pub fn finish(mut self, engine: &mut Engine, habits: &mut Habits) -> (Chain, Footprint) {
         engine.place_worker(None);
-        let (in_pause, deadline) = (self.chain.instructions, Instant::now() + self.limits.aftermath);
+        // A run that needed the pause is soon cut after it.
+        let aftermath = if self.only_copies {
+            self.limits.aftermath
+        } else {
+            self.limits.aftermath.min(2 * self.limits.pause)
+        };
+        let (in_pause, deadline) = (self.chain.instructions, Instant::now() + aftermath);
         if self.only_copies {
-            let likely = habits.forecast.likely(self.sp, MOST_LATE_PAGES);
+            let likely =
+                habits.forecast.likely(self.sp, aftermath.div_duration_f64(AFTERMATH_PER_PAGE) as usize);
             engine.copy(&mut self.memory, &addresses(&likely));
             engine.map(&mut self.memory, self.guarded.iter().chain(&likely).copied());
         }

@@ -71,9 +71,9 @@ impl Guest<'_> {
     }
 
     /// For an operand that is about to miss the TLB: copies the pages that it is heading for.
-    pub fn read_ahead(&mut self, site: u32, address: u64, writes: bool) {
-        if self.pages.existing_copy(page_of(address)).is_none_or(|_| writes) {
-            let pages = self.read_ahead.after_miss(site, address);
+    pub fn read_ahead(&mut self, site: u32, address: u64, writes: bool, has_time: bool) {
+        if writes || self.pages.existing_copy(page_of(address)).is_none() {
+            let pages = self.read_ahead.after_miss(site, address, has_time && !writes);
             self.pages.copy_all(self.arena, self.source, &pages);
             pages.into_iter().for_each(|page| self.map(page, writes));
         }

@@ -1,4 +1,5 @@
-//! Notices an operand that moves through memory by even steps, so that its next pages can be copied together.
+//! Foresees the pages that a run will ask for, so that they can be copied together: the next ones of an operand that
+//! moves by even steps, and the rest of a neighbourhood in which scattered accesses keep landing.
 
 use rustc_hash::FxHashMap;
 
@@ -8,6 +9,8 @@ use super::pages::page_of;
 const MOST_PAGES: u64 = 32;
 /// Less than this is no wider than the steps within a page, which move the place of each first access.
 const SLACK_BYTES: u64 = 256;
+const NEIGHBOURHOOD_BYTES: u64 = 32 * PAGE;
+const MISSES_IN_BUSY_NEIGHBOURHOOD: u32 = 3;
 
 #[derive(Default)]
 struct Stream {
@@ -17,12 +20,17 @@ struct Stream {
 }
 
 #[derive(Default)]
-pub struct ReadAhead(FxHashMap<u32, Stream>);
+pub struct ReadAhead {
+    streams: FxHashMap<u32, Stream>,
+    /// By site and neighbourhood.
+    misses: FxHashMap<(u32, u64), u32>,
+}
 
 impl ReadAhead {
-    /// Takes an address for which the operand at `site` found no page. Returns the pages that it may want next.
-    pub fn after_miss(&mut self, site: u32, address: u64) -> Vec<u64> {
-        let stream = self.0.entry(site).or_default();
+    /// Takes an address for which the operand at `site` found no page. Returns the pages that it may want next,
+    /// and if it `has_time`, those that it may want later.
+    pub fn after_miss(&mut self, site: u32, address: u64, has_time: bool) -> Vec<u64> {
+        let stream = self.streams.entry(site).or_default();
         let step = address.wrapping_sub(stream.address);
         let distance = |a: u64, b: u64| (a.wrapping_sub(b) as i64).unsigned_abs();
         let step = [PAGE, PAGE.wrapping_neg()]
@@ -32,13 +40,30 @@ impl ReadAhead {
         stream.depth = if step == stream.step { (4 * stream.depth).clamp(4, MOST_PAGES) } else { 0 };
         let ahead = |count: u64| address.wrapping_add(step.wrapping_mul(count));
         (stream.address, stream.step) = (ahead(stream.depth), step);
-        (1..=stream.depth).map(|count| page_of(ahead(count))).collect()
+        if stream.depth > 0 || !has_time {
+            return (1..=stream.depth).map(|count| page_of(ahead(count))).collect();
+        }
+        let start = address - address % NEIGHBOURHOOD_BYTES;
+        let misses = self.misses.entry((site, start)).or_default();
+        *misses += 1;
+        let length = if *misses == MISSES_IN_BUSY_NEIGHBOURHOOD { NEIGHBOURHOOD_BYTES } else { 0 };
+        (0..length).step_by(PAGE as usize).map(|offset| start + offset).collect()
     }
 }
 
 #[test]
 fn even_steps_are_followed_further_and_further() {
     let mut read_ahead = ReadAhead::default();
-    let depths = [1, 2, 3, 8, 25, 3].map(|step| read_ahead.after_miss(0, (1 << 20) + step * 8000).len());
+    let depths =
+        [1, 2, 3, 8, 25, 3].map(|step| read_ahead.after_miss(0, (1 << 20) + step * 8000, false).len());
     assert_eq!(depths, [0, 0, 4, 16, 32, 0]);
+}
+
+#[test]
+fn a_neighbourhood_is_copied_once_it_is_busy() {
+    let mut read_ahead = ReadAhead::default();
+    assert_eq!(
+        [1, 9, 4, 30, 40].map(|page| read_ahead.after_miss(0, page * PAGE, true).len()),
+        [0, 0, 32, 0, 0]
+    );
 }

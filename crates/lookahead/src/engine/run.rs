@@ -1,6 +1,6 @@
 //! The parent's half of a run: it starts the worker, and serves each exit until the run ends.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::arena::Arena;
 use super::asm::RAX;
@@ -20,6 +20,8 @@ const SLICE: u64 = 1 << 17;
 const LAST_SLICES: u64 = 1 << 13;
 /// Hardly any traced instruction takes longer.
 const SLOWEST_NS: u64 = 8;
+/// With this much time left, pages that the run may never touch are worth copying with those that it does.
+const AMPLE_TIME: Duration = Duration::from_millis(4);
 /// At most a block index and two addresses per translated instruction.
 const _: () = assert!(SLICE * 24 < TRACE_SLACK_BYTES as u64 / 2);
 
@@ -135,7 +137,8 @@ impl Run<'_> {
             }
             Exit::Access { register, size, writes, masked, resume } => {
                 let address = self.guest.arena.gpr(register);
-                self.guest.read_ahead(resume, address, writes);
+                let has_time = self.limits.deadline > Instant::now() + AMPLE_TIME;
+                self.guest.read_ahead(resume, address, writes, has_time);
                 let copy = self.guest.resolve(address, size, writes, masked)?;
                 self.guest.arena.set_gpr(register, copy.into());
                 Ok(resume)
@@ -165,7 +168,7 @@ impl Run<'_> {
         let left_ns = self.limits.deadline.saturating_duration_since(Instant::now()).as_nanos() as u64;
         let slice = (left_ns / SLOWEST_NS).clamp(LAST_SLICES, SLICE);
         let fuel = self.limits.instructions.saturating_sub(self.progress.instructions).min(slice);
-        if fuel < length || self.search.is_complete(self.progress.instructions) {
+        if fuel < length || self.search.is_over(self.progress.instructions, self.limits.instructions) {
             return Err(End::InstructionLimit);
         }
         self.progress.granted = self.progress.instructions + fuel;
@@ -221,8 +224,6 @@ impl Run<'_> {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use proptest::collection::vec;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;

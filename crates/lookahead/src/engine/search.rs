@@ -72,12 +72,19 @@ impl<'a> Search<'a> {
         Search { probes, occurrences: vec![Occurrence::Never; probes.len()], matches: vec![0; probes.len()] }
     }
 
-    /// Whether the last probe has been met, and the run has gone on for long enough to meet it again if it recurs.
-    pub fn is_complete(&self, position: u64) -> bool {
-        let is_passed = |met: u64| position > met + met / (2 * self.probes.len() as u64);
-        matches!(self.occurrences.last(), Some(Occurrence::Once(met)) if is_passed(*met))
-            || !self.probes.is_empty()
-                && self.occurrences.iter().all(|found| *found == Occurrence::Repeatedly)
+    /// Whether there is no point in going on. Probes are evenly spaced in time, and the last comes before `limit`.
+    pub fn is_over(&self, position: u64, limit: u64) -> bool {
+        let Some(share) = limit.checked_div(self.probes.len() as u64) else { return false };
+        let passed =
+            self.occurrences.iter().rposition(|found| *found != Occurrence::Never).map_or(0, |last| last + 1);
+        let end = match self.occurrences[..passed].last() {
+            // Far enough to meet it again if it recurs.
+            Some(Occurrence::Once(met)) if passed == self.probes.len() => met + met / (2 * passed as u64),
+            Some(Occurrence::Once(met)) => met + 2 * share,
+            _ if self.occurrences.iter().all(|found| *found == Occurrence::Repeatedly) => 0,
+            _ => share.saturating_mul(passed as u64 + 1),
+        };
+        position > end
     }
 
     /// Notes that the registers equal a probe's after `position` instructions.

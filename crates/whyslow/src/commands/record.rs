@@ -71,7 +71,7 @@ pub struct Args {
     /// Look for debug files here too, as in /usr/lib/debug
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
-    /// How much longer lookahead's pauses may make the program take [default: 50 for a command, 5 with -p or --cgroup]
+    /// How much longer lookahead's pauses may make the program take [default: 2 for a command, 1 with -p or --cgroup]. Above 5, pauses are longer than 2 ms
     #[arg(long, value_name = "off|PERCENT", value_parser = units::lookahead_percent)]
     lookahead: Option<f64>,
     /// Say what this is a profile of, as in service=api or version=1.4. The label host is there by default
@@ -141,8 +141,7 @@ fn options(args: Args) -> Result<Options, Failure> {
         (Some(percent), _) => percent,
         (None, Scope::Command) => 2.0,
         (None, Scope::System) => 0.0,
-        (None, _) if args.continuous.every.is_some() => continuous::LOOKAHEAD_PERCENT,
-        (None, Scope::Processes(_) | Scope::Cgroup(_)) => 5.0,
+        (None, Scope::Processes(_) | Scope::Cgroup(_)) => 1.0,
     };
     Ok(Options {
         lookahead_percent,

@@ -4,7 +4,7 @@ mod blocked;
 mod stopped;
 
 use blocked::CurrentWait;
-use whyslow_profile::{NEAR_KERNEL_NAME, Sample, Sampler, ThreadId};
+use whyslow_profile::{Awaited, NEAR_KERNEL_NAME, Sample, Sampler, ThreadId};
 use whyslow_symbols::unwind::{Ending, Registers};
 use whyslow_sys::procfs::{SchedStat, Stat};
 use whyslow_sys::wait::Usage;
@@ -185,12 +185,11 @@ impl WatchedThread {
                     .take()
                     .filter(is_same)
                     .unwrap_or_else(|| self.describe_wait(call, now_ns, context));
-                self.waits.credit(
-                    &wait.place,
-                    elapsed_ns - skipped_ns + correction.made_up_ns,
-                    now_ns,
-                    times,
-                );
+                // A sleep ends when it would have, whatever is held up meanwhile.
+                let is_sleep = wait.place.reason.0 == Awaited::Timer;
+                let waited_ns =
+                    if is_sleep { elapsed_ns } else { elapsed_ns - skipped_ns + correction.made_up_ns };
+                self.waits.credit(&wait.place, waited_ns, now_ns, times);
                 self.wait = Some(wait);
             }
         }

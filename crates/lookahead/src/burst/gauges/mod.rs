@@ -48,6 +48,7 @@ struct Known {
     id: u32,
     /// In the trace that it was found in. Readings are multiples of this.
     first: Movement,
+    is_pointer: bool,
     failures: u32,
 }
 
@@ -76,6 +77,13 @@ impl Traced<'_> {
         let Some([before, after]) = self.engine.versions(page) else { return Some(0) };
         let before = self.chain.first_versions.get(&page).map_or(before, Vec::as_slice);
         Some(difference(before.get(bytes.clone())?, after.get(bytes)?))
+    }
+
+    fn is_pointer(&self, source: Source) -> bool {
+        let Source::Word { address, size: 8 } = source else { return false };
+        let high_half = |page: &[u8]| page.get(address as usize % PAGE_BYTES + 4..)?.first_chunk().copied();
+        let high_half = self.engine.versions(page_of(address)).and_then(|[_, after]| high_half(after));
+        high_half.is_some_and(|bytes| (0x100..0x8000).contains(&u32::from_le_bytes(bytes)))
     }
 
     /// Also says whether each store seems to have moved it by the same amount.
@@ -123,6 +131,10 @@ impl Traced<'_> {
 }
 
 impl Gauges {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Watches the running thread for a few milliseconds. The rate is what this burst alone says.
     pub fn read(&mut self, pid: Pid, tid: Pid, traced: &Traced) -> Option<(Rate, Vec<GaugeReading>)> {
         static NEXT_ID: AtomicU32 = AtomicU32::new(0);
@@ -131,7 +143,8 @@ impl Gauges {
         let new: Vec<_> = candidates.iter().filter(is_new).take(MOST_CANDIDATES).copied().collect();
         let watched: Vec<_> = self.0.iter().map(|known| known.first).chain(new.iter().copied()).collect();
         let has_calls = traced.chain.meets_calls();
-        let watch::Speeds { multiples_per_ns, met_faults } = watch::speeds(pid, tid, &watched, has_calls)?;
+        let watch::Speeds { multiples_per_ns, met_faults, .. } =
+            watch::speeds(pid, tid, &watched, has_calls).filter(|speeds| !speeds.was_disturbed)?;
         let (of_known, of_new) = multiples_per_ns.split_at(self.0.len());
 
         let mut readings = Vec::new();
@@ -152,8 +165,15 @@ impl Gauges {
                 self.0.remove(failing);
             }
             let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-            self.0.push(Known { id, first, failures: 0 });
+            self.0.push(Known { id, first, is_pointer: traced.is_pointer(first.source), failures: 0 });
             readings.extend(is_fair.then_some(GaugeReading { gauge: id, per_instruction: 1.0, per_ns }));
+        }
+        // An allocator's pointer leaps to new memory, which is just where traces are cut.
+        let is_count = |reading: &GaugeReading| {
+            self.0.iter().any(|known| known.id == reading.gauge && !known.is_pointer)
+        };
+        if readings.iter().any(is_count) {
+            readings.retain(is_count);
         }
         let rates = readings.iter().map(|reading| reading.per_ns / reading.per_instruction);
         let per_ns = median(rates.map(|rate| rate.min(IMPOSSIBLE_INSTRUCTIONS_PER_NS)).collect())?;

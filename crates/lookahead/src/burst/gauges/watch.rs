@@ -27,6 +27,8 @@ pub struct Speeds {
     /// For each gauge that moved on: how far in a nanosecond on the CPU, in multiples of its `per_instruction`.
     pub multiples_per_ns: Vec<Option<f64>>,
     pub met_faults: bool,
+    /// The thread had too little of its CPU for a gauge to be judged.
+    pub was_disturbed: bool,
 }
 
 struct Reading {
@@ -90,22 +92,34 @@ pub fn speeds(pid: Pid, tid: Pid, gauges: &[Movement], has_calls: bool) -> Optio
     let elapsed_ns = last.time_ns - first.time_ns;
     let comes_and_goes = last.times.turns >= first.times.turns + FREQUENT_TURNS;
     let cpu_share = last.times.on_cpu_ns.saturating_sub(first.times.on_cpu_ns) as f64 / elapsed_ns as f64;
-    let on_cpu_ns = |pair: &[Reading]| {
-        let ns = (pair[1].time_ns - pair[0].time_ns) as f64;
-        // Otherwise it has been away since some time before its new turn, and may have been when the readings end.
-        let has_stayed =
-            first.times.turns == last.times.turns && first.times.runnable_ns == last.times.runnable_ns;
-        if comes_and_goes { Some(ns * cpu_share) } else { has_stayed.then_some(ns) }
+    let ns_of = |pair: &[Reading]| (pair[1].time_ns - pair[0].time_ns) as f64;
+    let (pairs, share) = if comes_and_goes {
+        (readings.windows(2).collect(), cpu_share)
+    } else {
+        (undisturbed(&readings), 1.0)
     };
-    let times_ns: Vec<_> = readings.windows(2).map(on_cpu_ns).collect::<Option<_>>()?;
+    let times_ns: Vec<_> = pairs.iter().map(|pair| ns_of(pair) * share).collect();
     let speed_of = |(index, gauge): (usize, &Movement)| {
-        let moved = |pair: &[Reading]| difference(&pair[0].values[index], &pair[1].values[index]) as f64;
-        speed(&Vec::from_iter(readings.windows(2).map(|pair| moved(pair) / gauge.per_instruction)), &times_ns)
+        let moved = |pair: &&[Reading]| difference(&pair[0].values[index], &pair[1].values[index]) as f64;
+        speed(&Vec::from_iter(pairs.iter().map(|pair| moved(pair) / gauge.per_instruction)), &times_ns)
     };
     Some(Speeds {
         multiples_per_ns: gauges.iter().enumerate().map(speed_of).collect(),
         met_faults: faults * NS_PER_FREQUENT_FAULT > elapsed_ns,
+        was_disturbed: pairs.len() < FEWEST_ADVANCES,
     })
+}
+
+/// The pairs of readings between which the thread kept its CPU. The kernel counts a turn when the thread comes back, so
+/// it left in the last interval before that in which anything moved.
+fn undisturbed(readings: &[Reading]) -> Vec<&[Reading]> {
+    let mut is_away = false;
+    let has_stayed = |pair: &&[Reading]| {
+        let (has_returned, was_away) = (pair[0].times.turns != pair[1].times.turns, is_away);
+        is_away = has_returned || was_away && pair[0].values == pair[1].values;
+        !has_returned && !was_away
+    };
+    readings.windows(2).rev().filter(has_stayed).collect()
 }
 
 /// Over the intervals in which a gauge did not start over. `None` if it hardly moved, or went back and forth.

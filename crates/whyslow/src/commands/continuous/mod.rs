@@ -27,15 +27,14 @@ use crate::{console, units};
 
 /// As in sysexits.h: a window failed for a reason that may pass.
 const TRY_AGAIN: u8 = 75;
-/// Defaults that cost less than those of a single recording.
+/// A default that costs less than that of a single recording.
 pub const FREQUENCY_HZ: &str = "250";
-pub const LOOKAHEAD_PERCENT: f64 = 2.0;
 
 #[derive(clap::Args, Clone)]
 #[group(skip)]
 #[command(next_help_heading = "Recording continuously")]
 pub struct Args {
-    /// Record for --duration in every period of this length, into the folder -o [-F and --lookahead default to 250 and 2]
+    /// Record for --duration in every period of this length, into the folder -o [-F defaults to 250]
     #[arg(long, value_name = "TIME", value_parser = units::duration_ns, requires_all = ["duration", "scope", "output"],
         conflicts_with_all = ["command", "delay"])]
     pub every: Option<u64>,

@@ -10,7 +10,8 @@ use super::output::Output;
 use crate::failure::Failure;
 use crate::input;
 
-const USUAL_PERCENT: f64 = 50.0;
+/// Counts are all that `stat` wants of lookahead, so it takes the largest budget that keeps the shortest pauses.
+const USUAL_PERCENT: f64 = 5.0;
 /// Samples only weigh the bursts here, so few will do.
 const FREQUENCY_HZ: u32 = 500;
 

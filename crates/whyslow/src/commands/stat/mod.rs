@@ -58,7 +58,7 @@ pub struct Args {
     /// Rerun the command until every event has had a counter to itself
     #[arg(long, group = "live", requires = "command", conflicts_with_all = ["interval", "per_thread", "duration"])]
     no_multiplex: bool,
-    /// What lookahead may cost where it stands in for missing counters [default: 50]
+    /// What lookahead may cost where it stands in for missing counters [default: 5]
     #[arg(long, value_name = "off|PERCENT", group = "live", value_parser = units::lookahead_percent)]
     lookahead: Option<f64>,
     /// Analyse saved `perf stat` output: text, -x or -j. `-` is stdin
