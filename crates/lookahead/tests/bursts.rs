@@ -109,7 +109,7 @@ impl Subject {
 }
 
 #[test]
-fn a_shared_counter_stays_exact_and_the_thread_is_timed() {
+fn a_shared_counter_stays_exact_and_times_the_thread() {
     if is_skipped() {
         return;
     }
@@ -117,22 +117,42 @@ fn a_shared_counter_stays_exact_and_the_thread_is_timed() {
         let mut subject = Subject::start("count", timing);
         subject.burst_until(4, LIMITS, |burst, subject| {
             assert_eq!(Summary::of(subject.lookahead.trace()).instructions, burst.instructions);
-            let by_stops = |method| method == RateMethod::StopLandmarks;
-            assert!(timing == Timing::Best || burst.rate.is_none_or(|rate| by_stops(rate.method)));
-            burst.confirmations >= 2 && burst.rate.is_some()
+            burst.rate.is_some_and(|rate| rate.method == RateMethod::Gauges)
         });
         subject.finish();
     }
 }
 
 #[test]
-fn memory_tells_recurring_registers_apart() {
+fn code_that_counts_nothing_is_timed_by_landmarks() {
     if is_skipped() {
         return;
     }
-    let mut subject = Subject::start("memory", Timing::Best);
-    subject.burst_until(3, LIMITS, |burst, _| {
-        burst.rate.is_some_and(|rate| rate.method == RateMethod::StopLandmarks)
+    // In the second, only memory tells the turns apart.
+    for (name, method) in [("scramble", RateMethod::Landmarks), ("memory", RateMethod::StopLandmarks)] {
+        let mut subject = Subject::start(name, Timing::Best);
+        subject.burst_until(2, LIMITS, |burst, _| {
+            burst.confirmations >= 2 && burst.rate.is_some_and(|rate| rate.method == method)
+        });
+        subject.finish();
+    }
+}
+
+#[test]
+fn a_trace_goes_on_after_the_pause_but_never_reads_its_own_future() {
+    if is_skipped() {
+        return;
+    }
+    let no_pause = BurstLimits { pause: Duration::ZERO, ..LIMITS };
+    let mut subject = Subject::start("scramble", Timing::Best);
+    subject.burst_until(3, no_pause, |burst, _| burst.end == End::InstructionLimit);
+    subject.finish();
+
+    let mut subject = Subject::start("stamp", Timing::Best);
+    subject.burst_until(20, no_pause, |burst, subject| {
+        let executed = subject.lookahead.trace().steps().flat_map(|step| &step.block.instructions);
+        assert!(executed.into_iter().all(|instruction| instruction.mnemonic() != Mnemonic::Bswap));
+        burst.end == End::StaleMemory
     });
     subject.finish();
 }

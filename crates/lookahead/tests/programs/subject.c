@@ -45,9 +45,25 @@ static void read_clock(void) {
 }
 
 // Its registers repeat on every turn, and only memory tells the turns apart.
-static void count_in_memory(void) {
-    static long turns;
-    while (!done) __asm__ volatile("incq %0" : "+m"(turns));
+static void scramble_memory(void) {
+    static unsigned long state = 1;
+    while (!done)
+        __asm__ volatile("mov $0x5851f42d4c957f2d, %%rax; imul %0, %%rax; mov %%rax, %0; xor %%eax, %%eax" : "+m"(state) : : "rax");
+}
+
+static void scramble(void) {
+    for (unsigned long state = 1; !done; state = state * 0x5851f42d4c957f2d + 1) __asm__ volatile("" : "+r"(state));
+}
+
+// Each word holds the last round's number until this round's is stored. Only a false trace reaches the bswap.
+static void stamp(void) {
+    enum { WORDS = 1 << 22 };
+    static volatile long rounds[WORDS];
+    for (long round = 1; !done; round++)
+        for (long index = 0; index < WORDS; index += 64) {
+            if (rounds[index] != round - 1) __asm__ volatile("bswap %%eax" : : : "rax");
+            rounds[index] = round;
+        }
 }
 
 // Makes a system call every few microseconds, and now and then one that blocks.
@@ -120,7 +136,9 @@ int main(int argc, char **argv) {
     CHECK(argc == 2);
     if (!strcmp(argv[1], "count")) count();
     if (!strcmp(argv[1], "clock")) read_clock();
-    if (!strcmp(argv[1], "memory")) count_in_memory();
+    if (!strcmp(argv[1], "memory")) scramble_memory();
+    if (!strcmp(argv[1], "scramble")) scramble();
+    if (!strcmp(argv[1], "stamp")) stamp();
     if (!strcmp(argv[1], "serve")) serve();
     if (!strcmp(argv[1], "signals")) signal_self();
     if (!strcmp(argv[1], "unforeseen")) exec_unforeseen();
