@@ -27,7 +27,7 @@ const EAGER_NAMING_NS: u64 = 100 * MILLISECOND_NS;
 const ACCOUNTING_INTERVAL_NS: u64 = 200 * MILLISECOND_NS;
 /// A signal sent to our whole process group has ended the command by now, if it is going to.
 const FORWARD_AFTER_NS: u64 = 200 * MILLISECOND_NS;
-/// A burst under way is waited for, but for no longer than this.
+/// A pause under way is waited for, but for no longer than this.
 const WIND_DOWN_NS: u64 = 500 * MILLISECOND_NS;
 /// Ctrl-Z has stopped the command by now, if it is going to.
 const SUSPENSION_NS: u64 = 100 * MILLISECOND_NS;
@@ -164,7 +164,7 @@ impl<'a> Session<'a> {
         let counted = companion.map(Companion::finish);
         self.recorder.store.pending().facts.counted = counted;
         self.update_accounting();
-        self.wind_down(&signals, Bursts::is_busy);
+        self.wind_down(&signals);
         self.watcher
             .as_mut()
             .and_then(|watcher| watcher.stops().follower())
@@ -211,11 +211,11 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Starts no more bursts, and waits for the stops that were asked for, and while the burst `is_under_way`.
-    fn wind_down(&mut self, signals: &Signals, is_under_way: fn(&Bursts) -> bool) {
+    /// Starts no more bursts, and waits for the stops that were asked for, and for a paused thread to be let go.
+    fn wind_down(&mut self, signals: &Signals) {
         self.bursts.iter_mut().for_each(Bursts::put_off);
         self.linger(signals, WIND_DOWN_NS, |session| {
-            session.has_pending_stop() || session.bursts.as_ref().is_ok_and(is_under_way)
+            session.has_pending_stop() || session.bursts.as_ref().is_ok_and(Bursts::holds_a_thread)
         });
     }
 
@@ -225,7 +225,7 @@ impl<'a> Session<'a> {
 
     /// Stops whyslow, as Ctrl-Z asks, once no thread would have to wait for it.
     fn suspend(&mut self, signals: &Signals, job_control: &JobControl) {
-        self.wind_down(signals, Bursts::holds_a_thread);
+        self.wind_down(signals);
         self.linger(signals, u64::MAX, Self::has_pending_stop);
         let any_runs_on = |session: &mut Self| {
             let team = session.watcher.as_mut().and_then(|watcher| watcher.stops().follower());

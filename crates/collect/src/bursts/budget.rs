@@ -4,8 +4,8 @@
 //! bursts are spread over its phases. Earning is quick at first, so that a short run has enough bursts for a diagnosis.
 //! It slows down in a long run, but less so while samples fall in code that no trace has seen.
 //!
-//! Summing up and modelling a trace take several times as long as the rest. So those *details* have an allowance of their
-//! own, and the bursts in between only time the thread.
+//! Summing up and modelling a trace take several times as long as the rest. So bursts with those *details* have an allowance
+//! of their own, and the bursts in between only time the thread.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::MILLISECOND_NS;
 
 /// Our CPU time may be this many times the program's delay.
 const CPU_PER_DELAY: f64 = 8.0;
-const DETAILS_SHARE: f64 = 0.6;
+const DETAILS_SHARE: f64 = 0.7;
 /// Bringing about a stop, and timing the thread, delay it by about this much besides the pause.
 const STOP_NS: f64 = 200e3;
 /// A budget of up to this many percent has the shortest bursts. They grow with a larger one.
@@ -24,7 +24,7 @@ const PERCENT_OF_SHORTEST: f64 = 5.0;
 const SHORTEST_PAUSE: Duration = Duration::from_micros(1800);
 const SHORTEST_AFTERMATH: Duration = Duration::from_millis(3);
 /// Only a trace that comes back to its pages shows how many they are, and copying thousands takes this long.
-const AFTERMATH_FOR_DETAILS: Duration = Duration::from_millis(30);
+const AFTERMATH_FOR_DETAILS: Duration = Duration::from_millis(70);
 const FEWEST_INSTRUCTIONS: f64 = 600_000.0;
 const MOST_GROWTH: f64 = 12.0;
 /// A service pays more for a pause, in requests that queue up.
@@ -62,11 +62,10 @@ impl Budget {
         self.untraced_share += (f64::from(u8::from(!is_traced)) - self.untraced_share) / 32.0;
     }
 
-    /// Takes what a burst took of our own time, without its details and for them.
-    pub fn count_burst(&mut self, cpu_ns: u64, details_ns: u64) {
-        self.details_credit_ns -= details_ns as f64;
+    /// `cpu_ns` is what the burst took of our own time.
+    pub fn count_burst(&mut self, cpu_ns: u64, has_details: bool) {
         self.delay_credit_ns -= STOP_NS;
-        self.cpu_credit_ns -= cpu_ns as f64;
+        *(if has_details { &mut self.details_credit_ns } else { &mut self.cpu_credit_ns }) -= cpu_ns as f64;
     }
 
     /// The rate of earning, as a multiple of the budget.
@@ -99,7 +98,7 @@ impl Budget {
 
     /// `None` if no burst is due.
     pub fn next_burst(&self) -> Option<BurstLimits> {
-        let has_cpu = self.cpu_credit_ns + self.details_credit_ns.max(0.0) > 0.0;
+        let has_cpu = self.cpu_credit_ns > 0.0 || self.allows_details();
         let is_due = self.running_ns >= FIRST_BURST_NS && self.delay_credit_ns > 0.0 && has_cpu;
         let limits = limits(self.percent, self.is_launched);
         let least_aftermath = if self.allows_details() { AFTERMATH_FOR_DETAILS } else { Duration::ZERO };
@@ -134,7 +133,7 @@ mod tests {
             budget.count_sample(is_traced);
             budget.advance(ms * MILLISECOND_NS + bursts * pause_us * 1000, bursts * pause_us * 1000, true);
             if budget.next_burst().is_some() {
-                budget.count_burst(cpu_us * 400, cpu_us * 600);
+                budget.count_burst(cpu_us * 1000, budget.allows_details());
                 bursts += 1;
             }
         }

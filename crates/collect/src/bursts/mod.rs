@@ -68,10 +68,6 @@ impl Bursts {
         Some(self.runner.as_ref()?.shared.worker_pid.load(Ordering::Acquire)).filter(|pid| *pid != 0)
     }
 
-    pub fn is_busy(&self) -> bool {
-        self.current.is_some()
-    }
-
     /// Asks for a stop if the budget has room for a burst.
     pub fn consider(&mut self, watcher: &mut Watcher, recorder: &mut Recorder) {
         recorder
@@ -141,7 +137,7 @@ impl Bursts {
             (Message::Failed(why), _) => self.failure = Some(why),
             (Message::Taken(taken), Some((job, serial))) => {
                 self.overhead_ns += taken.overhead_ns;
-                self.budget.count_burst(taken.cpu_ns.saturating_sub(taken.details_ns), taken.details_ns);
+                self.budget.count_burst(taken.cpu_ns, job.wants_details);
                 watcher.had_burst(job.tid, taken.overhead_ns);
                 if let End::SystemCall(number) = taken.burst.end {
                     watcher.expect_call(job.pid, number);

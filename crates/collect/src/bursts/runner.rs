@@ -49,9 +49,8 @@ pub(super) struct Taken {
     pub sp: u64,
     pub overhead_ns: u64,
     pub competed: Option<Range<u64>>,
-    /// Ours and the worker's since the last burst, and the part of it that went to the details.
+    /// Ours and the worker's since the last burst.
     pub cpu_ns: u64,
-    pub details_ns: u64,
 }
 
 /// The thread says first that it is ready. Then each job gets one of the others.
@@ -137,6 +136,11 @@ impl Runner {
     }
 }
 
+/// Of the calling thread and the worker.
+fn own_cpu_ns(lookahead: &Lookahead) -> u64 {
+    clock::own_cpu_ns() + lookahead.worker_pid().and_then(clock::process_cpu_ns).unwrap_or(0)
+}
+
 struct Taker {
     shared: Arc<Shared>,
     modeller: Modeller,
@@ -155,6 +159,7 @@ impl Taker {
         messages: &Sender<Message>,
     ) -> Result<(), Error> {
         let mut message = Message::Ready;
+        self.cpu_ns = own_cpu_ns(&lookahead);
         loop {
             self.shared.worker_pid.store(lookahead.worker_pid().unwrap_or(0), Ordering::Release);
             let Some((job, thread)) = messages.send(message).ok().and_then(|()| jobs.recv().ok()) else {
@@ -192,7 +197,6 @@ impl Taker {
             self.shared.is_attached.store(false, Ordering::Release);
             cpu_after_ns = on_cpu_ns(&mut files);
         })?;
-        let before_details_ns = clock::own_cpu_ns();
         let details = (job.wants_details && !burst.is_stunted && burst.instructions > 0).then(|| {
             let summary = Summary::of(lookahead.trace());
             Details {
@@ -201,16 +205,13 @@ impl Taker {
                 summary,
             }
         });
-        let details_ns = clock::own_cpu_ns() - before_details_ns;
         let clock_hz = self.taken.is_multiple_of(BURSTS_PER_READING).then(measure_clock_hz).flatten();
         self.taken += 1;
         // Now, so that the next burst starts when it is due.
         lookahead.prepare()?;
-        let worker_ns = lookahead.worker_pid().map(|pid| on_cpu_ns(&mut ThreadFiles::new(pid, pid, false)));
-        let cpu_ns = clock::own_cpu_ns() + worker_ns.unwrap_or(0);
+        let cpu_ns = own_cpu_ns(lookahead);
         Ok(Taken {
             details,
-            details_ns,
             clock_hz,
             sp,
             overhead_ns: cpu_after_ns

@@ -23,7 +23,7 @@ use crate::{Burst, End, Rate, RateMethod, Timing};
 
 const LANDMARK_SAMPLES: u32 = 4;
 /// What the engine may take to look for landmarks.
-const SEARCH_TIME: Duration = Duration::from_millis(30);
+const SEARCH_TIME: Duration = Duration::from_millis(40);
 
 pub struct Stopwatch {
     /// `None` if there are no perf timers to be had.

@@ -229,8 +229,8 @@ pub fn traces(overview: &Overview, view: &TraceView, style: &Style) -> String {
         style.paint(
             Paint::Faint,
             &format!(
-                "From {} bursts ({} timed, {} confirmed), whose code has {covered} of user samples.",
-                found.bursts, found.timed, found.confirmed
+                "From {} bursts ({} timed), whose code has {covered} of user samples.",
+                found.bursts, found.timed
             ),
         )
     });

@@ -41,7 +41,7 @@ fn bins<'s>(selection: &'s Selection) -> BTreeMap<(i32, u64), Bin<'s>> {
         .filter(|sample| sample.weight_ns > 0 && !sample.inferred && !held_up.contains(sample.time_ns));
     let period_ns =
         samples.clone().map(|sample| sample.weight_ns).sum::<u64>() / samples.clone().count().max(1) as u64;
-    let bin_ns = BIN_PERIODS * period_ns.max(1);
+    let bin_ns = BIN_PERIODS * period_ns.max(selection.profile.run.period_ns).max(1);
     let key = |thread: ThreadId, time_ns: u64| (selection.thread(thread).pid, time_ns / bin_ns);
     let mut bins = BTreeMap::<_, Bin>::new();
     for sample in samples {
