@@ -58,7 +58,7 @@ fn check_account(report: &Overview, about: &str) {
 /// From the samples and the waits themselves.
 fn time_under(selection: &Selection, report: &Overview, function: &str) -> f64 {
     let is_under = |stack: StackId| {
-        selection.locations(stack).flatten().any(|frame| selection.place(frame, frame).function == function)
+        selection.locations(stack).flatten().any(|frame| selection.place(frame).function == function)
     };
     let sampled: u64 =
         selection.stacks.iter().filter(|((stack, _), _)| is_under(*stack)).map(|(_, ns)| ns).sum();
