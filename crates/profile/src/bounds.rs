@@ -52,6 +52,9 @@ impl Bounds {
     fn burst(&mut self, burst: &mut Burst) {
         self.ranges(burst.disturbed.iter_mut().chain(&mut burst.competed).chain([&mut burst.paused]));
         measured(&mut burst.rate, 1e-9..=1e3);
+        burst.gauges.retain(|gauge| {
+            (0.0..=1e9).contains(&gauge.per_instruction) && (1e-9..=1e9).contains(&gauge.per_ns)
+        });
         measured(&mut burst.clock_hz, 1e3..=1e12);
         self.at_most(MOST_IN_A_TRACE, traced_counts(burst));
         self.at_most(WIDEST, burst.accesses.iter_mut().map(|access| &mut access.size));

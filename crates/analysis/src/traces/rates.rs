@@ -11,6 +11,7 @@ use whyslow_profile::{Burst, GaugeReading, Sample, SampleMode};
 const NEIGHBOURS: usize = 20;
 /// Speeds that are further apart are of different work.
 const ALIKE: f32 = 1.5;
+const POSSIBLE_PER_NS: std::ops::Range<f64> = 1e-9..60.0;
 /// The trust in a gauge that no other burst bears out, beside 1 for each reading of one that is borne out.
 const LONE_WEIGHT: f64 = 0.1;
 
@@ -69,7 +70,7 @@ fn pooled(own: GaugeReading, around: impl Iterator<Item = GaugeReading>) -> Opti
     let own_share = f64::from(own.per_ns) / speeds - f64::from(own.per_instruction) / movements;
     let rate = Rate { per_ns, own_per_ns: per_ns * (1.0 + count * own_share) };
     let weight = if count > 1.0 { effective * effective / count } else { LONE_WEIGHT };
-    (per_ns.is_finite() && 4.0 * effective >= count).then_some((rate, weight))
+    (POSSIBLE_PER_NS.contains(&per_ns) && 4.0 * effective >= count).then_some((rate, weight))
 }
 
 fn weighted_median(mut values: Vec<(f64, f64)>) -> Option<f64> {

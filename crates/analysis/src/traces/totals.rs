@@ -1,5 +1,7 @@
 //! Instructions and IPC for the run, each thread and each function.
 
+use std::hash::Hash;
+
 use rustc_hash::FxHashMap;
 use whyslow_profile::{Burst, FunctionId, LocationId, Sample, ThreadId};
 
@@ -108,10 +110,7 @@ impl<'a> Traces<'_, 'a> {
 
     /// For the functions, as compiled, that enough bursts saw.
     pub(crate) fn by_function(&self) -> FxHashMap<FunctionId, Throughput> {
-        let mut tallies = FxHashMap::<_, Tally>::default();
-        for (burst, location, instructions) in self.each_block() {
-            tallies.entry(self.selection.function_at(location)).or_default().add(burst, instructions);
-        }
+        let tallies = self.instructions_by(|location| self.selection.function_at(location));
         let estimate = |(function, own_ns): (FunctionId, f64)| {
             let tally = tallies.get(&function).filter(|_| own_ns >= self.user_ns * MIN_FUNCTION_SHARE)?;
             Some((
@@ -127,30 +126,21 @@ impl<'a> Traces<'_, 'a> {
             .collect()
     }
 
-    /// For any code that has `own_ns` of the user time.
-    pub(super) fn throughput_of(
-        &self,
-        is_inside: &dyn Fn(LocationId) -> bool,
-        own_ns: f64,
-    ) -> Option<Throughput> {
-        let mut tally = Tally::default();
-        self.each_block()
-            .filter(|(_, location, _)| is_inside(*location))
-            .for_each(|(burst, _, instructions)| tally.add(burst, instructions));
-        self.group_throughput(&tally, own_ns, is_inside)
-    }
-
-    /// Each burst's index with each of its blocks, and the instructions that it ran there.
-    fn each_block(&self) -> impl Iterator<Item = (usize, LocationId, f64)> {
-        self.each_burst().flat_map(move |(index, burst)| {
-            burst.blocks.iter().map(move |count| {
+    /// The instructions that each burst ran in the code of each key.
+    pub(super) fn instructions_by<K: Hash + Eq>(&self, key: impl Fn(LocationId) -> K) -> FxHashMap<K, Tally> {
+        let mut tallies = FxHashMap::<_, Tally>::default();
+        for (index, burst) in self.each_burst() {
+            for count in &burst.blocks {
                 let block = &self.selection.profile.blocks[count.block as usize];
-                (index, block.location, count.executions as f64 * block.lengths.len() as f64)
-            })
-        })
+                let instructions = count.executions as f64 * block.lengths.len() as f64;
+                tallies.entry(key(block.location)).or_default().add(index, instructions);
+            }
+        }
+        tallies
     }
 
-    fn group_throughput(
+    /// For any code that has `own_ns` of the user time.
+    pub(super) fn group_throughput(
         &self,
         tally: &Tally,
         own_ns: f64,

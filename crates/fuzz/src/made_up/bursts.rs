@@ -45,6 +45,13 @@ fn burst(dice: &mut Dice) -> Burst {
         instructions: dice.u64(1_000_000),
         detailed_instructions: dice.u64(1_000_000),
         rate: dice.usually(|dice| dice.f64(8.0)),
+        includes_kernel: dice.u32(4) == 0,
+        gauges: dice.list(2, |dice| GaugeReading {
+            gauge: dice.u32(3),
+            per_instruction: dice.f64(2.0) as f32,
+            per_ns: dice.f64(8.0) as f32,
+        }),
+        is_only_timed: dice.u32(6) == 0,
         confirmations: dice.u32(4),
         clock_hz: dice.usually(|dice| dice.f64(5e9)),
         sampled: dice.list(6, location),

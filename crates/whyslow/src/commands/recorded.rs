@@ -63,6 +63,8 @@ fn report(
         console::say(&format!("wrote to {place}, which cannot be read back for a report."));
         return Ok(());
     };
+    // We are about to exit, and freeing it would take milliseconds.
+    let profile = std::mem::ManuallyDrop::new(profile);
     if let Some(view) = view {
         return view.show(&profile, &Filter::default(), path, stream);
     }

@@ -15,6 +15,8 @@ use crate::windows::Spans;
 
 /// The length of a bin, in sampling periods: short, since serial and parallel steps may take turns quickly.
 const BIN_PERIODS: u64 = 4;
+/// Folded samples come at random times, so in a short bin a thread would often seem alone by chance.
+const FOLDED_BIN_PERIODS: u64 = 32;
 /// A bin is serial if one thread has this much of its running and queueing.
 const ALONE: f64 = 0.85;
 /// The program is meant to be parallel if this much of its own code's time is.
@@ -41,7 +43,8 @@ fn bins<'s>(selection: &'s Selection) -> BTreeMap<(i32, u64), Bin<'s>> {
         .filter(|sample| sample.weight_ns > 0 && !sample.inferred && !held_up.contains(sample.time_ns));
     let period_ns =
         samples.clone().map(|sample| sample.weight_ns).sum::<u64>() / samples.clone().count().max(1) as u64;
-    let bin_ns = BIN_PERIODS * period_ns.max(selection.profile.run.period_ns).max(1);
+    let periods = if selection.profile.activity.is_some() { FOLDED_BIN_PERIODS } else { BIN_PERIODS };
+    let bin_ns = period_ns.max(selection.profile.run.period_ns).max(1).saturating_mul(periods);
     let key = |thread: ThreadId, time_ns: u64| (selection.thread(thread).pid, time_ns / bin_ns);
     let mut bins = BTreeMap::<_, Bin>::new();
     for sample in samples {

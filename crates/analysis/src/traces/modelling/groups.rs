@@ -15,7 +15,7 @@ use super::instructions::{self, InstructionStalls};
 use super::loops::{self, HotLoop, LoopEvidence};
 use crate::Breakdown;
 use crate::traces::totals::MIN_FUNCTION_SHARE;
-use crate::traces::{Traces, covers, merged};
+use crate::traces::{Tally, Traces, covers, merged};
 use crate::weights::{fraction, sums};
 
 /// A sample for a slow instruction lands within this distance of its start.
@@ -181,9 +181,15 @@ impl<'t, 'a> Modelling<'t, 'a> {
     }
 
     /// The code's own fit over that of its bursts, less what chance could have made of it.
-    fn correction(&self, seen: &BlockSums, ns: f64, is_inside: &dyn Fn(LocationId) -> bool) -> f64 {
+    fn correction(
+        &self,
+        seen: &BlockSums,
+        ran: &Tally,
+        ns: f64,
+        is_inside: &dyn Fn(LocationId) -> bool,
+    ) -> f64 {
         let corrected = || {
-            let throughput = self.traces.throughput_of(is_inside, ns)?;
+            let throughput = self.traces.group_throughput(ran, ns, is_inside)?;
             let own_fit = throughput.ipc?.value * seen.cycles.shared / seen.cycles.instructions;
             let samples = ns / self.traces.user_ns * self.traces.user_samples.len() as f64;
             let chance = (throughput.instructions.sampling_error / 2.0).hypot(1.0 / samples.sqrt());
@@ -210,10 +216,14 @@ impl<'t, 'a> Modelling<'t, 'a> {
             (self.group_at(*location), fraction(*ns, by_group[&self.group_at(*location)]))
         }));
         self.everywhere = self.seen_by(|_, group| group);
+        let mut ran = self.traces.instructions_by(|location| self.group_of[location as usize]);
         for (position, group) in (0..).zip(&self.groups) {
             let Some((seen, ns)) = self.everywhere.get(group).zip(by_group.get(group)) else { continue };
             let is_inside = |location: LocationId| self.group_of[location as usize] == position;
-            self.corrections.insert(*group, self.correction(seen, *ns, &is_inside));
+            self.corrections.insert(
+                *group,
+                self.correction(seen, &ran.remove(&position).unwrap_or_default(), *ns, &is_inside),
+            );
         }
         self.divisions =
             self.divide(|_, _| ()).into_iter().map(|(((), group), division)| (group, division)).collect();
