@@ -149,7 +149,7 @@ fn a_trace_goes_on_after_the_pause_but_never_reads_its_own_future() {
     subject.finish();
 
     let mut subject = Subject::start("stamp", Timing::Best);
-    subject.burst_until(20, no_pause, |burst, subject| {
+    subject.burst_until(5, no_pause, |burst, subject| {
         let executed = subject.lookahead.trace().steps().flat_map(|step| &step.block.instructions);
         assert!(executed.into_iter().all(|instruction| instruction.mnemonic() != Mnemonic::Bswap));
         burst.end == End::StaleMemory

@@ -14,7 +14,7 @@ use whyslow_lookahead::BurstLimits;
 use crate::MILLISECOND_NS;
 
 /// Our CPU time may be this many times the program's delay.
-const CPU_PER_DELAY: f64 = 8.0;
+const CPU_PER_DELAY: f64 = 6.0;
 const DETAILS_SHARE: f64 = 0.7;
 /// Bringing about a stop, and timing the thread, delay it by about this much besides the pause.
 const STOP_NS: f64 = 200e3;
@@ -32,7 +32,7 @@ const MOST_GROWTH_IF_ATTACHED: f64 = 4.0;
 /// A run that ends before this is not worth starting the engine for.
 const FIRST_BURST_NS: u64 = 50 * MILLISECOND_NS;
 const QUICK_START_NS: u64 = 300 * MILLISECOND_NS;
-const QUICK_PACE: f64 = 3.0;
+const QUICK_PACE: f64 = 3.5;
 const FULL_PACE_NS: f64 = 2e9;
 const SLOWEST_PACE: f64 = 0.1;
 const PACE_IN_NEW_CODE: f64 = 0.3;
@@ -144,7 +144,7 @@ mod tests {
     #[test]
     fn both_the_pauses_and_our_own_time_are_rationed() {
         assert!((0.02..0.026).contains(&simulate(2000, (1800, 1000), false).1));
-        assert!((0.16..0.23).contains(&simulate(2000, (100, 20_000), false).2));
+        assert!((0.12..0.18).contains(&simulate(2000, (100, 20_000), false).2));
     }
 
     #[test]

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 use whyslow_sys::Pid;
 use whyslow_sys::procfs::Mapping;
 
+use super::footprint::PageUse;
 use super::forecast::Forecast;
 use super::gauges::Gauges;
 
@@ -44,10 +45,19 @@ pub struct Habits {
     /// The latest burst found nothing that counts the thread's progress.
     pub lacks_counters: bool,
     pub landmarks: Backoff,
+    /// The latest search met the real thread's states far beyond a trace that had been cut.
+    pub tolerates_late_pages: bool,
     /// Registers alone have failed to tell the moments of a trace apart.
     pub states_recur: bool,
     /// Its code from files, as of the latest burst.
     pub fixed_code: Vec<Mapping>,
+}
+
+impl Habits {
+    /// Whether a late copy of the page could send a trace another way.
+    pub fn can_mislead(&self, page: PageUse) -> bool {
+        page.feeds_back() && !self.tolerates_late_pages
+    }
 }
 
 /// The mappings whose code is taken to stay the same for as long as they do.

@@ -60,8 +60,7 @@ impl Stopwatch {
         deadline: Instant,
         on_running: impl FnOnce(),
     ) -> Option<Sampling> {
-        // The search goes far beyond the trace, on pages that are copied late.
-        if !(habits.lacks_counters && habits.is_predictable && habits.landmarks.is_due()) {
+        if !(habits.lacks_counters && habits.landmarks.is_due()) {
             drop(thread);
             on_running();
             return None;
@@ -109,6 +108,11 @@ impl Stopwatch {
             burst.rate = by_landmarks(engine, tid, &samples, are_ticks, habits, burst);
             habits.landmarks.note(burst.rate.is_some());
         }
+        let is_borne_out = burst
+            .rate
+            .is_some_and(|rate| matches!(rate.method, RateMethod::Landmarks | RateMethod::StopLandmarks));
+        habits.tolerates_late_pages =
+            is_borne_out && (habits.tolerates_late_pages || burst.end == End::StaleMemory);
     }
 }
 

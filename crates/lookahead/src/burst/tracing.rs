@@ -3,7 +3,8 @@
 //! The thread is held only for what cannot wait: copying the pages that it is about to change. Where earlier traces
 //! foretell those, that is all. Otherwise the engine runs in the pause, to find them. The run goes on after the release,
 //! on pages that are copied late. That is sound for a page that the trace only loads from, or only stores to. One that
-//! it does both to may already hold the real thread's stores, so the trace is cut where it first touches such a page.
+//! it does both to may already hold the real thread's stores, so the trace is cut where it first touches such a page,
+//! unless landmarks have shown that this program's path does not depend on those stores.
 
 use std::time::{Duration, Instant};
 
@@ -21,6 +22,7 @@ use crate::{BurstLimits, End};
 const PAUSE_PER_PAGE: Duration = Duration::from_micros(5);
 /// The same for the time after the pause.
 const AFTERMATH_PER_PAGE: Duration = Duration::from_micros(2);
+const PAGES_AT_ONCE: usize = 256;
 
 pub struct Tracing {
     chain: Chain,
@@ -80,7 +82,10 @@ impl Tracing {
         if self.only_copies {
             let likely =
                 habits.forecast.likely(self.sp, aftermath.div_duration_f64(AFTERMATH_PER_PAGE) as usize);
-            engine.copy(&mut self.memory, &addresses(&likely));
+            let has_time = |_: &&[u64]| Instant::now() + aftermath / 3 < deadline;
+            for pages in addresses(&likely).chunks(PAGES_AT_ONCE).take_while(has_time) {
+                engine.copy(&mut self.memory, pages);
+            }
             engine.map(&mut self.memory, self.guarded.iter().chain(&likely).copied());
         }
         let goes_on = self.has_returned
@@ -97,10 +102,10 @@ impl Tracing {
         // A run that has gone astray may end before its store to the page that misled it.
         let has_crashed =
             matches!(self.chain.end, End::Fault(_) | End::UnreadableMemory | End::Unsupported(_));
-        habits.is_predictable = !has_crashed && self.needs_only_copies(&footprint);
+        habits.is_predictable = !has_crashed && self.needs_only_copies(&footprint, habits);
         habits.forecast.learn(&footprint);
-        let doubt =
-            footprint.first_touch(|page, used| engine.is_late(page) && (has_crashed || used.feeds_back()));
+        let doubt = footprint
+            .first_touch(|page, used| engine.is_late(page) && (has_crashed || habits.can_mislead(used)));
         if self.has_returned && (doubt.is_some() || !engine.is_idle()) {
             let end = if doubt.is_some() { End::StaleMemory } else { self.chain.end };
             self.run_again(engine, doubt.unwrap_or(self.chain.instructions).max(in_pause));
@@ -116,9 +121,9 @@ impl Tracing {
     }
 
     /// Whether a pause that only copied would have given at least half of this trace.
-    fn needs_only_copies(&self, footprint: &Footprint) -> bool {
+    fn needs_only_copies(&self, footprint: &Footprint, habits: &Habits) -> bool {
         let is_guarded = |page: u64| self.guarded.binary_search_by_key(&page, |(page, _)| *page).is_ok();
-        let surprise = footprint.first_touch(|page, used| used.feeds_back() && !is_guarded(page));
+        let surprise = footprint.first_touch(|page, used| habits.can_mislead(used) && !is_guarded(page));
         !self.chain.meets_calls() && surprise.is_none_or(|position| 2 * position >= self.chain.instructions)
     }
 

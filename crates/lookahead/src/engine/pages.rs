@@ -95,9 +95,9 @@ impl Pages {
         }
     }
 
-    /// Gives the pool memory for this many more pages and their originals. That can take too long for a pause.
+    /// Gives the pool memory for this many more pages. That can take too long for a pause.
     pub fn make_room(&self, arena: &mut Arena, pages: usize) {
-        arena.populate(POOL + self.pool_used, 2 * pages * PAGE_BYTES);
+        arena.populate(POOL + self.pool_used, pages * PAGE_BYTES);
     }
 
     /// The page as it was copied and as it is now, if it was made writable.

@@ -47,8 +47,7 @@ static void read_clock(void) {
 // Its registers repeat on every turn, and only memory tells the turns apart.
 static void scramble_memory(void) {
     static unsigned long state = 1;
-    while (!done)
-        __asm__ volatile("mov $0x5851f42d4c957f2d, %%rax; imul %0, %%rax; mov %%rax, %0; xor %%eax, %%eax" : "+m"(state) : : "rax");
+    while (!done) __asm__ volatile("add %1, %0" : "+m"(state) : "r"(0x5851f42d4c957f2d));
 }
 
 static void scramble(void) {
@@ -59,9 +58,9 @@ static void scramble(void) {
 static void stamp(void) {
     enum { WORDS = 1 << 22 };
     static volatile long rounds[WORDS];
-    for (long round = 1; !done; round++)
+    for (long round = 1, trail = 1; !done; round++)
         for (long index = 0; index < WORDS; index += 64) {
-            if (rounds[index] != round - 1) __asm__ volatile("bswap %%eax" : : : "rax");
+            if (rounds[index] != round - 1) __asm__ volatile("bswap %0; inc %0" : "+r"(trail));
             rounds[index] = round;
         }
 }
