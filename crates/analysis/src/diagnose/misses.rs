@@ -45,9 +45,11 @@ impl<'e, 'a> Evidence<'e, 'a> {
         let stride = self.access(location).and_then(|access| access.stride).filter(|stride| *stride != 0);
         let wastes_lines =
             stride.is_some() && misses.used_bytes < LITTLE_OF_A_LINE * all && misses.dependent < MOSTLY * all;
+        // Traces that end before the first pass does show the stride, and only guess at the rest.
+        let is_first_pass = self.access(location).is_some_and(|access| 2 * access.lines > access.count);
         if misses.conflicts > MOSTLY * all {
             MissKind::Conflict
-        } else if wastes_lines && (!is_translation || self.returns_to_lines(access)) {
+        } else if wastes_lines && (!is_translation || is_first_pass || self.returns_to_lines(access)) {
             MissKind::Stride
         } else if is_translation {
             MissKind::Translation

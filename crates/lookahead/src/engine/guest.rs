@@ -74,9 +74,6 @@ impl Guest<'_> {
     pub fn read_ahead(&mut self, site: u32, address: u64, writes: bool, has_time: bool) {
         if writes || self.pages.existing_copy(page_of(address)).is_none() {
             let pages = self.read_ahead.after_miss(site, address, has_time && !writes);
-            if has_time {
-                self.pages.make_room(self.arena, pages.len() + 1);
-            }
             self.pages.copy_all(self.arena, self.source, &pages);
             pages.into_iter().for_each(|page| self.map(page, writes));
         }

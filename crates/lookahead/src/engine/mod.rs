@@ -204,9 +204,6 @@ impl Engine {
 
     /// Copies pages that the run is likely to need.
     pub fn copy(&mut self, source: &mut dyn PageSource, pages: &[u64]) {
-        if self.late_from != u32::MAX {
-            self.pages.make_room(&mut self.arena, pages.len());
-        }
         self.pages.copy_all(&mut self.arena, source, pages);
     }
 

@@ -95,11 +95,6 @@ impl Pages {
         }
     }
 
-    /// Gives the pool memory for this many more pages. That can take too long for a pause.
-    pub fn make_room(&self, arena: &mut Arena, pages: usize) {
-        arena.populate(POOL + self.pool_used, pages * PAGE_BYTES);
-    }
-
     /// The page as it was copied and as it is now, if it was made writable.
     pub fn versions(&self, page: u64) -> Option<[u32; 2]> {
         self.copied.get(&page).and_then(|copied| Some([copied.original?, copied.copy]))

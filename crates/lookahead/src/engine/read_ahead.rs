@@ -22,7 +22,7 @@ struct Stream {
 #[derive(Default)]
 pub struct ReadAhead {
     streams: FxHashMap<u32, Stream>,
-    /// By site and neighbourhood.
+    /// By site and neighbourhood, a bit for each page that was missed.
     misses: FxHashMap<(u32, u64), u32>,
 }
 
@@ -45,8 +45,11 @@ impl ReadAhead {
         }
         let start = address - address % NEIGHBOURHOOD_BYTES;
         let misses = self.misses.entry((site, start)).or_default();
-        *misses += 1;
-        let length = if *misses == MISSES_IN_BUSY_NEIGHBOURHOOD { NEIGHBOURHOOD_BYTES } else { 0 };
+        *misses |= 1 << (address % NEIGHBOURHOOD_BYTES / PAGE);
+        // Large records, of which only the first page is used, never bring two misses so close.
+        let is_dense = (1..=2).any(|distance| *misses & (*misses >> distance) != 0);
+        let is_busy = misses.count_ones() >= MISSES_IN_BUSY_NEIGHBOURHOOD && is_dense;
+        let length = if is_busy { NEIGHBOURHOOD_BYTES } else { 0 };
         (0..length).step_by(PAGE as usize).map(|offset| start + offset).collect()
     }
 }
@@ -63,7 +66,7 @@ fn even_steps_are_followed_further_and_further() {
 fn a_neighbourhood_is_copied_once_it_is_busy() {
     let mut read_ahead = ReadAhead::default();
     assert_eq!(
-        [1, 9, 4, 30, 40].map(|page| read_ahead.after_miss(0, page * PAGE, true).len()),
-        [0, 0, 32, 0, 0]
+        [1, 9, 25, 27, 40].map(|page| read_ahead.after_miss(0, page * PAGE, true).len()),
+        [0, 0, 0, 32, 0]
     );
 }

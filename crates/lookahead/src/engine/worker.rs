@@ -11,7 +11,8 @@ use super::sandbox;
 
 /// A turn takes under a millisecond of CPU time, so this much silence means a hang.
 const HANG: Duration = Duration::from_secs(5);
-const LIVENESS_CHECK: Duration = Duration::from_millis(1);
+/// Longer than a scheduler tick. Each wait would otherwise reprogram the timer, which costs several hand-offs in a VM.
+const LIVENESS_CHECK: Duration = Duration::from_millis(20);
 const FAULTS: [i32; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP];
 
 pub struct Worker {
