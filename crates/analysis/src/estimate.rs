@@ -53,22 +53,22 @@ pub struct Observation {
 
 /// Weighs each of a thread's timed bursts by the timer samples that it stands for.
 ///
-/// A sample, given by its time and address, goes to the burst before or after it: to the one whose trace
+/// A sample, given by its time, address and weight, goes to the burst before or after it: to the one whose trace
 /// `covers` the address, or else to the nearer. So bursts need not be evenly spread, and a short phase gets
 /// its true weight. `burst_times` are in order.
 pub fn weights(
     burst_times: &[u64],
-    samples: impl IntoIterator<Item = (u64, u64)>,
+    samples: impl IntoIterator<Item = (u64, u64, f64)>,
     covers: impl Fn(usize, u64) -> bool,
 ) -> Vec<f64> {
     let mut weights = vec![0.0; burst_times.len()];
-    for (time, address) in samples {
+    for (time, address, weight) in samples {
         let next = burst_times.partition_point(|&burst| burst < time);
         let neighbours = next.saturating_sub(1)..(next + 1).min(burst_times.len());
         if let Some(burst) =
             neighbours.min_by_key(|&burst| (!covers(burst, address), burst_times[burst].abs_diff(time)))
         {
-            weights[burst] += 1.0;
+            weights[burst] += weight;
         }
     }
     weights
@@ -212,11 +212,12 @@ mod tests {
     #[test]
     fn a_sample_goes_to_the_burst_that_saw_its_code() {
         // The code changes from address 0 to address 1 at time 20, long before the second burst.
-        let samples = (0..100).map(|time| (time, u64::from(time >= 20)));
+        let samples = (0..100).map(|time| (time, u64::from(time >= 20), 1.0));
         assert_eq!(
             weights(&[10, 90], samples.clone(), |burst, address| burst as u64 == address),
             [20.0, 80.0]
         );
         assert_eq!(weights(&[10, 90], samples, |_, _| false), [51.0, 49.0]);
+        assert_eq!(weights(&[10, 90], [(5, 0, 0.25), (6, 0, 0.25), (95, 0, 2.5)], |_, _| true), [0.5, 2.5]);
     }
 }

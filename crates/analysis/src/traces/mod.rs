@@ -54,7 +54,7 @@ struct Weighed<'a> {
     /// Sorted and disjoint.
     code: Vec<(ModuleId, Range<u64>)>,
     rate: Option<Rate>,
-    /// In user samples. 0 unless it was timed.
+    /// In user samples of the mean weight. 0 unless it was timed.
     weight: f64,
     /// What one execution in its trace stands for, relative to the other bursts.
     scale: f64,
@@ -102,15 +102,21 @@ fn timed<'w, 'a>(bursts: &'w [Weighed<'a>]) -> impl Iterator<Item = (usize, &'w 
 
 /// A sample goes to a burst of its own thread, or if that has none, of any.
 fn weigh(bursts: &mut [Weighed], user_samples: &[(Sample, LocationId)], locations: &[Location]) {
-    let mut pools = FxHashMap::<Option<ThreadId>, (Vec<usize>, Vec<(u64, u64)>)>::default();
+    let mut pools = FxHashMap::<Option<ThreadId>, (Vec<usize>, Vec<(u64, u64, f64)>)>::default();
     for (index, weighed, _) in timed(bursts) {
         [None, Some(weighed.burst.thread)]
             .into_iter()
             .for_each(|pool| pools.entry(pool).or_default().0.push(index));
     }
+    let mean_ns = user_samples.iter().map(|(sample, _)| sample.weight_ns as f64).sum::<f64>()
+        / user_samples.len() as f64;
     for (sample, location) in user_samples {
         let pool = Some(sample.thread).filter(|thread| pools.contains_key(&Some(*thread)));
-        pools.entry(pool).or_default().1.push((sample.time_ns, (*location).into()));
+        pools.entry(pool).or_default().1.push((
+            sample.time_ns,
+            (*location).into(),
+            sample.weight_ns as f64 / mean_ns,
+        ));
     }
     for (mut members, samples) in pools.into_values() {
         members.sort_by_key(|index| bursts[*index].burst.paused.end_ns);

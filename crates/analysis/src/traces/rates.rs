@@ -12,8 +12,8 @@ const NEIGHBOURS: usize = 20;
 /// Speeds that are further apart are of different work.
 const ALIKE: f32 = 1.5;
 const POSSIBLE_PER_NS: std::ops::Range<f64> = 1e-9..60.0;
-/// The trust in a gauge that no other burst bears out, beside 1 for each reading of one that is borne out.
-const LONE_WEIGHT: f64 = 0.1;
+/// A gauge's weight is one over the relative variance of its mean movement, to which each reading adds at least this.
+const LEAST_VARIANCE: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Rate {
@@ -33,9 +33,12 @@ pub(super) fn of(bursts: &[&Burst], samples: &[Sample]) -> Vec<Option<Rate>> {
     }
     let mut votes = vec![Vec::new(); bursts.len()];
     for readings in by_gauge.values() {
+        // A gauge is found in a trace that moves it more than most do. Its movement there is the unit.
+        let first_fair = usize::from(readings.len() > 1 && readings[0].1.per_instruction == 1.0);
         for (at, (index, reading)) in readings.iter().enumerate() {
-            let around = &readings[at.saturating_sub(NEIGHBOURS)..readings.len().min(at + NEIGHBOURS + 1)];
-            votes[*index].extend(pooled(*reading, around.iter().map(|(_, other)| *other)));
+            let around = &readings
+                [at.saturating_sub(NEIGHBOURS).max(first_fair)..readings.len().min(at + NEIGHBOURS + 1)];
+            votes[*index].extend(pooled(*reading, around.iter().map(|(_, other)| *other), at >= first_fair));
         }
     }
     let rate = |(burst, votes): (&&Burst, Vec<(Rate, f64)>)| {
@@ -55,7 +58,12 @@ pub(super) fn of(bursts: &[&Burst], samples: &[Sample]) -> Vec<Option<Rate>> {
 }
 
 /// The rate by one gauge, and how far it can be trusted. `None` if most traces missed its steps.
-fn pooled(own: GaugeReading, around: impl Iterator<Item = GaugeReading>) -> Option<(Rate, f64)> {
+/// `is_among` says whether `own` is one of the readings `around` it.
+fn pooled(
+    own: GaugeReading,
+    around: impl Iterator<Item = GaugeReading>,
+    is_among: bool,
+) -> Option<(Rate, f64)> {
     let (mut count, mut speeds, mut movements, mut squares) = (0.0, 0.0, 0.0, 0.0);
     for other in around.filter(|other| (1.0 / ALIKE..=ALIKE).contains(&(other.per_ns / own.per_ns))) {
         let movement = f64::from(other.per_instruction);
@@ -68,8 +76,8 @@ fn pooled(own: GaugeReading, around: impl Iterator<Item = GaugeReading>) -> Opti
     let excess = if count > 1.0 { (count / effective - 1.0) / (count - 1.0) } else { 0.0 };
     let per_ns = speeds / movements / (1.0 + excess);
     let own_share = f64::from(own.per_ns) / speeds - f64::from(own.per_instruction) / movements;
-    let rate = Rate { per_ns, own_per_ns: per_ns * (1.0 + count * own_share) };
-    let weight = if count > 1.0 { effective * effective / count } else { LONE_WEIGHT };
+    let rate = Rate { per_ns, own_per_ns: per_ns * (1.0 + if is_among { count * own_share } else { 0.0 }) };
+    let weight = if count > 1.0 { 1.0 / (excess + LEAST_VARIANCE / count) } else { 1.0 };
     (POSSIBLE_PER_NS.contains(&per_ns) && 4.0 * effective >= count).then_some((rate, weight))
 }
 
@@ -133,7 +141,12 @@ mod tests {
     fn a_gauge_that_moves_in_fits_gives_the_true_rate() {
         let found = rates(&[(0.25, 3.0), (1.75, 3.0), (0.0, 3.0), (2.0, 3.0)].repeat(10));
         assert!(found.iter().all(|rate| (2.7..3.2).contains(rate)), "{found:?}");
-        assert_eq!(rates(&[(1.0, 3.0), (0.0, 3.0)]), [3.0; 2]);
+        assert_eq!(rates(&[(2.0, 6.0), (0.0, 6.0)]), [3.0; 2]);
+    }
+
+    #[test]
+    fn the_trace_that_a_gauge_was_found_in_does_not_count() {
+        assert_eq!(rates(&[(1.0, 0.75), (0.25, 0.75), (0.25, 0.75)]), [3.0; 3]);
     }
 
     #[test]

@@ -6,11 +6,14 @@ use rustc_hash::FxHashMap;
 use whyslow_profile::{Burst, FunctionId, LocationId, Sample, ThreadId};
 
 use super::{Tally, Traces, Weighed, covers, merged, timed};
-use crate::estimate::{self, Estimate, Observation};
+use crate::estimate::{self, Estimate};
+use crate::weights::fraction;
 use crate::{heaviest_first, share};
 
 /// A function with less of the user time is seen by too few bursts to estimate.
 pub(super) const MIN_FUNCTION_SHARE: f64 = 0.01;
+/// Work that moves no gauge is taken to run as fast as work that does. This allows for that, as a share of the count.
+const GAUGE_ERROR: f64 = 0.17;
 /// The instructions that unremarkable code runs in a nanosecond.
 const ORDINARY_PER_NS: f64 = 2.0;
 
@@ -39,14 +42,24 @@ pub struct BurstStatistics<'a> {
 }
 
 fn instructions<'w>(bursts: impl IntoIterator<Item = &'w Weighed<'w>>, user_ns: f64) -> Option<Estimate> {
-    let all: Vec<_> =
-        bursts.into_iter().map(|weighed| Some(weighed.observation(weighed.rate?, 1.0))).collect();
-    let observations: Vec<Observation> = all.iter().flatten().copied().collect();
-    estimate::total(&observations, all.len() - observations.len(), user_ns)
+    let bursts = Vec::from_iter(bursts);
+    let observations: Vec<_> =
+        bursts.iter().filter_map(|weighed| Some(weighed.observation(weighed.rate?, 1.0))).collect();
+    estimate::total(&observations, bursts.len() - observations.len(), user_ns)
 }
 
 impl<'a> Traces<'_, 'a> {
     fn throughput(&self, instructions: Estimate, user_ns: f64) -> Throughput {
+        let weight = |is_counted: fn(&Burst) -> bool| -> f64 {
+            self.all_bursts
+                .iter()
+                .filter(|weighed| is_counted(weighed.burst))
+                .map(|weighed| weighed.weight)
+                .sum()
+        };
+        let by_gauges = fraction(weight(|burst| !burst.gauges.is_empty()), weight(|_| true));
+        let instructions =
+            if by_gauges > 0.0 { instructions.widened(GAUGE_ERROR * by_gauges) } else { instructions };
         let ipc = self
             .clock_hz
             .filter(|_| user_ns > 0.0)
@@ -79,9 +92,14 @@ impl<'a> Traces<'_, 'a> {
             let around = &bursts[next.saturating_sub(2)..bursts.len().min(next + 2)];
             around.iter().filter(|(_, is_timed)| *is_timed).count() < around.len().div_ceil(4)
         };
+        self.share_of_samples(is_in_untimed_phase)
+    }
+
+    fn share_of_samples(&self, is_counted: impl Fn(&&(Sample, LocationId)) -> bool) -> f64 {
+        let ns = |(sample, _): &(Sample, LocationId)| sample.weight_ns;
         share(
-            self.user_samples.iter().filter(is_in_untimed_phase).count() as u64,
-            self.user_samples.len() as u64,
+            self.user_samples.iter().filter(is_counted).map(ns).sum(),
+            self.user_samples.iter().map(ns).sum(),
         )
     }
 
@@ -89,9 +107,7 @@ impl<'a> Traces<'_, 'a> {
     fn share_covered_by<'w>(&self, bursts: impl Iterator<Item = &'w Weighed<'w>>) -> f64 {
         let code = merged(bursts.flat_map(|weighed| weighed.code.iter().cloned()).collect());
         let locations = &self.selection.profile.locations;
-        let covered =
-            self.user_samples.iter().filter(|(_, location)| covers(&code, locations[*location as usize]));
-        share(covered.count() as u64, self.user_samples.len() as u64)
+        self.share_of_samples(|(_, location)| covers(&code, locations[*location as usize]))
     }
 
     /// By process and thread id, for those with enough bursts of their own.

@@ -36,6 +36,8 @@ use crate::{Burst, BurstLimits, End, Error, Timing};
 const IMPOSSIBLE_INSTRUCTIONS_PER_NS: f64 = 60.0;
 /// Kept back from the pause, for noticing the deadline, starting a timer and waking the thread.
 const WIND_DOWN: Duration = Duration::from_micros(400);
+/// After a pause, the thread needs this long to win back its core's caches and predictors.
+const SETTLING: Duration = Duration::from_millis(3);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// A trace that is cut before this shows only the moment of the stop.
 const FEWEST_INSTRUCTIONS: u64 = 20_000;
@@ -133,6 +135,7 @@ impl Lookahead {
                     && footprint.pages.len() > FEW_PAGES
             }
         };
+        std::thread::sleep(SETTLING.saturating_sub(Duration::from_nanos(now_ns() - released_ns)));
         let traced = Some(Traced { engine, chain: &chain, footprint: &footprint });
         let traced = traced.filter(|_| engine.is_idle() && chain.instructions > 0);
         let (rate, gauges) =

@@ -108,11 +108,7 @@ impl Stopwatch {
             burst.rate = by_landmarks(engine, tid, &samples, are_ticks, habits, burst);
             habits.landmarks.note(burst.rate.is_some());
         }
-        let is_borne_out = burst
-            .rate
-            .is_some_and(|rate| matches!(rate.method, RateMethod::Landmarks | RateMethod::StopLandmarks));
-        habits.tolerates_late_pages =
-            is_borne_out && (habits.tolerates_late_pages || burst.end == End::StaleMemory);
+        habits.tolerates_late_pages &= habits.lacks_counters;
     }
 }
 
@@ -144,6 +140,10 @@ fn by_landmarks(
     let mut landmarks = landmarks::consistent(&samples.times_ns, &occurrences);
     habits.states_recur |= landmarks.len() < 2 && occurrences.contains(&Occurrence::Repeatedly);
     burst.confirmations += landmarks.len() as u32;
+    let goes_further = landmarks.last().is_some_and(|last| last.position > 2 * burst.instructions);
+    habits.tolerates_late_pages =
+        goes_further && (habits.tolerates_late_pages || burst.end == End::StaleMemory);
+    habits.is_predictable |= habits.tolerates_late_pages;
     // Ticks are so far apart that one may be all that there is time to reach.
     if are_ticks && landmarks.len() == 1 {
         landmarks.insert(0, Landmark { sample: 0, user_ns: 0.0, position: 0 });
