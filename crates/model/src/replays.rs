@@ -149,8 +149,16 @@ impl Replays {
 
         let mut blocks: Vec<_> = by_block.into_iter().collect();
         blocks.sort_unstable_by_key(|(block, sums)| (std::cmp::Reverse(sums.runs[2]), *block));
+        // Many blocks have less than a cycle each, so what rounding drops is carried over to the next.
+        let mut carried: [Ticks; 7] = [TICKS_PER_CYCLE / 2; _];
         let keep = |(block, sums): (u32, Sums)| {
-            let [unstalled, cached, real, nearest, farthest, shared] = sums.runs.map(whole_cycles);
+            let mut round = |sum: usize, ticks: Ticks| {
+                let ticks = ticks + carried[sum];
+                carried[sum] = ticks % TICKS_PER_CYCLE;
+                (ticks / TICKS_PER_CYCLE) as u32
+            };
+            let [unstalled, cached, real, nearest, farthest, shared] =
+                std::array::from_fn(|run| round(run, sums.runs[run]));
             let used =
                 sums.critical.iter().rposition(|ticks| whole_cycles(*ticks) > 0).map_or(0, |last| last + 1);
             let start = window.ops[block as usize].instruction.ip();
@@ -158,7 +166,7 @@ impl Replays {
                 location: addresses.id(start),
                 bytes: sums.end.saturating_sub(start) as u32,
                 instructions: sums.instructions,
-                retiring: whole_cycles(sums.slots * TICKS_PER_CYCLE / core.sizes.width as Ticks),
+                retiring: round(sums.runs.len(), sums.slots * TICKS_PER_CYCLE / core.sizes.width as Ticks),
                 unstalled,
                 cached,
                 cycles: real,

@@ -220,3 +220,26 @@ fn a_load_of_what_a_string_stored_waits_for_that_string() {
     let cycles: u32 = modelled.blocks.iter().map(|block| block.cycles).sum();
     assert!(blamed > cycles / 2, "{blamed} of {cycles}");
 }
+
+#[test]
+fn blocks_of_less_than_a_cycle_keep_their_retiring_time() {
+    let block = |index: u64| Block {
+        instructions: Decoder::with_ip(64, &[0x90], 0x1000 + index, DecoderOptions::NONE)
+            .into_iter()
+            .collect(),
+        ..Block::default()
+    };
+    let (blocks, words) = (Vec::from_iter((0..10_000).map(block)), Vec::from_iter(0..10_000).repeat(30));
+    let surroundings = Surroundings { instructions: words.len() as u64, ..Surroundings::default() };
+    let mut model = Model::new(core("skylake"));
+    let modelled = model.analyze(Trace::new(&blocks, &words), &surroundings).unwrap().0;
+    let [instructions, retiring] = modelled
+        .blocks
+        .iter()
+        .fold([0; 2], |sums, block| [sums[0] + block.instructions, sums[1] + block.retiring]);
+    assert!(retiring.abs_diff(instructions / 4) <= 1, "{retiring} cycles for {instructions}");
+
+    // Code that has hardly run is left out.
+    let once = Surroundings { instructions: 10_000, ..surroundings };
+    assert!(Model::new(core("skylake")).analyze(Trace::new(&blocks, &words[..10_000]), &once).is_none());
+}

@@ -132,8 +132,12 @@ fn weigh(bursts: &mut [Weighed], user_samples: &[(Sample, LocationId)], location
     let (count, sum) =
         bursts.iter().filter_map(work).fold((0.0, 0.0), |(count, sum), work| (count + 1.0, sum + work));
     let mean = if count > 0.0 { sum / count } else { 1.0 };
+    // If it is also shorter than the timed ones, it knows less of the caches, and counts only for its length.
+    let timed_length = timed(bursts).map(|(_, weighed, _)| weighed.burst.instructions as f64).sum::<f64>()
+        / f64::max(count, 1.0);
     for weighed in bursts {
-        weighed.scale = work(weighed).unwrap_or(mean) / weighed.burst.instructions.max(1) as f64;
+        let length = weighed.burst.instructions.max(1) as f64;
+        weighed.scale = work(weighed).map_or(mean / length.max(timed_length), |work| work / length);
     }
 }
 
