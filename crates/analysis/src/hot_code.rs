@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use whyslow_isa::{Instruction, loops};
+use whyslow_isa::{Flow, Instruction, loops};
 use whyslow_profile::{Arch, Code, Frame, FunctionId, Location, Profile};
 
 /// Instructions on either side: about a statement or two.
@@ -65,7 +65,7 @@ impl<'a> FunctionCode<'a> {
         })
     }
 
-    fn instructions(&self) -> &[Instruction] {
+    pub fn instructions(&self) -> &[Instruction] {
         &self.decoded().instructions
     }
 
@@ -151,6 +151,40 @@ impl<'a> FunctionCode<'a> {
             .iter()
             .find(|piece| address.wrapping_sub(piece.address) < piece.bytes.len() as u64)?;
         Some(&piece.spans.iter().rfind(|span| u64::from(span.offset) <= address - piece.address)?.frames)
+    }
+
+    pub fn producer(&self) -> &'a str {
+        self.pieces.first().map_or("", |piece| &piece.producer)
+    }
+
+    /// The functions that it calls by name, without any `@plt`.
+    pub fn callees(&self) -> impl Iterator<Item = (u64, &'a str)> {
+        let labels = self.pieces.iter().flat_map(|piece| &piece.targets);
+        labels.map(|label| (label.address, label.name.split('@').next().unwrap_or_default()))
+    }
+
+    /// That of the call at `location`. It may have jumped on to a function that has no name.
+    pub fn callee_at(&self, location: Location) -> Option<&'a str> {
+        let target = self.near(location).last()?.flow().target()?;
+        self.callees().find(|(address, _)| *address == target).map(|(_, name)| name)
+    }
+
+    /// Whether both ways from the branch at `location` soon lead to code that `is_inside`, with no call or return.
+    pub fn branch_rejoins(&self, location: Location, is_inside: impl Fn(u64) -> bool) -> Option<bool> {
+        let Decoded { instructions, addresses } = self.decoded();
+        let index_of = |address| addresses.binary_search(&address).ok();
+        let branch = index_of(location.address)?;
+        let next = |index: &usize| match instructions.get(*index)?.flow() {
+            Flow::Next => Some(index + 1),
+            Flow::Jump(target) => index_of(target),
+            Flow::Branch(target) if is_inside(target) => index_of(target),
+            _ => None,
+        };
+        let rejoins = |start: Option<usize>| {
+            let way = std::iter::successors(start, next).take(2 * NEIGHBOURHOOD);
+            way.filter_map(|index| addresses.get(index)).any(|address| is_inside(*address))
+        };
+        Some(rejoins(Some(branch + 1)) && rejoins(instructions[branch].flow().target().and_then(index_of)))
     }
 
     /// It moves vectors and does nothing else with them, as `memcpy` and `memset` do.

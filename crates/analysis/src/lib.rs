@@ -3,6 +3,7 @@
 
 mod account;
 mod annotate;
+mod builds;
 mod call_tree;
 mod calls;
 mod counted;
@@ -88,7 +89,7 @@ pub use traces::{
     AccessRow, BlockRow, BranchRow, BurstStatistics, Mix, MixRow, PathRow, Throughput, TraceView, Trips,
     trace_view,
 };
-pub use traces::{FunctionTopDown, HotLoop, MissCounts, TopDown};
+pub use traces::{FunctionTopDown, HotLoop, MissCounts, RoofPoint, Roofline, TopDown, Vectorizing};
 pub use tree::{Tree, TreeKind, TreeNode, tree};
 pub use waits::WaitRow;
 use weights::{heaviest_first, share};

@@ -43,18 +43,21 @@ pub fn is_allocator(module_name: &str) -> bool {
     ALLOCATOR_MODULES.iter().any(|start| module_name.starts_with(start))
 }
 
+/// The C library has many spellings for each function.
+pub fn bare_name(name: &str) -> &str {
+    let prefixes = ["<", "__rustc::", "__GI_", "_", "libc_"];
+    let name = prefixes.iter().fold(name, |name, prefix| name.trim_start_matches(prefix));
+    name.split('@').next().unwrap_or_default()
+}
+
 pub fn role(name: &str) -> Option<Role> {
     static PATTERNS: LazyLock<[(Role, Vec<&str>); 5]> =
         LazyLock::new(|| FUNCTIONS.map(|(role, list)| (role, list.split(',').collect())));
-    // The C library has many spellings for each function.
-    let name = ["<", "__rustc::", "__GI_", "_", "libc_"]
-        .iter()
-        .fold(name, |name, prefix| name.trim_start_matches(prefix));
+    let name = bare_name(name);
     let is_rust_lock =
         name.starts_with("std::") && (name.contains("::mutex::") || name.contains("::rwlock::"));
     let frees = || ["free", "Free", "dealloc", "delete"].iter().any(|word| name.contains(word));
-    let bare = name.split('@').next().unwrap_or_default();
-    match PATTERNS.iter().find(|(_, patterns)| is_listed(patterns, bare)) {
+    match PATTERNS.iter().find(|(_, patterns)| is_listed(patterns, name)) {
         Some((Role::Allocates, _)) if frees() => Some(Role::Frees),
         Some((role, _)) => Some(*role),
         None => is_rust_lock.then_some(Role::Locks),

@@ -93,6 +93,10 @@ impl<'a> Selection<'a> {
         matches!(self.shared.ownership.of(function), Owner::Standard | Owner::Package)
     }
 
+    pub(crate) fn is_generated(&self, function: FunctionId) -> bool {
+        matches!(self.shared.ownership.of(function), Owner::Script | Owner::Generated)
+    }
+
     /// Whether it is known that the user wrote it.
     pub(crate) fn is_own(&self, frame: &Frame) -> bool {
         match (self.shared.ownership.of(frame.function), self.is_in_library_source(frame)) {

@@ -30,12 +30,20 @@ pub(crate) fn fold<L: Copy, T: Copy + Default>(
     describe: impl Fn(&[Frame]) -> L,
     join: impl Fn(StackId, L, T) -> T,
 ) -> Vec<T> {
+    fold_locations(profile, |location| describe(&profile.frames[location as usize]), join)
+}
+
+/// The same, for a `describe` that needs more than a location's frames.
+pub(crate) fn fold_locations<L: Copy, T: Copy + Default>(
+    profile: &Profile,
+    describe: impl Fn(LocationId) -> L,
+    join: impl Fn(StackId, L, T) -> T,
+) -> Vec<T> {
     let mut described = vec![None; profile.locations.len()];
     let mut values = Vec::with_capacity(profile.stacks.len() + 1);
     values.push(T::default());
     for (stack, node) in (1..).zip(&profile.stacks) {
-        let location = node.location as usize;
-        let description = *described[location].get_or_insert_with(|| describe(&profile.frames[location]));
+        let description = *described[node.location as usize].get_or_insert_with(|| describe(node.location));
         values.push(join(stack, description, values[node.caller as usize]));
     }
     values

@@ -1,6 +1,6 @@
 //! One decoded instruction of either architecture.
 
-use iced_x86::{FlowControl, InstructionInfoFactory, Mnemonic, OpKind, Register};
+use iced_x86::{EncodingKind, FlowControl, InstructionInfoFactory, Mnemonic, OpKind, Register};
 
 use crate::trace::AccessKind;
 use crate::{Barrier, InstructionClass, aarch64, x86};
@@ -197,6 +197,22 @@ impl Instruction {
     /// Any other use of a vector register.
     pub fn is_vector_work(&self) -> bool {
         self.uses_vectors() && !self.is_vector_move() && !self.is_frame_access()
+    }
+
+    /// As `x86::mnemonic` has it. Empty for AArch64.
+    pub fn mnemonic(&self) -> &'static str {
+        if let Encoding::X86(raw, _) = &self.encoding { x86::mnemonic(raw) } else { "" }
+    }
+
+    /// A compiler uses these only if it may count on x86-64-v3, or nearly.
+    pub fn needs_avx(&self) -> bool {
+        self.is(|raw| raw.encoding() != EncodingKind::Legacy)
+    }
+
+    /// The number that it has built in as its last operand.
+    pub fn constant(&self) -> Option<u64> {
+        let Encoding::X86(raw, _) = &self.encoding else { return None };
+        raw.try_immediate(raw.op_count().checked_sub(1)?).ok()
     }
 
     /// One of r12 to r15, or a vector register past the eighth. A compiler reaches for those only when it keeps

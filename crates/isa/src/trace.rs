@@ -48,6 +48,26 @@ pub struct AccessSite {
     pub kind: AccessKind,
 }
 
+/// Why a value was recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ValueRole {
+    /// It was loaded from outside the stack frame.
+    Data,
+    /// A register that the block starts with, or a variable in memory.
+    Operand,
+    /// The same, if the block first uses it in a comparison, as it does a key or a loop's bound.
+    Compared,
+    /// The second floating-point argument of a call.
+    Exponent,
+}
+
+/// One recorded word, of which only the low `bytes` mean anything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ValueSite {
+    pub bytes: u8,
+    pub role: ValueRole,
+}
+
 /// A straight run of instructions that is only entered at its top.
 ///
 /// Blocks overlap where a branch leads into the middle of another one.
@@ -56,6 +76,8 @@ pub struct Block {
     /// Never empty.
     pub instructions: Vec<Instruction>,
     pub sites: Vec<AccessSite>,
+    /// Only a replay records values.
+    pub values: Vec<ValueSite>,
     /// The block is a single string instruction, whose element count is recorded.
     pub is_string: bool,
 }
@@ -71,10 +93,10 @@ impl Block {
         self.instructions.last().map_or(0, Instruction::next_ip)
     }
 
-    /// The length of one execution's record: the block's index, its addresses, and any element count.
+    /// The length of one execution's record: the block's index, its values, its addresses, and any element count.
     #[inline]
     pub fn record_words(&self) -> usize {
-        1 + self.sites.len() + usize::from(self.is_string)
+        1 + self.values.len() + self.sites.len() + usize::from(self.is_string)
     }
 }
 
@@ -84,6 +106,7 @@ pub struct Step<'a> {
     /// Index into [`Trace::blocks`].
     pub index: usize,
     pub block: &'a Block,
+    pub values: &'a [u64],
     /// One for each of the block's sites; for a string instruction, the lowest that it touched.
     pub addresses: &'a [u64],
     /// The elements that a string instruction processed; 1 for any other block.
@@ -98,7 +121,7 @@ pub struct Trace<'a> {
 }
 
 impl<'a> Trace<'a> {
-    /// `words` holds one record per step: the block's index, then its addresses, then any element count.
+    /// `words` holds one record per step: the block's index, then its values and addresses, then any element count.
     pub fn new(blocks: &'a [Block], words: &'a [u64]) -> Self {
         Trace { blocks, words }
     }
@@ -130,9 +153,10 @@ impl<'a> Trace<'a> {
             let (record, rest) = words.split_at_checked(block.record_words())?;
             words = rest;
             prefetch_ahead(words);
-            let (addresses, count) = record[1..].split_at(block.sites.len());
+            let (values, record) = record[1..].split_at(block.values.len());
+            let (addresses, count) = record.split_at(block.sites.len());
             let elements = count.first().copied().unwrap_or(1);
-            (elements <= MOST_ELEMENTS).then_some(Step { index, block, addresses, elements })
+            (elements <= MOST_ELEMENTS).then_some(Step { index, block, values, addresses, elements })
         })
     }
 }

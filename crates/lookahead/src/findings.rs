@@ -121,3 +121,12 @@ pub struct Burst {
     /// When the thread ran, but recovering from the pause or slowed by being timed.
     pub disturbed: Vec<Range<u64>>,
 }
+
+/// The most that one core does in a cycle. A fused multiply-add counts twice, and vectors are of 32-bit lanes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Peaks {
+    pub scalar_flops: f64,
+    pub vector_flops: f64,
+    pub vector_integer_operations: f64,
+    pub l1_bytes: f64,
+}

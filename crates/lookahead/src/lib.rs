@@ -21,12 +21,14 @@ pub mod target;
 mod unavailable;
 
 pub use error::Error;
-pub use findings::{Burst, BurstLimits, End, GaugeReading, Rate, RateMethod, Timing};
+pub use findings::{Burst, BurstLimits, End, GaugeReading, Peaks, Rate, RateMethod, Timing};
 #[cfg(not(target_arch = "x86_64"))]
-pub use unavailable::{Lookahead, describe_host, measure_clock_hz, measure_host, measure_width};
+pub use unavailable::{
+    Lookahead, describe_host, measure_clock_hz, measure_host, measure_peaks, measure_width,
+};
 #[cfg(target_arch = "x86_64")]
 pub use {
     burst::Lookahead,
     clock_rate::{measure_clock_hz, measure_width},
-    host::{describe_host, measure_host},
+    host::{describe_host, measure_host, measure_peaks},
 };

@@ -32,6 +32,10 @@ impl Lookahead {
         match *self {}
     }
 
+    pub fn replay(&mut self, _: Pid, _: std::time::Duration, _: impl FnMut(Trace) -> bool) {
+        match *self {}
+    }
+
     pub fn trace(&self) -> Trace<'_> {
         match *self {}
     }
@@ -47,6 +51,10 @@ pub fn describe_host() -> Vec<(&'static str, f64)> {
 
 pub fn measure_host() -> Vec<(&'static str, f64)> {
     Vec::new()
+}
+
+pub fn measure_peaks() -> Option<crate::Peaks> {
+    None
 }
 
 pub fn measure_width() -> Option<f64> {

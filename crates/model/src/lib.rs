@@ -1,4 +1,5 @@
-//! A model of caches, TLBs, branch predictor and core, fed by a trace. `docs/model.md` explains it.
+//! A model of caches, TLBs, branch predictor and core, fed by a trace, and a study of the work in it.
+//! `docs/model.md` explains it.
 #![forbid(unsafe_code)]
 
 mod blame;
@@ -13,6 +14,7 @@ mod straight;
 #[cfg(test)]
 mod tests;
 mod window;
+mod work;
 
 use std::ops::Range;
 
@@ -24,6 +26,7 @@ use crate::core::{Core, cycles};
 use crate::pipeline::{Run, Scenario};
 use crate::replays::Replays;
 use crate::window::{FrontEnd, Part};
+pub use crate::work::Study;
 
 /// Repeated code is kept small enough for the code cache.
 const REPEATED_BYTES: usize = 6000;
@@ -110,7 +113,14 @@ impl Model {
             tlb_entries: sizes.tlb_entries as u64,
             denormal_cycles: cycles(delays.denormal) as f32,
             vector_bytes: sizes.vector_bytes as u32,
+            roofs: None,
         }
+    }
+
+    /// The bytes that the core can load in a cycle from L2, L3 and DRAM.
+    pub fn bandwidths(&self) -> [f32; 3] {
+        let delays = &self.core.delays;
+        [delays.l2_line, delays.l3_line, delays.dram_line].map(|ticks| 64.0 / cycles(ticks.max(1)) as f32)
     }
 
     /// `None` if the trace is too short to say anything about, or too much of it is new to the model.

@@ -3,7 +3,7 @@
 use iced_x86::code_asm::*;
 use iced_x86::{Decoder, DecoderOptions};
 use whyslow_isa::trace::{AccessKind, AccessSite, Block};
-use whyslow_profile::{Limit, LoopShape};
+use whyslow_profile::{Limit, LoopShape, Obstacle};
 
 use super::*;
 use crate::core::Table;
@@ -38,7 +38,7 @@ fn run(code: Code, sites: &[Site], mapped_bytes: u64) -> Modelled {
             .iter()
             .map(|&(instruction, size, kind, _)| AccessSite { instruction, size, kind })
             .collect(),
-        is_string: false,
+        ..Block::default()
     };
     let words: Vec<_> = (0..TURNS)
         .flat_map(|turn| [0].into_iter().chain(sites.iter().map(move |site| site.3(turn))))
@@ -147,6 +147,51 @@ fn a_hash_is_no_reduction() {
 }
 
 #[test]
+fn what_vectors_cannot_do_is_named() {
+    use AccessKind::*;
+    let obstacle = |code: Code, sites: &[Site]| run(code, sites, 1 << 20).loops[0].obstacle();
+    let scattered = |turn: u64| 0x8_0000 + turn.wrapping_mul(0x9e37_79b9) % 251 * 4;
+    let count: Code = |a| a.movzx(eax, byte_ptr(rsi + rcx)).and(a.inc(dword_ptr(rdi + rax * 4)));
+    assert_eq!(obstacle(count, &[(0, 1, Load, &|turn| turn), (1, 4, Modify, &scattered)]), Obstacle::Scatter);
+    let copy: Code = |a| a.mov(eax, dword_ptr(rsi + rcx * 4)).and(a.mov(dword_ptr(rdi + rcx * 4), eax));
+    let from = |start: u64, step: u64| move |turn: u64| start + turn * step;
+    assert_eq!(
+        obstacle(copy, &[(0, 4, Load, &from(0, 4)), (1, 4, Store, &from(4, 4))]),
+        Obstacle::StoredRecurrence
+    );
+    assert_eq!(
+        obstacle(copy, &[(0, 4, Load, &from(0, 16)), (1, 4, Store, &from(0xc_0000, 4))]),
+        Obstacle::Stride
+    );
+    assert_eq!(
+        obstacle(copy, &[(0, 4, Load, &from(0, 4)), (1, 4, Store, &from(0xc_0000, 4))]),
+        Obstacle::Unstated
+    );
+}
+
+#[test]
+fn a_variable_that_is_reloaded_after_each_store_may_alias() {
+    use AccessKind::*;
+    let scale: Code = |a| {
+        a.mov(eax, dword_ptr(rsi + rcx * 4))?;
+        a.add(eax, dword_ptr(rdx))?;
+        a.mov(dword_ptr(rsi + rcx * 4), eax)
+    };
+    let sites: [Site; 3] =
+        [(0, 4, Load, &|turn| turn * 4), (1, 4, Load, &|_| 0xc_0000), (2, 4, Store, &|turn| turn * 4)];
+    let found = &run(scale, &sites, 1 << 20).loops[0];
+    assert!(found.shape() == LoopShape::Elementwise && found.hindrances.unwrap().may_alias);
+}
+
+#[test]
+fn a_recurrence_that_only_tests_bytes_for_equality_is_a_search() {
+    let shape = |code: Code| run(code, &[(0, 1, AccessKind::Load, &|turn| turn)], 1 << 20).loops[0].shape();
+    let equal: Code = |a| a.cmp(byte_ptr(rsi + rcx), 9).and(a.cmove(eax, edx)).and(a.imul_3(eax, eax, 3));
+    let less: Code = |a| a.cmp(byte_ptr(rsi + rcx), 9).and(a.cmovl(eax, edx)).and(a.imul_3(eax, eax, 3));
+    assert_eq!([shape(equal), shape(less)], [LoopShape::Search, LoopShape::Other]);
+}
+
+#[test]
 fn a_wide_load_after_a_narrow_store_is_blocked() {
     let code: Code = |a| a.mov(byte_ptr(rsi), bl).and(a.mov(eax, dword_ptr(rsi)));
     let limit = |store_bytes| {
@@ -200,11 +245,12 @@ fn a_load_of_what_a_string_stored_waits_for_that_string() {
             instructions: decode(|a| a.rep().stosq(), 0x1000),
             sites: site(AccessKind::Store),
             is_string: true,
+            ..Block::default()
         },
         Block {
             instructions: decode(|a| a.mov(rcx, qword_ptr(rsi)), 0x1003),
             sites: site(AccessKind::Load),
-            is_string: false,
+            ..Block::default()
         },
     ];
     let words = [0, 64, 1, 1, 64].repeat(2000);

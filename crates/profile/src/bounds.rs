@@ -58,6 +58,11 @@ impl Bounds {
         measured(&mut burst.clock_hz, 1e3..=1e12);
         self.at_most(MOST_IN_A_TRACE, traced_counts(burst));
         self.at_most(WIDEST, burst.accesses.iter_mut().map(|access| &mut access.size));
+        for Unit { instruction_squares, line_squares, .. } in
+            burst.work.iter_mut().flat_map(|work| &mut work.units)
+        {
+            [instruction_squares, line_squares].into_iter().for_each(|sum| *sum = within(*sum, AMOUNT));
+        }
         burst.modelled.iter_mut().for_each(|modelled| self.modelled(modelled));
     }
 
@@ -67,6 +72,15 @@ impl Bounds {
         let cycles = |value: &mut f32| *value = within((*value).into(), 0.0..=most_cycles.into()) as f32;
         if let Some(machine) = &mut modelled.machine {
             machine.latency_cycles.iter_mut().chain([&mut machine.denormal_cycles]).for_each(cycles);
+            for roofs in machine.roofs.iter_mut() {
+                let peaks =
+                    [&mut roofs.scalar_flops, &mut roofs.vector_flops, &mut roofs.vector_integer_operations];
+                roofs
+                    .bytes
+                    .iter_mut()
+                    .chain(peaks)
+                    .for_each(|peak| *peak = within((*peak).into(), 1e-3..=WIDEST.into()) as f32);
+            }
             self.at_most(WIDEST, [&mut machine.width, &mut machine.vector_bytes]);
             self.at_most(MOST_IN_A_TRACE, machine.cache_bytes.iter_mut().chain([&mut machine.tlb_entries]));
         }
@@ -107,7 +121,11 @@ fn traced_counts(burst: &mut Burst) -> impl Iterator<Item = &mut u64> {
         ])
     });
     let whole = [&mut burst.instructions, &mut burst.detailed_instructions];
-    blocks.chain(branches).chain(paths).chain(accesses).chain(whole)
+    let work = burst
+        .work
+        .iter_mut()
+        .flat_map(|work| work.units.iter_mut().flat_map(Unit::counts).chain([&mut work.instructions]));
+    blocks.chain(branches).chain(paths).chain(accesses).chain(whole).chain(work)
 }
 
 /// A value that cannot be true was not measured.

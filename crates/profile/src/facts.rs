@@ -362,6 +362,9 @@ pub struct Code {
     /// The names of the places outside this range that it calls or jumps to.
     #[prost(message, repeated, tag = "5")]
     pub targets: Vec<Label>,
+    /// The compiler, its version and its options for code generation, as far as the debug information has them.
+    #[prost(string, tag = "6")]
+    pub producer: String,
 }
 
 #[derive(Clone, PartialEq, Message)]

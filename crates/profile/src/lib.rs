@@ -18,6 +18,7 @@ mod system;
 mod traces;
 mod upgrade;
 mod wire;
+mod work;
 mod writer;
 
 pub use calls::{CallPath, CallTimes, LeftAlone, Probes};
@@ -32,4 +33,5 @@ pub use regions::{RegionId, RegionInstance, RegionTotals};
 pub use samples::{Sample, SampleMode};
 pub use system::{Counter, CpuUse, Interval};
 pub use traces::*;
+pub use work::{Unit, Work};
 pub use writer::Writer;

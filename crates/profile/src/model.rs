@@ -73,6 +73,22 @@ pub struct Machine {
     /// The widest that the processor offers.
     #[prost(uint32, tag = "9")]
     pub vector_bytes: u32,
+    #[prost(message, optional, tag = "10")]
+    pub roofs: Option<Roofs>,
+}
+
+/// The most that one core does in a cycle. A fused multiply-add counts twice, and vectors are of 32-bit lanes.
+#[derive(Clone, PartialEq, Message)]
+pub struct Roofs {
+    #[prost(float, tag = "1")]
+    pub scalar_flops: f32,
+    #[prost(float, tag = "2")]
+    pub vector_flops: f32,
+    #[prost(float, tag = "3")]
+    pub vector_integer_operations: f32,
+    /// Loaded from L1, L2, L3 and DRAM.
+    #[prost(float, repeated, tag = "4")]
+    pub bytes: Vec<f32>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -211,6 +227,53 @@ pub enum LoopShape {
     Polling = 4,
 }
 
+/// Why a loop of no known shape cannot be done with vectors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Enumeration)]
+pub enum Obstacle {
+    /// It has a shape, or too few iterations to tell.
+    Unstated = 0,
+    /// It is done with them already.
+    Vectorized = 1,
+    Call = 2,
+    /// It stores to places that its data choose,
+    Scatter = 3,
+    /// or loads from them.
+    Gather = 4,
+    /// Its elements are not neighbours.
+    Stride = 5,
+    /// An iteration needs a result of the one before, in a register,
+    Recurrence = 6,
+    /// or in memory.
+    StoredRecurrence = 7,
+    /// Its iterations take many ways.
+    Branches = 8,
+    /// One of its instructions has no vector form.
+    Instruction = 9,
+}
+
+/// What may have kept the compiler from vectorizing a loop whose shape allows it.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Hindrances {
+    /// It stores to an array, and loads or stores a variable each time, as if the two could be the same.
+    #[prost(bool, tag = "1")]
+    pub may_alias: bool,
+    /// It adds up floating-point numbers, whose order changes the result.
+    #[prost(bool, tag = "2")]
+    pub has_float_order: bool,
+    /// SSE2 has no vector form of one of its instructions, and AVX2 has.
+    #[prost(bool, tag = "3")]
+    pub needs_avx2: bool,
+    /// It tests its counter more than once.
+    #[prost(bool, tag = "4")]
+    pub checks_bounds: bool,
+    /// A branch that its elements decide.
+    #[prost(uint32, optional, tag = "5")]
+    pub branch: Option<LocationId>,
+    /// It only compares bytes for equality, as `memchr` does.
+    #[prost(bool, tag = "6")]
+    pub looks_for_bytes: bool,
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub struct ModelledLoop {
     /// The blocks that it ran, its header first.
@@ -235,6 +298,10 @@ pub struct ModelledLoop {
     /// Of the elements that it goes through, if its shape has any.
     #[prost(uint32, tag = "9")]
     pub element_bytes: u32,
+    #[prost(enumeration = "Obstacle", tag = "10")]
+    pub obstacle: i32,
+    #[prost(message, optional, tag = "11")]
+    pub hindrances: Option<Hindrances>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -256,7 +323,8 @@ impl Modelled {
             instruction.path.iter().chain(&instruction.store).chain([&instruction.location])
         });
         let loops = self.loops.iter().flat_map(|hot_loop| {
-            hot_loop.blocks.iter().chain(hot_loop.chain.iter().map(|link| &link.location))
+            let branch = hot_loop.hindrances.iter().flat_map(|found| &found.branch);
+            hot_loop.blocks.iter().chain(hot_loop.chain.iter().map(|link| &link.location)).chain(branch)
         });
         self.blocks
             .iter()
@@ -272,7 +340,12 @@ impl Modelled {
             instruction.path.iter_mut().chain(&mut instruction.store).chain([&mut instruction.location])
         });
         let loops = self.loops.iter_mut().flat_map(|hot_loop| {
-            hot_loop.blocks.iter_mut().chain(hot_loop.chain.iter_mut().map(|link| &mut link.location))
+            let branch = hot_loop.hindrances.iter_mut().flat_map(|found| &mut found.branch);
+            hot_loop
+                .blocks
+                .iter_mut()
+                .chain(hot_loop.chain.iter_mut().map(|link| &mut link.location))
+                .chain(branch)
         });
         for location in self
             .blocks

@@ -22,14 +22,14 @@ const MOST_THREADS: usize = 8;
 pub enum Parts {
     /// Decoded on several threads.
     All,
-    /// What is added up across profiles: no code or source, and no branches, paths or accesses of bursts. Decoded on
+    /// What is added up across profiles: no code or source, and no branches, paths, accesses or work of bursts. Decoded on
     /// the calling thread, since such profiles are read side by side.
     Summable,
 }
 
 const NOT_SUMMABLE: Omitted = {
     const ALL: Omitted = Omitted(&[]);
-    Omitted(&[(11, ALL), (12, ALL), (17, Omitted(&[(12, ALL), (13, ALL), (14, ALL)]))])
+    Omitted(&[(11, ALL), (12, ALL), (17, Omitted(&[(12, ALL), (13, ALL), (14, ALL), (22, ALL)]))])
 };
 
 enum Contents {
@@ -293,6 +293,7 @@ mod tests {
             branches: vec![BranchCount::default()],
             paths: vec![PathCount::default()],
             accesses: vec![AccessCount::default()],
+            work: Some(Work::default()),
             ..summable
         }];
         assert_ne!(read(&file(&batches)[..]).unwrap(), expected);

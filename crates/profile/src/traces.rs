@@ -2,7 +2,7 @@
 
 use prost::{Enumeration, Message};
 
-use crate::{LocationId, Modelled, ThreadId};
+use crate::{LocationId, Modelled, ThreadId, Work};
 
 pub type OperationId = u32;
 pub type BlockId = u32;
@@ -99,6 +99,8 @@ pub struct Burst {
     /// The trace served only to time the thread, and nothing else of it was kept.
     #[prost(bool, tag = "21")]
     pub is_only_timed: bool,
+    #[prost(message, optional, tag = "22")]
+    pub work: Option<Work>,
 }
 
 /// How fast a count that the program keeps moved, in a unit of no meaning that is the same for all its readings.
@@ -242,7 +244,13 @@ impl Burst {
         let targets = self.branches.iter().flat_map(|branch| &branch.targets).map(|target| target.location);
         let in_lists = self.paths.iter().flat_map(|path| &path.locations).chain(&self.sampled).copied();
         let modelled = self.modelled.iter().flat_map(Modelled::locations);
-        self.instructions_used().map(|(location, _)| location).chain(targets).chain(in_lists).chain(modelled)
+        let units = self.work.iter().flat_map(|work| &work.units).map(|unit| unit.location);
+        self.instructions_used()
+            .map(|(location, _)| location)
+            .chain(targets)
+            .chain(in_lists)
+            .chain(modelled)
+            .chain(units)
     }
 
     pub(crate) fn instructions_used(&self) -> impl Iterator<Item = (LocationId, OperationId)> {

@@ -12,5 +12,6 @@ lessons! {
     "strided-access" "cache-conflict" "tlb-miss" "store-forwarding" "4k-aliasing" "split-access" "false-sharing"
     "locked-operation" "store-bound" "remote-memory" "divider" "dependency-chain" "port-pressure" "denormals"
     "partial-register" "scalar-loop" "unoptimized-build" "copying" "spin-wait" "page-faults" "syscalls" "allocator"
-    "lock-wait" "io-wait" "cpu-contention" "serial-section"
+    "lock-wait" "io-wait" "cpu-contention" "serial-section" "quadratic" "redundant-work" "call-overhead"
+    "costly-library-call" "old-target"
 }

@@ -40,6 +40,8 @@ pub struct Cost<'e, 'a> {
 pub enum Gain {
     About,
     AtMost,
+    /// About that much for this input, and more for a larger one.
+    Grows,
     Unknown,
 }
 

@@ -11,9 +11,12 @@ use whyslow_profile::{
 
 use super::cost::Cost;
 use super::grouping::{self, Scope};
+use super::known_calls::Called;
 use super::labels::Labels;
 use super::piece::Piece;
+use super::units::Units;
 use crate::account::{Account, Cells, Column, Row, Table};
+use crate::builds::Build;
 use crate::hot_code::HotCode;
 use crate::libraries::Role;
 use crate::sampled::SampledStalls;
@@ -40,6 +43,9 @@ pub struct Evidence<'e, 'a> {
     /// By location, as `FunctionCode::near` has it, for those of user rows.
     near: Vec<Option<&'e [Instruction]>>,
     pub labels: Labels<'e, 'a>,
+    pub units: Units<'a>,
+    /// By stack, once a rule asks.
+    pub(super) known_calls: OnceCell<Vec<Option<Called>>>,
     /// For each instruction, the burst's count with the most accesses.
     accesses: FxHashMap<LocationId, &'a AccessCount>,
     blocks: OnceCell<BlockIndex>,
@@ -97,6 +103,8 @@ impl<'e, 'a> Evidence<'e, 'a> {
             near: vec![None; selection.profile.locations.len()],
             blocks: OnceCell::new(),
             labels: Labels::new(cells),
+            units: Units::new(selection),
+            known_calls: OnceCell::new(),
             accesses: FxHashMap::default(),
         };
         for access in selection.bursts().flat_map(|burst| &burst.accesses) {
@@ -169,16 +177,34 @@ impl<'e, 'a> Evidence<'e, 'a> {
 
     /// The same for a part of each row, from 0 to 1.
     pub fn parts_of_rows(&self, scope: Scope, part: impl Fn(&Row<'a>) -> f64) -> Vec<Cost<'e, 'a>> {
-        let mut pieces = self.labels.rows(part);
-        for piece in pieces.iter_mut().filter(|piece| piece.row.is_user()) {
-            let at = piece.row.function.zip(piece.row.location);
+        self.placed_rows(scope, part, |piece| {
+            let at = piece.row.function.zip(piece.row.location).filter(|_| piece.row.is_user());
             let locations = &self.selection.profile.locations;
             let frames = at.and_then(|(function, location)| {
                 self.code.of(function)?.frames_of_slow_neighbour(locations[location as usize])
             });
             piece.leaf = frames.map(|frames| (frames, 1));
-        }
+        })
+    }
+
+    /// The same, where `place` may move each piece to another instruction.
+    pub fn placed_rows(
+        &self,
+        scope: Scope,
+        part: impl Fn(&Row<'a>) -> f64,
+        place: impl FnMut(&mut Piece<'e, 'a>),
+    ) -> Vec<Cost<'e, 'a>> {
+        let mut pieces = self.labels.rows(part);
+        pieces.iter_mut().for_each(place);
         self.group(pieces, scope)
+    }
+
+    /// Of the innermost code outside the standard library that a cost is in.
+    pub fn build(&self, cost: &Cost) -> Build<'a> {
+        let call = cost.pieces().first().and_then(|piece| piece.calls(self.selection, 1).next());
+        let function = call.map(|call| call.function).or_else(|| cost.pieces().first()?.row.function);
+        let (place, innermost) = cost.places();
+        Build::of(self.selection, function, innermost.or(place))
     }
 
     /// The time in which the core waited at an instruction for one of the limits.

@@ -1,10 +1,11 @@
 //! Runs the rules, and keeps what matters.
 
-use super::cost::{Draft, Gain};
+use super::cost::{Cost, Draft, Gain};
 use super::evidence::{Evidence, LEAST_SHARE};
 use super::rules::{self, Cause};
 use super::{samples, verdict, words};
 use crate::account::Account;
+use crate::builds::Language;
 use crate::sampled::Basis;
 use crate::weights::fraction;
 use crate::{FEW_SAMPLES, Place, Source};
@@ -32,6 +33,8 @@ pub struct Finding<'a> {
     pub speedup: Option<f64>,
     /// The speed-up is only known to be no more than that.
     pub is_bound: bool,
+    /// The speed-up is for this input, and has no bound for larger ones.
+    pub grows: bool,
     pub source: Source,
     /// Goes on from the function's name: "waits for loads that…".
     pub what: String,
@@ -61,6 +64,22 @@ pub struct Findings<'a> {
     pub list: Option<Vec<Finding<'a>>>,
     /// What there is to say if the list has nothing.
     pub verdict: Option<String>,
+}
+
+/// Whoever runs a script cannot change its interpreter's loops, layout or build.
+fn advice_for_runtime(evidence: &Evidence, cause: Cause, cost: &Cost) -> Option<String> {
+    let Language::Managed(language) = evidence.build(cost).language else { return None };
+    let is_scripts_own =
+        cost.pieces().first()?.row.function.is_some_and(|function| evidence.selection.is_generated(function));
+    let remedy = match cause {
+        _ if cause.is_up_to_script() || is_scripts_own && cause != Cause::ScalarLoop => return None,
+        Cause::Allocator => "make fewer temporary objects",
+        Cause::MemoryLatency | Cause::TlbMiss | Cause::StridedAccess => {
+            "keep the data in compact arrays rather than in many small objects"
+        }
+        _ => "take fewer steps, and leave whole loops to built-in functions or a compiled library",
+    };
+    Some(format!("This is the work of the {language} runtime. In your {language} code, {remedy}."))
 }
 
 fn finish<'a>(evidence: &Evidence<'_, 'a>, cause: Cause, draft: &Draft<'_, 'a>) -> Finding<'a> {
@@ -106,6 +125,7 @@ fn finish<'a>(evidence: &Evidence<'_, 'a>, cause: Cause, draft: &Draft<'_, 'a>) 
         share_of: None,
         speedup: (draft.gain != Gain::Unknown).then(|| 1.0 / (1.0 - saved).max(1.0 / MOST_SPEEDUP)),
         is_bound: draft.gain == Gain::AtMost,
+        grows: draft.gain == Gain::Grows,
         source: match cost.source() {
             Source::Timer if !evidence.summary.weighs_time => Source::Counters,
             Source::Timer if cause.needs_traces() => Source::Model,
@@ -119,7 +139,10 @@ fn finish<'a>(evidence: &Evidence<'_, 'a>, cause: Cause, draft: &Draft<'_, 'a>) 
             cost.notes.clone(),
         ]
         .concat(),
-        advice: samples::advice_for_bare_code(evidence, cost).map_or(draft.advice.clone(), String::from),
+        advice: samples::advice_for_bare_code(evidence, cost)
+            .map(String::from)
+            .or_else(|| advice_for_runtime(evidence, cause, cost))
+            .unwrap_or(draft.advice.clone()),
     }
 }
 

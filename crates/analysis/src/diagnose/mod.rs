@@ -4,10 +4,12 @@
 //! and their place from `Evidence`, and has no way to set either. Rules run from the most specific to the least, and the
 //! cells of a finding are labelled, so that no later rule sees them. A speed-up is a separate figure, and the rule's own.
 
+mod busiest_path;
 mod cost;
 mod evidence;
 mod findings;
 mod grouping;
+mod known_calls;
 mod labels;
 mod misses;
 mod piece;
@@ -17,6 +19,7 @@ mod rules;
 mod samples;
 #[cfg(test)]
 mod tests;
+mod units;
 mod verdict;
 mod words;
 
@@ -32,5 +35,6 @@ mod prelude {
     pub(super) use super::evidence::Evidence;
     pub(super) use super::grouping::Scope;
     pub(super) use super::words;
+    pub(super) use crate::builds::Language;
     pub(super) use crate::format;
 }

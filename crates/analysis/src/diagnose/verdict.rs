@@ -1,6 +1,7 @@
 //! What there is to say when no cause was found. It rests on the same top-down line that the report shows.
 
-use super::words;
+use super::evidence::Evidence;
+use super::{busiest_path, words};
 use crate::account::Account;
 use crate::sampled::{EventSource, SampledStalls};
 use crate::{Node, Source};
@@ -9,8 +10,6 @@ use crate::{Node, Source};
 const MOST_UNEXPLAINED: f64 = 0.4;
 /// With less of it stalled, and no node that stands out, the core runs the code well.
 const LEAST_STALLED: f64 = 0.3;
-/// A loop with this much of the user time is worth naming.
-const BUSY_LOOP: f64 = 0.1;
 
 pub(super) fn verdict(account: &Account, has_samples: bool, without_model: Option<&str>) -> String {
     if !has_samples {
@@ -31,7 +30,7 @@ pub(super) fn verdict(account: &Account, has_samples: bool, without_model: Optio
                 without_model.unwrap_or_default()
             )
         });
-    text + &busiest_loop(account).unwrap_or_default()
+    text + &busiest_path::describe(&Evidence::new(account, &account.cells))
 }
 
 fn of_core(account: &Account) -> Option<String> {
@@ -61,15 +60,4 @@ fn of_samples(sampled: &[SampledStalls]) -> Option<String> {
     let names: Vec<_> = sampled.iter().map(name).collect();
     (!names.is_empty())
         .then(|| format!("No one cause stands out in {}, which cannot show every kind.", names.join(" or ")))
-}
-
-fn busiest_loop(account: &Account) -> Option<String> {
-    let (loops, all_ns) =
-        (account.modelling.as_ref()?.hot_loops(|_| true), account.breakdowns.modelled?.total_ns());
-    let found = loops.first().filter(|found| found.breakdown.total_ns() >= BUSY_LOOP * all_ns)?;
-    Some(format!(
-        " Its busiest loop, in {}, ran {} times.",
-        words::place(&found.site.place),
-        words::amount(found.iterations?)
-    ))
 }

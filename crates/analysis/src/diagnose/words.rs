@@ -14,6 +14,12 @@ pub fn amount(count: f64) -> String {
     }
 }
 
+/// To two digits.
+pub fn rough(count: f64) -> String {
+    let unit = 10f64.powf((count.log10().floor() - 1.0).max(0.0));
+    if count >= 1e7 { amount(count) } else { crate::format::grouped((count / unit).round() * unit, 0) }
+}
+
 pub fn seconds(ns: f64) -> String {
     // A sum of no floats is −0.
     format!("{:.2} s", ns.abs() / 1e9)

@@ -16,7 +16,7 @@ use std::ops::Range;
 pub use branches::{BlockRow, BranchRow, PathRow, Trips};
 pub use memory::AccessRow;
 pub use mix::{Mix, MixRow};
-pub use modelling::{FunctionTopDown, HotLoop, MissCounts, TopDown};
+pub use modelling::{FunctionTopDown, HotLoop, MissCounts, RoofPoint, Roofline, TopDown, Vectorizing};
 use rates::Rate;
 use rustc_hash::FxHashMap;
 pub use totals::{BurstStatistics, Throughput};

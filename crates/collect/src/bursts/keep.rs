@@ -81,11 +81,15 @@ impl Keeper {
             ..Burst::default()
         };
         match taken.details.take() {
-            Some(Details { summary, modelled, denormals }) if has_addresses => {
+            Some(Details { summary, modelled, denormals, work: (mut work, starts) }) if has_addresses => {
                 let mappings = AddressSpace::of_data(&taken.burst.mappings);
                 let mut writer =
                     Writer { keeper: self, recorder, pid, taken: &taken, summary: &summary, mappings };
                 writer.fill(&mut burst);
+                work.units
+                    .iter_mut()
+                    .for_each(|unit| unit.location = writer.location(starts.of(unit.location)));
+                burst.work = Some(work);
                 burst.modelled = modelled.map(|(mut modelled, addresses)| {
                     modelled.relocate(|location| writer.location(addresses.of(location)));
                     modelled.denormals = denormals.iter().map(|address| writer.location(*address)).collect();

@@ -1,12 +1,13 @@
-//! Feeds each burst's trace to the core model.
+//! Feeds each burst's trace to the core model, and its replay to the study of needless work.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use whyslow_isa::Trace;
-use whyslow_lookahead::Burst;
+use whyslow_lookahead::{Burst, Lookahead, measure_peaks};
 use whyslow_model::core::Core;
-use whyslow_model::{Addresses, Model, Region, Surroundings};
-use whyslow_profile::Modelled;
+use whyslow_model::{Addresses, Model, Region, Study, Surroundings};
+use whyslow_profile::{Machine, Modelled, Roofs, Work};
 use whyslow_sys::procfs::{self, Mapping};
 use whyslow_sys::{Pid, clock};
 
@@ -16,9 +17,14 @@ use super::runner::Job;
 const MANY_PAGES: usize = 64;
 /// To list huge pages the kernel walks all page tables, so that is given a small share of the time.
 const RESTS_PER_LISTING: u64 = 100;
+const SHORT_REPLAY: Duration = Duration::from_millis(4);
+const LONG_REPLAY: Duration = Duration::from_millis(30);
 
 pub(super) struct Modeller {
     model: Model,
+    study: Study,
+    /// The latest replays that did not show how the program goes from item to item. Long ones get rarer with these.
+    inconclusive: u32,
     has_described_machine: bool,
     /// A process, the time until which this holds, and its mappings with huge pages.
     huge: (Pid, u64, Vec<Range<u64>>),
@@ -26,7 +32,34 @@ pub(super) struct Modeller {
 
 impl Modeller {
     pub fn new(core: Core) -> Self {
-        Modeller { model: Model::new(core), has_described_machine: false, huge: Default::default() }
+        Modeller {
+            model: Model::new(core),
+            study: Study::default(),
+            inconclusive: 0,
+            has_described_machine: false,
+            huge: Default::default(),
+        }
+    }
+
+    fn machine(&self) -> Machine {
+        let roofs = measure_peaks().map(|peaks| Roofs {
+            scalar_flops: peaks.scalar_flops as f32,
+            vector_flops: peaks.vector_flops as f32,
+            vector_integer_operations: peaks.vector_integer_operations as f32,
+            bytes: [peaks.l1_bytes as f32].into_iter().chain(self.model.bandwidths()).collect(),
+        });
+        Machine { roofs, ..self.model.machine() }
+    }
+
+    /// Of the latest burst, whose trace is lost.
+    pub fn study(&mut self, tid: Pid, lookahead: &mut Lookahead) -> (Work, Addresses) {
+        let may_be_long = (self.inconclusive + 1).is_power_of_two();
+        self.study.begin(may_be_long);
+        lookahead.replay(tid, if may_be_long { LONG_REPLAY } else { SHORT_REPLAY }, |trace| {
+            self.study.read(trace)
+        });
+        self.inconclusive = if self.study.is_conclusive() { 0 } else { self.inconclusive + 1 };
+        self.study.finish()
     }
 
     pub fn model(
@@ -50,8 +83,7 @@ impl Modeller {
         let surroundings =
             Surroundings { instructions: burst.instructions, pages: burst.pages, regions: &regions, width };
         let (modelled, addresses) = self.model.analyze(trace, &surroundings)?;
-        let machine =
-            (!std::mem::replace(&mut self.has_described_machine, true)).then(|| self.model.machine());
+        let machine = (!std::mem::replace(&mut self.has_described_machine, true)).then(|| self.machine());
         Some((Modelled { machine, met_denormals: burst.met_denormals, ..modelled }, addresses))
     }
 }

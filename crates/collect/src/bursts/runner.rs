@@ -10,7 +10,7 @@ use whyslow_lookahead::summary::Summary;
 use whyslow_lookahead::{Burst, BurstLimits, Error, Lookahead, Timing, measure_clock_hz, measure_width};
 use whyslow_model::Addresses;
 use whyslow_model::core::Core;
-use whyslow_profile::Modelled;
+use whyslow_profile::{Modelled, Work};
 use whyslow_stops::Stopped;
 use whyslow_sys::own_process::Placement;
 use whyslow_sys::procfs::ThreadFiles;
@@ -40,6 +40,7 @@ pub(super) struct Details {
     pub modelled: Option<(Modelled, Addresses)>,
     /// The instructions whose data are denormal numbers.
     pub denormals: Vec<u64>,
+    pub work: (Work, Addresses),
 }
 
 pub(super) struct Taken {
@@ -203,6 +204,7 @@ impl Taker {
                 modelled: self.modeller.model(job, &burst, lookahead.trace(), self.width),
                 denormals: if burst.met_denormals { denormals::find(job.tid, &summary) } else { Vec::new() },
                 summary,
+                work: self.modeller.study(job.tid, lookahead),
             }
         });
         let clock_hz = self.taken.is_multiple_of(BURSTS_PER_READING).then(measure_clock_hz).flatten();

@@ -78,7 +78,8 @@ impl HotCode {
             return;
         }
         self.kept_bytes += bytes.len() as u64;
-        let mut code = Code { address: range.start, bytes: bytes.to_vec(), ..Code::default() };
+        let producer = resolver.producer(range.start).unwrap_or_default();
+        let mut code = Code { address: range.start, bytes: bytes.to_vec(), producer, ..Code::default() };
         let mut previous = Vec::new();
         for instruction in whyslow_isa::decode(resolver.binary().arch, range.start, bytes) {
             let address = instruction.address;

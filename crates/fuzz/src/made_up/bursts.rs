@@ -72,7 +72,25 @@ fn burst(dice: &mut Dice) -> Burst {
         overhead_ns: dice.u64(100_000),
         modelled: dice.usually(modelled),
         system_calls: dice.u32(4),
+        work: dice.usually(|dice| Work { instructions: dice.u64(1_000_000), units: dice.list(3, unit) }),
     }
+}
+
+fn unit(dice: &mut Dice) -> Unit {
+    let mut unit = Unit {
+        location: location(dice),
+        bytes: dice.u32(255),
+        is_call: dice.one_in(2),
+        returns_value: dice.one_in(2),
+        instruction_squares: dice.f64(1e12),
+        line_squares: dice.f64(1e6),
+        ..Unit::default()
+    };
+    for count in unit.counts() {
+        let digits = dice.below(7) as u32;
+        *count = dice.u64(10u64.pow(digits));
+    }
+    unit
 }
 
 fn branch(dice: &mut Dice) -> BranchCount {
@@ -123,6 +141,12 @@ fn modelled(dice: &mut Dice) -> Modelled {
             tlb_entries: dice.u64(2048),
             denormal_cycles: dice.f64(150.0) as f32,
             vector_bytes: dice.u32(64),
+            roofs: dice.usually(|dice| Roofs {
+                scalar_flops: dice.f64(4.0) as f32,
+                vector_flops: dice.f64(64.0) as f32,
+                vector_integer_operations: dice.f64(64.0) as f32,
+                bytes: dice.list(5, |dice| dice.f64(128.0) as f32),
+            }),
         }),
         blocks: dice.list(BLOCKS, modelled_block),
         instructions: dice.list(3, instruction),
@@ -198,5 +222,14 @@ fn modelled_loop(dice: &mut Dice) -> ModelledLoop {
         }),
         shape: dice.kind(5),
         element_bytes: dice.u32(8),
+        obstacle: dice.kind(10),
+        hindrances: dice.usually(|dice| Hindrances {
+            may_alias: dice.one_in(2),
+            has_float_order: dice.one_in(2),
+            needs_avx2: dice.one_in(2),
+            checks_bounds: dice.one_in(2),
+            branch: dice.usually(location),
+            looks_for_bytes: dice.one_in(2),
+        }),
     }
 }

@@ -29,7 +29,7 @@ use whyslow_sys::clock::now_ns;
 use whyslow_sys::procfs::{self, Mapping};
 
 use crate::engine::Engine;
-use crate::target::state_of;
+use crate::target::{TargetMemory, state_of};
 use crate::{Burst, BurstLimits, End, Error, Timing};
 
 /// More than any core retires, so a measurement that implies it is false.
@@ -89,6 +89,13 @@ impl Lookahead {
     /// The latest burst's trace.
     pub fn trace(&self) -> Trace<'_> {
         self.engine.trace()
+    }
+
+    /// Runs the latest burst again, with its values recorded, for as long as `read` wants more pieces of that trace.
+    /// The burst was of this thread, and its own trace is lost.
+    pub fn replay(&mut self, tid: Pid, time: Duration, read: impl FnMut(Trace) -> bool) {
+        self.engine.place_worker(None);
+        self.engine.replay(&mut TargetMemory::new(tid), Instant::now() + time, read);
     }
 
     /// Discards the trace and tidies up, which now and then takes milliseconds. Call it before stopping a

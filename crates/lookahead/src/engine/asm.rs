@@ -134,6 +134,11 @@ impl Assembler {
         self.between_registers(op, to, from);
     }
 
+    /// Leaves the flags alone.
+    pub fn invert(&mut self, register: Gpr) {
+        self.between_registers(Op(&[0xf7], true), 2, register);
+    }
+
     pub fn multiply_32(&mut self, to: Gpr, from: Gpr, factor: u32) {
         self.between_registers(Op(&[0x69], false), to, from);
         self.raw(&factor.to_le_bytes());

@@ -44,10 +44,12 @@ pub enum Untranslated {
 pub struct CodeCache {
     pub blocks: Vec<Block>,
     pub exits: Vec<Exit>,
+    /// Which of the two translations of each block is in use. Neither kind leads to the other.
+    pub records_values: bool,
     /// Each block's entry point.
     entries: Vec<u32>,
-    /// The current block at each guest address.
-    by_address: FxHashMap<u64, u32>,
+    /// The current block at each guest address, without values and with them.
+    by_address: FxHashMap<(u64, bool), u32>,
     pages: FxHashMap<u64, CodePage>,
     opened: FxHashSet<u64>,
     /// Entry points that lead to twins with probes, and the bytes that they had.
@@ -64,6 +66,7 @@ impl CodeCache {
         let mut cache = CodeCache {
             blocks: Vec::new(),
             exits: Vec::new(),
+            records_values: false,
             entries: Vec::new(),
             by_address: FxHashMap::default(),
             pages: FxHashMap::default(),
@@ -98,7 +101,7 @@ impl CodeCache {
     }
 
     pub fn entry(&self, address: u64) -> Option<u32> {
-        self.by_address.get(&address).map(|&block| self.entries[block as usize])
+        self.by_address.get(&(address, self.records_values)).map(|&block| self.entries[block as usize])
     }
 
     pub fn is_open(&self, page: u64) -> bool {
@@ -147,10 +150,9 @@ impl CodeCache {
     /// Turns a block's entry point into a branch to whatever is at its address now.
     fn retire(&mut self, arena: &mut Arena, block: u32) -> Result<(), End> {
         let (target, entry) = (self.blocks[block as usize].address(), self.entries[block as usize]);
-        if self.by_address.get(&target) != Some(&block) {
-            return Ok(());
-        }
-        self.by_address.remove(&target);
+        let mut keys = [(target, false), (target, true)].into_iter();
+        let Some(key) = keys.find(|key| self.by_address.get(key) == Some(&block)) else { return Ok(()) };
+        self.by_address.remove(&key);
         self.diverted.retain(|&(diverted, _)| diverted != entry);
         let jump = divert(arena, entry, self.code_end);
         let mut asm = Assembler::new(self.code_end);
@@ -179,7 +181,7 @@ impl CodeCache {
         self.instructions += block.instructions.len();
         self.blocks.push(block);
         self.entries.push(entry);
-        self.by_address.insert(address, index);
+        self.by_address.insert((address, self.records_values), index);
         self.divert_to_probes(arena, index);
         Ok(entry)
     }
@@ -213,7 +215,11 @@ impl CodeCache {
                 bytes: &bytes,
                 gates: &gates[..1 + usize::from(straddles)],
                 probes,
-                translated: &|target| self.by_address.get(&target).map(|&block| self.entries[block as usize]),
+                records_values: self.records_values,
+                translated: &|target| {
+                    let block = self.by_address.get(&(target, self.records_values))?;
+                    Some(self.entries[*block as usize])
+                },
             };
             let known_exits = self.exits.len();
             match translate(&source, self.code_end, &mut self.exits)
@@ -227,7 +233,8 @@ impl CodeCache {
     }
 
     /// Lets indirect branches to `target` find `entry` by themselves.
-    pub fn remember_jump(arena: &mut Arena, target: u64, entry: u32) {
+    pub fn remember_jump(&self, arena: &mut Arena, target: u64, entry: u32) {
+        let target = if self.records_values { !target } else { target };
         let set = JUMPS + ((target as u32).wrapping_mul(JUMP_HASH) >> (32 - JUMP_SET_BITS)) * JUMP_SET_BYTES;
         arena.copy(set, set + 16, 16);
         arena.set(set, target);
@@ -248,7 +255,7 @@ impl CodeCache {
         let (block, entry) = (&self.blocks[index as usize], self.entries[index as usize]);
         let (address, length) = (block.address(), block.instructions.len());
         if self.probes.iter().any(|probe| (address..block.end()).contains(&probe.rip))
-            && self.by_address.get(&address) == Some(&index)
+            && self.by_address.get(&(address, false)) == Some(&index)
             && let Ok(twin) = self.translate(index, address, true, length, &self.probes.clone())
             && self.install(arena, &twin.asm).is_ok()
         {

@@ -256,6 +256,31 @@ impl Engine {
         occurrences
     }
 
+    /// Repeats the run with its values recorded, perhaps further than before. `read` gets one piece of that trace after
+    /// another, until it returns false. The earlier trace is lost.
+    pub fn replay(
+        &mut self,
+        source: &mut dyn PageSource,
+        deadline: Instant,
+        mut read: impl FnMut(Trace) -> bool,
+    ) -> Outcome {
+        self.undo_stores();
+        self.restart(TRACE);
+        self.cache.records_values = true;
+        let mut instructions = 0;
+        let outcome = loop {
+            let piece = self.advance(source, Limits { instructions: REPLAY_SLICE, deadline });
+            instructions += piece.instructions;
+            let goes_on = read(self.trace()) && piece.end == End::InstructionLimit;
+            let Some(next) = self.progress.boundary.filter(|_| goes_on) else { break piece };
+            self.progress = Progress::new(&mut self.arena, Next::Guest(next), TRACE);
+        };
+        self.await_worker();
+        self.cache.records_values = false;
+        self.rest();
+        Outcome { instructions, ..outcome }
+    }
+
     fn undo_stores(&mut self) {
         self.await_worker();
         self.pages.rewind(&mut self.arena);

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::arena::Arena;
 use super::asm::RAX;
-use super::cache::{CodeCache, pages_of};
+use super::cache::pages_of;
 use super::decode::MAX_BLOCK_INSTRUCTIONS;
 use super::exit::Exit;
 use super::guest::Guest;
@@ -132,7 +132,7 @@ impl Run<'_> {
             Exit::Indirect => {
                 let target = self.guest.arena.get(BRANCH_TARGET);
                 let entry = self.go_to(target)?;
-                CodeCache::remember_jump(self.guest.arena, target, entry);
+                self.guest.cache.remember_jump(self.guest.arena, target, entry);
                 Ok(entry)
             }
             Exit::Access { register, size, writes, masked, resume } => {
@@ -229,6 +229,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::engine::cache::CodeCache;
     use crate::engine::{CpuState, Engine, PageSource, Probe};
     use crate::summary::Summary;
 

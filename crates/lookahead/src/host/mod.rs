@@ -2,10 +2,13 @@
 //! some penalties. A virtual machine's L3 is shared with its neighbours, and its page walks are nested.
 
 mod memory;
+mod peaks;
 mod penalties;
 
 use std::arch::x86_64::__cpuid_count;
 use std::time::Instant;
+
+pub use peaks::measure_peaks;
 
 use crate::measure_clock_hz;
 

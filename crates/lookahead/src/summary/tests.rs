@@ -19,7 +19,7 @@ fn block(range: Range<usize>, first_site: Option<u8>) -> Block {
         [(first, 8, AccessKind::Load), (first + 1, 4, AccessKind::Store)]
             .map(|(instruction, size, kind)| AccessSite { instruction, size, kind })
     });
-    Block { instructions, sites: sites.collect(), is_string: false }
+    Block { instructions, sites: sites.collect(), ..Block::default() }
 }
 
 /// Three visits to the inner loop. The loads walk down a column; the stores hop among three places.

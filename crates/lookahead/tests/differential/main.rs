@@ -14,12 +14,15 @@ mod support;
 
 use std::collections::HashSet;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use generate::{CODE, DATA, DATA_BYTES, Random, SEGMENT_BASE, STACK};
 use iced_x86::Mnemonic;
 use oracle::Oracle;
+use whyslow_isa::Trace;
 use whyslow_lookahead::End;
-use whyslow_lookahead::engine::{CpuState, Engine};
+use whyslow_lookahead::engine::{CpuState, Engine, Limits};
+use whyslow_lookahead::target::TargetMemory;
 
 const UD2: [u8; 2] = [0x0f, 0x0b];
 
@@ -63,6 +66,28 @@ fn build_program(oracle: &mut Oracle, random: &mut Random, start: &CpuState) -> 
     [program, UD2.to_vec()].concat()
 }
 
+/// Recording values must change nothing that the program does.
+fn check_replay(oracle: &Oracle, engine: &mut Engine) {
+    let (mut memory, deadline) = (TargetMemory::new(oracle.pid), Instant::now() + Duration::from_secs(600));
+    let path = |trace: Trace| {
+        Vec::from_iter(trace.steps().map(|step| (step.block.address(), step.addresses.to_vec())))
+    };
+    engine.start_trace().unwrap();
+    let plain = engine.run(&oracle.state(), &mut memory, Limits { instructions: 1 << 20, deadline });
+    let (expected, mut replayed) = (path(engine.trace()), Vec::new());
+    if engine.trace().steps().flat_map(|step| &step.block.instructions).any(oracle::is_unrepeatable) {
+        return;
+    }
+    let outcome = engine.replay(&mut memory, deadline, |trace| {
+        replayed.extend(path(trace));
+        true
+    });
+    assert_eq!((outcome.end, outcome.instructions, replayed), (plain.end, plain.instructions, expected));
+    if let Some((plain, replayed)) = plain.state.zip(outcome.state) {
+        oracle::assert_same_registers(&replayed, &plain);
+    }
+}
+
 #[test]
 fn generated_programs_agree() {
     let seeds = std::env::var("LOOKAHEAD_SEEDS").map_or(250, |seeds| seeds.parse().unwrap());
@@ -78,6 +103,8 @@ fn generated_programs_agree() {
         oracle.write(start.rip, &program);
         oracle.write(DATA, &data);
         oracle.set_state(&start);
+
+        check_replay(&oracle, &mut engine);
 
         // Short stretches compare the state along the way, before later instructions overwrite it.
         let end = loop {

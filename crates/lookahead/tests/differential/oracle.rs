@@ -257,7 +257,7 @@ fn addresses_of(instruction: &Instruction, regs: &libc::user_regs_struct) -> Opt
     factory.info(instruction).used_memory().iter().map(|memory| memory.virtual_address(0, value)).collect()
 }
 
-fn assert_same_registers(predicted: &CpuState, real: &CpuState) {
+pub fn assert_same_registers(predicted: &CpuState, real: &CpuState) {
     assert_eq!((predicted.rip, predicted.gprs), (real.rip, real.gprs));
     assert_eq!(predicted.rflags & GUEST_FLAGS, real.rflags & GUEST_FLAGS, "flags");
     assert_eq!(predicted.vector_bytes(), real.vector_bytes(), "vector registers");

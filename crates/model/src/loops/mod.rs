@@ -1,5 +1,6 @@
 //! Finds what bounds an iteration of each of the hottest innermost loops.
 
+mod body;
 mod chain;
 mod shape;
 
@@ -52,7 +53,8 @@ pub fn hottest(
         let visits: Vec<_> = iterations.chunk_by(|one, next| one.end == next.start).collect();
         let longest = visits.iter().copied().max_by_key(|visit| visit.len()).unwrap_or_default();
         let studied = &longest[..longest.len().min(STUDIED_ITERATIONS)];
-        let (shape, element_bytes) = shape::of(window, studied);
+        let shape::Verdict { shape, element_bytes, obstacle, hindrances } =
+            shape::of(window, studied, addresses);
         kept.push(ModelledLoop {
             blocks: blocks.into_iter().map(|start| addresses.id(start)).collect(),
             iterations: iterations.len() as u32,
@@ -66,6 +68,8 @@ pub fn hottest(
             chain: chain::slowest(window, studied, core, addresses),
             shape: shape.into(),
             element_bytes,
+            obstacle: obstacle.into(),
+            hindrances,
         });
     }
     kept

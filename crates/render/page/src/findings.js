@@ -112,8 +112,9 @@ function lesson(text) {
 }
 
 /** @param {Finding} finding */
-function gain({ speedup_if_fixed: speedup, speedup_is_bound: isBound }) {
-  return speedup ? `${isBound ? "at most" : "about"} ${speedup.toFixed(speedup < 10 ? 1 : 0)}× faster` : "";
+function gain({ speedup_if_fixed: speedup, speedup_is_bound: isBound, speedup_grows: grows }) {
+  const figure = `${isBound ? "at most" : "about"} ${speedup?.toFixed(speedup < 10 ? 1 : 0)}× faster`;
+  return speedup ? figure + (grows ? ", and more for a larger input" : "") : "";
 }
 
 /**

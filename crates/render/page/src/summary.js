@@ -6,6 +6,7 @@ import { findingCard } from "./findings.js";
 import { amount, duration, exact, margin, measureName, percent, position, wholePercent } from "./format.js";
 import { provenanceCard } from "./provenance.js";
 import { phasesCard, regionsCard } from "./regions.js";
+import { loopsCard } from "./roofline.js";
 import { link } from "./state.js";
 import { topDownBar } from "./topdown.js";
 import { topDownCard } from "./topdown-tree.js";
@@ -170,6 +171,7 @@ export function summaryView(page) {
       regionsCard(page),
       topdown,
       hottest,
+      loopsCard(page),
       outsideCards(page),
       provenanceCard(page),
     ),

@@ -5,6 +5,7 @@ mod calls;
 pub(crate) mod diff;
 mod events;
 mod fleet;
+mod loops;
 mod memory;
 mod places;
 pub(crate) mod report;

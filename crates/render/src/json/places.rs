@@ -40,6 +40,7 @@ views! {
         share_of: &'a str = finding.share_of.unwrap_or("the time"),
         speedup_if_fixed: Option<f64> = finding.speedup,
         speedup_is_bound: bool = finding.is_bound,
+        speedup_grows: bool = finding.grows,
         source: &'a str = finding.source.key(),
         summary: &'a str = &finding.what,
         evidence: &'a [String] = &finding.evidence,

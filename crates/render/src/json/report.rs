@@ -9,6 +9,7 @@ use whyslow_profile::{Event, EventRole, Sampler, Target, WaitKind};
 use super::SCHEMA;
 use super::calls::{CallGraph, CallRow};
 use super::events::{EventFigures, EventRatios, SampledEvent, branch_records, core_counters, sample_count};
+use super::loops::{LoopVerdict, Roofline};
 use super::memory::{Access, LatencyBand, Service, SharedLine};
 use super::places::{AccountNode, Finding, Place, Position};
 use super::system::{Phase, Region, System};
@@ -19,6 +20,7 @@ use crate::views::{list, seconds};
 views! {
     struct RunReport<'a>(overview: &'a Overview, view: Option<&'a TraceView>, with_points: bool) {
         let events = overview.events.as_ref();
+        let modelled = overview.topdown.as_ref().ok();
         let sampled =
             if let Some(TraceView::Sampled(SampledView::Memory(all))) = view { Some(all) } else { None };
         schema: u32 = SCHEMA,
@@ -42,6 +44,9 @@ views! {
         counters: Option<Vec<Json>> = overview.counts.map(|all| list(all.cores, core_counters)),
         lookahead: Option<Lookahead> = overview.bursts.as_ref().map(|all| Lookahead::new(overview, all)),
         topdown: Option<TopDown<'a>> = TopDown::of_run(overview),
+        loops: Option<Vec<LoopVerdict<'a>>> =
+            modelled.map(|known| list(&known.loops, |found| LoopVerdict::new(found, known.run.total_ns()))),
+        roofline: Option<Roofline> = modelled.and_then(|known| known.roofline.as_ref()).map(Roofline::new),
         findings: Option<Vec<Finding<'a>>> =
             overview.findings.list.as_ref().map(|all| list(all, Finding::new)),
         verdict: Option<&'a str> = overview.findings.verdict.as_deref(),

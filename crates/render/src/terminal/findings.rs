@@ -41,7 +41,11 @@ fn finding(rank: usize, finding: &Finding, style: &Style) -> Vec<String> {
     };
     let gain = finding.speedup.map(|speedup| {
         let figure = format!("{speedup:.*}×", usize::from(speedup < 10.0));
-        format!(" {} {figure} faster.", if finding.is_bound { "At most" } else { "About" })
+        if finding.grows {
+            format!(" About {figure} faster for this input, and more for a larger one.")
+        } else {
+            format!(" {} {figure} faster.", if finding.is_bound { "At most" } else { "About" })
+        }
     });
     let paragraph = |paint: Paint, text: &str| -> Vec<_> {
         wrap(&printable(text), columns).iter().map(|line| style.paint(paint, line)).collect()

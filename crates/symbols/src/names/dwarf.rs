@@ -68,21 +68,35 @@ impl Dwarf {
         Context::from_dwarf(dwarf).ok()
     }
 
-    /// Innermost first. Empty if the address is not described, or its description is corrupt.
-    pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
+    fn context_of(&self, address: u64) -> Option<&Context> {
         let of_all = || self.context.get_or_init(|| self.context_of_all()).as_ref();
         let one =
             if self.context.get().is_some_and(Option::is_some) { None } else { self.units.context(address) };
-        let Some(context) = one.or_else(of_all) else { return Vec::new() };
-        let mut lookup = context.find_frames(address);
-        let found = loop {
+        one.or_else(of_all)
+    }
+
+    /// Loads the split units that a lookup asks for.
+    fn finish<L: LookupContinuation<Buf = Reader>>(&self, mut lookup: LookupResult<L>) -> L::Output {
+        loop {
             match lookup {
-                LookupResult::Output(found) => break found,
+                LookupResult::Output(found) => return found,
                 LookupResult::Load { load, continuation } => {
                     lookup = continuation.resume(self.split_unit(&load))
                 }
             }
-        };
+        }
+    }
+
+    pub fn producer(&self, address: u64) -> Option<String> {
+        let unit = self.finish(self.context_of(address)?.find_dwarf_and_unit(address))?;
+        let value = unit.entries().next_dfs().ok()??.1.attr_value(gimli::DW_AT_producer).ok()??;
+        Some(unit.attr_string(value).ok()?.to_string_lossy().into_owned())
+    }
+
+    /// Innermost first. Empty if the address is not described, or its description is corrupt.
+    pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
+        let Some(context) = self.context_of(address) else { return Vec::new() };
+        let found = self.finish(context.find_frames(address));
         let mut frames = Vec::new();
         let Ok(mut found) = found else { return frames };
         while let Ok(Some(frame)) = found.next() {

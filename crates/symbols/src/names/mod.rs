@@ -114,6 +114,12 @@ impl Resolver {
         self.dwarf.as_ref()?.checksums().verify(path, text)
     }
 
+    /// What compiled the code at `address`: its name and version, and its options for code generation.
+    pub fn producer(&self, address: u64) -> Option<String> {
+        let is_stub = self.stubs.iter().any(|stub| stub.range.contains(&address));
+        Some(without_private_options(&self.dwarf.as_ref().filter(|_| !is_stub)?.producer(address)?))
+    }
+
     pub fn symbol(&self, address: u64) -> Option<Symbol> {
         let from_go = || {
             let function = self.go.as_ref()?.function_at(address)?;
@@ -154,4 +160,20 @@ impl Resolver {
         }
         frames
     }
+}
+
+/// A compiler can record its whole command line, with paths and definitions.
+fn without_private_options(producer: &str) -> String {
+    let words = || producer.split_whitespace();
+    let name = words().take_while(|word| !word.starts_with(['-', '/']));
+    let is_about_code =
+        |word: &&str| ["-O", "-m", "-f"].iter().any(|start| word.starts_with(start)) && !word.contains('/');
+    Vec::from_iter(name.chain(words().filter(is_about_code))).join(" ")
+}
+
+#[test]
+fn a_producer_keeps_no_paths_or_definitions() {
+    let recorded =
+        "clang version 14.0.6 /opt/bin/clang -O2 -D TOKEN=abc -fprofile-use=/home/x -march=haswell a.c";
+    assert_eq!(without_private_options(recorded), "clang version 14.0.6 -O2 -march=haswell");
 }

@@ -84,6 +84,9 @@ pub struct View {
     /// Show what limits the core: for the run, each function, loop and thread, and over time
     #[arg(long, group = "kind")]
     topdown: bool,
+    /// Show each hot loop: why it is not vectorized, and its place under the roofline
+    #[arg(long, group = "kind")]
+    loops: bool,
     /// Show the program's phases, and what it and the machine did over time
     #[arg(long, group = "kind")]
     system: bool,
@@ -174,6 +177,7 @@ impl View {
         self.tree_kind().is_some()
             || self.waits
             || self.topdown
+            || self.loops
             || !self.by.is_empty()
             || self.trace_kind().is_some()
     }
@@ -247,6 +251,12 @@ impl View {
             _ if self.topdown => match (overview.breakdowns.best(), &overview.topdown) {
                 (None, Err(why)) => return Err(Failure::new(analysis::Error::NoTopDown(why.clone()))),
                 _ => terminal::topdown(&overview, self.limit.unwrap_or(TOPDOWN_ROWS), &style),
+            },
+            _ if self.loops => match &overview.topdown {
+                Ok(topdown) => {
+                    terminal::loops(&overview, topdown, self.limit.unwrap_or(TOPDOWN_ROWS), &style)
+                }
+                Err(why) => return Err(Failure::new(format!("loops are found by lookahead, and {why}"))),
             },
             _ if self.findings => terminal::all_findings(&overview, &style),
             _ if self.waits => terminal::waits(&overview, self.limit.unwrap_or(WAIT_ROWS), &style),

@@ -43,7 +43,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         ];
         let loads = chain.iter().any(|link| link.loads);
         let advice = if shown.shape == LoopShape::Reduction && !loads {
-            "Use four or more accumulators and combine them after the loop; in C and C++, `#pragma omp simd reduction` or -ffast-math allows that."
+            "Use four or more accumulators, and combine them after the loop."
         } else if evidence.follows_pointers(found.model) {
             "Each step loads the address of the next. Keep the items in an array, find them through an index, or walk several chains at once."
         } else if loads {

@@ -4,9 +4,11 @@ mod aliasing;
 mod allocator;
 mod branch_mispredict;
 mod cache_conflict;
+mod call_overhead;
 mod code_footprint;
 mod contended_lines;
 mod copying;
+mod costly_library_call;
 mod cpu_contention;
 mod denormals;
 mod dependency_chain;
@@ -18,9 +20,12 @@ mod lock_wait;
 mod locked_operation;
 mod memory_bandwidth;
 mod memory_latency;
+mod old_target;
 mod page_faults;
 mod partial_register;
 mod port_pressure;
+mod quadratic;
+mod redundant_work;
 mod remote_memory;
 mod scalar_loop;
 mod serial_section;
@@ -57,18 +62,23 @@ macro_rules! causes {
     };
 }
 
-// The most specific come first, since a rule sees only the cells that those before it have left.
+// The largest remedies and the most specific causes come first, since a rule sees only the cells that those before it have left.
 causes! {
     SpinWait = "spin-wait" by spin_wait;
     LockWait = "lock-wait" by lock_wait;
+    Quadratic = "quadratic" by quadratic;
+    RedundantWork = "redundant-work" by redundant_work;
+    CostlyLibraryCall = "costly-library-call" by costly_library_call;
     PageFaults = "page-faults" by page_faults;
     Syscalls = "syscalls" by syscalls;
     Allocator = "allocator" by allocator;
-    Copying = "copying" by copying;
     UnoptimizedBuild = "unoptimized-build" by unoptimized_build;
     FalseSharing = "false-sharing" by contended_lines, false_sharing;
     Denormals = "denormals" by denormals;
     LockedOperation = "locked-operation" by locked_operation;
+    OldTarget = "old-target" by old_target;
+    CallOverhead = "call-overhead" by call_overhead;
+    Copying = "copying" by copying;
     IoWait = "io-wait" by io_wait;
     SerialSection = "serial-section" by serial_section;
     RemoteMemory = "remote-memory" by remote_memory;
@@ -87,15 +97,40 @@ causes! {
     PartialRegister = "partial-register" by partial_register;
     CodeFootprint = "code-footprint" by code_footprint;
     SlowDecode = "slow-decode" by slow_decode;
+    ScalarLoop = "scalar-loop" by scalar_loop;
     DependencyChain = "dependency-chain" by dependency_chain;
     PortPressure = "port-pressure" by port_pressure;
-    ScalarLoop = "scalar-loop" by scalar_loop;
     CpuContention = "cpu-contention" by cpu_contention;
 }
 
 impl Cause {
+    /// Its advice holds for a program in any language, even if the time is spent in an interpreter.
+    pub(super) fn is_up_to_script(self) -> bool {
+        use Cause::*;
+        matches!(
+            self,
+            Syscalls
+                | IoWait
+                | LockWait
+                | SpinWait
+                | CpuContention
+                | SerialSection
+                | Quadratic
+                | Copying
+                | UnoptimizedBuild
+        )
+    }
+
     /// Its time is that of whole samples, but only traces show it.
     pub(super) fn needs_traces(self) -> bool {
-        matches!(self, Cause::FalseSharing | Cause::Denormals | Cause::ScalarLoop)
+        matches!(
+            self,
+            Cause::FalseSharing
+                | Cause::Denormals
+                | Cause::ScalarLoop
+                | Cause::Quadratic
+                | Cause::RedundantWork
+                | Cause::CallOverhead
+        )
     }
 }

@@ -18,7 +18,7 @@ fn waits_for_port(evidence: &Evidence, column: &Column) -> bool {
 }
 
 /// So is one that fills a whole group of units, such as both multipliers.
-pub fn sets_pace(evidence: &Evidence, found: Loop) -> bool {
+fn sets_pace(evidence: &Evidence, found: Loop) -> bool {
     let shown = &found.model.shown;
     shown.ports.iter().filter(|(_, busy)| *busy >= FULL * shown.cycles).count() == 1
         && evidence.saving_in_loop(found, |column| waits_for_port(evidence, column)) >= LEAST_SAVING

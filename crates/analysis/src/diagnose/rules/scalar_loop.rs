@@ -1,14 +1,10 @@
 //! A hot loop over contiguous data, one element at a time.
 
-use whyslow_profile::LoopShape;
-
 use crate::diagnose::evidence::Loop;
 use crate::diagnose::prelude::*;
 use crate::traces::modelling::{MISPREDICTS, MISSES};
 use crate::weights::heaviest;
 
-/// Vectors gain little on a shorter run of elements.
-const FEWEST_TRIPS: f64 = 24.0;
 const OTHER_CAUSES: [Limit; 5] =
     [Limit::BlockedForward, Limit::Alias, Limit::Split, Limit::FalseDependency, Limit::SlowDecode];
 /// Few loops gain more than this from vectors, however many lanes there are.
@@ -16,12 +12,9 @@ const MOST_GAIN: f64 = 8.0;
 
 fn is_scalar(evidence: &Evidence, found: Loop) -> bool {
     let saving = |limits: &[Limit]| evidence.saving_in_loop(found, |column| column.is_any_of(limits));
-    matches!(found.model.shown.shape, LoopShape::Elementwise | LoopShape::Reduction | LoopShape::Search)
-        && found.model.trips >= FEWEST_TRIPS
+    found.model.shown.vectorizing.advice.is_some()
         && saving(&MISPREDICTS) + saving(&MISSES) + saving(&[Limit::Divider]) < 0.45
         && saving(&OTHER_CAUSES) < 0.3
-        && !super::dependency_chain::sets_pace(evidence, found)
-        && !super::port_pressure::sets_pace(evidence, found)
 }
 
 pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
@@ -29,19 +22,16 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         let (selection, model) = (evidence.selection, found.model);
         let lanes = evidence.machine()?.vector_bytes.min(32) / model.element_bytes.max(1);
         let working = 1.0 - evidence.share_of_rows(&cost, |column| f64::from(column.is_any_of(&MISSES)));
-        cost.saved_ns *= working * (1.0 - 1.0 / f64::from(lanes).clamp(1.0, MOST_GAIN));
-        let facts = [format!(
-            "It takes {:.0} instructions for each step through neighbouring {}-byte elements, and a vector on this processor holds {lanes} of them.",
-            model.shown.instructions, model.element_bytes
-        )];
-        let advice = match model.shown.shape {
-            LoopShape::Search => {
-                "Search with vectors: call memchr or one of its kin, or compare a block of elements at a time."
-            }
-            _ => {
-                "Vectorize it: build with -O3 -march=native (Rust: -C target-cpu=native, with iterators), mark the pointers restrict, or use SIMD intrinsics."
-            }
-        };
+        let most = if model.shown.vectorizing.verdict == "byte-search" { lanes.into() } else { MOST_GAIN };
+        cost.saved_ns *= working * (1.0 - 1.0 / f64::from(lanes).min(most).max(1.0));
+        let facts = [
+            format!(
+                "It takes {:.0} instructions for each step through neighbouring {}-byte elements, and a vector on this processor holds {lanes} of them.",
+                model.shown.instructions, model.element_bytes
+            ),
+            model.shown.vectorizing.reason.clone(),
+        ];
+        let advice = model.shown.vectorizing.advice.clone()?;
         // The loop's own counting and jumping are not what to change.
         let accesses = selection.bursts().flat_map(|burst| &burst.accesses);
         let bodies = accesses.filter(|access| {

@@ -27,7 +27,11 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         {
             "It walks linked items. Keep the fields that it uses side by side in an array, or find the item through an index or a hash table."
         } else if evidence.returns_to_lines(load) || stride > 1024 {
-            "Interchange the loops, so that the innermost one runs along a row; or transpose the matrix first, or work in tiles."
+            if evidence.build(&cost).language == Language::Fortran {
+                "Interchange the loops, so that the innermost one runs over the first index, down a column; or transpose the matrix first, or work in tiles."
+            } else {
+                "Interchange the loops, so that the innermost one runs along a row; or transpose the matrix first, or work in tiles."
+            }
         } else {
             "Put the fields that this loop uses in arrays of their own (a struct of arrays), or split the hot fields from the cold."
         };

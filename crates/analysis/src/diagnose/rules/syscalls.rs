@@ -6,6 +6,7 @@ use whyslow_profile::NEAR_KERNEL_NAME;
 use crate::KernelEntry;
 use crate::account::Row;
 use crate::diagnose::prelude::*;
+use crate::libraries::is_listed;
 use crate::weights::heaviest;
 
 /// Time in these belongs to other causes.
@@ -17,6 +18,8 @@ const LEAST_CROSSING: f64 = 0.01;
 /// The user time around even the barest call, and of each further instruction.
 const LEAST_USER_NS: f64 = 50.0;
 const NS_PER_INSTRUCTION: f64 = 0.3;
+/// So many of the heaviest stacks tell the kind of descriptor.
+const TRIED_STACKS: usize = 64;
 
 fn is_call(row: &Row) -> bool {
     row.entry().is_some_and(|entry| {
@@ -31,6 +34,79 @@ fn moves_bytes(evidence: &Evidence, row: &Row) -> bool {
     let frames = selection.locations(row.stack).flatten().filter(|frame| selection.is_kernel(frame.function));
     let mut names = frames.map(|frame| &selection.function(frame.function).name);
     names.any(|name| name.contains("copy_") && (name.contains("_iter") || name.contains("_user")))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Descriptor {
+    Socket,
+    /// Or a pipe or a terminal: anything that a standard library's buffered streams are for.
+    File,
+}
+
+/// From the kernel's or a library's functions under the calls, or from what the same line was seen to wait for.
+fn descriptor(evidence: &Evidence, cost: &Cost) -> Option<Descriptor> {
+    const SOCKETS: [&str; 7] =
+        ["sock_*", "tcp_*", "udp_*", "unix_stream_*", "net.(*conn)*", "<std::net::*", "<&std::net::*"];
+    const FILES: [&str; 8] = [
+        "pipe_*",
+        "anon_pipe_*",
+        "tty_*",
+        "generic_perform_write",
+        "filemap_*",
+        "_IO_*",
+        "os.(*File)*",
+        "<std::fs::*",
+    ];
+    let selection = evidence.selection;
+    let of_stack = |row: &Row| {
+        let frames = selection.locations(row.stack).flatten().take_while(|frame| !selection.is_own(frame));
+        frames.map(|frame| &selection.function(frame.function).name).find_map(|name| {
+            let kinds = [(Descriptor::Socket, &SOCKETS[..]), (Descriptor::File, &FILES)];
+            kinds.into_iter().find_map(|(kind, names)| is_listed(names, name).then_some(kind))
+        })
+    };
+    let seen = cost
+        .pieces()
+        .iter()
+        .take(TRIED_STACKS)
+        .filter_map(|piece| Some((of_stack(piece.row)?, piece.wall_ns)));
+    let line = cost.pieces().first().and_then(|piece| selection.own_line(piece.row.stack));
+    let waits = evidence.all_rows().filter_map(|row| {
+        let reason = &row.wait().filter(|_| selection.own_line(row.stack) == line)?.reason;
+        let kind = if reason.ends_with("a socket") { Descriptor::Socket } else { Descriptor::File };
+        (reason.starts_with("input") || reason.starts_with("output")).then_some((kind, row.time.wall_ns))
+    });
+    heaviest(seen).or_else(|| heaviest(waits)).map(|(kind, _)| kind)
+}
+
+fn advice(call: &str, descriptor: Option<Descriptor>, language: Language) -> String {
+    let (reader, writer) = match language {
+        Language::Rust => (" (BufReader)", " (BufWriter)"),
+        Language::Go => (" (bufio.Reader)", " (bufio.Writer)"),
+        Language::Managed("Python") => {
+            (" (open it with buffering)", " (open it with buffering, and leave out -u)")
+        }
+        Language::Managed("Java") => (" (BufferedInputStream)", " (BufferedOutputStream)"),
+        Language::Cpp if descriptor == Some(Descriptor::File) => {
+            (" (std::ifstream)", " (std::ofstream, with '\\n' for std::endl)")
+        }
+        Language::C if descriptor == Some(Descriptor::File) => (" (fread)", " (fwrite)"),
+        _ => ("", ""),
+    };
+    let has = |parts: [&str; 2]| parts.iter().any(|part| call.contains(part));
+    if has(["poll", "select"]) {
+        "It wakes up for each small piece of work. Handle more with each turn: batch or pipeline the requests.".into()
+    } else if has(["send", "recv"]) || has(["read", "write"]) && descriptor == Some(Descriptor::Socket) {
+        "Move more through the socket with each call: gather small messages, and where each request waits for its answer, batch or pipeline them.".into()
+    } else if call.contains("write") {
+        format!(
+            "Gather the output in a buffer{writer} and write it in large pieces, and do not flush after each line."
+        )
+    } else if call.contains("read") {
+        format!("Read large pieces into a buffer{reader}.")
+    } else {
+        "Make fewer calls: keep their results, keep files open, or do more with each.".into()
+    }
 }
 
 pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
@@ -80,22 +156,8 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             "makes many small system calls{}",
             name.map(|name| format!(" ({name})")).unwrap_or_default()
         );
-        let name = name.unwrap_or_default();
-        let advice = match name {
-            _ if name.contains("poll") || name.contains("select") => {
-                "It wakes up for each small piece of work. Handle more with each turn: batch or pipeline the requests."
-            }
-            _ if name.contains("send") || name.contains("recv") => {
-                "Move more with each call: buffer small messages, and where each request waits for its answer, batch or pipeline them."
-            }
-            _ if name.contains("write") => {
-                "Gather the output and write it in large pieces (fwrite, BufWriter, bufio.Writer, writev), and do not flush after each line."
-            }
-            _ if name.contains("read") => {
-                "Read large pieces into a buffer (fread, BufReader, bufio.Reader), or map the file."
-            }
-            _ => "Make fewer calls: keep their results, keep files open, or do more with each.",
-        };
+        let advice =
+            advice(name.unwrap_or_default(), descriptor(evidence, &cost), evidence.build(&cost).language);
         Some(cost.explain(Gain::AtMost, what, facts, advice))
     };
     evidence.rows(|row| is_call(row) || is_wrapper(row)).into_iter().filter_map(draft).collect()

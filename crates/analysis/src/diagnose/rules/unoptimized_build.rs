@@ -68,7 +68,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             "{} of the hot code's instructions load or store a local variable, while registers go unused.",
             words::percent(frame_share)
         )];
-        let advice = if is_written_in(cost.places().0, ".rs") {
+        let advice = if evidence.build(&cost).language == Language::Rust {
             "Build with `cargo build --release` (or rustc -O), with debug = true to keep the lines, and profile that."
         } else {
             "Build with -O2 (CMake: RelWithDebInfo), keeping -g, and profile that."

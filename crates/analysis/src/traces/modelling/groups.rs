@@ -13,6 +13,7 @@ use super::bursts::{BlockSums, ModelledBurst, modelled_bursts};
 use super::divide::Division;
 use super::instructions::{self, InstructionStalls};
 use super::loops::{self, HotLoop, LoopEvidence};
+use super::roofline::Roofline;
 use crate::Breakdown;
 use crate::traces::totals::MIN_FUNCTION_SHARE;
 use crate::traces::{Tally, Traces, covers, merged};
@@ -151,9 +152,23 @@ impl<'t, 'a> Modelling<'t, 'a> {
     /// Those whose first instruction `is_wanted`, largest first.
     pub fn hot_loops(&self, is_wanted: impl Fn(LocationId) -> bool) -> Vec<HotLoop<'a>> {
         let wanted = self.loops.iter().filter(|found| is_wanted(found.header));
-        let mut loops: Vec<_> = wanted.map(|found| found.shown.clone()).collect();
+        let roofline = self.roofline();
+        let placed = |found: &HotLoop<'a>| HotLoop {
+            roof: roofline.as_ref().and_then(|roofline| roofline.place(found)),
+            ..found.clone()
+        };
+        let mut loops: Vec<_> = wanted.map(|found| placed(&found.shown)).collect();
         loops.sort_by(|a, b| b.breakdown.total_ns().total_cmp(&a.breakdown.total_ns()));
         loops
+    }
+
+    pub fn roofline(&self) -> Option<Roofline> {
+        Roofline::new(self.machine, self.traces.clock_hz?.value)
+    }
+
+    /// The run's instructions, if they were counted.
+    pub fn all_instructions(&self) -> Option<f64> {
+        Some(self.traces.total()?.instructions.value)
     }
 
     /// The share of the core's slots that its other hardware thread took.

@@ -6,6 +6,9 @@ use rustc_hash::FxHashMap;
 use whyslow_profile::{Link, Location, LocationId, LoopShape, Machine, ModelledLoop, ModuleId};
 
 use super::bursts::ModelledBurst;
+use super::roofline::{Arithmetic, RoofPoint};
+use super::vectorizing::{Facts, Vectorizing};
+use crate::builds::Build;
 use crate::traces::{Traces, covers, merged};
 use crate::{Breakdown, Site};
 
@@ -27,7 +30,14 @@ pub struct HotLoop<'a> {
     pub ports: Vec<(&'a str, f64)>,
     /// The slowest chain from one iteration to the next: each instruction, its opcode and its cycles.
     pub chain: Vec<(Site<'a>, &'a str, f64)>,
+    /// The mean number of iterations in a row. It is a lower bound where no trace saw a whole run of them.
+    pub trips: f64,
+    /// Of the vectors that it computes on; 0 if it is scalar.
+    pub vector_bits: u32,
+    pub vectorizing: Vectorizing,
+    pub roof: Option<RoofPoint>,
     pub(crate) shape: LoopShape,
+    pub(crate) arithmetic: Arithmetic,
 }
 
 pub(crate) struct LoopEvidence<'a> {
@@ -37,8 +47,6 @@ pub(crate) struct LoopEvidence<'a> {
     pub(super) code: Vec<(ModuleId, Range<u64>)>,
     pub chain: &'a [Link],
     pub element_bytes: u32,
-    /// The mean number of iterations in a row: a lower bound, since a window may cut a visit short.
-    pub trips: f64,
 }
 
 impl LoopEvidence<'_> {
@@ -155,8 +163,31 @@ fn describe<'a>(
         pool.sum(|found| found.instructions.into()) / iterations,
         pool.sum(|found| found.cycles.into()) / iterations,
     );
+    let selection = traces.selection;
+    let is_inside = |location| covers(&pool.code, location);
+    let trips =
+        trips(traces, is_inside).unwrap_or(0.0).max(iterations / pool.sum(|found| found.visits.into()));
+    let (site, function) = (selection.site(header), selection.function_at(header));
+    let arithmetic = Arithmetic::of(traces, instructions, is_inside);
+    let calls_sqrt = || {
+        let code = selection.shared.code.of(function);
+        code.is_some_and(|code| code.callees().any(|(_, name)| matches!(name, "sqrt" | "sqrtf")))
+    };
+    let facts = Facts {
+        modelled: typical,
+        build: Build::of(selection, Some(function), Some(&site.place)),
+        trips,
+        vector_bits: arithmetic.vector_bits,
+        exits_early: Facts::exits_early(selection, typical, is_inside),
+        may_set_errno: arithmetic.takes_roots && calls_sqrt(),
+    };
     let shown = HotLoop {
-        site: traces.selection.site(header),
+        site,
+        trips,
+        vector_bits: arithmetic.vector_bits,
+        vectorizing: facts.verdict(),
+        roof: None,
+        arithmetic,
         breakdown: Breakdown::default(),
         iterations: None,
         instructions,
@@ -169,13 +200,28 @@ fn describe<'a>(
             .collect(),
         shape,
     };
-    let trips = iterations / pool.sum(|found| found.visits.into());
     Some(LoopEvidence {
         shown,
         header,
         code: pool.code,
         chain: &typical.chain,
         element_bytes: typical.element_bytes,
-        trips,
     })
+}
+
+/// From whole traces, by the loop's busiest jump back. The model's windows cut a long visit short.
+fn trips(traces: &Traces, is_inside: impl Fn(Location) -> bool) -> Option<f64> {
+    let locations = &traces.selection.profile.locations;
+    let latches = traces.each_burst().filter_map(|(_, burst)| {
+        let inside = burst.branches.iter().filter(|branch| is_inside(locations[branch.location as usize]));
+        let busiest = inside.max_by_key(|branch| (branch.trips.is_some(), branch.taken))?;
+        // A loop that ends in a plain jump is left by another branch.
+        busiest.trips.filter(|_| busiest.not_taken > 0 || busiest.taken * 50 >= burst.instructions)
+    });
+    let (mut visits, mut iterations, mut longest) = (0.0, 0.0, 0);
+    for trips in latches {
+        (visits, iterations) = (visits + trips.visits as f64, iterations + trips.iterations as f64);
+        longest = longest.max(trips.longest_partial);
+    }
+    if visits > 0.0 { Some(iterations / visits) } else { (longest > 0).then_some(longest as f64) }
 }

@@ -5,6 +5,8 @@ mod divide;
 mod groups;
 mod instructions;
 mod loops;
+mod roofline;
+mod vectorizing;
 mod view;
 
 pub(crate) use divide::{ByLimit, Division, LEVELS, MISPREDICTS, MISSES, node_of, sum_of};
@@ -13,5 +15,7 @@ pub(crate) use instructions::InstructionStalls;
 pub use instructions::MissCounts;
 pub use loops::HotLoop;
 pub(crate) use loops::LoopEvidence;
+pub use roofline::{RoofPoint, Roofline};
+pub use vectorizing::Vectorizing;
 pub(crate) use view::top_down;
 pub use view::{FunctionTopDown, TopDown};

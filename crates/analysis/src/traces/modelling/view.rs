@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 use whyslow_profile::{FunctionId, Machine};
 
-use super::{HotLoop, MissCounts, Modelling};
+use super::{HotLoop, MissCounts, Modelling, Roofline};
 use crate::{Breakdown, Selection};
 
 const TIME_SLICES: u64 = 16;
@@ -25,6 +25,7 @@ pub struct TopDown<'a> {
     /// By process and thread id.
     pub threads: Vec<((i32, i32), Breakdown)>,
     pub loops: Vec<HotLoop<'a>>,
+    pub roofline: Option<Roofline>,
     /// By the time at which each slice starts.
     pub timeline: Vec<(u64, Breakdown)>,
 }
@@ -85,6 +86,7 @@ pub(crate) fn top_down<'a>(selection: &Selection<'a>, modelling: &Modelling<'_, 
         functions,
         threads,
         loops: modelling.hot_loops(|_| true),
+        roofline: modelling.roofline(),
         timeline: modelling.slices(|_, time_ns| time_ns / slice_ns * slice_ns),
     }
 }

@@ -61,6 +61,9 @@ impl Translator<'_> {
         let (set, code) = (self.borrow()?, self.borrow()?);
         let asm = &mut self.asm;
         asm.op(STORE, target, fixed(BRANCH_TARGET));
+        // Translations that record values are in the same table, under the inverse of their addresses.
+        let invert = |asm: &mut Assembler| self.source.records_values.then(|| asm.invert(target));
+        invert(asm);
         asm.multiply_32(set, target, JUMP_HASH);
         asm.with_constant(SHIFT_RIGHT, set, 32 - JUMP_SET_BITS);
         asm.with_constant(SHIFT_LEFT, set, JUMP_SET_BYTES.ilog2());
@@ -69,6 +72,7 @@ impl Translator<'_> {
             asm.op(CMP, target, at(set, way as i32));
             asm.op(LOAD_IF_EQUAL, code, at(set, way as i32 + 8));
         }
+        invert(asm);
         asm.op(STORE, code, fixed(NEXT_CODE));
         self.finish()?;
         self.asm.jump_through(fixed(NEXT_CODE));

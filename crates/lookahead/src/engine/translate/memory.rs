@@ -40,8 +40,8 @@ impl Translator<'_> {
         let cursor = self.scratch.cursor(&mut self.asm)?;
         let entry = self.borrow()?;
         let masked = is_masked(&self.block.instructions[self.current]);
-        let asm = &mut self.asm;
-        asm.op(STORE_STREAMING, address, at(cursor, 8 * self.block.record_words() as i32));
+        let (store, asm) = (self.recording_store(), &mut self.asm);
+        asm.op(store, address, at(cursor, 8 * self.block.record_words() as i32));
         self.block.sites.push(AccessSite { instruction: self.current as u8, size, kind });
 
         asm.copy(entry, address);
@@ -74,6 +74,7 @@ impl Translator<'_> {
             rewritten.set_op1_register(self.split_bit_offset(address, instruction.op1_register())?);
         }
         self.access(address, size, kind)?;
+        self.record_memory(address)?;
         self.flags_for(instruction);
         rewritten.set_memory_base(Register::RAX + u32::from(address));
         rewritten.set_memory_index(Register::None);

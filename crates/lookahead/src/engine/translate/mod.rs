@@ -5,6 +5,7 @@
 
 mod branches;
 mod memory;
+mod values;
 
 use iced_x86::{Instruction, OpKind, Register};
 use whyslow_isa::trace::{AccessKind, Block};
@@ -25,6 +26,7 @@ pub struct Source<'a> {
     /// The gates of the one or two pages that the block lies on.
     pub gates: &'a [u32],
     pub probes: &'a [Watch],
+    pub records_values: bool,
     /// The translation of a guest address, if there is one already.
     pub translated: &'a dyn Fn(u64) -> Option<u32>,
 }
@@ -38,12 +40,15 @@ pub struct Translation {
 /// Translates to code for `origin`, or names the first instruction that cannot be translated.
 pub fn translate(source: &Source, origin: u32, exits: &mut Vec<Exit>) -> Result<Translation, usize> {
     let instructions = source.instructions.iter().map(|decoded| decoded.instruction).collect();
+    let (values, origins) =
+        if source.records_values { values::plan(source.instructions) } else { Default::default() };
     let mut translator = Translator {
         source,
         exits,
         asm: Assembler::new(origin),
         scratch: Scratch::default(),
-        block: Block { instructions, ..Block::default() },
+        block: Block { instructions, values, ..Block::default() },
+        origins,
         flags_live: flags_live(source.instructions),
         current: 0,
         detours: Vec::new(),
@@ -69,6 +74,8 @@ struct Translator<'a> {
     asm: Assembler,
     scratch: Scratch,
     block: Block,
+    /// For each of the block's values, the position of its instruction and where it is to be had.
+    origins: Vec<(usize, values::Origin)>,
     flags_live: Vec<bool>,
     current: usize,
     detours: Vec<Detour>,
@@ -105,11 +112,12 @@ impl Translator<'_> {
         let index = self.borrow()?;
         let cursor = self.scratch.cursor(&mut self.asm)?;
         self.asm.set(index, self.source.index.into());
-        self.asm.op(STORE_STREAMING, index, at(cursor, 0));
+        self.asm.op(self.recording_store(), index, at(cursor, 0));
         for (position, decoded) in instructions.iter().enumerate() {
             self.current = position;
             self.probes(decoded.instruction.ip());
             self.scratch.prepare(&mut self.asm, decoded.registers, wanted_from(position + 1));
+            self.record_registers(&decoded.instruction)?;
             self.instruction(decoded)?;
         }
         let last = instructions.last()?;
@@ -205,6 +213,11 @@ impl Translator<'_> {
         Some(())
     }
 
+    /// A replay's records are read at once, so those are better kept in the caches.
+    fn recording_store(&self) -> Op {
+        if self.source.records_values { STORE } else { STORE_STREAMING }
+    }
+
     fn borrow(&mut self) -> Option<Gpr> {
         self.scratch.borrow(&mut self.asm, 0)
     }
@@ -253,8 +266,15 @@ mod tests {
 
     fn translated(bytes: &[u8]) -> Translation {
         let instructions = &decode_block(bytes, 0x1000, &mut InstructionInfoFactory::new()).ok().unwrap();
-        let source =
-            Source { index: 0, instructions, bytes, gates: &[GATES], probes: &[], translated: &|_| None };
+        let source = Source {
+            index: 0,
+            instructions,
+            bytes,
+            gates: &[GATES],
+            probes: &[],
+            records_values: false,
+            translated: &|_| None,
+        };
         translate(&source, CODE, &mut Vec::new()).unwrap()
     }
 

@@ -1,0 +1,120 @@
+//! Results that were already known are computed again, or are stored and never read.
+
+use whyslow_profile::Unit;
+
+use crate::account::Row;
+use crate::diagnose::known_calls::Kind;
+use crate::diagnose::prelude::*;
+use crate::diagnose::units::Pool;
+use crate::libraries::Role;
+
+/// Of the unit's instructions, and of the replays.
+const MOSTLY: f64 = 0.7;
+/// Less work than this takes no longer than looking up its result.
+const FEWEST_INSTRUCTIONS: f64 = 36.0;
+/// Any large program repeats itself a little, in ways that are not worth a cache.
+const LEAST_SHARE: f64 = 0.25;
+const FEWEST_DEAD_BYTES: u64 = 16;
+
+fn repeats(unit: &Unit) -> bool {
+    unit.repeated_instructions as f64
+        >= MOSTLY * (unit.repeated_instructions + unit.first_instructions).max(1) as f64
+}
+
+/// A long visit is seen only a few times, and the first two cannot count.
+fn always_repeats(unit: &Unit) -> bool {
+    unit.distinct == 1 && unit.repeated_instructions > 0 && unit.items + 1 >= unit.visits
+}
+
+fn is_repeated(pool: &Pool) -> bool {
+    let judged = pool.agreement(|unit| unit.visits > 2);
+    let agreement = pool.agreement(|unit| repeats(unit) || always_repeats(unit));
+    agreement >= MOSTLY * judged && agreement * pool.sightings.len() as f64 >= 1.5
+}
+
+fn only_fills(unit: &Unit) -> bool {
+    8 * unit.loaded_bytes < unit.visits * unit.dead_bytes / unit.followed_visits.max(1)
+}
+
+/// Nothing else comes of it. If the program does not turn from item to item, it is a benchmark that drops its results.
+fn is_unread(unit: &Unit) -> bool {
+    let is_all_stores = || {
+        unit.dead_bytes as f64 / unit.followed_visits as f64
+            >= unit.instructions as f64 / unit.visits as f64 / 4.0
+    };
+    unit.followed_visits >= 4
+        && unit.dead_bytes / FEWEST_DEAD_BYTES >= unit.followed_visits
+        && 2 * unit.items >= unit.visits
+        && if only_fills(unit) {
+            unit.dead_bytes >= 8 * unit.read_bytes
+        } else {
+            unit.read_bytes == 0 && (unit.is_call && !unit.returns_value || is_all_stores())
+        }
+}
+
+fn is_dead(pool: &Pool) -> bool {
+    pool.sightings.len() >= 2 && pool.agreement(is_unread) >= MOSTLY
+}
+
+fn unread<'e, 'a>(pool: &Pool, cost: Cost<'e, 'a>) -> Draft<'e, 'a> {
+    let each = |bytes: f64| format::bytes(bytes / pool.sum(|unit| unit.followed_visits));
+    let read = pool.sum(|unit| unit.read_bytes);
+    let fact = format!(
+        "Each {} stores {} that are overwritten before anything reads them, and {} that are read.",
+        pool.visit_word(),
+        each(pool.sum(|unit| unit.dead_bytes)),
+        if read == 0.0 { "none".into() } else { each(read) }
+    );
+    let advice = if pool.agreement(only_fills) > 0.5 {
+        "Clear only the part that was used, or do not clear what is about to be overwritten."
+    } else {
+        "Do this only when its result is wanted: test first, or put it off until something asks for it."
+    };
+    cost.explain(Gain::AtMost, "stores results that nothing reads", [fact], advice)
+}
+
+fn repeated<'e, 'a>(evidence: &Evidence<'e, 'a>, pool: &Pool, cost: Cost<'e, 'a>) -> Draft<'e, 'a> {
+    let distinct = pool.sightings.iter().map(|unit| unit.distinct).max().unwrap_or(0);
+    let times = evidence
+        .visits_in_run(pool)
+        .map_or("again and again".into(), |visits| format!("about {} times", words::rough(visits)));
+    let inputs = match distinct {
+        0 | 1 => "with the same inputs as the time before".into(),
+        _ => format!(
+            "and {} in a row had at most {distinct} different inputs",
+            words::rough(pool.mean_visits())
+        ),
+    };
+    let facts = [
+        format!("This {} {times}, {inputs}.", if pool.is_call { "call is made" } else { "loop is run" }),
+        format!("It takes {} instructions each time.", words::rough(pool.mean(|unit| unit.instructions))),
+    ];
+    let advice = match distinct {
+        0 | 1 => "Work it out once, before the loop over the items, and again only when its inputs change.",
+        _ => "Keep each result in a table or a map, by its inputs, and look it up.",
+    };
+    cost.explain(Gain::AtMost, "works out results that it already had", facts, advice)
+}
+
+pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
+    let is_wanted = |pool: &Pool| {
+        pool.mean(|unit| unit.instructions) >= FEWEST_INSTRUCTIONS && (is_repeated(pool) || is_dead(pool))
+    };
+    let draft = |(pool, cost): (&Pool<'a>, Cost<'e, 'a>)| {
+        let is_mostly =
+            |test: &dyn Fn(&Row) -> bool| cost.thread_ns(test) > MOSTLY * cost.thread_ns(|_| true);
+        let kind = |row: &Row| Some(evidence.known_call(row)?.entry().kind);
+        let has_one_input = pool.agreement(|unit| unit.distinct <= 1) >= MOSTLY;
+        // These have causes of their own, with more exact advice.
+        let is_another_cause = is_mostly(&|row| kind(row) == Some(Kind::SetUp) || !row.is_user())
+            || is_mostly(&|row| evidence.role(row).is_some_and(|role| role != Role::Copies));
+        let is_library_work = is_mostly(&|row| kind(row) == Some(Kind::Costly)) && !has_one_input
+            || is_mostly(&|row| evidence.role(row).is_some());
+        match (is_another_cause || cost.wall_ns() < LEAST_SHARE * evidence.span_ns, is_dead(pool)) {
+            (true, _) => None,
+            (_, true) => Some(unread(pool, cost)),
+            _ => (!is_library_work).then(|| repeated(evidence, pool, cost)),
+        }
+    };
+    evidence.unit_costs(false, is_wanted).into_iter().filter_map(draft).collect()
+}
