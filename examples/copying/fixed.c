@@ -1,37 +1,33 @@
-// The parser advances through its buffer, and moves nothing.
+// The router reads each header where it is.
 // Build: cc -O2 -g fixed.c -o fixed
 #include <stdio.h>
 #include <string.h>
 
-enum { SIZE = 24576, RECORD = 64, ROUNDS = 10000 };
+enum { PACKETS = 16, PACKET = 12288, HEADER = 64, ROUNDS = 400000 };
 
-static unsigned char received[SIZE], buffer[SIZE];
+static unsigned char received[PACKETS][PACKET];
 
-static unsigned checksum(const unsigned char *record) {
+__attribute__((noinline)) unsigned checksum(const unsigned char *header) {
     unsigned sum = 0;
-    for (int i = 0; i < RECORD; i++)
-        sum += record[i] ^ sum >> 8;
+    for (int i = 0; i < HEADER; i++)
+        sum += header[i];
     return sum;
 }
 
-__attribute__((noinline)) unsigned long parse_records(unsigned char *data, size_t length) {
+__attribute__((noinline)) unsigned long route_packets(void) {
     unsigned long total = 0;
-    while (length >= RECORD) {
-        total += checksum(data);
-        length -= RECORD;
-        data += RECORD;
+    for (int i = 0; i < PACKETS; i++) {
+        total += checksum(received[i]);
     }
     return total;
 }
 
 int main(void) {
-    for (int i = 0; i < SIZE; i++)
-        received[i] = i % 251;
-
     unsigned long total = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        memcpy(buffer, received, SIZE);
-        total += parse_records(buffer, SIZE);
+        for (int i = 0; i < PACKETS; i++)
+            memcpy(received[i], &round, sizeof round);
+        total += route_packets();
     }
     printf("%lu\n", total);
     return 0;

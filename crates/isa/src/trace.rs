@@ -64,6 +64,8 @@ pub enum ValueRole {
 /// One recorded word, of which only the low `bytes` mean anything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ValueSite {
+    /// Index into [`Block::instructions`].
+    pub instruction: u8,
     pub bytes: u8,
     pub role: ValueRole,
 }

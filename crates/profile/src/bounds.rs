@@ -58,9 +58,8 @@ impl Bounds {
         measured(&mut burst.clock_hz, 1e3..=1e12);
         self.at_most(MOST_IN_A_TRACE, traced_counts(burst));
         self.at_most(WIDEST, burst.accesses.iter_mut().map(|access| &mut access.size));
-        for Unit { instruction_squares, line_squares, .. } in
-            burst.work.iter_mut().flat_map(|work| &mut work.units)
-        {
+        for unit in burst.work.iter_mut().flat_map(|work| &mut work.units) {
+            let Scans { instruction_squares, line_squares, .. } = &mut unit.scans;
             [instruction_squares, line_squares].into_iter().for_each(|sum| *sum = within(*sum, AMOUNT));
         }
         burst.modelled.iter_mut().for_each(|modelled| self.modelled(modelled));

@@ -33,5 +33,5 @@ pub use regions::{RegionId, RegionInstance, RegionTotals};
 pub use samples::{Sample, SampleMode};
 pub use system::{Counter, CpuUse, Interval};
 pub use traces::*;
-pub use work::{Unit, Work};
+pub use work::{Scans, Unit, Work};
 pub use writer::Writer;

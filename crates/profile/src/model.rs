@@ -272,6 +272,12 @@ pub struct Hindrances {
     /// It only compares bytes for equality, as `memchr` does.
     #[prost(bool, tag = "6")]
     pub looks_for_bytes: bool,
+    /// It keeps a length in memory, and tests that before it stores each element.
+    #[prost(bool, tag = "7")]
+    pub appends: bool,
+    /// Its counter goes round and round a small table.
+    #[prost(bool, tag = "8")]
+    pub cycles_table: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]

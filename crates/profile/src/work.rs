@@ -28,15 +28,60 @@ pub struct Unit {
     /// The caller used a register that holds results.
     #[prost(bool, tag = "4")]
     pub returns_value: bool,
-    /// The sums of each visit's instructions squared,
-    #[prost(double, tag = "5")]
-    pub instruction_squares: f64,
-    /// and of its cache lines squared.
-    #[prost(double, tag = "6")]
-    pub line_squares: f64,
+    #[prost(message, required, tag = "5")]
+    pub scans: Scans,
     #[prost(uint64, tag = "10")]
     pub visits: u64,
     /// A string instruction counts as one for every 16 bytes.
+    #[prost(uint64, tag = "11")]
+    pub instructions: u64,
+    /// Instructions that only call, return, save, restore or pass on.
+    #[prost(uint64, tag = "12")]
+    pub linkage: u64,
+    /// Comparisons and conditional branches.
+    #[prost(uint64, tag = "13")]
+    pub checks: u64,
+    /// The visits whose inputs were new,
+    #[prost(uint64, tag = "14")]
+    pub distinct: u64,
+    /// their instructions,
+    #[prost(uint64, tag = "15")]
+    pub first_instructions: u64,
+    /// and those of visits that had the inputs of an earlier one, but were made for another item.
+    #[prost(uint64, tag = "16")]
+    pub repeated_instructions: u64,
+    /// The visits before which the program had turned to another item.
+    #[prost(uint64, tag = "17")]
+    pub items: u64,
+    /// The visits whose stores were followed. Of what they left in memory:
+    #[prost(uint64, tag = "18")]
+    pub followed_visits: u64,
+    /// the bytes that other code loaded,
+    #[prost(uint64, tag = "19")]
+    pub read_bytes: u64,
+    /// and those that were overwritten unread.
+    #[prost(uint64, tag = "20")]
+    pub dead_bytes: u64,
+    /// The calls whose second floating-point argument was a small multiple of a half.
+    #[prost(uint64, tag = "21")]
+    pub plain_exponents: u64,
+    /// The cache lines of short visits that the visit before did not have.
+    #[prost(uint64, tag = "22")]
+    pub fresh_lines: u64,
+}
+
+/// How a unit's visits go over memory. It leaves out those that are far shorter than the others, such as the early
+/// returns of a function that sometimes scans.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Scans {
+    /// The sums of each visit's instructions squared,
+    #[prost(double, tag = "1")]
+    pub instruction_squares: f64,
+    /// and of its cache lines squared.
+    #[prost(double, tag = "2")]
+    pub line_squares: f64,
+    #[prost(uint64, tag = "10")]
+    pub visits: u64,
     #[prost(uint64, tag = "11")]
     pub instructions: u64,
     /// The visits that were longer than the one before,
@@ -45,71 +90,39 @@ pub struct Unit {
     /// and those that were shorter.
     #[prost(uint64, tag = "13")]
     pub falls: u64,
-    /// Instructions that only call, return, save, restore or pass on.
-    #[prost(uint64, tag = "14")]
-    pub linkage: u64,
-    /// Comparisons and conditional branches.
-    #[prost(uint64, tag = "15")]
-    pub checks: u64,
     /// Multiplications and the like whose operands were new, and stores of computed values.
-    #[prost(uint64, tag = "16")]
+    #[prost(uint64, tag = "14")]
     pub products: u64,
-    /// From outside the stack frame.
-    #[prost(uint64, tag = "17")]
+    /// These and the lines leave out the stack frame.
+    #[prost(uint64, tag = "15")]
     pub loaded_bytes: u64,
+    #[prost(uint64, tag = "16")]
+    pub stored_bytes: u64,
     /// The cache lines of each visit, added up,
-    #[prost(uint64, tag = "18")]
+    #[prost(uint64, tag = "17")]
     pub lines: u64,
     /// those of them that the visit before had too,
-    #[prost(uint64, tag = "19")]
+    #[prost(uint64, tag = "18")]
     pub kept_lines: u64,
     /// those that no earlier visit had,
-    #[prost(uint64, tag = "20")]
+    #[prost(uint64, tag = "19")]
     pub new_lines: u64,
     /// and those that other code stored to in between.
-    #[prost(uint64, tag = "21")]
+    #[prost(uint64, tag = "20")]
     pub rewritten_lines: u64,
-    /// The visits whose inputs were new,
-    #[prost(uint64, tag = "22")]
-    pub distinct: u64,
-    /// their instructions,
-    #[prost(uint64, tag = "23")]
-    pub first_instructions: u64,
-    /// and those of visits that had the inputs of an earlier one, but were made for another item.
-    #[prost(uint64, tag = "24")]
-    pub repeated_instructions: u64,
-    /// The visits before which the program had turned to another item.
-    #[prost(uint64, tag = "25")]
-    pub items: u64,
-    /// The visits whose stores were followed. Of what they left in memory:
-    #[prost(uint64, tag = "26")]
-    pub followed_visits: u64,
-    /// the bytes that other code loaded,
-    #[prost(uint64, tag = "27")]
-    pub read_bytes: u64,
-    /// and those that were overwritten unread.
-    #[prost(uint64, tag = "28")]
-    pub dead_bytes: u64,
-    /// The calls whose second floating-point argument was a small multiple of a half.
-    #[prost(uint64, tag = "29")]
-    pub plain_exponents: u64,
+    /// Multiplications and the like whose operands had come up before.
+    #[prost(uint64, tag = "21")]
+    pub old_products: u64,
 }
 
 impl Unit {
-    pub fn counts(&mut self) -> [&mut u64; 20] {
+    pub fn counts(&mut self) -> impl Iterator<Item = &mut u64> {
+        let scans = &mut self.scans;
         [
             &mut self.visits,
             &mut self.instructions,
-            &mut self.rises,
-            &mut self.falls,
             &mut self.linkage,
             &mut self.checks,
-            &mut self.products,
-            &mut self.loaded_bytes,
-            &mut self.lines,
-            &mut self.kept_lines,
-            &mut self.new_lines,
-            &mut self.rewritten_lines,
             &mut self.distinct,
             &mut self.first_instructions,
             &mut self.repeated_instructions,
@@ -117,7 +130,21 @@ impl Unit {
             &mut self.followed_visits,
             &mut self.read_bytes,
             &mut self.dead_bytes,
-            &mut self.plain_exponents,
+            &mut self.plain_exponents, &mut self.fresh_lines,
         ]
+        .into_iter()
+        .chain([
+            &mut scans.visits,
+            &mut scans.instructions,
+            &mut scans.rises,
+            &mut scans.falls,
+            &mut scans.products, &mut scans.old_products,
+            &mut scans.loaded_bytes,
+            &mut scans.stored_bytes,
+            &mut scans.lines,
+            &mut scans.kept_lines,
+            &mut scans.new_lines,
+            &mut scans.rewritten_lines,
+        ])
     }
 }

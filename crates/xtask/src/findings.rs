@@ -200,6 +200,30 @@ pub fn realistic(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
     board.check("healthy programs blamed for a stall, %", &percent(&blamed), at_most(0.0));
 }
 
+/// A label may name two causes that are equally true, as `a|b`.
+pub fn needless(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
+    let folder = crate::root().join("suites/needless");
+    let (mut right, mut alarms) = (Vec::new(), Vec::new());
+    for row in rows(&folder.join("labels.tsv")) {
+        let (file, causes, is_healthy) = (&row[0], Vec::from_iter(row[1].split('|')), row[1] == "healthy");
+        let lines: Vec<u64> = row[3].split(',').flat_map(str::parse).collect();
+        build(workshop, &folder.join(file));
+        for _ in 0..runs {
+            let run = workshop.record(Access::Own, &format!("./{}", file.split('.').next().unwrap_or_default()));
+            let first = first(&run);
+            let is_named = causes.iter().any(|cause| first["cause"] == *cause)
+                && first["line"].as_u64().is_some_and(|line| lines.contains(&line));
+            right.push(is_named || is_healthy && first.is_null());
+            alarms.extend(is_healthy.then(|| !first.is_null()));
+            if right.last() == Some(&false) {
+                println!("     {file}: wanted {} at {}, got [{}]", row[1], row[3], describe(&run));
+            }
+        }
+    }
+    board.check("first finding has a right cause and line, %", &percent(&right), at_least(85.0));
+    board.check("healthy programs with a finding, %", &percent(&alarms), at_most(0.0));
+}
+
 pub fn server(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
     let folder = crate::root().join("examples/server");
     let [lines, _] = ["epoll.c", "load.c"].map(|name| build(workshop, &folder.join(name)));

@@ -48,6 +48,7 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   examples    findings on the slow and fixed program of each cause
   causes      stores a profile of each example that the snapshots of findings lack
   realistic   findings on programs that were written with no sight of the rules (needs g++)
+  needless    the same for needless work, in C, C++, Rust and Go (needs g++, Go)
   real        findings on published fixes (needs g++, pip, npm and their registries); `real-held-out` takes the other third
   real-times  only builds and times those fixes, without whyslow: real-times [PAIR...]
   planted     a finding in a loaded server, with -p
@@ -146,6 +147,7 @@ fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         Some("realistic") => findings::realistic(&Workshop::new(release_binary()), runs(3), &mut board),
+        Some("needless") => findings::needless(&Workshop::new(release_binary()), runs(3), &mut board),
         Some(task @ ("real" | "real-held-out")) => {
             let part = if task == "real" { real::Part::Open } else { real::Part::HeldOut };
             real::findings(&Workshop::new(release_binary()), part, runs(10), &mut board);

@@ -74,7 +74,7 @@ fn each_call(evidence: &Evidence, step: &Step) -> Option<String> {
         evidence.selection.place_name(step.function),
         calls.unwrap_or_default(),
         words::rough(pool.mean(|unit| unit.instructions)),
-        format::bytes(64.0 * pool.mean(|unit| unit.lines))
+        format::bytes(pool.footprint_bytes())
     ))
 }
 

@@ -14,13 +14,15 @@ use crate::weights::heaviest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// Its result could be kept.
-    SetUp,
+    /// It has to be called less, whatever its inputs are.
+    Avoidable,
     Costly,
     /// It is costly only if its exponent is a small multiple of a half.
     Power,
     /// A newer processor has an instruction for it.
     Emulation,
+    /// The same, but GCC calls it for any target.
+    LlvmEmulation,
 }
 
 pub struct Entry {
@@ -46,10 +48,10 @@ fn parse(paragraph: &'static str) -> Option<Entry> {
     let mut lines = paragraph.lines();
     let (kind, what) = lines.next()?.split_once(": ")?;
     let kinds = [
-        ("set-up", Kind::SetUp),
+        ("avoidable", Kind::Avoidable),
         ("costly", Kind::Costly),
         ("power", Kind::Power),
-        ("emulation", Kind::Emulation),
+        ("emulation", Kind::Emulation), ("llvm-emulation", Kind::LlvmEmulation),
     ];
     let (_, kind) = kinds.into_iter().find(|(key, _)| *key == kind)?;
     let advice = lines.next_back()?;
@@ -59,7 +61,9 @@ fn parse(paragraph: &'static str) -> Option<Entry> {
 /// Without template arguments, a trait, or the namespaces that only tell a library's versions apart.
 fn simple_name(name: &str) -> Cow<'_, str> {
     if !name.contains(['<', ' ']) && !name.contains("::__") {
-        return bare_name(name).into();
+        // The math library has a version of each function for each kind of processor.
+        let name = bare_name(name).trim_start_matches("ieee754_");
+        return ["_sse2", "_sse41", "_fma", "_fma3", "_fma4", "_c"].iter().fold(name, |name, end| name.strip_suffix(end).unwrap_or(name)).into();
     }
     let name = name.replace("operator<<", "operator_put").replace("operator>>", "operator_get");
     let (mut simple, mut depth) = (String::new(), 0u32);
@@ -154,6 +158,7 @@ fn every_entry_is_whole() {
 fn routines_are_known_by_all_their_spellings() {
     let check =
         |name: &str, part: &str| assert!(ENTRIES[entry_of(name).expect(name)].what.contains(part), "{name}");
+    check("__ieee754_pow_fma", "pow");
     check("__GI___isoc99_sscanf", "sscanf");
     check(
         "std::__cxx11::basic_regex<char, std::__cxx11::regex_traits<char> >::_M_compile",

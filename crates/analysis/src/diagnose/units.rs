@@ -9,10 +9,12 @@ use super::evidence::Evidence;
 use super::grouping::Scope;
 use super::piece::Piece;
 use crate::account::Row;
+use crate::weights::heaviest;
 use crate::{Selection, stacks};
 
-/// So many of a rule's units are looked for in the stacks.
+/// So many of a rule's units are looked for in the stacks: one by one, and all at once.
 const MOST_TRIED: usize = 12;
+const MOST_TOGETHER: usize = 48;
 
 /// One call site or loop.
 pub struct Pool<'a> {
@@ -28,7 +30,7 @@ pub struct Units<'a> {
     /// Those with the most instructions first.
     pub pools: Vec<Pool<'a>>,
     /// In all replays.
-    instructions: f64,
+    pub instructions: f64,
 }
 
 impl Pool<'_> {
@@ -39,6 +41,11 @@ impl Pool<'_> {
     /// For each visit.
     pub fn mean(&self, count: impl Fn(&Unit) -> u64) -> f64 {
         self.sum(count) / self.sum(|unit| unit.visits)
+    }
+
+    /// The memory that a visit touches.
+    pub fn footprint_bytes(&self) -> f64 {
+        64.0 * self.sum(|unit| unit.scans.lines) / self.sum(|unit| unit.scans.visits)
     }
 
     /// In a replay.
@@ -66,7 +73,9 @@ impl<'a> Units<'a> {
         let (mut pools, mut instructions) = (BTreeMap::new(), 0.0);
         for work in selection.bursts().filter_map(|burst| burst.work.as_ref()) {
             instructions += work.instructions as f64;
-            for unit in work.units.iter().filter(|unit| unit.visits > 0 && unit.instructions > 0) {
+            for unit in
+                work.units.iter().filter(|unit| unit.visits.min(unit.scans.visits).min(unit.instructions) > 0)
+            {
                 let Unit { location, bytes, is_call, .. } = *unit;
                 let start = selection.profile.locations[location as usize];
                 let new = || Pool { location, start, bytes: bytes.into(), is_call, sightings: Vec::new() };
@@ -75,6 +84,56 @@ impl<'a> Units<'a> {
         }
         let mut pools = Vec::from_iter(pools.into_values());
         pools.sort_by_cached_key(|pool| std::cmp::Reverse(pool.sum(|unit| unit.instructions) as u64));
+        if let Ok(n) = std::env::var("WS_UNITS") {
+            // DEBUG
+            eprintln!(
+                "replays {:?}",
+                Vec::from_iter(selection.bursts().filter_map(|b| Some(b.work.as_ref()?.instructions)))
+            ); // DEBUG
+            for p in pools.iter().take(n.parse().unwrap()) {
+                // DEBUG
+                eprintln!(
+                    "{} {:x}+{} {} x{}",
+                    p.visit_word(),
+                    p.start.address,
+                    p.bytes,
+                    super::words::place(&selection.site(p.location).place),
+                    p.sightings.len()
+                ); // DEBUG
+                for u in p.sightings.iter().step_by(p.sightings.len().div_ceil(4)) {
+                    let s = &u.scans;
+                    let v = s.visits as f64;
+                    let m = |x: u64| x as f64 / v; // DEBUG
+                    eprintln!(
+                        "   v{} i{} link{} chk{} | v{} i{:.0} cv{:.2} +{}-{} prod{:.1} ld{:.0} st{:.0} ln{:.1} kept{:.1} new{} rew{:.1} | dist{} first{} rep{} items{} | fol{} rd{} dead{} ret{}",
+                        u.visits,
+                        u.instructions / u.visits,
+                        u.linkage / u.visits,
+                        u.checks / u.visits,
+                        s.visits,
+                        m(s.instructions),
+                        (s.instruction_squares / v / m(s.instructions).powi(2) - 1.0).max(0.0).sqrt(),
+                        s.rises,
+                        s.falls,
+                        m(s.products),
+                        m(s.loaded_bytes),
+                        m(s.stored_bytes),
+                        m(s.lines),
+                        m(s.kept_lines),
+                        s.new_lines,
+                        m(s.rewritten_lines),
+                        u.distinct,
+                        u.first_instructions,
+                        u.repeated_instructions,
+                        u.items,
+                        u.followed_visits,
+                        u.read_bytes,
+                        u.dead_bytes,
+                        u.returns_value
+                    ); // DEBUG
+                }
+            }
+        } // DEBUG
         Self { pools, instructions }
     }
 }
@@ -116,13 +175,24 @@ impl<'e, 'a> Cover<'e, 'a> {
 }
 
 impl<'e, 'a> Evidence<'e, 'a> {
-    /// The time under each of the units that pass a test. Where some lie within others, one stands for all: the
-    /// innermost that has nearly as much time as any if `prefers_inner`, and otherwise the outermost.
-    pub fn unit_costs(
-        &self,
-        prefers_inner: bool,
-        is_wanted: impl Fn(&Pool) -> bool,
-    ) -> Vec<(&Pool<'a>, Cost<'e, 'a>)> {
+    /// The time under all the units that pass a test, by function. Each cost comes with its largest unit.
+    pub fn unit_costs(&self, is_wanted: impl Fn(&Pool) -> bool) -> Vec<(&Pool<'a>, Cost<'e, 'a>)> {
+        let pools = Vec::from_iter(self.units.pools.iter().filter(|pool| is_wanted(pool)).take(MOST_TOGETHER));
+        if pools.is_empty() {
+            return Vec::new();
+        }
+        let cover = Cover::new(self.selection, &pools);
+        let with_pool = |cost: Cost<'e, 'a>| {
+            let (site, _) = heaviest(cost.pieces().iter().filter_map(|piece| Some((cover.location(piece.row)?, piece.wall_ns))))?;
+            Some((*pools.iter().find(|pool| pool.holds(self.selection.profile.locations[site as usize]))?, cost))
+        };
+        let costs = self.placed_rows(Scope::Function, |row| f64::from(cover.has(row)), |piece| cover.lift(piece));
+        costs.into_iter().filter_map(with_pool).collect()
+    }
+
+    /// The time under each such unit. Where some lie within others, the innermost that has nearly as much time as any
+    /// stands for all.
+    pub fn innermost_unit_costs(&self, is_wanted: impl Fn(&Pool) -> bool) -> Vec<(&Pool<'a>, Cost<'e, 'a>)> {
         const NEARLY: f64 = 0.8;
         let wanted = self.units.pools.iter().filter(|pool| is_wanted(pool)).take(MOST_TRIED);
         let mut left = Vec::from_iter(wanted.map(|pool| (pool, Cover::new(self.selection, &[pool]))));
@@ -132,11 +202,9 @@ impl<'e, 'a> Evidence<'e, 'a> {
                 left.iter().map(|(_, cover)| self.thread_ns(|row| cover.has(row) && !is_taken[row.id])),
             );
             let most_ns = times.iter().copied().fold(0.0, f64::max);
-            let size = |index: &usize| {
-                left[*index].0.mean(|unit| unit.instructions) * if prefers_inner { -1.0 } else { 1.0 }
-            };
+            let size = |index: &usize| left[*index].0.mean(|unit| unit.instructions);
             let near = (0..left.len()).filter(|index| times[*index] >= NEARLY * most_ns);
-            let Some(best) = near.max_by(|a, b| size(a).total_cmp(&size(b))).filter(|_| most_ns > 0.0) else {
+            let Some(best) = near.min_by(|a, b| size(a).total_cmp(&size(b))).filter(|_| most_ns > 0.0) else {
                 break;
             };
             let (pool, cover) = left.remove(best);
@@ -150,8 +218,12 @@ impl<'e, 'a> Evidence<'e, 'a> {
 
     /// In the whole run, if its instructions were counted.
     pub fn visits_in_run(&self, pool: &Pool) -> Option<f64> {
-        let visits =
-            pool.sum(|unit| unit.visits) / self.units.instructions * self.modelling?.all_instructions()?;
+        self.count_in_run(pool.sum(|unit| unit.visits))
+    }
+
+    /// The same for anything that the replays counted.
+    pub fn count_in_run(&self, count: f64) -> Option<f64> {
+        let visits = count / self.units.instructions * self.modelling?.all_instructions()?;
         Some(visits).filter(|visits| visits.is_normal())
     }
 }

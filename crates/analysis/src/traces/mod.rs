@@ -23,7 +23,7 @@ pub use totals::{BurstStatistics, Throughput};
 pub(crate) use view::why_none;
 pub use view::{TraceView, trace_view};
 use whyslow_profile::{
-    Block, Burst, Location, LocationId, ModuleId, OperationId, Sample, SampleMode, ThreadId,
+    Block, Burst, Location, LocationId, ModuleId, OperationId, Profile, Sample, SampleMode, ThreadId,
 };
 
 use crate::estimate::{self, Estimate, Observation};
@@ -76,6 +76,11 @@ pub(crate) struct Traces<'s, 'a> {
 fn covers(code: &[(ModuleId, Range<u64>)], Location { module, address }: Location) -> bool {
     let before = &code[..code.partition_point(|(other, range)| (*other, range.start) <= (module, address))];
     before.last().is_some_and(|(other, range)| *other == module && address < range.end)
+}
+
+fn extent(profile: &Profile, block: &Block) -> (ModuleId, Range<u64>) {
+    let Location { module, address } = profile.locations[block.location as usize];
+    (module, address..address.saturating_add(block.lengths.iter().map(|length| u64::from(*length)).sum()))
 }
 
 fn merged(mut code: Vec<(ModuleId, Range<u64>)>) -> Vec<(ModuleId, Range<u64>)> {
@@ -145,16 +150,9 @@ impl<'s, 'a> Traces<'s, 'a> {
     /// `None` if the selected threads and times have no burst.
     pub fn new(selection: &'s Selection<'a>) -> Option<Self> {
         let profile = selection.profile;
-        let extent = |block: &Block| {
-            let Location { module, address } = profile.locations[block.location as usize];
-            (
-                module,
-                address..address.saturating_add(block.lengths.iter().map(|length| u64::from(*length)).sum()),
-            )
-        };
         let weighed = |(burst, rate): (&&'a Burst, Option<Rate>)| {
             let code = merged(
-                burst.blocks.iter().map(|count| extent(&profile.blocks[count.block as usize])).collect(),
+                burst.blocks.iter().map(|count| extent(profile, &profile.blocks[count.block as usize])).collect(),
             );
             Weighed { burst, code, rate, weight: 0.0, scale: 0.0 }
         };

@@ -19,10 +19,14 @@ const MANY_PAGES: usize = 64;
 const RESTS_PER_LISTING: u64 = 100;
 const SHORT_REPLAY: Duration = Duration::from_millis(4);
 const LONG_REPLAY: Duration = Duration::from_millis(30);
+/// A long replay takes the budget of several bursts, so a short run first gets these many for the model.
+const SHORT_REPLAYS: u32 = 2;
+const SHORT_REPLAYS_IF_CROWDED: u32 = 8;
 
 pub(super) struct Modeller {
     model: Model,
     study: Study,
+    studies: u32,
     /// The latest replays that did not show how the program goes from item to item. Long ones get rarer with these.
     inconclusive: u32,
     has_described_machine: bool,
@@ -35,6 +39,7 @@ impl Modeller {
         Modeller {
             model: Model::new(core),
             study: Study::default(),
+            studies: 0,
             inconclusive: 0,
             has_described_machine: false,
             huge: Default::default(),
@@ -52,13 +57,19 @@ impl Modeller {
     }
 
     /// Of the latest burst, whose trace is lost.
-    pub fn study(&mut self, tid: Pid, lookahead: &mut Lookahead) -> (Work, Addresses) {
-        let may_be_long = (self.inconclusive + 1).is_power_of_two();
+    pub fn study(
+        &mut self,
+        Job { tid, is_crowded, .. }: Job,
+        lookahead: &mut Lookahead,
+    ) -> (Work, Addresses) {
+        self.studies += 1;
+        let is_early = self.studies <= if is_crowded { SHORT_REPLAYS_IF_CROWDED } else { SHORT_REPLAYS };
+        let may_be_long = !is_early && (self.inconclusive + 1).is_power_of_two();
         self.study.begin(may_be_long);
         lookahead.replay(tid, if may_be_long { LONG_REPLAY } else { SHORT_REPLAY }, |trace| {
             self.study.read(trace)
         });
-        self.inconclusive = if self.study.is_conclusive() { 0 } else { self.inconclusive + 1 };
+        self.inconclusive = if is_early || self.study.has_seen_items(1) { 0 } else { self.inconclusive + 1 };
         self.study.finish()
     }
 

@@ -204,7 +204,7 @@ impl Taker {
                 modelled: self.modeller.model(job, &burst, lookahead.trace(), self.width),
                 denormals: if burst.met_denormals { denormals::find(job.tid, &summary) } else { Vec::new() },
                 summary,
-                work: self.modeller.study(job.tid, lookahead),
+                work: self.modeller.study(job, lookahead),
             }
         });
         let clock_hz = self.taken.is_multiple_of(BURSTS_PER_READING).then(measure_clock_hz).flatten();

@@ -82,8 +82,7 @@ fn unit(dice: &mut Dice) -> Unit {
         bytes: dice.u32(255),
         is_call: dice.one_in(2),
         returns_value: dice.one_in(2),
-        instruction_squares: dice.f64(1e12),
-        line_squares: dice.f64(1e6),
+        scans: Scans { instruction_squares: dice.f64(1e12), line_squares: dice.f64(1e6), ..Scans::default() },
         ..Unit::default()
     };
     for count in unit.counts() {
@@ -230,6 +229,8 @@ fn modelled_loop(dice: &mut Dice) -> ModelledLoop {
             checks_bounds: dice.one_in(2),
             branch: dice.usually(location),
             looks_for_bytes: dice.one_in(2),
+            appends: dice.one_in(2),
+            cycles_table: dice.one_in(2),
         }),
     }
 }

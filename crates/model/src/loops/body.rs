@@ -20,6 +20,11 @@ pub struct Body<'a> {
     ops: Vec<(&'a Op, u128)>,
     /// The positions of those that load an element.
     element_loads: Vec<usize>,
+    /// An element decides where it loads from, and where it stores to. That may be the same place for a while.
+    pub gathers: bool,
+    pub scatters: bool,
+    /// The origins of its addresses.
+    addressing: u128,
     /// The values that it both needs and changes, each with the origins of its new value.
     carried: Vec<(usize, u128)>,
 }
@@ -28,12 +33,19 @@ impl<'a> Body<'a> {
     pub fn new(window: &'a Window, events: &[Event], moves: impl Fn(usize) -> bool) -> Self {
         let mut origins: [u128; VALUES] = std::array::from_fn(|value| u128::from(value != 0) << value);
         let (mut ops, mut needed, mut changed) = (Vec::new(), 0, 0u128);
-        let mut element_loads = Vec::new();
+        let (mut element_loads, mut gathers, mut scatters) = (Vec::new(), false, false);
+        let mut addressing = 0;
         for event in events {
             let op = window.op(event);
             let of = |values: &[u8]| values.iter().fold(0, |all, value| all | origins[usize::from(*value)]);
             let mut inputs = of(&op.sources);
             needed |= inputs | of(&op.address_sources);
+            addressing |= if event.accesses.is_empty() { 0 } else { of(&op.address_sources) };
+            if of(&op.address_sources) & MOVING_LOAD != 0 {
+                let accesses = window.accesses_of(event);
+                gathers |= accesses.iter().any(|access| access.loads);
+                scatters |= accesses.iter().any(|access| access.stores);
+            }
             for id in event.accesses.clone().map(|id| id as usize).filter(|id| window.accesses[*id].loads) {
                 element_loads.extend(moves(id).then_some(ops.len()));
                 inputs |= match window.accesses[id].earlier {
@@ -51,7 +63,7 @@ impl<'a> Body<'a> {
         let carried = (0..VALUES)
             .filter(|value| (needed & changed) >> value & 1 == 1)
             .map(|value| (value, origins[value]));
-        Body { ops, element_loads, carried: carried.collect() }
+        Body { ops, element_loads, gathers, scatters, addressing, carried: carried.collect() }
     }
 
     fn conditions(&self) -> impl Iterator<Item = u128> {
@@ -88,11 +100,27 @@ impl<'a> Body<'a> {
                     X87Function | Serializing | String | Gather | Aes | Carryless | DoubleShift
                 )
         };
-        if !self.state().chain([OWN_STORE]).all(|origin| self.only_accumulates(origin)) {
+        let in_memory = (!self.counts_in_memory()).then_some(OWN_STORE);
+        let follows_pointer = |(value, origins): &(usize, u128)| {
+            origins & MOVING_LOAD != 0 && self.addressing >> value & 1 == 1
+        };
+        if self.carried.iter().any(follows_pointer)
+            || !self.state().chain(in_memory).all(|origin| self.only_accumulates(origin))
+        {
             Some(Obstacle::Recurrence)
         } else {
             self.ops.iter().any(lacks_vector_form).then_some(Obstacle::Instruction)
         }
+    }
+
+    /// Whether its variables in memory are only counters, such as the length of a vector that it appends to.
+    pub fn counts_in_memory(&self) -> bool {
+        use InstructionClass::*;
+        let mut users = self.ops.iter().filter(|(_, inputs)| inputs & OWN_STORE != 0).peekable();
+        users.peek().is_some()
+            && users.all(|(op, inputs)| {
+                inputs & MOVING_LOAD == 0 && matches!(op.class, Nop | Move | Alu | Lea | Select | Branch)
+            })
     }
 
     /// The origins of the values that it hands on, other than counters.
@@ -116,7 +144,18 @@ impl<'a> Body<'a> {
                 .filter(|(op, inputs)| op.targets.contains(&(*value as u8)) && inputs >> value & 1 == 1);
             origins & (MOVING_LOAD | OWN_STORE | carried) == 1 << value && writers.all(|(op, _)| steps(op))
         };
-        self.carried.iter().filter(move |value| !is_counter(value)).map(|(value, _)| 1u128 << value)
+        let copies_counter =
+            move |(_, origins): &&(usize, u128)| origins & OWN_STORE != 0 && self.counts_in_memory();
+        // An element that is kept for the next iteration depends on no earlier one.
+        let changing = self
+            .carried
+            .iter()
+            .filter(move |value| !is_counter(value))
+            .fold(OWN_STORE, |all, (value, _)| all | 1 << value);
+        self.carried
+            .iter()
+            .filter(move |value| value.1 & changing != 0 && !is_counter(value) && !copies_counter(value))
+            .map(|(value, _)| 1u128 << value)
     }
 
     fn users(&self, origins: u128) -> impl Iterator<Item = &'a Op> {
@@ -132,6 +171,15 @@ impl<'a> Body<'a> {
         self.users(self.state().fold(OWN_STORE, |all, origin| all | origin)).any(|op| {
             matches!(op.class, FloatAdd | FloatMultiply | FusedMultiply | FloatCompare | FloatFlags)
         })
+    }
+
+    /// The size of the elements, if it adds a vector's lanes to its sum one by one, to keep their order.
+    pub fn sums_lanes_in_order(&self) -> Option<u32> {
+        let sums = self.users(self.state().fold(0, |all, origin| all | origin));
+        let names = Vec::from_iter(sums.map(|op| x86::mnemonic(&op.instruction).trim_start_matches('v')));
+        let has = |name: &str| names.iter().filter(|other| **other == name).count() >= 2;
+        let bytes = [("addss", 4), ("addsd", 8)].into_iter().find(|(name, _)| has(name));
+        bytes.map(|(_, bytes)| bytes).filter(|_| self.obstacle().is_none())
     }
 
     /// The address of a branch that an element decides.

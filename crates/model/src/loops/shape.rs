@@ -14,6 +14,7 @@ use crate::window::{Access, Earlier, Event, Window};
 const FEWEST_ITERATIONS: usize = 6;
 /// Vectors do the work of every way through a loop, and mask out what is not wanted.
 const MOST_PATHS: usize = 3;
+const SMALL_TABLE_BYTES: u64 = 16;
 
 pub struct Verdict {
     pub shape: LoopShape,
@@ -35,6 +36,8 @@ struct Stream<'a> {
     first: (u64, usize),
     /// In bytes for each iteration. `None` if there is no one step.
     stride: Option<i64>,
+    /// The furthest that it got from its first address.
+    reach: u64,
     is_in_frame: bool,
     reads_earlier_iteration: bool,
 }
@@ -45,7 +48,12 @@ impl Stream<'_> {
     }
 
     fn moves(&self) -> bool {
-        self.stride != Some(0)
+        self.stride != Some(0) && !self.cycles()
+    }
+
+    /// It goes round a table that one vector holds.
+    fn cycles(&self) -> bool {
+        self.stride.is_none() && self.reach < SMALL_TABLE_BYTES && !self.access().stores
     }
 }
 
@@ -76,6 +84,7 @@ fn streams<'a>(window: &'a Window, iterations: &[&'a [Event]]) -> Streams<'a> {
                 latest: (access, number),
                 first: (access.address, number),
                 stride: Some(0),
+                reach: 0,
                 is_in_frame: instruction.is_stack_instruction() || instruction.memory_base() == Register::RSP,
                 reads_earlier_iteration: false,
             });
@@ -86,7 +95,7 @@ fn streams<'a>(window: &'a Window, iterations: &[&'a [Event]]) -> Streams<'a> {
                 stream.stride =
                     stride.filter(|_| stream.latest.1 == stream.first.1 || stride == stream.stride);
             }
-            stream.latest = (access, number);
+            (stream.latest, stream.reach) = ((access, number), stream.reach.max(bytes.unsigned_abs()));
             stream.reads_earlier_iteration |= matches!(access.earlier, Earlier::Covers(store) | Earlier::Overlaps(store) if earlier.contains(&store));
         }
     }
@@ -148,12 +157,17 @@ pub fn of(window: &Window, iterations: &[Range<usize>], addresses: &mut Addresse
         return blocked(Obstacle::Call);
     }
     if moving.iter().any(|stream| stream.access().size > 8 && stream.stride.is_some()) {
-        return blocked(Obstacle::Vectorized);
+        let hindrances = Some(Hindrances { has_float_order: true, ..Hindrances::default() });
+        let half_done = |element_bytes| Verdict { element_bytes, hindrances, ..Verdict::bare(LoopShape::Reduction, Obstacle::Unstated) };
+        return bodies[0].sums_lanes_in_order().map_or(blocked(Obstacle::Vectorized), half_done);
     }
     if paths.len() > MOST_PATHS || ops().any(|op| matches!(op.flow, Flow::IndirectJump | Flow::Return)) {
         return blocked(Obstacle::Branches);
     }
-    let in_memory = obstacle_in_memory(&moving);
+    let chosen =
+        [(Obstacle::Scatter, any(|body| body.scatters)), (Obstacle::Gather, any(|body| body.gathers))];
+    let chosen = chosen.into_iter().find_map(|(obstacle, holds)| holds.then_some(obstacle));
+    let in_memory = obstacle_in_memory(&moving).or(chosen);
     let looks_for_bytes = in_memory.is_none()
         && matches!(moving[..], [stream] if stream.access().size == 1 && !stream.access().stores)
         && paths.len() == 1
@@ -182,6 +196,8 @@ pub fn of(window: &Window, iterations: &[Range<usize>], addresses: &mut Addresse
         checks_bounds: any(|body| body.checks_bounds()),
         branch: branch.map(|address| addresses.id(address)),
         looks_for_bytes,
+        cycles_table: streams.values().any(Stream::cycles),
+        appends: stores_elements && any(|body| body.counts_in_memory() && body.checks_bounds()),
     };
     let shape = if looks_for_bytes || branch.is_some() && paths.len() == 1 {
         LoopShape::Search

@@ -8,7 +8,7 @@ use whyslow_isa::{Flow, InstructionClass as Class, x86};
 
 /// Where Linux and Go put heaps, stacks and libraries. Few numbers are this large.
 const POINTERS: Range<u64> = 1 << 39..1 << 47;
-const LARGEST_PLAIN_EXPONENT: f64 = 16.0;
+const LARGEST_PLAIN_EXPONENT: f64 = 1024.0;
 
 #[derive(Clone)]
 pub struct Traits {
@@ -19,13 +19,18 @@ pub struct Traits {
     pub checks: u64,
     pub products: u64,
     pub computed_stores: u64,
-    /// These two leave out the stack frame.
+    /// These three leave out the stack frame.
     pub loads: u64,
     pub loaded_bytes: u64,
+    pub stored_bytes: u64,
     pub element_bytes: u64,
     /// If a call returns here, its result is used.
     pub reads_result: bool,
     frame_sites: u128,
+    /// Of its latest execution.
+    pub addresses: Vec<u64>,
+    /// The record of the call that it ends in, once it has made that.
+    pub call: Option<u32>,
     /// The call that it last ran in.
     pub frame: u64,
     /// For `Spans::innermost`.
@@ -92,6 +97,13 @@ impl Traits {
             computed_stores: sites().filter(is_computed).count() as u64,
             loads: loads().count() as u64,
             loaded_bytes: loads().map(|site| u64::from(block.sites[site].size)).sum(),
+            stored_bytes: sites()
+                .map(|site| block.sites[site])
+                .filter(|site| site.kind.writes())
+                .map(|site| u64::from(site.size))
+                .sum(),
+            call: None,
+            addresses: vec![0; block.sites.len()],
             element_bytes: block.sites.first().map_or(0, |site| site.size.into()),
             reads_result: [Register::RAX, Register::ZMM0]
                 .into_iter()
@@ -124,8 +136,8 @@ pub struct Digests {
     pub inputs: u64,
     /// The same without keys and bounds.
     pub operands: u64,
-    /// Of the loaded data alone.
-    pub data: u64,
+    /// Of the data that was loaded from other addresses than last time, as items are and variables are not.
+    pub items: u64,
     pub has_plain_exponent: bool,
 }
 
@@ -135,7 +147,9 @@ pub fn mix(value: u64) -> u64 {
 }
 
 impl Digests {
-    pub fn of(step: Step) -> Self {
+    /// `moved` has a bit for each instruction with such an address.
+    pub fn of(step: Step, moved: u64) -> Self {
+        let mut items = 0;
         let (mut sums, mut has_plain_exponent) = ([0u64; 3], false);
         for (site, word) in step.block.values.iter().zip(step.values) {
             let value = word & u64::MAX >> (64 - 8 * u32::from(site.bytes));
@@ -147,12 +161,15 @@ impl Digests {
                 has_plain_exponent =
                     is_plain(f64::from_bits(value)) || is_plain(f32::from_bits(value as u32).into());
             } else {
-                let sum = &mut sums[site.role as usize];
-                *sum = mix(*sum ^ if POINTERS.contains(&value) { 0 } else { value });
+                let (sum, value) = (&mut sums[site.role as usize], if POINTERS.contains(&value) { 0 } else { value });
+*sum = mix(*sum ^ value);
+if site.role == ValueRole::Data && moved >> (site.instruction % 64) & 1 == 1 {
+    items = u64::rotate_left(items, 23) ^ value;
+}
             }
         }
         let [data, operands, compared] = sums;
         let operands = mix(data.rotate_left(21) ^ operands ^ step.block.address() ^ step.elements << 48);
-        Digests { inputs: mix(operands ^ compared), operands, data, has_plain_exponent }
+        Digests { inputs: mix(operands ^ compared), operands, items: if items == 0 { 0 } else { mix(items) }, has_plain_exponent }
     }
 }

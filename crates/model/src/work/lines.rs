@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use whyslow_isa::trace::AccessKind;
 
-use super::nest::Nest;
+use super::nest::{Nest, Record};
 
 const LINE_BYTES: u64 = 64;
 /// 8 MB of data. A line that has lost its entry counts as new.
@@ -38,12 +38,13 @@ impl Lines {
             let strangers =
                 nest.visits.iter_mut().rev().take(DEEPEST).take_while(|visit| latest <= visit.start.steps);
             for visit in strangers {
-                let record = &nest.records[visit.record as usize];
+                let Record { history, latest_start, .. } = &nest.records[visit.record as usize];
+                visit.fresh_lines += u64::from(latest <= *latest_start);
                 let counts = [
                     true,
-                    latest > record.latest.start,
-                    latest <= record.first_start,
-                    was_stored && latest > record.latest.end,
+                    latest > history.latest.start,
+                    latest <= history.first_start,
+                    was_stored && latest > history.latest.end,
                 ];
                 visit.lines.iter_mut().zip(counts).for_each(|(lines, counts)| *lines += u64::from(counts));
             }

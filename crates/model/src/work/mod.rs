@@ -8,6 +8,7 @@ mod blocks;
 mod lines;
 mod nest;
 mod repeats;
+mod scans;
 mod spans;
 mod stores;
 #[cfg(test)]
@@ -24,20 +25,40 @@ use spans::Spans;
 use stores::Stores;
 use whyslow_isa::trace::Step;
 use whyslow_isa::{Flow, Trace};
-use whyslow_profile::{Unit, Work};
+use whyslow_profile::{Scans, Unit, Work};
 
 use crate::Addresses;
 
 /// Enough for hundreds of small visits. Stores are followed only this far.
 const SHORT_INSTRUCTIONS: u64 = 130_000;
-/// A scan that takes a few seconds for all its items takes up to a million instructions for each.
-const LONG_INSTRUCTIONS: u64 = 4_000_000;
+/// A scan that takes a few seconds for all its items takes a million or two instructions for each.
+const LONG_INSTRUCTIONS: u64 = 6_000_000;
 /// A unit of this size with this many visits shows how the program goes from one item to the next.
 const LARGE_VISIT: u64 = 1000;
 const ENOUGH_VISITS: u64 = 6;
+/// One in so many operands is remembered, so that those of a long visit fit.
+const PRODUCT_SAMPLING: u64 = 8;
 const MOST_UNITS: usize = 40;
 /// A string instruction counts as one instruction for so many bytes.
 const STRING_BYTES: u64 = 16;
+
+/// How the latest block ended.
+#[derive(Default)]
+enum Exit {
+    #[default]
+    Other,
+    /// With the instruction's addresses.
+    Jump(Range<u64>),
+    /// With the address of the return address.
+    Call {
+        record: u32,
+        slot: u64,
+        has_plain_exponent: bool,
+    },
+    Return {
+        slot: u64,
+    },
+}
 
 /// Its tables are large, so one serves all replays.
 #[derive(Default)]
@@ -49,9 +70,7 @@ pub struct Study {
     lines: Lines,
     stores: Stores,
     products: Seen,
-    /// How the latest block ended, at which instruction, and the stack slot that it pushed or popped.
-    exit: Option<(Flow, Range<u64>, u64)>,
-    has_plain_exponent: bool,
+    exit: Exit,
     may_be_long: bool,
 }
 
@@ -66,29 +85,38 @@ impl Study {
         lines.clear();
         stores.clear();
         products.clear();
-        *self = Self { lines, stores, products, may_be_long, ..Self::default() };
+        let nest = Nest::new(std::mem::take(&mut self.nest.memory));
+        *self = Self { nest, lines, stores, products, may_be_long, ..Self::default() };
     }
 
     /// Takes the next piece of the trace, and says whether it has a use for another.
     pub fn read(&mut self, trace: Trace) -> bool {
         self.traits.resize(trace.blocks().len(), None);
         trace.steps().for_each(|step| self.step(step));
+        self.nest.forget_short_loops(&mut self.spans);
         self.totals.executed < SHORT_INSTRUCTIONS
             || self.may_be_long && self.totals.executed < LONG_INSTRUCTIONS && !self.is_conclusive()
     }
 
+    fn hot_units(&self) -> impl Iterator<Item = &Unit> {
+        let units = self.nest.records.iter().map(|record| &record.unit);
+        units.filter(|unit| 3 * unit.instructions >= self.totals.instructions)
+    }
+
+    /// Whether it has seen so many long visits of a hot unit, and with them how the program goes from item to item.
+    pub fn has_seen_items(&self, visits: u64) -> bool {
+        let is_long =
+            |scans: &Scans| scans.visits >= visits && scans.instructions >= LARGE_VISIT * scans.visits;
+        self.hot_units().any(|unit| is_long(&unit.scans))
+    }
+
     /// Whether a longer trace would show nothing more.
-    pub fn is_conclusive(&self) -> bool {
-        let all = self.totals.instructions;
-        let hot = || {
-            self.nest.records.iter().map(|record| &record.unit).filter(|unit| 3 * unit.instructions >= all)
-        };
+    fn is_conclusive(&self) -> bool {
         let is_filling_up = |unit: &Unit| {
-            (unit.first_instructions / 10..4 * unit.first_instructions).contains(&unit.repeated_instructions)
+            (unit.first_instructions / 10 + 1..8 * unit.first_instructions)
+                .contains(&unit.repeated_instructions)
         };
-        let shows_items =
-            |unit: &Unit| unit.visits >= ENOUGH_VISITS && unit.instructions >= LARGE_VISIT * unit.visits;
-        hot().any(shows_items) && !hot().any(is_filling_up)
+        self.has_seen_items(ENOUGH_VISITS) && !self.hot_units().any(is_filling_up)
     }
 
     pub fn finish(&self) -> (Work, Addresses) {
@@ -106,13 +134,13 @@ impl Study {
         let address = step.block.address();
         let (nest, totals) = (&mut self.nest, &mut self.totals);
         let mut is_entered = true;
-        match self.exit.take() {
-            Some((Flow::Call(_) | Flow::IndirectCall, call, slot)) => {
-                nest.call(call, slot, self.has_plain_exponent, totals);
+        match std::mem::take(&mut self.exit) {
+            Exit::Call { record, slot, has_plain_exponent } => {
+                nest.call(record, slot, has_plain_exponent, totals)
             }
-            Some((Flow::Return, _, slot)) => is_entered = nest.come_back(slot, traits.reads_result, totals),
+            Exit::Return { slot } => is_entered = nest.come_back(slot, traits.reads_result, totals),
             // Code that has not run in this call yet is a function that was jumped to, or the end of a detour.
-            Some((Flow::Branch(_) | Flow::Jump(_), jump, _)) if address <= jump.start => {
+            Exit::Jump(jump) if address <= jump.start => {
                 is_entered = traits.frame != nest.frame() || !self.spans.learn(address..jump.end);
             }
             _ => {}
@@ -120,34 +148,49 @@ impl Study {
         traits.frame = nest.frame();
         nest.move_to(&self.spans, self.spans.innermost(address, &mut traits.span), is_entered, totals);
 
-        let digests = Digests::of(step);
         let length = step.block.instructions.len() as u64;
-        let string_bytes = if step.block.is_string { step.elements * traits.element_bytes } else { 0 };
-        let is_fresh = traits.products > 0 && self.products.insert(digests.operands);
         totals.steps += 1;
         totals.executed += length;
-        totals.instructions += length + string_bytes / STRING_BYTES;
-        totals.linkage += traits.linkage;
-        totals.checks += traits.checks;
-        totals.products += traits.computed_stores + if is_fresh { traits.products } else { 0 };
-        totals.loaded_bytes += traits.loaded_bytes * step.elements;
-        totals.loads += traits.loads;
-        totals.inputs = totals.inputs.wrapping_add(digests.inputs);
-        totals.data = totals.data.wrapping_add(digests.data);
-
         nest.follows_stores = totals.executed <= SHORT_INSTRUCTIONS;
+        let mut moved = 0;
         for (index, (site, &start)) in step.block.sites.iter().zip(step.addresses).enumerate() {
             let bytes = start..start.saturating_add(u64::from(site.size) * step.elements);
             if !traits.is_in_frame(index) {
-                totals.addresses =
-                    totals.addresses.wrapping_add(if site.kind.reads() { blocks::mix(start) } else { 0 });
+                let (has_moved, digest) = (std::mem::replace(&mut traits.addresses[index], start) != start, blocks::mix(start));
+                moved |= u64::from(has_moved) << (site.instruction % 64);
+                totals.addresses = totals.addresses.wrapping_add(digest);
+                totals.item_addresses = totals.item_addresses.wrapping_add(if has_moved && !site.kind.writes() { digest } else { 0 });
                 self.lines.touch(bytes.clone(), site.kind, totals.steps, nest);
             }
             if nest.follows_stores {
                 self.stores.access(bytes, site.kind, totals.steps, nest);
             }
         }
-        self.has_plain_exponent = digests.has_plain_exponent;
-        self.exit = Some((traits.flow, traits.last.clone(), step.addresses.last().copied().unwrap_or(0)));
+
+        let digests = Digests::of(step, moved);
+        let string_bytes = if step.block.is_string { step.elements * traits.element_bytes } else { 0 };
+        let sampled = if digests.operands >> 20 & (PRODUCT_SAMPLING - 1) == 0 { PRODUCT_SAMPLING * traits.products } else { 0 };
+        let is_new = sampled > 0 && self.products.insert(digests.operands);
+        totals.instructions += length + string_bytes / STRING_BYTES;
+        totals.linkage += traits.linkage;
+        totals.checks += traits.checks;
+        totals.products += traits.computed_stores + if is_new { sampled } else { 0 };
+        totals.old_products += if is_new { 0 } else { sampled };
+        totals.loaded_bytes += traits.loaded_bytes * step.elements;
+        totals.stored_bytes += traits.stored_bytes * step.elements;
+        totals.loads += traits.loads;
+        totals.inputs = totals.inputs.wrapping_add(digests.inputs);
+        totals.items = totals.items.wrapping_add(digests.items);
+
+        let slot = step.addresses.last().copied().unwrap_or(0);
+        self.exit = match traits.flow {
+            Flow::Call(_) | Flow::IndirectCall => {
+                let record = *traits.call.get_or_insert_with(|| nest.record_id(traits.last.clone(), true));
+                Exit::Call { record, slot, has_plain_exponent: digests.has_plain_exponent }
+            }
+            Flow::Return => Exit::Return { slot },
+            Flow::Branch(_) | Flow::Jump(_) => Exit::Jump(traits.last.clone()),
+            _ => Exit::Other,
+        };
     }
 }

@@ -5,8 +5,14 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use whyslow_profile::Unit;
 
-use super::repeats::Repeats;
+use super::repeats::{Memory, Repeats};
+use super::scans::History;
 use super::spans::Spans;
+
+const MANY_VISITS: u64 = 500;
+const SHORT_LOOP: u64 = 36;
+/// A call for each byte that takes longer than this is refilling a buffer.
+const SHORT_VISIT: u64 = 256;
 
 /// Running sums over the trace. A visit's are the differences between its end and its start.
 #[derive(Clone, Copy, Default)]
@@ -18,22 +24,26 @@ pub struct Totals {
     pub linkage: u64,
     pub checks: u64,
     pub products: u64,
+    pub old_products: u64,
     pub loads: u64,
     pub loaded_bytes: u64,
+    pub stored_bytes: u64,
     /// Sums of digests, which wrap.
     pub inputs: u64,
-    pub data: u64,
     pub addresses: u64,
+    /// Those two for the loads whose addresses move.
+    pub items: u64,
+    pub item_addresses: u64,
 }
 
 #[derive(Default)]
 pub struct Record {
     pub address: u64,
     pub unit: Unit,
-    /// The steps at which its first visit and its latest finished one began, and at which that ended.
-    pub first_start: u32,
-    pub latest: Range<u32>,
-    latest_instructions: u64,
+    pub history: History,
+    /// The step at which its latest visit began, however short, and that of the outermost one under way.
+    pub latest_start: u32,
+    outermost_start: u32,
     /// More than one in a recursion.
     pub open: u32,
     repeats: Repeats,
@@ -42,8 +52,9 @@ pub struct Record {
 pub struct Visit {
     pub record: u32,
     pub start: Totals,
-    /// As `Unit` has them: all, kept, new and rewritten.
+    /// As `Scans` has them: all, kept, new and rewritten.
     pub lines: [u64; 4],
+    pub fresh_lines: u64,
     pub path: u32,
     kind: Kind,
     /// The trace saw it begin.
@@ -79,30 +90,29 @@ pub struct Nest {
     pub visits: Vec<Visit>,
     pub paths: Vec<Path>,
     pub follows_stores: bool,
+    pub memory: Memory,
     record_ids: FxHashMap<(Range<u64>, bool), u32>,
     path_ids: FxHashMap<(Option<u32>, u32), u32>,
-    /// By span: those that hold it and itself, each with its record.
-    chains: FxHashMap<u32, Vec<(u32, u32)>>,
+    /// By span: those that hold it and itself, each with its record. Empty until it is needed.
+    chains: Vec<Vec<(u32, u32)>>,
     frames: u64,
     /// That of the code outside all calls that the trace saw begin.
     outer_frame: u64,
 }
 
 impl Nest {
+    pub fn new(memory: Memory) -> Self {
+        Self { memory: memory.for_next_replay(), ..Self::default() }
+    }
+
     pub fn frame(&self) -> u64 {
         self.visits.last().map_or(self.outer_frame, |visit| visit.frame)
     }
 
-    fn record_id(&mut self, code: Range<u64>, is_call: bool) -> u32 {
+    pub fn record_id(&mut self, code: Range<u64>, is_call: bool) -> u32 {
         *self.record_ids.entry((code.clone(), is_call)).or_insert_with(|| {
             let unit = Unit { bytes: (code.end - code.start) as u32, is_call, ..Unit::default() };
-            self.records.push(Record {
-                address: code.start,
-                unit,
-                first_start: u32::MAX,
-                latest: u32::MAX..u32::MAX,
-                ..Record::default()
-            });
+            self.records.push(Record { address: code.start, unit, repeats: Repeats::new(&code), ..Record::default() });
             self.records.len() as u32 - 1
         })
     }
@@ -128,10 +138,9 @@ impl Nest {
         }
     }
 
-    pub fn call(&mut self, instruction: Range<u64>, slot: u64, has_plain_exponent: bool, now: &Totals) {
+    pub fn call(&mut self, record: u32, slot: u64, has_plain_exponent: bool, now: &Totals) {
         self.abandon(slot.saturating_add(1), now);
         self.frames += 1;
-        let record = self.record_id(instruction, true);
         self.open(record, Kind::Call { slot, has_plain_exponent }, true, self.frames, now);
     }
 
@@ -162,7 +171,9 @@ impl Nest {
             self.leave_loops(now);
             return;
         };
-        let chain = self.chains.remove(&span).unwrap_or_else(|| {
+        self.chains.resize(self.chains.len().max(span as usize + 1), Vec::new());
+        let known = Some(std::mem::take(&mut self.chains[span as usize])).filter(|chain| !chain.is_empty());
+        let chain = known.unwrap_or_else(|| {
             let around = spans.around(spans.get(span).start);
             let length = around.iter().position(|other| *other == span).map_or(0, |last| last + 1);
             around[..length].iter().map(|id| (*id, self.record_id(spans.get(*id).clone(), false))).collect()
@@ -181,12 +192,29 @@ impl Nest {
         for (id, record) in &chain[kept..] {
             self.open(*record, Kind::Loop(*id), is_entered, self.frame(), now);
         }
-        self.chains.insert(span, chain);
+        self.chains[span as usize] = chain;
+    }
+
+    /// Stops following the loops that are too short to be of any use, which takes most of a long study's time.
+    pub fn forget_short_loops(&mut self, spans: &mut Spans) {
+        let is_short = |record: u32| {
+            let unit = &self.records[record as usize].unit;
+            unit.visits >= MANY_VISITS && unit.instructions < SHORT_LOOP * unit.visits
+        };
+        let short = Vec::from_iter(
+            self.chains.iter().filter_map(|chain| chain.last()).filter(|(_, record)| is_short(*record)),
+        );
+        if !short.is_empty() {
+            short.into_iter().for_each(|(span, _)| spans.forget(*span));
+            self.chains.clear();
+        }
     }
 
     fn open(&mut self, record: u32, kind: Kind, is_whole: bool, frame: u64, now: &Totals) {
         let known = &mut self.records[record as usize];
-        (known.first_start, known.open) = (known.first_start.min(now.steps), known.open + 1);
+        known.history.first_start = known.history.first_start.min(now.steps);
+        known.outermost_start = if known.open == 0 { now.steps } else { known.outermost_start };
+        known.open += 1;
         let mut path = u32::MAX;
         if self.follows_stores {
             let outer = self.visits.last().map(|visit| visit.path);
@@ -197,15 +225,16 @@ impl Nest {
             let slot = if let Kind::Call { slot, .. } = kind { Some(slot) } else { None };
             self.paths[path as usize] = Path { outer, record, slot, open_since: Some(now.steps) };
         }
-        self.visits.push(Visit { record, start: *now, lines: [0; 4], path, kind, is_whole, frame });
+        self.visits.push(Visit { record, start: *now, lines: [0; 4], fresh_lines: 0, path, kind, is_whole, frame });
     }
 
     fn close(&mut self, now: &Totals) {
-        let Some(Visit { record, start, lines, path, kind, is_whole, .. }) = self.visits.pop() else {
+        let Some(Visit { record, start, lines, fresh_lines, path, kind, is_whole, .. }) = self.visits.pop() else {
             return;
         };
         let record = &mut self.records[record as usize];
-        (record.latest, record.open) = (start.steps..now.steps, record.open - 1);
+        (record.open, record.latest_start) = (record.open - 1, start.steps);
+        record.history.count(&start, now, is_whole.then_some(lines), &mut record.unit.scans);
         if let Some(path) = self.paths.get_mut(path as usize) {
             path.open_since = None;
         }
@@ -213,21 +242,14 @@ impl Nest {
             return;
         }
         let (unit, instructions) = (&mut record.unit, now.instructions - start.instructions);
-        let before = std::mem::replace(&mut record.latest_instructions, instructions);
-        unit.rises += u64::from(unit.visits > 0 && instructions > before);
-        unit.falls += u64::from(instructions < before);
         unit.visits += 1;
         unit.followed_visits += u64::from(self.follows_stores);
         unit.instructions += instructions;
-        unit.instruction_squares += (instructions as f64).powi(2);
-        unit.line_squares += (lines[0] as f64).powi(2);
         unit.linkage += now.linkage - start.linkage;
         unit.checks += now.checks - start.checks;
-        unit.products += now.products - start.products;
-        unit.loaded_bytes += now.loaded_bytes - start.loaded_bytes;
-        let sums = [&mut unit.lines, &mut unit.kept_lines, &mut unit.new_lines, &mut unit.rewritten_lines];
-        sums.into_iter().zip(lines).for_each(|(sum, lines)| *sum += lines);
         unit.plain_exponents += u64::from(matches!(kind, Kind::Call { has_plain_exponent: true, .. }));
-        record.repeats.count(&start, now, unit);
+        unit.fresh_lines += if instructions <= SHORT_VISIT { fresh_lines } else { 0 };
+        let recursion = (record.open > 0).then_some(record.outermost_start);
+        record.repeats.count([&start, now], recursion, &mut self.memory, unit);
     }
 }

@@ -2,9 +2,10 @@
 //!
 //! A benchmark, or a service that gets one request many times, repeats everything. That says nothing about its code. So a
 //! visit counts as repeated only if it has the inputs of an earlier one while its *context* is new: what the program
-//! loaded since the unit's last visit, and the order of the visits before.
+//! loaded since the unit's last visit, and the order of the visits before. Within one recursion, any repeat counts.
 
-use rustc_hash::FxHashSet;
+use std::ops::Range;
+
 use whyslow_profile::Unit;
 
 use super::blocks::mix;
@@ -17,6 +18,8 @@ const INSTRUCTIONS_PER_LOAD: u64 = 16;
 /// With no more inputs than this, their order is too poor a context, and work in between that loads nothing counts.
 const FEW_INPUTS: u64 = 4;
 const ITEM_INSTRUCTIONS: u64 = 24;
+/// A replay has room for only a few visits this long, so they are compared with those of earlier replays too.
+const LONG_VISIT: u64 = 2000;
 const SEEN_ENTRIES: usize = 1 << 17;
 
 /// The digests that came up lately.
@@ -36,49 +39,77 @@ impl Seen {
     }
 }
 
+/// The inputs and contexts of all units.
+#[derive(Default)]
+pub struct Memory {
+    of_this_replay: Seen,
+    of_long_visits: Seen,
+}
+
+impl Memory {
+    pub fn for_next_replay(mut self) -> Self {
+        self.of_this_replay.clear();
+        self.of_long_visits.0.resize(SEEN_ENTRIES, 0);
+        self
+    }
+}
+
 #[derive(Default)]
 pub struct Repeats {
-    /// Inputs, gaps, and inputs with their contexts.
-    seen: FxHashSet<u64>,
+    /// Sets its digests apart from those of other units.
+    salt: u64,
     latest_end: Totals,
     /// A byte of each of the latest visits' inputs.
     order: u64,
+    /// Those of this replay.
+    distinct: u64,
 }
 
 impl Repeats {
-    pub fn count(&mut self, start: &Totals, end: &Totals, unit: &mut Unit) {
-        let before = std::mem::replace(&mut self.latest_end, *end);
+    pub fn new(code: &Range<u64>) -> Self {
+        Self { salt: mix(mix(code.start) ^ code.end), ..Self::default() }
+    }
+
+    /// `recursion` tells apart the outermost visits, if this one is within another of the same unit.
+    pub fn count(&mut self, [start, end]: [&Totals; 2], recursion: Option<u32>, memory: &mut Memory, unit: &mut Unit) {
         let instructions = end.instructions - start.instructions;
-        // A long string instruction has inputs that were not recorded.
-        if instructions < FEWEST_INSTRUCTIONS || instructions > 2 * (end.executed - start.executed) {
+        if instructions < FEWEST_INSTRUCTIONS {
             unit.first_instructions += instructions;
-            unit.items +=
-                u64::from(self.turned_to_item(&before, start).1 && instructions >= FEWEST_INSTRUCTIONS);
             return;
         }
+        let before = std::mem::replace(&mut self.latest_end, *end);
+        let key = |kind: u64, digest: u64| mix(self.salt.wrapping_add(kind) ^ digest);
+        let gap = mix(start.items.wrapping_sub(before.items));
+        let place = mix(gap ^ start.item_addresses.wrapping_sub(before.item_addresses));
+        let between = |count: fn(&Totals) -> u64| count(start).saturating_sub(count(&before));
+        let computes = between(|sums| sums.products) >= 2
+            && between(|sums| sums.executed) >= ITEM_INSTRUCTIONS
+            && between(|sums| sums.loads) < ITEM_INSTRUCTIONS;
+        let is_item = between(|sums| sums.executed) > 0 && (memory.of_this_replay.insert(key(0, place)) || computes);
+        unit.items += u64::from(is_item);
+        // A long string instruction has inputs that were not recorded.
+        if instructions > 2 * (end.executed - start.executed) {
+            unit.first_instructions += instructions;
+            return;
+        }
+
         let is_light = instructions >= INSTRUCTIONS_PER_LOAD * (end.loads - start.loads);
         let addresses = if is_light { 0 } else { end.addresses.wrapping_sub(start.addresses) };
         let inputs = mix(end.inputs.wrapping_sub(start.inputs) ^ addresses);
-        let (gap, is_item) = self.turned_to_item(&before, start);
-        let order = if unit.distinct > FEW_INPUTS { self.order } else { 0 };
-        self.order = self.order << 8 | inputs >> 56;
-        let has_new_context = self.seen.insert(mix(inputs ^ mix(gap ^ mix(order))));
-        unit.items += u64::from(is_item);
-        if self.seen.insert(inputs) {
+        let recurs = recursion.is_some_and(|outermost| !memory.of_this_replay.insert(key(1, inputs ^ mix(outermost.into()))));
+        let is_new_here = memory.of_this_replay.insert(key(2, inputs));
+        let seen = if instructions >= LONG_VISIT { &mut memory.of_long_visits } else { &mut memory.of_this_replay };
+        let is_new = if instructions >= LONG_VISIT { seen.insert(key(2, inputs)) } else { is_new_here };
+        // The first visit has no gap before it, and the order takes eight to fill.
+        let has_new_gap = unit.visits > 1 && seen.insert(key(3, inputs ^ gap)) && unit.visits > 2;
+        let has_new_order = unit.visits > 8 && self.distinct > FEW_INPUTS && seen.insert(key(4, inputs ^ mix(self.order)));
+        let has_few_inputs = self.distinct <= FEW_INPUTS && !is_new_here && unit.visits > 2;
+        (self.order, self.distinct) = (self.order << 8 | inputs >> 56, self.distinct + u64::from(is_new_here));
+        if is_new {
             unit.distinct += 1;
             unit.first_instructions += instructions;
-        } else if unit.visits > 2 && (has_new_context || is_item && unit.distinct <= FEW_INPUTS) {
+        } else if recurs || has_new_gap || has_new_order || has_few_inputs && is_item {
             unit.repeated_instructions += instructions;
         }
-    }
-
-    /// A digest of what was loaded between two visits, and whether that time went to an item that had not come up yet.
-    fn turned_to_item(&mut self, from: &Totals, to: &Totals) -> (u64, bool) {
-        if to.instructions.saturating_sub(from.instructions) == 0 {
-            return (0, false);
-        }
-        let gap = mix(to.data.wrapping_sub(from.data) ^ to.addresses.wrapping_sub(from.addresses));
-        let computes = to.products - from.products >= 2 && to.executed - from.executed >= ITEM_INSTRUCTIONS;
-        (gap, self.seen.insert(gap) || computes && to.loads - from.loads < ITEM_INSTRUCTIONS)
     }
 }

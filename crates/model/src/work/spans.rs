@@ -20,6 +20,8 @@ pub struct Spans {
     /// The ends of the jumps that have been seen.
     jumps: FxHashSet<u64>,
     latest_jump: u64,
+    /// Counts the changes.
+    version: usize,
 }
 
 fn holds(outer: &Range<u64>, inner: &Range<u64>) -> bool {
@@ -62,7 +64,16 @@ impl Spans {
         buckets_of(&span)
             .for_each(|bucket| self.buckets.entry(bucket).or_default().push(self.all.len() as u32));
         self.all.push(span);
+        self.version += 1;
         true
+    }
+
+    /// Its code then belongs to the span around it.
+    pub fn forget(&mut self, id: u32) {
+        for bucket in buckets_of(self.get(id)) {
+            self.buckets.entry(bucket).or_default().retain(|other| *other != id);
+        }
+        self.version += 1;
     }
 
     /// The spans that hold an address, outermost first.
@@ -74,10 +85,10 @@ impl Spans {
         ids
     }
 
-    /// `known` is the last answer for this address, and how many spans there were then.
+    /// `known` is the last answer for this address, and the version that it is of.
     pub fn innermost(&self, address: u64, known: &mut (usize, Option<u32>)) -> Option<u32> {
-        if known.0 != self.all.len() {
-            *known = (self.all.len(), self.around(address).pop());
+        if known.0 != self.version {
+            *known = (self.version, self.around(address).pop());
         }
         known.1
     }

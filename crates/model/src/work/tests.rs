@@ -25,7 +25,7 @@ fn study(
     let block = |address, code: &[u8], sites: &[(u8, AccessKind)], roles: &[ValueRole]| Block {
         instructions: Decoder::with_ip(64, code, address, 0).into_iter().collect(),
         sites: sites.iter().map(|&(instruction, kind)| AccessSite { instruction, size: 4, kind }).collect(),
-        values: roles.iter().map(|&role| ValueSite { bytes: 4, role }).collect(),
+        values: roles.iter().map(|&role| ValueSite { instruction: 0, bytes: 4, role }).collect(),
         is_string: false,
     };
     let blocks = [
@@ -56,21 +56,24 @@ fn study(
 #[test]
 fn a_growing_scan_rises_and_keeps_its_lines() {
     let unit = study(SEARCH, 20, |turn| (turn, turn, 0..1600 + turn));
-    assert_eq!((unit.visits, unit.rises, unit.falls, unit.products), (20, 19, 0, 0));
-    assert_eq!((unit.new_lines, unit.lines - unit.kept_lines, unit.distinct), (102, 102, 20));
+    assert_eq!((unit.visits, unit.scans.rises, unit.scans.falls, unit.scans.products), (20, 19, 0, 0));
+    assert_eq!(
+        (unit.scans.new_lines, unit.scans.lines - unit.scans.kept_lines, unit.distinct),
+        (102, 102, 20)
+    );
 }
 
 #[test]
 fn a_stream_keeps_nothing() {
     let unit = study(SEARCH, 20, |turn| (turn, 0, 160 * turn..160 * (turn + 1)));
-    assert_eq!((unit.lines, unit.new_lines, unit.kept_lines), (200, 200, 0));
+    assert_eq!((unit.scans.lines, unit.scans.new_lines, unit.scans.kept_lines), (200, 200, 0));
 }
 
 #[test]
 fn all_pairs_have_new_products_and_a_prefix_has_not() {
-    let products =
-        |argument: fn(u64) -> u64| study(MULTIPLY, 10, |turn| (turn, argument(turn), 0..100)).products;
-    assert_eq!([products(|turn| turn), products(|_| 7)], [1000, 100]);
+    let [pairs, prefix] = [|turn| turn, |_| 7].map(|argument| study(MULTIPLY, 11, |turn| (turn, argument(turn), 0..1000)).scans);
+    assert!((9000..11_000).contains(&pairs.products) && pairs.old_products == 0, "{pairs:?}");
+    assert!((8000..12_000).contains(&prefix.old_products) && prefix.products == 0, "{prefix:?}");
 }
 
 #[test]
@@ -93,4 +96,10 @@ fn what_is_overwritten_unread_is_dead() {
     // The caller loads its item from where the call before stored.
     let read = study(FILL, 11, |turn| ((ARRAY - ITEMS) / 4, turn, 0..25));
     assert_eq!((read.dead_bytes, read.read_bytes), (960, 40));
+}
+
+#[test]
+fn short_visits_in_between_do_not_hide_a_scan() {
+    let unit = study(SEARCH, 21, |turn| (turn, turn, 0..if turn % 2 == 0 { 2 } else { 1600 + turn }));
+    assert_eq!((unit.visits, unit.scans.visits, unit.scans.rises, unit.scans.falls), (21, 10, 9, 0));
 }

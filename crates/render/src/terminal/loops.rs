@@ -33,7 +33,8 @@ fn verdict((rank, found): (usize, &HotLoop), style: &Style) -> Vec<String> {
     };
     let advice =
         found.vectorizing.advice.as_ref().map(|advice| paragraph(Paint::Good, &format!("Fix: {advice}")));
-    let lines = [paragraph(Paint::Plain, &found.vectorizing.reason), advice.unwrap_or_default()].concat();
+    let reason = format!("[{}] {}", found.vectorizing.verdict, found.vectorizing.reason);
+    let lines = [paragraph(Paint::Plain, &reason), advice.unwrap_or_default()].concat();
     let start = |index| if index == 0 { format!("{:3}", format!("{rank}.")) } else { INDENT.into() };
     lines.iter().enumerate().map(|(index, line)| start(index) + line).collect()
 }
@@ -51,7 +52,7 @@ pub fn loops(overview: &Overview, topdown: &TopDown, limit: usize, style: &Style
             "bits",
             |(_, found)| if found.vector_bits == 0 { "scalar".into() } else { found.vector_bits.to_string() },
         )
-        .text("verdict", |(_, found)| found.vectorizing.verdict)
+        
         .number("per byte", |(_, found)| Some(format!("{:.2}", found.roof?.operations_per_byte?)))
         .number("rate", |(_, found)| found.roof.map(rate))
         .number("of roof", |(_, found)| {

@@ -69,6 +69,7 @@ fn program() -> Facts {
             firsts.map(|first| CodeSpan { offset: first as u32 * 3, frames: vec![frame(function, first)] });
         let bytes = INSTRUCTION.repeat(INSTRUCTIONS as usize);
         let code = Code {
+            producer: String::new(),
             function,
             address: start_of(function),
             bytes,

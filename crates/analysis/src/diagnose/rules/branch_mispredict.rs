@@ -3,6 +3,9 @@
 use crate::diagnose::prelude::*;
 use crate::sampled::MISPREDICT_CYCLES;
 
+/// The only remedy there is to replace a tuned routine, and what replaces it has branches too.
+const LEAST_SAVING_IN_LIBRARY: f64 = 1.0 / 3.0;
+
 pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     let draft = |cost: Cost<'e, 'a>| {
         let location = evidence.worst_location(&cost);
@@ -27,14 +30,18 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             (others > 0.25)
                 .then(|| format!("Other branches here make up {} of the cost.", words::percent(others))),
         ];
-        let advice = if location.is_some_and(|location| evidence.selection.is_standard_code(location)) {
+        let is_in_library = location.is_some_and(|location| evidence.selection.is_standard_code(location));
+        if is_in_library && cost.saved_ns < LEAST_SAVING_IN_LIBRARY * evidence.span_ns {
+            return None;
+        }
+        let advice = if is_in_library {
             "The branch is in the standard library. Call it less, or on data in a more regular order; for sorting, try a branchless or radix sort."
         } else if counts.iter().any(|count| count.trips.is_some()) && taken > 0.6 * all {
             "It ends a short loop whose length keeps changing. Use a fixed length with padding, or group items of the same length."
         } else {
             "Compute both outcomes and select without a branch (arithmetic, a mask, min/max or a table), or sort or partition the data first."
         };
-        cost.explain(Gain::About, "takes branches that the core cannot predict", facts, advice)
+        Some(cost.explain(Gain::About, "takes branches that the core cannot predict", facts, advice))
     };
-    evidence.stalls(&[Limit::Mispredict]).into_iter().map(draft).collect()
+    evidence.stalls(&[Limit::Mispredict]).into_iter().filter_map(draft).collect()
 }

@@ -3,6 +3,7 @@
 use whyslow_profile::LocationId;
 
 use crate::account::Row;
+use crate::diagnose::evidence::Loop;
 use crate::diagnose::prelude::*;
 use crate::diagnose::units::{Cover, Pool};
 use crate::traces::modelling::{MISPREDICTS, MISSES};
@@ -19,7 +20,7 @@ const FEWEST_CALLS: f64 = 100.0;
 const MOST_SITES: usize = 16;
 /// Of the time. Any program makes some small calls.
 const LEAST_SHARE: f64 = 0.3;
-const OTHER_STALLS: [Limit; 2] = [Limit::Divider, Limit::Locked];
+const MOST_STALLS: f64 = 0.35;
 
 fn size(pool: &Pool) -> f64 {
     pool.mean(|unit| unit.instructions)
@@ -27,7 +28,7 @@ fn size(pool: &Pool) -> f64 {
 
 /// How far each call gets through memory, beyond the one before.
 fn progress_bytes(pool: &Pool) -> f64 {
-    64.0 * pool.mean(|unit| unit.lines.saturating_sub(unit.kept_lines))
+    64.0 * pool.mean(|unit| unit.fresh_lines)
 }
 
 fn overhead(pool: &Pool) -> f64 {
@@ -45,19 +46,14 @@ fn is_small_call(pool: &Pool) -> bool {
 }
 
 /// The innermost loop around a call, if it does little else than make such calls.
-fn calling_loop<'p, 'a>(
-    evidence: &'p Evidence<'_, 'a>,
-    call: &Pool,
-    calls: &[&Pool],
-) -> Option<&'p Pool<'a>> {
+fn calling_loop<'e, 'a>(evidence: &Evidence<'e, 'a>, call: &Pool, calls: &[&Pool]) -> Option<Loop<'e, 'a>> {
     let start = |pool: &Pool| evidence.selection.profile.locations[pool.location as usize];
-    let around = evidence.units.pools.iter().filter(|pool| !pool.is_call && pool.holds(start(call)));
-    let innermost = around.min_by_key(|pool| pool.bytes)?;
-    let inside = calls.iter().filter(|call| innermost.holds(start(call)));
-    let in_calls: f64 = inside
-        .map(|call| call.sum(|unit| unit.instructions) + AROUND_A_CALL * call.sum(|unit| unit.visits))
-        .sum();
-    (in_calls >= innermost.sum(|unit| unit.instructions) / 3.0).then_some(innermost)
+    let around = evidence.loops().find(|found| found.model.contains(start(call)))?;
+    let inside = calls.iter().filter(|call| around.model.contains(start(call)));
+    let in_calls: f64 = inside.map(|call| size(call) + AROUND_A_CALL).sum();
+    let is_hot = call.sum(|unit| unit.instructions) + AROUND_A_CALL * call.sum(|unit| unit.visits)
+        >= evidence.units.instructions / 20.0;
+    (is_hot && in_calls >= around.model.shown.instructions / 3.0).then_some(around)
 }
 
 fn advice(language: Language, is_library: bool, is_indirect: bool) -> &'static str {
@@ -115,7 +111,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
                 .filter(|_| is_users(site) || is_users(leaf)),
             None => loops
                 .iter()
-                .find(|(around, _)| around.holds(profile.locations[leaf as usize]) && is_users(leaf))
+                .find(|(around, _)| around.model.contains(profile.locations[leaf as usize]) && is_users(leaf))
                 .map(|(_, call)| call),
         };
         call.copied()
@@ -129,12 +125,6 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         },
     );
     let draft = |cost: Cost<'e, 'a>| {
-        let stalls = evidence.share_of_rows(&cost, |column| {
-            f64::from(
-                [&MISPREDICTS[..], &MISSES, &OTHER_STALLS].iter().any(|limits| column.is_any_of(limits)),
-            )
-        });
-        (stalls < 0.35 && cost.wall_ns() >= LEAST_SHARE * evidence.span_ns).then_some(())?;
         let (site, _) = heaviest(
             cost.pieces().iter().filter_map(|piece| Some((call_of(piece.row)?.location, piece.wall_ns))),
         )?;
@@ -145,6 +135,16 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         };
         let in_library =
             cost.thread_ns(|row| in_callee(row) && row.location.is_some_and(|leaf| !is_users(leaf)));
+        let is_library = in_library > cost.thread_ns(in_callee) / 2.0;
+        // A library's routine for one element may take a lock, which a call for a block would take once.
+        let is_lock_part_of_call = is_library && ELEMENT_BYTES.contains(&progress_bytes(call));
+        let stalls = evidence.share_of_rows(&cost, |column| {
+            f64::from(
+                [&MISPREDICTS[..], &MISSES, &[Limit::Divider]].iter().any(|limits| column.is_any_of(limits))
+                    || column.is_any_of(&[Limit::Locked]) && !is_lock_part_of_call,
+            )
+        });
+        (stalls < MOST_STALLS && cost.wall_ns() >= LEAST_SHARE * evidence.span_ns).then_some(())?;
         let instruction = evidence
             .code
             .of(selection.function_at(site))
@@ -168,7 +168,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             ),
         ];
         let advice =
-            advice(evidence.build(&cost).language, in_library > cost.thread_ns(in_callee) / 2.0, is_indirect);
+            advice(evidence.build(&cost).language, is_library, is_indirect);
         Some(cost.explain(Gain::AtMost, "makes calls that cost more than the work in them", facts, advice))
     };
     costs.into_iter().filter_map(draft).collect()

@@ -11,11 +11,11 @@ fn call_site<'p, 'a>(evidence: &'p Evidence<'_, 'a>, called: Called) -> Option<&
 
 pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     let is_costly = |called: Called| match called.entry().kind {
-        Kind::SetUp | Kind::Costly => true,
+        Kind::Avoidable | Kind::Costly => true,
         Kind::Power => {
             call_site(evidence, called).is_some_and(|pool| pool.mean(|unit| unit.plain_exponents) > 0.7)
         }
-        Kind::Emulation => false,
+        Kind::Emulation | Kind::LlvmEmulation => false,
     };
     let draft = |(called, cost): (Called, Cost<'e, 'a>)| {
         let calls = call_site(evidence, called).and_then(|pool| {

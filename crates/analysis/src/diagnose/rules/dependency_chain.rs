@@ -1,6 +1,6 @@
-//! One chain of dependencies from each iteration to the next sets the pace.
+//! One chain of dependencies sets the pace: from each iteration to the next, or through the lookups of each.
 
-use whyslow_profile::LoopShape;
+use whyslow_profile::{LoopShape, Obstacle};
 
 use crate::diagnose::evidence::Loop;
 use crate::diagnose::prelude::*;
@@ -22,8 +22,30 @@ pub fn sets_pace(evidence: &Evidence, found: Loop) -> bool {
         && saving(&LIMITS) >= LEAST_SAVING.max(2.0 * saving(&[Limit::FalseDependency]))
 }
 
+/// Each iteration is a chain of lookups, too long for the core to get on with the next iterations beside it.
+fn is_all_lookups(evidence: &Evidence, found: Loop) -> bool {
+    let saving = |limits: &[Limit]| evidence.saving_in_loop(found, |column| column.is_any_of(limits));
+    found.model.obstacle == Obstacle::Gather
+        && !sets_pace(evidence, found)
+        && saving(&LIMITS) >= LEAST_SAVING
+        && saving(&[Limit::L1]) >= saving(&LIMITS) / 4.0
+}
+
+fn lookups<'e, 'a>(found: Loop, cost: Cost<'e, 'a>) -> Draft<'e, 'a> {
+    let shown = &found.model.shown;
+    let fact = format!(
+        "An iteration has {:.0} instructions and takes {:.0} cycles, since each load needs the result of the one before, as in a binary search.",
+        shown.instructions, shown.cycles
+    );
+    let advice = "Look it up in fewer steps, with a direct or a two-level table, or keep the last answer for neighbouring items.";
+    cost.explain(Gain::About, "waits for a long chain of lookups for each item", [fact], advice)
+}
+
 pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     let draft = |(found, cost): (Loop<'e, 'a>, Cost<'e, 'a>)| {
+        if is_all_lookups(evidence, found) {
+            return lookups(found, cost);
+        }
         let (chain, shown) = (found.model.chain, &found.model.shown);
         let links =
             chain.iter().take(SHOWN_LINKS).map(|link| format!("{} ({:.0})", link.opcode, link.cycles));
@@ -44,6 +66,8 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         let loads = chain.iter().any(|link| link.loads);
         let advice = if shown.shape == LoopShape::Reduction && !loads {
             "Use four or more accumulators, and combine them after the loop."
+        } else if found.model.obstacle == Obstacle::StoredRecurrence {
+            "Each iteration loads what the one before stored. Keep that value in a variable, or store several steps' worth at once."
         } else if evidence.follows_pointers(found.model) {
             "Each step loads the address of the next. Keep the items in an array, find them through an index, or walk several chains at once."
         } else if loads {
@@ -64,5 +88,10 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         });
         in_loop.into_iter().map(move |cost| (found, cost))
     };
-    evidence.loops().filter(|found| sets_pace(evidence, *found)).flat_map(costs).map(draft).collect()
+    evidence
+        .loops()
+        .filter(|found| sets_pace(evidence, *found) || is_all_lookups(evidence, *found))
+        .flat_map(costs)
+        .map(draft)
+        .collect()
 }

@@ -75,9 +75,9 @@ causes! {
     UnoptimizedBuild = "unoptimized-build" by unoptimized_build;
     FalseSharing = "false-sharing" by contended_lines, false_sharing;
     Denormals = "denormals" by denormals;
-    LockedOperation = "locked-operation" by locked_operation;
     OldTarget = "old-target" by old_target;
     CallOverhead = "call-overhead" by call_overhead;
+    LockedOperation = "locked-operation" by locked_operation;
     Copying = "copying" by copying;
     IoWait = "io-wait" by io_wait;
     SerialSection = "serial-section" by serial_section;

@@ -1,11 +1,12 @@
 //! Built for baseline x86-64, so that what a newer processor does in one instruction is done the long way.
 
 use whyslow_isa::Instruction;
-use whyslow_profile::Location;
+use whyslow_profile::{Location, LocationId};
 
-use crate::builds::Build;
+use crate::account::Row;
+use crate::builds::{Build, Compiler};
 use crate::diagnose::evidence::Loop;
-use crate::diagnose::known_calls::{Called, Kind};
+use crate::diagnose::known_calls::Kind;
 use crate::diagnose::prelude::*;
 use crate::traces::modelling::{MISPREDICTS, MISSES};
 
@@ -13,6 +14,8 @@ const WHAT: &str = "was built for the x86-64 processors of 2003";
 /// Of a loop's instructions, and of its time.
 const LEAST_VECTOR_SHARE: f64 = 0.25;
 const MOST_STALLS: f64 = 0.4;
+/// In instructions, with those of its calls.
+const SMALL_LOOP: f64 = 120.0;
 /// The instructions that counting the bits of a word takes with masks and shifts, and that rounding does.
 const COUNTING_INSTRUCTIONS: f64 = 14.0;
 const ROUNDING_INSTRUCTIONS: f64 = 10.0;
@@ -83,27 +86,35 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     {
         return Vec::new();
     }
-    let of_call = |(called, cost): (Called, Cost<'e, 'a>)| {
-        let (build, entry) = (evidence.build(&cost), called.entry());
-        let facts = [
-            format!("It spent {} in a routine for {}.", words::seconds(cost.thread_ns(|_| true)), entry.what),
-            entry.advice.into(),
-        ];
-        // The calls also keep the loop around them from being vectorized, so their own time is no bound.
-        can_change(&build).then(|| cost.explain(Gain::About, WHAT, facts, advice(&build)))
+    let emulation = |row: &Row| evidence.known_call(row).filter(|called| matches!(called.entry().kind, Kind::Emulation | Kind::LlvmEmulation));
+    let start = |location: LocationId| evidence.selection.profile.locations[location as usize];
+    // Such a call also makes a small loop save its registers, and keeps it from being vectorized.
+    let calling_loops = Vec::from_iter(evidence.loops().filter(|found| {
+        let calls_from_here = |row: &Row| emulation(row).and_then(|called| called.caller).is_some_and(|caller| found.model.contains(start(caller)));
+        let in_calls_ns = evidence.thread_ns(calls_from_here);
+        found.model.shown.instructions <= SMALL_LOOP && in_calls_ns > evidence.thread_ns(|row| evidence.is_in_loop(row, *found)) / 16.0
+    }));
+    let is_affected = |row: &Row| emulation(row).is_some() || calling_loops.iter().any(|found| evidence.is_in_loop(row, *found));
+    let of_calls = |mut cost: Cost<'e, 'a>| {
+        cost.point_at(evidence.selection, |piece| emulation(piece.row).is_some());
+        let entry = cost.pieces().iter().find_map(|piece| emulation(piece.row))?.entry();
+        let (build, in_calls) = (evidence.build(&cost), cost.thread_ns(|row| emulation(row).is_some()) / cost.thread_ns(|_| true));
+        cost.saved_ns *= 0.6 + 0.25 * in_calls;
+        let facts = [format!("It uses a routine for {}.", entry.what), entry.advice.into()];
+        let is_inlined = entry.kind == Kind::Emulation || build.compiler != Compiler::Gcc;
+        (is_inlined && can_change(&build)).then(|| cost.explain(Gain::About, WHAT, facts, advice(&build)))
     };
     let of_loop = |found: Loop<'e, 'a>| {
         let stalls = evidence
             .saving_in_loop(found, |column| column.is_any_of(&MISSES) || column.is_any_of(&MISPREDICTS));
         let (fact, saving) = long_way(evidence, found).filter(|_| stalls < MOST_STALLS)?;
         let in_loop =
-            |row: &_| f64::from(evidence.is_in_loop(row, found) && evidence.known_call(row).is_none());
+            |row: &Row| f64::from(evidence.is_in_loop(row, found) && !is_affected(row));
         let mut cost = evidence.parts_of_rows(Scope::Program, in_loop).pop()?;
         let build = evidence.build(&cost);
         cost.saved_ns *= saving * (1.0 - stalls);
         (can_change(&build) && build.language != Language::Go)
             .then(|| cost.explain(Gain::About, WHAT, [fact], advice(&build)))
     };
-    let calls = evidence.known_call_costs(|called| called.entry().kind == Kind::Emulation);
-    calls.into_iter().filter_map(of_call).chain(evidence.loops().filter_map(of_loop)).collect()
+    evidence.rows(is_affected).into_iter().filter_map(of_calls).chain(evidence.loops().filter_map(of_loop)).collect()
 }

@@ -4,17 +4,22 @@
 //! nothing new from it, which a kernel over all pairs does. And its length changes: steadily from one visit to the next,
 //! or over the run, or at random as that of a search from the start does.
 
-use whyslow_profile::Unit;
+use whyslow_profile::{Scans, Unit};
 
 use crate::diagnose::prelude::*;
 use crate::diagnose::units::Pool;
 
 /// A shorter scan is about as quick as an index.
 const FEWEST_INSTRUCTIONS: u64 = 250;
+const LONG_VISIT: u64 = 40_000;
 const FEWEST_LINES: u64 = 4;
+const FEWEST_LINES_AT_LAST: f64 = 10.0;
 /// Of the replays.
 const MOST_AGREE: f64 = 0.65;
+/// Between two replays. Less will do if the visits within each were seen to drift.
 const LEAST_GROWTH: f64 = 1.4;
+const LEAST_STEADY_GROWTH: f64 = 1.1;
+const FEWEST_CHANGES: u64 = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Growth {
@@ -23,90 +28,111 @@ enum Growth {
     Search,
 }
 
-fn size(unit: &Unit) -> f64 {
-    unit.instructions as f64 / unit.visits as f64
+fn size(scans: &Scans) -> f64 {
+    scans.instructions as f64 / scans.visits as f64
 }
 
-fn lines(unit: &Unit) -> f64 {
-    unit.lines as f64 / unit.visits as f64
+fn lines(scans: &Scans) -> f64 {
+    scans.lines as f64 / scans.visits as f64
 }
 
 /// The standard deviation over the mean, of the visits' instructions and of their lines.
-fn spreads(unit: &Unit) -> [f64; 2] {
+fn spreads(scans: &Scans) -> [f64; 2] {
     let spread =
-        |squares: f64, mean: f64| (squares / unit.visits as f64 / mean.powi(2) - 1.0).max(0.0).sqrt();
-    [spread(unit.instruction_squares, size(unit)), spread(unit.line_squares, lines(unit))]
+        |squares: f64, mean: f64| (squares / scans.visits as f64 / mean.powi(2) - 1.0).max(0.0).sqrt();
+    [spread(scans.instruction_squares, size(scans)), spread(scans.line_squares, lines(scans))]
+}
+
+/// Its visits differ much in length, and the longer ones go over that much more memory.
+fn varies(scans: &Scans) -> bool {
+    let [instructions, lines] = spreads(scans);
+    instructions >= 0.2 && (0.7..1.4).contains(&(lines / instructions))
 }
 
 /// Most of each visit's lines are those of the one before.
-fn keeps_lines(unit: &Unit) -> bool {
-    unit.kept_lines as f64 >= 0.75 * (unit.lines as f64 - lines(unit))
+fn keeps_lines(scans: &Scans) -> bool {
+    scans.kept_lines as f64 >= 0.75 * (scans.lines as f64 - lines(scans))
 }
 
 /// A usual visit goes over much of all that they go over together.
-fn covers_much(unit: &Unit) -> bool {
-    lines(unit) >= 0.2 * unit.new_lines as f64 && unit.lines >= 2 * unit.new_lines
+fn covers_much(scans: &Scans) -> bool {
+    lines(scans) >= 0.2 * scans.new_lines as f64 && scans.lines >= 2 * scans.new_lines
 }
 
 fn goes_over_old_data(unit: &Unit) -> bool {
-    unit.instructions / FEWEST_INSTRUCTIONS >= unit.visits
-        && unit.lines / FEWEST_LINES >= unit.visits
-        && unit.loaded_bytes >= unit.lines
-        && 40 * unit.products <= unit.instructions
-        && 3 * unit.rewritten_lines <= unit.lines
-        && (keeps_lines(unit) || covers_much(unit) || unit.lines >= 8 * unit.new_lines)
+    let scans = &unit.scans;
+    scans.instructions / FEWEST_INSTRUCTIONS >= scans.visits
+        // A sort that divides and conquers has as much work in its short visits as in its long ones.
+        && scans.instructions as f64 >= 0.85 * unit.instructions as f64
+        && scans.lines / FEWEST_LINES >= scans.visits
+        && scans.loaded_bytes >= scans.lines
+        && scans.products <= scans.old_products.max(scans.instructions / 64)
+        && 3 * scans.rewritten_lines <= scans.lines
+        && (keeps_lines(scans) || covers_much(scans) || scans.lines >= 8 * scans.new_lines)
 }
 
-fn is_steady(pool: &Pool) -> bool {
-    let changes = pool.sum(|unit| unit.rises + unit.falls);
-    changes >= 6.0
-        && pool.sum(|unit| unit.rises.max(unit.falls)) >= 0.92 * changes
-        && pool.agreement(keeps_lines) >= MOST_AGREE
-}
-
-fn changes_over_run(pool: &Pool, scans: &[&Unit]) -> Option<bool> {
-    let by_size = |a: &&&Unit, b: &&&Unit| size(a).total_cmp(&size(b));
-    let (least, most) = (scans.iter().min_by(by_size)?, scans.iter().max_by(by_size)?);
-    let error = |unit: &Unit| size(unit) * spreads(unit)[0] / (unit.visits as f64).sqrt();
-    let growth = size(most) / size(least);
-    let rises = scans.windows(2).filter(|pair| size(pair[1]) > size(pair[0])).count();
-    let has_trend = scans.len() >= 5 && rises.min(scans.len() - 1 - rises) * 8 < scans.len();
-    Some(
-        growth >= LEAST_GROWTH
-            && size(most) - size(least) > 3.0 * (error(least) + error(most))
-            && lines(most) / lines(least) >= growth.powf(0.7)
-            && (has_trend
-                || pool.agreement(|unit| covers_much(unit) || keeps_lines(unit) && spreads(unit)[0] < 0.1)
-                    >= MOST_AGREE),
-    )
-}
-
+/// One that rearranges its data may be halving them instead, and then soon gets down to short visits.
 fn is_search(unit: &Unit) -> bool {
-    let [instructions, lines] = spreads(unit);
-    unit.visits >= 4
-        && covers_much(unit)
-        && instructions >= 0.2
-        && (0.7..1.4).contains(&(lines / instructions))
+    let scans = &unit.scans;
+    let is_even = 6 * unit.linkage < unit.instructions && scans.visits >= 32 && 5 * scans.visits >= 4 * unit.visits;
+    scans.visits >= 4
+        && covers_much(scans)
+        && varies(scans)
+        && (scans.stored_bytes <= scans.loaded_bytes / 16 || is_even)
 }
 
-fn scans<'a>(pool: &Pool<'a>) -> Vec<&'a Unit> {
-    pool.sightings.iter().copied().filter(|unit| unit.visits >= 2 && goes_over_old_data(unit)).collect()
+/// One replay has its visits of all lengths.
+fn is_triangle(unit: &Unit) -> bool {
+    varies(&unit.scans) && unit.scans.visits >= 32
+}
+
+/// The replays in which it goes over old data.
+fn rescans<'a>(pool: &Pool<'a>) -> Vec<&'a Unit> {
+    pool.sightings.iter().copied().filter(|unit| unit.scans.visits >= 2 && goes_over_old_data(unit)).collect()
 }
 
 fn growth(pool: &Pool) -> Option<Growth> {
-    let (scans, compared) =
-        (scans(pool), pool.agreement(|unit| unit.visits >= 2) * pool.sightings.len() as f64);
-    if scans.len() < 2 || (scans.len() as f64) < MOST_AGREE * compared {
+    let units = rescans(pool);
+    let compared = pool.sightings.iter().filter(|unit| unit.scans.visits >= 2).count();
+    // A visit can be so long that a replay has room for two only once. Those must differ, by about one item.
+    let drifts = |unit: &Unit| unit.scans.rises + unit.scans.falls > 0 && spreads(&unit.scans)[0] < 0.01;
+    if !matches!(units[..], [_, _, ..]) && !units.iter().any(|unit| drifts(unit))
+        || (units.len() as f64) < MOST_AGREE * compared as f64
+    {
         return None;
     }
-    let is_search =
-        scans.iter().filter(|unit| is_search(unit)).count() as f64 >= MOST_AGREE * scans.len() as f64;
+    let all = || units.iter().map(|unit| &unit.scans);
+    let mostly = |test: fn(&Unit) -> bool| {
+        units.iter().filter(|unit| test(unit)).count() as f64 >= MOST_AGREE * units.len() as f64
+    };
+    let by_size = |a: &&Scans, b: &&Scans| size(a).total_cmp(&size(b));
+    let single = pool
+        .sightings
+        .iter()
+        .map(|unit| &unit.scans)
+        .filter(|scans| scans.visits == 1 && scans.instructions >= LONG_VISIT);
+    let sized = all().chain(single.filter(|_| units.iter().any(|unit| drifts(unit))));
+    let (least, most) = (sized.clone().min_by(by_size)?, sized.max_by(by_size)?);
+    let error = |scans: &Scans| size(scans) * spreads(scans)[0] / (scans.visits as f64).sqrt();
+    let ratio = size(most) / size(least);
+    let differs = size(most) - size(least) > 3.0 * (error(least) + error(most))
+        && lines(most) / lines(least) >= ratio.powf(0.55);
+
+    let changes: u64 = all().map(|scans| scans.rises + scans.falls).sum();
+    let is_steady = changes >= FEWEST_CHANGES
+        && all().map(|scans| scans.rises.max(scans.falls)).sum::<u64>() as f64 >= 0.92 * changes as f64
+        && mostly(|unit| keeps_lines(&unit.scans))
+        && mostly(|unit| is_triangle(unit) || spreads(&unit.scans)[0] < 0.3)
+        && (differs && ratio >= LEAST_STEADY_GROWTH || mostly(is_triangle));
+    let rises = units.windows(2).filter(|pair| size(&pair[1].scans) > size(&pair[0].scans)).count();
+    let has_trend = units.len() >= 5 && 8 * rises.min(units.len() - 1 - rises) < units.len();
+    let is_alike = |unit: &Unit| is_search(unit) || keeps_lines(&unit.scans) && spreads(&unit.scans)[0] < 0.2;
     let kinds = [
-        (Growth::Search, is_search),
-        (Growth::Steady, is_steady(pool)),
-        (Growth::OverRun, changes_over_run(pool, &scans)?),
+        (Growth::Steady, is_steady),
+        (Growth::OverRun, differs && ratio >= LEAST_GROWTH && (has_trend || mostly(is_alike))),
+        (Growth::Search, units.len() >= 2 && mostly(is_search)),
     ];
-    kinds.into_iter().find_map(|(growth, holds)| holds.then_some(growth))
+    kinds.into_iter().find_map(|(growth, holds)| (holds && lines(most) >= FEWEST_LINES_AT_LAST).then_some(growth))
 }
 
 fn advice(language: Language, copies: bool) -> String {
@@ -132,13 +158,13 @@ fn advice(language: Language, copies: bool) -> String {
 
 pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     let draft = |(pool, cost): (&Pool<'a>, Cost<'e, 'a>)| {
-        let (growth, scans) = (growth(pool)?, scans(pool));
-        let extents = || scans.iter().map(|unit| 64.0 * lines(unit));
+        let (growth, scans) = (growth(pool)?, rescans(pool));
+        let extents = || scans.iter().map(|unit| 64.0 * lines(&unit.scans));
         let [least, most] =
             [extents().fold(f64::INFINITY, f64::min), extents().fold(0.0, f64::max)].map(format::bytes);
         let extent = if least == most { most } else { format!("{least} to {most}") };
         let items = evidence
-            .visits_in_run(pool)
+            .count_in_run(pool.sum(|unit| unit.scans.visits))
             .map_or("item".into(), |visits| format!("of about {} items", words::rough(visits)));
         let copies = cost.thread_ns(|row| evidence.role(row).is_some()) > cost.thread_ns(|_| true) / 2.0;
         let facts = [
@@ -152,7 +178,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
                 }
                 Growth::OverRun => "The length changes as the run goes on.".into(),
                 Growth::Search => {
-                    "It starts from the same place, and stops where it finds what it wants.".into()
+                    "It starts from the same place each time, and goes as far as that item needs.".into()
                 }
             },
             "So twice as many items, in a list twice as long, take four times as long.".into(),
@@ -165,5 +191,5 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             advice,
         ))
     };
-    evidence.unit_costs(true, |pool| growth(pool).is_some()).into_iter().filter_map(draft).collect()
+    evidence.innermost_unit_costs(|pool| growth(pool).is_some()).into_iter().filter_map(draft).collect()
 }

@@ -8,8 +8,10 @@ use crate::diagnose::prelude::*;
 use crate::diagnose::units::Pool;
 use crate::libraries::Role;
 
-/// Of the unit's instructions, and of the replays.
+/// Of the replays, and of a cost.
 const MOSTLY: f64 = 0.7;
+/// Of a unit's instructions. Replays are short, so the run has more.
+const LEAST_REPEATED: f64 = 0.6;
 /// Less work than this takes no longer than looking up its result.
 const FEWEST_INSTRUCTIONS: f64 = 36.0;
 /// Any large program repeats itself a little, in ways that are not worth a cache.
@@ -17,23 +19,32 @@ const LEAST_SHARE: f64 = 0.25;
 const FEWEST_DEAD_BYTES: u64 = 16;
 
 fn repeats(unit: &Unit) -> bool {
-    unit.repeated_instructions as f64
-        >= MOSTLY * (unit.repeated_instructions + unit.first_instructions).max(1) as f64
+    unit.repeated_instructions as f64 >= LEAST_REPEATED * (unit.repeated_instructions + unit.first_instructions).max(1) as f64
 }
 
 /// A long visit is seen only a few times, and the first two cannot count.
 fn always_repeats(unit: &Unit) -> bool {
-    unit.distinct == 1 && unit.repeated_instructions > 0 && unit.items + 1 >= unit.visits
+    unit.distinct <= 1 && unit.repeated_instructions > 0 && unit.items + 1 >= unit.visits
+}
+
+/// It does little but read memory that other code keeps storing to. To know that nothing changed would take as long.
+fn checks_for_changes(pool: &Pool) -> bool {
+    pool.sum(|unit| unit.scans.rewritten_lines) >= pool.sum(|unit| unit.scans.visits) / 4.0
+        && pool.sum(|unit| unit.scans.instructions) < 100.0 * pool.sum(|unit| unit.scans.lines)
+        && pool.footprint_bytes() >= 512.0
 }
 
 fn is_repeated(pool: &Pool) -> bool {
-    let judged = pool.agreement(|unit| unit.visits > 2);
-    let agreement = pool.agreement(|unit| repeats(unit) || always_repeats(unit));
-    agreement >= MOSTLY * judged && agreement * pool.sightings.len() as f64 >= 1.5
+    let (repeated, first) = (pool.sum(|unit| unit.repeated_instructions), pool.sum(|unit| unit.first_instructions));
+    let agreeing = pool.sightings.iter().filter(|unit| repeats(unit) || always_repeats(unit)).count();
+    agreeing >= pool.sightings.len().min(2)
+        && (repeated >= LEAST_REPEATED * (repeated + first) || pool.agreement(always_repeats) >= MOSTLY)
+        && (agreeing >= 2 || pool.sum(|unit| unit.visits) >= 20.0)
+        && !checks_for_changes(pool)
 }
 
 fn only_fills(unit: &Unit) -> bool {
-    8 * unit.loaded_bytes < unit.visits * unit.dead_bytes / unit.followed_visits.max(1)
+    unit.scans.loaded_bytes < unit.scans.stored_bytes / 8
 }
 
 /// Nothing else comes of it. If the program does not turn from item to item, it is a benchmark that drops its results.
@@ -75,16 +86,15 @@ fn unread<'e, 'a>(pool: &Pool, cost: Cost<'e, 'a>) -> Draft<'e, 'a> {
 
 fn repeated<'e, 'a>(evidence: &Evidence<'e, 'a>, pool: &Pool, cost: Cost<'e, 'a>) -> Draft<'e, 'a> {
     let distinct = pool.sightings.iter().map(|unit| unit.distinct).max().unwrap_or(0);
+    let share = pool.sum(|unit| unit.repeated_instructions) / pool.sum(|unit| unit.repeated_instructions + unit.first_instructions);
     let times = evidence
         .visits_in_run(pool)
         .map_or("again and again".into(), |visits| format!("about {} times", words::rough(visits)));
     let inputs = match distinct {
         0 | 1 => "with the same inputs as the time before".into(),
-        _ => format!(
-            "and {} in a row had at most {distinct} different inputs",
-            words::rough(pool.mean_visits())
-        ),
-    };
+        _ if share >= 0.9 => format!("with only about {} different inputs at a time", words::rough(distinct as f64)),
+_ => format!("and at least {} of that work is on inputs that it has just had", words::percent(share)),
+};
     let facts = [
         format!("This {} {times}, {inputs}.", if pool.is_call { "call is made" } else { "loop is run" }),
         format!("It takes {} instructions each time.", words::rough(pool.mean(|unit| unit.instructions))),
@@ -98,7 +108,7 @@ fn repeated<'e, 'a>(evidence: &Evidence<'e, 'a>, pool: &Pool, cost: Cost<'e, 'a>
 
 pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     let is_wanted = |pool: &Pool| {
-        pool.mean(|unit| unit.instructions) >= FEWEST_INSTRUCTIONS && (is_repeated(pool) || is_dead(pool))
+        !evidence.selection.is_standard_code(pool.location) && pool.mean(|unit| unit.instructions) >= FEWEST_INSTRUCTIONS && (is_repeated(pool) || is_dead(pool))
     };
     let draft = |(pool, cost): (&Pool<'a>, Cost<'e, 'a>)| {
         let is_mostly =
@@ -106,9 +116,11 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         let kind = |row: &Row| Some(evidence.known_call(row)?.entry().kind);
         let has_one_input = pool.agreement(|unit| unit.distinct <= 1) >= MOSTLY;
         // These have causes of their own, with more exact advice.
-        let is_another_cause = is_mostly(&|row| kind(row) == Some(Kind::SetUp) || !row.is_user())
+        let is_another_cause = is_mostly(&|row| kind(row) == Some(Kind::Avoidable) || !row.is_user())
             || is_mostly(&|row| evidence.role(row).is_some_and(|role| role != Role::Copies));
-        let is_library_work = is_mostly(&|row| kind(row) == Some(Kind::Costly)) && !has_one_input
+        let is_plain_power = pool.mean(|unit| unit.plain_exponents) > MOSTLY;
+let is_costly = |row: &Row| kind(row).is_some_and(|kind| kind == Kind::Costly || kind == Kind::Power && is_plain_power);
+let is_library_work = is_mostly(&is_costly) && !has_one_input
             || is_mostly(&|row| evidence.role(row).is_some());
         match (is_another_cause || cost.wall_ns() < LEAST_SHARE * evidence.span_ns, is_dead(pool)) {
             (true, _) => None,
@@ -116,5 +128,5 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             _ => (!is_library_work).then(|| repeated(evidence, pool, cost)),
         }
     };
-    evidence.unit_costs(false, is_wanted).into_iter().filter_map(draft).collect()
+    evidence.unit_costs(is_wanted).into_iter().filter_map(draft).collect()
 }

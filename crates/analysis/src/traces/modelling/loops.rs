@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Link, Location, LocationId, LoopShape, Machine, ModelledLoop, ModuleId};
+use whyslow_profile::{Link, Location, LocationId, LoopShape, Machine, ModelledLoop, ModuleId, Obstacle};
 
 use super::bursts::ModelledBurst;
 use super::roofline::{Arithmetic, RoofPoint};
 use super::vectorizing::{Facts, Vectorizing};
 use crate::builds::Build;
-use crate::traces::{Traces, covers, merged};
+use crate::traces::{Traces, covers, extent, merged};
 use crate::{Breakdown, Site};
 
 const MAX_LOOPS: usize = 20;
@@ -47,6 +47,7 @@ pub(crate) struct LoopEvidence<'a> {
     pub(super) code: Vec<(ModuleId, Range<u64>)>,
     pub chain: &'a [Link],
     pub element_bytes: u32,
+    pub obstacle: Obstacle,
 }
 
 impl LoopEvidence<'_> {
@@ -169,6 +170,7 @@ fn describe<'a>(
         trips(traces, is_inside).unwrap_or(0.0).max(iterations / pool.sum(|found| found.visits.into()));
     let (site, function) = (selection.site(header), selection.function_at(header));
     let arithmetic = Arithmetic::of(traces, instructions, is_inside);
+    let usual_code = usual_code(traces, is_inside);
     let calls_sqrt = || {
         let code = selection.shared.code.of(function);
         code.is_some_and(|code| code.callees().any(|(_, name)| matches!(name, "sqrt" | "sqrtf")))
@@ -178,7 +180,7 @@ fn describe<'a>(
         build: Build::of(selection, Some(function), Some(&site.place)),
         trips,
         vector_bits: arithmetic.vector_bits,
-        exits_early: Facts::exits_early(selection, typical, is_inside),
+        exits_early: Facts::exits_early(selection, typical, |location| covers(&usual_code, location)),
         may_set_errno: arithmetic.takes_roots && calls_sqrt(),
     };
     let shown = HotLoop {
@@ -206,7 +208,18 @@ fn describe<'a>(
         code: pool.code,
         chain: &typical.chain,
         element_bytes: typical.element_bytes,
+        obstacle: typical.obstacle(),
     })
+}
+
+/// Without the blocks that run only between two visits, which the model can take for a part of an iteration.
+fn usual_code(traces: &Traces, is_inside: impl Fn(Location) -> bool) -> Vec<(ModuleId, Range<u64>)> {
+    let profile = traces.selection.profile;
+    let counts = traces.each_burst().flat_map(|(_, burst)| &burst.blocks);
+    let blocks = counts.map(|count| (&profile.blocks[count.block as usize], count.executions));
+    let inside = Vec::from_iter(blocks.filter(|(block, _)| is_inside(profile.locations[block.location as usize])));
+    let most = inside.iter().map(|(_, executions)| *executions).max().unwrap_or(0);
+    merged(inside.iter().filter(|(_, executions)| *executions >= most / 16).map(|(block, _)| extent(profile, block)).collect())
 }
 
 /// From whole traces, by the loop's busiest jump back. The model's windows cut a long visit short.

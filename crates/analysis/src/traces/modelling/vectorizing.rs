@@ -62,8 +62,7 @@ impl Facts<'_, '_> {
     }
 
     fn possible(&self) -> Vectorizing {
-        let Hindrances { may_alias, has_float_order, needs_avx2, checks_bounds, branch, looks_for_bytes } =
-            self.modelled.hindrances.unwrap_or_default();
+        let Hindrances { may_alias, has_float_order, needs_avx2, checks_bounds, branch, looks_for_bytes, appends, cycles_table } = self.modelled.hindrances.unwrap_or_default();
         let (build, language) = (&self.build, self.build.language);
         let only = |verdict, is_independent, reason: &str, advice: &str| Vectorizing {
             verdict,
@@ -76,13 +75,10 @@ impl Facts<'_, '_> {
             return only("byte-search", None, reason, byte_search(language));
         }
         if language == Language::Go {
-            let advice = "Call a routine that is written in assembly (copy, bytes.IndexByte, bytes.Count, gonum/floats), or write one.";
-            return only(
-                "compiler",
-                Some(true),
-                "Its iterations are independent, but Go's compiler vectorizes no loops.",
-                advice,
-            );
+            let advice = "Handle eight bytes at a time in a uint64, or call a routine of the bytes package.";
+            let found = only("compiler", Some(true), "Its iterations are independent, but Go's compiler vectorizes no loops.", advice);
+            // Wider elements would take assembly.
+            return Vectorizing { advice: found.advice.filter(|_| self.modelled.element_bytes == 1), ..found };
         }
         let is_gcc = build.compiler == Compiler::Gcc;
         let has_errno = self.may_set_errno && !build.has("-fno-math-errno");
@@ -96,9 +92,11 @@ impl Facts<'_, '_> {
                 early_exit(language).into(),
             ),
             ("errno", has_errno, "a square root may have to set errno", "build with -fno-math-errno".into()),
+            ("table", cycles_table, "its counter goes round a small table", "repeat the table to fill a block of 32 bytes, and handle a block at a time".into()),
+("appending", appends, "it appends one element at a time", appending(language).into()),
             (
                 "aliasing",
-                may_alias,
+                may_alias && !appends && !cycles_table,
                 "its stores might change a variable that it uses",
                 aliasing(language).into(),
             ),
@@ -110,7 +108,7 @@ impl Facts<'_, '_> {
             ),
             (
                 "bounds-checks",
-                checks_bounds && language == Language::Rust,
+                checks_bounds && !appends && language == Language::Rust,
                 "it checks each index",
                 "iterate with zip or chunks_exact, or cut all slices to one length before the loop".into(),
             ),
@@ -201,6 +199,15 @@ fn early_exit(language: Language) -> &'static str {
             "test each of chunks_exact(32) with a fold that has no early exit, and search only the chunk that matches"
         }
         _ => "test blocks of 32 elements with no early exit, and search only the block that matches",
+    }
+}
+
+fn appending(language: Language) -> &'static str {
+    match language {
+        Language::Rust => {
+            "make room first and fill a slice, or use extend_from_slice, or collect from an iterator of known length"
+        }
+        _ => "size the array first, store by index, and set its length once",
     }
 }
 

@@ -74,8 +74,8 @@ struct Translator<'a> {
     asm: Assembler,
     scratch: Scratch,
     block: Block,
-    /// For each of the block's values, the position of its instruction and where it is to be had.
-    origins: Vec<(usize, values::Origin)>,
+    /// Where each of the block's values is to be had.
+    origins: Vec<values::Origin>,
     flags_live: Vec<bool>,
     current: usize,
     detours: Vec<Detour>,

@@ -34,11 +34,11 @@ fn only_merges(instruction: &Instruction) -> bool {
     ["cvts", "sqrts", "rounds", "rsqrts", "rcps", "movs"].iter().any(|start| name.starts_with(start))
 }
 
-pub fn plan(block: &[Decoded]) -> (Vec<ValueSite>, Vec<(usize, Origin)>) {
+pub fn plan(block: &[Decoded]) -> (Vec<ValueSite>, Vec<Origin>) {
     let (mut factory, mut plan) = (InstructionInfoFactory::new(), (Vec::new(), Vec::new()));
     let mut known = 1 << RSP;
     for (position, Decoded { instruction, handling, .. }) in block.iter().enumerate() {
-        let mut values = Vec::new();
+        let (mut values, site) = (Vec::new(), |bytes, role| ValueSite { instruction: position as u8, bytes, role });
         let compares = matches!(instruction.mnemonic(), Mnemonic::Cmp | Mnemonic::Test);
         let role = if compares { ValueRole::Compared } else { ValueRole::Operand };
         let float_bytes = if x86::mnemonic(instruction).ends_with("ss") { 4 } else { 8 };
@@ -60,7 +60,7 @@ pub fn plan(block: &[Decoded]) -> (Vec<ValueSite>, Vec<(usize, Origin)>) {
                         _ => register.size() as u8,
                     };
                     known |= bit;
-                    values.push((ValueSite { bytes, role }, Origin::Register(register)));
+                    values.push((site(bytes, role), Origin::Register(register)));
                 }
             }
         }
@@ -69,13 +69,13 @@ pub fn plan(block: &[Decoded]) -> (Vec<ValueSite>, Vec<(usize, Origin)>) {
                 let is_variable = kind.writes() || instruction.memory_base() == Register::RSP;
                 let role = if is_variable { role } else { ValueRole::Data };
                 let word = |offset: u16| {
-                    (ValueSite { bytes: (size - offset).min(8) as u8, role }, Origin::Memory(offset))
+                    (site((size - offset).min(8) as u8, role), Origin::Memory(offset))
                 };
                 values.extend((0..size).step_by(8).map(word));
             }
             Handling::Call => {
                 values.push((
-                    ValueSite { bytes: 8, role: ValueRole::Exponent },
+                    site(8, ValueRole::Exponent),
                     Origin::Register(Register::XMM1),
                 ));
             }
@@ -84,7 +84,7 @@ pub fn plan(block: &[Decoded]) -> (Vec<ValueSite>, Vec<(usize, Origin)>) {
         let written = used.iter().filter(|used| AccessKind::of(used.access()).writes());
         known = written.filter_map(|used| bit(used.register())).fold(known, |all, bit| all | bit);
         values.truncate(MOST_VALUES_PER_INSTRUCTION);
-        plan.extend(values.into_iter().map(|(site, origin)| (site, (position, origin))));
+        plan.extend(values);
     }
     plan
 }
@@ -92,7 +92,8 @@ pub fn plan(block: &[Decoded]) -> (Vec<ValueSite>, Vec<(usize, Origin)>) {
 impl Translator<'_> {
     /// The current instruction's values, each with its offset in the record.
     fn wanted(&self) -> Vec<(i32, Origin)> {
-        let here = (1..).zip(&self.origins).filter(|(_, (position, _))| *position == self.current);
+        let all = (1..).zip(self.block.values.iter().zip(&self.origins));
+        let here = all.filter(|(_, (site, _))| usize::from(site.instruction) == self.current);
         here.map(|(word, (_, origin))| (8 * word, *origin)).collect()
     }
 
