@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Frame, FileId, FunctionId, Module, ModuleKind, NEAR_KERNEL_NAME, Sampler, Target};
+use whyslow_profile::{FileId, Frame, FunctionId, Module, ModuleKind, NEAR_KERNEL_NAME, Sampler, Target};
 
 use crate::format::whole_percent;
 use crate::weights::heaviest;
@@ -135,8 +135,13 @@ fn missing_symbols(selection: &Selection) -> Vec<String> {
         let has_lines = |frames: &[Frame]| frames.iter().any(|frame| frame.file.is_some());
         // The compiler's own helpers, such as __popcountdi2, have no lines however the program is built.
         let is_helper = || {
-            let is_beside = |frames: &[Frame]| selection.function(frames[0].function).module == function.module;
-            function.name.starts_with("__") && selection.locations(stack).nth(1).is_some_and(|caller| has_lines(caller) && is_beside(caller))
+            let is_beside =
+                |frames: &[Frame]| selection.function(frames[0].function).module == function.module;
+            function.name.starts_with("__")
+                && selection
+                    .locations(stack)
+                    .nth(1)
+                    .is_some_and(|caller| has_lines(caller) && is_beside(caller))
         };
         if !has_lines(frames) && !is_helper() {
             *lineless.entry(function.module).or_default() += weight_ns;

@@ -78,7 +78,7 @@ pub struct Block {
     /// Never empty.
     pub instructions: Vec<Instruction>,
     pub sites: Vec<AccessSite>,
-    /// Only a replay records values.
+    /// Only a retrace records values.
     pub values: Vec<ValueSite>,
     /// The block is a single string instruction, whose element count is recorded.
     pub is_string: bool,

@@ -32,7 +32,7 @@ impl Lookahead {
         match *self {}
     }
 
-    pub fn replay(&mut self, _: Pid, _: std::time::Duration, _: impl FnMut(Trace) -> bool) {
+    pub fn retrace(&mut self, _: Pid, _: std::time::Duration, _: impl FnMut(Trace) -> bool) {
         match *self {}
     }
 

@@ -8,7 +8,7 @@ use whyslow_profile::{Limit, Misses, ModelledInstruction, Stall};
 use crate::Addresses;
 use crate::core::{TICKS_PER_CYCLE, Ticks};
 use crate::op::{NO_VALUE, VALUES};
-use crate::replays::{Replays, whole_cycles};
+use crate::scenarios::{Scenarios, whole_cycles};
 use crate::window::{Access, Earlier, Level, Prefetch, Translation, Window};
 
 const MAX_INSTRUCTIONS: usize = 250;
@@ -71,7 +71,7 @@ impl Sums {
 
 pub fn instructions(
     window: &Window,
-    replays: &Replays,
+    scenarios: &Scenarios,
     addresses: &mut Addresses,
 ) -> Vec<ModelledInstruction> {
     // Overlapping blocks each have an op for the same instruction.
@@ -122,7 +122,7 @@ pub fn instructions(
             path[PATH_BRANCHES - 1] = address;
         }
     }
-    for charge in &replays.critical_path {
+    for charge in &scenarios.critical_path {
         let op = window.events[charge.culprit as usize].op;
         all[by_op[op as usize] as usize].1.critical[charge.limit as usize] += charge.ticks;
     }
@@ -132,7 +132,7 @@ pub fn instructions(
     let keep = |(address, sums): (u64, Sums)| {
         let stall = |limit: Limit| {
             let ticks = sums.critical[limit as usize];
-            let saved = (ticks as f64 * replays.savings[limit as usize]) as Ticks;
+            let saved = (ticks as f64 * scenarios.savings[limit as usize]) as Ticks;
             Stall { limit: limit.into(), cycles: whole_cycles(ticks), saved: whole_cycles(saved) }
         };
         ModelledInstruction {

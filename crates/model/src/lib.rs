@@ -9,7 +9,7 @@ mod op;
 mod pipeline;
 #[cfg(test)]
 mod properties;
-mod replays;
+mod scenarios;
 mod straight;
 #[cfg(test)]
 mod tests;
@@ -24,7 +24,7 @@ use whyslow_profile::{LocationId, Machine, Modelled};
 
 use crate::core::{Core, cycles};
 use crate::pipeline::{Run, Scenario};
-use crate::replays::Replays;
+use crate::scenarios::Scenarios;
 use crate::window::{FrontEnd, Part};
 pub use crate::work::Study;
 
@@ -131,12 +131,12 @@ impl Model {
             return None;
         }
         let sibling_share = surroundings.width.map_or(0.0, |width| self.core.sibling_share(width));
-        let (replays, mut addresses) =
-            (Replays::run(&mut self.run, &window, &self.core, sibling_share), Addresses::default());
+        let (scenarios, mut addresses) =
+            (Scenarios::run(&mut self.run, &window, &self.core, sibling_share), Addresses::default());
         let modelled = Modelled {
-            blocks: replays.blocks(&window, &self.core, &mut addresses),
-            instructions: blame::instructions(&window, &replays, &mut addresses),
-            loops: loops::hottest(&window, &replays.retirements, &self.core, &mut addresses),
+            blocks: scenarios.blocks(&window, &self.core, &mut addresses),
+            instructions: blame::instructions(&window, &scenarios, &mut addresses),
+            loops: loops::hottest(&window, &scenarios.retirements, &self.core, &mut addresses),
             sibling_share: sibling_share as f32,
             ..Modelled::default()
         };
@@ -153,7 +153,7 @@ impl Model {
         self.front_end.window(trace, Part::All, &surroundings, &self.core);
         let window = self.front_end.window(trace, Part::All, &surroundings, &self.core);
         let scenario = Scenario { always_hits: true, always_predicts: true, ..Scenario::default() };
-        let run = self.run.replay(&window, &self.core, scenario);
+        let run = self.run.simulate(&window, &self.core, scenario);
         let halfway =
             run.retirements().get((window.events.len() / 2).saturating_sub(1)).copied().unwrap_or(0);
         cycles(run.ticks() - halfway) / (copies / 2) as f64

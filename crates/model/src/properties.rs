@@ -100,8 +100,9 @@ fn check(core: Core, (blocks, words): &(Vec<Block>, Vec<u64>), pages: usize, wid
     }
 
     let window = model.front_end.window(trace, Part::All, &surroundings, &model.core);
-    let quick = model.run.replay(&window, &model.core, Scenario { is_quick: true, ..<_>::default() }).ticks();
-    let run = model.run.replay(&window, &model.core, Scenario::default());
+    let quick =
+        model.run.simulate(&window, &model.core, Scenario { is_quick: true, ..<_>::default() }).ticks();
+    let run = model.run.simulate(&window, &model.core, Scenario::default());
     assert_eq!(run.ticks(), quick);
     // Every cycle after the first instruction's has a cause.
     let mut blamed = run.retirements().first().copied().unwrap_or(0);

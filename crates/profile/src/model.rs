@@ -139,7 +139,7 @@ pub struct ModelledBlock {
     /// and rise if from the farthest.
     #[prost(sint32, tag = "8")]
     pub cold_miss_delta_max: i32,
-    /// Its cycles on the critical path by `Limit`, each from the first of those replays that has that limit.
+    /// Its cycles on the critical path by `Limit`, each from the first of those runs that has that limit.
     #[prost(uint32, repeated, tag = "9")]
     pub critical: Vec<u32>,
     #[prost(uint32, tag = "10")]
@@ -208,7 +208,7 @@ pub struct Stall {
     /// On the critical path.
     #[prost(uint32, tag = "2")]
     pub cycles: u32,
-    /// Its part of what a replay without this limit saved.
+    /// Its part of what a run without this limit saved.
     #[prost(uint32, tag = "3")]
     pub saved: u32,
 }

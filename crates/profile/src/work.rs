@@ -1,4 +1,4 @@
-//! What a replay showed of how a program's calls and loops repeat themselves. The rules of `facts` apply.
+//! What a study showed of how a program's calls and loops repeat themselves. The rules of `facts` apply.
 
 use prost::Message;
 
@@ -6,7 +6,7 @@ use crate::LocationId;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Work {
-    /// Of the replay, which may be longer or shorter than its burst's trace.
+    /// Of the study, which may be longer or shorter than its burst's trace.
     #[prost(uint64, tag = "1")]
     pub instructions: u64,
     /// The largest.
@@ -68,6 +68,12 @@ pub struct Unit {
     /// The cache lines of short visits that the visit before did not have.
     #[prost(uint64, tag = "22")]
     pub fresh_lines: u64,
+    /// A sample of the different inputs, each weighed as all that it stands for,
+    #[prost(uint64, tag = "23")]
+    pub marked: u64,
+    /// and those of them that an earlier study had for another item.
+    #[prost(uint64, tag = "24")]
+    pub recaptured: u64,
 }
 
 /// How a unit's visits go over memory. It leaves out those that are far shorter than the others, such as the early
@@ -130,7 +136,10 @@ impl Unit {
             &mut self.followed_visits,
             &mut self.read_bytes,
             &mut self.dead_bytes,
-            &mut self.plain_exponents, &mut self.fresh_lines,
+            &mut self.plain_exponents,
+            &mut self.fresh_lines,
+            &mut self.marked,
+            &mut self.recaptured,
         ]
         .into_iter()
         .chain([
@@ -138,7 +147,8 @@ impl Unit {
             &mut scans.instructions,
             &mut scans.rises,
             &mut scans.falls,
-            &mut scans.products, &mut scans.old_products,
+            &mut scans.products,
+            &mut scans.old_products,
             &mut scans.loaded_bytes,
             &mut scans.stored_bytes,
             &mut scans.lines,

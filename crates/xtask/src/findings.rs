@@ -209,7 +209,8 @@ pub fn needless(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
         let lines: Vec<u64> = row[3].split(',').flat_map(str::parse).collect();
         build(workshop, &folder.join(file));
         for _ in 0..runs {
-            let run = workshop.record(Access::Own, &format!("./{}", file.split('.').next().unwrap_or_default()));
+            let run =
+                workshop.record(Access::Own, &format!("./{}", file.split('.').next().unwrap_or_default()));
             let first = first(&run);
             let is_named = causes.iter().any(|cause| first["cause"] == *cause)
                 && first["line"].as_u64().is_some_and(|line| lines.contains(&line));

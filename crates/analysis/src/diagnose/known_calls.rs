@@ -51,7 +51,8 @@ fn parse(paragraph: &'static str) -> Option<Entry> {
         ("avoidable", Kind::Avoidable),
         ("costly", Kind::Costly),
         ("power", Kind::Power),
-        ("emulation", Kind::Emulation), ("llvm-emulation", Kind::LlvmEmulation),
+        ("emulation", Kind::Emulation),
+        ("llvm-emulation", Kind::LlvmEmulation),
     ];
     let (_, kind) = kinds.into_iter().find(|(key, _)| *key == kind)?;
     let advice = lines.next_back()?;
@@ -63,7 +64,10 @@ fn simple_name(name: &str) -> Cow<'_, str> {
     if !name.contains(['<', ' ']) && !name.contains("::__") {
         // The math library has a version of each function for each kind of processor.
         let name = bare_name(name).trim_start_matches("ieee754_");
-        return ["_sse2", "_sse41", "_fma", "_fma3", "_fma4", "_c"].iter().fold(name, |name, end| name.strip_suffix(end).unwrap_or(name)).into();
+        return ["_sse2", "_sse41", "_fma", "_fma3", "_fma4", "_c"]
+            .iter()
+            .fold(name, |name, end| name.strip_suffix(end).unwrap_or(name))
+            .into();
     }
     let name = name.replace("operator<<", "operator_put").replace("operator>>", "operator_get");
     let (mut simple, mut depth) = (String::new(), 0u32);

@@ -1,4 +1,4 @@
-//! The calls and loops that replays saw, pooled over the bursts, and the time that is under each.
+//! The calls and loops that studies saw, pooled over the bursts, and the time that is under each.
 
 use std::collections::BTreeMap;
 
@@ -22,14 +22,14 @@ pub struct Pool<'a> {
     start: Location,
     pub bytes: u64,
     pub is_call: bool,
-    /// One from each replay that had it, in order of time.
+    /// One from each study that had it, in order of time.
     pub sightings: Vec<&'a Unit>,
 }
 
 pub struct Units<'a> {
     /// Those with the most instructions first.
     pub pools: Vec<Pool<'a>>,
-    /// In all replays.
+    /// In all studies.
     pub instructions: f64,
 }
 
@@ -48,12 +48,12 @@ impl Pool<'_> {
         64.0 * self.sum(|unit| unit.scans.lines) / self.sum(|unit| unit.scans.visits)
     }
 
-    /// In a replay.
+    /// In a study.
     pub fn mean_visits(&self) -> f64 {
         self.sum(|unit| unit.visits) / self.sightings.len() as f64
     }
 
-    /// The share of the replays that pass a test.
+    /// The share of the studies that pass a test.
     pub fn agreement(&self, test: impl Fn(&Unit) -> bool) -> f64 {
         self.sightings.iter().filter(|unit| test(unit)).count() as f64 / self.sightings.len() as f64
     }
@@ -84,56 +84,6 @@ impl<'a> Units<'a> {
         }
         let mut pools = Vec::from_iter(pools.into_values());
         pools.sort_by_cached_key(|pool| std::cmp::Reverse(pool.sum(|unit| unit.instructions) as u64));
-        if let Ok(n) = std::env::var("WS_UNITS") {
-            // DEBUG
-            eprintln!(
-                "replays {:?}",
-                Vec::from_iter(selection.bursts().filter_map(|b| Some(b.work.as_ref()?.instructions)))
-            ); // DEBUG
-            for p in pools.iter().take(n.parse().unwrap()) {
-                // DEBUG
-                eprintln!(
-                    "{} {:x}+{} {} x{}",
-                    p.visit_word(),
-                    p.start.address,
-                    p.bytes,
-                    super::words::place(&selection.site(p.location).place),
-                    p.sightings.len()
-                ); // DEBUG
-                for u in p.sightings.iter().step_by(p.sightings.len().div_ceil(4)) {
-                    let s = &u.scans;
-                    let v = s.visits as f64;
-                    let m = |x: u64| x as f64 / v; // DEBUG
-                    eprintln!(
-                        "   v{} i{} link{} chk{} | v{} i{:.0} cv{:.2} +{}-{} prod{:.1} ld{:.0} st{:.0} ln{:.1} kept{:.1} new{} rew{:.1} | dist{} first{} rep{} items{} | fol{} rd{} dead{} ret{}",
-                        u.visits,
-                        u.instructions / u.visits,
-                        u.linkage / u.visits,
-                        u.checks / u.visits,
-                        s.visits,
-                        m(s.instructions),
-                        (s.instruction_squares / v / m(s.instructions).powi(2) - 1.0).max(0.0).sqrt(),
-                        s.rises,
-                        s.falls,
-                        m(s.products),
-                        m(s.loaded_bytes),
-                        m(s.stored_bytes),
-                        m(s.lines),
-                        m(s.kept_lines),
-                        s.new_lines,
-                        m(s.rewritten_lines),
-                        u.distinct,
-                        u.first_instructions,
-                        u.repeated_instructions,
-                        u.items,
-                        u.followed_visits,
-                        u.read_bytes,
-                        u.dead_bytes,
-                        u.returns_value
-                    ); // DEBUG
-                }
-            }
-        } // DEBUG
         Self { pools, instructions }
     }
 }
@@ -177,16 +127,23 @@ impl<'e, 'a> Cover<'e, 'a> {
 impl<'e, 'a> Evidence<'e, 'a> {
     /// The time under all the units that pass a test, by function. Each cost comes with its largest unit.
     pub fn unit_costs(&self, is_wanted: impl Fn(&Pool) -> bool) -> Vec<(&Pool<'a>, Cost<'e, 'a>)> {
-        let pools = Vec::from_iter(self.units.pools.iter().filter(|pool| is_wanted(pool)).take(MOST_TOGETHER));
+        let pools =
+            Vec::from_iter(self.units.pools.iter().filter(|pool| is_wanted(pool)).take(MOST_TOGETHER));
         if pools.is_empty() {
             return Vec::new();
         }
         let cover = Cover::new(self.selection, &pools);
         let with_pool = |cost: Cost<'e, 'a>| {
-            let (site, _) = heaviest(cost.pieces().iter().filter_map(|piece| Some((cover.location(piece.row)?, piece.wall_ns))))?;
-            Some((*pools.iter().find(|pool| pool.holds(self.selection.profile.locations[site as usize]))?, cost))
+            let (site, _) = heaviest(
+                cost.pieces().iter().filter_map(|piece| Some((cover.location(piece.row)?, piece.wall_ns))),
+            )?;
+            Some((
+                *pools.iter().find(|pool| pool.holds(self.selection.profile.locations[site as usize]))?,
+                cost,
+            ))
         };
-        let costs = self.placed_rows(Scope::Function, |row| f64::from(cover.has(row)), |piece| cover.lift(piece));
+        let costs =
+            self.placed_rows(Scope::Function, |row| f64::from(cover.has(row)), |piece| cover.lift(piece));
         costs.into_iter().filter_map(with_pool).collect()
     }
 
@@ -221,7 +178,7 @@ impl<'e, 'a> Evidence<'e, 'a> {
         self.count_in_run(pool.sum(|unit| unit.visits))
     }
 
-    /// The same for anything that the replays counted.
+    /// The same for anything that the studies counted.
     pub fn count_in_run(&self, count: f64) -> Option<f64> {
         let visits = count / self.units.instructions * self.modelling?.all_instructions()?;
         Some(visits).filter(|visits| visits.is_normal())

@@ -152,7 +152,11 @@ impl<'s, 'a> Traces<'s, 'a> {
         let profile = selection.profile;
         let weighed = |(burst, rate): (&&'a Burst, Option<Rate>)| {
             let code = merged(
-                burst.blocks.iter().map(|count| extent(profile, &profile.blocks[count.block as usize])).collect(),
+                burst
+                    .blocks
+                    .iter()
+                    .map(|count| extent(profile, &profile.blocks[count.block as usize]))
+                    .collect(),
             );
             Weighed { burst, code, rate, weight: 0.0, scale: 0.0 }
         };

@@ -1,4 +1,4 @@
-//! Feeds each burst's trace to the core model, and its replay to the study of needless work.
+//! Feeds each burst's trace to the core model, and a trace with values to the study of needless work.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -17,17 +17,17 @@ use super::runner::Job;
 const MANY_PAGES: usize = 64;
 /// To list huge pages the kernel walks all page tables, so that is given a small share of the time.
 const RESTS_PER_LISTING: u64 = 100;
-const SHORT_REPLAY: Duration = Duration::from_millis(4);
-const LONG_REPLAY: Duration = Duration::from_millis(30);
-/// A long replay takes the budget of several bursts, so a short run first gets these many for the model.
-const SHORT_REPLAYS: u32 = 2;
-const SHORT_REPLAYS_IF_CROWDED: u32 = 8;
+const SHORT_STUDY: Duration = Duration::from_millis(4);
+const LONG_STUDY: Duration = Duration::from_millis(30);
+/// A long study takes the budget of several bursts, so a short run first gets these many for the model.
+const SHORT_STUDIES: u32 = 2;
+const SHORT_STUDIES_IF_CROWDED: u32 = 8;
 
 pub(super) struct Modeller {
     model: Model,
     study: Study,
     studies: u32,
-    /// The latest replays that did not show how the program goes from item to item. Long ones get rarer with these.
+    /// The latest studies that did not show how the program goes from item to item. Long ones get rarer with these.
     inconclusive: u32,
     has_described_machine: bool,
     /// A process, the time until which this holds, and its mappings with huge pages.
@@ -63,12 +63,11 @@ impl Modeller {
         lookahead: &mut Lookahead,
     ) -> (Work, Addresses) {
         self.studies += 1;
-        let is_early = self.studies <= if is_crowded { SHORT_REPLAYS_IF_CROWDED } else { SHORT_REPLAYS };
+        let is_early = self.studies <= if is_crowded { SHORT_STUDIES_IF_CROWDED } else { SHORT_STUDIES };
         let may_be_long = !is_early && (self.inconclusive + 1).is_power_of_two();
         self.study.begin(may_be_long);
-        lookahead.replay(tid, if may_be_long { LONG_REPLAY } else { SHORT_REPLAY }, |trace| {
-            self.study.read(trace)
-        });
+        lookahead
+            .retrace(tid, if may_be_long { LONG_STUDY } else { SHORT_STUDY }, |trace| self.study.read(trace));
         self.inconclusive = if is_early || self.study.has_seen_items(1) { 0 } else { self.inconclusive + 1 };
         self.study.finish()
     }

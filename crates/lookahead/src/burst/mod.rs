@@ -93,9 +93,9 @@ impl Lookahead {
 
     /// Runs the latest burst again, with its values recorded, for as long as `read` wants more pieces of that trace.
     /// The burst was of this thread, and its own trace is lost.
-    pub fn replay(&mut self, tid: Pid, time: Duration, read: impl FnMut(Trace) -> bool) {
+    pub fn retrace(&mut self, tid: Pid, time: Duration, read: impl FnMut(Trace) -> bool) {
         self.engine.place_worker(None);
-        self.engine.replay(&mut TargetMemory::new(tid), Instant::now() + time, read);
+        self.engine.retrace(&mut TargetMemory::new(tid), Instant::now() + time, read);
     }
 
     /// Discards the trace and tidies up, which now and then takes milliseconds. Call it before stopping a

@@ -88,8 +88,8 @@ pub const TRACE_BYTES: u32 = 128 * MIB;
 pub const TRACE_SLACK: u32 = TRACE + TRACE_BYTES;
 pub const TRACE_SLACK_BYTES: u32 = 8 * MIB;
 
-/// A replay hands over its records after this many instructions, so that they stay in the caches.
-pub const REPLAY_SLICE: u64 = 1 << 14;
+/// A retrace hands over its records after this many instructions, so that they stay in the caches.
+pub const RETRACE_SLICE: u64 = 1 << 14;
 pub const MOST_VALUES_PER_INSTRUCTION: usize = 12;
 
 /// The start and size of each part that is given memory before a run needs it. The hash tables come as one.

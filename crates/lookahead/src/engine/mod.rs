@@ -258,7 +258,7 @@ impl Engine {
 
     /// Repeats the run with its values recorded, perhaps further than before. `read` gets one piece of that trace after
     /// another, until it returns false. The earlier trace is lost.
-    pub fn replay(
+    pub fn retrace(
         &mut self,
         source: &mut dyn PageSource,
         deadline: Instant,
@@ -269,7 +269,7 @@ impl Engine {
         self.cache.records_values = true;
         let mut instructions = 0;
         let outcome = loop {
-            let piece = self.advance(source, Limits { instructions: REPLAY_SLICE, deadline });
+            let piece = self.advance(source, Limits { instructions: RETRACE_SLICE, deadline });
             instructions += piece.instructions;
             let goes_on = read(self.trace()) && piece.end == End::InstructionLimit;
             let Some(next) = self.progress.boundary.filter(|_| goes_on) else { break piece };

@@ -67,24 +67,24 @@ fn build_program(oracle: &mut Oracle, random: &mut Random, start: &CpuState) -> 
 }
 
 /// Recording values must change nothing that the program does.
-fn check_replay(oracle: &Oracle, engine: &mut Engine) {
+fn check_retrace(oracle: &Oracle, engine: &mut Engine) {
     let (mut memory, deadline) = (TargetMemory::new(oracle.pid), Instant::now() + Duration::from_secs(600));
     let path = |trace: Trace| {
         Vec::from_iter(trace.steps().map(|step| (step.block.address(), step.addresses.to_vec())))
     };
     engine.start_trace().unwrap();
     let plain = engine.run(&oracle.state(), &mut memory, Limits { instructions: 1 << 20, deadline });
-    let (expected, mut replayed) = (path(engine.trace()), Vec::new());
+    let (expected, mut retraced) = (path(engine.trace()), Vec::new());
     if engine.trace().steps().flat_map(|step| &step.block.instructions).any(oracle::is_unrepeatable) {
         return;
     }
-    let outcome = engine.replay(&mut memory, deadline, |trace| {
-        replayed.extend(path(trace));
+    let outcome = engine.retrace(&mut memory, deadline, |trace| {
+        retraced.extend(path(trace));
         true
     });
-    assert_eq!((outcome.end, outcome.instructions, replayed), (plain.end, plain.instructions, expected));
-    if let Some((plain, replayed)) = plain.state.zip(outcome.state) {
-        oracle::assert_same_registers(&replayed, &plain);
+    assert_eq!((outcome.end, outcome.instructions, retraced), (plain.end, plain.instructions, expected));
+    if let Some((plain, retraced)) = plain.state.zip(outcome.state) {
+        oracle::assert_same_registers(&retraced, &plain);
     }
 }
 
@@ -104,7 +104,7 @@ fn generated_programs_agree() {
         oracle.write(DATA, &data);
         oracle.set_state(&start);
 
-        check_replay(&oracle, &mut engine);
+        check_retrace(&oracle, &mut engine);
 
         // Short stretches compare the state along the way, before later instructions overwrite it.
         let end = loop {

@@ -88,13 +88,20 @@ impl<'a> Body<'a> {
     /// Why no vector could do its work, whatever its accesses are.
     pub fn obstacle(&self) -> Option<Obstacle> {
         use InstructionClass::*;
+        // That is also how narrow elements are divided by a constant, which vectors do in other ways.
+        let divides_by_constant = self.element_bytes() <= 4
+            && self.ops.iter().any(|(op, _)| {
+                op.class == Shift && op.instruction.try_immediate(1).is_ok_and(|bits| bits >= 32)
+            });
+        let has_long_product = |op: &Op| {
+            let is_long =
+                op.instruction.op0_register().is_gpr64() || op.instruction.memory_size().size() == 8;
+            is_long && (op.class == WideMultiply || !divides_by_constant)
+        };
         let lacks_vector_form = |(op, _): &(&Op, u128)| {
             op.barrier != Barrier::None
-                || op.class == Multiply && op.instruction.op0_register().is_gpr64()
-                || matches!(
-                    op.class,
-                    Divide32 | Divide64 | WideMultiply | Crc | Deposit | BitScan | BitCount | X87
-                )
+                || matches!(op.class, Multiply | WideMultiply) && has_long_product(op)
+                || matches!(op.class, Divide32 | Divide64 | Crc | Deposit | BitScan | BitCount | X87)
                 || matches!(
                     op.class,
                     X87Function | Serializing | String | Gather | Aes | Carryless | DoubleShift
@@ -111,6 +118,13 @@ impl<'a> Body<'a> {
         } else {
             self.ops.iter().any(lacks_vector_form).then_some(Obstacle::Instruction)
         }
+    }
+
+    /// Of the widest that it loads.
+    fn element_bytes(&self) -> usize {
+        let sizes =
+            self.element_loads.iter().map(|position| self.ops[*position].0.instruction.memory_size().size());
+        sizes.max().unwrap_or(8)
     }
 
     /// Whether its variables in memory are only counters, such as the length of a vector that it appends to.
@@ -195,7 +209,9 @@ impl<'a> Body<'a> {
         self.users(MOVING_LOAD).any(|op| {
             let compares_words = op.instruction.mnemonic() == Mnemonic::Cmp
                 && x86::registers(&op.instruction).any(Register::is_gpr64);
-            compares_words || matches!(op.class, InstructionClass::ShiftByCl | InstructionClass::Multiply)
+            compares_words
+                || op.class == InstructionClass::ShiftByCl
+                || op.class == InstructionClass::Multiply && self.element_bytes() > 2
         })
     }
 

@@ -13,7 +13,7 @@ use whyslow_profile::ModelledLoop;
 
 use crate::Addresses;
 use crate::core::{Core, Ports, Ticks};
-use crate::replays::whole_cycles;
+use crate::scenarios::whole_cycles;
 use crate::window::{Event, Window};
 
 const MAX_LOOPS: usize = 8;

@@ -158,7 +158,11 @@ pub fn of(window: &Window, iterations: &[Range<usize>], addresses: &mut Addresse
     }
     if moving.iter().any(|stream| stream.access().size > 8 && stream.stride.is_some()) {
         let hindrances = Some(Hindrances { has_float_order: true, ..Hindrances::default() });
-        let half_done = |element_bytes| Verdict { element_bytes, hindrances, ..Verdict::bare(LoopShape::Reduction, Obstacle::Unstated) };
+        let half_done = |element_bytes| Verdict {
+            element_bytes,
+            hindrances,
+            ..Verdict::bare(LoopShape::Reduction, Obstacle::Unstated)
+        };
         return bodies[0].sums_lanes_in_order().map_or(blocked(Obstacle::Vectorized), half_done);
     }
     if paths.len() > MOST_PATHS || ops().any(|op| matches!(op.flow, Flow::IndirectJump | Flow::Return)) {

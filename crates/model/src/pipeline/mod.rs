@@ -32,7 +32,7 @@ pub enum FirstTouches {
     Farthest,
 }
 
-/// How a replay differs from the real machine.
+/// How a run differs from the real machine.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Scenario {
     pub always_hits: bool,
@@ -87,12 +87,12 @@ struct Node {
     retired: Ticks,
 }
 
-/// One replay. It is reused, to save allocating.
+/// One run. It is reused, to save allocating.
 #[derive(Default)]
 pub struct Run {
     dispatches: Vec<Ticks>,
     retirements: Vec<Ticks>,
-    /// Empty after a quick replay.
+    /// Empty after a quick run.
     nodes: Vec<Node>,
     parts: Vec<(Part, Option<u32>)>,
 }
@@ -121,7 +121,7 @@ impl Queue {
 }
 
 impl Run {
-    pub fn replay(&mut self, window: &Window, core: &Core, scenario: Scenario) -> &Self {
+    pub fn simulate(&mut self, window: &Window, core: &Core, scenario: Scenario) -> &Self {
         self.dispatches.clear();
         self.retirements.clear();
         self.nodes.clear();
@@ -134,7 +134,7 @@ impl Run {
         self
     }
 
-    /// Most replays are quick. Compiled apart, they take the later of two times without an unpredictable branch.
+    /// Most runs are quick. Compiled apart, they take the later of two times without an unpredictable branch.
     fn run<const IS_QUICK: bool>(&mut self, window: &Window, core: &Core, scenario: Scenario) {
         let sizes = &core.sizes;
         let [slot, retire_slot] = [sizes.width, sizes.retire_width].map(|width| core.turn / width as Ticks);

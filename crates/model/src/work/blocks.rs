@@ -8,6 +8,9 @@ use whyslow_isa::{Flow, InstructionClass as Class, x86};
 
 /// Where Linux and Go put heaps, stacks and libraries. Few numbers are this large.
 const POINTERS: Range<u64> = 1 << 39..1 << 47;
+/// Go and LLVM's own conventions return in more than the first two.
+const RESULT_REGISTERS: [Register; 6] =
+    [Register::RAX, Register::ZMM0, Register::RDX, Register::RCX, Register::RDI, Register::RSI];
 const LARGEST_PLAIN_EXPONENT: f64 = 1024.0;
 
 #[derive(Clone)]
@@ -105,9 +108,7 @@ impl Traits {
             call: None,
             addresses: vec![0; block.sites.len()],
             element_bytes: block.sites.first().map_or(0, |site| site.size.into()),
-            reads_result: [Register::RAX, Register::ZMM0]
-                .into_iter()
-                .any(|register| reads_first(all, register)),
+            reads_result: RESULT_REGISTERS.into_iter().any(|register| reads_first(all, register)),
             frame_sites: !sites().fold(0, |bits, site| bits | 1 << (site % 128)),
             frame: u64::MAX,
             span: (usize::MAX, None),
@@ -161,15 +162,21 @@ impl Digests {
                 has_plain_exponent =
                     is_plain(f64::from_bits(value)) || is_plain(f32::from_bits(value as u32).into());
             } else {
-                let (sum, value) = (&mut sums[site.role as usize], if POINTERS.contains(&value) { 0 } else { value });
-*sum = mix(*sum ^ value);
-if site.role == ValueRole::Data && moved >> (site.instruction % 64) & 1 == 1 {
-    items = u64::rotate_left(items, 23) ^ value;
-}
+                let (sum, value) =
+                    (&mut sums[site.role as usize], if POINTERS.contains(&value) { 0 } else { value });
+                *sum = mix(*sum ^ value);
+                if site.role == ValueRole::Data && moved >> (site.instruction % 64) & 1 == 1 {
+                    items = u64::rotate_left(items, 23) ^ value;
+                }
             }
         }
         let [data, operands, compared] = sums;
         let operands = mix(data.rotate_left(21) ^ operands ^ step.block.address() ^ step.elements << 48);
-        Digests { inputs: mix(operands ^ compared), operands, items: if items == 0 { 0 } else { mix(items) }, has_plain_exponent }
+        Digests {
+            inputs: mix(operands ^ compared),
+            operands,
+            items: if items == 0 { 0 } else { mix(items) },
+            has_plain_exponent,
+        }
     }
 }

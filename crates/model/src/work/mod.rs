@@ -1,4 +1,4 @@
-//! Finds out which work is needless, from a replay that records values.
+//! Finds out which work is needless, from a trace that records values.
 //!
 //! The trace is cut into *visits* of *units*: one call from a call site, or one pass through a loop from entry to exit.
 //! Each unit gets counts that tell how its visits relate to each other: whether they grow, go over the same data, get the
@@ -60,7 +60,7 @@ enum Exit {
     },
 }
 
-/// Its tables are large, so one serves all replays.
+/// Its tables are large, so one serves all studies.
 #[derive(Default)]
 pub struct Study {
     traits: Vec<Option<Traits>>,
@@ -107,7 +107,11 @@ impl Study {
     pub fn has_seen_items(&self, visits: u64) -> bool {
         let is_long =
             |scans: &Scans| scans.visits >= visits && scans.instructions >= LARGE_VISIT * scans.visits;
-        self.hot_units().any(|unit| is_long(&unit.scans))
+        // Those of a recursion that divides its data are of all sizes, and are all for one item.
+        let is_even = |scans: &Scans| {
+            scans.instruction_squares * (scans.visits as f64) < 1.5 * (scans.instructions as f64).powi(2)
+        };
+        self.hot_units().any(|unit| is_long(&unit.scans) && is_even(&unit.scans))
     }
 
     /// Whether a longer trace would show nothing more.
@@ -156,10 +160,13 @@ impl Study {
         for (index, (site, &start)) in step.block.sites.iter().zip(step.addresses).enumerate() {
             let bytes = start..start.saturating_add(u64::from(site.size) * step.elements);
             if !traits.is_in_frame(index) {
-                let (has_moved, digest) = (std::mem::replace(&mut traits.addresses[index], start) != start, blocks::mix(start));
+                let (has_moved, digest) =
+                    (std::mem::replace(&mut traits.addresses[index], start) != start, blocks::mix(start));
                 moved |= u64::from(has_moved) << (site.instruction % 64);
                 totals.addresses = totals.addresses.wrapping_add(digest);
-                totals.item_addresses = totals.item_addresses.wrapping_add(if has_moved && !site.kind.writes() { digest } else { 0 });
+                totals.item_addresses = totals
+                    .item_addresses
+                    .wrapping_add(if has_moved && !site.kind.writes() { digest } else { 0 });
                 self.lines.touch(bytes.clone(), site.kind, totals.steps, nest);
             }
             if nest.follows_stores {
@@ -169,7 +176,11 @@ impl Study {
 
         let digests = Digests::of(step, moved);
         let string_bytes = if step.block.is_string { step.elements * traits.element_bytes } else { 0 };
-        let sampled = if digests.operands >> 20 & (PRODUCT_SAMPLING - 1) == 0 { PRODUCT_SAMPLING * traits.products } else { 0 };
+        let sampled = if digests.operands >> 20 & (PRODUCT_SAMPLING - 1) == 0 {
+            PRODUCT_SAMPLING * traits.products
+        } else {
+            0
+        };
         let is_new = sampled > 0 && self.products.insert(digests.operands);
         totals.instructions += length + string_bytes / STRING_BYTES;
         totals.linkage += traits.linkage;

@@ -102,7 +102,7 @@ pub struct Nest {
 
 impl Nest {
     pub fn new(memory: Memory) -> Self {
-        Self { memory: memory.for_next_replay(), ..Self::default() }
+        Self { memory: memory.for_next_study(), ..Self::default() }
     }
 
     pub fn frame(&self) -> u64 {
@@ -112,7 +112,12 @@ impl Nest {
     pub fn record_id(&mut self, code: Range<u64>, is_call: bool) -> u32 {
         *self.record_ids.entry((code.clone(), is_call)).or_insert_with(|| {
             let unit = Unit { bytes: (code.end - code.start) as u32, is_call, ..Unit::default() };
-            self.records.push(Record { address: code.start, unit, repeats: Repeats::new(&code), ..Record::default() });
+            self.records.push(Record {
+                address: code.start,
+                unit,
+                repeats: Repeats::new(&code),
+                ..Record::default()
+            });
             self.records.len() as u32 - 1
         })
     }
@@ -225,11 +230,21 @@ impl Nest {
             let slot = if let Kind::Call { slot, .. } = kind { Some(slot) } else { None };
             self.paths[path as usize] = Path { outer, record, slot, open_since: Some(now.steps) };
         }
-        self.visits.push(Visit { record, start: *now, lines: [0; 4], fresh_lines: 0, path, kind, is_whole, frame });
+        self.visits.push(Visit {
+            record,
+            start: *now,
+            lines: [0; 4],
+            fresh_lines: 0,
+            path,
+            kind,
+            is_whole,
+            frame,
+        });
     }
 
     fn close(&mut self, now: &Totals) {
-        let Some(Visit { record, start, lines, fresh_lines, path, kind, is_whole, .. }) = self.visits.pop() else {
+        let Some(Visit { record, start, lines, fresh_lines, path, kind, is_whole, .. }) = self.visits.pop()
+        else {
             return;
         };
         let record = &mut self.records[record as usize];

@@ -18,8 +18,11 @@ const INSTRUCTIONS_PER_LOAD: u64 = 16;
 /// With no more inputs than this, their order is too poor a context, and work in between that loads nothing counts.
 const FEW_INPUTS: u64 = 4;
 const ITEM_INSTRUCTIONS: u64 = 24;
-/// A replay has room for only a few visits this long, so they are compared with those of earlier replays too.
+/// A study has room for only a few visits this long, so they are compared with those of earlier studies too.
 const LONG_VISIT: u64 = 2000;
+/// Of shorter visits, down to this length, one input in so many is.
+const MARKED_VISIT: u64 = 100;
+const MARK_SAMPLING: u64 = 16;
 const SEEN_ENTRIES: usize = 1 << 17;
 
 /// The digests that came up lately.
@@ -42,14 +45,16 @@ impl Seen {
 /// The inputs and contexts of all units.
 #[derive(Default)]
 pub struct Memory {
-    of_this_replay: Seen,
+    of_this_study: Seen,
     of_long_visits: Seen,
+    marks: Seen,
 }
 
 impl Memory {
-    pub fn for_next_replay(mut self) -> Self {
-        self.of_this_replay.clear();
+    pub fn for_next_study(mut self) -> Self {
+        self.of_this_study.clear();
         self.of_long_visits.0.resize(SEEN_ENTRIES, 0);
+        self.marks.0.resize(SEEN_ENTRIES, 0);
         self
     }
 }
@@ -61,7 +66,7 @@ pub struct Repeats {
     latest_end: Totals,
     /// A byte of each of the latest visits' inputs.
     order: u64,
-    /// Those of this replay.
+    /// Those of this study.
     distinct: u64,
 }
 
@@ -71,7 +76,13 @@ impl Repeats {
     }
 
     /// `recursion` tells apart the outermost visits, if this one is within another of the same unit.
-    pub fn count(&mut self, [start, end]: [&Totals; 2], recursion: Option<u32>, memory: &mut Memory, unit: &mut Unit) {
+    pub fn count(
+        &mut self,
+        [start, end]: [&Totals; 2],
+        recursion: Option<u32>,
+        memory: &mut Memory,
+        unit: &mut Unit,
+    ) {
         let instructions = end.instructions - start.instructions;
         if instructions < FEWEST_INSTRUCTIONS {
             unit.first_instructions += instructions;
@@ -85,7 +96,8 @@ impl Repeats {
         let computes = between(|sums| sums.products) >= 2
             && between(|sums| sums.executed) >= ITEM_INSTRUCTIONS
             && between(|sums| sums.loads) < ITEM_INSTRUCTIONS;
-        let is_item = between(|sums| sums.executed) > 0 && (memory.of_this_replay.insert(key(0, place)) || computes);
+        let is_item =
+            between(|sums| sums.executed) > 0 && (memory.of_this_study.insert(key(0, place)) || computes);
         unit.items += u64::from(is_item);
         // A long string instruction has inputs that were not recorded.
         if instructions > 2 * (end.executed - start.executed) {
@@ -96,15 +108,26 @@ impl Repeats {
         let is_light = instructions >= INSTRUCTIONS_PER_LOAD * (end.loads - start.loads);
         let addresses = if is_light { 0 } else { end.addresses.wrapping_sub(start.addresses) };
         let inputs = mix(end.inputs.wrapping_sub(start.inputs) ^ addresses);
-        let recurs = recursion.is_some_and(|outermost| !memory.of_this_replay.insert(key(1, inputs ^ mix(outermost.into()))));
-        let is_new_here = memory.of_this_replay.insert(key(2, inputs));
-        let seen = if instructions >= LONG_VISIT { &mut memory.of_long_visits } else { &mut memory.of_this_replay };
+        let recurs = recursion
+            .is_some_and(|outermost| !memory.of_this_study.insert(key(1, inputs ^ mix(outermost.into()))));
+        let is_new_here = memory.of_this_study.insert(key(2, inputs));
+        let weight = if instructions >= LONG_VISIT { 1 } else { MARK_SAMPLING };
+        if instructions >= MARKED_VISIT && (inputs >> 8).is_multiple_of(weight) && unit.visits > 1 {
+            let is_known = !memory.marks.insert(key(5, inputs));
+            let has_new_context = memory.marks.insert(key(6, inputs ^ gap ^ mix(self.order & 0xff)));
+            unit.marked += weight * u64::from(is_new_here);
+            unit.recaptured += weight * u64::from(is_new_here && is_known && has_new_context);
+        }
+        let seen =
+            if instructions >= LONG_VISIT { &mut memory.of_long_visits } else { &mut memory.of_this_study };
         let is_new = if instructions >= LONG_VISIT { seen.insert(key(2, inputs)) } else { is_new_here };
         // The first visit has no gap before it, and the order takes eight to fill.
         let has_new_gap = unit.visits > 1 && seen.insert(key(3, inputs ^ gap)) && unit.visits > 2;
-        let has_new_order = unit.visits > 8 && self.distinct > FEW_INPUTS && seen.insert(key(4, inputs ^ mix(self.order)));
+        let has_new_order =
+            unit.visits > 8 && self.distinct > FEW_INPUTS && seen.insert(key(4, inputs ^ mix(self.order)));
         let has_few_inputs = self.distinct <= FEW_INPUTS && !is_new_here && unit.visits > 2;
-        (self.order, self.distinct) = (self.order << 8 | inputs >> 56, self.distinct + u64::from(is_new_here));
+        (self.order, self.distinct) =
+            (self.order << 8 | inputs >> 56, self.distinct + u64::from(is_new_here));
         if is_new {
             unit.distinct += 1;
             unit.first_instructions += instructions;

@@ -1,4 +1,4 @@
-//! Made-up replays of a loop over items that calls a function with a loop in it.
+//! Made-up studies of a loop over items that calls a function with a loop in it.
 
 use iced_x86::Decoder;
 use whyslow_isa::trace::{AccessKind, AccessSite, Block, ValueRole, ValueSite};
@@ -18,6 +18,15 @@ const FILL: (&[u8], AccessKind, ValueRole) =
 
 /// `visit` gives, for each turn, the item's position, the argument, and the elements to go through. Returns the call's unit.
 fn study(
+    body: (&[u8], AccessKind, ValueRole),
+    turns: u64,
+    visit: impl Fn(u64) -> (u64, u64, Range<u64>),
+) -> Unit {
+    study_with(&mut Study::default(), body, turns, visit)
+}
+
+fn study_with(
+    study: &mut Study,
     body: (&[u8], AccessKind, ValueRole),
     turns: u64,
     visit: impl Fn(u64) -> (u64, u64, Range<u64>),
@@ -47,7 +56,6 @@ fn study(
         words.extend(elements.flat_map(|element| [1, argument, element, ARRAY + 4 * element]));
         words.extend([2, STACK, 3]);
     }
-    let mut study = Study::default();
     study.begin(false);
     study.read(Trace::new(&blocks, &words));
     study.finish().0.units.into_iter().find(|unit| unit.is_call).unwrap()
@@ -71,7 +79,8 @@ fn a_stream_keeps_nothing() {
 
 #[test]
 fn all_pairs_have_new_products_and_a_prefix_has_not() {
-    let [pairs, prefix] = [|turn| turn, |_| 7].map(|argument| study(MULTIPLY, 11, |turn| (turn, argument(turn), 0..1000)).scans);
+    let [pairs, prefix] = [|turn| turn, |_| 7]
+        .map(|argument| study(MULTIPLY, 11, |turn| (turn, argument(turn), 0..1000)).scans);
     assert!((9000..11_000).contains(&pairs.products) && pairs.old_products == 0, "{pairs:?}");
     assert!((8000..12_000).contains(&prefix.old_products) && prefix.products == 0, "{prefix:?}");
 }
@@ -87,6 +96,18 @@ fn a_benchmarks_rounds_are_no_repeat() {
     assert_eq!(study(MULTIPLY, 100, |_| (0, 7, 0..50)).repeated_instructions, 0);
     let rounds = study(MULTIPLY, 400, |turn| (turn % 40, turn % 40, 0..50));
     assert!(4 * rounds.repeated_instructions < rounds.first_instructions, "{rounds:?}");
+}
+
+#[test]
+fn a_later_study_recaptures_inputs_only_for_other_items() {
+    let recaptured = |later: fn(u64) -> (u64, u64, Range<u64>)| {
+        let study = &mut Study::default();
+        study_with(study, MULTIPLY, 21, |turn| (turn, turn, 0..1000));
+        study_with(study, MULTIPLY, 21, later).recaptured
+    };
+    assert_eq!(recaptured(|turn| (100 + turn, turn, 0..1000)), 20);
+    assert_eq!(recaptured(|turn| (turn, turn, 0..1000)), 0);
+    assert_eq!(recaptured(|turn| (turn, 100 + turn, 0..1000)), 0);
 }
 
 #[test]

@@ -52,7 +52,6 @@ pub fn loops(overview: &Overview, topdown: &TopDown, limit: usize, style: &Style
             "bits",
             |(_, found)| if found.vector_bits == 0 { "scalar".into() } else { found.vector_bits.to_string() },
         )
-        
         .number("per byte", |(_, found)| Some(format!("{:.2}", found.roof?.operations_per_byte?)))
         .number("rate", |(_, found)| found.roof.map(rate))
         .number("of roof", |(_, found)| {

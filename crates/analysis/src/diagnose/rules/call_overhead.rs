@@ -167,8 +167,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
                 words::percent(overhead(call))
             ),
         ];
-        let advice =
-            advice(evidence.build(&cost).language, is_library, is_indirect);
+        let advice = advice(evidence.build(&cost).language, is_library, is_indirect);
         Some(cost.explain(Gain::AtMost, "makes calls that cost more than the work in them", facts, advice))
     };
     costs.into_iter().filter_map(draft).collect()

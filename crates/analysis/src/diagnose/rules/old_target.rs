@@ -86,19 +86,33 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     {
         return Vec::new();
     }
-    let emulation = |row: &Row| evidence.known_call(row).filter(|called| matches!(called.entry().kind, Kind::Emulation | Kind::LlvmEmulation));
+    let emulation = |row: &Row| {
+        evidence
+            .known_call(row)
+            .filter(|called| matches!(called.entry().kind, Kind::Emulation | Kind::LlvmEmulation))
+    };
     let start = |location: LocationId| evidence.selection.profile.locations[location as usize];
     // Such a call also makes a small loop save its registers, and keeps it from being vectorized.
     let calling_loops = Vec::from_iter(evidence.loops().filter(|found| {
-        let calls_from_here = |row: &Row| emulation(row).and_then(|called| called.caller).is_some_and(|caller| found.model.contains(start(caller)));
+        let calls_from_here = |row: &Row| {
+            emulation(row)
+                .and_then(|called| called.caller)
+                .is_some_and(|caller| found.model.contains(start(caller)))
+        };
         let in_calls_ns = evidence.thread_ns(calls_from_here);
-        found.model.shown.instructions <= SMALL_LOOP && in_calls_ns > evidence.thread_ns(|row| evidence.is_in_loop(row, *found)) / 16.0
+        found.model.shown.instructions <= SMALL_LOOP
+            && in_calls_ns > evidence.thread_ns(|row| evidence.is_in_loop(row, *found)) / 16.0
     }));
-    let is_affected = |row: &Row| emulation(row).is_some() || calling_loops.iter().any(|found| evidence.is_in_loop(row, *found));
+    let is_affected = |row: &Row| {
+        emulation(row).is_some() || calling_loops.iter().any(|found| evidence.is_in_loop(row, *found))
+    };
     let of_calls = |mut cost: Cost<'e, 'a>| {
         cost.point_at(evidence.selection, |piece| emulation(piece.row).is_some());
         let entry = cost.pieces().iter().find_map(|piece| emulation(piece.row))?.entry();
-        let (build, in_calls) = (evidence.build(&cost), cost.thread_ns(|row| emulation(row).is_some()) / cost.thread_ns(|_| true));
+        let (build, in_calls) = (
+            evidence.build(&cost),
+            cost.thread_ns(|row| emulation(row).is_some()) / cost.thread_ns(|_| true),
+        );
         cost.saved_ns *= 0.6 + 0.25 * in_calls;
         let facts = [format!("It uses a routine for {}.", entry.what), entry.advice.into()];
         let is_inlined = entry.kind == Kind::Emulation || build.compiler != Compiler::Gcc;
@@ -108,13 +122,17 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         let stalls = evidence
             .saving_in_loop(found, |column| column.is_any_of(&MISSES) || column.is_any_of(&MISPREDICTS));
         let (fact, saving) = long_way(evidence, found).filter(|_| stalls < MOST_STALLS)?;
-        let in_loop =
-            |row: &Row| f64::from(evidence.is_in_loop(row, found) && !is_affected(row));
+        let in_loop = |row: &Row| f64::from(evidence.is_in_loop(row, found) && !is_affected(row));
         let mut cost = evidence.parts_of_rows(Scope::Program, in_loop).pop()?;
         let build = evidence.build(&cost);
         cost.saved_ns *= saving * (1.0 - stalls);
         (can_change(&build) && build.language != Language::Go)
             .then(|| cost.explain(Gain::About, WHAT, [fact], advice(&build)))
     };
-    evidence.rows(is_affected).into_iter().filter_map(of_calls).chain(evidence.loops().filter_map(of_loop)).collect()
+    evidence
+        .rows(is_affected)
+        .into_iter()
+        .filter_map(of_calls)
+        .chain(evidence.loops().filter_map(of_loop))
+        .collect()
 }

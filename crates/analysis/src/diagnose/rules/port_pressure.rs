@@ -1,6 +1,6 @@
 //! One execution port is full while others idle.
 
-use whyslow_profile::AccessKind;
+use whyslow_profile::{AccessKind, Obstacle};
 
 use crate::account::Column;
 use crate::diagnose::evidence::Loop;
@@ -22,6 +22,21 @@ fn sets_pace(evidence: &Evidence, found: Loop) -> bool {
     let shown = &found.model.shown;
     shown.ports.iter().filter(|(_, busy)| *busy >= FULL * shown.cycles).count() == 1
         && evidence.saving_in_loop(found, |column| waits_for_port(evidence, column)) >= LEAST_SAVING
+}
+
+/// Nothing can be taken out of a loop whose products are all new, and a recurrence rules vectors out.
+fn has_no_remedy(evidence: &Evidence, found: Loop) -> bool {
+    let header = evidence.selection.profile.locations[found.model.header as usize];
+    let pool = evidence
+        .units
+        .pools
+        .iter()
+        .filter(|pool| !pool.is_call && pool.holds(header))
+        .min_by_key(|pool| pool.bytes);
+    found.model.obstacle == Obstacle::Recurrence
+        && pool.is_some_and(|pool| {
+            pool.sum(|unit| unit.scans.products) > 2.0 * pool.sum(|unit| unit.scans.old_products)
+        })
 }
 
 pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
@@ -49,5 +64,10 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         });
         in_loop.into_iter().map(move |cost| (found, cost))
     };
-    evidence.loops().filter(|found| sets_pace(evidence, *found)).flat_map(costs).map(draft).collect()
+    evidence
+        .loops()
+        .filter(|found| sets_pace(evidence, *found) && !has_no_remedy(evidence, *found))
+        .flat_map(costs)
+        .map(draft)
+        .collect()
 }

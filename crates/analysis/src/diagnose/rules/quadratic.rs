@@ -14,9 +14,9 @@ const FEWEST_INSTRUCTIONS: u64 = 250;
 const LONG_VISIT: u64 = 40_000;
 const FEWEST_LINES: u64 = 4;
 const FEWEST_LINES_AT_LAST: f64 = 10.0;
-/// Of the replays.
+/// Of the studies.
 const MOST_AGREE: f64 = 0.65;
-/// Between two replays. Less will do if the visits within each were seen to drift.
+/// Between two studies. Less will do if the visits within each were seen to drift.
 const LEAST_GROWTH: f64 = 1.4;
 const LEAST_STEADY_GROWTH: f64 = 1.1;
 const FEWEST_CHANGES: u64 = 4;
@@ -26,6 +26,7 @@ enum Growth {
     Steady,
     OverRun,
     Search,
+    Shift,
 }
 
 fn size(scans: &Scans) -> f64 {
@@ -74,19 +75,32 @@ fn goes_over_old_data(unit: &Unit) -> bool {
 /// One that rearranges its data may be halving them instead, and then soon gets down to short visits.
 fn is_search(unit: &Unit) -> bool {
     let scans = &unit.scans;
-    let is_even = 6 * unit.linkage < unit.instructions && scans.visits >= 32 && 5 * scans.visits >= 4 * unit.visits;
+    let is_even =
+        6 * unit.linkage < unit.instructions && scans.visits >= 32 && 5 * scans.visits >= 4 * unit.visits;
+    // Of two walks from one start, the longer has all the lines of the shorter. Lookups in a small table have not.
+    let shared = 1.0 - 0.6 * spreads(scans)[1];
     scans.visits >= 4
+        && (scans.kept_lines as f64 >= (shared - 0.15) * (scans.lines as f64 - lines(scans))
+            || size(scans) >= LONG_VISIT as f64)
         && covers_much(scans)
         && varies(scans)
         && (scans.stored_bytes <= scans.loaded_bytes / 16 || is_even)
 }
 
-/// One replay has its visits of all lengths.
+/// It moves a long run of memory along itself, as removing or inserting at the front does.
+fn shifts(scans: &Scans) -> bool {
+    let is_each_line_once = |bytes: u64| (56.0..72.0).contains(&(bytes as f64 / scans.lines as f64));
+    size(scans) >= LONG_VISIT as f64 / 8.0
+        && is_each_line_once(scans.loaded_bytes)
+        && is_each_line_once(scans.stored_bytes)
+}
+
+/// One study has its visits of all lengths.
 fn is_triangle(unit: &Unit) -> bool {
     varies(&unit.scans) && unit.scans.visits >= 32
 }
 
-/// The replays in which it goes over old data.
+/// The studies in which it goes over old data.
 fn rescans<'a>(pool: &Pool<'a>) -> Vec<&'a Unit> {
     pool.sightings.iter().copied().filter(|unit| unit.scans.visits >= 2 && goes_over_old_data(unit)).collect()
 }
@@ -94,9 +108,10 @@ fn rescans<'a>(pool: &Pool<'a>) -> Vec<&'a Unit> {
 fn growth(pool: &Pool) -> Option<Growth> {
     let units = rescans(pool);
     let compared = pool.sightings.iter().filter(|unit| unit.scans.visits >= 2).count();
-    // A visit can be so long that a replay has room for two only once. Those must differ, by about one item.
+    // A visit can be so long that a study has room for two only once. Those must differ, by about one item.
     let drifts = |unit: &Unit| unit.scans.rises + unit.scans.falls > 0 && spreads(&unit.scans)[0] < 0.01;
-    if !matches!(units[..], [_, _, ..]) && !units.iter().any(|unit| drifts(unit))
+    let is_shift = !units.is_empty() && units.iter().all(|unit| shifts(&unit.scans));
+    if !matches!(units[..], [_, _, ..]) && !units.iter().any(|unit| drifts(unit)) && !is_shift
         || (units.len() as f64) < MOST_AGREE * compared as f64
     {
         return None;
@@ -131,8 +146,11 @@ fn growth(pool: &Pool) -> Option<Growth> {
         (Growth::Steady, is_steady),
         (Growth::OverRun, differs && ratio >= LEAST_GROWTH && (has_trend || mostly(is_alike))),
         (Growth::Search, units.len() >= 2 && mostly(is_search)),
+        (Growth::Shift, is_shift),
     ];
-    kinds.into_iter().find_map(|(growth, holds)| (holds && lines(most) >= FEWEST_LINES_AT_LAST).then_some(growth))
+    kinds
+        .into_iter()
+        .find_map(|(growth, holds)| (holds && lines(most) >= FEWEST_LINES_AT_LAST).then_some(growth))
 }
 
 fn advice(language: Language, copies: bool) -> String {
@@ -167,6 +185,8 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             .count_in_run(pool.sum(|unit| unit.scans.visits))
             .map_or("item".into(), |visits| format!("of about {} items", words::rough(visits)));
         let copies = cost.thread_ns(|row| evidence.role(row).is_some()) > cost.thread_ns(|_| true) / 2.0;
+        // Other code that moves each element once may be reversing or permuting them.
+        (copies || growth != Growth::Shift).then_some(())?;
         let facts = [
             format!(
                 "For each {items} it {} the same {extent} again.",
@@ -177,6 +197,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
                     format!("The length changes steadily from each {} to the next.", pool.visit_word())
                 }
                 Growth::OverRun => "The length changes as the run goes on.".into(),
+                Growth::Shift => "It moves all that the list holds along by a few places.".into(),
                 Growth::Search => {
                     "It starts from the same place each time, and goes as far as that item needs.".into()
                 }

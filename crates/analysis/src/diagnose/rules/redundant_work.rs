@@ -8,18 +8,21 @@ use crate::diagnose::prelude::*;
 use crate::diagnose::units::Pool;
 use crate::libraries::Role;
 
-/// Of the replays, and of a cost.
+/// Of the studies, and of a cost.
 const MOSTLY: f64 = 0.7;
-/// Of a unit's instructions. Replays are short, so the run has more.
+/// Of a unit's instructions. Studies are short, so the run has more.
 const LEAST_REPEATED: f64 = 0.6;
 /// Less work than this takes no longer than looking up its result.
 const FEWEST_INSTRUCTIONS: f64 = 36.0;
 /// Any large program repeats itself a little, in ways that are not worth a cache.
 const LEAST_SHARE: f64 = 0.25;
+const FEWEST_RECAPTURES: f64 = 5.0;
+const SMALL_SAMPLE: f64 = 64.0;
 const FEWEST_DEAD_BYTES: u64 = 16;
 
 fn repeats(unit: &Unit) -> bool {
-    unit.repeated_instructions as f64 >= LEAST_REPEATED * (unit.repeated_instructions + unit.first_instructions).max(1) as f64
+    unit.repeated_instructions as f64
+        >= LEAST_REPEATED * (unit.repeated_instructions + unit.first_instructions).max(1) as f64
 }
 
 /// A long visit is seen only a few times, and the first two cannot count.
@@ -32,15 +35,34 @@ fn checks_for_changes(pool: &Pool) -> bool {
     pool.sum(|unit| unit.scans.rewritten_lines) >= pool.sum(|unit| unit.scans.visits) / 4.0
         && pool.sum(|unit| unit.scans.instructions) < 100.0 * pool.sum(|unit| unit.scans.lines)
         && pool.footprint_bytes() >= 512.0
+        && pool.sum(|unit| unit.scans.stored_bytes) < pool.sum(|unit| unit.scans.loaded_bytes) / 4.0
+}
+
+/// Studies see very little of a run. If they still meet the inputs of earlier ones, the run has each of those many times.
+fn is_recaptured(pool: &Pool) -> bool {
+    let (all, mut before, mut caught, mut recaptured) = (pool.sum(|unit| unit.marked), 0.0, 0.0, 0.0);
+    for unit in &pool.sightings {
+        if before >= all / 4.0 {
+            caught += unit.marked as f64;
+            recaptured += unit.recaptured as f64;
+        }
+        before += unit.marked as f64;
+    }
+    // In a large sample, a few common inputs among many unique ones are soon met again.
+    recaptured >= FEWEST_RECAPTURES && recaptured >= caught * if caught < SMALL_SAMPLE { 0.15 } else { 0.5 }
 }
 
 fn is_repeated(pool: &Pool) -> bool {
-    let (repeated, first) = (pool.sum(|unit| unit.repeated_instructions), pool.sum(|unit| unit.first_instructions));
+    (is_repeated_soon(pool) || is_recaptured(pool)) && !checks_for_changes(pool)
+}
+
+fn is_repeated_soon(pool: &Pool) -> bool {
+    let (repeated, first) =
+        (pool.sum(|unit| unit.repeated_instructions), pool.sum(|unit| unit.first_instructions));
     let agreeing = pool.sightings.iter().filter(|unit| repeats(unit) || always_repeats(unit)).count();
     agreeing >= pool.sightings.len().min(2)
         && (repeated >= LEAST_REPEATED * (repeated + first) || pool.agreement(always_repeats) >= MOSTLY)
         && (agreeing >= 2 || pool.sum(|unit| unit.visits) >= 20.0)
-        && !checks_for_changes(pool)
 }
 
 fn only_fills(unit: &Unit) -> bool {
@@ -49,17 +71,18 @@ fn only_fills(unit: &Unit) -> bool {
 
 /// Nothing else comes of it. If the program does not turn from item to item, it is a benchmark that drops its results.
 fn is_unread(unit: &Unit) -> bool {
-    let is_all_stores = || {
-        unit.dead_bytes as f64 / unit.followed_visits as f64
-            >= unit.instructions as f64 / unit.visits as f64 / 4.0
-    };
+    let dead_per_instruction = unit.dead_bytes as f64
+        / unit.followed_visits as f64
+        / (unit.instructions as f64 / unit.visits as f64);
     unit.followed_visits >= 4
         && unit.dead_bytes / FEWEST_DEAD_BYTES >= unit.followed_visits
         && 2 * unit.items >= unit.visits
         && if only_fills(unit) {
             unit.dead_bytes >= 8 * unit.read_bytes
         } else {
-            unit.read_bytes == 0 && (unit.is_call && !unit.returns_value || is_all_stores())
+            // A few bytes after much work are its scratch space, and its result went elsewhere.
+            let least = if unit.is_call && !unit.returns_value { 0.01 } else { 0.25 };
+            unit.read_bytes == 0 && dead_per_instruction >= least
         }
 }
 
@@ -86,21 +109,28 @@ fn unread<'e, 'a>(pool: &Pool, cost: Cost<'e, 'a>) -> Draft<'e, 'a> {
 
 fn repeated<'e, 'a>(evidence: &Evidence<'e, 'a>, pool: &Pool, cost: Cost<'e, 'a>) -> Draft<'e, 'a> {
     let distinct = pool.sightings.iter().map(|unit| unit.distinct).max().unwrap_or(0);
-    let share = pool.sum(|unit| unit.repeated_instructions) / pool.sum(|unit| unit.repeated_instructions + unit.first_instructions);
+    let is_soon = is_repeated_soon(pool);
+    let share = pool.sum(|unit| unit.repeated_instructions)
+        / pool.sum(|unit| unit.repeated_instructions + unit.first_instructions);
     let times = evidence
         .visits_in_run(pool)
         .map_or("again and again".into(), |visits| format!("about {} times", words::rough(visits)));
     let inputs = match distinct {
+        _ if !is_soon => "and even a small sample of them had the same inputs again and again".into(),
         0 | 1 => "with the same inputs as the time before".into(),
-        _ if share >= 0.9 => format!("with only about {} different inputs at a time", words::rough(distinct as f64)),
-_ => format!("and at least {} of that work is on inputs that it has just had", words::percent(share)),
-};
+        _ if share >= 0.9 => {
+            format!("with only about {} different inputs at a time", words::rough(distinct as f64))
+        }
+        _ => format!("and at least {} of that work is on inputs that it has just had", words::percent(share)),
+    };
     let facts = [
         format!("This {} {times}, {inputs}.", if pool.is_call { "call is made" } else { "loop is run" }),
         format!("It takes {} instructions each time.", words::rough(pool.mean(|unit| unit.instructions))),
     ];
     let advice = match distinct {
-        0 | 1 => "Work it out once, before the loop over the items, and again only when its inputs change.",
+        0 | 1 if is_soon => {
+            "Work it out once, before the loop over the items, and again only when its inputs change."
+        }
         _ => "Keep each result in a table or a map, by its inputs, and look it up.",
     };
     cost.explain(Gain::AtMost, "works out results that it already had", facts, advice)
@@ -108,7 +138,9 @@ _ => format!("and at least {} of that work is on inputs that it has just had", w
 
 pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     let is_wanted = |pool: &Pool| {
-        !evidence.selection.is_standard_code(pool.location) && pool.mean(|unit| unit.instructions) >= FEWEST_INSTRUCTIONS && (is_repeated(pool) || is_dead(pool))
+        !evidence.selection.is_standard_code(pool.location)
+            && pool.mean(|unit| unit.instructions) >= FEWEST_INSTRUCTIONS
+            && (is_repeated(pool) || is_dead(pool))
     };
     let draft = |(pool, cost): (&Pool<'a>, Cost<'e, 'a>)| {
         let is_mostly =
@@ -119,9 +151,11 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         let is_another_cause = is_mostly(&|row| kind(row) == Some(Kind::Avoidable) || !row.is_user())
             || is_mostly(&|row| evidence.role(row).is_some_and(|role| role != Role::Copies));
         let is_plain_power = pool.mean(|unit| unit.plain_exponents) > MOSTLY;
-let is_costly = |row: &Row| kind(row).is_some_and(|kind| kind == Kind::Costly || kind == Kind::Power && is_plain_power);
-let is_library_work = is_mostly(&is_costly) && !has_one_input
-            || is_mostly(&|row| evidence.role(row).is_some());
+        let is_costly = |row: &Row| {
+            kind(row).is_some_and(|kind| kind == Kind::Costly || kind == Kind::Power && is_plain_power)
+        };
+        let is_library_work =
+            is_mostly(&is_costly) && !has_one_input || is_mostly(&|row| evidence.role(row).is_some());
         match (is_another_cause || cost.wall_ns() < LEAST_SHARE * evidence.span_ns, is_dead(pool)) {
             (true, _) => None,
             (_, true) => Some(unread(pool, cost)),

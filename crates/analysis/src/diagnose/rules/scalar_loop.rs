@@ -37,12 +37,10 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         let bodies = accesses.filter(|access| {
             access.stride != Some(0) && model.contains(selection.profile.locations[access.location as usize])
         });
-        let bodies = Vec::from_iter(
-            bodies.take(200).map(|access| (selection.site(access.location).place, access)),
-        );
+        let bodies =
+            Vec::from_iter(bodies.take(200).map(|access| (selection.site(access.location).place, access)));
         let line = heaviest(bodies.iter().map(|(place, access)| (place, access.count as f64)));
-        if let Some((_, access)) = line.and_then(|(line, _)| bodies.iter().find(|(place, _)| place == line))
-        {
+        if let Some((_, access)) = line.and_then(|(line, _)| bodies.iter().find(|(place, _)| place == line)) {
             cost.point_at_instruction(selection, access.location);
         }
         Some(cost.explain(Gain::AtMost, "has a loop that handles one element at a time", facts, advice))

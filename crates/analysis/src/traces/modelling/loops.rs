@@ -217,9 +217,16 @@ fn usual_code(traces: &Traces, is_inside: impl Fn(Location) -> bool) -> Vec<(Mod
     let profile = traces.selection.profile;
     let counts = traces.each_burst().flat_map(|(_, burst)| &burst.blocks);
     let blocks = counts.map(|count| (&profile.blocks[count.block as usize], count.executions));
-    let inside = Vec::from_iter(blocks.filter(|(block, _)| is_inside(profile.locations[block.location as usize])));
+    let inside =
+        Vec::from_iter(blocks.filter(|(block, _)| is_inside(profile.locations[block.location as usize])));
     let most = inside.iter().map(|(_, executions)| *executions).max().unwrap_or(0);
-    merged(inside.iter().filter(|(_, executions)| *executions >= most / 16).map(|(block, _)| extent(profile, block)).collect())
+    merged(
+        inside
+            .iter()
+            .filter(|(_, executions)| *executions >= most / 16)
+            .map(|(block, _)| extent(profile, block))
+            .collect(),
+    )
 }
 
 /// From whole traces, by the loop's busiest jump back. The model's windows cut a long visit short.

@@ -62,7 +62,16 @@ impl Facts<'_, '_> {
     }
 
     fn possible(&self) -> Vectorizing {
-        let Hindrances { may_alias, has_float_order, needs_avx2, checks_bounds, branch, looks_for_bytes, appends, cycles_table } = self.modelled.hindrances.unwrap_or_default();
+        let Hindrances {
+            may_alias,
+            has_float_order,
+            needs_avx2,
+            checks_bounds,
+            branch,
+            looks_for_bytes,
+            appends,
+            cycles_table,
+        } = self.modelled.hindrances.unwrap_or_default();
         let (build, language) = (&self.build, self.build.language);
         let only = |verdict, is_independent, reason: &str, advice: &str| Vectorizing {
             verdict,
@@ -76,9 +85,17 @@ impl Facts<'_, '_> {
         }
         if language == Language::Go {
             let advice = "Handle eight bytes at a time in a uint64, or call a routine of the bytes package.";
-            let found = only("compiler", Some(true), "Its iterations are independent, but Go's compiler vectorizes no loops.", advice);
+            let found = only(
+                "compiler",
+                Some(true),
+                "Its iterations are independent, but Go's compiler vectorizes no loops.",
+                advice,
+            );
             // Wider elements would take assembly.
-            return Vectorizing { advice: found.advice.filter(|_| self.modelled.element_bytes == 1), ..found };
+            return Vectorizing {
+                advice: found.advice.filter(|_| self.modelled.element_bytes == 1),
+                ..found
+            };
         }
         let is_gcc = build.compiler == Compiler::Gcc;
         let has_errno = self.may_set_errno && !build.has("-fno-math-errno");
@@ -92,8 +109,13 @@ impl Facts<'_, '_> {
                 early_exit(language).into(),
             ),
             ("errno", has_errno, "a square root may have to set errno", "build with -fno-math-errno".into()),
-            ("table", cycles_table, "its counter goes round a small table", "repeat the table to fill a block of 32 bytes, and handle a block at a time".into()),
-("appending", appends, "it appends one element at a time", appending(language).into()),
+            (
+                "table",
+                cycles_table,
+                "its counter goes round a small table",
+                "repeat the table to fill a block of 32 bytes, and handle a block at a time".into(),
+            ),
+            ("appending", appends, "it appends one element at a time", appending(language).into()),
             (
                 "aliasing",
                 may_alias && !appends && !cycles_table,

@@ -213,7 +213,7 @@ impl Translator<'_> {
         Some(())
     }
 
-    /// A replay's records are read at once, so those are better kept in the caches.
+    /// A retrace's records are read at once, so those are better kept in the caches.
     fn recording_store(&self) -> Op {
         if self.source.records_values { STORE } else { STORE_STREAMING }
     }

@@ -38,7 +38,8 @@ pub fn plan(block: &[Decoded]) -> (Vec<ValueSite>, Vec<Origin>) {
     let (mut factory, mut plan) = (InstructionInfoFactory::new(), (Vec::new(), Vec::new()));
     let mut known = 1 << RSP;
     for (position, Decoded { instruction, handling, .. }) in block.iter().enumerate() {
-        let (mut values, site) = (Vec::new(), |bytes, role| ValueSite { instruction: position as u8, bytes, role });
+        let (mut values, site) =
+            (Vec::new(), |bytes, role| ValueSite { instruction: position as u8, bytes, role });
         let compares = matches!(instruction.mnemonic(), Mnemonic::Cmp | Mnemonic::Test);
         let role = if compares { ValueRole::Compared } else { ValueRole::Operand };
         let float_bytes = if x86::mnemonic(instruction).ends_with("ss") { 4 } else { 8 };
@@ -68,16 +69,11 @@ pub fn plan(block: &[Decoded]) -> (Vec<ValueSite>, Vec<Origin>) {
             Handling::Memory { size: size @ ..=WIDEST_LOAD, kind } if kind.reads() => {
                 let is_variable = kind.writes() || instruction.memory_base() == Register::RSP;
                 let role = if is_variable { role } else { ValueRole::Data };
-                let word = |offset: u16| {
-                    (site((size - offset).min(8) as u8, role), Origin::Memory(offset))
-                };
+                let word = |offset: u16| (site((size - offset).min(8) as u8, role), Origin::Memory(offset));
                 values.extend((0..size).step_by(8).map(word));
             }
             Handling::Call => {
-                values.push((
-                    site(8, ValueRole::Exponent),
-                    Origin::Register(Register::XMM1),
-                ));
+                values.push((site(8, ValueRole::Exponent), Origin::Register(Register::XMM1)));
             }
             _ => {}
         }

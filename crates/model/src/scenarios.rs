@@ -8,11 +8,11 @@ use crate::core::{Core, TICKS_PER_CYCLE, Ticks, cycles};
 use crate::pipeline::{Charge, FirstTouches, Run, Scenario};
 use crate::window::Window;
 
-/// A limit with less of the critical path is not worth a replay.
+/// A limit with less of the critical path is not worth a run.
 const LEAST_SHARE: f64 = 0.07;
 const MAX_BLOCKS: usize = 2000;
 const MISSES: [Limit; 3] = [Limit::L2, Limit::L3, Limit::Dram];
-/// A replay that lifts the first limit of a group lifts them all.
+/// A run that lifts the first limit of a group lifts them all.
 const LIFTED_TOGETHER: [&[Limit]; 14] = [
     &[Limit::CodeMiss, Limit::Decoder],
     &[Limit::SlowDecode, Limit::TakenBranches],
@@ -30,7 +30,7 @@ const LIFTED_TOGETHER: [&[Limit]; 14] = [
     &[Limit::FalseDependency],
 ];
 
-pub struct Replays {
+pub struct Scenarios {
     /// Of each event on the real machine.
     pub retirements: Vec<Ticks>,
     pub critical_path: Vec<Charge>,
@@ -56,19 +56,19 @@ fn needs_real_machine(limit: Limit) -> bool {
         || matches!(limit, Limit::Tlb | Limit::Stores | Limit::Mispredict | Limit::IndirectMispredict)
 }
 
-impl Replays {
+impl Scenarios {
     pub fn run(run: &mut Run, window: &Window, core: &Core, sibling_share: f64) -> Self {
         let real = Scenario { is_quick: true, ..Scenario::default() };
-        run.replay(window, core, Scenario::default());
+        run.simulate(window, core, Scenario::default());
         let (total, retirements, critical_path) = (run.ticks(), run.retirements().to_vec(), path_of(run));
         let mut critical = [0.0; Limit::COUNT];
         critical_path.iter().for_each(|charge| critical[charge.limit as usize] += charge.ticks as f64);
         let ticks_of = |limits: &[Limit]| limits.iter().map(|limit| critical[*limit as usize]).sum::<f64>();
 
-        // A replay that could make no difference is left out.
+        // A run that could make no difference is left out.
         let mut retirements_if = |matters: bool, scenario: Scenario, otherwise: &Vec<Ticks>| {
             if matters {
-                run.replay(window, core, scenario).retirements().to_vec()
+                run.simulate(window, core, scenario).retirements().to_vec()
             } else {
                 otherwise.clone()
             }
@@ -81,7 +81,7 @@ impl Replays {
         });
         let cached: Vec<_> =
             retirements_if(stalled > 0.0, Scenario { always_hits: true, ..real }, &retirements);
-        run.replay(
+        run.simulate(
             window,
             core,
             Scenario { always_hits: true, always_predicts: true, ..Scenario::default() },
@@ -89,7 +89,7 @@ impl Replays {
         let (unstalled, unstalled_path) = (run.retirements().to_vec(), path_of(run));
 
         let shared = if sibling_share > 0.0 {
-            run.replay(window, &core.beside_sibling(sibling_share), real).retirements().to_vec()
+            run.simulate(window, &core.beside_sibling(sibling_share), real).retirements().to_vec()
         } else {
             retirements.clone()
         };
@@ -99,11 +99,11 @@ impl Replays {
         let missing = ticks_of(&MISSES) + ticks_of(&[Limit::Stores]);
         MISSES.iter().for_each(|limit| savings[*limit as usize] = by_hitting / missing.max(1.0));
         for group in LIFTED_TOGETHER.iter().filter(|group| ticks_of(group) >= LEAST_SHARE * total as f64) {
-            let lifted = run.replay(window, core, Scenario { lifted: Some(group[0]), ..real }).ticks();
+            let lifted = run.simulate(window, core, Scenario { lifted: Some(group[0]), ..real }).ticks();
             let saving = total.saturating_sub(lifted) as f64 / ticks_of(group);
             group.iter().for_each(|limit| savings[*limit as usize] = saving);
         }
-        Replays {
+        Scenarios {
             retirements,
             critical_path,
             savings,
