@@ -56,6 +56,7 @@ pub struct Visit {
     pub lines: [u64; 4],
     pub fresh_lines: u64,
     pub path: u32,
+    recurring: u64,
     kind: Kind,
     /// The trace saw it begin.
     is_whole: bool,
@@ -234,7 +235,7 @@ impl Nest {
             record,
             start: *now,
             lines: [0; 4],
-            fresh_lines: 0,
+            fresh_lines: 0, recurring: self.memory.recurring,
             path,
             kind,
             is_whole,
@@ -243,7 +244,7 @@ impl Nest {
     }
 
     fn close(&mut self, now: &Totals) {
-        let Some(Visit { record, start, lines, fresh_lines, path, kind, is_whole, .. }) = self.visits.pop()
+        let Some(Visit { record, start, lines, fresh_lines, path, recurring, kind, is_whole, .. }) = self.visits.pop()
         else {
             return;
         };
@@ -264,7 +265,7 @@ impl Nest {
         unit.checks += now.checks - start.checks;
         unit.plain_exponents += u64::from(matches!(kind, Kind::Call { has_plain_exponent: true, .. }));
         unit.fresh_lines += if instructions <= SHORT_VISIT { fresh_lines } else { 0 };
-        let recursion = (record.open > 0).then_some(record.outermost_start);
+        let recursion = (record.open > 0).then_some((record.outermost_start, recurring));
         record.repeats.count([&start, now], recursion, &mut self.memory, unit);
     }
 }

@@ -48,6 +48,8 @@ pub struct Memory {
     of_this_study: Seen,
     of_long_visits: Seen,
     marks: Seen,
+    /// The instructions so far that repeated others of the same recursion.
+    pub recurring: u64,
 }
 
 impl Memory {
@@ -75,11 +77,12 @@ impl Repeats {
         Self { salt: mix(mix(code.start) ^ code.end), ..Self::default() }
     }
 
-    /// `recursion` tells apart the outermost visits, if this one is within another of the same unit.
+    /// `recursion` is for a visit within another of the same unit. It tells the outermost visits apart, and has
+    /// `Memory::recurring` as it was when this one began.
     pub fn count(
         &mut self,
         [start, end]: [&Totals; 2],
-        recursion: Option<u32>,
+        recursion: Option<(u32, u64)>,
         memory: &mut Memory,
         unit: &mut Unit,
     ) {
@@ -109,7 +112,7 @@ impl Repeats {
         let addresses = if is_light { 0 } else { end.addresses.wrapping_sub(start.addresses) };
         let inputs = mix(end.inputs.wrapping_sub(start.inputs) ^ addresses);
         let recurs = recursion
-            .is_some_and(|outermost| !memory.of_this_study.insert(key(1, inputs ^ mix(outermost.into()))));
+            .is_some_and(|(outermost, _)| !memory.of_this_study.insert(key(1, inputs ^ mix(outermost.into()))));
         let is_new_here = memory.of_this_study.insert(key(2, inputs));
         let weight = if instructions >= LONG_VISIT { 1 } else { MARK_SAMPLING };
         if instructions >= MARKED_VISIT && (inputs >> 8).is_multiple_of(weight) && unit.visits > 1 {
@@ -128,9 +131,12 @@ impl Repeats {
         let has_few_inputs = self.distinct <= FEW_INPUTS && !is_new_here && unit.visits > 2;
         (self.order, self.distinct) =
             (self.order << 8 | inputs >> 56, self.distinct + u64::from(is_new_here));
+        let recurred_within = recursion.map_or(0, |(_, before)| memory.recurring - before).min(instructions);
+        memory.recurring += if recurs { instructions - recurred_within } else { 0 };
         if is_new {
             unit.distinct += 1;
-            unit.first_instructions += instructions;
+            unit.first_instructions += instructions - recurred_within;
+            unit.repeated_instructions += recurred_within;
         } else if recurs || has_new_gap || has_new_order || has_few_inputs && is_item {
             unit.repeated_instructions += instructions;
         }

@@ -139,11 +139,16 @@ fn growth(pool: &Pool) -> Option<Growth> {
         && mostly(|unit| keeps_lines(&unit.scans))
         && mostly(|unit| is_triangle(unit) || spreads(&unit.scans)[0] < 0.3)
         && (differs && ratio >= LEAST_STEADY_GROWTH || mostly(is_triangle));
+    // A search that mostly fails goes through all items each time, and now and then stops early.
+    let creeps = units.iter().any(|unit| {
+        let Scans { rises, falls, .. } = unit.scans;
+        drifts(unit) && keeps_lines(&unit.scans) && rises.min(falls) == 0 && rises + falls >= FEWEST_CHANGES
+    });
     let rises = units.windows(2).filter(|pair| size(&pair[1].scans) > size(&pair[0].scans)).count();
     let has_trend = units.len() >= 5 && 8 * rises.min(units.len() - 1 - rises) < units.len();
     let is_alike = |unit: &Unit| is_search(unit) || keeps_lines(&unit.scans) && spreads(&unit.scans)[0] < 0.2;
     let kinds = [
-        (Growth::Steady, is_steady),
+        (Growth::Steady, is_steady || creeps && ratio >= LEAST_STEADY_GROWTH),
         (Growth::OverRun, differs && ratio >= LEAST_GROWTH && (has_trend || mostly(is_alike))),
         (Growth::Search, units.len() >= 2 && mostly(is_search)),
         (Growth::Shift, is_shift),

@@ -1,6 +1,6 @@
 //! Results that were already known are computed again, or are stored and never read.
 
-use whyslow_profile::Unit;
+use whyslow_profile::{Scans, Unit};
 
 use crate::account::Row;
 use crate::diagnose::known_calls::Kind;
@@ -63,6 +63,31 @@ fn is_repeated_soon(pool: &Pool) -> bool {
     agreeing >= pool.sightings.len().min(2)
         && (repeated >= LEAST_REPEATED * (repeated + first) || pool.agreement(always_repeats) >= MOSTLY)
         && (agreeing >= 2 || pool.sum(|unit| unit.visits) >= 20.0)
+}
+
+/// Each visit is for another item, on data that nothing changes, and yet most of its arithmetic is that of earlier ones.
+fn has_invariant_part(unit: &Unit) -> bool {
+    let Scans { visits, products, old_products, instructions, rewritten_lines, .. } = unit.scans;
+    visits >= 4
+        && unit.items.min(unit.distinct) + 1 >= unit.visits
+        && rewritten_lines == 0
+        && old_products >= 4 * products.max(1)
+        && old_products >= instructions / 10
+}
+
+fn is_partly_repeated(pool: &Pool) -> bool {
+    pool.sightings.len() >= 2 && pool.agreement(has_invariant_part) >= MOSTLY
+}
+
+fn partly_repeated<'e, 'a>(pool: &Pool, cost: Cost<'e, 'a>) -> Draft<'e, 'a> {
+    let share = pool.sum(|unit| unit.scans.old_products) / pool.sum(|unit| unit.scans.old_products + unit.scans.products);
+    let fact = format!(
+        "Each {} is for another item, but {} of its arithmetic is on numbers that it has had before.",
+        pool.visit_word(),
+        words::percent(share)
+    );
+    let advice = "Work out the part that does not depend on the item once, and keep it in a table.";
+    cost.explain(Gain::AtMost, "works out results that it already had", [fact], advice)
 }
 
 fn only_fills(unit: &Unit) -> bool {
@@ -140,7 +165,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     let is_wanted = |pool: &Pool| {
         !evidence.selection.is_standard_code(pool.location)
             && pool.mean(|unit| unit.instructions) >= FEWEST_INSTRUCTIONS
-            && (is_repeated(pool) || is_dead(pool))
+            && (is_repeated(pool) || is_dead(pool) || is_partly_repeated(pool))
     };
     let draft = |(pool, cost): (&Pool<'a>, Cost<'e, 'a>)| {
         let is_mostly =
@@ -159,7 +184,9 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         match (is_another_cause || cost.wall_ns() < LEAST_SHARE * evidence.span_ns, is_dead(pool)) {
             (true, _) => None,
             (_, true) => Some(unread(pool, cost)),
-            _ => (!is_library_work).then(|| repeated(evidence, pool, cost)),
+            _ if is_library_work => None,
+            _ if is_repeated(pool) => Some(repeated(evidence, pool, cost)),
+            _ => Some(partly_repeated(pool, cost)),
         }
     };
     evidence.unit_costs(is_wanted).into_iter().filter_map(draft).collect()
