@@ -1,5 +1,7 @@
 //! What a burst executed: a sequence of blocks, each followed by the addresses that it accessed.
 
+use std::ops::Range;
+
 use iced_x86::{Instruction, OpAccess};
 
 /// The address recorded for a lane of a gather or scatter that its mask switched off.
@@ -113,6 +115,19 @@ pub struct Step<'a> {
     pub addresses: &'a [u64],
     /// The elements that a string instruction processed; 1 for any other block.
     pub elements: u64,
+}
+
+/// The time that the real core took for a part of a trace, with all of its data in L1.
+#[derive(Clone, Debug)]
+pub struct Replayed {
+    /// Positions in the trace, between two steps.
+    pub instructions: Range<u64>,
+    /// Once the predictor had learnt its branches.
+    pub warm_cycles: f64,
+    /// Before that. `None` if much of the code was new to the core as well.
+    pub first_cycles: Option<f64>,
+    /// The instructions a cycle that the core would take just then: fewer than its width beside a busy sibling.
+    pub width: f64,
 }
 
 /// A view of the tracer's buffers.

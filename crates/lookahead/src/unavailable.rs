@@ -1,6 +1,6 @@
 //! Stands in on processors that the engine does not support, so that callers need no `cfg`.
 
-use whyslow_isa::Trace;
+use whyslow_isa::trace::{Replayed, Trace};
 use whyslow_stops::Stopped;
 use whyslow_sys::Pid;
 
@@ -29,6 +29,10 @@ impl Lookahead {
         _: BurstLimits,
         _: impl FnOnce(),
     ) -> Result<Burst, Error> {
+        match *self {}
+    }
+
+    pub fn replay(&mut self, _: Pid, _: &[u64], _: std::time::Duration) -> Vec<Replayed> {
         match *self {}
     }
 

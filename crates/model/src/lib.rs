@@ -9,6 +9,7 @@ mod op;
 mod pipeline;
 #[cfg(test)]
 mod properties;
+mod replays;
 mod scenarios;
 mod straight;
 #[cfg(test)]
@@ -19,12 +20,14 @@ mod work;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use whyslow_isa::Trace;
+use whyslow_isa::trace::{Replayed, Trace};
 use whyslow_profile::{LocationId, Machine, Modelled};
 
 use crate::core::{Core, cycles};
 use crate::pipeline::{Run, Scenario};
+use crate::replays::Replays;
 use crate::scenarios::Scenarios;
+pub use crate::window::window_starts;
 use crate::window::{FrontEnd, Part};
 pub use crate::work::Study;
 
@@ -58,6 +61,8 @@ pub struct Surroundings<'a> {
     pub regions: &'a [Region],
     /// The instructions a cycle that the core was seen to take from one thread.
     pub width: Option<f64>,
+    /// At about some of the `window_starts`.
+    pub replayed: &'a [Replayed],
 }
 
 impl Surroundings<'_> {
@@ -133,11 +138,13 @@ impl Model {
         let sibling_share = surroundings.width.map_or(0.0, |width| self.core.sibling_share(width));
         let (scenarios, mut addresses) =
             (Scenarios::run(&mut self.run, &window, &self.core, sibling_share), Addresses::default());
+        let replays = Replays::new(&mut self.run, &window, &scenarios, surroundings.replayed, &self.core, &mut addresses);
         let modelled = Modelled {
-            blocks: scenarios.blocks(&window, &self.core, &mut addresses),
+            blocks: scenarios.blocks(&window, &replays, &self.core, &mut addresses),
             instructions: blame::instructions(&window, &scenarios, &mut addresses),
             loops: loops::hottest(&window, &scenarios.retirements, &self.core, &mut addresses),
             sibling_share: sibling_share as f32,
+ replays: replays.windows,
             ..Modelled::default()
         };
         Some((modelled, addresses))

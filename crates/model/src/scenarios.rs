@@ -6,6 +6,7 @@ use whyslow_profile::{Limit, ModelledBlock};
 use crate::Addresses;
 use crate::core::{Core, TICKS_PER_CYCLE, Ticks, cycles};
 use crate::pipeline::{Charge, FirstTouches, Run, Scenario};
+use crate::replays::Replays;
 use crate::window::Window;
 
 /// A limit with less of the critical path is not worth a run.
@@ -36,9 +37,9 @@ pub struct Scenarios {
     pub critical_path: Vec<Charge>,
     /// For each limit, what lifting it saves for each tick that it has on the critical path.
     pub savings: [f64; Limit::COUNT],
-    unstalled: Vec<Ticks>,
+    pub unstalled: Vec<Ticks>,
     unstalled_path: Vec<Charge>,
-    cached: Vec<Ticks>,
+    pub cached: Vec<Ticks>,
     nearest: Vec<Ticks>,
     farthest: Vec<Ticks>,
     shared: Vec<Ticks>,
@@ -116,7 +117,7 @@ impl Scenarios {
         }
     }
 
-    pub fn blocks(&self, window: &Window, core: &Core, addresses: &mut Addresses) -> Vec<ModelledBlock> {
+    pub fn blocks(&self, window: &Window, replays: &Replays, core: &Core, addresses: &mut Addresses) -> Vec<ModelledBlock> {
         #[derive(Default)]
         struct Sums {
             instructions: u32,
@@ -173,7 +174,8 @@ impl Scenarios {
                 cold_miss_delta_min: real.wrapping_sub(nearest) as i32,
                 cold_miss_delta_max: farthest.wrapping_sub(real) as i32,
                 sibling: shared.wrapping_sub(real) as i32,
-                critical: sums.critical[..used].iter().copied().map(whole_cycles).collect(),
+                replay: replays.blocks.get(&block).copied(),
+ critical: sums.critical[..used].iter().copied().map(whole_cycles).collect(),
             }
         };
         blocks.into_iter().take(MAX_BLOCKS).map(keep).collect()

@@ -87,6 +87,9 @@ impl Bounds {
             let counts = [&mut misses.l2, &mut misses.l3, &mut misses.dram, &mut misses.page_walks];
             self.at_most(MOST_MODELLED / 4, counts);
         }
+        let of_blocks = modelled.blocks.iter_mut().filter_map(|block| block.replay.as_mut());
+        let replays = of_blocks.chain(modelled.replays.iter_mut().map(|window| &mut window.cycles));
+        replays.flat_map(|replay| replay.figures()).for_each(cycles);
         for hot_loop in &mut modelled.loops {
             let links = hot_loop.chain.iter_mut().map(|link| &mut link.cycles);
             hot_loop.ports.iter_mut().chain(links).for_each(cycles);

@@ -37,10 +37,14 @@ pub enum Limit {
     Chain = 19,
     FalseDependency = 20,
     Pause = 21,
+    /// The address of an earlier store, by a load that now and then reads what such a store wrote.
+    MemoryOrder = 22,
+    /// Something in the core that a replay has timed and the model does not know.
+    OtherInCore = 23,
 }
 
 impl Limit {
-    pub const COUNT: usize = 22;
+    pub const COUNT: usize = 24;
 
     pub fn all() -> impl Iterator<Item = Limit> {
         (0..Self::COUNT as i32).filter_map(|number| Limit::try_from(number).ok())
@@ -113,6 +117,38 @@ pub struct Modelled {
     /// The share of the core's slots that another hardware thread was taking.
     #[prost(float, tag = "7")]
     pub sibling_share: f32,
+    #[prost(message, repeated, tag = "8")]
+    pub replays: Vec<ReplayedWindow>,
+}
+
+/// A window that was run again on the real core, with all its data in L1.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct ReplayedWindow {
+    /// The block that has most of it.
+    #[prost(uint32, tag = "1")]
+    pub location: LocationId,
+    #[prost(uint32, tag = "2")]
+    pub instructions: u32,
+    #[prost(message, required, tag = "3")]
+    pub cycles: Replay,
+}
+
+/// The model's cycles beside the real core's.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Replay {
+    /// With every branch predicted, and all code and data in the nearest caches.
+    #[prost(float, tag = "1")]
+    pub modelled: f32,
+    #[prost(float, tag = "2")]
+    pub measured: f32,
+    /// The part of `modelled` whose mispredicts were timed too,
+    #[prost(float, tag = "3")]
+    pub with_mispredicts: f32,
+    /// and what those added.
+    #[prost(float, tag = "4")]
+    pub modelled_mispredicts: f32,
+    #[prost(float, tag = "5")]
+    pub measured_mispredicts: f32,
 }
 
 /// The cycles in which a block's instructions were the next to retire, as each idealization is removed.
@@ -147,6 +183,9 @@ pub struct ModelledBlock {
     /// What the other hardware thread of the core adds to `cycles`.
     #[prost(sint32, tag = "11")]
     pub sibling: i32,
+    /// Its part of the windows that were replayed.
+    #[prost(message, optional, tag = "12")]
+    pub replay: Option<Replay>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -323,6 +362,12 @@ pub struct Link {
     pub loads: bool,
 }
 
+impl Replay {
+    pub fn figures(&mut self) -> [&mut f32; 5] {
+        [&mut self.modelled, &mut self.measured, &mut self.with_mispredicts, &mut self.modelled_mispredicts, &mut self.measured_mispredicts]
+    }
+}
+
 impl Modelled {
     pub(crate) fn locations(&self) -> impl Iterator<Item = LocationId> {
         let instructions = self.instructions.iter().flat_map(|instruction| {
@@ -338,6 +383,7 @@ impl Modelled {
             .chain(instructions)
             .chain(loops)
             .chain(&self.denormals)
+.chain(self.replays.iter().map(|window| &window.location))
             .copied()
     }
 
@@ -360,6 +406,7 @@ impl Modelled {
             .chain(instructions)
             .chain(loops)
             .chain(&mut self.denormals)
+.chain(self.replays.iter_mut().map(|window| &mut window.location))
         {
             *location = new(*location);
         }

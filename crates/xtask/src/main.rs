@@ -12,6 +12,7 @@ mod deb;
 mod diff;
 mod encodings;
 mod findings;
+mod fit;
 mod fleet;
 mod guest;
 mod hardware;
@@ -42,7 +43,8 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   compare     top functions against perf's (needs perf, gzip, sqlite3, python3)
   counts      instruction counts against Cachegrind's (needs valgrind, gzip, xz, sqlite3, python3, g++)
   topdown     top-down on programs whose truth is known
-  fit         the model against the time of real programs (needs gzip, xz, sqlite3, python3, GNU time)
+  fit         the model against measured time and against replays, on the programs of `cost`, `realistic` and `real`:
+              fit [RUNS [NAME...]]
   latencies   this core's table of timings against the core itself (needs AVX2)
   throughput  the core model against BHive, beside llvm-mca (needs llvm and the blocks); `tuning` takes the other half
   examples    findings on the slow and fixed program of each cause
@@ -136,7 +138,7 @@ fn main() -> ExitCode {
             counts::run(&Workshop::new(&binary), &binary.with_file_name("cachegrind"), runs(10), &mut board);
         }
         Some("topdown") => topdown::known(&Workshop::new(release_binary()), runs(5), &mut board),
-        Some("fit") => topdown::real(&Workshop::new(release_binary()), runs(5), &mut board),
+        Some("fit") => fit::run(&Workshop::new(release_binary()), runs(3), args.get(2..).unwrap_or_default(), &mut board),
         Some("latencies") => latencies::run(&Workshop::new(""), &mut board),
         Some(task @ ("throughput" | "tuning")) => {
             throughput::run(&Workshop::new(""), usize::from(task == "throughput"), &mut board)

@@ -1,28 +1,12 @@
-//! Top-down analysis on programs whose truth is known, and the model's fit on real ones.
-
-use std::fs;
-use std::time::Instant;
+//! Top-down analysis on programs whose truth is known.
 
 use whyslow_testkit::{Access, Recorded, Workshop};
 
-use crate::counts::{number, programs};
-use crate::scoreboard::{Scoreboard, at_least, at_most, median, spread};
-
-const LEVEL_1: [&str; 4] = ["frontend_bound", "bad_speculation", "backend_bound", "retiring"];
-const WRONG_PARAMETERS: [&str; 2] = ["alu 6 @alu", "mispredict-cycles 150"];
+use crate::counts::number;
+use crate::scoreboard::{Scoreboard, at_least};
 
 fn repeat(workshop: &Workshop, runs: usize, command: &str) -> Vec<Recorded> {
     (0..runs).map(|_| workshop.record(Access::Own, command)).collect()
-}
-
-fn percents(runs: &[Recorded], pointer: &str) -> Vec<f64> {
-    runs.iter().map(|run| 100.0 * number(&run.json, pointer)).collect()
-}
-
-fn seconds(work: impl FnOnce()) -> f64 {
-    let start = Instant::now();
-    work();
-    start.elapsed().as_secs_f64()
 }
 
 pub fn known(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
@@ -79,48 +63,4 @@ pub fn known(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
         &Vec::from_iter((0..runs).map(pair).map(error)),
         -10.0..=10.0,
     );
-}
-
-pub fn real(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
-    for (name, command) in programs(workshop).iter().take(4) {
-        println!("\n{name}");
-        let (mut all, mut ratios, mut megabytes) = (Vec::new(), Vec::new(), Vec::new());
-        for _ in 0..runs {
-            let alone_s = seconds(|| drop(workshop.shell(command)));
-            let timed = format!("-f %M -o memory {} {command}", workshop.binary().display());
-            ratios.push(seconds(|| drop(workshop.confined("", "/usr/bin/time", &timed).output())) / alone_s);
-            megabytes.push(workshop.shell("cat memory").trim().parse().unwrap_or(f64::NAN) / 1024.0);
-            all.push(workshop.recorded());
-        }
-        board.check(
-            "modelled over measured cycles, %",
-            &percents(&all, "/topdown/modelled_over_measured"),
-            75.0..=125.0,
-        );
-        let mut deviations = vec![0.0f64; runs];
-        for key in LEVEL_1 {
-            let shares = percents(&all, &format!("/topdown/{key}"));
-            println!("     {key:<58} {}", spread(&shares));
-            deviations
-                .iter_mut()
-                .zip(&shares)
-                .for_each(|(most, share)| *most = most.max((share - median(&shares)).abs()));
-        }
-        board.check("a run's largest distance from those medians, points", &deviations, at_most(5.0));
-        let usual = percents(&all, "/topdown/unexplained");
-        println!("     {:<58} {}", "unexplained", spread(&usual));
-        for parameter in WRONG_PARAMETERS {
-            fs::write(workshop.path("wrong.txt"), parameter).expect("a writable folder");
-            let wrong = workshop.record_with(
-                workshop.whyslow("", &format!("record {command}")).env("WHYSLOW_CORE", "wrong.txt"),
-            );
-            board.check(
-                &format!("unexplained with `{parameter}`, %"),
-                &percents(&[wrong], "/topdown/unexplained"),
-                at_least(median(&usual).ceil() + 5.0),
-            );
-        }
-        board.check("whole command over the program alone", &ratios, at_most(2.0));
-        board.check("memory, MB", &megabytes, at_most(500.0));
-    }
 }

@@ -55,6 +55,8 @@ pub(crate) struct Column {
     /// The part of its time that is not what the model predicts. It counts as unexplained in the top-down tree.
     pub unexplained: f64,
     pub source: Source,
+    /// The model's figure was checked on the real core.
+    pub is_replayed: bool,
 }
 
 #[derive(Default)]
@@ -93,8 +95,7 @@ impl Column {
             instruction: None,
             is_in_caller: false,
             saving: 0.0,
-            unexplained: 0.0,
-            source,
+            unexplained: 0.0, source, is_replayed: false,
         }
     }
 

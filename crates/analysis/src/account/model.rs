@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use whyslow_profile::{FunctionId, Limit};
 
 use super::cells::{Column, Table};
-use crate::traces::modelling::{Division, Group, InstructionStalls, LEVELS, MISPREDICTS, Modelling, sum_of};
+use crate::traces::modelling::{Division, Group, InstructionStalls, LEVELS, MISPREDICTS, Modelling, is_in_replay, sum_of};
 use crate::weights::{fraction, sums};
 use crate::{Node, Source};
 
@@ -165,6 +165,10 @@ impl<'m> ModelColumns<'m> {
             }
         }
         columns.extend((all <= 0.0).then(|| Column::of_node(Node::BadSpeculation, share, Source::Model)));
+        for column in &mut columns {
+            column.is_replayed = division.is_replayed && column.limit.is_some_and(is_in_replay)
+                || division.has_replayed_mispredicts && column.is_any_of(&MISPREDICTS);
+        }
         columns
     }
 }

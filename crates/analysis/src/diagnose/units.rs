@@ -84,56 +84,6 @@ impl<'a> Units<'a> {
         }
         let mut pools = Vec::from_iter(pools.into_values());
         pools.sort_by_cached_key(|pool| std::cmp::Reverse(pool.sum(|unit| unit.instructions) as u64));
-        if let Ok(n) = std::env::var("WS_UNITS") {
-            // DEBUG
-            eprintln!(
-                "studies {:?}",
-                Vec::from_iter(selection.bursts().filter_map(|b| Some(b.work.as_ref()?.instructions)))
-            ); // DEBUG
-            for p in pools.iter().take(n.parse().unwrap()) {
-                // DEBUG
-                eprintln!(
-                    "{} {:x}+{} {} x{}",
-                    p.visit_word(),
-                    p.start.address,
-                    p.bytes,
-                    super::words::place(&selection.site(p.location).place),
-                    p.sightings.len()
-                ); // DEBUG
-                for u in p.sightings.iter().step_by(p.sightings.len().div_ceil(4)) {
-                    let s = &u.scans;
-                    let v = s.visits as f64;
-                    let m = |x: u64| x as f64 / v; // DEBUG
-                    eprintln!(
-                        "   v{} i{} link{} chk{} | v{} i{:.0} cv{:.2} +{}-{} prod{:.1} ld{:.0} st{:.0} ln{:.1} kept{:.1} new{} rew{:.1} | dist{} first{} rep{} items{} | mk{} rc{} fol{} rd{} dead{} ret{}",
-                        u.visits,
-                        u.instructions / u.visits,
-                        u.linkage / u.visits,
-                        u.checks / u.visits,
-                        s.visits,
-                        m(s.instructions),
-                        (s.instruction_squares / v / m(s.instructions).powi(2) - 1.0).max(0.0).sqrt(),
-                        s.rises,
-                        s.falls,
-                        m(s.products),
-                        m(s.loaded_bytes),
-                        m(s.stored_bytes),
-                        m(s.lines),
-                        m(s.kept_lines),
-                        s.new_lines,
-                        m(s.rewritten_lines),
-                        u.distinct,
-                        u.first_instructions,
-                        u.repeated_instructions,
-                        u.items,
-u.marked,u.recaptured,u.followed_visits,
-                        u.read_bytes,
-                        u.dead_bytes,
-                        u.returns_value
-                    ); // DEBUG
-                }
-            }
-        } // DEBUG
         Self { pools, instructions }
     }
 }

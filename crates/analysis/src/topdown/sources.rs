@@ -20,7 +20,7 @@ impl<T: Copy> Sources<T> {
     pub fn get(&self, source: Source) -> Option<T> {
         match source {
             Source::Counters => self.counted,
-            Source::Model => self.modelled,
+            Source::Model | Source::Replay => self.modelled,
             Source::Timer => None,
         }
     }

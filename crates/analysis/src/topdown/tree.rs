@@ -119,11 +119,13 @@ pub enum Source {
     Timer,
     Model,
     Counters,
+    /// The model, corrected by running the code again on the real core.
+    Replay,
 }
 
 impl Source {
     pub fn key(self) -> &'static str {
-        ["timer", "model", "counters"][self as usize]
+        ["timer", "model", "counters", "replay"][self as usize]
     }
 }
 

@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use whyslow_isa::Trace;
+
 use whyslow_lookahead::{Burst, Lookahead, measure_peaks};
 use whyslow_model::core::Core;
-use whyslow_model::{Addresses, Model, Region, Study, Surroundings};
+use whyslow_model::{Addresses, Model, Region, Study, Surroundings, window_starts};
 use whyslow_profile::{Machine, Modelled, Roofs, Work};
 use whyslow_sys::procfs::{self, Mapping};
 use whyslow_sys::{Pid, clock};
@@ -17,6 +17,7 @@ use super::runner::Job;
 const MANY_PAGES: usize = 64;
 /// To list huge pages the kernel walks all page tables, so that is given a small share of the time.
 const RESTS_PER_LISTING: u64 = 100;
+const REPLAY_TIME: Duration = Duration::from_millis(8);
 const SHORT_STUDY: Duration = Duration::from_millis(4);
 const LONG_STUDY: Duration = Duration::from_millis(30);
 /// A long study takes the budget of several bursts, so a short run first gets these many for the model.
@@ -30,6 +31,7 @@ pub(super) struct Modeller {
     /// The latest studies that did not show how the program goes from item to item. Long ones get rarer with these.
     inconclusive: u32,
     has_described_machine: bool,
+    replays: bool,
     /// A process, the time until which this holds, and its mappings with huge pages.
     huge: (Pid, u64, Vec<Range<u64>>),
 }
@@ -42,6 +44,7 @@ impl Modeller {
             studies: 0,
             inconclusive: 0,
             has_described_machine: false,
+ replays: std::env::var_os("WHYSLOW_REPLAY").is_none_or(|value| value != "off"),
             huge: Default::default(),
         }
     }
@@ -76,9 +79,11 @@ impl Modeller {
         &mut self,
         Job { pid, tid, .. }: Job,
         burst: &Burst,
-        trace: Trace,
+        lookahead: &mut Lookahead,
         width: Option<f64>,
     ) -> Option<(Modelled, Addresses)> {
+        let starts = Vec::from_iter(window_starts(burst.instructions).filter(|_| self.replays));
+        let replayed = lookahead.replay(tid, &starts, REPLAY_TIME);
         let start_ns = clock::now_ns();
         if burst.pages >= MANY_PAGES && (self.huge.0 != pid || start_ns > self.huge.1) {
             let ranges = procfs::huge_page_mappings(tid).unwrap_or_default();
@@ -91,8 +96,8 @@ impl Modeller {
         };
         let regions: Vec<_> = burst.mappings.iter().map(region).collect();
         let surroundings =
-            Surroundings { instructions: burst.instructions, pages: burst.pages, regions: &regions, width };
-        let (modelled, addresses) = self.model.analyze(trace, &surroundings)?;
+            Surroundings { instructions: burst.instructions, pages: burst.pages, regions: &regions, width, replayed: &replayed };
+        let (modelled, addresses) = self.model.analyze(lookahead.trace(), &surroundings)?;
         let machine = (!std::mem::replace(&mut self.has_described_machine, true)).then(|| self.machine());
         Some((Modelled { machine, met_denormals: burst.met_denormals, ..modelled }, addresses))
     }

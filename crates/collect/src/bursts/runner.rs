@@ -201,7 +201,7 @@ impl Taker {
         let details = (job.wants_details && !burst.is_stunted && burst.instructions > 0).then(|| {
             let summary = Summary::of(lookahead.trace());
             Details {
-                modelled: self.modeller.model(job, &burst, lookahead.trace(), self.width),
+                modelled: self.modeller.model(job, &burst, lookahead, self.width),
                 denormals: if burst.met_denormals { denormals::find(job.tid, &summary) } else { Vec::new() },
                 summary,
                 work: self.modeller.study(job, lookahead),

@@ -153,7 +153,14 @@ fn modelled(dice: &mut Dice) -> Modelled {
         met_denormals: dice.one_in(2),
         denormals: dice.list(1, location),
         sibling_share: dice.f64(0.5) as f32,
+        replays: dice.list(2, |dice| ReplayedWindow { location: location(dice), instructions: dice.u32(RUNS), cycles: replay(dice) }),
     }
+}
+
+fn replay(dice: &mut Dice) -> Replay {
+    let mut replay = Replay::default();
+    replay.figures().into_iter().for_each(|cycles| *cycles = dice.f64(f64::from(RUNS / 4)) as f32);
+    replay
 }
 
 fn modelled_block(dice: &mut Dice) -> ModelledBlock {
@@ -162,6 +169,7 @@ fn modelled_block(dice: &mut Dice) -> ModelledBlock {
         location: location(dice),
         instructions: dice.u32(RUNS),
         retiring: dice.u32(RUNS / 8),
+replay: dice.usually(replay),
         unstalled: dice.u32(RUNS / 4),
         cached: dice.u32(RUNS / 2),
         cycles: dice.u32(RUNS),

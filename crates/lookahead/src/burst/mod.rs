@@ -22,7 +22,7 @@ use habits::Habits;
 use rustc_hash::FxHashMap;
 use timing::Stopwatch;
 use tracing::Tracing;
-use whyslow_isa::Trace;
+use whyslow_isa::trace::{Replayed, Trace};
 use whyslow_stops::Stopped;
 use whyslow_sys::Pid;
 use whyslow_sys::clock::now_ns;
@@ -89,6 +89,13 @@ impl Lookahead {
     /// The latest burst's trace.
     pub fn trace(&self) -> Trace<'_> {
         self.engine.trace()
+    }
+
+    /// Times windows of the latest burst's trace on the real core, each at about one of these positions. The burst was of
+    /// this thread.
+    pub fn replay(&mut self, tid: Pid, starts: &[u64], time: Duration) -> Vec<Replayed> {
+        self.engine.place_worker(None);
+        self.engine.replay(&mut TargetMemory::new(tid), starts, Instant::now() + time)
     }
 
     /// Runs the latest burst again, with its values recorded, for as long as `read` wants more pieces of that trace.

@@ -14,8 +14,10 @@ pub const HANDOFF: u32 = BASE;
 // What the two sides exchange at each hand-off.
 pub const GPRS: u32 = BASE + 128;
 pub const RFLAGS: u32 = BASE + 256;
-/// The translated code to run next, or 0 to have the worker map what has been warmed.
+/// The translated code to run next, or one of the two other things that the worker can do.
 pub const RESUME: u32 = BASE + 264;
+pub const MAP_WARMED: u64 = 0;
+pub const RUN_SCRIPT: u64 = 1;
 /// Why translated code stopped: the index of an exit, or `FAULT_EXIT` plus a signal number.
 pub const EXIT: u32 = BASE + 272;
 pub const FAULT_EXIT: u32 = 0x7fff_ff00;
@@ -40,6 +42,18 @@ pub const GS_BASE: u32 = BASE + 672;
 pub const LEAVE: u32 = BASE + 680;
 /// Points to the code that handles an indirect branch whose target is not in `JUMPS`.
 pub const JUMP_MISS: u32 = BASE + 688;
+
+// A replay's own variables.
+/// Points to the routine that leaves the guest's own code.
+pub const COME_BACK: u32 = BASE + 704;
+/// 1 while that code runs.
+pub const IS_NATIVE: u32 = BASE + 712;
+pub const HOST_FS_BASE: u32 = BASE + 720;
+/// The low half of the time-stamp counter when the run began.
+pub const STARTED: u32 = BASE + 728;
+pub const COUNTDOWN: u32 = BASE + 736;
+/// How many commands of the latest script were carried out.
+pub const SCRIPT_DONE: u32 = BASE + 744;
 
 pub const XSAVE: u32 = BASE + 0x1000;
 pub const XSAVE_BYTES: usize = 0x1000;
@@ -96,4 +110,13 @@ pub const MOST_VALUES_PER_INSTRUCTION: usize = 12;
 pub const WARMED: [(u32, u32); 4] =
     [(POOL, POOL_BYTES), (TRACE, TRACE_BYTES), (CODE, CODE_BYTES), (JUMPS, CODE - JUMPS)];
 
-pub const TOTAL_BYTES: usize = (TRACE_SLACK + TRACE_SLACK_BYTES - BASE) as usize;
+/// A replay's commands, of four words each, and then their data.
+pub const SCRIPT: u32 = TRACE_SLACK + TRACE_SLACK_BYTES;
+pub const MOST_COMMANDS: usize = 2048;
+pub const SCRIPT_DATA: u32 = SCRIPT + 32 * MOST_COMMANDS as u32;
+/// Offsets in the registers of a replay, which begin as `GPRS` and `RFLAGS` do.
+pub const STATE_RIP: u32 = 136;
+pub const STATE_FS_BASE: u32 = 144;
+pub const STATE_XSAVE: u32 = 192;
+
+pub const TOTAL_BYTES: usize = (SCRIPT + MIB - BASE) as usize;

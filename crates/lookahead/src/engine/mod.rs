@@ -15,6 +15,7 @@ mod layout;
 mod pages;
 mod placement;
 mod read_ahead;
+mod replay;
 mod run;
 mod sandbox;
 mod scratch;

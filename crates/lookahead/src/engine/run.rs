@@ -29,7 +29,7 @@ pub struct Run<'a> {
     pub guest: Guest<'a>,
     pub worker: &'a mut Worker,
     pub limits: Limits,
-    /// A run with probes keeps no trace.
+    
     pub search: Search<'a>,
     pub progress: &'a mut Progress,
 }
@@ -56,13 +56,14 @@ pub struct Progress {
     pub boundary: Option<u64>,
     /// All the fuel handed out.
     granted: u64,
+    keeps_trace: bool,
 }
 
 impl Progress {
     pub fn new(arena: &mut Arena, next: Next, cursor: u32) -> Self {
         arena.set(FUEL, FUEL_BIAS);
         arena.set(CURSOR, cursor.into());
-        Progress { next, instructions: 0, cursor, boundary: None, granted: 0 }
+        Progress { next, instructions: 0, cursor, boundary: None, granted: 0, keeps_trace: cursor < TRACE_SLACK }
     }
 }
 
@@ -183,7 +184,7 @@ impl Run<'_> {
     }
 
     fn make_room(&mut self) -> Result<(), End> {
-        if !self.search.probes.is_empty() {
+        if !self.progress.keeps_trace {
             self.progress.cursor = TRACE_SLACK;
         } else if self.progress.cursor > TRACE_SLACK - TRACE_SLACK_BYTES {
             return Err(End::BufferFull);

@@ -1,6 +1,7 @@
 //! Takes from the worker everything that foreign code could misuse.
 //!
-//! Translated code already reaches only the copied pages and holds no system call. This is the second wall.
+//! Translated code already reaches only the copied pages and holds no system call, and a replay follows the same path.
+//! This is the second wall.
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, c_ulong, sock_filter};
 
@@ -8,6 +9,7 @@ const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
 const NUMBER_OFFSET: u32 = 0;
 const ARCH_OFFSET: u32 = 4;
 const SECOND_ARGUMENT_OFFSET: u32 = 24;
+const FOURTH_ARGUMENT_OFFSET: u32 = 40;
 
 const fn load(offset: u32) -> sock_filter {
     sock_filter { code: (BPF_LD | BPF_W | BPF_ABS) as u16, jt: 0, jf: 0, k: offset }
@@ -21,13 +23,20 @@ const fn verdict(action: u32) -> sock_filter {
     sock_filter { code: (BPF_RET | BPF_K) as u16, jt: 0, jf: 0, k: action }
 }
 
-/// Allows returning from a fault, exiting, and a futex's plain wait and wake.
-static FILTER: [sock_filter; 11] = [
+/// For a replay's pages: fresh memory, in the place of nothing else.
+pub const MAP_FLAGS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE | libc::MAP_POPULATE;
+
+/// Allows returning from a fault, exiting, a futex's plain wait and wake, and getting and giving back such memory.
+static FILTER: [sock_filter; 15] = [
     load(ARCH_OFFSET),
-    skip(AUDIT_ARCH_X86_64, 0, 7),
+    skip(AUDIT_ARCH_X86_64, 0, 11),
     load(NUMBER_OFFSET),
-    skip(libc::SYS_rt_sigreturn as u32, 6, 0),
-    skip(libc::SYS_exit_group as u32, 5, 0),
+    skip(libc::SYS_rt_sigreturn as u32, 10, 0),
+    skip(libc::SYS_exit_group as u32, 9, 0),
+    skip(libc::SYS_munmap as u32, 8, 0),
+    skip(libc::SYS_mmap as u32, 0, 2),
+    load(FOURTH_ARGUMENT_OFFSET),
+    skip(MAP_FLAGS as u32, 5, 4),
     skip(libc::SYS_futex as u32, 0, 3),
     load(SECOND_ARGUMENT_OFFSET),
     skip(libc::FUTEX_WAIT as u32, 2, 0),
@@ -55,7 +64,9 @@ pub unsafe fn confine(parent: libc::pid_t) -> bool {
             && prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as c_ulong, 0)
             && libc::getppid() == parent
             && prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0)
-            && prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER.into(), &raw const program as c_ulong)
+            // Before Linux 5.16 a filter would otherwise keep loads from passing stores, and slow replays down.
+            && (libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW, &raw const program) == 0
+            || prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER.into(), &raw const program as c_ulong))
     }
 }
 
@@ -104,5 +115,6 @@ mod tests {
         assert_eq!(status_after(libc::SYS_futex, libc::FUTEX_WAKE), 0);
         assert_eq!(libc::WTERMSIG(status_after(libc::SYS_futex, libc::FUTEX_REQUEUE)), libc::SIGSYS);
         assert_eq!(libc::WTERMSIG(status_after(libc::SYS_getpid, 0)), libc::SIGSYS);
+        assert_eq!(libc::WTERMSIG(status_after(libc::SYS_mmap, 4096)), libc::SIGSYS);
     }
 }

@@ -1,4 +1,4 @@
-//! The process that runs translated code. It decides nothing: each exit goes back to the parent.
+//! The process that runs translated code and replays. It decides nothing: each exit goes back to the parent.
 
 use std::arch::naked_asm;
 use std::time::{Duration, Instant};
@@ -7,6 +7,7 @@ use std::{io, mem, ptr};
 use super::arena::Arena;
 use super::handoff::{Handoff, Side};
 use super::layout::*;
+use super::replay::native;
 use super::sandbox;
 
 /// A turn takes under a millisecond of CPU time, so this much silence means a hang.
@@ -74,7 +75,7 @@ impl Worker {
     /// Gives the worker a turn in which it only maps the memory that has been warmed, if that has grown.
     pub fn catch_up(&mut self, arena: &mut Arena, warm_bytes: [u32; 4]) {
         if mem::replace(&mut self.mapped_bytes, warm_bytes) != warm_bytes {
-            arena.set(RESUME, 0);
+            arena.set(RESUME, MAP_WARMED);
             arena.handoff().give_turn(Side::Worker);
             arena.handoff().rest();
             self.wait(arena, None);
@@ -105,7 +106,7 @@ impl Drop for Worker {
 
 fn serve(arena: *mut u8, parent: libc::pid_t) -> ! {
     // SAFETY: this is the freshly forked child, which has one thread and uses nothing of its parent's.
-    // After `move_arena` the layout's addresses are valid, and `enter` runs only the parent's translations.
+    // After `move_arena` the layout's addresses are valid, and only the parent's translations and scripts run.
     unsafe {
         if move_arena(arena) && catch_faults() && sandbox::confine(parent) {
             *(LEAVE as usize as *mut unsafe extern "C" fn()) = leave;
@@ -114,10 +115,10 @@ fn serve(arena: *mut u8, parent: libc::pid_t) -> ! {
             loop {
                 handoff.give_turn(Side::Parent);
                 while !handoff.await_turn(Side::Worker, None) {}
-                if ptr::read_volatile(RESUME as usize as *const u64) == 0 {
-                    map_warm_pages(&mut mapped_ends);
-                } else {
-                    enter();
+                match ptr::read_volatile(RESUME as usize as *const u64) {
+                    MAP_WARMED => map_warm_pages(&mut mapped_ends),
+                    RUN_SCRIPT => native::run_script(),
+                    _ => enter(),
                 }
             }
         }
@@ -174,6 +175,10 @@ unsafe extern "C" fn on_fault(signal: i32, _: *mut libc::siginfo_t, context: *mu
     // SAFETY: the kernel passes a valid context, and the arena is in place before this handler is.
     unsafe {
         let rip = &mut (*context).uc_mcontext.gregs[libc::REG_RIP as usize];
+        if ptr::replace(IS_NATIVE as usize as *mut u64, 0) == 1 {
+            *rip = native::come_back as *const () as i64;
+            return;
+        }
         if !(i64::from(CODE)..i64::from(CODE + CODE_BYTES)).contains(rip) {
             libc::_exit(1);
         }

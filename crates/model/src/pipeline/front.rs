@@ -30,7 +30,7 @@ impl<'a> Front<'a> {
     pub fn deliver(&mut self, event: &Event, op: &Op, slots: Ticks, earliest: Ticks) -> (Ticks, Limit) {
         let (delays, is_microcoded) = (&self.core.delays, slots > MOST_DECODED_SLOTS.into());
         let (has_footprint, is_slow) =
-            (!self.scenario.lifts(Limit::CodeMiss), !self.scenario.lifts(Limit::SlowDecode));
+            (!self.scenario.always_fetches && !self.scenario.lifts(Limit::CodeMiss), !self.scenario.lifts(Limit::SlowDecode));
         let is_decoded = event.is_decoded && has_footprint;
         let mut limit = if is_decoded { Limit::Decoder } else { Limit::TakenBranches };
         // A taken branch ends what one cycle can fetch.

@@ -37,6 +37,8 @@ pub enum FirstTouches {
 pub struct Scenario {
     pub always_hits: bool,
     pub always_predicts: bool,
+    /// All code is in the cache of decoded instructions.
+    pub always_fetches: bool,
     pub first_touches: FirstTouches,
     pub lifted: Option<Limit>,
     /// Only the times are wanted, and no critical path.

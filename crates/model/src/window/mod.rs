@@ -89,9 +89,27 @@ pub struct Window<'a> {
     pub accesses: Vec<Access>,
     /// The events in code that the model had hardly met before.
     pub unfamiliar: usize,
+    /// Where each window begins in the trace, and among the events.
+    entries: Vec<(u64, usize)>,
+}
+
+/// The positions of the windows in a trace of this length.
+pub fn window_starts(instructions: u64) -> impl Iterator<Item = u64> {
+    let half = instructions.min(WARMED_INSTRUCTIONS) / 2;
+    let windows = (instructions / INSTRUCTIONS_PER_WINDOW).clamp(*WINDOWS.start(), *WINDOWS.end());
+    (0..windows).map(move |window| half + window * (half / windows + 1))
 }
 
 impl Window<'_> {
+    /// The events of some positions in the trace, if one window has them all.
+    pub fn events_at(&self, positions: &Range<u64>) -> Option<Range<usize>> {
+        let entry = self.entries.iter().rposition(|(position, _)| *position <= positions.start)?;
+        let (position, first) = self.entries[entry];
+        let end = self.entries.get(entry + 1).map_or(self.events.len(), |(_, next)| *next);
+        let [from, to] = [positions.start, positions.end].map(|other| first + other.saturating_sub(position) as usize);
+        (from < to && to <= end).then_some(from..to)
+    }
+
     pub fn op(&self, event: &Event) -> &Op {
         &self.ops[event.op as usize]
     }
@@ -144,14 +162,12 @@ impl FrontEnd {
         }
         self.predictor.start_trace();
         let length = surroundings.instructions.min(WARMED_INSTRUCTIONS);
-        let windows =
-            (surroundings.instructions / INSTRUCTIONS_PER_WINDOW).clamp(*WINDOWS.start(), *WINDOWS.end());
-        let is_in_window = |position: u64| match part {
-            Part::Windows => position
-                .checked_sub(length / 2)
-                .is_some_and(|late| late % (length / 2 / windows + 1) < WINDOW_INSTRUCTIONS),
-            Part::All => true,
+        let replayed = |start: u64| {
+            surroundings.replayed.iter().find(|one| (start..start + WINDOW_INSTRUCTIONS).contains(&one.instructions.start))
         };
+        let window = |start| start..replayed(start).map_or(0, |one| one.instructions.end).max(start + WINDOW_INSTRUCTIONS);
+        let windows = Vec::from_iter(window_starts(surroundings.instructions).map(window));
+        let is_in_window = |position: u64| matches!(part, Part::All) || windows.iter().any(|window| window.contains(&position));
         let mut pass = Pass {
             front: self,
             core,
@@ -163,7 +179,7 @@ impl FrontEnd {
             unfamiliar: 0,
             is_upper_dirty: false,
         };
-        let (mut position, mut previous) = (0, None::<(&Block, bool)>);
+        let (mut position, mut previous, mut entries) = (0, None::<(&Block, bool)>, Vec::new());
         for step in trace.steps() {
             let jumped_from =
                 previous.and_then(|(block, was_kept)| pass.leave(block, step.block.address(), was_kept));
@@ -171,6 +187,9 @@ impl FrontEnd {
                 break;
             }
             let is_kept = is_in_window(position);
+            if is_kept && !previous.is_some_and(|(_, was_kept)| was_kept) {
+                entries.push((position, pass.events.len()));
+            }
             pass.run(step, jumped_from, is_kept);
             position += step.block.instructions.len() as u64;
             previous = Some((step.block, is_kept));
@@ -180,7 +199,7 @@ impl FrontEnd {
         let is_growing = surroundings.pages as f64 > 0.6 * at_this_pace;
         first_touches::place(&mut accesses, surroundings, is_growing, caches.spread(), &core.sizes);
         recent::relate(&mut accesses);
-        Window { ops: &self.ops, events, accesses, unfamiliar }
+        Window { ops: &self.ops, events, accesses, unfamiliar, entries }
     }
 
     fn ops_of(&mut self, block: &Block, core: &Core) -> Range<usize> {

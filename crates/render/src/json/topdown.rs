@@ -17,6 +17,7 @@ views! {
         bottleneck: Vec<&'a str> = list(breakdown.bottleneck(), Node::key),
         modelled_over_measured?: Option<f64> = None,
         sibling_share?: f64 = None,
+        replayed_share?: f64 = None,
         core?: Option<ModelledCore<'a>> = None,
         loops?: Option<Vec<Json>> = None,
         timeline?: Option<Vec<TimeSlice<'a>>> = None,
@@ -73,6 +74,7 @@ impl<'a> TopDown<'a> {
             let mut run = Self {
                 modelled_over_measured: Some(known.fit),
                 sibling_share: Some(known.sibling_share),
+replayed_share: Some(known.replayed_share),
                 core: Some(Some(ModelledCore::new(known.machine))),
                 loops: Some(Some(list(&known.loops, hot_loop))),
                 timeline: Some(Some(list(&known.timeline, TimeSlice::new))),

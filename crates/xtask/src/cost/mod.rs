@@ -1,7 +1,7 @@
 //! What the default command costs real programs, and what it gets for that, beside perf and Cachegrind.
 
 mod clocks;
-mod programs;
+pub mod programs;
 mod server;
 
 use std::hash::{DefaultHasher, Hash, Hasher};

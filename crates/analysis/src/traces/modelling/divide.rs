@@ -1,12 +1,13 @@
 //! Divides measured time by the model's cycles.
 //!
 //! The shares are those of a core that the thread has to itself: what a sibling takes is spread over all of them.
-//! Measured time takes precedence. A mismatch that the error of the measured instruction rate can account for is spread evenly.
+//! Replays correct them first. Then measured time takes precedence. A mismatch that the error of the measured instruction rate can account for is spread evenly.
 //! Beyond that, lines that the traces saw for the first time move to a nearer or farther level, as far as the
 //! evidence allows: the traces' footprints, and the samples that fall just after those loads. What is left of the mismatch, in either direction, is unexplained.
 
 use whyslow_profile::{Limit, Machine, ModelledBlock};
 
+use super::replayed::{Replayed, is_in_replay};
 use crate::estimate::SYSTEMATIC_ERROR;
 use crate::weights::fraction;
 use crate::{Breakdown, Node};
@@ -27,6 +28,7 @@ pub(crate) struct Cycles {
     less: f64,
     more: f64,
     critical: ByLimit,
+    replayed: Replayed,
 }
 
 /// An amount for each `Limit`.
@@ -46,6 +48,9 @@ pub(crate) struct Division {
     pub moves: Vec<(usize, usize, f64)>,
     /// The model's time over the measured time, before any scaling.
     pub fit: Option<f64>,
+    /// Replays have timed the core's own part, and the mispredicts.
+    pub is_replayed: bool,
+    pub has_replayed_mispredicts: bool,
 }
 
 pub(crate) fn sum_of(amounts: &ByLimit, limits: &[Limit]) -> f64 {
@@ -58,7 +63,8 @@ pub(crate) fn node_of(limit: Limit) -> Node {
         Limit::CodeMiss => Node::FetchLatency,
         Limit::Decoder | Limit::SlowDecode | Limit::TakenBranches => Node::FetchBandwidth,
         Limit::Mispredict | Limit::IndirectMispredict => Node::BadSpeculation,
-        Limit::L1 | Limit::BlockedForward | Limit::Alias | Limit::Split | Limit::Locked => Node::L1,
+        Limit::L1 | Limit::BlockedForward | Limit::Alias | Limit::Split | Limit::Locked | Limit::MemoryOrder => Node::L1,
+ Limit::OtherInCore => Node::Core,
         Limit::L2 => Node::L2,
         Limit::L3 => Node::L3,
         Limit::Dram => Node::Dram,
@@ -86,9 +92,8 @@ impl Cycles {
         self.cached += scale * f64::from(block.cached);
         self.less += scale * f64::from(block.cold_miss_delta_min);
         self.more += scale * f64::from(block.cold_miss_delta_max);
-        self.critical
-            .iter_mut()
-            .zip(&block.critical)
+        block.replay.into_iter().for_each(|replay| self.replayed.add(replay, scale));
+self.critical.iter_mut().zip(&block.critical)
             .for_each(|(sum, cycles)| *sum += scale * f64::from(*cycles));
     }
 
@@ -101,6 +106,7 @@ impl Cycles {
         self.cached += other.cached;
         self.less += other.less;
         self.more += other.more;
+self.replayed.merge(&other.replayed);
         self.critical.iter_mut().zip(&other.critical).for_each(|(sum, cycles)| *sum += cycles);
     }
 
@@ -134,12 +140,17 @@ impl Cycles {
             division.breakdown.add(Node::Unexplained, ns);
             return division;
         }
-        let measured = self.total / fit.unwrap_or(1.0);
-        let allowed =
-            self.total.clamp(measured / (1.0 + SYSTEMATIC_ERROR), measured * (1.0 + SYSTEMATIC_ERROR));
         let mut cycles = division.cycles;
+        let in_core = Limit::all().filter(|limit| is_in_replay(*limit)).map(|limit| cycles[limit as usize]).sum();
+        division.is_replayed = self.replayed.correct_core(&mut cycles);
+        let sum = |cycles: &ByLimit| cycles.iter().sum::<f64>();
+        let measured = fit.map_or(sum(&cycles), |fit| self.total / fit);
+        let allowed = |cycles: &ByLimit| sum(cycles).clamp(measured / (1.0 + SYSTEMATIC_ERROR), measured * (1.0 + SYSTEMATIC_ERROR));
+        let change = allowed(&cycles) - sum(&cycles);
+        division.has_replayed_mispredicts = self.replayed.move_mispredicts(&mut cycles, in_core, change);
+        let allowed = allowed(&cycles);
         let most = self.more.min(SAMPLES_MISSED * at_misses * measured - sum_of(&cycles, &MISSES));
-        let change = (allowed - self.total).clamp(-self.less.max(0.0), most.max(0.0));
+        let change = (allowed - sum(&cycles)).clamp(-self.less.max(0.0), most.max(0.0));
         division.moves = move_first_touches(&mut cycles, change, machine);
 
         // The instruction count is measured, and so, whatever the stalls, is the time that retiring takes.

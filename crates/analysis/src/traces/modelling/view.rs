@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use whyslow_profile::{FunctionId, Machine};
 
 use super::{HotLoop, MissCounts, Modelling, Roofline};
+use crate::weights::fraction;
 use crate::{Breakdown, Selection};
 
 const TIME_SLICES: u64 = 16;
@@ -21,6 +22,8 @@ pub struct TopDown<'a> {
     pub fit: Option<f64>,
     /// The share of the core's slots that another hardware thread took, which may be another machine's.
     pub sibling_share: f64,
+    /// Of the user time, that in code which was timed by replays.
+    pub replayed_share: f64,
     pub functions: Vec<FunctionTopDown<'a>>,
     /// By process and thread id.
     pub threads: Vec<((i32, i32), Breakdown)>,
@@ -77,12 +80,14 @@ pub(crate) fn top_down<'a>(selection: &Selection<'a>, modelling: &Modelling<'_, 
     let mut threads =
         modelling.slices(|thread, _| (selection.thread(thread).pid, selection.thread(thread).tid));
     threads.sort_by(|a, b| b.1.total_ns().total_cmp(&a.1.total_ns()));
-    let slice_ns = (selection.profile.totals.wall_ns / TIME_SLICES).max(SHORTEST_SLICE_NS);
+    let replayed = modelling.divisions.values().filter(|division| division.is_replayed);
+let slice_ns = (selection.profile.totals.wall_ns / TIME_SLICES).max(SHORTEST_SLICE_NS);
     TopDown {
         machine: modelling.machine,
         run: modelling.whole(),
         fit: modelling.fit(),
         sibling_share: modelling.sibling_share(),
+ replayed_share: fraction(replayed.map(|division| division.breakdown.total_ns()).sum(), modelling.whole().total_ns()),
         functions,
         threads,
         loops: modelling.hot_loops(|_| true),
