@@ -34,6 +34,8 @@ pub enum Error {
     OnlyInterrupts { without_perf: String, without_timers: &'static str },
     #[error("cannot use the core parameters in {path}: {1}. Correct the file, or unset WHYSLOW_CORE", path = .0.display())]
     CoreParameters(PathBuf, String),
+    #[error("{0}. Correct or unset WHYSLOW_TABLE")]
+    CoreTable(whyslow_model::Error),
     #[error("cannot sample that: {0}")]
     BadEvent(whyslow_pmu::Error),
     #[error("cannot sample `{event}`: {why}")]

@@ -108,7 +108,7 @@ fn integer(instruction: &Instruction) -> Class {
         Lea => {
             let has_index = instruction.memory_index() != Register::None;
             let has_base = instruction.memory_base() != Register::None;
-            let three_parts = has_base && has_index && instruction.memory_displacement64() != 0;
+            let three_parts = has_base && has_index && instruction.memory_displ_size() > 0;
             if three_parts { Class::ComplexLea } else { Class::Lea }
         }
         Bt | Bts | Btr | Btc if has_memory && copies_register => Class::BitString,

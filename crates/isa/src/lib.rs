@@ -7,6 +7,7 @@ mod aarch64;
 mod class;
 mod describe;
 mod instruction;
+pub mod kernels;
 pub mod loops;
 pub mod trace;
 pub mod x86;

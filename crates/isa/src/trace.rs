@@ -122,10 +122,10 @@ pub struct Step<'a> {
 pub struct Replayed {
     /// Positions in the trace, between two steps.
     pub instructions: Range<u64>,
-    /// Once the predictor had learnt its branches.
-    pub warm_cycles: f64,
-    /// Before that. `None` if much of the code was new to the core as well.
-    pub first_cycles: Option<f64>,
+    /// Once the predictor had learnt its branches. `None` if stopping at its end slowed it down.
+    pub warm_cycles: Option<f64>,
+    /// How much longer it took before that. `None` if much of the code was new to the core as well.
+    pub mispredict_cycles: Option<f64>,
     /// The instructions a cycle that the core would take just then: fewer than its width beside a busy sibling.
     pub width: f64,
 }

@@ -24,11 +24,11 @@ pub use error::Error;
 pub use findings::{Burst, BurstLimits, End, GaugeReading, Peaks, Rate, RateMethod, Timing};
 #[cfg(not(target_arch = "x86_64"))]
 pub use unavailable::{
-    Lookahead, describe_host, measure_clock_hz, measure_host, measure_peaks, measure_width,
+    Lookahead, describe_host, measure_clock_hz, measure_host, measure_kernels, measure_peaks, measure_width,
 };
 #[cfg(target_arch = "x86_64")]
 pub use {
     burst::Lookahead,
     clock_rate::{measure_clock_hz, measure_width},
-    host::{describe_host, measure_host, measure_peaks},
+    host::{describe_host, measure_host, measure_kernels, measure_peaks},
 };

@@ -57,6 +57,10 @@ pub fn measure_host() -> Vec<(&'static str, f64)> {
     Vec::new()
 }
 
+pub fn measure_kernels() -> Option<whyslow_isa::kernels::TimedCore> {
+    None
+}
+
 pub fn measure_peaks() -> Option<crate::Peaks> {
     None
 }

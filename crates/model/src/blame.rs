@@ -42,7 +42,9 @@ struct Sums {
     misses: Misses,
     critical: [Ticks; Limit::COUNT],
     path: Vote<[u64; PATH_BRANCHES]>,
+    /// The store that is in a load's way, and the one that it reads.
     store: Vote<Option<u64>>,
+    source: Vote<Option<u64>>,
 }
 
 impl Sums {
@@ -97,8 +99,12 @@ pub fn instructions(
         for access in accesses {
             owners.push(address);
             sums.count(access, is_dependent);
-            if let Earlier::Overlaps(store) | Earlier::Aliases(store) = access.earlier {
-                sums.store.cast(Some(owners[store as usize]));
+            match access.earlier {
+                Earlier::Overlaps(store) | Earlier::Aliases(store) => {
+                    sums.store.cast(Some(owners[store as usize]))
+                }
+                Earlier::Covers(store) => sums.source.cast(Some(owners[store as usize])),
+                Earlier::None => {}
             }
         }
         if event.is_mispredicted || accesses.iter().any(|access| access.outcome.level != Level::L1) {
@@ -135,6 +141,11 @@ pub fn instructions(
             let saved = (ticks as f64 * scenarios.savings[limit as usize]) as Ticks;
             Stall { limit: limit.into(), cycles: whole_cycles(ticks), saved: whole_cycles(saved) }
         };
+        let store = if sums.critical[Limit::MemoryOrder as usize] > 0 {
+            sums.source.leader
+        } else {
+            sums.store.leader
+        };
         ModelledInstruction {
             location: addresses.id(address),
             executions: sums.executions,
@@ -148,7 +159,7 @@ pub fn instructions(
                 .filter(|branch| **branch != 0)
                 .map(|branch| addresses.id(*branch))
                 .collect(),
-            store: sums.store.leader.map(|store| addresses.id(store)),
+            store: store.map(|store| addresses.id(store)),
         }
     };
     all.into_iter().take(MAX_INSTRUCTIONS).map(keep).collect()

@@ -109,6 +109,7 @@ impl Model {
         Machine {
             core: name.clone(),
             is_checked: traits.checked,
+            is_calibrated: traits.calibrated,
             ports: port_names.clone(),
             width: sizes.width as u32,
             cache_bytes: [sizes.l1_kib, sizes.l2_kib, sizes.l3_kib].map(|kib| kib as u64 * 1024).into(),
@@ -138,13 +139,20 @@ impl Model {
         let sibling_share = surroundings.width.map_or(0.0, |width| self.core.sibling_share(width));
         let (scenarios, mut addresses) =
             (Scenarios::run(&mut self.run, &window, &self.core, sibling_share), Addresses::default());
-        let replays = Replays::new(&mut self.run, &window, &scenarios, surroundings.replayed, &self.core, &mut addresses);
+        let replays = Replays::new(
+            &mut self.run,
+            &window,
+            &scenarios,
+            surroundings.replayed,
+            &self.core,
+            &mut addresses,
+        );
         let modelled = Modelled {
             blocks: scenarios.blocks(&window, &replays, &self.core, &mut addresses),
             instructions: blame::instructions(&window, &scenarios, &mut addresses),
             loops: loops::hottest(&window, &scenarios.retirements, &self.core, &mut addresses),
             sibling_share: sibling_share as f32,
- replays: replays.windows,
+            replays: replays.windows,
             ..Modelled::default()
         };
         Some((modelled, addresses))
@@ -153,14 +161,30 @@ impl Model {
     /// The cycles of each pass through straight-line `code` that is repeated many times, with all its data in L1.
     pub fn repeated_cycles(&mut self, code: &[u8]) -> f64 {
         let copies = (REPEATED_BYTES / code.len().max(1)).clamp(4, 100) * 2;
+        self.steady_cycles(
+            code,
+            copies,
+            Scenario { always_decodes: self.core.traits.caches_only_loops, ..Scenario::default() },
+        )
+    }
+
+    /// The same for the body of a loop, which needs no decoding.
+    pub fn loop_cycles(&mut self, code: &[u8]) -> f64 {
+        self.steady_cycles(code, 16, Scenario { always_fetches: true, ..Scenario::default() })
+    }
+
+    fn steady_cycles(&mut self, code: &[u8], copies: usize, scenario: Scenario) -> f64 {
         let (blocks, words) = straight::unrolled(code, copies);
         let (trace, surroundings) =
             (Trace::new(&blocks, &words), Surroundings { instructions: u64::MAX, ..Surroundings::default() });
         // The first time only warms the front end.
         self.front_end.window(trace, Part::All, &surroundings, &self.core);
         let window = self.front_end.window(trace, Part::All, &surroundings, &self.core);
-        let scenario = Scenario { always_hits: true, always_predicts: true, ..Scenario::default() };
-        let run = self.run.simulate(&window, &self.core, scenario);
+        let run = self.run.simulate(
+            &window,
+            &self.core,
+            Scenario { always_hits: true, always_predicts: true, ..scenario },
+        );
         let halfway =
             run.retirements().get((window.events.len() / 2).saturating_sub(1)).copied().unwrap_or(0);
         cycles(run.ticks() - halfway) / (copies / 2) as f64

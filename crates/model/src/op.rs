@@ -32,6 +32,17 @@ pub enum Upper {
     Keeps,
 }
 
+/// Which of the legacy decoders can take it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decoder {
+    /// It is fused with the instruction before.
+    None,
+    Any,
+    First,
+    /// It may have to be fused with the next.
+    NotLast,
+}
+
 #[derive(Clone, Debug)]
 pub struct Op {
     pub instruction: Instruction,
@@ -46,9 +57,8 @@ pub struct Op {
     pub false_source: Value,
     pub targets: [Value; 4],
     pub is_vector: bool,
-    /// Its time in the legacy decoders.
-    pub decode: Ticks,
-    /// What a length-changing prefix adds to that.
+    pub decoder: Decoder,
+    /// What a length-changing prefix adds to its decoding.
     pub prefix_stall: Ticks,
     pub is_microcoded: bool,
 }
@@ -92,12 +102,25 @@ impl Op {
     ) -> Vec<Op> {
         let mut ops: Vec<_> =
             instructions.iter().map(|instruction| Op::new(instruction, core, factory)).collect();
+        // The stack engine's pointer has to be brought up to date before anything else can use it.
+        let mut is_behind = false;
+        for op in ops.iter_mut().filter(|_| core.traits.syncs_stack) {
+            let is_named = x86::registers(&op.instruction)
+                .chain([op.instruction.memory_base()])
+                .any(|one| one == Register::RSP);
+            if is_named && std::mem::take(&mut is_behind) {
+                op.timing.slots += 1;
+                op.timing.latency +=
+                    if op.instruction.op0_register() == Register::RSP { TICKS_PER_CYCLE } else { 0 };
+            }
+            is_behind |= op.instruction.is_stack_instruction();
+        }
         if let [.., first, branch] = &mut ops[..]
             && branch.is_conditional()
             && first.fuses(core)
         {
             first.timing.operations = Default::default();
-            (branch.timing.latency, branch.timing.slots, branch.decode) = (0, 0, 0);
+            (branch.timing.latency, branch.timing.slots, branch.decoder) = (0, 0, Decoder::None);
         }
         ops
     }
@@ -120,6 +143,8 @@ impl Op {
 
     fn new(instruction: &Instruction, core: &Core, factory: &mut InstructionInfoFactory) -> Op {
         let class = InstructionClass::of(instruction);
+        // It reads no register, and so is simple even where a conditional move is not.
+        let is_set = class == InstructionClass::Select && instruction.op_count() == 1;
         let vectors = x86::registers(instruction).filter(|register| register.is_vector_register());
         let vector_bytes = vectors.map(Register::size).max();
         let mut op = Op {
@@ -128,13 +153,13 @@ impl Op {
             flow: x86::flow(instruction),
             barrier: Barrier::of(instruction),
             upper: upper(instruction, vector_bytes),
-            timing: core.timing(class),
+            timing: core.timing(if is_set { InstructionClass::Shift } else { class }),
             sources: Default::default(),
             address_sources: Default::default(),
             false_source: NO_VALUE,
             targets: Default::default(),
             is_vector: vector_bytes.is_some(),
-            decode: 0,
+            decoder: Decoder::Any,
             prefix_stall: 0,
             is_microcoded: false,
         };
@@ -142,9 +167,15 @@ impl Op {
         op.widen(vector_bytes.unwrap_or(0), core);
         op.timing.slots += op.extra_slots(loads, stores, core);
         op.is_microcoded = op.timing.slots > MOST_DECODED_SLOTS;
-        let by_count = TICKS_PER_CYCLE * Ticks::from(op.timing.slots) / core.sizes.decode_width as Ticks;
-        op.decode =
-            by_count.max(TICKS_PER_CYCLE * instruction.len() as Ticks / core.sizes.decode_bytes as Ticks);
+        if core.traits.unequal_decoders {
+            let pops_r12 =
+                instruction.mnemonic() == Mnemonic::Pop && instruction.op0_register() == Register::R12;
+            if core.timing(class).slots > 1 && !is_set || loads && stores || pops_r12 {
+                op.decoder = Decoder::First;
+            } else if op.fuses(core) {
+                op.decoder = Decoder::NotLast;
+            }
+        }
         if instruction.op_kinds().any(|kind| kind == OpKind::Immediate16)
             && matches!(op.flow, Flow::Next | Flow::Trap)
         {
@@ -235,8 +266,14 @@ impl Op {
 
 impl Core {
     /// Of a load that hits L1.
-    pub fn load_delay(&self, load: &Op) -> Ticks {
-        if load.is_vector { self.delays.vector_load } else { self.delays.l1 }
+    pub fn load_delay(&self, load: &Op, follows_pointer: bool) -> Ticks {
+        let is_simple = load.instruction.memory_index() == Register::None
+            && load.instruction.memory_displacement64() < 2048;
+        match () {
+            _ if load.is_vector => self.delays.vector_load,
+            _ if follows_pointer && is_simple => self.delays.chase.min(self.delays.l1),
+            _ => self.delays.l1,
+        }
     }
 
     /// Some cores see from the operands alone that a load reads what a store wrote, and pass the register on.

@@ -33,25 +33,41 @@ fn add(sum: &mut Replay, part: &Replay, share: f32, share_of_mispredicts: f32) {
 }
 
 impl Replays {
-    pub fn new(run: &mut Run, window: &Window, scenarios: &Scenarios, replayed: &[Replayed], core: &Core, addresses: &mut Addresses) -> Self {
+    pub fn new(
+        run: &mut Run,
+        window: &Window,
+        scenarios: &Scenarios,
+        replayed: &[Replayed],
+        core: &Core,
+        addresses: &mut Addresses,
+    ) -> Self {
         let mut replays = Self::default();
         if replayed.is_empty() {
             return replays;
         }
-        let sibling_share = replayed.iter().map(|one| core.sibling_share(one.width)).sum::<f64>() / replayed.len() as f64;
-        let warm = Scenario { always_hits: true, always_predicts: true, always_fetches: true, is_quick: true, ..Scenario::default() };
+        let sibling_share =
+            replayed.iter().map(|one| core.sibling_share(one.width)).sum::<f64>() / replayed.len() as f64;
+        let warm = Scenario {
+            always_hits: true,
+            always_predicts: true,
+            always_fetches: true,
+            is_quick: true,
+            ..Scenario::default()
+        };
         let warm = run.simulate(window, &core.beside_sibling(sibling_share), warm).retirements();
-        let lost = |events: &Range<usize>| (span(&scenarios.cached, events) - span(&scenarios.unstalled, events)).max(0.0);
+        let lost = |events: &Range<usize>| {
+            (span(&scenarios.cached, events) - span(&scenarios.unstalled, events)).max(0.0)
+        };
         for one in replayed {
             let Some(events) = window.events_at(&one.instructions) else { continue };
             let (modelled, modelled_mispredicts) = (span(warm, &events).max(1.0), lost(&events));
-            let is_timed = f64::from(u8::from(one.first_cycles.is_some()));
+            let is_timed = f64::from(u8::from(one.mispredict_cycles.is_some()));
             let whole = Replay {
-                modelled: modelled as f32,
-                measured: one.warm_cycles as f32,
+                modelled: one.warm_cycles.map_or(0.0, |_| modelled) as f32,
+                measured: one.warm_cycles.unwrap_or(0.0) as f32,
                 with_mispredicts: (is_timed * modelled) as f32,
                 modelled_mispredicts: (is_timed * modelled_mispredicts) as f32,
-                measured_mispredicts: one.first_cycles.map_or(0.0, |first| (first - one.warm_cycles).max(0.0)) as f32,
+                measured_mispredicts: one.mispredict_cycles.unwrap_or(0.0) as f32,
             };
             let (mut parts, mut start) = (FxHashMap::<u32, [f64; 2]>::default(), events.start);
             for block in window.events[events.clone()].chunk_by(|event, next| event.block == next.block) {

@@ -14,7 +14,7 @@ const LEAST_SHARE: f64 = 0.07;
 const MAX_BLOCKS: usize = 2000;
 const MISSES: [Limit; 3] = [Limit::L2, Limit::L3, Limit::Dram];
 /// A run that lifts the first limit of a group lifts them all.
-const LIFTED_TOGETHER: [&[Limit]; 14] = [
+const LIFTED_TOGETHER: [&[Limit]; 15] = [
     &[Limit::CodeMiss, Limit::Decoder],
     &[Limit::SlowDecode, Limit::TakenBranches],
     &[Limit::Mispredict],
@@ -22,6 +22,7 @@ const LIFTED_TOGETHER: [&[Limit]; 14] = [
     &[Limit::Tlb],
     &[Limit::BlockedForward],
     &[Limit::Alias],
+    &[Limit::MemoryOrder],
     &[Limit::Split],
     &[Limit::Locked],
     &[Limit::Stores],
@@ -117,7 +118,13 @@ impl Scenarios {
         }
     }
 
-    pub fn blocks(&self, window: &Window, replays: &Replays, core: &Core, addresses: &mut Addresses) -> Vec<ModelledBlock> {
+    pub fn blocks(
+        &self,
+        window: &Window,
+        replays: &Replays,
+        core: &Core,
+        addresses: &mut Addresses,
+    ) -> Vec<ModelledBlock> {
         #[derive(Default)]
         struct Sums {
             instructions: u32,
@@ -175,7 +182,7 @@ impl Scenarios {
                 cold_miss_delta_max: farthest.wrapping_sub(real) as i32,
                 sibling: shared.wrapping_sub(real) as i32,
                 replay: replays.blocks.get(&block).copied(),
- critical: sums.critical[..used].iter().copied().map(whole_cycles).collect(),
+                critical: sums.critical[..used].iter().copied().map(whole_cycles).collect(),
             }
         };
         blocks.into_iter().take(MAX_BLOCKS).map(keep).collect()

@@ -6,6 +6,8 @@ use whyslow_isa::x86;
 
 /// What every register and every word of memory holds at first, as in BHive's harness.
 const POINTER: u64 = 0x1234_5600;
+/// The stack pointer is the exception.
+const STACK: u64 = POINTER - 0x200;
 const CODE: u64 = 0x40_0000;
 const BLOCK_INSTRUCTIONS: usize = 64;
 
@@ -14,6 +16,7 @@ pub fn unrolled(code: &[u8], copies: usize) -> (Vec<Block>, Vec<u64>) {
     let instructions: Vec<_> = x86::decode(CODE, &code.repeat(copies)).collect();
     let (mut blocks, mut words) = (Vec::new(), Vec::new());
     let (mut factory, mut registers) = (InstructionInfoFactory::new(), [POINTER; 16]);
+    registers[Register::RSP.number()] = STACK;
     for instructions in instructions.chunks(BLOCK_INSTRUCTIONS) {
         words.push(blocks.len() as u64);
         let mut block = Block { instructions: instructions.to_vec(), ..Block::default() };

@@ -46,7 +46,8 @@ fn run(code: Code, sites: &[Site], mapped_bytes: u64) -> Modelled {
     let pages: rustc_hash::FxHashSet<_> = words.iter().map(|address| address >> 12).collect();
     let regions = [Region { addresses: 0..mapped_bytes, has_huge_pages: false }];
     let instructions = TURNS * block.instructions.len() as u64;
-    let surroundings = Surroundings { instructions, pages: pages.len(), regions: &regions, width: None };
+    let surroundings =
+        Surroundings { instructions, pages: pages.len(), regions: &regions, ..Surroundings::default() };
     Model::new(core("skylake")).analyze(Trace::new(&[block], &words), &surroundings).unwrap().0
 }
 

@@ -79,6 +79,9 @@ pub struct Machine {
     pub vector_bytes: u32,
     #[prost(message, optional, tag = "10")]
     pub roofs: Option<Roofs>,
+    /// The table was fitted to small loops that were timed on this machine.
+    #[prost(bool, tag = "11")]
+    pub is_calibrated: bool,
 }
 
 /// The most that one core does in a cycle. A fused multiply-add counts twice, and vectors are of 32-bit lanes.
@@ -141,7 +144,7 @@ pub struct Replay {
     pub modelled: f32,
     #[prost(float, tag = "2")]
     pub measured: f32,
-    /// The part of `modelled` whose mispredicts were timed too,
+    /// The same as `modelled`, for the windows whose mispredicts were timed,
     #[prost(float, tag = "3")]
     pub with_mispredicts: f32,
     /// and what those added.
@@ -364,7 +367,13 @@ pub struct Link {
 
 impl Replay {
     pub fn figures(&mut self) -> [&mut f32; 5] {
-        [&mut self.modelled, &mut self.measured, &mut self.with_mispredicts, &mut self.modelled_mispredicts, &mut self.measured_mispredicts]
+        [
+            &mut self.modelled,
+            &mut self.measured,
+            &mut self.with_mispredicts,
+            &mut self.modelled_mispredicts,
+            &mut self.measured_mispredicts,
+        ]
     }
 }
 
@@ -383,7 +392,7 @@ impl Modelled {
             .chain(instructions)
             .chain(loops)
             .chain(&self.denormals)
-.chain(self.replays.iter().map(|window| &window.location))
+            .chain(self.replays.iter().map(|window| &window.location))
             .copied()
     }
 
@@ -406,7 +415,7 @@ impl Modelled {
             .chain(instructions)
             .chain(loops)
             .chain(&mut self.denormals)
-.chain(self.replays.iter_mut().map(|window| &mut window.location))
+            .chain(self.replays.iter_mut().map(|window| &mut window.location))
         {
             *location = new(*location);
         }

@@ -39,7 +39,9 @@ fn points(runs: &[Recorded], key: &str) -> f64 {
 
 impl Survey<'_> {
     fn record(&self, command: &str, environment: &[(&str, &str)]) -> Recorded {
-        self.workshop.record_with(self.workshop.whyslow("", &format!("record {command}")).envs(environment.iter().copied()))
+        self.workshop.record_with(
+            self.workshop.whyslow("", &format!("record {command}")).envs(environment.iter().copied()),
+        )
     }
 
     fn repeat(&self, command: &str, environment: &[(&str, &str)]) -> Vec<Recorded> {
@@ -49,10 +51,16 @@ impl Survey<'_> {
     fn keep_windows(&mut self, name: &str) {
         let file = File::open(self.workshop.path("whyslow.data")).expect("a profile");
         let profile: Profile = whyslow_profile::read(file).expect("a whole profile");
-        for window in profile.bursts.iter().flat_map(|burst| &burst.modelled).flat_map(|modelled| &modelled.replays) {
+        for window in
+            profile.bursts.iter().flat_map(|burst| &burst.modelled).flat_map(|modelled| &modelled.replays)
+        {
             let frame = profile.frames[window.location as usize].last();
             let function = frame.map(|frame| profile.functions[frame.function as usize].name.clone());
-            let key = (name.into(), function.unwrap_or_default(), profile.locations[window.location as usize].address);
+            let key = (
+                name.into(),
+                function.unwrap_or_default(),
+                profile.locations[window.location as usize].address,
+            );
             self.windows.entry(key).or_default().push(window.cycles);
         }
     }
@@ -63,7 +71,8 @@ impl Survey<'_> {
             usual.push(self.record(command, &[]));
             self.keep_windows(name);
         }
-        let [unexplained, fit, replayed] = ["unexplained", "modelled_over_measured", "replayed_share"].map(|key| points(&usual, key));
+        let [unexplained, fit, replayed] =
+            ["unexplained", "modelled_over_measured", "replayed_share"].map(|key| points(&usual, key));
         println!("{name:32}{unexplained:12.0}{fit:8.0}{replayed:10.0}");
         self.unexplained.push(unexplained);
         if !TRIED_FURTHER.contains(&name) {
@@ -83,10 +92,17 @@ impl Survey<'_> {
 
 /// Lists the code whose windows the model is most wrong about.
 fn compare(windows: &Windows, board: &mut Scoreboard) {
-    let sum = |all: &[Replay], figure: fn(&Replay) -> f32| all.iter().map(|replay| f64::from(figure(replay))).sum::<f64>();
+    let sum = |all: &[Replay], figure: fn(&Replay) -> f32| {
+        all.iter().map(|replay| f64::from(figure(replay))).sum::<f64>()
+    };
     let ratio = |replay: &Replay| f64::from(replay.measured / replay.modelled);
-    let ratios = |all: &[Replay]| Vec::from_iter(all.iter().map(ratio));
-    let mut worst = Vec::from_iter(windows.iter().map(|(key, all)| (median(&ratios(all)), key, all)));
+    let ratios = |all: &[Replay]| Vec::from_iter(all.iter().map(ratio).filter(|ratio| ratio.is_normal()));
+    let mut worst = Vec::from_iter(
+        windows
+            .iter()
+            .filter(|(_, all)| !ratios(all).is_empty())
+            .map(|(key, all)| (median(&ratios(all)), key, all)),
+    );
     let weight = |(ratio, _, all): &(f64, _, &Vec<Replay>)| ratio.ln().abs() * (all.len() as f64).sqrt();
     worst.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
     println!("\n{:>8}{:>14}  where", "windows", "real / model");
@@ -94,12 +110,26 @@ fn compare(windows: &Windows, board: &mut Scoreboard) {
         println!("{:8}{ratio:14.2}  {program}: {address:x} in {function:.60}", all.len());
     }
     let all = Vec::from_iter(windows.values().flatten().copied());
-    let branchy = Vec::from_iter(all.iter().copied().filter(|replay| replay.modelled_mispredicts > replay.modelled / 2.0));
-    let mispredicts = sum(&branchy, |replay| replay.measured_mispredicts) / sum(&branchy, |replay| replay.modelled_mispredicts);
-    println!("\n{} windows; real over modelled cycles has a median of {:.2}", all.len(), median(&ratios(&all)));
-    println!("mispredicts cost {mispredicts:.2} times the model's cycles, in the {} windows that have many", branchy.len());
-    let is_close = |replay: &Replay| (0.8..=1.25).contains(&ratio(replay));
-    board.check("windows that the model has within a quarter, %", &[percent(&all, is_close)], at_least(80.0));
+    let branchy = Vec::from_iter(
+        all.iter().copied().filter(|replay| replay.modelled_mispredicts > replay.with_mispredicts / 2.0),
+    );
+    let mispredicts = sum(&branchy, |replay| replay.measured_mispredicts)
+        / sum(&branchy, |replay| replay.modelled_mispredicts);
+    println!(
+        "\n{} windows; real over modelled cycles has a median of {:.2}",
+        ratios(&all).len(),
+        median(&ratios(&all))
+    );
+    println!(
+        "mispredicts cost {mispredicts:.2} times the model's cycles, in the {} windows that have many",
+        branchy.len()
+    );
+    let is_close = |ratio: &f64| (0.8..=1.25).contains(ratio);
+    board.check(
+        "windows that the model has within a quarter, %",
+        &[percent(&ratios(&all), is_close)],
+        at_least(80.0),
+    );
 }
 
 /// With no `names`, it takes every program of `cost`, `realistic` and `real`.
@@ -111,9 +141,12 @@ pub fn run(workshop: &Workshop, runs: usize, names: &[String], board: &mut Score
     write_inputs(workshop);
     USUAL.iter().filter(|(name, _)| is_wanted(name)).for_each(|(name, command)| survey.take(name, command));
     let folder = crate::root().join("suites/realistic");
-    let mut files = Vec::from_iter(findings::rows(&folder.join("labels.tsv")).into_iter().map(|row| row[0].clone()));
+    let mut files =
+        Vec::from_iter(findings::rows(&folder.join("labels.tsv")).into_iter().map(|row| row[0].clone()));
     files.dedup();
-    for (file, name) in files.iter().filter_map(|file| Some((file, file.split('.').next().filter(|name| is_wanted(name))?))) {
+    for (file, name) in
+        files.iter().filter_map(|file| Some((file, file.split('.').next().filter(|name| is_wanted(name))?)))
+    {
         findings::build(workshop, &folder.join(file));
         survey.take(name, &format!("./{name}"));
     }

@@ -138,8 +138,10 @@ fn main() -> ExitCode {
             counts::run(&Workshop::new(&binary), &binary.with_file_name("cachegrind"), runs(10), &mut board);
         }
         Some("topdown") => topdown::known(&Workshop::new(release_binary()), runs(5), &mut board),
-        Some("fit") => fit::run(&Workshop::new(release_binary()), runs(3), args.get(2..).unwrap_or_default(), &mut board),
-        Some("latencies") => latencies::run(&Workshop::new(""), &mut board),
+        Some("fit") => {
+            fit::run(&Workshop::new(release_binary()), runs(3), args.get(2..).unwrap_or_default(), &mut board)
+        }
+        Some("latencies") => latencies::run(&mut board),
         Some(task @ ("throughput" | "tuning")) => {
             throughput::run(&Workshop::new(""), usize::from(task == "throughput"), &mut board)
         }

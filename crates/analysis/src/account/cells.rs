@@ -95,7 +95,9 @@ impl Column {
             instruction: None,
             is_in_caller: false,
             saving: 0.0,
-            unexplained: 0.0, source, is_replayed: false,
+            unexplained: 0.0,
+            source,
+            is_replayed: false,
         }
     }
 

@@ -10,7 +10,9 @@ use rustc_hash::FxHashSet;
 use whyslow_profile::{FunctionId, Limit};
 
 use super::cells::{Column, Table};
-use crate::traces::modelling::{Division, Group, InstructionStalls, LEVELS, MISPREDICTS, Modelling, is_in_replay, sum_of};
+use crate::traces::modelling::{
+    Division, Group, InstructionStalls, LEVELS, MISPREDICTS, Modelling, is_in_replay, sum_of,
+};
 use crate::weights::{fraction, sums};
 use crate::{Node, Source};
 

@@ -260,8 +260,13 @@ impl<'e, 'a> Cost<'e, 'a> {
     }
 
     pub fn source(&self) -> Source {
-        let of = |column: &Column| if column.is_replayed && column.source == Source::Model { Source::Replay } else { column.source };
-        let sources = self.pieces.iter().map(|piece| (piece.column.map_or(Source::Timer, |(_, column)| of(column)), piece.wall_ns));
+        let of = |column: &Column| {
+            if column.is_replayed && column.source == Source::Model { Source::Replay } else { column.source }
+        };
+        let sources = self
+            .pieces
+            .iter()
+            .map(|piece| (piece.column.map_or(Source::Timer, |(_, column)| of(column)), piece.wall_ns));
         heaviest(sources).map_or(Source::Timer, |(source, _)| source)
     }
 

@@ -162,7 +162,10 @@ impl<'e, 'a> Evidence<'e, 'a> {
             // A library's loop has most of its routine's time, and the user's call has all.
             let size = |index: &usize| {
                 let pool = left[*index].0;
-                (self.selection.is_system(self.selection.function_at(pool.location)), pool.mean(|unit| unit.instructions) as u64)
+                (
+                    self.selection.is_system(self.selection.function_at(pool.location)),
+                    pool.mean(|unit| unit.instructions) as u64,
+                )
             };
             let near = (0..left.len()).filter(|index| times[*index] >= NEARLY * most_ns);
             let Some(best) = near.min_by_key(size).filter(|_| most_ns > 0.0) else {

@@ -127,7 +127,9 @@ fn finding_changes<'a>(sides: &[Overview<'a>; 2]) -> Option<FindingChanges<'a>> 
             |finding: &Finding<'a>| other.iter().any(|known| identity(known) == identity(finding));
         // A side that did not examine the core cannot say that a finding about it is absent.
         let can_tell = |finding: &Finding| {
-            is_shared || !matches!(finding.source, Source::Model | Source::Replay) || sides.iter().all(|side| side.topdown.is_ok())
+            is_shared
+                || !matches!(finding.source, Source::Model | Source::Replay)
+                || sides.iter().all(|side| side.topdown.is_ok())
         };
         list.iter()
             .filter(|finding| is_in_other(finding) == is_shared && can_tell(finding))

@@ -1,6 +1,6 @@
 //! The parameters of this machine's core: its table, then what was measured here, then the user's amendments.
 //!
-//! Measuring takes a CPU and sweeps the caches for a quarter of a second. That would delay a short command and disturb a
+//! Measuring takes a CPU and sweeps the caches for up to half a second. That would delay a short command and disturb a
 //! running one, so it is done after a recording, for the next. The first recording on a machine has only the table, and
 //! what the core says of itself.
 
@@ -8,14 +8,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, io};
 
-use whyslow_lookahead::{describe_host, measure_host};
-use whyslow_model::core::{Core, Table, table_for_cpuinfo};
+use whyslow_lookahead::{describe_host, measure_host, measure_kernels};
+use whyslow_model::core::{Core, Table, calibrate, table_for_cpuinfo};
 use whyslow_sys::cache::Cache;
 use whyslow_sys::{clock, procfs};
 
 use crate::Error;
 
-const CACHE_ENTRY: &str = "host.txt";
 /// A virtual machine's neighbours change, and it may move to another host.
 const MEASUREMENTS_LAST: Duration = Duration::from_secs(24 * 3600);
 /// Measurements that had less of a CPU than this are not kept, and the next try waits.
@@ -35,16 +34,38 @@ fn lines(parameters: Vec<(&str, f64)>) -> String {
     parameters.into_iter().map(|(key, value)| format!("{key} {value:.2}\n")).collect()
 }
 
+/// The built-in table to start from.
+fn table_name() -> String {
+    env::var("WHYSLOW_TABLE")
+        .ok()
+        .filter(|name| !name.is_empty())
+        .unwrap_or_else(|| table_for_cpuinfo(cpuinfo).into())
+}
+
+/// Measurements amend one table, so each has its own.
+fn cache_entry() -> String {
+    format!("host-{}.txt", table_name())
+}
+
+/// Caches, memory and penalties, and for a table that nobody has checked, the core itself.
+fn measure() -> String {
+    let unchecked = Table::built_in(&table_name())
+        .ok()
+        .filter(|table| Core::new(table).is_ok_and(|core| !core.traits.checked));
+    let calibration = unchecked.and_then(|table| calibrate(&table, &measure_kernels()?).ok());
+    calibration.unwrap_or_default() + &lines(measure_host())
+}
+
 /// What was measured on this kind of processor, and how long ago. It is empty if every try was disturbed.
 fn kept() -> Option<(&'static str, Duration)> {
-    let entry = Cache::of_user().get(CACHE_ENTRY, &cpuinfo("model name"))?;
+    let entry = Cache::of_user().get(&cache_entry(), &cpuinfo("model name"))?;
     Some((str::from_utf8(entry.bytes).ok()?, entry.age))
 }
 
 pub(crate) fn core() -> Result<Core, Error> {
-    let host_core = table_for_cpuinfo(cpuinfo);
+    let built_in = Table::built_in(&table_name()).map_err(Error::CoreTable)?;
     let with = |texts: &[&str]| {
-        let mut table = Table::built_in(host_core)?;
+        let mut table = built_in.clone();
         texts.iter().try_for_each(|text| table.amend(text))?;
         Core::new(&table)
     };
@@ -80,11 +101,11 @@ fn is_due(kept: Option<(&str, Duration)>, run: Duration) -> bool {
 /// For the end of a recording that has lasted `run_ns`.
 pub(crate) fn measure_machine_if_due(run_ns: u64) {
     let kept = kept();
-    let keep = |text: &str| Cache::of_user().put(CACHE_ENTRY, &cpuinfo("model name"), text.as_bytes());
+    let keep = |text: &str| Cache::of_user().put(&cache_entry(), &cpuinfo("model name"), text.as_bytes());
     // Writing first dates the try, and shows whether its results could be kept.
     if is_due(kept, Duration::from_nanos(run_ns)) && keep(kept.map_or("", |(text, _)| text)) {
         let (start_ns, start_cpu_ns) = (clock::now_ns(), clock::own_cpu_ns());
-        let text = lines(measure_host());
+        let text = measure();
         if (clock::own_cpu_ns() - start_cpu_ns) as f64
             >= LEAST_CPU_SHARE * (clock::now_ns() - start_ns) as f64
         {

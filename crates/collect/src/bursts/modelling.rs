@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::time::Duration;
 
-
 use whyslow_lookahead::{Burst, Lookahead, measure_peaks};
 use whyslow_model::core::Core;
 use whyslow_model::{Addresses, Model, Region, Study, Surroundings, window_starts};
@@ -44,7 +43,7 @@ impl Modeller {
             studies: 0,
             inconclusive: 0,
             has_described_machine: false,
- replays: std::env::var_os("WHYSLOW_REPLAY").is_none_or(|value| value != "off"),
+            replays: std::env::var_os("WHYSLOW_REPLAY").is_none_or(|value| value != "off"),
             huge: Default::default(),
         }
     }
@@ -95,8 +94,13 @@ impl Modeller {
                 && self.huge.2.iter().any(|huge| huge.contains(&mapping.start)),
         };
         let regions: Vec<_> = burst.mappings.iter().map(region).collect();
-        let surroundings =
-            Surroundings { instructions: burst.instructions, pages: burst.pages, regions: &regions, width, replayed: &replayed };
+        let surroundings = Surroundings {
+            instructions: burst.instructions,
+            pages: burst.pages,
+            regions: &regions,
+            width,
+            replayed: &replayed,
+        };
         let (modelled, addresses) = self.model.analyze(lookahead.trace(), &surroundings)?;
         let machine = (!std::mem::replace(&mut self.has_described_machine, true)).then(|| self.machine());
         Some((Modelled { machine, met_denormals: burst.met_denormals, ..modelled }, addresses))

@@ -133,6 +133,7 @@ fn modelled(dice: &mut Dice) -> Modelled {
         machine: dice.usually(|dice| Machine {
             core: dice.text("Skylake"),
             is_checked: dice.one_in(2),
+            is_calibrated: dice.one_in(2),
             ports: dice.list(3, |dice| dice.text("p0|p1")),
             width: dice.u32(8),
             cache_bytes: dice.list(4, |dice| dice.u64(1 << 22)),
@@ -153,7 +154,11 @@ fn modelled(dice: &mut Dice) -> Modelled {
         met_denormals: dice.one_in(2),
         denormals: dice.list(1, location),
         sibling_share: dice.f64(0.5) as f32,
-        replays: dice.list(2, |dice| ReplayedWindow { location: location(dice), instructions: dice.u32(RUNS), cycles: replay(dice) }),
+        replays: dice.list(2, |dice| ReplayedWindow {
+            location: location(dice),
+            instructions: dice.u32(RUNS),
+            cycles: replay(dice),
+        }),
     }
 }
 
@@ -169,7 +174,7 @@ fn modelled_block(dice: &mut Dice) -> ModelledBlock {
         location: location(dice),
         instructions: dice.u32(RUNS),
         retiring: dice.u32(RUNS / 8),
-replay: dice.usually(replay),
+        replay: dice.usually(replay),
         unstalled: dice.u32(RUNS / 4),
         cached: dice.u32(RUNS / 2),
         cycles: dice.u32(RUNS),

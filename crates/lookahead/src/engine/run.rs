@@ -29,7 +29,7 @@ pub struct Run<'a> {
     pub guest: Guest<'a>,
     pub worker: &'a mut Worker,
     pub limits: Limits,
-    
+
     pub search: Search<'a>,
     pub progress: &'a mut Progress,
 }
@@ -63,7 +63,14 @@ impl Progress {
     pub fn new(arena: &mut Arena, next: Next, cursor: u32) -> Self {
         arena.set(FUEL, FUEL_BIAS);
         arena.set(CURSOR, cursor.into());
-        Progress { next, instructions: 0, cursor, boundary: None, granted: 0, keeps_trace: cursor < TRACE_SLACK }
+        Progress {
+            next,
+            instructions: 0,
+            cursor,
+            boundary: None,
+            granted: 0,
+            keeps_trace: cursor < TRACE_SLACK,
+        }
     }
 }
 

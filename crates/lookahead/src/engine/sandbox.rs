@@ -24,7 +24,8 @@ const fn verdict(action: u32) -> sock_filter {
 }
 
 /// For a replay's pages: fresh memory, in the place of nothing else.
-pub const MAP_FLAGS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE | libc::MAP_POPULATE;
+pub const MAP_FLAGS: i32 =
+    libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED_NOREPLACE | libc::MAP_POPULATE;
 
 /// Allows returning from a fault, exiting, a futex's plain wait and wake, and getting and giving back such memory.
 static FILTER: [sock_filter; 15] = [

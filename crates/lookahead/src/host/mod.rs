@@ -1,6 +1,7 @@
 //! Measures what a core's table cannot know: the caches and memory that this machine really offers, and the cost of
 //! some penalties. A virtual machine's L3 is shared with its neighbours, and its page walks are nested.
 
+mod kernels;
 mod memory;
 mod peaks;
 mod penalties;
@@ -8,6 +9,7 @@ mod penalties;
 use std::arch::x86_64::__cpuid_count;
 use std::time::Instant;
 
+pub use kernels::measure_kernels;
 pub use peaks::measure_peaks;
 
 use crate::measure_clock_hz;

@@ -1,8 +1,10 @@
 //! The parameters of a core. Each field is the key of the same name in `cores/generic.txt`.
 
+mod calibrate;
 mod identify;
 mod table;
 
+pub use calibrate::calibrate;
 pub use identify::{table_for, table_for_cpuinfo};
 pub use table::Table;
 
@@ -47,22 +49,22 @@ macro_rules! parameters {
 
 parameters! {
     Sizes: usize, count, "{}" {
-        width retire_width op_cache_slots op_cache_entry_slots op_cache_width decode_width decode_bytes
+        width retire_width op_cache_slots op_cache_entry_slots op_cache_width decode_width decode_bytes length_decode_width
         l1_code_kib code_tlb_entries near_branch_targets branch_targets predictor_entries history_branches
         window scheduler load_queue store_queue stores_per_cycle l1_kib l1_ways l2_kib l2_ways l3_kib
         misses_in_flight l1_tlb_entries tlb_entries page_walkers vector_bytes
     }
     Delays: Ticks, cycles, "{}-cycles" {
-        length_prefix microcode taken_branch mispredict l1 vector_load l2 l3 dram l2_line l3_line dram_line
+        length_prefix microcode taken_branch call indirect mispredict l1 chase vector_load l2 l3 dram l2_line l3_line dram_line
         l2_tlb walk forward renamed_forward same_set vector_forward blocked_forward alias split page_split locked pause
         denormal
     }
     Traits: bool, flag, "{}" {
-        checked fuses_arithmetic splits_memory narrow_divider splits_256 splits_512 bit_count_waits dirty_upper_waits
-        locks_drain
+        checked calibrated fuses_arithmetic splits_memory narrow_divider splits_256 splits_512 bit_count_waits dirty_upper_waits
+        locks_drain binds_ports caches_only_loops syncs_stack unequal_decoders
     }
     PortGroups: Ports, ports, "@{}" {
-        taken load store_address store_data vector_store_data
+        taken load vector_load store_address store_data vector_store_data
     }
 }
 

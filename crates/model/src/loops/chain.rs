@@ -43,7 +43,7 @@ pub fn slowest(
         };
         let mut ways = [from(&op.sources, 0), from(&[op.false_source], 0)].concat();
         for access in window.accesses_of(event).iter().filter(|access| access.loads) {
-            ways.extend(from(&op.address_sources, core.load_delay(op)));
+            ways.extend(from(&op.address_sources, core.load_delay(op, false)));
             if let Earlier::Covers(store) | Earlier::Overlaps(store) = access.earlier
                 && store >= events[0].accesses.start
                 && let storer = events.partition_point(|event| event.accesses.end <= store)

@@ -3,6 +3,7 @@
 use whyslow_isa::{Barrier, InstructionClass};
 use whyslow_profile::Limit;
 
+use super::disambiguation::{Disambiguation, Order};
 use super::memory::{Memory, limit_of};
 use super::ports::Schedule;
 use super::{Part, Path, Scenario};
@@ -21,7 +22,8 @@ struct Times {
     /// When its line was in L1, and from where.
     filled: Ticks,
     level: Level,
-    /// Of a store: when its data were known, and when it left the store queue.
+    /// Of a store: when its address and its data were known, and when it left the store queue.
+    addressed: Ticks,
     known: Ticks,
     committed: Ticks,
 }
@@ -50,6 +52,9 @@ pub struct BackEnd<'a, const IS_QUICK: bool> {
     dividers: [Divider; 2],
     latest_commit: Ticks,
     latest_lock: (Ticks, u32),
+    disambiguation: Disambiguation,
+    /// The latest instruction ran too early, and the pipeline starts again after it.
+    pub is_flushed: bool,
 }
 
 /// When it is free for good, and the idle time that it has had lately, which a later instruction could have used.
@@ -84,13 +89,15 @@ impl<'a, const IS_QUICK: bool> BackEnd<'a, IS_QUICK> {
             scenario,
             parts,
             values: [(0, 0); VALUES],
-            schedule: Schedule::new(),
+            schedule: Schedule::new(core.traits.binds_ports),
             memory: Memory::new(core, scenario),
             times: vec![Times::default(); window.accesses.len()],
             walks: Default::default(),
             dividers: Default::default(),
             latest_commit: 0,
             latest_lock: (0, 0),
+            disambiguation: Disambiguation::new(),
+            is_flushed: false,
         }
     }
 
@@ -169,7 +176,7 @@ impl<'a, const IS_QUICK: bool> BackEnd<'a, IS_QUICK> {
             self.run_string(&mut path, index, event);
         } else {
             for id in event.accesses.clone() {
-                let arrived = self.access(id as usize, index, op, addressed);
+                let arrived = self.access(id as usize, index, event, addressed);
                 path = if arrived.time > path.time { arrived } else { path };
             }
         }
@@ -225,29 +232,38 @@ impl<'a, const IS_QUICK: bool> BackEnd<'a, IS_QUICK> {
 
     /// The way to a load's data, or to a store's address.
     #[inline]
-    fn access(&mut self, id: usize, index: u32, op: &Op, mut path: Path) -> Path {
-        let (access, core) = (&self.window.accesses[id], self.core);
+    fn access(&mut self, id: usize, index: u32, event: &Event, mut path: Path) -> Path {
+        let (access, op, core) = (&self.window.accesses[id], self.window.op(event), self.core);
         let (groups, addressed) = (&core.ports, path.time);
-        let mut started = self.book(if access.loads { groups.load } else { groups.store_address }, addressed);
+        let load = if op.is_vector { groups.vector_load } else { groups.load };
+        let mut started = self.book(if access.loads { load } else { groups.store_address }, addressed);
         if access.stores {
             let data = if op.is_vector { groups.vector_store_data } else { groups.store_data };
             started = started.max(self.book(data, addressed));
         }
         self.wait(&mut path, started, Limit::Ports, index);
+        if access.loads && !self.scenario.lifts(Limit::MemoryOrder) {
+            self.keep_order(&mut path, access, index, event.op);
+        }
+        if access.stores {
+            self.disambiguation.note_store(addressed);
+        }
         let level = self.memory.level(access);
         let Walk { near, done, event, .. } = self.translate(access, level, path.time, index);
         self.wait(&mut path, near, Limit::Tlb, event);
         self.wait(&mut path, done, Limit::Dram, event);
 
         let filled = self.memory.fill(access, level, path.time);
-        self.times[id] = Times { event: index, filled, level, ..Times::default() };
+        self.times[id] = Times { event: index, filled, level, addressed, ..Times::default() };
         if !access.loads {
             return path;
         }
         let pending =
             |store: u32| Some(self.times[store as usize]).filter(|store| store.committed > path.time);
         let is_free = self.scenario.lifts(Limit::Chain);
-        let hit = if is_free { 0 } else { core.load_delay(op) };
+        let producer =
+            self.window.op(&self.window.events[self.values[usize::from(op.address_sources[0])].1 as usize]);
+        let hit = if is_free { 0 } else { core.load_delay(op, producer.class == InstructionClass::Nop) };
         match access.earlier {
             Earlier::Overlaps(store) if !self.scenario.lifts(Limit::BlockedForward) => {
                 if let Some(store) = pending(store) {
@@ -286,6 +302,23 @@ impl<'a, const IS_QUICK: bool> BackEnd<'a, IS_QUICK> {
         let end = path.time + hit;
         self.wait(&mut path, end, Limit::L1, index);
         path
+    }
+
+    #[inline]
+    fn keep_order(&mut self, path: &mut Path, load: &Access, index: u32, op: u32) {
+        let source = match load.earlier {
+            Earlier::Covers(store) | Earlier::Overlaps(store) => self.times[store as usize].addressed,
+            _ => 0,
+        };
+        let until = match self.disambiguation.order(op, path.time, source) {
+            Order::Free => return,
+            Order::Held(until) => until,
+            Order::Violated(found) => {
+                self.is_flushed = true;
+                found + self.core.delays.mispredict
+            }
+        };
+        self.wait(path, until, Limit::MemoryOrder, index);
     }
 
     /// An access to a page whose translation is on its way waits for that.

@@ -5,6 +5,7 @@
 //! (Fields, Rubin and Bodík, 2001), on which every cycle has exactly one cause and one instruction.
 
 mod critical_path;
+mod disambiguation;
 mod execute;
 mod front;
 mod memory;
@@ -39,6 +40,8 @@ pub struct Scenario {
     pub always_predicts: bool,
     /// All code is in the cache of decoded instructions.
     pub always_fetches: bool,
+    /// None is, as none is reached by a jump.
+    pub always_decodes: bool,
     pub first_touches: FirstTouches,
     pub lifted: Option<Limit>,
     /// Only the times are wanted, and no critical path.
@@ -199,6 +202,8 @@ impl Run {
             let mispredict = if op.is_conditional() { Limit::Mispredict } else { Limit::IndirectMispredict };
             if event.is_mispredicted && !scenario.always_predicts && !scenario.lifts(mispredict) {
                 restart = (done.time + core.delays.mispredict, Gate::Done(index, mispredict));
+            } else if std::mem::take(&mut back.is_flushed) {
+                restart = (done.time.max(dispatched + 1), Gate::Done(index, Limit::MemoryOrder));
             } else if op.barrier == Barrier::Pause
                 || matches!(op.class, InstructionClass::String | InstructionClass::Serializing)
             {

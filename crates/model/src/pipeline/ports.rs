@@ -9,33 +9,41 @@ pub struct Schedule {
     cycles: Box<[(u32, Ports); REMEMBERED_CYCLES]>,
     /// For each port its uses times `Ports::BITS`, plus its number.
     ranks: [u32; Ports::BITS as usize],
+    /// An operation gets its port when it is dispatched, and waits for that one even while others are free.
+    binds: bool,
 }
 
 impl Schedule {
-    pub fn new() -> Self {
-        Schedule { cycles: Box::new([(0, 0); _]), ranks: std::array::from_fn(|port| port as u32) }
+    pub fn new(binds: bool) -> Self {
+        Schedule { binds, cycles: Box::new([(0, 0); _]), ranks: std::array::from_fn(|port| port as u32) }
+    }
+
+    /// That is how the hardware chooses, so that a scarce port is left to what needs it.
+    #[inline]
+    fn least_used(&self, mut ports: Ports) -> u32 {
+        let mut least = u32::MAX;
+        while ports != 0 {
+            least = least.min(self.ranks[ports.trailing_zeros() as usize]);
+            ports &= ports - 1;
+        }
+        least % Ports::BITS
     }
 
     /// The earliest start from `ready` on one of `ports`.
     #[inline]
     pub fn book(&mut self, ports: Ports, ready: Ticks) -> Ticks {
         let mut cycle = ready / TICKS_PER_CYCLE;
+        let ports = if self.binds { 1 << self.least_used(ports) } else { ports };
         loop {
             let slot = &mut self.cycles[cycle as usize % REMEMBERED_CYCLES];
             if slot.0 != cycle as u32 {
                 *slot = (cycle as u32, 0);
             }
-            let mut free = ports & !slot.1;
+            let free = ports & !slot.1;
             if free != 0 {
-                // The least used, as the hardware chooses, so that a scarce port is left to what needs it.
-                let mut least = u32::MAX;
-                while free != 0 {
-                    least = least.min(self.ranks[free.trailing_zeros() as usize]);
-                    free &= free - 1;
-                }
-                let best = least % Ports::BITS;
+                let best = self.least_used(free);
                 self.ranks[best as usize] += Ports::BITS;
-                slot.1 |= 1 << best;
+                self.cycles[cycle as usize % REMEMBERED_CYCLES].1 |= 1 << best;
                 return ready.max(cycle * TICKS_PER_CYCLE);
             }
             cycle += 1;

@@ -53,6 +53,8 @@ pub struct Event {
     pub is_decoded: bool,
     pub is_taken: bool,
     pub is_mispredicted: bool,
+    /// An indirect jump or call with several targets, which a slower predictor has to choose among.
+    pub has_targets: bool,
     /// An SSE instruction that has to merge its result with what an AVX instruction left.
     pub merges_upper: bool,
     /// For a string instruction, all its lines over those in `accesses`.
@@ -106,7 +108,8 @@ impl Window<'_> {
         let entry = self.entries.iter().rposition(|(position, _)| *position <= positions.start)?;
         let (position, first) = self.entries[entry];
         let end = self.entries.get(entry + 1).map_or(self.events.len(), |(_, next)| *next);
-        let [from, to] = [positions.start, positions.end].map(|other| first + other.saturating_sub(position) as usize);
+        let [from, to] =
+            [positions.start, positions.end].map(|other| first + other.saturating_sub(position) as usize);
         (from < to && to <= end).then_some(from..to)
     }
 
@@ -163,11 +166,18 @@ impl FrontEnd {
         self.predictor.start_trace();
         let length = surroundings.instructions.min(WARMED_INSTRUCTIONS);
         let replayed = |start: u64| {
-            surroundings.replayed.iter().find(|one| (start..start + WINDOW_INSTRUCTIONS).contains(&one.instructions.start))
+            surroundings
+                .replayed
+                .iter()
+                .find(|one| (start..start + WINDOW_INSTRUCTIONS).contains(&one.instructions.start))
         };
-        let window = |start| start..replayed(start).map_or(0, |one| one.instructions.end).max(start + WINDOW_INSTRUCTIONS);
+        let window = |start| {
+            start..replayed(start).map_or(0, |one| one.instructions.end).max(start + WINDOW_INSTRUCTIONS)
+        };
         let windows = Vec::from_iter(window_starts(surroundings.instructions).map(window));
-        let is_in_window = |position: u64| matches!(part, Part::All) || windows.iter().any(|window| window.contains(&position));
+        let is_in_window = |position: u64| {
+            matches!(part, Part::All) || windows.iter().any(|window| window.contains(&position))
+        };
         let mut pass = Pass {
             front: self,
             core,
@@ -250,6 +260,8 @@ impl Pass<'_> {
         }
         if let Some(event) = self.events.last_mut().filter(|_| was_kept) {
             (event.is_taken, event.is_mispredicted) = (is_taken, is_mispredicted);
+            event.has_targets = matches!(flow, FlowControl::IndirectBranch | FlowControl::IndirectCall)
+                && predictor.varies(last.ip());
         }
         is_taken.then(|| last.ip())
     }
@@ -294,6 +306,7 @@ impl Pass<'_> {
                 is_decoded: decoded,
                 is_taken: false,
                 is_mispredicted: false,
+                has_targets: false,
                 merges_upper: upper == Upper::Keeps
                     && self.is_upper_dirty
                     && self.core.traits.dirty_upper_waits,

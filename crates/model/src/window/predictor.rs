@@ -139,6 +139,11 @@ impl Predictor {
         predicted != outcome
     }
 
+    /// Whether the branch at `address` has been seen to go to more than one place.
+    pub fn varies(&self, address: u64) -> bool {
+        self.base[scramble(address) as usize % BASE_ENTRIES].matters
+    }
+
     fn place(&self, table: usize, address: u64) -> (usize, u16) {
         let (length, power) = self.lengths[table];
         let before = self.history[self.now.wrapping_sub(length) % HISTORY_RING];

@@ -235,7 +235,8 @@ impl Nest {
             record,
             start: *now,
             lines: [0; 4],
-            fresh_lines: 0, recurring: self.memory.recurring,
+            fresh_lines: 0,
+            recurring: self.memory.recurring,
             path,
             kind,
             is_whole,
@@ -244,7 +245,8 @@ impl Nest {
     }
 
     fn close(&mut self, now: &Totals) {
-        let Some(Visit { record, start, lines, fresh_lines, path, recurring, kind, is_whole, .. }) = self.visits.pop()
+        let Some(Visit { record, start, lines, fresh_lines, path, recurring, kind, is_whole, .. }) =
+            self.visits.pop()
         else {
             return;
         };

@@ -111,8 +111,9 @@ impl Repeats {
         let is_light = instructions >= INSTRUCTIONS_PER_LOAD * (end.loads - start.loads);
         let addresses = if is_light { 0 } else { end.addresses.wrapping_sub(start.addresses) };
         let inputs = mix(end.inputs.wrapping_sub(start.inputs) ^ addresses);
-        let recurs = recursion
-            .is_some_and(|(outermost, _)| !memory.of_this_study.insert(key(1, inputs ^ mix(outermost.into()))));
+        let recurs = recursion.is_some_and(|(outermost, _)| {
+            !memory.of_this_study.insert(key(1, inputs ^ mix(outermost.into())))
+        });
         let is_new_here = memory.of_this_study.insert(key(2, inputs));
         let weight = if instructions >= LONG_VISIT { 1 } else { MARK_SAMPLING };
         if instructions >= MARKED_VISIT && (inputs >> 8).is_multiple_of(weight) && unit.visits > 1 {

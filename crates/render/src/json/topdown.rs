@@ -27,6 +27,7 @@ views! {
     struct ModelledCore<'a>(machine: &'a whyslow_profile::Machine) {
         name: &'a str = &machine.core,
         checked: bool = machine.is_checked,
+        calibrated: bool = machine.is_calibrated,
         width: u32 = machine.width,
         cache_bytes: &'a [u64] = &machine.cache_bytes,
         latency_cycles: &'a [f32] = &machine.latency_cycles,
@@ -74,7 +75,7 @@ impl<'a> TopDown<'a> {
             let mut run = Self {
                 modelled_over_measured: Some(known.fit),
                 sibling_share: Some(known.sibling_share),
-replayed_share: Some(known.replayed_share),
+                replayed_share: Some(known.replayed_share),
                 core: Some(Some(ModelledCore::new(known.machine))),
                 loops: Some(Some(list(&known.loops, hot_loop))),
                 timeline: Some(Some(list(&known.timeline, TimeSlice::new))),

@@ -149,11 +149,15 @@ fn modelled(
         format!(" Another hardware thread, perhaps a neighbour's, took {share} of the core; the shares leave that out.")
     });
     let replayed = (topdown.replayed_share > 0.0).then(|| {
-        format!(" Code with {} of the time was also replayed on the real core.", whole_percent(topdown.replayed_share))
+        format!(
+            " Code with {} of the time was also replayed on the real core.",
+            whole_percent(topdown.replayed_share)
+        )
     });
     let about = format!(
         "Modelled on {}.{}{}{}",
-        topdown.machine.core, replayed.unwrap_or_default(),
+        topdown.machine.core,
+        replayed.unwrap_or_default(),
         fit.unwrap_or_default(),
         sibling.unwrap_or_default()
     );

@@ -42,7 +42,8 @@ pub fn times(workshop: &Workshop, names: &[String], board: &mut Scoreboard) {
 /// Leaves each wanted pair's slow program in the workshop, as `slow`, for as long as `visit` takes.
 pub fn each_slow_program(workshop: &Workshop, is_wanted: impl Fn(&str) -> bool, mut visit: impl FnMut(&str)) {
     for pair in pair::all().iter().filter(|pair| is_wanted(&pair.name)) {
-        std::fs::copy(build::program(workshop, pair, &pair.slow), workshop.path("slow")).expect("a built program");
+        std::fs::copy(build::program(workshop, pair, &pair.slow), workshop.path("slow"))
+            .expect("a built program");
         visit(&pair.name);
     }
 }

@@ -20,6 +20,7 @@ mod lock_wait;
 mod locked_operation;
 mod memory_bandwidth;
 mod memory_latency;
+mod memory_order;
 mod old_target;
 mod page_faults;
 mod partial_register;
@@ -91,6 +92,7 @@ causes! {
     TlbMiss = "tlb-miss" by tlb_miss;
     StoreBound = "store-bound" by store_bound;
     StoreForwarding = "store-forwarding" by store_forwarding;
+    MemoryOrder = "memory-order" by memory_order;
     Aliasing = "4k-aliasing" by aliasing;
     SplitAccess = "split-access" by split_access;
     Divider = "divider" by divider;

@@ -101,7 +101,9 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         };
         let in_calls_ns = evidence.thread_ns(calls_from_here);
         let least_share = if found.model.shown.instructions <= SMALL_LOOP { 1.0 / 16.0 } else { 0.5 };
-        in_calls_ns > least_share * evidence.thread_ns(|row| evidence.is_in_loop(row, *found) && emulation(row).is_none())
+        in_calls_ns
+            > least_share
+                * evidence.thread_ns(|row| evidence.is_in_loop(row, *found) && emulation(row).is_none())
     }));
     let is_affected = |row: &Row| {
         emulation(row).is_some() || calling_loops.iter().any(|found| evidence.is_in_loop(row, *found))

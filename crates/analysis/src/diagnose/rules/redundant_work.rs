@@ -80,7 +80,8 @@ fn is_partly_repeated(pool: &Pool) -> bool {
 }
 
 fn partly_repeated<'e, 'a>(pool: &Pool, cost: Cost<'e, 'a>) -> Draft<'e, 'a> {
-    let share = pool.sum(|unit| unit.scans.old_products) / pool.sum(|unit| unit.scans.old_products + unit.scans.products);
+    let share = pool.sum(|unit| unit.scans.old_products)
+        / pool.sum(|unit| unit.scans.old_products + unit.scans.products);
     let fact = format!(
         "Each {} is for another item, but {} of its arithmetic is on numbers that it has had before.",
         pool.visit_word(),

@@ -5,8 +5,14 @@ use crate::diagnose::prelude::*;
 use crate::traces::modelling::{MISPREDICTS, MISSES};
 use crate::weights::heaviest;
 
-const OTHER_CAUSES: [Limit; 5] =
-    [Limit::BlockedForward, Limit::Alias, Limit::Split, Limit::FalseDependency, Limit::SlowDecode];
+const OTHER_CAUSES: [Limit; 6] = [
+    Limit::MemoryOrder,
+    Limit::BlockedForward,
+    Limit::Alias,
+    Limit::Split,
+    Limit::FalseDependency,
+    Limit::SlowDecode,
+];
 /// Few loops gain more than this from vectors, however many lanes there are.
 const MOST_GAIN: f64 = 8.0;
 

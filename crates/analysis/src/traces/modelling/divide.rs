@@ -63,8 +63,13 @@ pub(crate) fn node_of(limit: Limit) -> Node {
         Limit::CodeMiss => Node::FetchLatency,
         Limit::Decoder | Limit::SlowDecode | Limit::TakenBranches => Node::FetchBandwidth,
         Limit::Mispredict | Limit::IndirectMispredict => Node::BadSpeculation,
-        Limit::L1 | Limit::BlockedForward | Limit::Alias | Limit::Split | Limit::Locked | Limit::MemoryOrder => Node::L1,
- Limit::OtherInCore => Node::Core,
+        Limit::L1
+        | Limit::BlockedForward
+        | Limit::Alias
+        | Limit::Split
+        | Limit::Locked
+        | Limit::MemoryOrder => Node::L1,
+        Limit::OtherInCore => Node::Core,
         Limit::L2 => Node::L2,
         Limit::L3 => Node::L3,
         Limit::Dram => Node::Dram,
@@ -93,7 +98,9 @@ impl Cycles {
         self.less += scale * f64::from(block.cold_miss_delta_min);
         self.more += scale * f64::from(block.cold_miss_delta_max);
         block.replay.into_iter().for_each(|replay| self.replayed.add(replay, scale));
-self.critical.iter_mut().zip(&block.critical)
+        self.critical
+            .iter_mut()
+            .zip(&block.critical)
             .for_each(|(sum, cycles)| *sum += scale * f64::from(*cycles));
     }
 
@@ -106,7 +113,7 @@ self.critical.iter_mut().zip(&block.critical)
         self.cached += other.cached;
         self.less += other.less;
         self.more += other.more;
-self.replayed.merge(&other.replayed);
+        self.replayed.merge(&other.replayed);
         self.critical.iter_mut().zip(&other.critical).for_each(|(sum, cycles)| *sum += cycles);
     }
 
@@ -141,11 +148,14 @@ self.replayed.merge(&other.replayed);
             return division;
         }
         let mut cycles = division.cycles;
-        let in_core = Limit::all().filter(|limit| is_in_replay(*limit)).map(|limit| cycles[limit as usize]).sum();
+        let in_core =
+            Limit::all().filter(|limit| is_in_replay(*limit)).map(|limit| cycles[limit as usize]).sum();
         division.is_replayed = self.replayed.correct_core(&mut cycles);
         let sum = |cycles: &ByLimit| cycles.iter().sum::<f64>();
         let measured = fit.map_or(sum(&cycles), |fit| self.total / fit);
-        let allowed = |cycles: &ByLimit| sum(cycles).clamp(measured / (1.0 + SYSTEMATIC_ERROR), measured * (1.0 + SYSTEMATIC_ERROR));
+        let allowed = |cycles: &ByLimit| {
+            sum(cycles).clamp(measured / (1.0 + SYSTEMATIC_ERROR), measured * (1.0 + SYSTEMATIC_ERROR))
+        };
         let change = allowed(&cycles) - sum(&cycles);
         division.has_replayed_mispredicts = self.replayed.move_mispredicts(&mut cycles, in_core, change);
         let allowed = allowed(&cycles);

@@ -37,8 +37,10 @@ impl Replayed {
     /// Puts the real core's time in the place of the model's for all but misses and mispredicts. Says whether it could.
     pub fn correct_core(&self, cycles: &mut ByLimit) -> bool {
         let [modelled, measured, ..] = self.0;
-        let limits = Vec::from_iter(Limit::all().filter(|limit| is_in_replay(*limit) && *limit != Limit::Width));
-        let (retiring, stalls, total) = (cycles[Limit::Width as usize], sum_of(cycles, &limits), cycles.iter().sum::<f64>());
+        let limits =
+            Vec::from_iter(Limit::all().filter(|limit| is_in_replay(*limit) && *limit != Limit::Width));
+        let (retiring, stalls, total) =
+            (cycles[Limit::Width as usize], sum_of(cycles, &limits), cycles.iter().sum::<f64>());
         if modelled <= LEAST_COVERED * (retiring + stalls) || measured <= 0.0 {
             return false;
         }
@@ -46,7 +48,8 @@ impl Replayed {
         let real_stalls = (real - retiring).max(0.0);
         let known = real_stalls.min(MOST_STRETCH * stalls);
         scale(cycles, &limits, known / stalls.max(f64::MIN_POSITIVE));
-        (cycles[Limit::Width as usize], cycles[Limit::OtherInCore as usize]) = (retiring.min(real), real_stalls - known);
+        (cycles[Limit::Width as usize], cycles[Limit::OtherInCore as usize]) =
+            (retiring.min(real), real_stalls - known);
         // A slower core hides more of each miss.
         let hidden = fraction((real - retiring - stalls).max(0.0), total);
         scale(cycles, &MISSES, 1.0 - hidden.min(0.5));
@@ -61,7 +64,11 @@ impl Replayed {
             return false;
         }
         let known = sum_of(cycles, &MISPREDICTS);
-        let room = if measured < modelled { known * (measured / modelled - 1.0) } else { (measured - modelled) * in_core / covered };
+        let room = if measured < modelled {
+            known * (measured / modelled - 1.0)
+        } else {
+            (measured - modelled) * in_core / covered
+        };
         // The start of a first run always costs a little, even where no branch is in doubt.
         let moved = change.clamp(room.min(0.0), room.clamp(0.0, 2.0 * known));
         scale(cycles, &MISPREDICTS, 1.0 + moved / known.max(f64::MIN_POSITIVE));

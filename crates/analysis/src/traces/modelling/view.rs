@@ -46,7 +46,7 @@ pub struct FunctionTopDown<'a> {
 
 impl TopDown<'_> {
     pub fn caveats(&self) -> Vec<String> {
-        let unchecked = (!self.machine.is_checked).then(|| {
+        let unchecked = (!self.machine.is_checked && !self.machine.is_calibrated).then(|| {
             format!("The model's timings for {} were never checked on such a core.", self.machine.core)
         });
         let untimed =
@@ -81,13 +81,16 @@ pub(crate) fn top_down<'a>(selection: &Selection<'a>, modelling: &Modelling<'_, 
         modelling.slices(|thread, _| (selection.thread(thread).pid, selection.thread(thread).tid));
     threads.sort_by(|a, b| b.1.total_ns().total_cmp(&a.1.total_ns()));
     let replayed = modelling.divisions.values().filter(|division| division.is_replayed);
-let slice_ns = (selection.profile.totals.wall_ns / TIME_SLICES).max(SHORTEST_SLICE_NS);
+    let slice_ns = (selection.profile.totals.wall_ns / TIME_SLICES).max(SHORTEST_SLICE_NS);
     TopDown {
         machine: modelling.machine,
         run: modelling.whole(),
         fit: modelling.fit(),
         sibling_share: modelling.sibling_share(),
- replayed_share: fraction(replayed.map(|division| division.breakdown.total_ns()).sum(), modelling.whole().total_ns()),
+        replayed_share: fraction(
+            replayed.map(|division| division.breakdown.total_ns()).sum(),
+            modelling.whole().total_ns(),
+        ),
         functions,
         threads,
         loops: modelling.hot_loops(|_| true),

@@ -3,21 +3,24 @@
 //! A jump to a counter is patched over the instruction that runs least often. In a tight loop even that would add up to half
 //! the time, so there the loop's own limit is moved, and the jump is patched over the code that follows the loop.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 
 use iced_x86::{ConditionCode, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpKind, Register};
+use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_isa::trace::{Block, Step};
 use whyslow_isa::x86;
 
 use super::script::Script;
 use crate::engine::CpuState;
 use crate::engine::asm::{Assembler, LEA, LOAD, RCX, STORE, at, fixed};
+use crate::engine::decode::MAX_BLOCK_INSTRUCTIONS;
 use crate::engine::layout::*;
 
 const JUMP_BYTES: u64 = 5;
+const LONGEST_BLOCK_BYTES: u64 = 15 * MAX_BLOCK_INSTRUCTIONS as u64;
 
-/// The instructions of some steps by address, each with how often it ran.
-pub struct Executed<'a>(BTreeMap<u64, (&'a Instruction, u64, bool)>);
+/// The blocks of some steps in order of address, each with how often it ran.
+pub struct Executed<'a>(Vec<(&'a Block, u64)>);
 
 /// What ends a loop.
 #[derive(Clone, Copy)]
@@ -32,8 +35,17 @@ pub enum Bound {
 
 pub enum Ending {
     /// At the start of a block, when that is reached for the last of so many times.
-    Counter { site: u64, displaced: Vec<u8>, hits: u64, scratch: u64 },
-    Exit { target: u64, bound: Bound, scratch: u64 },
+    Counter {
+        site: u64,
+        displaced: Vec<u8>,
+        hits: u64,
+        scratch: u64,
+    },
+    Exit {
+        target: u64,
+        bound: Bound,
+        scratch: u64,
+    },
 }
 
 pub struct Patches {
@@ -62,28 +74,39 @@ fn gpr(register: Register) -> Option<usize> {
 
 impl<'a> Executed<'a> {
     pub fn new(steps: &[Step<'a>]) -> Self {
-        let mut blocks = BTreeMap::<usize, (&Block, u64)>::new();
+        let mut blocks = FxHashMap::<usize, (&Block, u64)>::default();
         steps.iter().for_each(|step| blocks.entry(step.index).or_insert((step.block, 0)).1 += 1);
-        let mut all = BTreeMap::new();
-        for (block, times) in blocks.into_values() {
-            for instruction in &block.instructions {
-                let (_, count, starts_block) = all.entry(instruction.ip()).or_insert((instruction, 0, false));
-                (*count, *starts_block) = (*count + times, *starts_block || instruction.ip() == block.address());
-            }
-        }
-        Self(all)
+        let mut blocks = Vec::from_iter(blocks.into_values());
+        blocks.sort_unstable_by_key(|(block, _)| block.address());
+        Self(blocks)
     }
 
+    /// Those that have some of these bytes.
+    fn overlapping(&self, bytes: Range<u64>) -> impl Iterator<Item = (&'a Block, u64)> {
+        let before =
+            self.0[..self.0.partition_point(|(block, _)| block.address() < bytes.end)].iter().rev().copied();
+        let near = before.take_while(move |(block, _)| block.address() + LONGEST_BLOCK_BYTES > bytes.start);
+        near.filter(move |(block, _)| block.end() > bytes.start)
+    }
+
+    /// Of the instruction there.
     pub fn count(&self, address: u64) -> u64 {
-        self.0.get(&address).map_or(0, |(_, count, _)| *count)
+        self.overlapping(address..address + 1).map(|(_, times)| times).sum()
+    }
+
+    pub fn blocks(&self) -> impl Iterator<Item = (&'a Block, u64)> {
+        self.0.iter().copied()
     }
 
     /// The instructions that a jump at the block's start would displace, if they can run elsewhere.
     pub fn displaced<'b>(&self, block: &'b Block) -> Option<&'b [Instruction]> {
         let last = block.instructions.iter().position(|one| one.next_ip() >= block.address() + JUMP_BYTES)?;
         let displaced = &block.instructions[..=last];
-        let is_entered = self.0.range(block.address() + 1..displaced[last].next_ip()).any(|(_, (.., starts))| *starts);
-        let can_move = |one: &Instruction| one.flow_control() == FlowControl::Next && !one.is_ip_rel_memory_operand();
+        let is_entered = self
+            .overlapping(block.address()..displaced[last].next_ip())
+            .any(|(other, _)| other.address() > block.address());
+        let can_move =
+            |one: &Instruction| one.flow_control() == FlowControl::Next && !one.is_ip_rel_memory_operand();
         (!is_entered && displaced.iter().all(can_move)).then_some(displaced)
     }
 
@@ -91,7 +114,10 @@ impl<'a> Executed<'a> {
     fn uses(&self, register: usize) -> (usize, bool) {
         let (mut factory, mut users, mut is_changed) = (InstructionInfoFactory::new(), 0, false);
         let is_it = |other: Register| other.is_gpr() && other.full_register().number() == register;
-        for (instruction, ..) in self.0.values() {
+        let mut seen = FxHashSet::default();
+        for instruction in
+            self.0.iter().flat_map(|(block, _)| &block.instructions).filter(|one| seen.insert(one.ip()))
+        {
             let info = factory.info(instruction);
             users += usize::from(info.used_registers().iter().any(|used| is_it(used.register())));
             is_changed |= x86::written_gprs(info).any(is_it);
@@ -103,20 +129,30 @@ impl<'a> Executed<'a> {
     pub fn exit(&self, steps: &[Step], next: u64) -> Option<(u64, Bound)> {
         use ConditionCode::*;
         let step = steps.last()?;
-        let (branch, before) = step.block.instructions.split_last().filter(|(last, _)| last.is_jcc_short_or_near())?;
+        let (branch, before) =
+            step.block.instructions.split_last().filter(|(last, _)| last.is_jcc_short_or_near())?;
         let target = if next == branch.next_ip() { branch.near_branch_target() } else { branch.next_ip() };
-        let leaves_if_equal = matches!(branch.condition_code(), e | ae | be | ge | le) == (next == branch.next_ip());
-        let is_free = self.0.range(..target + JUMP_BYTES).next_back().is_none_or(|(_, (last, ..))| last.next_ip() <= target);
-        let position = before.iter().rposition(|one| one.rflags_modified() != 0).filter(|_| leaves_if_equal && is_free)?;
+        let leaves_if_equal =
+            matches!(branch.condition_code(), e | ae | be | ge | le) == (next == branch.next_ip());
+        let is_free = self.overlapping(target..target + JUMP_BYTES).next().is_none();
+        let position = before
+            .iter()
+            .rposition(|one| one.rflags_modified() != 0)
+            .filter(|_| leaves_if_equal && is_free)?;
         let test = &before[position];
-        let operands = [0, 1].map(|operand| gpr(test.op_register(operand)).map(|register| (register, self.uses(register))));
-        let (counter, (users, _)) = operands.into_iter().flatten().find(|(_, (_, is_changed))| *is_changed)?;
+        let operands = [0, 1]
+            .map(|operand| gpr(test.op_register(operand)).map(|register| (register, self.uses(register))));
+        let (counter, (users, _)) =
+            operands.into_iter().flatten().find(|(_, (_, is_changed))| *is_changed)?;
         let bound = match test.mnemonic() {
-            Mnemonic::Sub | Mnemonic::Add | Mnemonic::Dec if users == 1 && matches!(branch.condition_code(), e | ne) => {
+            Mnemonic::Sub | Mnemonic::Add | Mnemonic::Dec
+                if users == 1 && matches!(branch.condition_code(), e | ne) =>
+            {
                 Bound::Zero { counter }
             }
             Mnemonic::Cmp if x86::has_memory_operand(test) => {
-                let site = step.block.sites.iter().position(|site| usize::from(site.instruction) == position)?;
+                let site =
+                    step.block.sites.iter().position(|site| usize::from(site.instruction) == position)?;
                 Bound::Memory { counter, address: step.addresses[site], bytes: test.memory_size().size() }
             }
             Mnemonic::Cmp if matches!(test.op1_kind(), OpKind::Immediate32 | OpKind::Immediate32to64) => {
@@ -129,7 +165,9 @@ impl<'a> Executed<'a> {
             _ => return Option::None,
         };
         let mut factory = InstructionInfoFactory::new();
-        let changes_counter = |one: &Instruction| x86::written_gprs(factory.info(one)).any(|written| written.number() == counter);
+        let changes_counter = |one: &Instruction| {
+            x86::written_gprs(factory.info(one)).any(|written| written.number() == counter)
+        };
         (!before[position + 1..].iter().any(changes_counter)).then_some((target, bound))
     }
 }
@@ -137,7 +175,9 @@ impl<'a> Executed<'a> {
 impl Ending {
     pub fn counter(displaced: &[Instruction], hits: u64, scratch: u64) -> Option<Self> {
         let mut encoder = iced_x86::Encoder::new(64);
-        displaced.iter().try_for_each(|one| encoder.encode(one, 0).ok().filter(|length| *length <= one.len()).map(drop))?;
+        displaced.iter().try_for_each(|one| {
+            encoder.encode(one, 0).ok().filter(|length| *length <= one.len()).map(drop)
+        })?;
         let mut code = encoder.take_buffer();
         // The encoder leaves out needless prefixes, and the way back is found by this length.
         code.resize(displaced.iter().map(Instruction::len).sum(), 0x90);
@@ -170,8 +210,11 @@ impl Ending {
                 let mut code = [counting.code(), &[0xe3, skipped], reload.code(), displaced].concat();
                 code.extend(jump(scratch + code.len() as u64, site + displaced.len() as u64)?);
                 code.extend([reload.code(), &leave()].concat());
-                patches.writes =
-                    vec![(scratch, code), (site, jump(site, scratch)?), (COUNTDOWN.into(), hits.to_le_bytes().into())];
+                patches.writes = vec![
+                    (scratch, code),
+                    (site, jump(site, scratch)?),
+                    (COUNTDOWN.into(), hits.to_le_bytes().into()),
+                ];
             }
             Ending::Exit { target, bound, scratch } => {
                 patches.writes = vec![(scratch, leave()), (target, jump(target, scratch)?)];
@@ -181,7 +224,9 @@ impl Ending {
                 };
                 match bound {
                     Bound::Register { counter, limit } => set(limit, end.gprs[counter]),
-                    Bound::Zero { counter } => set(counter, start.gprs[counter].wrapping_sub(end.gprs[counter])),
+                    Bound::Zero { counter } => {
+                        set(counter, start.gprs[counter].wrapping_sub(end.gprs[counter]))
+                    }
                     Bound::Memory { counter, address, bytes } => {
                         patches.writes.push((address, end.gprs[counter].to_le_bytes().get(..bytes)?.into()))
                     }

@@ -68,7 +68,12 @@ fn mean_of_quickest(mut ticks: Vec<u64>) -> f64 {
 impl Engine {
     /// Replays a window at about each of these positions in the trace, which are in order. Windows that cannot be replayed
     /// are left out. The trace stays as it is, but the copies do not.
-    pub fn replay(&mut self, source: &mut dyn PageSource, starts: &[u64], deadline: Instant) -> Vec<Replayed> {
+    pub fn replay(
+        &mut self,
+        source: &mut dyn PageSource,
+        starts: &[u64],
+        deadline: Instant,
+    ) -> Vec<Replayed> {
         let words = |from: u32, to: u32| {
             Trace::new(&self.cache.blocks, self.arena.words(from, to.saturating_sub(from) as usize / 8))
         };
@@ -82,7 +87,9 @@ impl Engine {
         let (mut state, mut all) = (self.start.clone(), Vec::new());
         for window in &windows {
             let lead_in = self.skip(source, &state, window.lead_in.start - position, deadline);
-            let Some((end, replayed)) = lead_in.and_then(|start| self.replay_one(source, window, start, deadline)) else {
+            let Some((end, replayed)) =
+                lead_in.and_then(|start| self.replay_one(source, window, start, deadline))
+            else {
                 break;
             };
             (state, position) = (end, window.timed.end);
@@ -94,7 +101,13 @@ impl Engine {
     }
 
     /// Runs exactly so many instructions in translation, and keeps no trace of them.
-    fn skip(&mut self, source: &mut dyn PageSource, from: &CpuState, instructions: u64, deadline: Instant) -> Option<CpuState> {
+    fn skip(
+        &mut self,
+        source: &mut dyn PageSource,
+        from: &CpuState,
+        instructions: u64,
+        deadline: Instant,
+    ) -> Option<CpuState> {
         from.write_to(&mut self.arena);
         self.progress = Progress::new(&mut self.arena, Next::Guest(from.rip), TRACE_SLACK);
         self.execute(source, Limits { instructions, deadline }, &[]);
@@ -142,14 +155,16 @@ impl Engine {
         let Patches { writes, registers, checked } = window.ending.patches(start, end)?;
         let mut script = Script::new(&mut self.arena);
         // Idle, one addition a cycle, and as many instructions a cycle as the core takes.
-        let yardsticks = [(&[][..], 1), (&[0x48, 0x01, 0xc8].repeat(ADDITIONS), TURNS), (&[0x90; NOPS], TURNS)];
+        let yardsticks =
+            [(&[][..], 1), (&[0x48, 0x01, 0xc8].repeat(ADDITIONS), TURNS), (&[0x90; NOPS], TURNS)];
         let yardsticks = [0, 1, 2].map(|index| {
             let rip = window.scratch + 1024 + 256 * index as u64;
             script.write(rip, &yardstick(yardsticks[index].0, yardsticks[index].1));
             script.state(&CpuState { rip, ..start.clone() })
         });
         let [lines, stored] = [&window.lines, &window.stored_lines].map(|lines| script.lines(lines));
-        let [lead_in_state, state] = [lead_in, &CpuState { gprs: registers, ..start.clone() }].map(|state| script.state(state));
+        let [lead_in_state, state] =
+            [lead_in, &CpuState { gprs: registers, ..start.clone() }].map(|state| script.state(state));
 
         let undo = window.handover.patches(lead_in, start)?.writes;
         let undo = Vec::from_iter(undo.iter().map(|(address, bytes)| script.patch(*address, bytes)));
@@ -171,19 +186,25 @@ impl Engine {
         self.run_script().filter(|done| *done == commands)?;
 
         let reached = self.arena.words(final_registers, 16);
-        (0..16).all(|register| checked >> register & 1 == 0 || reached[register] == end.gprs[register]).then_some(())?;
-        let ticks = |results: &[u32]| mean_of_quickest(results.iter().map(|result| u64::from(self.arena.get(*result) as u32)).collect());
+        (0..16)
+            .all(|register| checked >> register & 1 == 0 || reached[register] == end.gprs[register])
+            .then_some(())?;
+        let ticks = |results: &[u32]| {
+            mean_of_quickest(results.iter().map(|result| u64::from(self.arena.get(*result) as u32)).collect())
+        };
         let [idle, adding, nops] = yardsticks.map(|results| ticks(&results[1..]));
         let cycle = (adding - idle) / (f64::from(TURNS) * ADDITIONS as f64);
         let overhead = COUNTER_CYCLES * window.ending.counted() as f64;
         let cycles = |results: &[u32]| (ticks(results) - idle) / cycle - overhead;
+        let warm = cycles(&results[RUNS - TIMED_RUNS..]);
         let replayed = Replayed {
             instructions: window.timed.clone(),
-            warm_cycles: cycles(&results[RUNS - TIMED_RUNS..]),
-            first_cycles: window.is_familiar.then(|| cycles(&results[..1])),
+            warm_cycles: (overhead < MOST_OVERHEAD * warm).then_some(warm),
+            mispredict_cycles: window.is_familiar.then(|| (cycles(&results[..1]) - warm).max(0.0)),
             width: f64::from(TURNS) * (NOPS + 1) as f64 * cycle / (nops - idle),
         };
-        (cycle > 0.0 && nops > idle && overhead < MOST_OVERHEAD * replayed.warm_cycles).then_some(replayed)
+        (cycle > 0.0 && nops > idle && replayed.warm_cycles.or(replayed.mispredict_cycles).is_some())
+            .then_some(replayed)
     }
 
     /// Says how many of its commands were carried out.

@@ -53,7 +53,8 @@ pub unsafe fn run_script() {
 unsafe fn carry_out(command: Command, a: usize, b: usize, c: usize) -> bool {
     // SAFETY: as for `run_script`.
     unsafe {
-        let lines = || (0..b).map(|index| (*(a as *const *mut u8).add(index), (c + LINE_BYTES * index) as *mut u8));
+        let lines =
+            || (0..b).map(|index| (*(a as *const *mut u8).add(index), (c + LINE_BYTES * index) as *mut u8));
         match command {
             Command::Stop => return false,
             Command::Map => {
@@ -67,8 +68,12 @@ unsafe fn carry_out(command: Command, a: usize, b: usize, c: usize) -> bool {
             Command::Unmap => return libc::munmap(a as _, b) == 0,
             Command::Copy => ptr::copy(b as *const u8, a as *mut u8, c),
             Command::Touch => lines().for_each(|(line, _)| _ = ptr::read_volatile(line)),
-            Command::Save => lines().for_each(|(line, kept)| ptr::copy_nonoverlapping(line, kept, LINE_BYTES)),
-            Command::Restore => lines().for_each(|(line, kept)| ptr::copy_nonoverlapping(kept, line, LINE_BYTES)),
+            Command::Save => {
+                lines().for_each(|(line, kept)| ptr::copy_nonoverlapping(line, kept, LINE_BYTES))
+            }
+            Command::Restore => {
+                lines().for_each(|(line, kept)| ptr::copy_nonoverlapping(kept, line, LINE_BYTES))
+            }
             Command::Run => {
                 let is_native = IS_NATIVE as usize as *mut u64;
                 ptr::write_volatile(is_native, 1);

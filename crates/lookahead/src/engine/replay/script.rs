@@ -27,7 +27,10 @@ impl<'a> Script<'a> {
 
     fn push(&mut self, command: Command, [a, b, c]: [u64; 3]) {
         assert!(self.commands < MOST_COMMANDS, "a window's pages are limited");
-        self.arena.write(SCRIPT + 32 * self.commands as u32, [command as u64, a, b, c].map(u64::to_le_bytes).as_flattened());
+        self.arena.write(
+            SCRIPT + 32 * self.commands as u32,
+            [command as u64, a, b, c].map(u64::to_le_bytes).as_flattened(),
+        );
         self.commands += 1;
     }
 

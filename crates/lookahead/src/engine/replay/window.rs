@@ -12,7 +12,7 @@ use crate::engine::layout::PAGE;
 use crate::engine::page_of;
 
 const LINE: u64 = 64;
-const LEAD_IN_INSTRUCTIONS: u64 = 9000;
+const LEAD_IN_INSTRUCTIONS: u64 = 7000;
 const MOST_PAGES: usize = 150;
 /// Timing is exact to a few dozen cycles, and the model has to run as many instructions.
 const INSTRUCTIONS: Range<u64> = 900..4500;
@@ -66,13 +66,16 @@ fn code_pages(step: &Step) -> [u64; 2] {
 /// It does the same each time, and without the kernel.
 fn is_repeatable(step: &Step) -> bool {
     use Mnemonic::*;
-    let differs = |mnemonic| matches!(mnemonic, Syscall | Rdtsc | Rdtscp | Rdpid | Rdpru | Rdrand | Rdseed | Cpuid | Lsl | Xgetbv);
+    let differs = |mnemonic| {
+        matches!(mnemonic, Syscall | Rdtsc | Rdtscp | Rdpid | Rdpru | Rdrand | Rdseed | Cpuid | Lsl | Xgetbv)
+    };
     !step.block.instructions.iter().any(|instruction| differs(instruction.mnemonic()))
 }
 
 /// How many of the steps fit in the timed part.
 fn most_timed(steps: &[Step]) -> usize {
-    let (mut lines, mut pages, mut sets, mut instructions) = (FxHashSet::default(), FxHashSet::default(), [0u8; 64], 0);
+    let (mut lines, mut pages, mut sets, mut instructions) =
+        (FxHashSet::default(), FxHashSet::default(), [0u8; 64], 0);
     let mut has_room = |(line, _): (u64, bool)| {
         let set = &mut sets[(line % PAGE / LINE) as usize];
         *set += u8::from(lines.insert(line));
@@ -86,16 +89,18 @@ fn most_timed(steps: &[Step]) -> usize {
     steps.iter().take_while(fits).count()
 }
 
-/// How many of the steps are timed, and how they end.
-fn choose_end(steps: &[Step], scratch: impl Fn(u64) -> u64) -> Option<(usize, Ending)> {
-    let most = most_timed(steps).min(steps.len().checked_sub(1)?);
+/// How many of the steps are timed, up to `most`, and how they end. One more step follows those.
+fn choose_end(steps: &[Step], most: usize, scratch: impl Fn(u64) -> u64) -> Option<(usize, Ending)> {
     let executed = Executed::new(&steps[..most]);
     let instructions: u64 = steps[..most].iter().map(length).sum();
     let mut tried = FxHashSet::default();
-    let ends = (most - (most as f64 * LATEST_PART) as usize..=most).rev().filter(|end| *end > 0 && tried.insert(steps[*end].index));
+    let ends = (most - (most as f64 * LATEST_PART) as usize..=most)
+        .rev()
+        .filter(|end| *end > 0 && tried.insert(steps[*end].index));
     let ends = Vec::from_iter(ends);
     let count = |end: &usize| executed.count(steps[*end].block.address());
-    let rarest = ends.iter().copied().filter(|end| executed.displaced(steps[*end].block).is_some()).min_by_key(count);
+    let rarest =
+        ends.iter().copied().filter(|end| executed.displaced(steps[*end].block).is_some()).min_by_key(count);
     let by_exit = || {
         ends.iter().take(8).find_map(|end| {
             let (target, bound) = executed.exit(&steps[..*end], steps[*end].block.address())?;
@@ -120,17 +125,22 @@ impl Window {
     /// The timed part is to start soon after `steps[wanted]`. The steps begin at `position`.
     fn new(steps: &[Step], position: u64, wanted: usize) -> Option<Self> {
         let executed = Executed::new(steps);
-        let start = (wanted..steps.len()).take(64).find(|start| executed.displaced(steps[*start].block).is_some())?;
+        let start =
+            (wanted..steps.len()).take(64).find(|start| executed.displaced(steps[*start].block).is_some())?;
         let mut pages = FxHashSet::default();
         let mut add = |step: &Step| {
-            let own = Vec::from_iter(lines_of(step).map(|(line, _)| page_of(line)).chain(code_pages(step)));
-            let has_room = pages.len() + own.iter().filter(|page| !pages.contains(*page)).count() <= 2 * MOST_PAGES;
-            pages.extend(own.into_iter().filter(|_| has_room));
-            has_room && pages.len() <= MOST_PAGES
+            let own = || lines_of(step).map(|(line, _)| page_of(line)).chain(code_pages(step));
+            let new = own().filter(|page| !pages.contains(page)).count();
+            let has_room = pages.len() + new <= MOST_PAGES;
+            if new > 0 && has_room {
+                pages.extend(own());
+            }
+            has_room
         };
-        let most = start + most_timed(&steps[start..]);
-        steps.get(start..=most)?[..most - start].iter().all(&mut add).then_some(())?;
-        let first = start - steps[..start].iter().rev().take_while(|step| is_repeatable(step) && add(step)).count();
+        let most = (start + most_timed(&steps[start..])).min(steps.len() - 1);
+        steps[start..most].iter().all(&mut add).then_some(())?;
+        let first =
+            start - steps[..start].iter().rev().take_while(|step| is_repeatable(step) && add(step)).count();
         let mut code = FxHashSet::from_iter(steps[first..=most].iter().flat_map(code_pages));
         // Far enough from the code for a loop's exit not to be there.
         let scratch = |near: u64| {
@@ -138,8 +148,9 @@ impl Window {
             free.find(|page| !pages.contains(page) && !code.contains(page)).unwrap_or_default()
         };
         let handover = counter_at(&steps[first..], start - first, scratch)?;
-        let (count, ending) = choose_end(&steps[start..], scratch)?;
-        let [scratch, other] = [&handover, &ending].map(|(Ending::Counter { scratch, .. } | Ending::Exit { scratch, .. })| *scratch);
+        let (count, ending) = choose_end(&steps[start..], most - start, scratch)?;
+        let [scratch, other] = [&handover, &ending]
+            .map(|(Ending::Counter { scratch, .. } | Ending::Exit { scratch, .. })| *scratch);
         code.extend([scratch, other]);
         if let Ending::Exit { target, .. } = ending {
             code.extend([target, target + 4].map(page_of));
@@ -149,8 +160,11 @@ impl Window {
         let mut lines = FxHashMap::<u64, bool>::default();
         timed.iter().flat_map(lines_of).for_each(|(line, stores)| *lines.entry(line).or_default() |= stores);
         let lead_in = Executed::new(&steps[first..start]);
-        let is_new = |step: &&Step| lead_in.count(step.block.address()) < FAMILIAR_EXECUTIONS;
-        let [first, start, end] = [first, start, start + count].map(|index| position + steps[..index].iter().map(length).sum::<u64>());
+        let blocks = Executed::new(timed);
+        let new = blocks.blocks().filter(|(block, _)| lead_in.count(block.address()) < FAMILIAR_EXECUTIONS);
+        let new_instructions: u64 = new.map(|(block, times)| times * block.instructions.len() as u64).sum();
+        let [first, start, end] = [first, start, start + count]
+            .map(|index| position + steps[..index].iter().map(length).sum::<u64>());
         let mut pages = Vec::from_iter(pages.union(&code).copied());
         pages.sort_unstable();
         (end - start >= INSTRUCTIONS.start).then(|| Window {
@@ -163,7 +177,7 @@ impl Window {
             scratch,
             stored_lines: lines.iter().filter(|(_, stores)| **stores).map(|(line, _)| *line).collect(),
             lines: lines.into_keys().collect(),
-            is_familiar: 20 * timed.iter().filter(is_new).map(length).sum::<u64>() <= end - start,
+            is_familiar: 20 * new_instructions <= end - start,
         })
     }
 }

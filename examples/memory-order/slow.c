@@ -1,0 +1,41 @@
+// A flag shares its word with a value that is only read. The core cannot tell which loads depend on which stores.
+// Build: cc -O2 -g slow.c -o slow
+#include <stdint.h>
+#include <stdio.h>
+
+enum { STEPS = 4000, RULES = 32, ROUNDS = 50000 };
+
+static uint32_t inputs[STEPS];
+static uint8_t kinds[STEPS];
+static uint32_t rules[RULES]; // Each has a salt, and this flag.
+static const uint32_t USED = 1u << 31;
+
+static uint32_t scramble(uint32_t key) {
+    key *= 0x9e3779b1;
+    key ^= key >> 15;
+    key *= 0x85ebca6b;
+    return key ^ key >> 13;
+}
+
+// Hashes each input with the salt of its kind, and marks the rule that this selects.
+__attribute__((noinline)) void mark_rules(void) {
+    for (int i = 0; i < STEPS; i++) {
+        uint32_t key = scramble((rules[kinds[i]] & ~USED) + inputs[i]); // <- slow here
+        rules[key % RULES] |= USED; // <- slow here
+    }
+}
+
+int main(void) {
+    for (int i = 0; i < STEPS; i++) {
+        inputs[i] = scramble(i + 1);
+        kinds[i] = scramble(inputs[i]) % RULES;
+        rules[i % RULES] = i;
+    }
+    long used = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        mark_rules();
+        used += rules[round % RULES] >> 31;
+    }
+    printf("%ld\n", used);
+    return 0;
+}
