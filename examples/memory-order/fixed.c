@@ -17,9 +17,9 @@ static uint32_t scramble(uint32_t key) {
 }
 
 // Hashes each input with the salt of its kind, and marks the rule that this selects.
-__attribute__((noinline)) void mark_rules(void) {
+__attribute__((noinline)) void mark_rules(uint32_t seed) {
     for (int i = 0; i < STEPS; i++) {
-        uint32_t key = scramble(salts[kinds[i]] + inputs[i]);
+        uint32_t key = scramble(salts[kinds[i]] + (inputs[i] ^ seed));
         is_used[key % RULES] = 1;
     }
 }
@@ -32,7 +32,7 @@ int main(void) {
     }
     long used = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        mark_rules();
+        mark_rules(round);
         used += is_used[round % RULES];
     }
     printf("%ld\n", used);

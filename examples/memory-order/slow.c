@@ -18,9 +18,9 @@ static uint32_t scramble(uint32_t key) {
 }
 
 // Hashes each input with the salt of its kind, and marks the rule that this selects.
-__attribute__((noinline)) void mark_rules(void) {
+__attribute__((noinline)) void mark_rules(uint32_t seed) {
     for (int i = 0; i < STEPS; i++) {
-        uint32_t key = scramble((rules[kinds[i]] & ~USED) + inputs[i]); // <- slow here
+        uint32_t key = scramble((rules[kinds[i]] & ~USED) + (inputs[i] ^ seed)); // <- slow here
         rules[key % RULES] |= USED; // <- slow here
     }
 }
@@ -33,7 +33,7 @@ int main(void) {
     }
     long used = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        mark_rules();
+        mark_rules(round);
         used += rules[round % RULES] >> 31;
     }
     printf("%ld\n", used);

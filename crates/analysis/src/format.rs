@@ -59,7 +59,7 @@ pub fn duration(ns: u64) -> String {
 
 /// A time that was read from a clock.
 pub fn time(ns: f64) -> String {
-    scaled(ns.round(), &[" ns", " µs", " ms", " s"])
+    scaled(if ns < 10.0 { ns } else { ns.round() }, &[" ns", " µs", " ms", " s"])
 }
 
 #[test]

@@ -10,6 +10,7 @@
 
 use std::borrow::Cow;
 
+use super::basis::Scaling;
 use super::matching::Matching;
 use crate::Selection;
 
@@ -53,21 +54,23 @@ struct Time {
     may_miss_calls: bool,
 }
 
-pub(super) fn changes<'a>(sides: [&Selection<'a>; 2], scales: [f64; 2]) -> Vec<FunctionChange<'a>> {
+pub(super) fn changes<'a>(sides: [&Selection<'a>; 2], scaling: &Scaling) -> Vec<FunctionChange<'a>> {
     let matching = Matching::new(sides);
     let mut times = vec![[Time::default(); 2]; matching.functions.len()];
     for (side, selection) in sides.into_iter().enumerate() {
         for (sample, count) in selection.counted_samples() {
             let Some(leaf) = selection.compiled(sample.stack).next() else { continue };
-            let (time, ns) =
-                (&mut times[matching.position(side, leaf)][side], sample.weight_ns as f64 * scales[side]);
+            let (time, ns) = (
+                &mut times[matching.position(side, leaf)][side],
+                sample.weight_ns as f64 * scaling.of_stack(side, sample.stack),
+            );
             time.ns += ns;
             time.variance += if selection.profile.probes.is_some() { 0.0 } else { ns * ns / count as f64 };
         }
         for path in &selection.profile.call_paths {
             let Some(leaf) = selection.compiled(path.stack).next() else { continue };
             let time = &mut times[matching.position(side, leaf)][side];
-            time.probe_error_ns += path.probe_ns as f64 * PROBE_NOISE * scales[side];
+            time.probe_error_ns += path.probe_ns as f64 * PROBE_NOISE * scaling.of_stack(side, path.stack);
             time.calls = time.calls.saturating_add(path.count);
         }
         let singles = selection.profile.probes.iter().flat_map(|probes| &probes.times);
@@ -78,7 +81,8 @@ pub(super) fn changes<'a>(sides: [&Selection<'a>; 2], scales: [f64; 2]) -> Vec<F
     }
     let has_calls = sides.iter().all(|side| side.profile.probes.is_some());
     let drift = drift(&times);
-    let largest_ns = (sides[0].total_ns as f64 * scales[0]).max(sides[1].total_ns as f64 * scales[1]);
+    let largest_ns =
+        (sides[0].total_ns as f64 * scaling.totals[0]).max(sides[1].total_ns as f64 * scaling.totals[1]);
     let mut changes = Vec::new();
     for (function, [before, after]) in matching.functions.into_iter().zip(times) {
         let (shorter_ns, change_ns) = (before.ns.min(after.ns), after.ns - before.ns);

@@ -74,7 +74,7 @@ fn shared_name<'a>(function: &'a Function, module: &Module, others: &[Module]) -
 /// Every stack of either side with its callers, scaled as in `diff`.
 pub fn stack_changes<'a>(before: &Selection<'a>, after: &Selection<'a>) -> Vec<StackChange<'a>> {
     let sides = [before, after];
-    let (matching, (_, scales)) = (Matching::new(sides), super::basis::scales(sides));
+    let (matching, scaling) = (Matching::new(sides), super::Scaling::new(sides));
     let (mut changes, mut positions) = (Vec::<StackChange>::new(), FxHashMap::default());
     for (side, selection) in sides.into_iter().enumerate() {
         let profile = selection.profile;
@@ -95,7 +95,7 @@ pub fn stack_changes<'a>(before: &Selection<'a>, after: &Selection<'a>) -> Vec<S
         for &((stack, _), weight_ns) in &selection.stacks {
             let Some(position) = of_stack[stack as usize] else { continue };
             let StackChange { before_ns, after_ns, .. } = &mut changes[position];
-            *[before_ns, after_ns][side] += weight_ns as f64 * scales[side];
+            *[before_ns, after_ns][side] += weight_ns as f64 * scaling.of_stack(side, stack);
         }
     }
     changes

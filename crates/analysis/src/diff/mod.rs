@@ -7,12 +7,15 @@ mod split;
 mod stalls;
 #[cfg(test)]
 mod tests;
+mod units;
 
+use basis::Scaling;
 pub use basis::{Basis, RUN_NOISE};
 pub use functions::FunctionChange;
 pub use matching::{StackChange, stack_changes};
 pub use split::{Factor, Part};
 pub use stalls::{NodeShift, TopDownShift, Trend};
+pub use units::{Unit, UnitKind};
 
 use crate::{
     Cause, Error, Extent, FEW_SAMPLES, Finding, Overview, Selection, Source, Summary, beside, overview_to,
@@ -30,6 +33,8 @@ pub enum Verdict {
     Faster,
     Slower,
     NoDifference,
+    /// The runs chose their own amounts of work, which could not be counted.
+    Unknown,
 }
 
 impl Verdict {
@@ -38,6 +43,7 @@ impl Verdict {
             Self::Faster => "faster",
             Self::Slower => "slower",
             Self::NoDifference => "no-difference",
+            Self::Unknown => "unknown",
         }
     }
 }
@@ -49,6 +55,8 @@ pub struct Diff<'a> {
     pub basis: Basis,
     pub time_ns: [f64; 2],
     pub verdict: Verdict,
+    /// What the runs did different amounts of. They are compared by these if the basis says so.
+    pub units: Vec<Unit<'a>>,
     /// These add up to the change in `time_ns`.
     pub parts: Vec<Part>,
     /// Every function with time of its own, changed or not.
@@ -90,24 +98,25 @@ pub fn diff<'a>(before: &Selection<'a>, after: &Selection<'a>) -> Result<Diff<'a
     let [before, after] = selections;
     let overview = |side| overview_to(Extent::Text, side, false);
     let sides: [_; 2] = beside(|| overview(before), || overview(after)).into();
-    let (basis, scales) = basis::scales(selections);
-    let time_ns = [0, 1].map(|side| {
-        let summary = &sides[side].summary;
-        let ns = if basis == Basis::WallTime { summary.wall_ns } else { summary.user_ns + summary.system_ns };
-        ns as f64 * scales[side]
-    });
-    let noise_ns = (time_ns[0].min(time_ns[1]) * RUN_NOISE).max(START_NOISE_NS);
+    let scaling = Scaling::new(selections);
+    let (basis, scales) = (scaling.basis, scaling.totals);
+    let time_ns =
+        [0, 1].map(|side| basis::time_ns(&sides[side].summary, scaling.is_wall_time) * scales[side]);
+    let errors = scaling.units.iter().filter(|_| basis == Basis::Work).map(|unit| unit.error);
+    let noise_ns = (time_ns[0].min(time_ns[1]) * errors.fold(RUN_NOISE, f64::max)).max(START_NOISE_NS);
     let verdict = match time_ns[1] - time_ns[0] {
+        _ if scaling.is_incomparable => Verdict::Unknown,
         change if change.abs() <= noise_ns => Verdict::NoDifference,
         ..0.0 => Verdict::Faster,
         _ => Verdict::Slower,
     };
     Ok(Diff {
-        parts: split::parts(&sides, basis, scales, noise_ns),
-        functions: functions::changes(selections, scales),
+        parts: split::parts(&sides, scaling.is_wall_time, scales, noise_ns),
+        functions: functions::changes(selections, &scaling),
         topdown: stalls::shift(&sides, scales),
         findings: finding_changes(&sides),
         warnings: warnings(&sides, basis),
+        units: scaling.units,
         sides,
         basis,
         time_ns,

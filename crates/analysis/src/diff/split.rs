@@ -4,7 +4,7 @@
 //! The change in a product is divided in proportion to the logarithms of its factors' ratios. That adds up exactly,
 //! and depends neither on the order of the factors nor on which side is called before.
 
-use super::{Basis, RUN_NOISE};
+use super::RUN_NOISE;
 use crate::Overview;
 
 /// Counted instructions repeat to well within this share.
@@ -57,17 +57,17 @@ fn logarithmic_mean([a, b]: [f64; 2]) -> f64 {
     if (a - b).abs() <= 1e-9 * a { a } else { (b - a) / (b / a).ln() }
 }
 
-pub(super) fn parts(sides: &[Overview; 2], basis: Basis, scales: [f64; 2], noise_ns: f64) -> Vec<Part> {
+pub(super) fn parts(sides: &[Overview; 2], is_wall_time: bool, scales: [f64; 2], noise_ns: f64) -> Vec<Part> {
     let each = |of: &dyn Fn(usize) -> f64| [of(0), of(1)];
     let user_ns = each(&|side| sides[side].summary.user_ns as f64 * scales[side]);
     let kernel_ns = each(&|side| sides[side].summary.system_ns as f64 * scales[side]);
     let cpu_ns = each(&|side| user_ns[side] + kernel_ns[side]);
     let running_ns = each(&|side| {
         let summary = &sides[side].summary;
-        match (basis, summary.idle_ns) {
-            (Basis::CpuTime, _) => cpu_ns[side],
-            (Basis::WallTime, Some(idle_ns)) => summary.wall_ns.saturating_sub(idle_ns) as f64,
-            (Basis::WallTime, None) => cpu_ns[side].min(summary.wall_ns as f64),
+        match (is_wall_time, summary.idle_ns) {
+            (false, _) => cpu_ns[side],
+            (true, Some(idle_ns)) => summary.wall_ns.saturating_sub(idle_ns) as f64 * scales[side],
+            (true, None) => cpu_ns[side].min(summary.wall_ns as f64 * scales[side]),
         }
     });
     let has_run = running_ns.iter().chain(&cpu_ns).all(|ns| *ns > 0.0);
@@ -99,14 +99,14 @@ pub(super) fn parts(sides: &[Overview; 2], basis: Basis, scales: [f64; 2], noise
         None => vec![sum(Factor::UserCode, user_ns, wall_per_cpu)],
     };
     parts.push(sum(Factor::Kernel, kernel_ns, wall_per_cpu));
-    if basis == Basis::WallTime {
+    if is_wall_time {
         let cores = each(&|side| cpu_ns[side] / running_ns[side]);
         parts.extend(
             has_run.then(|| product(Factor::Parallelism, cores, -logarithmic_mean(running_ns), RUN_NOISE)),
         );
         parts.push(sum(
             Factor::Waiting,
-            each(&|side| sides[side].summary.wall_ns as f64 - running_ns[side]),
+            each(&|side| sides[side].summary.wall_ns as f64 * scales[side] - running_ns[side]),
             1.0,
         ));
     }

@@ -68,8 +68,10 @@ impl<'a> Selection<'a> {
     }
 }
 
-/// The selected regions, largest first.
-pub(crate) fn regions<'a>(selection: &Selection<'a>) -> Vec<RegionRow<'a>> {
+/// A row, and its instances whose lengths are known, shortest first.
+type Timed<'a> = (RegionRow<'a>, Vec<(u64, &'a RegionInstance)>);
+
+fn timed_rows<'a>(selection: &Selection<'a>) -> Vec<Timed<'a>> {
     let (profile, filter) = (selection.profile, &selection.filter);
     let mut by_region = vec![Vec::new(); profile.regions.len()];
     selection.instances().for_each(|instance| by_region[instance.region as usize].push(instance));
@@ -111,9 +113,21 @@ pub(crate) fn regions<'a>(selection: &Selection<'a>) -> Vec<RegionRow<'a>> {
         rows.push((row, timed));
     }
     rows.sort_by_key(|(row, _)| (std::cmp::Reverse(row.total_ns), row.name));
+    rows
+}
+
+/// As `regions`, with only their counts and times.
+pub(crate) fn unexplained<'a>(selection: &Selection<'a>) -> Vec<RegionRow<'a>> {
+    timed_rows(selection).into_iter().map(|(row, _)| row).collect()
+}
+
+/// The selected regions, largest first.
+pub(crate) fn regions<'a>(selection: &Selection<'a>) -> Vec<RegionRow<'a>> {
+    let mut rows = timed_rows(selection);
     for (row, timed) in rows.iter_mut().take(MOST_EXPLAINED) {
-        let filter = Filter { regions: vec![row.name.into()], ..Filter::clone(filter) };
-        let windows = selection.windows.within(by_region[row.id as usize].iter().copied());
+        let filter = Filter { regions: vec![row.name.into()], ..Filter::clone(&selection.filter) };
+        let windows =
+            selection.windows.within(selection.instances().filter(|instance| instance.region == row.id));
         let region = selection.with_windows(filter, windows);
         (row.tail, row.explanation) = (tail::tail(&region, timed), Some(explain(&region)));
     }

@@ -83,6 +83,20 @@ fn extent(profile: &Profile, block: &Block) -> (ModuleId, Range<u64>) {
     (module, address..address.saturating_add(block.lengths.iter().map(|length| u64::from(*length)).sum()))
 }
 
+/// How often a trace ran the instructions at these locations.
+pub(crate) fn executions_at(profile: &Profile, burst: &Burst, locations: &[LocationId]) -> u64 {
+    let held = |block: &Block| {
+        let code = [extent(profile, block)];
+        locations.iter().filter(|location| covers(&code, profile.locations[**location as usize])).count()
+            as u64
+    };
+    burst
+        .blocks
+        .iter()
+        .map(|count| count.executions.saturating_mul(held(&profile.blocks[count.block as usize])))
+        .fold(0, u64::saturating_add)
+}
+
 fn merged(mut code: Vec<(ModuleId, Range<u64>)>) -> Vec<(ModuleId, Range<u64>)> {
     code.sort_unstable_by_key(|(module, range)| (*module, range.start));
     code.dedup_by(|(module, next), (other, range)| {
@@ -212,6 +226,28 @@ impl<'s, 'a> Traces<'s, 'a> {
     fn count(&self, tally: &Tally) -> Option<Estimate> {
         let observations = self.observations(tally, |_| None);
         estimate::total(&observations, self.bursts.len() - observations.len(), self.user_ns)
+    }
+
+    /// How often in a nanosecond of user time something happens, by those of the bursts that are wanted.
+    pub(crate) fn frequency(
+        &self,
+        is_wanted: impl Fn(&Burst) -> bool,
+        in_trace: impl Fn(&Burst) -> u64,
+    ) -> Option<Estimate> {
+        /// A trace's two ends each cut one short, and so rarer things cannot be counted.
+        const FEWEST: u64 = 6;
+        /// For too few bursts to tell their own spread.
+        const ROUGH_ERROR: f64 = 0.3;
+        let wanted = timed(&self.bursts).filter(|(_, weighed, _)| is_wanted(weighed.burst));
+        let counted =
+            Vec::from_iter(wanted.map(|(_, weighed, rate)| (weighed, rate, in_trace(weighed.burst))));
+        (counted.iter().map(|(.., count)| count).sum::<u64>() >= FEWEST).then_some(())?;
+        let observe = |(weighed, rate, count): &(&Weighed, Rate, u64)| {
+            weighed.observation(*rate, *count as f64 / weighed.burst.instructions as f64)
+        };
+        let observations = Vec::from_iter(counted.iter().map(observe));
+        let mean = observations.iter().map(|seen| seen.per_ns).sum::<f64>() / observations.len() as f64;
+        Some(estimate::total(&observations, 0, 1.0).unwrap_or(Estimate::exact(mean).widened(ROUGH_ERROR)))
     }
 
     /// The count in a unit that serves only to rank and divide, and that untimed bursts add to.

@@ -106,11 +106,13 @@ impl<'a> Front<'a> {
         );
         let is_decoded = event.is_decoded && has_footprint || self.scenario.always_decodes;
         let mut limit = if is_decoded { Limit::Decoder } else { Limit::TakenBranches };
-        // A taken branch ends what one cycle can fetch.
+        // A taken branch ends what can be fetched at once. Most cores fetch once in a cycle.
         let redirect = event.is_taken.then(|| redirect(event, op, delays));
         if let Some(least) = std::mem::replace(&mut self.redirect, redirect).filter(|_| is_slow) {
-            let whole_cycles = (self.time - self.latest_taken).next_multiple_of(self.core.turn);
-            self.time = self.latest_taken + whole_cycles.max(least);
+            let fetch = self.core.turn * delays.taken_branch.clamp(TICKS_PER_CYCLE / 2, TICKS_PER_CYCLE)
+                / TICKS_PER_CYCLE;
+            let whole_fetches = (self.time - self.latest_taken).next_multiple_of(fetch);
+            self.time = self.latest_taken + whole_fetches.max(least);
             self.latest_taken = self.time.max(earliest);
         }
         self.time = self.time.max(earliest) + if is_decoded { self.decode(op) } else { slots * self.slot };

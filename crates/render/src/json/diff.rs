@@ -16,7 +16,12 @@ views! {
         schema: u32 = SCHEMA,
         before: Run<'a> = Run::new(&diff.sides[0].summary, None),
         after: Run<'a> = Run::new(&diff.sides[1].summary, None),
-        basis: &'a str = if diff.basis == Basis::WallTime { "wall" } else { "cpu" },
+        basis: &'a str = match diff.basis {
+            Basis::WallTime => "wall",
+            Basis::CpuTime => "cpu",
+            Basis::Work => "work",
+        },
+        units: Vec<Unit<'a>> = list(&diff.units, Unit::new),
         before_s: f64 = diff.time_ns[0] / 1e9,
         after_s: f64 = diff.time_ns[1] / 1e9,
         ratio: Option<f64> = diff.ratio(),
@@ -27,6 +32,16 @@ views! {
         topdown: Option<TopDownShift> = diff.topdown.as_ref().ok().map(TopDownShift::new),
         findings: Option<FindingChanges<'a>> = diff.findings.as_ref().map(FindingChanges::new),
         warnings: Vec<String> = diff.warnings.iter().cloned().chain(no_topdown).chain(no_findings).collect(),
+    }
+
+    struct Unit<'a>(unit: &'a diff::Unit) {
+        kind: &'a str = unit.kind.key(),
+        name: &'a str = unit.name,
+        before_count: f64 = unit.counts[0],
+        after_count: f64 = unit.counts[1],
+        before_each_s: f64 = unit.each_ns()[0] / 1e9,
+        after_each_s: f64 = unit.each_ns()[1] / 1e9,
+        error: f64 = unit.error,
     }
 
     struct FactorChange(part: &diff::Part) {

@@ -1,6 +1,8 @@
 //! `whyslow diff` as text.
 
-use whyslow_analysis::diff::{Basis, Diff, Factor, NodeShift, Part, RUN_NOISE, Trend, Verdict};
+use whyslow_analysis::diff::{
+    Basis, Diff, Factor, NodeShift, Part, RUN_NOISE, Trend, Unit, UnitKind, Verdict,
+};
 use whyslow_analysis::format::{self, amount, whole_percent};
 use whyslow_analysis::{Finding, Node};
 
@@ -18,6 +20,7 @@ pub fn diff(diff: &Diff, limit: usize, style: &Style) -> String {
     warnings.extend(diff.topdown.as_ref().err().map(|why| format!("Top-down is not compared: {why}.")));
     join([
         header(diff, style),
+        units(diff, style),
         parts(diff, style),
         functions(diff, limit, style),
         stalls(diff, style),
@@ -52,6 +55,45 @@ fn paint(change_ns: f64, is_clear: bool) -> Paint {
     }
 }
 
+fn unit_words(unit: &Unit) -> String {
+    let kind = if unit.kind == UnitKind::Region { "instance" } else { unit.kind.key() };
+    format!("{kind} of {}", printable(unit.name))
+}
+
+/// That the runs did different amounts, if they did.
+fn amounts(diff: &Diff) -> Option<String> {
+    let counts = |unit: &Unit| unit.counts.map(amount).join(" → ");
+    Some(match (&diff.units[..], diff.basis) {
+        ([], _) => return None,
+        ([unit], Basis::Work) => format!(
+            "The runs did different amounts ({}), so the first's times are scaled to the second's.",
+            counts(unit)
+        ),
+        (_, Basis::Work) => {
+            "The runs did different amounts, so the first's times are scaled to the second's.".into()
+        }
+        ([unit, ..], _) => format!(
+            "The runs made different numbers of calls to {} ({}), at {} each. If the program sets its own amount of work, that is the figure to go by.",
+            printable(unit.name),
+            counts(unit),
+            unit.each_ns().map(format::time).join(" → ")
+        ),
+    })
+}
+
+fn units(diff: &Diff, style: &Style) -> Vec<String> {
+    let is_clear =
+        |unit: &Unit| (unit.each_ns()[1] / unit.each_ns()[0]).ln().abs() > unit.error.max(RUN_NOISE).ln_1p();
+    Grid::of(diff.units.iter().filter(|_| diff.units.len() > 1))
+        .number("before", |unit| format::time(unit.each_ns()[0]))
+        .number("after", |unit| format::time(unit.each_ns()[1]))
+        .number("count", |unit| unit.counts.map(amount).join(" → "))
+        .text("for each", |unit| unit_words(unit))
+        .text("", |unit| if is_clear(unit) { "" } else { "within noise" })
+        .paint(|unit| paint(unit.each_ns()[1] - unit.each_ns()[0], is_clear(unit)))
+        .lines(style)
+}
+
 /// The verdict, in one sentence.
 pub fn diff_headline(diff: &Diff) -> String {
     let [before, after] = diff.time_ns;
@@ -59,9 +101,16 @@ pub fn diff_headline(diff: &Diff) -> String {
     let (what, [less, more]) = match diff.basis {
         Basis::WallTime => ("wall time", ["faster", "slower"]),
         Basis::CpuTime => ("CPU time", ["less CPU", "more CPU"]),
+        Basis::Work => ("time for the second run's amount of work", ["faster", "slower"]),
     };
-    let times = format!("{} → {} of {what}", duration(before), duration(after));
+    let times = match &diff.units[..] {
+        [unit] if diff.basis == Basis::Work => {
+            format!("{} for each {}", unit.each_ns().map(format::time).join(" → "), unit_words(unit))
+        }
+        _ => format!("{} → {} of {what}", duration(before), duration(after)),
+    };
     match diff.verdict {
+        Verdict::Unknown => "Not comparable: a benchmark harness chose how much each run did, and its iterations could not be counted. Compare the harness's own figures, or mark one iteration as a region.".into(),
         Verdict::Faster => format!("{factor:.2}× {less}: {times}."),
         Verdict::Slower => format!("{factor:.2}× {more}: {times}."),
         Verdict::NoDifference => format!(
@@ -73,6 +122,9 @@ pub fn diff_headline(diff: &Diff) -> String {
 
 /// What drove the verdict, in sentences.
 pub fn diff_reasons(diff: &Diff) -> Vec<String> {
+    if diff.verdict == Verdict::Unknown {
+        return Vec::new();
+    }
     let change_ns = diff.time_ns[1] - diff.time_ns[0];
     let mut clear: Vec<_> = diff.parts.iter().filter(|part| part.is_beyond_noise).collect();
     clear.retain(|part| {
@@ -99,7 +151,7 @@ pub fn diff_reasons(diff: &Diff) -> Vec<String> {
         };
         (shift.trend != Trend::Steady).then(|| format!("{subject} {}.", shift.trend.word()))
     };
-    sentences.extend(nodes.iter().filter_map(stall));
+    sentences.extend(nodes.iter().filter_map(stall).chain(amounts(diff)));
     sentences
 }
 
