@@ -20,7 +20,7 @@ int main(void) {
 
     double total = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        calibrate(volts, raw, COUNT - round % 2, 2048, 0.001f, round % 5);
+        calibrate(volts, raw, COUNT - round % 2, 2048, 0.001f, round);
         total += volts[round % COUNT];
     }
     printf("%.1f\n", total);

@@ -20,7 +20,7 @@ int main(void) {
 
     double total = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        blend(output, voice, music, COUNT, round % 16 / 16.0f);
+        blend(output, voice, music, COUNT, (float)round / ROUNDS);
         total += output[round % COUNT];
     }
     printf("%.1f\n", total);

@@ -25,7 +25,7 @@ int main(void) {
 
     long total = 0;
     for (int round = 0; round < ROUNDS; round++)
-        total += decode(round, 0x07060504) + output[round % SIZE];
+        total += decode(round, 0x07060504 + round / 256) + output[round % SIZE];
     printf("%ld\n", total);
     return 0;
 }

@@ -40,5 +40,5 @@ pub(crate) fn heaviest<K: Hash + Ord>(weights: impl IntoIterator<Item = (K, f64)
 
 /// As `share`, and at most 1.
 pub(crate) fn fraction(part: f64, whole: f64) -> f64 {
-    if whole > 0.0 { (part / whole).clamp(0.0, 1.0) } else { 0.0 }
+    if whole > 0.0 && part > 0.0 { (part / whole).min(1.0) } else { 0.0 }
 }

@@ -363,6 +363,9 @@ pub struct Link {
     /// The chain runs through its load.
     #[prost(bool, tag = "4")]
     pub loads: bool,
+    /// That load waits for a store's data, rather than for its own address.
+    #[prost(bool, tag = "5")]
+    pub is_forwarded: bool,
 }
 
 impl Replay {

@@ -119,6 +119,9 @@ pub struct Scans {
     /// Multiplications and the like whose operands had come up before.
     #[prost(uint64, tag = "21")]
     pub old_products: u64,
+    /// The times that a line was stored to just after it was loaded from.
+    #[prost(uint64, tag = "22")]
+    pub updated_lines: u64,
 }
 
 impl Unit {
@@ -155,6 +158,7 @@ impl Unit {
             &mut scans.kept_lines,
             &mut scans.new_lines,
             &mut scans.rewritten_lines,
+            &mut scans.updated_lines,
         ])
     }
 }

@@ -10,6 +10,7 @@ use std::time::Instant;
 use serde_json::Value;
 use whyslow_testkit::{Access, Guard, Recorded, Workshop};
 
+use crate::gains::Promise;
 use crate::scoreboard::{self, Scoreboard, at_least, at_most, median};
 use crate::steadiness::Steadiness;
 
@@ -82,11 +83,11 @@ fn percent(outcomes: &[bool]) -> [f64; 1] {
 
 pub fn examples(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
     let folder = crate::root().join("examples");
-    let (mut right, mut gone, mut close, mut worst) = (Vec::new(), Vec::new(), Vec::new(), 100.0f64);
+    let (mut right, mut gone, mut promises, mut worst) = (Vec::new(), Vec::new(), Vec::new(), 100.0f64);
     let mut steady = Vec::new();
     println!(
-        "{:22}{:>7}{:>6}{:>10}{:>11}{:>6}{:>7}",
-        "cause", "right", "gone", "measured", "predicted", "kept", "moves"
+        "{:22}{:>7}{:>6}{:>10}{:>13}{:>6}{:>7}",
+        "cause", "right", "gone", "measured", "promised", "kept", "moves"
     );
     for row in rows(&folder.join("causes.tsv")) {
         let [lines, _] = ["slow.c", "fixed.c"].map(|name| build(workshop, &folder.join(&row[0]).join(name)));
@@ -100,17 +101,16 @@ pub fn examples(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
             Vec::from_iter(slow.iter().map(|run| label.matches(first(run)))),
             Vec::from_iter(fixed.iter().map(is_absent)),
         );
-        let predictions = slow.iter().map(first).filter(|finding| finding["cause"] == *label.cause);
-        let predictions: Vec<_> =
-            predictions.filter_map(|finding| finding["speedup_if_fixed"].as_f64()).collect();
-        let predicted = if predictions.is_empty() { f64::NAN } else { median(&predictions) };
+        let promise =
+            Promise::new(slow.iter().map(first).filter(|finding| finding["cause"] == *label.cause), speedup);
         let steadiness @ Steadiness { kept, moves, .. } =
             Steadiness::new(&Vec::from_iter(slow.iter().map(first)));
         println!(
-            "{:22}{:6.0}%{:5.0}%{speedup:10.2}{predicted:11.2}{kept:5.0}%{moves:7.0}",
+            "{:22}{:6.0}%{:5.0}%{speedup:10.2}{promised:>13}{kept:5.0}%{moves:7.0}",
             label.cause,
             percent(&own_right)[0],
-            percent(&own_gone)[0]
+            percent(&own_gone)[0],
+            promised = promise.words()
         );
         if speedup < LEAST_SPEEDUP && slow.iter().all(is_absent) {
             println!("     not counted: it costs next to nothing here, and is not reported");
@@ -121,7 +121,7 @@ pub fn examples(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
             .take(2)
             .for_each(|run| println!("     got: {}", describe(run)));
         worst = worst.min(percent(&own_right)[0]);
-        close.push((1.0 / 1.5..=1.5).contains(&(predicted / speedup)));
+        promises.push(promise);
         steady.push(steadiness);
         right.extend(own_right);
         gone.extend(own_gone);
@@ -129,7 +129,7 @@ pub fn examples(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
     board.check("first finding has the cause, function and line, %", &percent(&right), at_least(90.0));
     board.check("the same for the worst cause, %", &[worst], at_least(70.0));
     board.check("gone from the fixed program, %", &percent(&gone), at_least(100.0));
-    board.check("speed-up within a factor of 1.5, % of causes", &percent(&close), at_least(75.0));
+    Promise::check(&promises, board);
     Steadiness::check(&steady, board);
 }
 

@@ -84,6 +84,8 @@ impl Survey<'_> {
             let wrong = self.repeat(command, &[("WHYSLOW_REPLAY", "off"), ("WHYSLOW_CORE", "wrong.txt")]);
             self.rises[index].push(points(&wrong, "unexplained") - alone);
         }
+        // The first recording with another table only calibrates it.
+        self.record(command, &[("WHYSLOW_TABLE", "generic")]);
         let withheld = self.repeat(command, &[("WHYSLOW_TABLE", "generic")]);
         let moves = LEVEL_1.map(|key| (points(&withheld, key) - points(&usual, key)).abs());
         self.moves.push(moves.into_iter().fold(0.0, f64::max));

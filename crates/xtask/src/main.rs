@@ -14,6 +14,7 @@ mod encodings;
 mod findings;
 mod fit;
 mod fleet;
+mod gains;
 mod guest;
 mod hardware;
 mod harm;

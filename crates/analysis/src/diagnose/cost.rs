@@ -38,9 +38,11 @@ pub struct Cost<'e, 'a> {
 /// What `Cost::saved_ns` means.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Gain {
-    About,
-    AtMost,
-    /// About that much for this input, and more for a larger one.
+    /// The time that the core would save without one limit.
+    Stall,
+    /// The time of work that a fix replaces with something cheaper.
+    Work,
+    /// The same for this input, and more for a larger one.
     Grows,
     Unknown,
 }

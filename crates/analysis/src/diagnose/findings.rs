@@ -1,7 +1,10 @@
 //! Runs the rules, and keeps what matters.
 
+use std::collections::BTreeSet;
+
 use super::cost::{Cost, Draft, Gain};
 use super::evidence::{Evidence, LEAST_SHARE};
+use super::gains::{self, Speedup};
 use super::rules::{self, Cause};
 use super::{samples, verdict, words};
 use crate::account::Account;
@@ -10,8 +13,6 @@ use crate::sampled::Basis;
 use crate::weights::fraction;
 use crate::{FEW_SAMPLES, Place, Source};
 
-/// Nothing is promised to be faster than this.
-const MOST_SPEEDUP: f64 = 100.0;
 /// With more of a finding's time unexplained, the finding says so.
 const NOTABLY_UNEXPLAINED: f64 = 0.3;
 /// Tables of functions are of CPU time, so a finding says why its share is this much larger.
@@ -30,11 +31,7 @@ pub struct Finding<'a> {
     pub time_share: f64,
     /// Such as "the mispredicts", for a recording that does not tell what those cost in time.
     pub share_of: Option<&'static str>,
-    pub speedup: Option<f64>,
-    /// The speed-up is only known to be no more than that.
-    pub is_bound: bool,
-    /// The speed-up is for this input, and has no bound for larger ones.
-    pub grows: bool,
+    pub speedup: Option<Speedup>,
     pub source: Source,
     /// Goes on from the function's name: "waits for loads that…".
     pub what: String,
@@ -111,7 +108,6 @@ fn finish<'a>(evidence: &Evidence<'_, 'a>, cause: Cause, draft: &Draft<'_, 'a>) 
             words::percent(inlined_share)
         )
     });
-    let saved = fraction(cost.saved_ns, evidence.span_ns);
     Finding {
         cause,
         place: place.cloned(),
@@ -123,9 +119,7 @@ fn finish<'a>(evidence: &Evidence<'_, 'a>, cause: Cause, draft: &Draft<'_, 'a>) 
         }),
         time_share: share,
         share_of: None,
-        speedup: (draft.gain != Gain::Unknown).then(|| 1.0 / (1.0 - saved).max(1.0 / MOST_SPEEDUP)),
-        is_bound: draft.gain == Gain::AtMost,
-        grows: draft.gain == Gain::Grows,
+        speedup: gains::speedup(evidence, draft),
         source: match cost.source() {
             Source::Timer if !evidence.summary.weighs_time => Source::Counters,
             Source::Timer if cause.needs_traces() => Source::Model,
@@ -146,6 +140,31 @@ fn finish<'a>(evidence: &Evidence<'_, 'a>, cause: Cause, draft: &Draft<'_, 'a>) 
     }
 }
 
+fn matters(evidence: &Evidence, draft: &Draft) -> bool {
+    let at_stake_ns = if draft.gain == Gain::Unknown { draft.cost.wall_ns() } else { draft.cost.saved_ns };
+    at_stake_ns >= LEAST_SHARE * evidence.span_ns
+}
+
+/// A benchmark repeats its work on purpose, and its author wants to hear what is slow in that work.
+fn cause_within(evidence: &Evidence, repeated: &Cost) -> Option<String> {
+    let tables = BTreeSet::from_iter(repeated.pieces().iter().map(|piece| piece.row.table));
+    let is_within =
+        |draft: &Draft| draft.cost.pieces().first().is_some_and(|piece| tables.contains(&piece.row.table));
+    let later = rules::ALL.iter().skip_while(|(cause, _)| *cause != Cause::RedundantWork).skip(1);
+    let (cause, draft) = later
+        .flat_map(|(cause, rule)| rule(evidence).into_iter().map(move |draft| (cause, draft)))
+        .find(|(_, draft)| {
+            matters(evidence, draft) && is_within(draft) && draft.cost.wall_ns() > repeated.wall_ns() / 3.0
+        })?;
+    let subject = draft.cost.places().0.map_or("it".into(), words::place);
+    Some(format!(
+        "If the repeats are meant, as in a benchmark, look at the work itself: {subject} {} ({}). {}",
+        draft.what,
+        cause.id(),
+        draft.advice
+    ))
+}
+
 /// `keep` may amend a finding, or drop it.
 fn apply_rules<'e, 'a>(
     mut evidence: Evidence<'e, 'a>,
@@ -154,10 +173,10 @@ fn apply_rules<'e, 'a>(
     let mut list = Vec::new();
     for (cause, rule) in rules::ALL {
         for draft in rule(&evidence) {
-            let at_stake_ns =
-                if draft.gain == Gain::Unknown { draft.cost.wall_ns() } else { draft.cost.saved_ns };
-            let finding =
-                (at_stake_ns >= LEAST_SHARE * evidence.span_ns).then(|| finish(&evidence, *cause, &draft));
+            let mut finding = matters(&evidence, &draft).then(|| finish(&evidence, *cause, &draft));
+            if let Some(finding) = finding.as_mut().filter(|_| *cause == Cause::RedundantWork) {
+                finding.evidence.extend(cause_within(&evidence, &draft.cost));
+            }
             if let Some(finding) = finding.and_then(|finding| keep(&evidence, &draft, finding)) {
                 evidence.labels.take(draft.cost.pieces());
                 list.push(finding);
@@ -189,7 +208,7 @@ pub(crate) fn findings<'a>(account: &Account<'_, 'a>, without_model: Option<&str
         list.extend(apply_rules(evidence, |evidence, draft, mut finding| {
             let (whole, note) = samples::without_time(evidence, stalls, &draft.cost)?;
             finding.evidence.push(note);
-            Some(Finding { share_of: Some(whole), speedup: None, is_bound: false, ..finding })
+            Some(Finding { share_of: Some(whole), speedup: None, ..finding })
         }));
     }
     let verdict = list.is_empty().then(|| verdict::verdict(account, has_samples, without_model));

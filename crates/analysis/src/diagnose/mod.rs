@@ -8,6 +8,7 @@ mod busiest_path;
 mod cost;
 mod evidence;
 mod findings;
+mod gains;
 mod grouping;
 mod known_calls;
 mod labels;
@@ -25,6 +26,7 @@ mod words;
 
 pub(crate) use findings::findings;
 pub use findings::{Finding, Findings, Innermost};
+pub use gains::Speedup;
 pub use rules::Cause;
 
 /// What a rule is written with.

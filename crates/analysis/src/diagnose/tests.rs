@@ -80,7 +80,9 @@ fn work_that_is_saved_saves_its_queueing_too() {
         &[("cpu-contention", None, 60), ("allocator", Some("parse"), 30)],
     );
     let speedup = |reason| {
-        with_findings(&working_then(reason, &stacks), |list| list.last().unwrap().speedup.unwrap().round())
+        with_findings(&working_then(reason, &stacks), |list| {
+            list.last().unwrap().speedup.unwrap().likely.round()
+        })
     };
     assert_eq!(["a free CPU", "a child process"].map(speedup), [4.0, 1.0]);
     check(&working_then("a child process", &stacks), &[("allocator", Some("parse"), 30)]);

@@ -172,8 +172,14 @@ impl<'s, 'a> Side<'s, 'a> {
 
     fn iterations(&self, benchmark: &str) -> Option<Estimate> {
         self.count(Some(benchmark), |burst| {
-            let turns = burst.branches.iter().filter(|branch| self.is_harness_loop(branch.location));
-            turns.map(|branch| branch.taken + branch.not_taken).max().unwrap_or(0)
+            // The loop's test goes the same way throughout a trace. Others on its line run as often, or more.
+            let steady = burst.branches.iter().filter(|branch| branch.taken.min(branch.not_taken) <= 1);
+            let tests = steady.filter(|branch| self.is_harness_loop(branch.location));
+            tests
+                .map(|branch| branch.taken.max(branch.not_taken))
+                .filter(|turns| *turns > 2)
+                .min()
+                .unwrap_or(0)
         })
     }
 

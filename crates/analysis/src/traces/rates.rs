@@ -14,6 +14,8 @@ const ALIKE: f32 = 1.5;
 const POSSIBLE_PER_NS: std::ops::Range<f64> = 1e-9..60.0;
 /// A gauge's weight is one over the relative variance of its mean movement, to which each reading adds at least this.
 const LEAST_VARIANCE: f64 = 0.1;
+/// A gauge that moves in fits must have been seen to move in about this many traces.
+const FEWEST_UNEVEN: f64 = 2.5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Rate {
@@ -78,7 +80,8 @@ fn pooled(
     let own_share = f64::from(own.per_ns) / speeds - f64::from(own.per_instruction) / movements;
     let rate = Rate { per_ns, own_per_ns: per_ns * (1.0 + if is_among { count * own_share } else { 0.0 }) };
     let weight = if count > 1.0 { 1.0 / (excess + LEAST_VARIANCE / count) } else { 1.0 };
-    (POSSIBLE_PER_NS.contains(&per_ns) && 4.0 * effective >= count).then_some((rate, weight))
+    let is_founded = effective >= (count / 4.0).max(FEWEST_UNEVEN.min(0.75 * count));
+    (POSSIBLE_PER_NS.contains(&per_ns) && is_founded).then_some((rate, weight))
 }
 
 fn weighted_median(mut values: Vec<(f64, f64)>) -> Option<f64> {
@@ -141,7 +144,12 @@ mod tests {
     fn a_gauge_that_moves_in_fits_gives_the_true_rate() {
         let found = rates(&[(0.25, 3.0), (1.75, 3.0), (0.0, 3.0), (2.0, 3.0)].repeat(10));
         assert!(found.iter().all(|rate| (2.7..3.2).contains(rate)), "{found:?}");
-        assert_eq!(rates(&[(2.0, 6.0), (0.0, 6.0)]), [3.0; 2]);
+    }
+
+    #[test]
+    fn a_gauge_that_was_seen_to_move_only_once_gives_no_rate() {
+        let reading = |per_instruction| GaugeReading { gauge: 0, per_instruction, per_ns: 6.0 };
+        assert_eq!(pooled(reading(2.0), [2.0, 0.0, 0.0].map(reading).into_iter(), true), None);
     }
 
     #[test]

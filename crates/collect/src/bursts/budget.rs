@@ -38,6 +38,10 @@ const SLOWEST_PACE: f64 = 0.1;
 const PACE_IN_NEW_CODE: f64 = 0.3;
 /// Credit that cannot be spent at once would only bunch bursts together later.
 const MOST_SAVED_NS: f64 = 2e6;
+/// Debts are forgiven this often, when so much of the latest time is in hot code that no trace has seen.
+const MOST_PARDONS: u32 = 2;
+const UNSEEN_PHASE: f64 = 0.6;
+const BETWEEN_PARDONS_NS: u64 = 250 * MILLISECOND_NS;
 
 #[derive(Default)]
 pub(super) struct Budget {
@@ -51,6 +55,10 @@ pub(super) struct Budget {
     details_credit_ns: f64,
     /// A moving average over the latest user samples.
     untraced_share: f64,
+    /// The same for untraced code that samples keep falling in.
+    unseen_hot_share: f64,
+    pardons: u32,
+    pardoned_ns: u64,
 }
 
 impl Budget {
@@ -58,8 +66,19 @@ impl Budget {
         Self { percent, is_launched, ..Self::default() }
     }
 
-    pub fn count_sample(&mut self, is_traced: bool) {
+    /// `is_hot` says that one of the latest samples was in the same code.
+    pub fn count_sample(&mut self, is_traced: bool, is_hot: bool) {
         self.untraced_share += (f64::from(u8::from(!is_traced)) - self.untraced_share) / 32.0;
+        self.unseen_hot_share += (f64::from(u8::from(!is_traced && is_hot)) - self.unseen_hot_share) / 32.0;
+    }
+
+    /// Costly bursts in a program's set-up must not leave its main loop without any.
+    fn pardon_for_new_phase(&mut self) {
+        let is_due = self.pardons < MOST_PARDONS && self.running_ns > self.pardoned_ns + BETWEEN_PARDONS_NS;
+        if is_due && self.is_launched && self.unseen_hot_share > UNSEEN_PHASE && !self.allows_details() {
+            (self.pardons, self.pardoned_ns) = (self.pardons + 1, self.running_ns);
+            self.details_credit_ns = CPU_PER_DELAY * MOST_SAVED_NS;
+        }
     }
 
     /// `cpu_ns` is what the burst took of our own time.
@@ -90,6 +109,7 @@ impl Budget {
         let for_bursts_ns = (cpu_ns * (1.0 - DETAILS_SHARE)).min(MOST_SAVED_NS - self.cpu_credit_ns);
         self.cpu_credit_ns += for_bursts_ns;
         self.details_credit_ns = (self.details_credit_ns + cpu_ns - for_bursts_ns).min(most_ns);
+        self.pardon_for_new_phase();
     }
 
     pub fn allows_details(&self) -> bool {
@@ -130,7 +150,7 @@ mod tests {
     fn simulate(running_ms: u64, (pause_us, cpu_us): (u64, u64), is_traced: bool) -> (u64, f64, f64) {
         let (mut budget, mut bursts) = (Budget::new(2.0, true), 0);
         for ms in 0..running_ms {
-            budget.count_sample(is_traced);
+            budget.count_sample(is_traced, false);
             budget.advance(ms * MILLISECOND_NS + bursts * pause_us * 1000, bursts * pause_us * 1000, true);
             if budget.next_burst().is_some() {
                 budget.count_burst(cpu_us * 1000, budget.allows_details());
@@ -157,6 +177,20 @@ mod tests {
     fn a_long_run_is_eased_off_but_less_in_new_code() {
         let [known, new] = [true, false].map(|is_traced| simulate(20_000, (1800, 10_000), is_traced).1);
         assert!(known < 0.006 && new > 1.2 * known && new < 0.008, "{known} {new}");
+    }
+
+    #[test]
+    fn a_hot_loop_that_no_trace_has_seen_does_not_wait_for_old_debts() {
+        let waits = |is_traced: bool, is_hot: bool| {
+            let mut budget = Budget::new(2.0, true);
+            budget.count_burst(200 * MILLISECOND_NS, true);
+            for ms in 0..400 {
+                budget.count_sample(is_traced, is_hot);
+                budget.advance(ms * MILLISECOND_NS, 0, true);
+            }
+            !budget.allows_details()
+        };
+        assert_eq!([waits(false, true), waits(false, false), waits(true, true)], [false, true, true]);
     }
 
     #[test]

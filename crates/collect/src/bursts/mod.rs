@@ -10,6 +10,7 @@ mod machine;
 mod modelling;
 mod runner;
 
+use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
 
 use budget::Budget;
@@ -19,12 +20,16 @@ pub(crate) use machine::{core, measure_machine_if_due};
 use runner::{Job, Message, Runner};
 use whyslow_lookahead::{BurstLimits, End};
 use whyslow_model::core::Core;
+use whyslow_profile::Location;
 use whyslow_stops::Stopped;
 use whyslow_sys::own_process::{self, Placement};
 use whyslow_sys::{Pid, clock, procfs};
 
 use crate::stacks::Recorder;
 use crate::watch::Watcher;
+
+const LATEST_SAMPLES: usize = 8;
+const HOT_CODE_BYTES: u64 = 256;
 
 #[derive(Default)]
 pub(crate) struct Bursts {
@@ -36,6 +41,8 @@ pub(crate) struct Bursts {
     /// The burst that is due, if one is.
     due: Option<BurstLimits>,
     budget: Budget,
+    /// Where the latest samples fell, in units of `HOT_CODE_BYTES`.
+    latest_code: VecDeque<Location>,
     keeper: Keeper,
     /// The thread of the burst under way, and the serial of its process when that began.
     current: Option<(Job, u64)>,
@@ -70,10 +77,12 @@ impl Bursts {
 
     /// Asks for a stop if the budget has room for a burst.
     pub fn consider(&mut self, watcher: &mut Watcher, recorder: &mut Recorder) {
-        recorder
-            .sampled_code
-            .drain(..)
-            .for_each(|location| self.budget.count_sample(self.keeper.has_traced(location)));
+        for location in recorder.sampled_code.drain(..) {
+            let code = Location { address: location.address / HOT_CODE_BYTES, ..location };
+            self.budget.count_sample(self.keeper.has_traced(location), self.latest_code.contains(&code));
+            self.latest_code.truncate(LATEST_SAMPLES - 1);
+            self.latest_code.push_front(code);
+        }
         self.budget.advance(clock::now_ns(), watcher.delay_ns(), watcher.any_running());
         self.make_way();
         let is_free = self.current.is_none() && self.failure.is_none() && !watcher.is_overwhelmed();

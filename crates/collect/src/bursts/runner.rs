@@ -19,7 +19,7 @@ use whyslow_sys::{Pid, clock, own_process};
 use super::denormals;
 use super::modelling::Modeller;
 
-/// The clock rate and the core's width move slowly, and take a moment to measure.
+/// The clock rate moves slowly, and takes a moment to measure.
 const BURSTS_PER_READING: u32 = 6;
 /// About what the stop after a followed system call cost the thread. The rest of its time is its own work.
 const FOLLOWED_CALL_NS: u64 = 20_000;
@@ -173,9 +173,9 @@ impl Taker {
         }
     }
 
-    /// Moves off the CPU that a thread has just left. Now and then it first measures how wide that core is.
-    fn make_way(&mut self, cpu: u32) {
-        if self.taken % BURSTS_PER_READING == 1 {
+    /// Moves off the CPU that a thread has just left. For the model, it first measures how wide that core is just now.
+    fn make_way(&mut self, cpu: u32, wants_details: bool) {
+        if wants_details {
             self.avoided = None;
             self.width = Placement::on(own_process::tid(), cpu).and_then(|_there| measure_width());
         }
@@ -190,7 +190,7 @@ impl Taker {
         let on_cpu_ns = |files: &mut ThreadFiles| files.schedstat().map_or(0, |times| times.on_cpu_ns);
         let (cpu_before_ns, mut cpu_after_ns) = (on_cpu_ns(&mut files), 0);
         let cpu = files.stat().ok().map(|stat| stat.cpu);
-        cpu.into_iter().for_each(|cpu| self.make_way(cpu));
+        cpu.into_iter().for_each(|cpu| self.make_way(cpu, job.wants_details));
         let burst = lookahead.burst(thread, cpu, job.limits, || {
             if !job.is_crowded {
                 self.shared.end_hold_up(start_ns);

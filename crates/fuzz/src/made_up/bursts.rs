@@ -231,6 +231,7 @@ fn modelled_loop(dice: &mut Dice) -> ModelledLoop {
             opcode: dice.text("addsd|imul"),
             cycles: dice.f64(8.0) as f32,
             loads: dice.one_in(2),
+            is_forwarded: dice.one_in(2),
         }),
         shape: dice.kind(5),
         element_bytes: dice.u32(8),

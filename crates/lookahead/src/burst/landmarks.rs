@@ -34,7 +34,11 @@ pub fn consistent(times_ns: &[f64], occurrences: &[Occurrence]) -> Vec<Landmark>
         best.push(Landmark { sample, user_ns, position });
         series.push(best);
     }
-    longest(series.iter())
+    // Of several that are in no order, two are always in order.
+    let is_chance = |series: &Vec<_>| {
+        series.len() == 2 && occurrences.iter().filter_map(Occurrence::position).count() > 2
+    };
+    Some(longest(series.iter())).filter(|series| !is_chance(series)).unwrap_or_default()
 }
 
 /// The earliest among equals.
@@ -79,6 +83,11 @@ mod tests {
     #[test]
     fn a_thread_that_repeats_the_trace_is_timed_on_its_first_pass() {
         assert_eq!(rate_of(&[100, 400, 700, 110, 410, 710, 120, 420, 720].map(Once), 0.0), Some(3.0));
+    }
+
+    #[test]
+    fn two_that_are_in_order_by_chance_give_no_rate() {
+        assert_eq!(rate_of(&[500, 100, 130, 40].map(Once), 0.0), None);
     }
 
     #[test]

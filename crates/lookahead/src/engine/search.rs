@@ -27,6 +27,12 @@ pub enum Occurrence {
     Repeatedly,
 }
 
+impl Occurrence {
+    pub fn position(&self) -> Option<u64> {
+        if let Occurrence::Once(position) = self { Some(*position) } else { None }
+    }
+}
+
 /// What translated code checks, besides the registers, before it exits for a probe.
 #[derive(Clone, Copy)]
 pub struct Watch {
@@ -78,8 +84,12 @@ impl<'a> Search<'a> {
         let passed =
             self.occurrences.iter().rposition(|found| *found != Occurrence::Never).map_or(0, |last| last + 1);
         let end = match self.occurrences[..passed].last() {
-            // Far enough to meet it again if it recurs.
-            Some(Occurrence::Once(met)) if passed == self.probes.len() => met + met / (2 * passed as u64),
+            // A program that goes round meets all the states in its first round, wherever the samples really were. Only
+            // going on shows that they recur. Samples that are met far out are seldom of that kind.
+            Some(Occurrence::Once(met)) if passed == self.probes.len() => {
+                let furthest = self.occurrences.iter().filter_map(Occurrence::position).fold(*met, u64::max);
+                (furthest + furthest / (2 * passed as u64)).max((4 * furthest).min(limit / 3))
+            }
             Some(Occurrence::Once(met)) => met + 2 * share,
             _ if self.occurrences.iter().all(|found| *found == Occurrence::Repeatedly) => 0,
             _ => share.saturating_mul(passed as u64 + 1),

@@ -17,6 +17,7 @@ struct Step {
     depth: Ticks,
     after: Option<usize>,
     loads: bool,
+    is_forwarded: bool,
 }
 
 /// `iterations` follow each other. Empty if nothing is carried from one to the next.
@@ -37,6 +38,7 @@ pub fn slowest(
             depth: after.map_or(0, |step| steps[step].depth) + extra,
             after,
             loads: extra > 0,
+            is_forwarded: false,
         };
         let from = |values: &[u8], extra: Ticks| -> Vec<Step> {
             values.iter().map(|value| via(producers[usize::from(*value)], extra)).collect()
@@ -49,7 +51,10 @@ pub fn slowest(
                 && let storer = events.partition_point(|event| event.accesses.end <= store)
                 && storer < steps.len()
             {
-                ways.push(via(Some(storer), core.forward_delay(window.op(&events[storer]), op)));
+                ways.push(Step {
+                    is_forwarded: true,
+                    ..via(Some(storer), core.forward_delay(window.op(&events[storer]), op))
+                });
             }
         }
         let longest = ways.into_iter().max_by_key(|way| way.depth).unwrap_or_default();
@@ -76,6 +81,7 @@ pub fn slowest(
             opcode: x86::mnemonic(&window.op(&events[*index]).instruction).into(),
             cycles: cycles(step.depth - step.after.map_or(0, |before| steps[before].depth)) as f32,
             loads: step.loads,
+            is_forwarded: step.is_forwarded,
         }
     };
     let mut links: Vec<_> =

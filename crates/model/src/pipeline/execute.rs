@@ -371,7 +371,7 @@ impl<'a, const IS_QUICK: bool> BackEnd<'a, IS_QUICK> {
             end = self.memory.fill(access, level, end + STRING_LINE);
         }
         let scaled = |ticks: Ticks| start + (ticks as f32 * event.scale) as Ticks;
-        self.wait(path, scaled(event.accesses.len() as Ticks * STRING_LINE), Limit::Stores, index);
+        self.wait(path, scaled(event.accesses.len() as Ticks * STRING_LINE), Limit::L1, index);
         self.wait(path, scaled(end - start), limit_of(farthest), index);
     }
 

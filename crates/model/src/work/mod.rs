@@ -167,7 +167,7 @@ impl Study {
                 totals.item_addresses = totals
                     .item_addresses
                     .wrapping_add(if has_moved && !site.kind.writes() { digest } else { 0 });
-                self.lines.touch(bytes.clone(), site.kind, totals.steps, nest);
+                totals.updated_lines += self.lines.touch(bytes.clone(), site.kind, totals.steps, nest);
             }
             if nest.follows_stores {
                 self.stores.access(bytes, site.kind, totals.steps, nest);

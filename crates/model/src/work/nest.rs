@@ -28,6 +28,7 @@ pub struct Totals {
     pub loads: u64,
     pub loaded_bytes: u64,
     pub stored_bytes: u64,
+    pub updated_lines: u64,
     /// Sums of digests, which wrap.
     pub inputs: u64,
     pub addresses: u64,

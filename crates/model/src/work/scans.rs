@@ -49,6 +49,7 @@ impl History {
         }
         scans.loaded_bytes += end.loaded_bytes - start.loaded_bytes;
         scans.stored_bytes += end.stored_bytes - start.stored_bytes;
+        scans.updated_lines += end.updated_lines - start.updated_lines;
         let sums =
             [&mut scans.lines, &mut scans.kept_lines, &mut scans.new_lines, &mut scans.rewritten_lines];
         sums.into_iter().zip(lines).for_each(|(sum, lines)| *sum += lines);

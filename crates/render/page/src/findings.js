@@ -112,9 +112,10 @@ function lesson(text) {
 }
 
 /** @param {Finding} finding */
-function gain({ speedup_if_fixed: speedup, speedup_is_bound: isBound, speedup_grows: grows }) {
-  const figure = `${isBound ? "at most" : "about"} ${speedup?.toFixed(speedup < 10 ? 1 : 0)}× faster`;
-  return speedup ? figure + (grows ? ", and more for a larger input" : "") : "";
+function gain({ speedup_if_fixed: likely, speedup_low: low, speedup_high: high }) {
+  const figure = (/** @type {number} */ speedup) => speedup.toFixed(speedup < 9.95 ? 1 : 0);
+  if (low && high) return `likely ${figure(low)} to ${figure(high)}× faster`;
+  return likely ? `about ${figure(likely)}× faster, and more for a larger input` : "";
 }
 
 /**

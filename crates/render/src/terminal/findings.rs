@@ -39,12 +39,11 @@ fn finding(rank: usize, finding: &Finding, style: &Style) -> Vec<String> {
         }
         None => format!("{:.0}% of the time, {subject} {}.", finding.time_share * 100.0, finding.what),
     };
-    let gain = finding.speedup.map(|speedup| {
-        let figure = format!("{speedup:.*}×", usize::from(speedup < 10.0));
-        if finding.grows {
-            format!(" About {figure} faster for this input, and more for a larger one.")
-        } else {
-            format!(" {} {figure} faster.", if finding.is_bound { "At most" } else { "About" })
+    let figure = |speedup: f64| format!("{speedup:.*}", usize::from(speedup < 9.95));
+    let gain = finding.speedup.map(|speedup| match speedup.high {
+        Some(high) => format!(" Likely {} to {}× faster.", figure(speedup.low), figure(high)),
+        None => {
+            format!(" About {}× faster for this input, and more for a larger one.", figure(speedup.likely))
         }
     });
     let paragraph = |paint: Paint, text: &str| -> Vec<_> {

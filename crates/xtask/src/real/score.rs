@@ -5,7 +5,8 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::pair::Pair;
-use crate::scoreboard::{Scoreboard, at_least, median, percent};
+use crate::gains::Promise;
+use crate::scoreboard::{Scoreboard, at_least, percent};
 use crate::steadiness::Steadiness;
 
 /// The first finding of one run.
@@ -13,7 +14,6 @@ struct First {
     /// "none" if there was no finding.
     cause: String,
     place: String,
-    speedup: Option<f64>,
     has_cause: bool,
     has_line: bool,
 }
@@ -22,6 +22,7 @@ pub struct Score {
     runs: Vec<First>,
     steadiness: Steadiness,
     gain: f64,
+    promise: Promise,
 }
 
 impl First {
@@ -33,7 +34,6 @@ impl First {
         let name = |file| Path::new(file).file_name().unwrap_or_default().display();
         Self {
             place: line.map(|(file, line)| format!(" at {}:{line}", name(file))).unwrap_or_default(),
-            speedup: finding["speedup_if_fixed"].as_f64(),
             has_cause: pair.causes.contains(&cause),
             has_line: line.is_some_and(|(file, line)| pair.has_line(file, line)),
             cause,
@@ -43,21 +43,21 @@ impl First {
 
 pub fn print_heading() {
     println!(
-        "{:32}{:>6}{:>6}{:>10}{:>10}{:>6}{:>7}  usual first finding",
-        "pair", "cause", "line", "measured", "predicted", "kept", "moves"
+        "{:32}{:>6}{:>6}{:>10}{:>13}{:>6}{:>7}  usual first finding",
+        "pair", "cause", "line", "measured", "promised", "kept", "moves"
     );
 }
 
 impl Score {
     pub fn new(pair: &Pair, gain: f64, reports: &[Value]) -> Self {
-        let steadiness =
-            Steadiness::new(&Vec::from_iter(reports.iter().map(|report| &report["findings"][0])));
-        Self { runs: reports.iter().map(|report| First::new(pair, report)).collect(), steadiness, gain }
-    }
-
-    fn predicted(&self) -> f64 {
-        let speedups: Vec<_> = self.runs.iter().filter_map(|run| run.speedup).collect();
-        if speedups.is_empty() { f64::NAN } else { median(&speedups) }
+        let firsts = Vec::from_iter(reports.iter().map(|report| &report["findings"][0]));
+        let (steadiness, promise) = (Steadiness::new(&firsts), Promise::new(firsts.iter().copied(), gain));
+        Self {
+            runs: reports.iter().map(|report| First::new(pair, report)).collect(),
+            steadiness,
+            gain,
+            promise,
+        }
     }
 
     pub fn print(&self, pair: &Pair) {
@@ -66,12 +66,12 @@ impl Score {
         let wanted =
             if usual.has_cause { String::new() } else { format!("; wanted {}", pair.causes.join(" or ")) };
         println!(
-            "{:32}{:5.0}%{:5.0}%{:10.2}{:10.2}{kept:5.0}%{moves:7.0}  {}{}{wanted}",
+            "{:32}{:5.0}%{:5.0}%{:10.2}{:>13}{kept:5.0}%{moves:7.0}  {}{}{wanted}",
             pair.name,
             percent(&self.runs, |run| run.has_cause),
             percent(&self.runs, |run| run.has_line),
             self.gain,
-            self.predicted(),
+            self.promise.words(),
             usual.cause,
             usual.place
         );
@@ -87,7 +87,6 @@ pub fn check_totals(scores: &[Score], board: &mut Scoreboard) {
         percent(runs().filter(|run| run.has_cause), |run| run.has_line),
         85.0,
     );
-    let is_close = |score: &Score| (1.0 / 1.5..=1.5).contains(&(score.predicted() / score.gain));
-    check("speed-up within a factor of 1.5, % of pairs", percent(scores, is_close), 75.0);
+    Promise::check(&Vec::from_iter(scores.iter().map(|score| score.promise)), board);
     Steadiness::check(&Vec::from_iter(scores.iter().map(|score| score.steadiness)), board);
 }

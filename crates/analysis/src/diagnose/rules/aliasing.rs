@@ -11,7 +11,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             "The load is a multiple of 4 KB away from {store}, so the core takes them for the same address and runs it again."
         )];
         let advice = "Shift one of the arrays by a few hundred bytes, so that source and destination differ within 4 KB.";
-        cost.explain(Gain::About, "has loads held up by unrelated stores", facts, advice)
+        cost.explain(Gain::Stall, "has loads held up by unrelated stores", facts, advice)
     };
     evidence.stalls(&[Limit::Alias]).into_iter().map(draft).collect()
 }

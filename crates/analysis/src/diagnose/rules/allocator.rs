@@ -35,7 +35,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         } else {
             "Allocate outside the loop and reuse the object, reserve capacity up front, or take small objects from an arena or the stack."
         };
-        cost.explain(Gain::AtMost, "allocates and frees memory too often", facts, advice)
+        cost.explain(Gain::Work, "allocates and frees memory too often", facts, advice)
     };
     costs.into_iter().map(draft).collect()
 }

@@ -41,7 +41,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         } else {
             "Compute both outcomes and select without a branch (arithmetic, a mask, min/max or a table), or sort or partition the data first."
         };
-        Some(cost.explain(Gain::About, "takes branches that the core cannot predict", facts, advice))
+        Some(cost.explain(Gain::Stall, "takes branches that the core cannot predict", facts, advice))
     };
     evidence.stalls(&[Limit::Mispredict]).into_iter().filter_map(draft).collect()
 }

@@ -18,7 +18,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             },
         ];
         let advice = "Pad each row or array by 64 bytes, so that their distance is not a multiple of a large power of two.";
-        cost.explain(Gain::About, "keeps evicting its own data, which would fit in the cache", facts, advice)
+        cost.explain(Gain::Stall, "keeps evicting its own data, which would fit in the cache", facts, advice)
     };
     evidence.waiting_for_memory(MissKind::Conflict).into_iter().map(draft).collect()
 }

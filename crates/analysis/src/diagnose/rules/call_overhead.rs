@@ -168,7 +168,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             ),
         ];
         let advice = advice(evidence.build(&cost).language, is_library, is_indirect);
-        Some(cost.explain(Gain::AtMost, "makes calls that cost more than the work in them", facts, advice))
+        Some(cost.explain(Gain::Work, "makes calls that cost more than the work in them", facts, advice))
     };
     costs.into_iter().filter_map(draft).collect()
 }

@@ -30,7 +30,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             && cost.saved_ns < cost.wall_ns() / 2.0;
         cost.saved_ns = if is_bound { cost.wall_ns() } else { cost.saved_ns };
         cost.explain(
-            if is_bound { Gain::AtMost } else { Gain::About },
+            if is_bound { Gain::Work } else { Gain::Stall },
             "runs more code than the core's instruction caches hold",
             [fact],
             advice,

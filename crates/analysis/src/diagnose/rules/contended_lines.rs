@@ -34,7 +34,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             ),
         ];
         let what = "shares a cache line with another thread that writes other bytes of it";
-        Some(cost.explain(Gain::About, what, facts, super::false_sharing::ADVICE))
+        Some(cost.explain(Gain::Stall, what, facts, super::false_sharing::ADVICE))
     };
     evidence.waiting_for_loads(|seen| shared_line(seen).is_some()).into_iter().filter_map(draft).collect()
 }

@@ -25,7 +25,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
                 "Do not copy: pass a reference, slice or view, move or swap the buffer, or keep an offset rather than shifting the contents.",
             )
         };
-        cost.explain(Gain::AtMost, what, facts, advice)
+        cost.explain(Gain::Work, what, facts, advice)
     };
     let copies = |row: &Row| match evidence.role(row) {
         Some(role) => role == Role::Copies && row.is_user(),

@@ -29,7 +29,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         let facts =
             [Some(format!("That took {} of CPU time.", words::seconds(cost.thread_ns(|_| true)))), calls];
         cost.explain(
-            Gain::AtMost,
+            Gain::Work,
             format!("spends its time {}", called.entry().what),
             facts,
             called.entry().advice,

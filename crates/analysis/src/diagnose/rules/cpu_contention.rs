@@ -51,6 +51,6 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         evidence.rows(|row| has_room && row.wait().is_some_and(|wait| wait.kind() == WaitKind::Runnable));
     costs
         .into_iter()
-        .map(|cost| cost.explain(Gain::About, "is ready to run, but waits for a CPU", facts.clone(), advice))
+        .map(|cost| cost.explain(Gain::Stall, "is ready to run, but waits for a CPU", facts.clone(), advice))
         .collect()
 }

@@ -56,7 +56,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
                 ),
             ];
             let advice = "Flush them to zero in each thread (_MM_SET_FLUSH_ZERO_MODE and _MM_SET_DENORMALS_ZERO_MODE), or stop decaying values at a small threshold.";
-            cost.explain(Gain::About, "computes with denormal numbers", facts, advice)
+            cost.explain(Gain::Stall, "computes with denormal numbers", facts, advice)
         };
         is_proven.then(|| evidence.rows(is_inside)).into_iter().flatten().map(draft)
     };

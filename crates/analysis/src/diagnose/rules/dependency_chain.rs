@@ -12,6 +12,11 @@ const SHORTEST_CYCLES: f64 = 2.5;
 const LEAST_SAVING: f64 = 0.45;
 const SHOWN_LINKS: usize = 6;
 
+/// An address that is only followed is not hashed on the way.
+fn mixes(opcode: &str) -> bool {
+    ["xor", "shr", "ro", "imul"].iter().any(|start| opcode.starts_with(start))
+}
+
 fn cycles_of(found: Loop) -> f64 {
     found.model.chain.iter().map(|link| f64::from(link.cycles)).sum()
 }
@@ -25,7 +30,7 @@ pub fn sets_pace(evidence: &Evidence, found: Loop) -> bool {
 /// Each iteration is a chain of lookups, too long for the core to get on with the next iterations beside it.
 fn is_all_lookups(evidence: &Evidence, found: Loop) -> bool {
     let saving = |limits: &[Limit]| evidence.saving_in_loop(found, |column| column.is_any_of(limits));
-    found.model.obstacle == Obstacle::Gather
+    matches!(found.model.obstacle, Obstacle::Gather | Obstacle::Call)
         && !sets_pace(evidence, found)
         && saving(&LIMITS) >= LEAST_SAVING
         && saving(&[Limit::L1]) >= saving(&LIMITS) / 4.0
@@ -38,7 +43,7 @@ fn lookups<'e, 'a>(found: Loop, cost: Cost<'e, 'a>) -> Draft<'e, 'a> {
         shown.instructions, shown.cycles
     );
     let advice = "Look it up in fewer steps, with a direct or a two-level table, or keep the last answer for neighbouring items.";
-    cost.explain(Gain::About, "waits for a long chain of lookups for each item", [fact], advice)
+    cost.explain(Gain::Stall, "waits for a long chain of lookups for each item", [fact], advice)
 }
 
 pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
@@ -66,8 +71,12 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         let loads = chain.iter().any(|link| link.loads);
         let advice = if shown.shape == LoopShape::Reduction && !loads {
             "Use four or more accumulators, and combine them after the loop."
-        } else if found.model.obstacle == Obstacle::StoredRecurrence {
+        } else if found.model.obstacle == Obstacle::StoredRecurrence
+            || chain.iter().any(|link| link.is_forwarded)
+        {
             "Each iteration loads what the one before stored. Keep that value in a variable, or store several steps' worth at once."
+        } else if evidence.follows_pointers(found.model) && chain.iter().any(|link| mixes(&link.opcode)) {
+            "Each step looks up a table by the result of the one before. Take several items in one step with more tables, as fast checksums do, or interleave several independent chains."
         } else if evidence.follows_pointers(found.model) {
             "Each step loads the address of the next. Keep the items in an array, find them through an index, or walk several chains at once."
         } else if loads {
@@ -76,7 +85,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             "Interleave several independent chains in one loop, or take work off the chain by combining steps."
         };
         cost.explain(
-            Gain::About,
+            Gain::Stall,
             "has a loop in which each iteration waits for the last one's result",
             facts,
             advice,

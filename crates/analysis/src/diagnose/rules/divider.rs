@@ -21,7 +21,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             }
             _ => "Multiply by a reciprocal that is computed once, or put the terms over one divisor.",
         };
-        cost.explain(Gain::About, "waits for divisions or square roots", [fact], advice)
+        cost.explain(Gain::Stall, "waits for divisions or square roots", [fact], advice)
     };
     evidence.stalls(&[Limit::Divider]).into_iter().map(draft).collect()
 }

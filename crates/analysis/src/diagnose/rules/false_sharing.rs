@@ -111,7 +111,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             ),
         ];
         Some(cost.explain(
-            Gain::About,
+            Gain::Stall,
             "writes to a cache line that another thread is using other bytes of",
             facts,
             ADVICE,

@@ -23,7 +23,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         } else {
             "Group the items by kind, so that the same target comes many times in a row, or replace the call or switch with a table of data."
         };
-        cost.explain(Gain::About, "calls or jumps to a target that the core cannot predict", [fact], advice)
+        cost.explain(Gain::Stall, "calls or jumps to a target that the core cannot predict", [fact], advice)
     };
     evidence.stalls(&[Limit::IndirectMispredict]).into_iter().map(draft).collect()
 }

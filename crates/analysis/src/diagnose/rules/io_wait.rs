@@ -30,7 +30,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
                 "The other end sets the pace. Make fewer round trips, keep several requests under way, or profile the other end."
             }
         };
-        Some(cost.explain(Gain::AtMost, format!("is blocked, waiting for {reason}"), facts, advice))
+        Some(cost.explain(Gain::Work, format!("is blocked, waiting for {reason}"), facts, advice))
     };
     let awaited = |row: &Row| row.wait().map(|wait| wait.awaited());
     let mut costs = evidence.rows(|row| {

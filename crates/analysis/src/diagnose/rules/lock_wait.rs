@@ -73,7 +73,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         } else {
             "Hold the lock for less: do the work on local data first, and lock only to publish the result."
         };
-        cost.explain(Gain::AtMost, "waits for a lock that other threads hold", facts, advice)
+        cost.explain(Gain::Work, "waits for a lock that other threads hold", facts, advice)
     };
     costs.into_iter().map(draft).collect()
 }

@@ -74,7 +74,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             contention,
         ];
         Some(cost.explain(
-            if is_modelled { Gain::About } else { Gain::AtMost },
+            if is_modelled { Gain::Stall } else { Gain::Work },
             "waits for atomic operations",
             facts,
             advice,

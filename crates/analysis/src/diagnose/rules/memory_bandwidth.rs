@@ -30,7 +30,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             .get(level)
             .is_none_or(|cycles| code_ns / misses.all() < f64::from(*cycles) / SLOW_CLOCK_GHZ);
         (is_saturated && overlaps).then(|| {
-            cost.explain(Gain::AtMost, "goes through data faster than memory can deliver it", facts, advice)
+            cost.explain(Gain::Work, "goes through data faster than memory can deliver it", facts, advice)
         })
     };
     evidence.waiting_for_memory(MissKind::Stream).into_iter().filter_map(draft).collect()

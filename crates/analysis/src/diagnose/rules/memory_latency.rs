@@ -9,7 +9,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         let level = evidence.serving_level(&cost, &misses);
         let Some(load) = evidence.worst(&cost).filter(|_| misses.all() > 0.0) else {
             let advice = "Make the data smaller, or go through it in the order in which it is stored. If each address comes from the load before, walk several chains at once; if not, prefetch a few items ahead.";
-            return cost.explain(Gain::AtMost, "waits for loads that miss the cache", None::<String>, advice);
+            return cost.explain(Gain::Work, "waits for loads that miss the cache", None::<String>, advice);
         };
         let is_chase = misses.dependent > misses.all() / 2.0;
         let missed = ["", "miss the L1 cache", "miss the core's own caches", "miss every cache"][level];
@@ -40,7 +40,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             String::new()
         };
         cost.explain(
-            Gain::AtMost,
+            Gain::Work,
             format!("waits for loads that {missed}, because {why}"),
             facts,
             fix.to_owned() + &pages,

@@ -12,7 +12,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             )
         });
         let advice = "Keep the data that the loop writes apart from the data that it reads, or do the loads for a batch of items before any of their stores.";
-        cost.explain(Gain::About, "has loads that wait for the addresses of earlier stores", [fact], advice)
+        cost.explain(Gain::Stall, "has loads that wait for the addresses of earlier stores", [fact], advice)
     };
     evidence.stalls(&[Limit::MemoryOrder]).into_iter().map(draft).collect()
 }

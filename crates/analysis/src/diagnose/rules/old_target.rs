@@ -118,7 +118,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         cost.saved_ns *= 0.6 + 0.25 * in_calls;
         let facts = [format!("It uses a routine for {}.", entry.what), entry.advice.into()];
         let is_inlined = entry.kind == Kind::Emulation || build.compiler != Compiler::Gcc;
-        (is_inlined && can_change(&build)).then(|| cost.explain(Gain::About, WHAT, facts, advice(&build)))
+        (is_inlined && can_change(&build)).then(|| cost.explain(Gain::Work, WHAT, facts, advice(&build)))
     };
     let of_loop = |found: Loop<'e, 'a>| {
         let stalls = evidence
@@ -129,7 +129,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         let build = evidence.build(&cost);
         cost.saved_ns *= saving * (1.0 - stalls);
         (can_change(&build) && build.language != Language::Go)
-            .then(|| cost.explain(Gain::About, WHAT, [fact], advice(&build)))
+            .then(|| cost.explain(Gain::Work, WHAT, [fact], advice(&build)))
     };
     evidence
         .rows(is_affected)

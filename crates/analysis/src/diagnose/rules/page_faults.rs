@@ -42,7 +42,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         } else {
             "Touch less memory, or have it mapped in bulk: huge pages (madvise with MADV_HUGEPAGE) or MAP_POPULATE."
         };
-        cost.explain(Gain::AtMost, "touches memory that the kernel first has to provide", facts, advice)
+        cost.explain(Gain::Work, "touches memory that the kernel first has to provide", facts, advice)
     };
     let costs =
         evidence.rows(|row| faults(row) || row.wait().is_some_and(|wait| wait.awaited() == Awaited::Page));

@@ -31,7 +31,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             "{opcode} keeps part of its target register, so it waits for an earlier result that it does not need."
         )];
         let advice = "Use full-width variables, clear the register first, build all the code for the same -march, and call _mm256_zeroupper between AVX and SSE code.";
-        cost.explain(Gain::About, "is held up by a false dependency between instructions", facts, advice)
+        cost.explain(Gain::Stall, "is held up by a false dependency between instructions", facts, advice)
     };
     let is_wanted =
         |table: &Table, column: &Column| is_false(column) || is_on_false_chain(evidence, table, column);

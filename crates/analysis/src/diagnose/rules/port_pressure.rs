@@ -56,7 +56,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         let advice = format!(
             "Use {opcode} less: compute it once outside the loop, get the same result with other operations, or do it on vectors."
         );
-        cost.explain(Gain::About, "has a loop that needs one execution unit all the time", facts, advice)
+        cost.explain(Gain::Stall, "has a loop that needs one execution unit all the time", facts, advice)
     };
     let costs = |found: Loop<'e, 'a>| {
         let in_loop = evidence.columns(Scope::Program, |table, column| {

@@ -93,6 +93,7 @@ fn shifts(scans: &Scans) -> bool {
     size(scans) >= LONG_VISIT as f64 / 8.0
         && is_each_line_once(scans.loaded_bytes)
         && is_each_line_once(scans.stored_bytes)
+        && 2 * scans.updated_lines >= scans.lines
 }
 
 /// One study has its visits of all lengths.

@@ -88,7 +88,7 @@ fn partly_repeated<'e, 'a>(pool: &Pool, cost: Cost<'e, 'a>) -> Draft<'e, 'a> {
         words::percent(share)
     );
     let advice = "Work out the part that does not depend on the item once, and keep it in a table.";
-    cost.explain(Gain::AtMost, "works out results that it already had", [fact], advice)
+    cost.explain(Gain::Work, "works out results that it already had", [fact], advice)
 }
 
 fn only_fills(unit: &Unit) -> bool {
@@ -130,7 +130,7 @@ fn unread<'e, 'a>(pool: &Pool, cost: Cost<'e, 'a>) -> Draft<'e, 'a> {
     } else {
         "Do this only when its result is wanted: test first, or put it off until something asks for it."
     };
-    cost.explain(Gain::AtMost, "stores results that nothing reads", [fact], advice)
+    cost.explain(Gain::Work, "stores results that nothing reads", [fact], advice)
 }
 
 fn repeated<'e, 'a>(evidence: &Evidence<'e, 'a>, pool: &Pool, cost: Cost<'e, 'a>) -> Draft<'e, 'a> {
@@ -159,7 +159,7 @@ fn repeated<'e, 'a>(evidence: &Evidence<'e, 'a>, pool: &Pool, cost: Cost<'e, 'a>
         }
         _ => "Keep each result in a table or a map, by its inputs, and look it up.",
     };
-    cost.explain(Gain::AtMost, "works out results that it already had", facts, advice)
+    cost.explain(Gain::Work, "works out results that it already had", facts, advice)
 }
 
 pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
@@ -184,6 +184,12 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             is_mostly(&is_costly) && !has_one_input || is_mostly(&|row| evidence.role(row).is_some());
         match (is_another_cause || cost.wall_ns() < LEAST_SHARE * evidence.span_ns, is_dead(pool)) {
             (true, _) => None,
+            // A copy that is hardly read is still put right by not copying.
+            (_, true)
+                if is_mostly(&|row| evidence.role(row).is_some()) && pool.agreement(only_fills) <= 0.5 =>
+            {
+                None
+            }
             (_, true) => Some(unread(pool, cost)),
             _ if is_library_work => None,
             _ if is_repeated(pool) => Some(repeated(evidence, pool, cost)),

@@ -35,7 +35,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         ];
         let advice = "Have each thread be the first to write the data that it will use, and keep threads from moving; or run it on one node (numactl --cpunodebind=0 --membind=0).";
         Some(cost.explain(
-            Gain::About,
+            Gain::Stall,
             "waits for memory that is attached to another processor",
             facts,
             advice,

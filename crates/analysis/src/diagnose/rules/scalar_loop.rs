@@ -49,7 +49,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         if let Some((_, access)) = line.and_then(|(line, _)| bodies.iter().find(|(place, _)| place == line)) {
             cost.point_at_instruction(selection, access.location);
         }
-        Some(cost.explain(Gain::AtMost, "has a loop that handles one element at a time", facts, advice))
+        Some(cost.explain(Gain::Work, "has a loop that handles one element at a time", facts, advice))
     };
     let costs = |found: Loop<'e, 'a>| {
         let in_loop =

@@ -157,12 +157,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             words::seconds(serial_ns)
         )];
         let advice = "Split this step between the threads too, even out their shares, or overlap it with the parallel part.";
-        cost.explain(
-            Gain::AtMost,
-            "runs on one core while the other threads have nothing to do",
-            facts,
-            advice,
-        )
+        cost.explain(Gain::Work, "runs on one core while the other threads have nothing to do", facts, advice)
     };
     evidence.parts_of_rows(Scope::Function, alone).into_iter().map(draft).collect()
 }

@@ -25,7 +25,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         };
         let what = "has instructions that the core is slow to fetch and decode";
         (evidence.saving_in_code(&cost) >= least_saving)
-            .then(|| cost.explain(Gain::About, what, [fact], advice))
+            .then(|| cost.explain(Gain::Stall, what, [fact], advice))
     };
     // A system call is microcoded too, but what it costs is the call.
     let is_plain = |location| evidence.opcode(location) != Some("syscall");

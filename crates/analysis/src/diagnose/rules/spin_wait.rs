@@ -31,7 +31,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         ];
         let advice = "Block instead: wait on a condition variable, a channel or a timer. If it must spin, do so for a few microseconds and then block.";
         cost.explain(
-            if holds_up { Gain::AtMost } else { Gain::Unknown },
+            if holds_up { Gain::Work } else { Gain::Unknown },
             "burns CPU while it waits",
             facts,
             advice,

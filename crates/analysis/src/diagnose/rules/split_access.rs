@@ -14,7 +14,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         });
         let advice =
             "Align the data to the size of the access (aligned_alloc, alignas), and do not pack the struct.";
-        cost.explain(Gain::About, "makes accesses that straddle cache lines", facts, advice)
+        cost.explain(Gain::Stall, "makes accesses that straddle cache lines", facts, advice)
     };
     evidence.stalls(&[Limit::Split]).into_iter().map(draft).collect()
 }

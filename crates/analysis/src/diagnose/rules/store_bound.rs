@@ -20,7 +20,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         } else {
             "Write in order: gather the stores in a small buffer for each destination, or turn the scatter into a gather."
         };
-        Some(cost.explain(Gain::AtMost, "waits for stores that miss the cache", facts, advice))
+        Some(cost.explain(Gain::Work, "waits for stores that miss the cache", facts, advice))
     };
     evidence.waiting_for_memory(MissKind::Store).into_iter().filter_map(draft).collect()
 }

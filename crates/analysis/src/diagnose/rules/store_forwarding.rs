@@ -12,7 +12,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             format!("A load{} takes some of its bytes from {store}, so it waits until that has reached the cache.", size(load.location))
         });
         let advice = "Build the value in a register (shifts and ors, or a vector insert), or read it back in the same pieces in which it was written.";
-        cost.explain(Gain::About, "reads data in a wider piece than it has just written", facts, advice)
+        cost.explain(Gain::Stall, "reads data in a wider piece than it has just written", facts, advice)
     };
     evidence.stalls(&[Limit::BlockedForward]).into_iter().map(draft).collect()
 }

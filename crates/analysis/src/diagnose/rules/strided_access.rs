@@ -38,7 +38,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         // The bytes that it uses would still have to be fetched.
         cost.saved_ns *= 1.0 - used / LINE_BYTES / 2.0;
         Some(cost.explain(
-            Gain::About,
+            Gain::Stall,
             "strides through memory, and wastes most of each cache line",
             facts,
             advice,

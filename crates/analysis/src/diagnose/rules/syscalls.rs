@@ -158,7 +158,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         );
         let advice =
             advice(name.unwrap_or_default(), descriptor(evidence, &cost), evidence.build(&cost).language);
-        Some(cost.explain(Gain::AtMost, what, facts, advice))
+        Some(cost.explain(Gain::Work, what, facts, advice))
     };
     evidence.rows(|row| is_call(row) || is_wrapper(row)).into_iter().filter_map(draft).collect()
 }

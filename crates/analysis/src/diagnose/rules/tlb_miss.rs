@@ -25,7 +25,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         let advice = "Pack the data that it uses into fewer pages, or back them with huge pages (align to 2 MB and madvise with MADV_HUGEPAGE).";
         // The data would still have to be fetched.
         cost.saved_ns *= cost.share_in(|column| column.limit == Some(Limit::Tlb));
-        cost.explain(Gain::About, "touches more pages than the core can keep translations for", facts, advice)
+        cost.explain(Gain::Stall, "touches more pages than the core can keep translations for", facts, advice)
     };
     evidence.waiting_for_memory(MissKind::Translation).into_iter().map(draft).collect()
 }

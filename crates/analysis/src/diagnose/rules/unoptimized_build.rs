@@ -73,7 +73,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         } else {
             "Build with -O2 (CMake: RelWithDebInfo), keeping -g, and profile that."
         };
-        Some(cost.explain(Gain::About, "was compiled without optimization", facts, advice))
+        Some(cost.explain(Gain::Work, "was compiled without optimization", facts, advice))
     };
     evidence
         .parts_of_rows(Scope::Program, |row| f64::from(is_unoptimized(row)))

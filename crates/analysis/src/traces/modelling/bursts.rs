@@ -45,13 +45,15 @@ impl BlockSums {
 
 pub(super) fn modelled_bursts<'a>(traces: &Traces<'_, 'a>) -> Vec<ModelledBurst<'a>> {
     let weight: f64 = traces.bursts.iter().map(|weighed| weighed.weight).sum();
+    // Rates that are too few for a count are too doubtful to hold the model against.
+    let clock_hz = traces.clock_hz.filter(|_| traces.total().is_some());
     let modelled = |weighed: &Weighed<'a>| {
         let (burst, modelled) = (weighed.burst, weighed.burst.modelled.as_ref()?);
         let instructions: f64 = modelled.blocks.iter().map(|block| f64::from(block.instructions)).sum();
         let cycles: f64 = modelled.blocks.iter().map(shared_cycles).sum();
         let fit = weighed
             .rate
-            .zip(traces.clock_hz)
+            .zip(clock_hz)
             .map(|(rate, clock)| rate.per_ns * cycles / instructions * 1e9 / clock.value);
         let scale =
             weighed.scale * burst.instructions as f64 / instructions * traces.user_ns / weight.max(1.0);

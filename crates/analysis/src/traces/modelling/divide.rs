@@ -14,6 +14,8 @@ use crate::{Breakdown, Node};
 
 /// Not all of a miss's samples land beside it, and not every load that misses is known.
 const SAMPLES_MISSED: f64 = 1.25;
+/// A replay that is this many times as quick as the model counts only if the program is too.
+const LOST_STALL: f64 = 1.2;
 
 /// Sums of modelled blocks, in any one unit.
 #[derive(Clone, Copy, Debug, Default)]
@@ -150,8 +152,14 @@ impl Cycles {
         let mut cycles = division.cycles;
         let in_core =
             Limit::all().filter(|limit| is_in_replay(*limit)).map(|limit| cycles[limit as usize]).sum();
-        division.is_replayed = self.replayed.correct_core(&mut cycles);
         let sum = |cycles: &ByLimit| cycles.iter().sum::<f64>();
+        let mut corrected = cycles;
+        // A replay starts from fresh registers and has learnt its jumps, so it can be rid of a stall that the program has.
+        let has_lost_stall = |corrected: &ByLimit| {
+            fit.is_some_and(|fit| sum(corrected) < self.total / LOST_STALL && fit < LOST_STALL)
+        };
+        division.is_replayed = self.replayed.correct_core(&mut corrected) && !has_lost_stall(&corrected);
+        cycles = if division.is_replayed { corrected } else { cycles };
         let measured = fit.map_or(sum(&cycles), |fit| self.total / fit);
         let allowed = |cycles: &ByLimit| {
             sum(cycles).clamp(measured / (1.0 + SYSTEMATIC_ERROR), measured * (1.0 + SYSTEMATIC_ERROR))
