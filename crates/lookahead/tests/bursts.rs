@@ -276,3 +276,26 @@ fn killing_the_tracer_in_a_pause_ends_the_worker_and_spares_the_program() {
     };
     assert!((0..PATIENCE).any(is_gone));
 }
+
+#[test]
+fn windows_of_a_trace_run_again_natively_and_leave_it_as_it_was() {
+    if is_skipped() {
+        return;
+    }
+    let mut subject = Subject::start("turns", Timing::Best);
+    let replays = (0..PATIENCE / 50).find_map(|_| {
+        subject.burst_until(1, LIMITS, |burst, _| burst.end == End::InstructionLimit);
+        let before = Summary::of(subject.lookahead.trace()).instructions;
+        let replays =
+            subject.lookahead.replay(subject.child.id() as Pid, &[100_000, 200_000], Duration::from_secs(5));
+        assert_eq!(Summary::of(subject.lookahead.trace()).instructions, before);
+        Some(replays).filter(|replays| replays.len() == 2)
+    });
+    for (replay, start) in replays.expect("both windows are replayed").iter().zip([100_000, 200_000]) {
+        assert!(
+            (start..start + 3500).contains(&replay.instructions.start) && !replay.instructions.is_empty(),
+            "{replay:?}"
+        );
+    }
+    subject.finish();
+}

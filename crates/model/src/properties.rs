@@ -41,7 +41,7 @@ fn block() -> impl Strategy<Value = Block> {
             };
             let mut sites: Vec<_> = sites.into_iter().map(site).collect();
             sites.sort_by_key(|site| site.instruction);
-            Block { instructions, sites, is_string: string == 0 }
+            Block { instructions, sites, is_string: string == 0, ..Block::default() }
         },
     )
 }
@@ -90,7 +90,7 @@ fn check(core: Core, (blocks, words): &(Vec<Block>, Vec<u64>), pages: usize, wid
     let instructions = trace.prefix(u64::MAX).1;
     let regions = [(0..0x2000, false), (0x2000..1 << 47, true)]
         .map(|(addresses, has_huge_pages)| Region { addresses, has_huge_pages });
-    let surroundings = Surroundings { instructions, pages, regions: &regions, width };
+    let surroundings = Surroundings { instructions, pages, regions: &regions, width, replayed: &[] };
     let mut model = Model::new(core);
     if let Some((modelled, _)) = model.analyze(trace, &surroundings) {
         assert!(

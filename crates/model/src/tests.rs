@@ -73,7 +73,8 @@ fn latency_ports_and_width_each_bound_a_block() {
     check("skylake", |a| a.imul_2(rax, rax), 3.0);
     check("skylake", |a| a.imul_3(rax, rbx, 7), 1.0);
     check("skylake", |a| a.xor(eax, eax), 0.25);
-    check("skylake", |a| a.mov(rax, qword_ptr(rax)), 5.0);
+    check("skylake", |a| a.mov(rax, qword_ptr(rax)), 4.0);
+    check("skylake", |a| a.mov(rax, qword_ptr(rax + rbx)), 5.0);
     check("haswell", |a| a.addsd(xmm0, xmm1), 3.0);
     check("skylake", |a| a.vdivsd(xmm0, xmm1, xmm2), 4.0);
     check("zen3", |a| a.mov(rax, qword_ptr(rbx)), 1.0 / 3.0);
@@ -216,7 +217,7 @@ fn a_load_aliases_a_store_one_page_away() {
             8192,
         ))
     };
-    assert_eq!((cycles(4096), cycles(4096 + 64)), (10.0, 5.0));
+    assert_eq!((cycles(4096), cycles(4096 + 64)), (9.0, 4.0));
 }
 
 #[test]
@@ -289,4 +290,57 @@ fn blocks_of_less_than_a_cycle_keep_their_retiring_time() {
     // Code that has hardly run is left out.
     let once = Surroundings { instructions: 10_000, ..surroundings };
     assert!(Model::new(core("skylake")).analyze(Trace::new(&blocks, &words[..10_000]), &once).is_none());
+}
+
+#[test]
+fn a_load_that_sometimes_meets_a_late_store_waits_for_all_of_them() {
+    let code: Code = |a| {
+        a.mov(eax, dword_ptr(rsi + rcx * 4))?;
+        (0..4).try_for_each(|_| a.imul_2(eax, eax))?;
+        a.mov(dword_ptr(rdi + rax * 4), ecx)
+    };
+    let with_stores_at = |base: u64| {
+        let (read, written) = (
+            |turn: u64| turn % 64 * 4,
+            |turn: u64| base + (turn + if turn.is_multiple_of(8) { 1 } else { 32 }) % 64 * 4,
+        );
+        run(code, &[(0, 4, AccessKind::Load, &read), (5, 4, AccessKind::Store, &written)], 1 << 20)
+    };
+    let (shared, apart) = (with_stores_at(0), with_stores_at(2048));
+    assert_eq!(largest_limit(&shared), Limit::MemoryOrder);
+    assert!(
+        cycles_each(&shared) > 15.0 && cycles_each(&apart) < 5.0,
+        "{} {}",
+        cycles_each(&shared),
+        cycles_each(&apart)
+    );
+}
+
+#[test]
+fn calibration_finds_a_wider_core_but_takes_no_busy_sibling_for_a_narrow_one() {
+    use whyslow_isa::kernels::{TimedCode, TimedCore, TimedKernel};
+
+    let timed = |code: Code, cycles: f64| TimedCode {
+        code: assemble(code, false).repeat(12).leak(),
+        cycles: 12.0 * cycles,
+    };
+    let calibrated = |width: f64, each: f64| {
+        let (chained, independent) =
+            (timed(|a| a.imul_2(rax, rax), 5.0), timed(|a| a.imul_3(rax, rbx, 7), each));
+        let kernels = vec![TimedKernel { key: "multiply", count: 12, chained: Some(chained), independent }];
+        let mut table = Table::built_in("generic").unwrap();
+        let core = TimedCore { width, branches: vec![("call-cycles", 4.1)], kernels };
+        table.amend(&crate::core::calibrate(&table, &core).unwrap()).unwrap();
+        let core = Core::new(&table).unwrap();
+        let multiply = core.timing(whyslow_isa::InstructionClass::Multiply);
+        (
+            core.sizes.width,
+            core.sizes.window,
+            multiply.operations[0].count_ones(),
+            cycles(multiply.latency),
+            cycles(core.delays.call),
+        )
+    };
+    assert_eq!(calibrated(7.7, 0.34), (8, 384, 3, 5.0, 4.0));
+    assert_eq!(calibrated(2.1, 2.0), (4, 192, 1, 5.0, 1.0));
 }

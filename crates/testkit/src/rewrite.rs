@@ -50,7 +50,9 @@ pub fn texts(profile: &mut Profile) -> Vec<&mut String> {
     texts.extend(profile.events.iter_mut().map(|event| &mut event.name));
     texts.extend(profile.metrics.iter_mut().flat_map(|metric| [&mut metric.name, &mut metric.formula]));
     texts.extend(profile.waits.iter_mut().map(|own| &mut own.reason));
-    texts.extend(profile.code.iter_mut().flat_map(|code| &mut code.targets).map(|target| &mut target.name));
+    for code in &mut profile.code {
+        texts.extend(code.targets.iter_mut().map(|target| &mut target.name).chain([&mut code.producer]));
+    }
     texts.extend(
         profile.operations.iter_mut().flat_map(|operation| [&mut operation.opcode, &mut operation.kind]),
     );

@@ -46,7 +46,7 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   topdown     top-down on programs whose truth is known
   fit         the model against measured time and against replays, on the programs of `cost`, `realistic` and `real`:
               fit [RUNS [NAME...]]
-  latencies   this core's table of timings against the core itself (needs AVX2)
+  latencies   this core's table of timings, and the generic one once calibrated, against the core itself (needs AVX2)
   throughput  the core model against BHive, beside llvm-mca (needs llvm and the blocks); `tuning` takes the other half
   examples    findings on the slow and fixed program of each cause
   causes      stores a profile of each example that the snapshots of findings lack

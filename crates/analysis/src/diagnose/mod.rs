@@ -20,6 +20,7 @@ mod rules;
 mod samples;
 #[cfg(test)]
 mod tests;
+mod unit_costs;
 mod units;
 mod verdict;
 mod words;

@@ -84,7 +84,7 @@ fn work_that_is_saved_saves_its_queueing_too() {
             list.last().unwrap().speedup.unwrap().likely.round()
         })
     };
-    assert_eq!(["a free CPU", "a child process"].map(speedup), [4.0, 1.0]);
+    assert_eq!(["a free CPU", "a child process"].map(speedup), [3.0, 1.0]);
     check(&working_then("a child process", &stacks), &[("allocator", Some("parse"), 30)]);
 }
 

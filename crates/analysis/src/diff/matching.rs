@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use rustc_hash::FxHashMap;
 use whyslow_profile::{Function, FunctionId, Module};
 
+use super::basis::Scaling;
 use crate::{Selection, stable_names, stacks};
 
 /// A function as both profiles know it. Its module is no part of that: programs are renamed between builds.
@@ -74,7 +75,7 @@ fn shared_name<'a>(function: &'a Function, module: &Module, others: &[Module]) -
 /// Every stack of either side with its callers, scaled as in `diff`.
 pub fn stack_changes<'a>(before: &Selection<'a>, after: &Selection<'a>) -> Vec<StackChange<'a>> {
     let sides = [before, after];
-    let (matching, scaling) = (Matching::new(sides), super::Scaling::new(sides));
+    let (matching, scaling) = (Matching::new(sides), Scaling::new(sides));
     let (mut changes, mut positions) = (Vec::<StackChange>::new(), FxHashMap::default());
     for (side, selection) in sides.into_iter().enumerate() {
         let profile = selection.profile;

@@ -1,4 +1,4 @@
-use whyslow_profile::{CallPath, CoreCounts, Counted, CountedNode, Probes, Profile};
+use whyslow_profile::{CallPath, CoreCounts, Counted, CountedNode, Probes, Profile, RegionInstance};
 
 use super::*;
 use crate::{Filter, Node};
@@ -118,5 +118,60 @@ fn probes_have_no_sampling_noise_but_their_cost_is_uncertain() {
             [("parse", Some([5, 10]))]
         );
         assert_eq!(diff.warnings, [""; 0]);
+    });
+}
+
+/// A run of one second that is all instances of a region.
+fn with_instances(count: u64) -> Profile {
+    let length_ns = 1_000_000_000 / count;
+    let instance = |index| RegionInstance { region: 0, tid: 7, start_ns: index * length_ns, length_ns };
+    Profile {
+        regions: vec!["query".into()],
+        instances: (0..count).map(instance).collect(),
+        ..run(&[("main serve", 1000)])
+    }
+}
+
+#[test]
+fn runs_that_did_different_numbers_of_a_region_are_compared_for_each_one() {
+    with_diff(&with_instances(100), &with_instances(800), |diff| {
+        assert_eq!((diff.basis, diff.verdict, diff.ratio()), (Basis::Work, Verdict::Faster, Some(0.125)));
+        assert_eq!((diff.units[0].name, diff.units[0].counts), ("query", [100.0, 800.0]));
+        assert_eq!(Vec::from_iter(diff.changed().map(|row| [row.before_ns, row.after_ns])), [[8e9, 1e9]]);
+        assert!((diff.parts.iter().map(|part| part.change_ns).sum::<f64>() + 7e9).abs() < 1.0);
+    });
+    with_diff(&with_instances(100), &with_instances(100), |diff| {
+        assert_eq!((diff.basis, diff.units.len()), (Basis::WallTime, 0))
+    });
+}
+
+/// Probes have counted the calls of `parse`, which is the last function of `stack`.
+fn with_calls(stack: &str, ms: u64, count: u64) -> Profile {
+    let profile = run(&[(stack, ms)]);
+    let call_paths = vec![CallPath { stack: profile.stacks.len() as u32, count, ..CallPath::default() }];
+    Profile { probes: Some(Probes::default()), call_paths, ..profile }
+}
+
+#[test]
+fn a_harness_is_compared_for_each_call_or_not_at_all() {
+    const STACK: &str = "testing.(*B).runN BenchmarkParse parse";
+    with_diff(&with_calls(STACK, 1200, 10), &with_calls(STACK, 1000, 100), |diff| {
+        assert_eq!(
+            (diff.basis, diff.time_ns, diff.units[0].kind),
+            (Basis::Work, [12e9, 1e9], UnitKind::Call)
+        );
+    });
+    with_diff(&run(&[(STACK, 1200)]), &run(&[(STACK, 900)]), |diff| {
+        assert_eq!(diff.verdict, Verdict::Unknown)
+    });
+}
+
+#[test]
+fn without_a_harness_fewer_calls_are_a_gain() {
+    with_diff(&with_calls("main parse", 1000, 100), &with_calls("main parse", 100, 10), |diff| {
+        assert_eq!(
+            (diff.basis, diff.verdict, diff.units[0].counts),
+            (Basis::WallTime, Verdict::Faster, [100.0, 10.0])
+        );
     });
 }

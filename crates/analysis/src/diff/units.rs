@@ -123,7 +123,8 @@ impl<'s, 'a> Side<'s, 'a> {
     }
 
     fn is_users(&self, frame: &Frame) -> bool {
-        self.selection.is_own(frame)
+        !self.selection.is_standard(frame)
+            && !self.selection.is_system(frame.function)
             && !self.selection.function(frame.function).unnamed
             && !is_harness(self.name(frame))
     }

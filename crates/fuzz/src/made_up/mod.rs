@@ -125,6 +125,7 @@ fn add_code(dice: &mut Dice, facts: &mut Facts) {
         location: dice.id(LOCATIONS),
     });
     facts.code = dice.list(FUNCTIONS, |dice| Code {
+        producer: dice.text("GNU C17 12.2.0 -O2 -march=x86-64|clang version 14|rustc version 1.95|"),
         function: dice.id(FUNCTIONS),
         address: if dice.one_in(4) { address(dice) } else { CODE_START },
         bytes: if dice.one_in(4) { dice.list(24, Dice::byte) } else { LOOP.into() },

@@ -89,8 +89,10 @@ fn a_stride_is_told_from_a_scatter() {
 fn a_string_instruction_counts_once_and_moves_all_its_bytes() {
     let instructions = Decoder::new(64, &[0xf3, 0x48, 0xab], 0).into_iter().collect(); // rep stosq
     let sites = vec![AccessSite { instruction: 0, size: 8, kind: AccessKind::Store }];
-    let summary =
-        Summary::of(Trace::new(&[Block { instructions, sites, is_string: true }], &[0, 0x1000, 1024]));
+    let summary = Summary::of(Trace::new(
+        &[Block { instructions, sites, is_string: true, ..Block::default() }],
+        &[0, 0x1000, 1024],
+    ));
     assert_eq!((summary.instructions, summary.blocks[0].instructions[0].bytes_stored), (1, 8192));
     assert_eq!((summary.accesses[0].lines, summary.accesses[0].line_use), (128, 1.0));
 }
@@ -107,7 +109,7 @@ fn a_malformed_record_ends_the_trace() {
 fn a_made_up_string_is_not_walked() {
     let instructions = Decoder::new(64, &[0xf3, 0x48, 0xab], 0).into_iter().collect(); // rep stosq
     let sites = vec![AccessSite { instruction: 0, size: 8, kind: AccessKind::Store }];
-    let blocks = [Block { instructions, sites, is_string: true }];
+    let blocks = [Block { instructions, sites, is_string: true, ..Block::default() }];
     assert_eq!(Summary::of(Trace::new(&blocks, &[0, 0, 1, 0, 0, u64::MAX])).instructions, 1);
     let apart: Vec<_> = (0..1000).flat_map(|step| [0, step << 40, 1 << 24]).collect();
     assert_eq!(Summary::of(Trace::new(&blocks, &apart)).accesses[0].count, 5);

@@ -69,8 +69,19 @@ fn build_program(oracle: &mut Oracle, random: &mut Random, start: &CpuState) -> 
 /// Recording values must change nothing that the program does.
 fn check_retrace(oracle: &Oracle, engine: &mut Engine) {
     let (mut memory, deadline) = (TargetMemory::new(oracle.pid), Instant::now() + Duration::from_secs(600));
+    // Recording values takes room, so it may cut blocks in other places.
     let path = |trace: Trace| {
-        Vec::from_iter(trace.steps().map(|step| (step.block.address(), step.addresses.to_vec())))
+        Vec::from_iter(trace.steps().flat_map(|step| {
+            step.block.instructions.iter().enumerate().map(move |(index, instruction)| {
+                let own = step
+                    .block
+                    .sites
+                    .iter()
+                    .zip(step.addresses)
+                    .filter(|(site, _)| usize::from(site.instruction) == index);
+                (instruction.ip(), Vec::from_iter(own.map(|(_, address)| *address)))
+            })
+        }))
     };
     engine.start_trace().unwrap();
     let plain = engine.run(&oracle.state(), &mut memory, Limits { instructions: 1 << 20, deadline });

@@ -137,6 +137,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "clock")) read_clock();
     if (!strcmp(argv[1], "memory")) scramble_memory();
     if (!strcmp(argv[1], "scramble")) scramble();
+    if (!strcmp(argv[1], "turns")) while (!done) work(100);
     if (!strcmp(argv[1], "stamp")) stamp();
     if (!strcmp(argv[1], "serve")) serve();
     if (!strcmp(argv[1], "signals")) signal_self();

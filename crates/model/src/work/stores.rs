@@ -14,14 +14,21 @@ const FRAME_BYTES: u64 = 1 << 20;
 /// Of one string instruction.
 const MOST_WORDS: usize = 4096;
 
+/// Some bytes of a word, which one visit stored.
+#[derive(Clone, Copy, Default)]
+struct Stored {
+    /// Of the latest of its stores.
+    path: u32,
+    step: u32,
+    /// A bit for each byte that has not been loaded or overwritten since.
+    unread: u8,
+}
+
 #[derive(Clone, Copy, Default)]
 struct Entry {
     tag: u32,
-    /// Of the latest store.
-    path: u32,
-    step: u32,
-    /// A bit for each byte that has been stored and not loaded.
-    unread: u8,
+    /// By the latest visit, and by the one before, whose bytes that one may be overwriting piece by piece.
+    stored: [Stored; 2],
 }
 
 #[derive(Default)]
@@ -39,25 +46,35 @@ impl Stores {
             let below = |end: u64| ((1u32 << end.saturating_sub(start).min(WORD_BYTES)) - 1) as u8;
             let mask = below(bytes.end) & !below(bytes.start);
             let entry = &mut self.0[((word + 0x9e37 * (word / ENTRIES)) % ENTRIES) as usize];
-            let unread = if entry.tag == tag { entry.unread } else { 0 };
-            if unread & mask != 0 {
-                settle(entry, start, (unread & mask).count_ones().into(), kind.reads(), nest);
-                entry.unread &= !mask;
+            if entry.tag != tag {
+                if !kind.writes() {
+                    continue;
+                }
+                *entry = Entry { tag, ..Entry::default() };
+            }
+            for stored in entry.stored.iter_mut().filter(|stored| stored.unread & mask != 0) {
+                settle(stored, start, (stored.unread & mask).count_ones().into(), kind.reads(), nest);
+                stored.unread &= !mask;
             }
             if kind.writes() {
-                let path = nest.visits.last().map_or(u32::MAX, |visit| visit.path);
-                *entry = Entry { tag, path, step, unread: unread | mask };
+                let (path, since) =
+                    nest.visits.last().map_or((u32::MAX, 0), |visit| (visit.path, visit.start.steps));
+                let [latest, before] = &mut entry.stored;
+                if latest.unread != 0 && (latest.path != path || latest.step <= since) {
+                    *before = std::mem::take(latest);
+                }
+                *latest = Stored { path, step, unread: latest.unread | mask };
             }
         }
     }
 }
 
 /// Counts the bytes for each visit that they have outlived.
-fn settle(entry: &Entry, address: u64, bytes: u64, is_read: bool, nest: &mut Nest) {
-    let mut next = Some(entry.path);
+fn settle(stored: &Stored, address: u64, bytes: u64, is_read: bool, nest: &mut Nest) {
+    let mut next = Some(stored.path);
     while let Some(path) = next.and_then(|path| nest.paths.get(path as usize)) {
         let is_own_variable = path.slot.is_some_and(|slot| slot.wrapping_sub(address) < FRAME_BYTES);
-        if is_own_variable || path.open_since.is_some_and(|start| start < entry.step) {
+        if is_own_variable || path.open_since.is_some_and(|start| start < stored.step) {
             break;
         }
         let record = &mut nest.records[path.record as usize];

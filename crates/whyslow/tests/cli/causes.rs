@@ -26,3 +26,18 @@ fn each_example_keeps_its_findings() {
         });
     }
 }
+
+#[test]
+fn a_scalar_loop_is_listed_with_its_verdict_and_its_roof() {
+    let (shop, command) = (workshop(), format!("report {FOLDER}/scalar-loop.data --loops"));
+    let found = &json_of(&shop, &command)["loops"][0];
+    assert!(
+        found["function"] == "blend" && found["vector_bits"] == 0 && found["independent"] == true,
+        "{found}"
+    );
+    assert!(
+        found["roofline"]["operations_per_s"].as_f64() < found["roofline"]["roof_per_s"].as_f64(),
+        "{found}"
+    );
+    assert!(shop.text(&command).contains("-fno-tree-vectorize"));
+}

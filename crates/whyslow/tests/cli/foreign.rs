@@ -13,7 +13,7 @@ const STEERING: &str = "\x1b[2J\u{9b}2J\u{202e}\r\x07\nforged ";
 const SYNTAX: &str = "=$(touch ran)`touch ran`;/../../escaped/</script><img src=x>'; DROP TABLE stacks; --";
 const SECRET: &str = "kept private";
 
-const VIEWS: [&str; 20] = [
+const VIEWS: [&str; 21] = [
     "",
     "--findings",
     "--topdown",
@@ -24,6 +24,7 @@ const VIEWS: [&str; 20] = [
     "--system",
     "--regions",
     "--left-alone",
+    "--loops",
     "--mix",
     "--blocks",
     "--branches",

@@ -72,7 +72,10 @@ fn an_unoptimized_build_is_found_without_lookahead() {
             let found = finding(&report, "unoptimized-build");
             assert!(found["function"] == "compute" && found["file"].as_str().unwrap().ends_with("split.c"));
             assert!(
-                found["speedup_if_fixed"].as_f64() > Some(1.0)
+                ["speedup_low", "speedup_if_fixed", "speedup_high"]
+                    .map(|key| found[key].as_f64().unwrap())
+                    .is_sorted()
+                    && found["speedup_low"].as_f64() > Some(1.0)
                     && found["advice"].as_str().unwrap().contains("-O2")
             );
         } else {

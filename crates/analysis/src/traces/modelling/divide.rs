@@ -7,6 +7,7 @@
 
 use whyslow_profile::{Limit, Machine, ModelledBlock};
 
+use super::limits::{ByLimit, LEVELS, MISPREDICTS, MISSES, node_of, sum_of};
 use super::replayed::{Replayed, is_in_replay};
 use crate::estimate::SYSTEMATIC_ERROR;
 use crate::weights::fraction;
@@ -33,13 +34,6 @@ pub(crate) struct Cycles {
     replayed: Replayed,
 }
 
-/// An amount for each `Limit`.
-pub(crate) type ByLimit = [f64; Limit::COUNT];
-
-/// The caches that serve a miss of L1, nearest first.
-pub(crate) const LEVELS: [Limit; 3] = [Limit::L2, Limit::L3, Limit::Dram];
-pub(crate) const MISPREDICTS: [Limit; 2] = [Limit::Mispredict, Limit::IndirectMispredict];
-
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Division {
     pub breakdown: Breakdown,
@@ -55,39 +49,9 @@ pub(crate) struct Division {
     pub has_replayed_mispredicts: bool,
 }
 
-pub(crate) fn sum_of(amounts: &ByLimit, limits: &[Limit]) -> f64 {
-    limits.iter().map(|limit| amounts[*limit as usize]).sum()
-}
-
-pub(crate) fn node_of(limit: Limit) -> Node {
-    match limit {
-        Limit::Width => Node::Retiring,
-        Limit::CodeMiss => Node::FetchLatency,
-        Limit::Decoder | Limit::SlowDecode | Limit::TakenBranches => Node::FetchBandwidth,
-        Limit::Mispredict | Limit::IndirectMispredict => Node::BadSpeculation,
-        Limit::L1
-        | Limit::BlockedForward
-        | Limit::Alias
-        | Limit::Split
-        | Limit::Locked
-        | Limit::MemoryOrder => Node::L1,
-        Limit::OtherInCore => Node::Core,
-        Limit::L2 => Node::L2,
-        Limit::L3 => Node::L3,
-        Limit::Dram => Node::Dram,
-        Limit::Tlb => Node::Tlb,
-        Limit::Stores => Node::Stores,
-        Limit::Divider => Node::Divider,
-        Limit::Ports => Node::Ports,
-        Limit::Chain | Limit::FalseDependency | Limit::Pause => Node::Chains,
-    }
-}
-
 pub(crate) fn shared_cycles(block: &ModelledBlock) -> f64 {
     (f64::from(block.cycles) + f64::from(block.sibling)).max(0.0)
 }
-
-pub(crate) const MISSES: [Limit; 5] = [Limit::L2, Limit::L3, Limit::Dram, Limit::Tlb, Limit::Stores];
 
 impl Cycles {
     pub fn add(&mut self, block: &ModelledBlock, scale: f64) {
@@ -232,6 +196,44 @@ mod tests {
         assert!((breakdown.total_ns() - 1000.0).abs() < 1e-6);
         [Node::Retiring, Node::L3, Node::Dram, Node::Unexplained]
             .map(|node| (breakdown.share(node) * 100.0).round())
+    }
+
+    /// The unexplained share of a chain of 100 modelled cycles, of which a replay has timed all.
+    fn unexplained(replayed: f32, measured: f64) -> f64 {
+        let mut critical = vec![0; Limit::COUNT];
+        critical[Limit::Chain as usize] = 80;
+        let replay =
+            Some(whyslow_profile::Replay { modelled: 100.0, measured: replayed, ..Default::default() });
+        let block = ModelledBlock {
+            retiring: 20,
+            unstalled: 100,
+            cached: 100,
+            cycles: 100,
+            critical,
+            replay,
+            ..ModelledBlock::default()
+        };
+        let mut cycles = Cycles::default();
+        cycles.add(&block, 1.0);
+        (cycles
+            .divide(1.0, Some(100.0 / measured), 0.0, &Machine::default())
+            .breakdown
+            .share(Node::Unexplained)
+            * 100.0)
+            .round()
+    }
+
+    #[test]
+    fn a_replay_explains_only_the_time_that_it_took_itself() {
+        assert_eq!(
+            [unexplained(160.0, 160.0), unexplained(50.0, 50.0), unexplained(100.0, 220.0)],
+            [0.0, 0.0, 50.0]
+        );
+    }
+
+    #[test]
+    fn a_replay_that_has_lost_a_stall_is_set_aside() {
+        assert_eq!(unexplained(25.0, 100.0), 0.0);
     }
 
     #[test]

@@ -154,7 +154,9 @@ impl<'t, 'a> Modelling<'t, 'a> {
         let wanted = self.loops.iter().filter(|found| is_wanted(found.header));
         let roofline = self.roofline();
         let placed = |found: &HotLoop<'a>| HotLoop {
-            roof: roofline.as_ref().and_then(|roofline| roofline.place(found)),
+            roof: roofline
+                .as_ref()
+                .and_then(|roofline| roofline.place(found.arithmetic, found.iterations?, &found.breakdown)),
             ..found.clone()
         };
         let mut loops: Vec<_> = wanted.map(|found| placed(&found.shown)).collect();

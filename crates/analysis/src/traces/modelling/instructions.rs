@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use whyslow_profile::{FunctionId, LocationId, Misses};
 
 use super::bursts::ModelledBurst;
-use super::divide::ByLimit;
+use super::limits::ByLimit;
 use crate::Selection;
 
 /// The fields are those of [`Misses`].

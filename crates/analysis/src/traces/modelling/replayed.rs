@@ -2,7 +2,7 @@
 
 use whyslow_profile::{Limit, Replay};
 
-use super::divide::{ByLimit, MISPREDICTS, MISSES, sum_of};
+use super::limits::{ByLimit, MISPREDICTS, MISSES, sum_of};
 use crate::weights::fraction;
 
 /// Replays speak for code of which they had this much.

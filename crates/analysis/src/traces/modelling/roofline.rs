@@ -2,9 +2,8 @@
 
 use whyslow_profile::{Location, Machine};
 
-use super::HotLoop;
-use crate::Node;
 use crate::traces::Traces;
+use crate::{Breakdown, Node};
 
 const LEVELS: [(&str, Node); 4] =
     [("L1", Node::L1), ("L2", Node::L2), ("L3", Node::L3), ("DRAM", Node::Dram)];
@@ -109,17 +108,21 @@ impl Roofline {
     }
 
     /// `None` for a loop whose iterations were not counted.
-    pub(super) fn place(&self, found: &HotLoop) -> Option<RoofPoint> {
-        let Arithmetic { flops, double_flops, integer_operations, bytes, .. } = found.arithmetic;
+    pub(super) fn place(
+        &self,
+        each: Arithmetic,
+        iterations: f64,
+        breakdown: &Breakdown,
+    ) -> Option<RoofPoint> {
+        let Arithmetic { flops, double_flops, integer_operations, bytes, .. } = each;
         let (operations, kind) = match flops {
             0.0 => (integer_operations, INTEGER),
             _ => (flops, if 2.0 * double_flops > flops { DOUBLE } else { FLOAT }),
         };
-        let per_s = Some(operations * found.iterations? * 1e9 / found.breakdown.total_ns())
-            .filter(|rate| rate.is_normal())?;
+        let per_s =
+            Some(operations * iterations * 1e9 / breakdown.total_ns()).filter(|rate| rate.is_normal())?;
         let per_byte = Some(operations / bytes).filter(|intensity| intensity.is_finite());
-        let level =
-            LEVELS.iter().rposition(|(_, node)| found.breakdown.share(*node) >= NOTABLE_WAIT).unwrap_or(0);
+        let level = LEVELS.iter().rposition(|(_, node)| breakdown.share(*node) >= NOTABLE_WAIT).unwrap_or(0);
         let memory =
             self.bytes.get(level).zip(per_byte).map(|((name, bytes), intensity)| (*name, bytes * intensity));
         let peak = self.operations.iter().copied().find(|(name, _)| *name == kind);
