@@ -269,10 +269,12 @@ impl Core {
     pub fn load_delay(&self, load: &Op, follows_pointer: bool) -> Ticks {
         let is_simple = load.instruction.memory_index() == Register::None
             && load.instruction.memory_displacement64() < 2048;
-        match () {
-            _ if load.is_vector => self.delays.vector_load,
-            _ if follows_pointer && is_simple => self.delays.chase.min(self.delays.l1),
-            _ => self.delays.l1,
+        if load.is_vector {
+            self.delays.vector_load
+        } else if follows_pointer && is_simple {
+            self.delays.chase.min(self.delays.l1)
+        } else {
+            self.delays.l1 + if load.instruction.memory_index_scale() > 1 { self.delays.index } else { 0 }
         }
     }
 
@@ -294,6 +296,10 @@ impl Core {
             self.delays.vector_forward
         } else if is_alike || is_on_stack(store) && is_on_stack(load) {
             self.delays.renamed_forward
+        } else if load.instruction.memory_size().size() >= 4
+            && load.instruction.memory_size() == store.instruction.memory_size()
+        {
+            self.delays.word_forward
         } else {
             self.delays.forward
         }

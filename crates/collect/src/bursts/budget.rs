@@ -41,6 +41,9 @@ const MOST_SAVED_NS: f64 = 2e6;
 /// Debts are forgiven this often, when so much of the latest time is in hot code that no trace has seen.
 const MOST_PARDONS: u32 = 2;
 const UNSEEN_PHASE: f64 = 0.6;
+/// With this much there, so many stops in other code are passed over in a run.
+const UNSEEN_PART: f64 = 0.08;
+const MOST_PASSES: u32 = 20;
 const BETWEEN_PARDONS_NS: u64 = 250 * MILLISECOND_NS;
 
 #[derive(Default)]
@@ -57,6 +60,8 @@ pub(super) struct Budget {
     untraced_share: f64,
     /// The same for untraced code that samples keep falling in.
     unseen_hot_share: f64,
+    /// The stops that were passed over.
+    passes: u32,
     pardons: u32,
     pardoned_ns: u64,
 }
@@ -110,6 +115,16 @@ impl Budget {
         self.cpu_credit_ns += for_bursts_ns;
         self.details_credit_ns = (self.details_credit_ns + cpu_ns - for_bursts_ns).min(most_ns);
         self.pardon_for_new_phase();
+    }
+
+    /// Whether to let a thread that has stopped in traced code run on, and wait for a stop in hot code that is not.
+    pub fn passes_over(&mut self, is_traced: bool) -> bool {
+        let passes = is_traced
+            && self.allows_details()
+            && self.unseen_hot_share > UNSEEN_PART
+            && self.passes < MOST_PASSES;
+        self.passes += u32::from(passes);
+        passes
     }
 
     pub fn allows_details(&self) -> bool {
@@ -191,6 +206,19 @@ mod tests {
             !budget.allows_details()
         };
         assert_eq!([waits(false, true), waits(false, false), waits(true, true)], [false, true, true]);
+    }
+
+    #[test]
+    fn only_some_stops_in_traced_code_are_passed_over_and_only_while_hot_code_is_unseen() {
+        let passes = |unseen_every: u64, is_traced: bool| {
+            let mut budget = Budget::new(2.0, true);
+            for ms in 0..200 {
+                budget.count_sample(ms % unseen_every != 0, true);
+                budget.advance(ms * MILLISECOND_NS, 0, true);
+            }
+            (0..100).filter(|_| budget.passes_over(is_traced)).count()
+        };
+        assert_eq!([passes(4, true), passes(4, false), passes(1000, true)], [20, 0, 0]);
     }
 
     #[test]

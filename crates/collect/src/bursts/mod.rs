@@ -110,6 +110,10 @@ impl Bursts {
             && let Some(limits) =
                 self.due.take_if(|_| thread.regs.syscall.is_none() && recorder.tasks.knows(pid))
         {
+            let location = recorder.locate_address(pid, thread.regs.pc(), thread.since_ns);
+            if self.budget.passes_over(self.keeper.has_traced(recorder.interner.location(location))) {
+                return;
+            }
             let job = Job { pid, tid, limits, wants_details: self.budget.allows_details(), is_crowded };
             self.current = Some((job, recorder.tasks.process(pid, &mut recorder.interner).serial));
             runner.send(job, thread);

@@ -8,7 +8,7 @@ use whyslow_isa::kernels::{TimedCode, TimedCore, TimedKernel};
 const TURNS: usize = 400;
 /// All loops take turns, and each counts its quickest trial, so that one without a busy sibling is likely among them.
 const TRIALS: usize = 60;
-const NOPS: usize = 96;
+const NOPS: usize = 360;
 const BRANCHES: usize = 8;
 
 /// Runs a loop so many times, and returns the code of its body.
@@ -111,7 +111,7 @@ const ACCESSES: [(&str, usize, Loop); 3] = [
 
 /// `NOPS` instructions; `BRANCHES` jumps; as many calls and returns; and one jump that alternates between two targets.
 const FRONT_END: [Loop; 4] = [
-    timed_loop!(".rept 95", "nop dword ptr [rax]", ".endr"),
+    timed_loop!(".rept 359", "nop", ".endr"),
     timed_loop!(".rept 7", "jmp 4f", ".p2align 5", "4:", ".endr"),
     timed_loop!(
         ".rept 4",

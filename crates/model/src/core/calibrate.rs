@@ -5,7 +5,7 @@
 
 use whyslow_isa::kernels::{TimedCode, TimedCore, TimedKernel};
 
-use super::{Core, Ports, Table, cycles};
+use super::{Core, Ports, TICKS_PER_CYCLE, Table, cycles};
 use crate::{Error, Model};
 
 /// A smaller difference is within the error of timing.
@@ -47,7 +47,8 @@ impl Amended {
     }
 
     fn widen(&mut self, width: f64) -> Result<(), Error> {
-        let factor = width.round().min(16.0) / self.table.count("width")? as f64;
+        // A loop never quite reaches the full width.
+        let factor = (width + 0.2).round().min(16.0) / self.table.count("width")? as f64;
         for key in GROW_WITH_WIDTH.into_iter().filter(|_| factor > 1.0) {
             self.set(key, (self.table.count(key)? as f64 * factor).round())?;
         }
@@ -127,7 +128,7 @@ fn is_named_after(group: &str, class: &str) -> bool {
 }
 
 fn is_vector(group: &str) -> bool {
-    !["@alu", "@shift", "@select", "@complex-lea", "@multiply", "@bit-count", "@deposit", "@crc"]
+    !["@alu", "@taken", "@shift", "@select", "@complex-lea", "@multiply", "@bit-count", "@deposit", "@crc"]
         .contains(&group)
 }
 
@@ -144,6 +145,9 @@ pub fn calibrate(table: &Table, timed: &TimedCore) -> Result<String, Error> {
         timed.branches.iter().filter(|(_, cycles)| has_whole_core && (0.25..30.0).contains(cycles))
     {
         amended.set(key, (2.0 * cycles).round() / 2.0)?;
+    }
+    if amended.table.cycles("taken-branch-cycles")? < TICKS_PER_CYCLE {
+        amended.grow("@taken", 2)?;
     }
     let is_timed = |code: &TimedCode| code.cycles > 0.0 && code.cycles.is_finite();
     for kernel in timed.kernels.iter().filter(|kernel| is_timed(&kernel.independent)) {

@@ -55,13 +55,13 @@ parameters! {
         misses_in_flight l1_tlb_entries tlb_entries page_walkers vector_bytes
     }
     Delays: Ticks, cycles, "{}-cycles" {
-        length_prefix microcode taken_branch call indirect mispredict l1 chase vector_load l2 l3 dram l2_line l3_line dram_line
-        l2_tlb walk forward renamed_forward same_set vector_forward blocked_forward alias split page_split locked pause
+        length_prefix microcode taken_branch call indirect mispredict l1 chase index vector_load l2 l3 dram l2_line l3_line dram_line
+        l2_tlb walk forward word_forward renamed_forward same_set vector_forward blocked_forward alias split page_split locked pause
         denormal
     }
     Traits: bool, flag, "{}" {
         checked calibrated fuses_arithmetic splits_memory narrow_divider splits_256 splits_512 bit_count_waits dirty_upper_waits
-        locks_drain binds_ports caches_only_loops syncs_stack unequal_decoders
+        locks_drain caches_only_loops syncs_stack unequal_decoders
     }
     PortGroups: Ports, ports, "@{}" {
         taken load vector_load store_address store_data vector_store_data

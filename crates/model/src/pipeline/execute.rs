@@ -89,7 +89,7 @@ impl<'a, const IS_QUICK: bool> BackEnd<'a, IS_QUICK> {
             scenario,
             parts,
             values: [(0, 0); VALUES],
-            schedule: Schedule::new(core.traits.binds_ports),
+            schedule: Schedule::new(),
             memory: Memory::new(core, scenario),
             times: vec![Times::default(); window.accesses.len()],
             walks: Default::default(),

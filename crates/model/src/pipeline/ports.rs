@@ -9,13 +9,11 @@ pub struct Schedule {
     cycles: Box<[(u32, Ports); REMEMBERED_CYCLES]>,
     /// For each port its uses times `Ports::BITS`, plus its number.
     ranks: [u32; Ports::BITS as usize],
-    /// An operation gets its port when it is dispatched, and waits for that one even while others are free.
-    binds: bool,
 }
 
 impl Schedule {
-    pub fn new(binds: bool) -> Self {
-        Schedule { binds, cycles: Box::new([(0, 0); _]), ranks: std::array::from_fn(|port| port as u32) }
+    pub fn new() -> Self {
+        Schedule { cycles: Box::new([(0, 0); _]), ranks: std::array::from_fn(|port| port as u32) }
     }
 
     /// That is how the hardware chooses, so that a scarce port is left to what needs it.
@@ -33,7 +31,6 @@ impl Schedule {
     #[inline]
     pub fn book(&mut self, ports: Ports, ready: Ticks) -> Ticks {
         let mut cycle = ready / TICKS_PER_CYCLE;
-        let ports = if self.binds { 1 << self.least_used(ports) } else { ports };
         loop {
             let slot = &mut self.cycles[cycle as usize % REMEMBERED_CYCLES];
             if slot.0 != cycle as u32 {

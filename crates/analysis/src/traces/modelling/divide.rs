@@ -129,7 +129,8 @@ impl Cycles {
             sum(cycles).clamp(measured / (1.0 + SYSTEMATIC_ERROR), measured * (1.0 + SYSTEMATIC_ERROR))
         };
         let change = allowed(&cycles) - sum(&cycles);
-        division.has_replayed_mispredicts = self.replayed.move_mispredicts(&mut cycles, in_core, change);
+        division.has_replayed_mispredicts =
+            self.replayed.move_mispredicts(&mut cycles, in_core, change, division.is_replayed);
         let allowed = allowed(&cycles);
         let most = self.more.min(SAMPLES_MISSED * at_misses * measured - sum_of(&cycles, &MISSES));
         let change = (allowed - sum(&cycles)).clamp(-self.less.max(0.0), most.max(0.0));

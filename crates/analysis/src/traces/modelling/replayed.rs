@@ -58,12 +58,22 @@ impl Replayed {
 
     /// Changes the cycles of mispredicts by up to `change`, but only towards what they cost in replays, and says whether
     /// that was timed. A replay's predictor has had less practice than the program's, so it gives a limit and no value.
-    pub fn move_mispredicts(&self, cycles: &mut ByLimit, in_core: f64, change: f64) -> bool {
-        let [.., covered, modelled, measured] = self.0;
+    pub fn move_mispredicts(
+        &self,
+        cycles: &mut ByLimit,
+        in_core: f64,
+        change: f64,
+        has_timed_core: bool,
+    ) -> bool {
+        let ([.., covered, modelled, measured], known) = (self.0, sum_of(cycles, &MISPREDICTS));
+        // With the core's own time known and no misses to speak of, nothing else can have been too long.
+        if has_timed_core && change < 0.0 && sum_of(cycles, &MISSES) < known / 4.0 {
+            scale(cycles, &MISPREDICTS, (1.0 + change / known).max(0.0));
+            return true;
+        }
         if covered <= LEAST_COVERED * in_core {
             return false;
         }
-        let known = sum_of(cycles, &MISPREDICTS);
         let room = if measured < modelled {
             known * (measured / modelled - 1.0)
         } else {

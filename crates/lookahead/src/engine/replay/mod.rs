@@ -43,6 +43,8 @@ const MOST_OVERHEAD: f64 = 0.06;
 const TURNS: u8 = 60;
 const ADDITIONS: usize = 40;
 const NOPS: usize = 119;
+/// As long as the shortest prefetch.
+const NOP: [u8; 3] = [0x0f, 0x1f, 0x00];
 
 fn can_set_fs_base() -> bool {
     const HWCAP2_FSGSBASE: u64 = 2;
@@ -166,6 +168,9 @@ impl Engine {
         let [lead_in_state, state] =
             [lead_in, &CpuState { gprs: registers, ..start.clone() }].map(|state| script.state(state));
 
+        for (address, length) in &window.prefetches {
+            script.write(*address, &[&[0x66].repeat(length - NOP.len())[..], &NOP].concat());
+        }
         let undo = window.handover.patches(lead_in, start)?.writes;
         let undo = Vec::from_iter(undo.iter().map(|(address, bytes)| script.patch(*address, bytes)));
         script.run(lead_in_state);

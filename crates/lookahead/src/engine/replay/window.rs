@@ -43,6 +43,8 @@ pub struct Window {
     pub lines: Vec<u64>,
     pub stored_lines: Vec<u64>,
     pub is_familiar: bool,
+    /// The address and length of each. They would walk the page tables for data that the window has not got.
+    pub prefetches: Vec<(u64, usize)>,
 }
 
 fn length(step: &Step) -> u64 {
@@ -70,6 +72,11 @@ fn is_repeatable(step: &Step) -> bool {
         matches!(mnemonic, Syscall | Rdtsc | Rdtscp | Rdpid | Rdpru | Rdrand | Rdseed | Cpuid | Lsl | Xgetbv)
     };
     !step.block.instructions.iter().any(|instruction| differs(instruction.mnemonic()))
+}
+
+fn is_prefetch(mnemonic: Mnemonic) -> bool {
+    use Mnemonic::*;
+    matches!(mnemonic, Prefetch | Prefetchw | Prefetchnta | Prefetcht0 | Prefetcht1 | Prefetcht2)
 }
 
 /// How many of the steps fit in the timed part.
@@ -163,6 +170,11 @@ impl Window {
         let blocks = Executed::new(timed);
         let new = blocks.blocks().filter(|(block, _)| lead_in.count(block.address()) < FAMILIAR_EXECUTIONS);
         let new_instructions: u64 = new.map(|(block, times)| times * block.instructions.len() as u64).sum();
+        let code_run = lead_in.blocks().chain(blocks.blocks()).flat_map(|(block, _)| &block.instructions);
+        let prefetches = code_run
+            .filter(|instruction| is_prefetch(instruction.mnemonic()))
+            .map(|one| (one.ip(), one.len()))
+            .collect();
         let [first, start, end] = [first, start, start + count]
             .map(|index| position + steps[..index].iter().map(length).sum::<u64>());
         let mut pages = Vec::from_iter(pages.union(&code).copied());
@@ -178,6 +190,7 @@ impl Window {
             stored_lines: lines.iter().filter(|(_, stores)| **stores).map(|(line, _)| *line).collect(),
             lines: lines.into_keys().collect(),
             is_familiar: 20 * new_instructions <= end - start,
+            prefetches,
         })
     }
 }
