@@ -296,10 +296,6 @@ impl Core {
             self.delays.vector_forward
         } else if is_alike || is_on_stack(store) && is_on_stack(load) {
             self.delays.renamed_forward
-        } else if load.instruction.memory_size().size() >= 4
-            && load.instruction.memory_size() == store.instruction.memory_size()
-        {
-            self.delays.word_forward
         } else {
             self.delays.forward
         }

@@ -94,13 +94,14 @@ impl Stakes {
         };
         let most = (self.reach * OVERHEAD).min(MOST_SAVED);
         let likely = (self.saved * (1.0 - left) + TAKEN_ALONG * (self.reach - self.saved)).min(most);
-        let high = (1.0 - (1.0 - likely) / WIDTH_FACTOR.sqrt()).max(likely + WIDTH_SHARE / 2.0).min(most);
-        let low = (1.0 - WIDTH_FACTOR * (1.0 - high)).min(high - WIDTH_SHARE).max(likely / 2.0);
+        let above = (1.0 - (1.0 - likely) / WIDTH_FACTOR.sqrt()).max(likely + WIDTH_SHARE / 2.0);
+        let high = (above + self.unexplained).min(most);
+        let low = (1.0 - WIDTH_FACTOR * (1.0 - high)).min(high - WIDTH_SHARE).clamp(likely / 2.0, likely);
         let speedup = |saved: f64| 1.0 / (1.0 - saved);
         Some(Speedup {
             likely: speedup(likely),
             low: speedup(low),
-            high: (gain != Gain::Grows).then(|| speedup((high + self.unexplained).min(most))),
+            high: (gain != Gain::Grows).then(|| speedup(high)),
         })
     }
 }
@@ -136,9 +137,9 @@ mod tests {
     }
 
     #[test]
-    fn unexplained_time_raises_only_the_upper_end() {
+    fn unexplained_time_raises_the_upper_end_but_not_the_likeliest_gain() {
         let [known, unknown] = [0.0, 0.2].map(|unexplained| range(Gain::Stall, [0.4, 0.9, unexplained]));
-        assert!(known.low == unknown.low && unknown.high.unwrap() > 1.5 * known.high.unwrap());
+        assert!(known.likely == unknown.likely && unknown.high.unwrap() > 1.5 * known.high.unwrap());
     }
 
     #[test]

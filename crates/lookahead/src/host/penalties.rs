@@ -9,7 +9,7 @@ const TRIALS: usize = 9;
 /// Of a mispredict's cost in `branches`, the model finds this much by itself: the load and the test.
 const RESOLVE_CYCLES: f64 = 7.0;
 
-/// Times a loop around some instructions, which may use rax, xmm0, xmm1 and the 64 bytes at rdi, and must leave rdi as it was.
+/// Times a loop around some instructions, which may use rax, xmm0, xmm1 and the 64 bytes at rdi.
 macro_rules! per_turn {
     ($clock:expr, $memory:expr, $($line:literal),*) => {{
         let mut memory = Line($memory);
@@ -56,22 +56,6 @@ pub(super) fn measure(clock: Clock) -> Parameters {
                 "mov rax, [rdi]",
                 "imul rax, rax",
                 "mov [rdi], rax",
-                ".endr"
-            ) / 4.0
-                - 3.0)
-                .max(0.0),
-        ),
-        (
-            "word-forward-cycles",
-            (per_turn!(
-                clock,
-                zeros,
-                ".rept 4",
-                "mov [rdi + 8], rax",
-                "add rdi, 8",
-                "mov rax, [rdi]",
-                "sub rdi, 8",
-                "imul rax, rax",
                 ".endr"
             ) / 4.0
                 - 3.0)

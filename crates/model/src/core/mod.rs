@@ -56,7 +56,7 @@ parameters! {
     }
     Delays: Ticks, cycles, "{}-cycles" {
         length_prefix microcode taken_branch call indirect mispredict l1 chase index vector_load l2 l3 dram l2_line l3_line dram_line
-        l2_tlb walk forward word_forward renamed_forward same_set vector_forward blocked_forward alias split page_split locked pause
+        l2_tlb walk forward renamed_forward same_set vector_forward blocked_forward alias split page_split locked pause
         denormal
     }
     Traits: bool, flag, "{}" {

@@ -159,7 +159,9 @@ fn repeated<'e, 'a>(evidence: &Evidence<'e, 'a>, pool: &Pool, cost: Cost<'e, 'a>
         }
         _ => "Keep each result in a table or a map, by its inputs, and look it up.",
     };
-    cost.explain(Gain::Work, "works out results that it already had", facts, advice)
+    // With one input, the work is done once in place of once for each item.
+    let gain = if is_soon && distinct <= 1 { Gain::Grows } else { Gain::Work };
+    cost.explain(gain, "works out results that it already had", facts, advice)
 }
 
 pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {

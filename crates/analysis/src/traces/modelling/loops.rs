@@ -140,9 +140,15 @@ fn describe<'a>(
         .iter()
         .map(|(found, ..)| found.shape())
         .max_by(|a, b| time_in(*a).total_cmp(&time_in(*b)))?;
+    let sightings = || pool.sightings.iter().map(|(found, ..)| *found);
+    // Iterations that depend on each other for some inputs are not independent, however rare those are.
+    let mut alike =
+        Vec::from_iter(sightings().filter(|found| found.obstacle() == Obstacle::StoredRecurrence));
+    let shape = if alike.is_empty() { shape } else { LoopShape::Other };
+    if alike.is_empty() {
+        alike.extend(sightings().filter(|found| found.shape() == shape));
+    }
     // The sighting with the middling chain speaks for all.
-    let mut alike: Vec<_> =
-        pool.sightings.iter().map(|(found, ..)| *found).filter(|found| found.shape() == shape).collect();
     let chain_cycles = |found: &ModelledLoop| found.chain.iter().map(|link| link.cycles).sum::<f32>();
     alike.sort_by(|a, b| chain_cycles(a).total_cmp(&chain_cycles(b)));
     let typical = alike[alike.len() / 2];
