@@ -46,6 +46,8 @@ pub struct Overview<'a> {
     pub events: Option<crate::Events<'a>>,
     pub system: crate::System<'a>,
     pub regions: Vec<crate::RegionRow<'a>>,
+    /// The data that misses are on.
+    pub objects: Vec<crate::ObjectRow<'a>>,
     /// Only in a profile from `whyslow calls`.
     pub calls: Option<crate::Calls<'a>>,
     pub warnings: Vec<String>,
@@ -136,6 +138,7 @@ fn figures<'a>(
         programs: summary::programs(selection),
         library_calls: crate::library_calls::library_calls(selection),
         regions: Vec::new(),
+        objects: crate::objects::objects(account),
         calls: crate::calls::calls(selection),
         events: crate::sampled::Columns::new(selection).map(|columns| columns.overview()),
         warnings,

@@ -37,6 +37,7 @@ fn overview(profile: &Profile, selection: &Selection) {
     terminal::regions(&overview, ROWS, &STYLE);
     if overview.breakdowns.best().is_some() {
         terminal::topdown(&overview, ROWS, &STYLE);
+        terminal::objects(&overview, ROWS, &STYLE);
         overview.topdown.iter().for_each(|topdown| _ = terminal::loops(&overview, topdown, ROWS, &STYLE));
     }
     json::report(&overview, None, None, None);

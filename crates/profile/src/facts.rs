@@ -75,6 +75,8 @@ pub struct Facts {
     pub bursts: Vec<Burst>,
     #[prost(message, repeated, tag = "18")]
     pub delays: Vec<Delay>,
+    #[prost(message, repeated, tag = "19")]
+    pub data_accesses: Vec<crate::DataAccess>,
     #[prost(message, repeated, tag = "60")]
     pub intervals: Vec<crate::Interval>,
     #[prost(message, optional, tag = "61")]

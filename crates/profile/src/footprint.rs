@@ -42,6 +42,7 @@ pub(crate) const FACTS: Shape = of::<()>(&[
     (15, of::<Operation>(&[])),
     (16, of::<Block>(&[])),
     (17, BURST),
+    (19, of::<DataAccess>(&[(6, of::<Field>(&[]))])),
     (30, of::<()>(&[(1, of::<CoreCounts>(&[(6, of::<CountedNode>(&[]))]))])),
     (40, of::<Event>(&[])),
     (42, of::<Metric>(&[])),

@@ -43,6 +43,7 @@ pub struct Profile {
     pub blocks: Vec<Block>,
     pub bursts: Vec<Burst>,
     pub delays: Vec<Delay>,
+    pub data_accesses: Vec<crate::DataAccess>,
     pub intervals: Vec<Interval>,
     pub probes: Option<Probes>,
     pub call_paths: Vec<CallPath>,
@@ -105,6 +106,7 @@ impl Profile {
         self.blocks.extend(facts.blocks);
         self.bursts.extend(facts.bursts);
         self.delays.extend(facts.delays);
+        self.data_accesses.extend(facts.data_accesses);
         self.intervals.extend(facts.intervals);
         self.probes = facts.probes.or(self.probes.take());
         self.call_paths.extend(facts.call_paths);
@@ -246,6 +248,7 @@ impl Profile {
                 .iter()
                 .all(|block| location(block.location) && block.operations.iter().copied().all(operation))
             && facts.bursts.iter().all(burst)
+            && facts.data_accesses.iter().all(|access| location(access.location))
             && facts.stacks.iter().enumerate().all(node)
             && facts.functions.iter().all(|function| module(function.module))
             && facts.symbols.iter().all(|symbol| location(symbol.location) && frames(&symbol.frames))

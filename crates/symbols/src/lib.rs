@@ -9,6 +9,7 @@ mod go;
 pub mod jit;
 pub mod kallsyms;
 mod names;
+mod types;
 pub mod unwind;
 mod variables;
 
@@ -16,6 +17,7 @@ pub use binary::Binary;
 pub use names::debug_files::debuginfod_cache_path;
 pub use names::outline::{FrameTables, Import, Outline, OutlinedFunction, ReturnSlot};
 pub use names::{FunctionName, Resolver, SearchPath, SourceFrame, Symbol};
+pub use types::{Accessed, Field};
 pub use variables::Variables;
 
 /// `N` bytes at `offset`, for the `from_le_bytes` of a number.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::cost::{Cost, Draft, Gain};
+use super::data::{self, Data};
 use super::evidence::{Evidence, LEAST_SHARE};
 use super::gains::{self, Speedup};
 use super::rules::{self, Cause};
@@ -32,6 +33,8 @@ pub struct Finding<'a> {
     /// Such as "the mispredicts", for a recording that does not tell what those cost in time.
     pub share_of: Option<&'static str>,
     pub speedup: Option<Speedup>,
+    /// What its misses are mostly on.
+    pub data: Option<Data<'a>>,
     pub source: Source,
     /// Goes on from the function's name: "waits for loads that…".
     pub what: String,
@@ -108,8 +111,14 @@ fn finish<'a>(evidence: &Evidence<'_, 'a>, cause: Cause, draft: &Draft<'_, 'a>) 
             words::percent(inlined_share)
         )
     });
+    let described = data::describe(evidence, cost);
+    let layout = described
+        .as_ref()
+        .and_then(|described| described.advice.as_ref())
+        .filter(|_| cause.gains_from_packing());
     Finding {
         cause,
+        data: described.as_ref().map(|described| described.data.clone()),
         place: place.cloned(),
         source_text: place.and_then(text),
         innermost: innermost.map(|place| Innermost {
@@ -128,6 +137,7 @@ fn finish<'a>(evidence: &Evidence<'_, 'a>, cause: Cause, draft: &Draft<'_, 'a>) 
         what: draft.what.clone(),
         evidence: [
             samples::evidence(evidence, cost),
+            described.as_ref().map(|described| described.evidence.clone()).unwrap_or_default(),
             draft.evidence.clone(),
             Vec::from_iter(caveat.into_iter().chain(alone).chain(inlined)),
             cost.notes.clone(),
@@ -136,7 +146,9 @@ fn finish<'a>(evidence: &Evidence<'_, 'a>, cause: Cause, draft: &Draft<'_, 'a>) 
         advice: samples::advice_for_bare_code(evidence, cost)
             .map(String::from)
             .or_else(|| advice_for_runtime(evidence, cause, cost))
-            .unwrap_or(draft.advice.clone()),
+            .unwrap_or_else(|| {
+                layout.map_or(draft.advice.clone(), |layout| format!("{layout} {}", draft.advice))
+            }),
     }
 }
 

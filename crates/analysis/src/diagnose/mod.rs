@@ -6,6 +6,7 @@
 
 mod busiest_path;
 mod cost;
+mod data;
 mod evidence;
 mod findings;
 mod gains;
@@ -25,6 +26,7 @@ mod units;
 mod verdict;
 mod words;
 
+pub use data::Data;
 pub(crate) use findings::findings;
 pub use findings::{Finding, Findings, Innermost};
 pub use gains::Speedup;

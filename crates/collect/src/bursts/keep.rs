@@ -26,6 +26,8 @@ pub(super) struct Keeper {
     blocks: FxHashMap<Block, BlockId>,
     traced: FxHashSet<(ModuleId, u64)>,
     data_names: DataNames,
+    /// The accesses whose types have been asked for.
+    typed: FxHashSet<LocationId>,
 }
 
 fn hottest<'a, T>(
@@ -101,6 +103,10 @@ impl Keeper {
             }
             _ => {}
         }
+        let wanted = super::data::wanted(&burst, tid != pid)
+            .into_iter()
+            .filter(|location| self.typed.insert(*location));
+        wanted.for_each(|location| recorder.interner.name_data(location));
         recorder.store.pending().facts.bursts.push(burst);
     }
 }

@@ -4,6 +4,7 @@
 //! of the program's threads to stop in user code is handed to it.
 
 mod budget;
+mod data;
 mod denormals;
 mod keep;
 mod machine;

@@ -19,7 +19,7 @@ pub(crate) use recorded_kernel::RecordedKernel;
 use rustc_hash::FxHashMap;
 use source_text::Origin;
 use tables::NameTables;
-use whyslow_profile::{KERNEL_NAME, LocationId, ModuleId, Symbol};
+use whyslow_profile::{DataAccess, Field, KERNEL_NAME, LocationId, ModuleId, Symbol};
 use whyslow_symbols::kallsyms::RunningKernel;
 use whyslow_symbols::{Binary, FunctionName, Resolver, SearchPath, SourceFrame};
 
@@ -72,6 +72,8 @@ pub(crate) enum Request {
     },
     /// This many samples fell here.
     Hit(LocationId, u64),
+    /// The type and field that this instruction accesses are wanted.
+    Data(LocationId),
 }
 
 pub(crate) struct NamingThread {
@@ -178,6 +180,7 @@ impl Namer {
             }
             Request::Named { location, module, frame } => self.add_symbol(location, module, &[frame]),
             Request::Hit(location, hits) => self.hit(location, hits),
+            Request::Data(location) => _ = self.name_data(location),
         }
     }
 
@@ -230,6 +233,27 @@ impl Namer {
                 self.hot_code.keep(id, module, &symbol, &mut self.tables);
             }
         }
+    }
+
+    fn name_data(&mut self, location: LocationId) -> Option<()> {
+        let (module, address) = *self.addresses.get(&location)?;
+        let accessed = self.modules[module as usize].resolver.as_ref()?.accessed(address)?;
+        let field = |field: whyslow_symbols::Field| {
+            Some(Field {
+                offset: field.offset.try_into().ok()?,
+                bytes: field.bytes.try_into().ok()?,
+                name: field.name,
+            })
+        };
+        self.tables.store.pending().facts.data_accesses.push(DataAccess {
+            location,
+            variable: accessed.variable,
+            type_name: accessed.type_name,
+            type_bytes: accessed.type_bytes.try_into().ok()?,
+            field: accessed.field.and_then(field),
+            fields: accessed.fields.into_iter().filter_map(field).collect(),
+        });
+        Some(())
     }
 
     fn finish(&mut self) {

@@ -142,6 +142,10 @@ impl Interner {
         self.requests.push(Request::Hit(location, hits));
     }
 
+    pub fn name_data(&mut self, location: LocationId) {
+        self.requests.push(Request::Data(location));
+    }
+
     pub fn send_requests(&mut self) {
         if !self.requests.is_empty() {
             self.naming.send(std::mem::take(&mut self.requests));

@@ -124,6 +124,16 @@ fn add_code(dice: &mut Dice, facts: &mut Facts) {
         caller: dice.id(id as usize + 1),
         location: dice.id(LOCATIONS),
     });
+    let field =
+        |dice: &mut Dice| Field { name: dice.text(NAMES), offset: dice.u32(200), bytes: dice.u32(16) };
+    facts.data_accesses = dice.list(LOCATIONS, |dice| DataAccess {
+        location: dice.id(LOCATIONS),
+        variable: dice.text(NAMES),
+        type_name: dice.text("Order|double"),
+        type_bytes: dice.u32(256),
+        field: dice.usually(field),
+        fields: dice.list(3, field),
+    });
     facts.code = dice.list(FUNCTIONS, |dice| Code {
         producer: dice.text("GNU C17 12.2.0 -O2 -march=x86-64|clang version 14|rustc version 1.95|"),
         function: dice.id(FUNCTIONS),

@@ -7,6 +7,7 @@ mod events;
 mod fleet;
 mod loops;
 mod memory;
+mod objects;
 mod places;
 pub(crate) mod report;
 pub(crate) mod system;

@@ -29,6 +29,13 @@ views! {
         children: Vec<AccountNode<'a>> = list(&node.children, AccountNode::new),
     }
 
+    struct FindingData<'a>(data: &'a analysis::Data) {
+        r#type: &'a str = data.type_name,
+        variable: Option<&'a str> = data.variable,
+        fields: &'a [&'a str] = &data.fields,
+        allocated_at: Option<Place<'a>> = None,
+    }
+
     struct Finding<'a>(finding: &'a analysis::Finding) {
         cause: &'a str = finding.cause.id(),
         ..place: Place<'a> = Place::new(finding.place.as_ref()),
@@ -43,6 +50,7 @@ views! {
         speedup_high: Option<f64> = finding.speedup.and_then(|speedup| speedup.high),
         speedup_is_bound: bool = false,
         speedup_grows: bool = finding.speedup.is_some_and(|speedup| speedup.high.is_none()),
+        data: Option<FindingData<'a>> = finding.data.as_ref().map(FindingData::new),
         source: &'a str = finding.source.key(),
         summary: &'a str = &finding.what,
         evidence: &'a [String] = &finding.evidence,

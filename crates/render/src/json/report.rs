@@ -11,6 +11,7 @@ use super::calls::{CallGraph, CallRow};
 use super::events::{EventFigures, EventRatios, SampledEvent, branch_records, core_counters, sample_count};
 use super::loops::{LoopVerdict, Roofline};
 use super::memory::{Access, LatencyBand, Service, SharedLine};
+use super::objects::DataObject;
 use super::places::{AccountNode, Finding, Place, Position};
 use super::system::{Phase, Region, System};
 use super::topdown::{Misses, TopDown};
@@ -47,6 +48,7 @@ views! {
         loops: Option<Vec<LoopVerdict<'a>>> =
             modelled.map(|known| list(&known.loops, |found| LoopVerdict::new(found, known.run.total_ns()))),
         roofline: Option<Roofline> = modelled.and_then(|known| known.roofline.as_ref()).map(Roofline::new),
+        objects: Vec<DataObject<'a>> = list(&overview.objects, DataObject::new),
         findings: Option<Vec<Finding<'a>>> =
             overview.findings.list.as_ref().map(|all| list(all, Finding::new)),
         verdict: Option<&'a str> = overview.findings.verdict.as_deref(),

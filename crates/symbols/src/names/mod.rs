@@ -9,6 +9,7 @@ mod plt;
 mod symtab;
 mod units;
 
+use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use symtab::SymbolTable;
 
 use crate::Binary;
 use crate::go::GoTable;
+use crate::types::{Accessed, Types};
 use crate::unwind::Cfi;
 
 /// What makes one function of a module different from the others.
@@ -81,6 +83,9 @@ pub struct Resolver {
     symbols: SymbolTable,
     stubs: Vec<Symbol>,
     dwarf: Option<Dwarf>,
+    debug_file: Option<Binary>,
+    /// Few recordings ask for them, and their sections are large.
+    types: OnceCell<Option<RefCell<Types>>>,
     go: Option<GoTable>,
     cfi: Cfi,
 }
@@ -98,7 +103,17 @@ impl Resolver {
             None => Dwarf::load(&binary, &search.binary_path, search),
         };
         let stubs = plt::stubs(&binary, &symbols);
-        Self { symbols, stubs, dwarf, go: GoTable::find(&binary), cfi: Cfi::new(&binary), binary }
+        let (debug_file, types) = (debug_file.map(|(file, _)| file), OnceCell::new());
+        Self {
+            symbols,
+            stubs,
+            dwarf,
+            debug_file,
+            types,
+            go: GoTable::find(&binary),
+            cfi: Cfi::new(&binary),
+            binary,
+        }
     }
 
     pub fn binary(&self) -> &Binary {
@@ -118,6 +133,16 @@ impl Resolver {
     pub fn producer(&self, address: u64) -> Option<String> {
         let is_stub = self.stubs.iter().any(|stub| stub.range.contains(&address));
         Some(without_private_options(&self.dwarf.as_ref().filter(|_| !is_stub)?.producer(address)?))
+    }
+
+    /// The type and the field that the instruction at `address` loads or stores, if they are certain.
+    pub fn accessed(&self, address: u64) -> Option<Accessed> {
+        self.dwarf.as_ref().filter(|_| self.binary.arch == whyslow_isa::Arch::X86_64)?;
+        let types = self
+            .types
+            .get_or_init(|| Types::new(self.debug_file.as_ref().unwrap_or(&self.binary)).map(RefCell::new));
+        let function = self.symbol(address)?.range;
+        types.as_ref()?.borrow_mut().accessed(function.clone(), self.binary.bytes(function)?, address)
     }
 
     pub fn symbol(&self, address: u64) -> Option<Symbol> {

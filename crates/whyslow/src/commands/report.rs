@@ -87,6 +87,9 @@ pub struct View {
     /// Show each hot loop: why it is not vectorized, and its place under the roofline
     #[arg(long, group = "kind")]
     loops: bool,
+    /// Show the types and fields that cache misses are on
+    #[arg(long, group = "kind")]
+    objects: bool,
     /// Show the program's phases, and what it and the machine did over time
     #[arg(long, group = "kind")]
     system: bool,
@@ -178,6 +181,7 @@ impl View {
             || self.waits
             || self.topdown
             || self.loops
+            || self.objects
             || !self.by.is_empty()
             || self.trace_kind().is_some()
     }
@@ -258,6 +262,7 @@ impl View {
                 }
                 Err(why) => return Err(Failure::new(format!("loops are found by lookahead, and {why}"))),
             },
+            _ if self.objects => terminal::objects(&overview, self.limit.unwrap_or(TOPDOWN_ROWS), &style),
             _ if self.findings => terminal::all_findings(&overview, &style),
             _ if self.waits => terminal::waits(&overview, self.limit.unwrap_or(WAIT_ROWS), &style),
             _ if self.system => terminal::system(&overview, &style),

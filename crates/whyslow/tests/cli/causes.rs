@@ -41,3 +41,16 @@ fn a_scalar_loop_is_listed_with_its_verdict_and_its_roof() {
     );
     assert!(shop.text(&command).contains("-fno-tree-vectorize"));
 }
+
+#[test]
+fn misses_are_put_down_to_a_field_of_a_struct() {
+    let (shop, command) = (workshop(), format!("report {FOLDER}/strided-access.data --objects"));
+    let report = json_of(&shop, &command);
+    let (data, object) = (&report["findings"][0]["data"], &report["objects"][0]);
+    assert!(
+        data["type"] == object["type"] && data["fields"][0] == object["fields"][0]["name"],
+        "{data} {object}"
+    );
+    assert_eq!((&object["type"], &data["fields"][0]), (&"account".into(), &"balance".into()));
+    assert!(shop.text(&command).contains("are padding"));
+}

@@ -13,7 +13,7 @@ const STEERING: &str = "\x1b[2J\u{9b}2J\u{202e}\r\x07\nforged ";
 const SYNTAX: &str = "=$(touch ran)`touch ran`;/../../escaped/</script><img src=x>'; DROP TABLE stacks; --";
 const SECRET: &str = "kept private";
 
-const VIEWS: [&str; 21] = [
+const VIEWS: [&str; 22] = [
     "",
     "--findings",
     "--topdown",
@@ -25,6 +25,7 @@ const VIEWS: [&str; 21] = [
     "--regions",
     "--left-alone",
     "--loops",
+    "--objects",
     "--mix",
     "--blocks",
     "--branches",
@@ -50,6 +51,15 @@ fn profiles() -> impl Iterator<Item = (Profile, &'static str)> {
         let file = fs::File::open(format!("{}/format-1{name}.data", stored::FOLDER)).unwrap();
         let mut profile = whyslow_profile::read(file).unwrap();
         profile.warnings.push("A warning.".into());
+        let fields = vec![whyslow_profile::Field { bytes: 4, ..Default::default() }];
+        let access = |location| whyslow_profile::DataAccess {
+            location,
+            type_bytes: 64,
+            field: fields.first().cloned(),
+            fields: fields.clone(),
+            ..Default::default()
+        };
+        profile.data_accesses = (0..profile.locations.len() as u32).map(access).collect();
         let is_unquoted = |file: &u32| profile.source.keys().all(|(quoted, _)| quoted != file);
         profile.edited_files = (0..profile.files.len() as u32).filter(is_unquoted).collect();
         profile.probes.iter_mut().for_each(|probes| probes.left_alone.push(LeftAlone::default()));

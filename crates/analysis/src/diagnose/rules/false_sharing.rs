@@ -95,13 +95,15 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         });
         cost.saved_ns *= extra;
         let name = |touch: &Touch| selection.thread(touch.thread).tid;
+        let field = |touch: &Touch| selection.data_at(touch.access.location).map(crate::objects::data_name);
         let facts = [
             format!(
-                "Thread {} writes {:#x} in {}, and thread {} uses bytes only {} away, at {}.",
+                "Thread {} writes {} in {}, and thread {} uses {}only {} bytes away, at {}.",
                 name(writer),
-                writer.range.start,
+                field(writer).unwrap_or_else(|| format!("{:#x}", writer.range.start)),
                 writer.range.name,
                 name(other),
+                field(other).map_or("data ".into(), |field| field + ", "),
                 writer.range.start.abs_diff(other.range.start),
                 evidence.line_words(other.access.location)
             ),

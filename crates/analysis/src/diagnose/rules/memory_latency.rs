@@ -35,7 +35,10 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         };
         let walks = cost.share_in(|column| column.limit == Some(Limit::Tlb));
         let pages = if walks > 0.2 {
-            format!(" Huge pages would save about {} of the wait.", words::percent(walks))
+            format!(
+                " Huge pages would save about {} of the wait: call madvise with MADV_HUGEPAGE on the data, or with glibc 2.35 set GLIBC_TUNABLES=glibc.malloc.hugetlb=1.",
+                words::percent(walks)
+            )
         } else {
             String::new()
         };

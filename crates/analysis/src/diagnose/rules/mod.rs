@@ -123,6 +123,11 @@ impl Cause {
         )
     }
 
+    /// Fewer bytes for each object would mean fewer misses.
+    pub(super) fn gains_from_packing(self) -> bool {
+        matches!(self, Cause::MemoryLatency | Cause::StridedAccess | Cause::TlbMiss | Cause::MemoryBandwidth)
+    }
+
     /// Its time is that of whole samples, but only traces show it.
     pub(super) fn needs_traces(self) -> bool {
         matches!(
