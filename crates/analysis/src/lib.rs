@@ -71,7 +71,7 @@ pub use kernel::{KernelEntry, KernelRow};
 pub use library_calls::LibraryCall;
 pub use measures::{Measure, MeasureKind, Weight, measures};
 pub use monitor::{Point, Series, Unit, series};
-pub use objects::{ObjectRow, bytes_of, data_name};
+pub use objects::{ObjectRow, bytes_of};
 pub use overview::{Extent, Overview, overview, overview_to};
 pub use parallel::beside;
 pub use places::{Place, Site, SourcePosition};

@@ -33,12 +33,12 @@ impl<'a> Selection<'a> {
     }
 }
 
-/// Such as "Order::amount", or "prices (double)".
+/// Such as "Order::amount", or "the double values in prices".
 pub fn data_name(data: &DataAccess) -> String {
     match (&data.field, data.variable.as_str()) {
         (Some(field), _) => format!("{}::{}", data.type_name, field.name),
         (None, "") => data.type_name.clone(),
-        (None, variable) => format!("{variable} ({})", data.type_name),
+        (None, variable) => format!("the {} values in {variable}", data.type_name),
     }
 }
 

@@ -90,7 +90,7 @@ fn read(binary: Binary, addresses: &[u64]) -> usize {
             variables.name(address..address + 1),
         );
         _ = binary.address_of_mapped_code(address..address + 4096);
-        _ = resolver.accessed(address);
+        _ = resolver.accessed(address, Some(address + 0x3000));
         let frames = resolver.frames(address);
         assert!(!frames.is_empty(), "there is always the function as compiled");
         frames.iter().for_each(|frame| _ = frame.function.display("module"));

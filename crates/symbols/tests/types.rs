@@ -34,11 +34,19 @@ fn check(file: &str, build: &str) {
     for (function, fields) in expected {
         let symbol = elf.symbol_by_name(function).unwrap();
         let accessed = (symbol.address()..symbol.address() + symbol.size())
-            .filter_map(|address| resolver.accessed(address));
+            .filter_map(|address| resolver.accessed(address, None));
         let found = BTreeSet::from_iter(
             accessed.filter_map(|data| Some(format!("{}::{}", data.type_name, data.field?.name))),
         );
         assert_eq!(found, fields.split(' ').map(String::from).collect(), "{function} by {build}");
+    }
+    if let Some((code, data)) = elf.symbol_by_name("use_global").zip(elf.symbol_by_name("totals")) {
+        let seen = resolver.accessed(code.address(), Some(data.address() + 24)).unwrap();
+        assert_eq!(
+            (&*seen.variable, &*seen.field.unwrap().name),
+            ("totals", "misses"),
+            "a seen address decides"
+        );
     }
 }
 

@@ -106,7 +106,7 @@ pub fn describe<'a>(evidence: &Evidence<'_, 'a>, cost: &Cost) -> Option<Describe
             format!("{}::{} ({})", data.type_name, field.name, words::percent(*share))
         }));
         if names.len() == count {
-            names.push(format!("{}, {}", data_name(data), words::percent(object.share)));
+            names.push(format!("{} ({})", data_name(data), words::percent(object.share)));
         }
     }
     let layouts = objects.iter().filter_map(|object| {

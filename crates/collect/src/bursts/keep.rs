@@ -106,7 +106,20 @@ impl Keeper {
         let wanted = super::data::wanted(&burst, tid != pid)
             .into_iter()
             .filter(|location| self.typed.insert(*location));
-        wanted.for_each(|location| recorder.interner.name_data(location));
+        for location in wanted {
+            let ranges = burst
+                .accesses
+                .iter()
+                .filter(|access| access.location == location)
+                .flat_map(|access| &access.ranges);
+            let own_module = recorder.interner.location(location).module;
+            let space = &recorder.tasks.process(pid, &mut recorder.interner).space;
+            let data = ranges.max_by_key(|range| range.count).and_then(|range| {
+                let (module, _, bias) = space.binary_with_data_at(range.start)?;
+                (module == own_module).then(|| range.start.wrapping_sub(bias))
+            });
+            recorder.interner.name_data(location, data);
+        }
         recorder.store.pending().facts.bursts.push(burst);
     }
 }

@@ -72,8 +72,8 @@ pub(crate) enum Request {
     },
     /// This many samples fell here.
     Hit(LocationId, u64),
-    /// The type and field that this instruction accesses are wanted.
-    Data(LocationId),
+    /// The type and field that this instruction accesses are wanted. With an address in its own binary that it touched.
+    Data(LocationId, Option<u64>),
 }
 
 pub(crate) struct NamingThread {
@@ -180,7 +180,7 @@ impl Namer {
             }
             Request::Named { location, module, frame } => self.add_symbol(location, module, &[frame]),
             Request::Hit(location, hits) => self.hit(location, hits),
-            Request::Data(location) => _ = self.name_data(location),
+            Request::Data(location, data) => _ = self.name_data(location, data),
         }
     }
 
@@ -235,9 +235,9 @@ impl Namer {
         }
     }
 
-    fn name_data(&mut self, location: LocationId) -> Option<()> {
+    fn name_data(&mut self, location: LocationId, data: Option<u64>) -> Option<()> {
         let (module, address) = *self.addresses.get(&location)?;
-        let accessed = self.modules[module as usize].resolver.as_ref()?.accessed(address)?;
+        let accessed = self.modules[module as usize].resolver.as_ref()?.accessed(address, data)?;
         let field = |field: whyslow_symbols::Field| {
             Some(Field {
                 offset: field.offset.try_into().ok()?,

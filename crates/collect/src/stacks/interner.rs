@@ -142,8 +142,8 @@ impl Interner {
         self.requests.push(Request::Hit(location, hits));
     }
 
-    pub fn name_data(&mut self, location: LocationId) {
-        self.requests.push(Request::Data(location));
+    pub fn name_data(&mut self, location: LocationId, data: Option<u64>) {
+        self.requests.push(Request::Data(location, data));
     }
 
     pub fn send_requests(&mut self) {

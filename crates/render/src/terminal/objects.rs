@@ -1,7 +1,7 @@
 //! The data that misses are on, with the layout of the costliest structs.
 
 use whyslow_analysis::format::whole_percent;
-use whyslow_analysis::{ObjectRow, Overview, bytes_of, data_name};
+use whyslow_analysis::{ObjectRow, Overview, bytes_of};
 use whyslow_profile::Field;
 
 use super::Style;
@@ -17,7 +17,8 @@ const MOST_FIELDS: usize = 24;
 fn name(row: &ObjectRow) -> String {
     match row.data {
         Some(data) if data.field.is_some() => data.type_name.clone(),
-        Some(data) => data_name(data),
+        Some(data) if data.variable.is_empty() => data.type_name.clone(),
+        Some(data) => format!("{} ({})", data.variable, data.type_name),
         None => "[no type]".into(),
     }
 }

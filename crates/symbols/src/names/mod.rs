@@ -135,14 +135,15 @@ impl Resolver {
         Some(without_private_options(&self.dwarf.as_ref().filter(|_| !is_stub)?.producer(address)?))
     }
 
-    /// The type and the field that the instruction at `address` loads or stores, if they are certain.
-    pub fn accessed(&self, address: u64) -> Option<Accessed> {
+    /// The type and the field that the instruction at `address` loads or stores, if they are certain. `data` is an address in
+    /// this binary that it was seen to touch.
+    pub fn accessed(&self, address: u64, data: Option<u64>) -> Option<Accessed> {
         self.dwarf.as_ref().filter(|_| self.binary.arch == whyslow_isa::Arch::X86_64)?;
         let types = self
             .types
             .get_or_init(|| Types::new(self.debug_file.as_ref().unwrap_or(&self.binary)).map(RefCell::new));
         let function = self.symbol(address)?.range;
-        types.as_ref()?.borrow_mut().accessed(function.clone(), self.binary.bytes(function)?, address)
+        types.as_ref()?.borrow_mut().accessed(function.clone(), self.binary.bytes(function)?, address, data)
     }
 
     pub fn symbol(&self, address: u64) -> Option<Symbol> {

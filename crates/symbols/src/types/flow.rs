@@ -390,3 +390,9 @@ pub fn operands(catalog: &Catalog, start: u64, code: &[u8]) -> Option<FxHashMap<
     }
     Some(operands)
 }
+
+/// The place at `data`, if that is in a global of the same unit as the code at `code`.
+pub fn in_global(catalog: &Catalog, code: u64, data: u64) -> Option<Pointer> {
+    let (unit, _) = catalog.units.function(code)?;
+    Function { catalog, unit, declared: Vec::new(), in_memory: Vec::new() }.global(data)
+}

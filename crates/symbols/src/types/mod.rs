@@ -50,13 +50,21 @@ impl Types {
     }
 
     /// `code` is that of `function`.
-    pub fn accessed(&mut self, function: Range<u64>, code: &[u8], address: u64) -> Option<Accessed> {
+    pub fn accessed(
+        &mut self,
+        function: Range<u64>,
+        code: &[u8],
+        address: u64,
+        data: Option<u64>,
+    ) -> Option<Accessed> {
         let catalog = &self.catalog;
         let operands = self
             .operands
             .entry(function.start)
             .or_insert_with(|| flow::operands(catalog, function.start, code).unwrap_or_default());
-        let pointer = operands.get(&address)?;
+        // Code may count back from the end of one global, which is the start of the next. A seen address cannot mislead so.
+        let seen = data.and_then(|data| flow::in_global(catalog, address, data));
+        let pointer = seen.as_ref().or(operands.get(&address))?;
         fields::Path::to(catalog, pointer.target, pointer.offset.try_into().ok()?)?
             .name(catalog, &pointer.origin)
     }
