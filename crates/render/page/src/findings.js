@@ -12,6 +12,7 @@ const LINES_AROUND = 4;
 /** @type {Record<string, string>} */
 const SOURCES = {
   model: "by the core model",
+  replay: "by the core model, checked on the real core",
   lookahead: "from traces",
   counters: "from counters",
   timer: "from samples",

@@ -123,8 +123,10 @@ impl Roofline {
             Some(operations * iterations * 1e9 / breakdown.total_ns()).filter(|rate| rate.is_normal())?;
         let per_byte = Some(operations / bytes).filter(|intensity| intensity.is_finite());
         let level = LEVELS.iter().rposition(|(_, node)| breakdown.share(*node) >= NOTABLE_WAIT).unwrap_or(0);
-        let memory =
-            self.bytes.get(level).zip(per_byte).map(|((name, bytes), intensity)| (*name, bytes * intensity));
+        // Not all of a loop's bytes come from that level, and one that is above its roof is held to the next.
+        let roofs =
+            self.bytes.iter().take(level + 1).filter_map(|(name, bytes)| Some((*name, bytes * per_byte?)));
+        let memory = roofs.clone().rev().find(|(_, roof)| *roof >= per_s).or(roofs.clone().next());
         let peak = self.operations.iter().copied().find(|(name, _)| *name == kind);
         let (roof, roof_per_s) = peak.into_iter().chain(memory).min_by(|a, b| a.1.total_cmp(&b.1))?;
         Some(RoofPoint {
