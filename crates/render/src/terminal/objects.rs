@@ -42,7 +42,7 @@ fn layout(row: &ObjectRow, style: &Style) -> Option<Vec<String>> {
         data.fields.iter().filter(|field| data.fields.len() <= MOST_FIELDS || share(field).is_some()),
     )
     .number("time", |field| share(field).map(whole_percent))
-    .number("line", |field| lines(field))
+    .number("line", lines)
     .number("offset", |field| field.offset.to_string())
     .number("bytes", |field| field.bytes.to_string())
     .text("field", |field| field.name.as_str())
@@ -54,7 +54,7 @@ pub fn objects(overview: &Overview, limit: usize, style: &Style) -> String {
     let rows = || overview.objects.iter().take(limit);
     let table = Grid::of(rows())
         .number("time", |row| whole_percent(row.share))
-        .text("data", |row| name(row))
+        .text("data", name)
         .number("bytes", |row| row.data.map(|data| data.type_bytes.to_string()))
         .text("served by", |row| row.level)
         .number("TLB", |row| whole_percent(row.tlb_share))
