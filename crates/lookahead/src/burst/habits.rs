@@ -46,6 +46,8 @@ pub struct Habits {
     pub lacks_counters: bool,
     pub landmarks: Backoff,
     /// The latest search met the real thread's states far beyond a trace that had been cut.
+    pub has_outrun_a_cut: bool,
+    /// So did the one before.
     pub tolerates_late_pages: bool,
     /// Registers alone have failed to tell the moments of a trace apart.
     pub states_recur: bool,

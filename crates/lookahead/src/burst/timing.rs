@@ -141,8 +141,9 @@ fn by_landmarks(
     habits.states_recur |= landmarks.len() < 2 && occurrences.contains(&Occurrence::Repeatedly);
     burst.confirmations += landmarks.len() as u32;
     let goes_further = landmarks.last().is_some_and(|last| last.position > 2 * burst.instructions);
-    habits.tolerates_late_pages =
-        goes_further && (habits.tolerates_late_pages || burst.end == End::StaleMemory);
+    let is_shown = goes_further && (habits.tolerates_late_pages || burst.end == End::StaleMemory);
+    // Once can be luck: the late copies may happen to hold what the thread had read.
+    habits.tolerates_late_pages = std::mem::replace(&mut habits.has_outrun_a_cut, is_shown) && is_shown;
     habits.is_predictable |= habits.tolerates_late_pages;
     // Ticks are so far apart that one may be all that there is time to reach.
     if are_ticks && landmarks.len() == 1 {
