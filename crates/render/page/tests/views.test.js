@@ -128,7 +128,7 @@ test("the top-down tree opens level by level, and has every node of the JSON", (
       );
       for (const node of await page.locator(".node").all()) seen.add(await node.getAttribute("data-focus"));
     }
-    const others = ["user_s", "modelled_over_measured", "sibling_share"];
+    const others = ["user_s", "modelled_over_measured", "sibling_share", "replayed_share"];
     const nodes = Object.keys(topdown).filter(
       (key) => typeof topdown[key] === "number" && !others.includes(key),
     );
