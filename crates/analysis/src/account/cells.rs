@@ -105,6 +105,11 @@ impl Column {
         Column { limit: Some(limit), ..Self::of_node(node_of(limit), share, source) }
     }
 
+    /// The part of its time that the model does not account for, which is all of an unexplained column's.
+    pub fn unexplained_part(&self) -> f64 {
+        if self.node == Node::Unexplained { 1.0 } else { self.unexplained }
+    }
+
     pub fn is_any_of(&self, limits: &[Limit]) -> bool {
         self.limit.is_some_and(|limit| limits.contains(&limit))
     }

@@ -9,7 +9,6 @@ use std::collections::BTreeSet;
 use super::cost::{Cost, Draft, Gain};
 use super::evidence::Evidence;
 use super::piece::Piece;
-use crate::Node;
 use crate::weights::{fraction, sums};
 
 /// Of a stall, and of work that is replaced: what stays after a fix.
@@ -73,9 +72,7 @@ impl Stakes {
                 .filter(|_| is_in_loop(&piece))
                 .into_iter()
                 .flat_map(|table| &table.columns);
-            let shares = columns.map(|column| {
-                column.share * if column.node == Node::Unexplained { 1.0 } else { column.unexplained }
-            });
+            let shares = columns.map(|column| column.share * column.unexplained_part());
             unexplained_ns += piece.wall_ns * shares.sum::<f64>();
         }
         let own_ns: f64 = cost.columns().map(|(column, ns)| ns * column.unexplained).sum();

@@ -118,11 +118,11 @@ impl Budget {
     }
 
     /// Whether to let a thread that has stopped in traced code run on, and wait for a stop in hot code that is not.
-    pub fn passes_over(&mut self, is_traced: bool) -> bool {
-        let passes = is_traced
-            && self.allows_details()
+    pub fn passes_over(&mut self, is_traced: impl FnOnce() -> bool) -> bool {
+        let passes = self.allows_details()
             && self.unseen_hot_share > UNSEEN_PART
-            && self.passes < MOST_PASSES;
+            && self.passes < MOST_PASSES
+            && is_traced();
         self.passes += u32::from(passes);
         passes
     }
@@ -216,7 +216,7 @@ mod tests {
                 budget.count_sample(ms % unseen_every != 0, true);
                 budget.advance(ms * MILLISECOND_NS, 0, true);
             }
-            (0..100).filter(|_| budget.passes_over(is_traced)).count()
+            (0..100).filter(|_| budget.passes_over(|| is_traced)).count()
         };
         assert_eq!([passes(4, true), passes(4, false), passes(1000, true)], [20, 0, 0]);
     }

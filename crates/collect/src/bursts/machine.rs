@@ -5,6 +5,7 @@
 //! what the core says of itself.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 use std::{env, io};
 
@@ -35,21 +36,21 @@ fn lines(parameters: Vec<(&str, f64)>) -> String {
 }
 
 /// The built-in table to start from.
-fn table_name() -> String {
+static TABLE_NAME: LazyLock<String> = LazyLock::new(|| {
     env::var("WHYSLOW_TABLE")
         .ok()
         .filter(|name| !name.is_empty())
         .unwrap_or_else(|| table_for_cpuinfo(cpuinfo).into())
-}
+});
 
 /// Measurements amend one table, so each has its own.
 fn cache_entry() -> String {
-    format!("host-{}.txt", table_name())
+    format!("host-{}.txt", *TABLE_NAME)
 }
 
 /// Caches, memory and penalties, and for a table that nobody has checked, the core itself.
 fn measure() -> String {
-    let unchecked = Table::built_in(&table_name())
+    let unchecked = Table::built_in(&TABLE_NAME)
         .ok()
         .filter(|table| Core::new(table).is_ok_and(|core| !core.traits.checked));
     let calibration = unchecked.and_then(|table| calibrate(&table, &measure_kernels()?).ok());
@@ -63,7 +64,7 @@ fn kept() -> Option<(&'static str, Duration)> {
 }
 
 pub(crate) fn core() -> Result<Core, Error> {
-    let built_in = Table::built_in(&table_name()).map_err(Error::CoreTable)?;
+    let built_in = Table::built_in(&TABLE_NAME).map_err(Error::CoreTable)?;
     let with = |texts: &[&str]| {
         let mut table = built_in.clone();
         texts.iter().try_for_each(|text| table.amend(text))?;

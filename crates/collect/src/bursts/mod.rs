@@ -111,8 +111,11 @@ impl Bursts {
             && let Some(limits) =
                 self.due.take_if(|_| thread.regs.syscall.is_none() && recorder.tasks.knows(pid))
         {
-            let location = recorder.locate_address(pid, thread.regs.pc(), thread.since_ns);
-            if self.budget.passes_over(self.keeper.has_traced(recorder.interner.location(location))) {
+            let is_traced = || {
+                let location = recorder.locate_address(pid, thread.regs.pc(), thread.since_ns);
+                self.keeper.has_traced(recorder.interner.location(location))
+            };
+            if self.budget.passes_over(is_traced) {
                 return;
             }
             let job = Job { pid, tid, limits, wants_details: self.budget.allows_details(), is_crowded };

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 use whyslow_profile::{AccessCount, AccessKind, DataRange, ThreadId};
 
-use crate::Node;
 use crate::diagnose::prelude::*;
 
 pub const ADVICE: &str = "Give each thread's data a 64-byte line of its own (alignas(64), #[repr(align(64))]), or work on a local and store it once at the end.";
@@ -90,9 +89,7 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             .max_by_key(|(writer, _)| writer.range.count)?;
         [other, writer].iter().for_each(|touch| cost.point_at_instruction(selection, touch.access.location));
         // The model runs one thread alone, so what sharing costs is what it cannot explain.
-        let extra = evidence.share_of_rows(&cost, |column| {
-            if column.node == Node::Unexplained { 1.0 } else { column.unexplained }
-        });
+        let extra = evidence.share_of_rows(&cost, |column| column.unexplained_part());
         cost.saved_ns *= extra;
         let name = |touch: &Touch| selection.thread(touch.thread).tid;
         let field = |touch: &Touch| selection.data_at(touch.access.location).map(crate::objects::data_name);
