@@ -1,4 +1,4 @@
-//! Builds the two libraries that run inside other programs, for the crate to carry as bytes.
+//! Builds the libraries that run inside other programs, for the crate to carry as bytes.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -31,14 +31,12 @@ fn link(library: &str, flags: &str, sources: &[&str]) {
 fn main() {
     println!("cargo::rerun-if-changed=runtime");
     let is_x86 = env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "x86_64");
-    let sources = [
-        "calls/hooks.S",
-        "calls/probe.c",
-        "calls/costs.c",
-        "calls/lanes.c",
-        "calls/thunks.c",
-        "calls/loader.c",
-    ];
-    link("calls.so", PROBES, if is_x86 { &sources } else { &[] });
+    let preloaded = |own: &[&'static str]| {
+        if is_x86 { [own, &["common/loader.c", "common/strings.c"]].concat() } else { Vec::new() }
+    };
+    let calls = ["calls/hooks.S", "calls/probe.c", "calls/costs.c", "calls/lanes.c", "calls/thunks.c"];
+    link("calls.so", PROBES, &preloaded(&calls));
+    let heap = ["heap/hooks.S", "heap/allocators.c", "heap/stacks.c", "heap/shadow.c"];
+    link("heap.so", &format!("{PROBES} -DVARIABLE=\"WHYSLOW_HEAP\""), &preloaded(&heap));
     link("markers.so", "-pthread", &["markers/markers.c"]);
 }

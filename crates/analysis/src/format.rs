@@ -62,6 +62,12 @@ pub fn time(ns: f64) -> String {
     scaled(if ns < 10.0 { ns } else { ns.round() }, &[" ns", " µs", " ms", " s"])
 }
 
+/// Such as "a, b and c".
+pub fn list(mut items: Vec<String>) -> String {
+    let last = items.pop().unwrap_or_default();
+    if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
+}
+
 #[test]
 fn numbers_keep_the_digits_that_matter() {
     assert_eq!([12.3, 999.6, 45_678.0, 7.2e12].map(time), ["12 ns", "1.00 µs", "45.7 µs", "7200 s"]);

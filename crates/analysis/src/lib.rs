@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod account;
+mod allocations;
 mod annotate;
 mod builds;
 mod call_tree;
@@ -54,6 +55,7 @@ mod weights;
 mod windows;
 
 pub use account::AccountNode;
+pub use allocations::{AllocationRow, Heap, HeapAmounts};
 pub use annotate::{
     AnnotatedInstruction, Annotation, Listing, Loop, ModelledEvents, annotate, annotate_hottest,
 };
@@ -69,9 +71,9 @@ pub use filter::{Filter, matches};
 pub use functions::{FunctionRow, HotLine};
 pub use kernel::{KernelEntry, KernelRow};
 pub use library_calls::LibraryCall;
-pub use measures::{Measure, MeasureKind, Weight, measures};
+pub use measures::{HeapFigure, Measure, MeasureKind, Weight, measures};
 pub use monitor::{Point, Series, Unit, series};
-pub use objects::{ObjectRow, bytes_of};
+pub use objects::{Allocated, Layout, ObjectRow};
 pub use overview::{Extent, Overview, overview, overview_to};
 pub use parallel::beside;
 pub use places::{Place, Site, SourcePosition};

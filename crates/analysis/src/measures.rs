@@ -11,6 +11,16 @@ pub enum MeasureKind<'a> {
     Cpu,
     Waiting,
     Event(&'a Event),
+    /// It is of the whole run, so its weights have no time.
+    Heap(HeapFigure),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HeapFigure {
+    Count,
+    Bytes,
+    Peak,
+    Leaked,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,7 +33,7 @@ pub struct Measure<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Weight<'a> {
     pub time_ns: u64,
-    /// Nanoseconds, or a count of events.
+    /// Nanoseconds, bytes or a count.
     pub amount: u64,
     pub thread: ThreadId,
     pub stack: StackId,
@@ -44,11 +54,23 @@ impl<'a> Measure<'a> {
             MeasureKind::Cpu => "cpu",
             MeasureKind::Waiting => "waiting",
             MeasureKind::Event(event) => &event.name,
+            MeasureKind::Heap(HeapFigure::Count) => "allocations",
+            MeasureKind::Heap(HeapFigure::Bytes) => "allocated",
+            MeasureKind::Heap(HeapFigure::Peak) => "peak",
+            MeasureKind::Heap(HeapFigure::Leaked) => "leaked",
         }
     }
 
     pub fn is_time(&self) -> bool {
-        !matches!(self.kind, MeasureKind::Event(event) if event.role() != EventRole::Clock)
+        match self.kind {
+            MeasureKind::Cpu | MeasureKind::Waiting => true,
+            MeasureKind::Event(event) => event.role() == EventRole::Clock,
+            MeasureKind::Heap(_) => false,
+        }
+    }
+
+    pub fn is_bytes(&self) -> bool {
+        matches!(self.kind, MeasureKind::Heap(figure) if figure != HeapFigure::Count)
     }
 
     pub fn total(&self) -> u64 {
@@ -115,6 +137,18 @@ pub fn measures<'a>(selection: &Selection<'a>) -> Vec<Measure<'a>> {
     });
     let others =
         selection.profile.events.iter().filter(|event| Some(*event) != selection.primary_event).map(of_event);
-    let rest = [Measure::new(MeasureKind::Waiting, waits)].into_iter().chain(others);
+    let of_heap = |figure: HeapFigure| {
+        let weights = selection.allocations().into_iter().flatten().map(|sum| Weight {
+            time_ns: 0,
+            amount: [sum.count, sum.bytes, sum.peak_bytes, sum.leaked_bytes][figure as usize],
+            thread: sum.thread,
+            stack: sum.stack,
+            truncated: sum.truncated,
+            wait: None,
+        });
+        Measure::new(MeasureKind::Heap(figure), weights)
+    };
+    let heap = [HeapFigure::Count, HeapFigure::Bytes, HeapFigure::Peak, HeapFigure::Leaked].map(of_heap);
+    let rest = [Measure::new(MeasureKind::Waiting, waits)].into_iter().chain(others).chain(heap);
     [primary_event].into_iter().chain(rest.filter(|measure| !measure.weights.is_empty())).collect()
 }

@@ -48,6 +48,8 @@ pub struct Overview<'a> {
     pub regions: Vec<crate::RegionRow<'a>>,
     /// The data that misses are on.
     pub objects: Vec<crate::ObjectRow<'a>>,
+    /// Or why it is not known.
+    pub heap: Result<crate::Heap<'a>, &'static str>,
     /// Only in a profile from `whyslow calls`.
     pub calls: Option<crate::Calls<'a>>,
     pub warnings: Vec<String>,
@@ -139,6 +141,7 @@ fn figures<'a>(
         library_calls: crate::library_calls::library_calls(selection),
         regions: Vec::new(),
         objects: crate::objects::objects(account),
+        heap: crate::allocations::heap(selection),
         calls: crate::calls::calls(selection),
         events: crate::sampled::Columns::new(selection).map(|columns| columns.overview()),
         warnings,

@@ -50,6 +50,8 @@ pub struct Options {
     /// Further folders laid out like /usr/lib/debug.
     pub debug_folders: Vec<PathBuf>,
     pub events: EventChoice,
+    /// Whether to count the command's allocations.
+    pub tracks_heap: bool,
     /// These two are only written down.
     pub labels: std::collections::BTreeMap<String, String>,
     pub duty_share: Option<f64>,

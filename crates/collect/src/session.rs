@@ -335,6 +335,9 @@ impl<'a> Session<'a> {
             // It is our unreaped child, so the id is still its own.
             let _ = signals::send(command.pid, signal);
         }
+        if let Recorder { heap: Some(heap), tasks, interner, .. } = &mut self.recorder {
+            heap.look(tasks, interner);
+        }
         if self.bursts.is_err() {
             self.recorder.sampled_code.clear();
         }
@@ -354,6 +357,10 @@ impl<'a> Session<'a> {
     fn update_accounting(&mut self) {
         if let Some(watcher) = &mut self.watcher {
             self.accounting.update(watcher.discovery.processes().into_iter());
+            self.recorder
+                .heap
+                .iter()
+                .for_each(|heap| heap.look_for_strangers(&Vec::from_iter(watcher.discovery.processes())));
             watcher.set_ticked(self.accounting.total());
         }
     }

@@ -15,6 +15,7 @@ use whyslow_sys::{Pid, cgroup, clock, own_process, perf, procfs};
 use crate::bursts::{self, Bursts};
 use crate::capabilities::{self, Allowed};
 use crate::counting::Companion;
+use crate::heap::Heap;
 use crate::monitor::Monitor;
 use crate::naming::NamingThread;
 use crate::output::ProfileFile;
@@ -34,7 +35,9 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     let output_error = |error: io::Error| Error::Output(options.output.clone(), error);
     let mut output = ProfileFile::create(&options.output).map_err(output_error)?;
     let mut regions = (options.scope == Scope::Command).then(Regions::new).flatten();
-    let variables = Vec::from_iter(regions.as_ref().map(Regions::variable));
+    let heap = options.command.first().filter(|_| options.tracks_heap).map(|command| Heap::new(command));
+    let mut variables = Vec::from_iter(regions.as_ref().map(Regions::variable));
+    variables.extend(heap.iter().flatten().flat_map(Heap::variables));
     // First, so that it inherits nothing that we change below.
     let child = (!options.command.is_empty())
         .then(|| HeldChild::fork_with(&options.command, &variables))
@@ -79,6 +82,9 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
     };
     let store = Store::default();
     let mut recorder = Recorder::new(store.clone(), NamingThread::start(store.clone())?, options);
+    recorder.heap = heap
+        .and_then(|heap| heap.inspect_err(|why| store.warn(format!("The heap is not tracked: {why}."))).ok());
+    recorder.heap.iter().try_for_each(Heap::serve)?;
     let (sampler, mut timer) = choose_sampler(options, &events, &perf_scopes, &may_stop, file_limit, &store)?;
     let stop_method = match (sampler, &may_stop) {
         (_, Err(_)) => StopMethod::Never,

@@ -39,7 +39,7 @@ const CUT_PATH: u32 = 2;
 const TIMES: u32 = 3;
 
 pub struct Arena {
-    pub(crate) memory: SharedMemory,
+    pub memory: SharedMemory,
 }
 
 /// The ticks that a probe adds to the function that it times, and to its caller.

@@ -2,7 +2,7 @@
 //!
 //! A thunk puts its own address where a function's return address was. Unwinders see through that, but a runtime that
 //! walks its stack by tables of its own, to collect garbage or to throw, finds an address that it does not know. Code
-//! that such a runtime generates as it runs gets no thunks (`runtime/calls/loader.c`). Code that was generated ahead of
+//! that such a runtime generates as it runs gets no thunks (`runtime/calls/probe.c`). Code that was generated ahead of
 //! time lies among ordinary functions, and may be copied elsewhere too, so its binary is not probed at all.
 
 use iced_x86::{FlowControl, Instruction, Mnemonic};

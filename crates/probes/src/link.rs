@@ -1,4 +1,4 @@
-//! One conversation with the runtime in a process, which waits until it ends. `runtime/calls/loader.c` is the other end.
+//! One conversation with the runtime in a process, which waits until it ends. `runtime/common/loader.c` is the other end.
 
 use std::io::{self, BufWriter, Read, Write};
 use std::ops::Range;
@@ -6,9 +6,9 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use whyslow_symbols::Binary;
-use whyslow_sys::shared_memory;
+use whyslow_sys::shared_memory::{self, SharedMemory};
 
-use crate::{Arena, Stubs};
+use crate::Stubs;
 
 const PAGE_BYTES: u64 = 4096;
 /// For a process that is stopped meanwhile.
@@ -29,6 +29,7 @@ enum Order {
     Protect,
     Patch,
     Extent,
+    Note,
 }
 
 /// All addresses are the process's.
@@ -53,7 +54,7 @@ impl LoadedModule {
         range.start.wrapping_add(self.bias)..range.end.wrapping_add(self.bias)
     }
 
-    fn extent(self, binary: &Binary) -> Option<Range<u64>> {
+    pub fn extent(self, binary: &Binary) -> Option<Range<u64>> {
         let segments = binary.loaded_segments().map(|(range, _)| range);
         Some(self.in_process(segments.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))?))
     }
@@ -94,16 +95,11 @@ impl Link {
     }
 
     /// Comes first in a new program. With `reports_modules`, the runtime calls again when the loader adds some.
-    pub fn start(&mut self, arena: &Arena, reports_modules: bool) -> io::Result<()> {
-        let path = shared_memory::path_of(arena.memory.file());
-        self.order(
-            Order::Start,
-            reports_modules.into(),
-            8 * arena.memory.words().len() as u64,
-            path.len() as u64,
-        )?;
+    pub fn start(&mut self, memory: &SharedMemory, reports_modules: bool) -> io::Result<()> {
+        let path = shared_memory::path_of(memory.file());
+        self.order(Order::Start, reports_modules.into(), 8 * memory.words().len() as u64, path.len() as u64)?;
         self.stream.write_all(path.as_bytes())?;
-        self.answer("it may not map whyslow's gigabyte of shared memory, or make memory executable").map(drop)
+        self.answer("it may not map whyslow's gigabyte of shared memory or make memory executable, or has a limit on its size").map(drop)
     }
 
     /// Says where a module lies, which the runtime can otherwise only guess.
@@ -112,19 +108,25 @@ impl Link {
         self.order(Order::Extent, extent.start, extent.end.wrapping_sub(extent.start), module.dynamic)
     }
 
+    /// Leaves a word with a module, for the runtime's own use.
+    pub fn note(&mut self, module: LoadedModule, word: u64) -> io::Result<()> {
+        self.order(Order::Note, word, 0, module.dynamic)?;
+        self.stream.flush()
+    }
+
     fn protect(&mut self, range: &Range<u64>, protection: u64) -> io::Result<()> {
         let start = range.start / PAGE_BYTES * PAGE_BYTES;
         self.order(Order::Protect, start, range.end - start, protection)?;
         self.answer("the system's security policy forbids changing code").map(drop)
     }
 
-    /// Puts the stubs that `build` makes near a module, and patches it.
+    /// Puts the stubs that `build` makes near a module, and patches it. Returns where they are.
     pub fn patch(
         &mut self,
         binary: &Binary,
         module: LoadedModule,
         build: impl Fn(&mut Stubs),
-    ) -> io::Result<()> {
+    ) -> io::Result<Range<u64>> {
         let enter_hook = self.enter_hook;
         let stubs_at = |start: u64| {
             let mut stubs = Stubs::new(binary, start, enter_hook);
@@ -133,7 +135,7 @@ impl Link {
         };
         let trial = stubs_at(0);
         let Some(extent) = module.extent(binary).filter(|_| !trial.patches.is_empty()) else {
-            return Ok(());
+            return Ok(0..0);
         };
         if extent.end - extent.start > LARGEST_MODULE {
             return Err(io::Error::other("it is too large for 32-bit jumps"));
@@ -157,6 +159,6 @@ impl Link {
                 READ_AND_EXECUTE | if flags & WRITABLE_SEGMENT != 0 { WRITE } else { 0 },
             )?;
         }
-        Ok(())
+        Ok(start..start + bytes)
     }
 }

@@ -182,6 +182,8 @@ impl Profile {
         bounds.sum(self.intervals.iter_mut().map(|interval| &mut interval.cost_ns));
         bounds.sum(self.instances.iter_mut().map(|instance| &mut instance.length_ns));
         bounds.sum(self.counted.iter_mut().flat_map(|all| &mut all.cores).map(|core| &mut core.cpu_ns));
+        bounds
+            .sum(self.heap.iter_mut().flat_map(|heap| &mut heap.allocations).flat_map(Allocations::amounts));
         bounds.sum(self.call_paths.iter_mut().flat_map(|path| {
             let CallPath { count, self_ns, total_ns, wait_ns, total_wait_ns, probe_ns, .. } = path;
             [count, self_ns, total_ns, wait_ns, total_wait_ns, probe_ns]

@@ -21,6 +21,10 @@ pub const KERNEL_NAME: &str = "[kernel]";
 pub const UNSAMPLED_NAME: &str = "[unsampled]";
 /// The function that stands for user code that ran just before a kernel entry, where stops could not land.
 pub const NEAR_KERNEL_NAME: &str = "[near kernel entry]";
+/// The function that the time of `--heap`'s own code in the program goes to.
+pub const HEAP_TRACKING_NAME: &str = "[heap tracking]";
+/// Of a cache line, on every core that whyslow models.
+pub const LINE_BYTES: u64 = 64;
 
 /// New facts, to be added to those before them.
 #[derive(Clone, PartialEq, Message)]
@@ -77,6 +81,12 @@ pub struct Facts {
     pub delays: Vec<Delay>,
     #[prost(message, repeated, tag = "19")]
     pub data_accesses: Vec<crate::DataAccess>,
+    #[prost(message, repeated, tag = "20")]
+    pub data_origins: Vec<crate::DataOrigin>,
+    #[prost(message, repeated, tag = "21")]
+    pub allocator_calls: Vec<crate::AllocatorCall>,
+    #[prost(message, optional, tag = "22")]
+    pub heap: Option<crate::HeapUse>,
     #[prost(message, repeated, tag = "60")]
     pub intervals: Vec<crate::Interval>,
     #[prost(message, optional, tag = "61")]

@@ -25,7 +25,7 @@ mod writer;
 pub use calls::{CallPath, CallTimes, LeftAlone, Probes};
 pub use chunk::MAGIC;
 pub use counted::{CoreCounts, Counted, CountedNode};
-pub use data::{DataAccess, Field};
+pub use data::{Allocations, AllocatorCall, DataAccess, DataOrigin, Field, HeapUse};
 pub use events::*;
 pub use facts::*;
 pub use model::*;

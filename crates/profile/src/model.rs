@@ -45,6 +45,8 @@ pub enum Limit {
 
 impl Limit {
     pub const COUNT: usize = 24;
+    /// The waits for memory beyond the L1 cache.
+    pub const MISSES: [Limit; 5] = [Limit::L2, Limit::L3, Limit::Dram, Limit::Tlb, Limit::Stores];
 
     pub fn all() -> impl Iterator<Item = Limit> {
         (0..Self::COUNT as i32).filter_map(|number| Limit::try_from(number).ok())

@@ -44,6 +44,9 @@ pub struct Profile {
     pub bursts: Vec<Burst>,
     pub delays: Vec<Delay>,
     pub data_accesses: Vec<crate::DataAccess>,
+    pub data_origins: Vec<DataOrigin>,
+    pub allocator_calls: Vec<AllocatorCall>,
+    pub heap: Option<HeapUse>,
     pub intervals: Vec<Interval>,
     pub probes: Option<Probes>,
     pub call_paths: Vec<CallPath>,
@@ -107,6 +110,9 @@ impl Profile {
         self.bursts.extend(facts.bursts);
         self.delays.extend(facts.delays);
         self.data_accesses.extend(facts.data_accesses);
+        self.data_origins.extend(facts.data_origins);
+        self.allocator_calls.extend(facts.allocator_calls);
+        self.heap = facts.heap.or(self.heap.take());
         self.intervals.extend(facts.intervals);
         self.probes = facts.probes.or(self.probes.take());
         self.call_paths.extend(facts.call_paths);
@@ -249,6 +255,13 @@ impl Profile {
                 .all(|block| location(block.location) && block.operations.iter().copied().all(operation))
             && facts.bursts.iter().all(burst)
             && facts.data_accesses.iter().all(|access| location(access.location))
+            && facts.data_origins.iter().all(|origin| location(origin.location) && stack(origin.stack))
+            && facts.allocator_calls.iter().all(|call| location(call.location))
+            && facts
+                .heap
+                .iter()
+                .flat_map(|heap| &heap.allocations)
+                .all(|sum| thread(sum.thread) && stack(sum.stack))
             && facts.stacks.iter().enumerate().all(node)
             && facts.functions.iter().all(|function| module(function.module))
             && facts.symbols.iter().all(|symbol| location(symbol.location) && frames(&symbol.frames))

@@ -29,7 +29,7 @@ pub enum Parts {
 
 const NOT_SUMMABLE: Omitted = {
     const ALL: Omitted = Omitted(&[]);
-    Omitted(&[(11, ALL), (12, ALL), (17, Omitted(&[(12, ALL), (13, ALL), (14, ALL), (22, ALL)]))])
+    Omitted(&[(11, ALL), (12, ALL), (22, ALL), (17, Omitted(&[(12, ALL), (13, ALL), (14, ALL), (22, ALL)]))])
 };
 
 enum Contents {

@@ -15,9 +15,9 @@ mod variables;
 
 pub use binary::Binary;
 pub use names::debug_files::debuginfod_cache_path;
-pub use names::outline::{FrameTables, Import, Outline, OutlinedFunction, ReturnSlot};
+pub use names::outline::{FrameStep, FrameTables, Import, Outline, OutlinedFunction, ReturnSlot};
 pub use names::{FunctionName, Resolver, SearchPath, SourceFrame, Symbol};
-pub use types::{Accessed, Field};
+pub use types::{Accessed, Field, Returned};
 pub use variables::Variables;
 
 /// `N` bytes at `offset`, for the `from_le_bytes` of a number.

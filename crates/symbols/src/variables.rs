@@ -35,9 +35,18 @@ impl Variables {
 
     /// The name of the variable that holds all of `addresses`.
     pub fn name(&self, addresses: Range<u64>) -> Option<String> {
-        let (range, name) = self.symbols
-            [..self.symbols.partition_point(|(range, _)| range.start <= addresses.start)]
-            .last()?;
+        let (range, name) = self.last_from(addresses.start)?;
         (addresses.end <= range.end).then(|| FunctionName::plain(name).display(""))
+    }
+
+    /// The start and the symbol of the variable that holds `address`.
+    pub(crate) fn symbol_at(&self, address: u64) -> Option<(u64, &'static str)> {
+        self.last_from(address)
+            .filter(|(range, _)| address < range.end)
+            .map(|(range, name)| (range.start, *name))
+    }
+
+    fn last_from(&self, address: u64) -> Option<&(Range<u64>, &'static str)> {
+        self.symbols[..self.symbols.partition_point(|(range, _)| range.start <= address)].last()
     }
 }

@@ -1,8 +1,8 @@
-//! Who is at the other end of a local socket.
+//! Local sockets: who is at the other end, and turning callers away.
 
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 
 use crate::{Pid, check};
 
@@ -21,4 +21,10 @@ pub fn process_and_user(stream: &UnixStream) -> io::Result<(Pid, u32)> {
         )
     })?;
     Ok((peer.pid, peer.uid))
+}
+
+/// Refuses further connections, and has `accept` fail once those that wait have been taken.
+pub fn stop_listening(listener: &UnixListener) {
+    // SAFETY: it takes only integers, and the descriptor is open.
+    unsafe { libc::shutdown(listener.as_raw_fd(), libc::SHUT_RD) };
 }

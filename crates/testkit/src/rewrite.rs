@@ -24,7 +24,7 @@ pub fn written(profile: Profile) -> Vec<u8> {
         symbols: (0..).zip(profile.frames).map(|(location, frames)| Symbol { location, frames }).collect(),
         source: source.collect(),
         ..facts!(counted modules threads locations stacks files functions events data_names metrics waits code
-            edited_files operations blocks bursts delays data_accesses intervals probes call_paths regions instances region_totals
+            edited_files operations blocks bursts delays data_accesses data_origins allocator_calls heap intervals probes call_paths regions instances region_totals
             unrecorded warnings)
     };
     let (mut bytes, batch) =
@@ -54,6 +54,12 @@ pub fn texts(profile: &mut Profile) -> Vec<&mut String> {
         texts.extend([&mut access.variable, &mut access.type_name]);
         texts.extend(access.fields.iter_mut().chain(&mut access.field).map(|field| &mut field.name));
     }
+    texts.extend(
+        profile
+            .allocator_calls
+            .iter_mut()
+            .flat_map(|call| call.type_names.iter_mut().chain(&mut call.variables)),
+    );
     for code in &mut profile.code {
         texts.extend(code.targets.iter_mut().map(|target| &mut target.name).chain([&mut code.producer]));
     }

@@ -33,8 +33,8 @@ pub struct Finding<'a> {
     /// Such as "the mispredicts", for a recording that does not tell what those cost in time.
     pub share_of: Option<&'static str>,
     pub speedup: Option<Speedup>,
-    /// What its misses are mostly on.
-    pub data: Option<Data<'a>>,
+    /// What its misses are on, the costliest first.
+    pub data: Vec<Data<'a>>,
     pub source: Source,
     /// Goes on from the function's name: "waits for loads that…".
     pub what: String,
@@ -118,7 +118,7 @@ fn finish<'a>(evidence: &Evidence<'_, 'a>, cause: Cause, draft: &Draft<'_, 'a>) 
         .filter(|_| cause.gains_from_packing());
     Finding {
         cause,
-        data: described.as_ref().map(|described| described.data.clone()),
+        data: described.as_ref().map(|described| described.data.clone()).unwrap_or_default(),
         place: place.cloned(),
         source_text: place.and_then(text),
         innermost: innermost.map(|place| Innermost {

@@ -12,7 +12,7 @@ use crate::traces::modelling::{ByLimit, InstructionStalls, LEVELS, MISSES, sum_o
 use crate::weights::sums;
 use crate::{MissCounts, format};
 
-pub const LINE_BYTES: f64 = 64.0;
+pub const LINE_BYTES: f64 = whyslow_profile::LINE_BYTES as f64;
 const MOSTLY: f64 = 0.6;
 /// A stride wastes a line if it uses no more of it than this.
 const LITTLE_OF_A_LINE: f64 = 24.0;

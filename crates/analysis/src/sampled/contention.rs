@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
-use whyslow_profile::{AccessKind, SampleMode};
+use whyslow_profile::{AccessKind, LINE_BYTES, SampleMode};
 
 use super::accesses::{AccessSample, accesses, grouped, mean_latency};
 use crate::{Selection, Site};
 
-const LINE_BYTES: u64 = 64;
 const SHOWN_USERS: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

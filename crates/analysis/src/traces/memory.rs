@@ -3,13 +3,12 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{AccessKind, LocationId};
+use whyslow_profile::{AccessKind, LINE_BYTES, LocationId};
 
 use super::branches::Portion;
 use super::{Ratio, Site, Tally, Traces, detail_ratio};
 use crate::estimate::Estimate;
 
-const LINE_BYTES: u64 = 64;
 const SHOWN_NAMES: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]

@@ -10,6 +10,7 @@ use whyslow_lookahead::summary::{self, Pattern, Summary};
 use whyslow_profile::*;
 use whyslow_sys::Pid;
 
+use super::data::DataFinder;
 use super::runner::{Details, Taken};
 use crate::stacks::{AddressSpace, DataNames, Recorder, UNKNOWN_DATA};
 
@@ -26,8 +27,7 @@ pub(super) struct Keeper {
     blocks: FxHashMap<Block, BlockId>,
     traced: FxHashSet<(ModuleId, u64)>,
     data_names: DataNames,
-    /// The accesses whose types have been asked for.
-    typed: FxHashSet<LocationId>,
+    data: DataFinder,
 }
 
 fn hottest<'a, T>(
@@ -97,28 +97,17 @@ impl Keeper {
                     modelled.denormals = denormals.iter().map(|address| writer.location(*address)).collect();
                     modelled
                 });
+                let accesses = summary.accesses.iter().filter(|access| access.pattern != Pattern::Unknown);
+                let accesses = hottest(accesses, MAX_ACCESSES, |access| access.count).into_iter();
+                let examples = accesses
+                    .map(|access| (writer.location(access.instruction), &access.examples[..]))
+                    .collect();
+                self.data.look_into(&burst, &examples, (pid, tid), recorder);
             }
             Some(Details { modelled: Some((Modelled { machine: machine @ Some(_), .. }, _)), .. }) => {
                 burst.modelled = Some(Modelled { machine, ..Modelled::default() });
             }
             _ => {}
-        }
-        let wanted = super::data::wanted(&burst, tid != pid)
-            .into_iter()
-            .filter(|location| self.typed.insert(*location));
-        for location in wanted {
-            let ranges = burst
-                .accesses
-                .iter()
-                .filter(|access| access.location == location)
-                .flat_map(|access| &access.ranges);
-            let own_module = recorder.interner.location(location).module;
-            let space = &recorder.tasks.process(pid, &mut recorder.interner).space;
-            let data = ranges.max_by_key(|range| range.count).and_then(|range| {
-                let (module, _, bias) = space.binary_with_data_at(range.start)?;
-                (module == own_module).then(|| range.start.wrapping_sub(bias))
-            });
-            recorder.interner.name_data(location, data);
         }
         recorder.store.pending().facts.bursts.push(burst);
     }

@@ -7,30 +7,27 @@ mod functions;
 mod lanes;
 mod libraries;
 mod patcher;
-mod program;
 mod sums;
 
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::AsFd;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener};
 use std::path::PathBuf;
 
 use lanes::Lanes;
 use patcher::Patcher;
-use program::{Preload, Strangers};
-use whyslow_probes::{Arena, Link};
+use whyslow_probes::{Arena, CALLS_RUNTIME, Greeting, Link, module_hazard};
 use whyslow_profile::{Delay, Run, Sampler, Totals};
 use whyslow_sys::launch::HeldChild;
 use whyslow_sys::signals::{self, Signals};
 use whyslow_sys::wait::{self, Change, Exit};
-use whyslow_sys::{Pid, clock, own_process, peer};
+use whyslow_sys::{Pid, clock, own_process};
 
 use crate::command::grace_ns;
 use crate::monitor::{self, Monitor};
 use crate::naming::NamingThread;
 use crate::output::ProfileFile;
+use crate::preload::{self, Door, Preload, Strangers};
 use crate::stacks::Interner;
 use crate::store::{Store, WriterThread};
 use crate::watch::{Discovery, Roots};
@@ -71,16 +68,15 @@ struct Session<'a> {
 pub fn count_calls(options: &CallOptions, observer: &mut dyn Observer) -> Result<Recording, Error> {
     let refusal =
         |why: &str| Error::CannotProbe(options.command[0].to_string_lossy().into_owned(), why.into());
-    program::check(&options.command[0]).map_err(refusal)?;
+    preload::check(&options.command[0], &CALLS_RUNTIME, module_hazard).map_err(refusal)?;
     let ticks_hz = clock::ticks_hz().ok_or_else(|| refusal("the time-stamp counter does not run"))?;
     let output_error = |error: io::Error| Error::Output(options.output.clone(), error);
     let mut output = ProfileFile::create(&options.output).map_err(output_error)?;
-    let (arena, preload) = (Arena::new(ticks_hz, options.most_paths)?, Preload::install()?);
-    let address = format!("whyslow-{}-{}", own_process::pid(), clock::now_ns());
-    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&address)?)?;
-    listener.set_nonblocking(true)?;
+    let (arena, preload) = (Arena::new(ticks_hz, options.most_paths)?, Preload::install(&CALLS_RUNTIME)?);
+    let door = Door::open()?;
+    door.listener.set_nonblocking(true)?;
     // First, so that it inherits nothing that we change below.
-    let child = HeldChild::fork_with(&options.command, &preload.variables(&address))?;
+    let child = HeldChild::fork_with(&options.command, &preload.variables(&door))?;
     let signals = Signals::watch()?;
     let monitor = Monitor::new(own_process::raise_file_limit());
     own_process::adopt_orphans();
@@ -99,9 +95,9 @@ pub fn count_calls(options: &CallOptions, observer: &mut dyn Observer) -> Result
     let strangers = Strangers::default();
     let mut session =
         Session { store, interner, arena, patcher, lanes, strangers, monitor, origin_ns, patching_ns: 0 };
-    let exit = session.run(pid, &listener, &signals);
+    let exit = session.run(pid, &door, &signals);
     // A program that starts from now on must find nobody to wait for.
-    drop(listener);
+    drop(door);
     let command = RunningCommand::new(pid, exit).outliving(signals);
     session.finish(exit, observer);
     let profile = output.finish(writer.finish()).map_err(output_error);
@@ -109,7 +105,7 @@ pub fn count_calls(options: &CallOptions, observer: &mut dyn Observer) -> Result
 }
 
 impl Session<'_> {
-    fn run(&mut self, command: Pid, listener: &UnixListener, signals: &Signals) -> Option<Exit> {
+    fn run(&mut self, command: Pid, door: &Door, signals: &Signals) -> Option<Exit> {
         let (mut look_ns, mut deadline_ns) = (0, u64::MAX);
         loop {
             for (pid, change) in std::iter::from_fn(wait::poll_any) {
@@ -117,8 +113,8 @@ impl Session<'_> {
                     return Some(exit);
                 }
             }
-            if let Ok((stream, _)) = listener.accept() {
-                self.serve(stream, command);
+            if let Ok(Some(caller)) = door.admit() {
+                self.serve(caller, command);
             }
             let now_ns = clock::now_ns();
             if now_ns >= deadline_ns {
@@ -131,7 +127,7 @@ impl Session<'_> {
                 self.read_monitor(Monitor::read_if_due);
             }
             let rest_ns = look_ns.min(deadline_ns).saturating_sub(clock::now_ns());
-            if let Some(request) = signals.sleep_unless_readable(Some(listener.as_fd()), rest_ns) {
+            if let Some(request) = signals.sleep_unless_readable(Some(door.listener.as_fd()), rest_ns) {
                 deadline_ns = deadline_ns.min(clock::now_ns().saturating_add(grace_ns(request)));
                 // It is our unreaped child, so the id is still its own.
                 let _ = (!request.from_terminal).then(|| signals::send(command, request.signal));
@@ -152,15 +148,8 @@ impl Session<'_> {
         found.get().inspect(|pids| self.strangers.look(pids));
     }
 
-    /// A process that dies meanwhile, or that is no business of ours, is just dropped.
-    fn serve(&mut self, stream: std::os::unix::net::UnixStream, command: Pid) {
+    fn serve(&mut self, (pid, link, greeting): (Pid, Link, Greeting), command: Pid) {
         let start_ns = clock::now_ns();
-        let peer =
-            peer::process_and_user(&stream).ok().filter(|(_, user)| *user == own_process::effective_uid());
-        let Some(((pid, _), (link, greeting))) = peer.and_then(|peer| Some((peer, Link::open(stream).ok()?)))
-        else {
-            return;
-        };
         if greeting.is_new_program {
             self.strangers.greeted(pid);
             self.lanes.end_process(pid, &self.arena, &mut self.patcher.functions, &mut self.interner);
@@ -176,7 +165,7 @@ impl Session<'_> {
         let sums = self.lanes.finish(&self.arena, &mut self.patcher.functions, &mut self.interner);
         let lost_ns = (self.patching_ns + sums.longest_delay_ns()).min(wall_ns);
         sums.write(self.patcher.finish(), &self.arena, wall_ns, &self.store);
-        self.strangers.warn(&self.store);
+        self.strangers.warn(&self.store, "without probes", &CALLS_RUNTIME);
         self.interner.finish().finish(&self.store, observer);
         let (exit_code, exit_signal) = match exit {
             Some(Exit::Code(code)) => (Some(code), None),

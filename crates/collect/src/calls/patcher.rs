@@ -18,6 +18,7 @@ use whyslow_sys::{Pid, procfs};
 use super::CallOptions;
 use super::functions::{Function, Functions};
 use super::libraries::Library;
+use crate::preload;
 use crate::stacks::{Backing, Binaries, Interner};
 use crate::store::Store;
 
@@ -115,7 +116,7 @@ impl<'a> Patcher<'a> {
             modules.iter().try_for_each(|module| link.describe(&module.binary, module.loaded))
         });
         if let Err(error) = described {
-            return self.warn(&procfs::stat(pid).map_or("A process".into(), |stat| stat.name), &error);
+            return self.warn(&preload::process_name(pid), &error);
         }
         let (options, enter_hook) = (self.options, link.enter_hook);
         let is_chosen = |module: &Module| match &options.is_module_chosen {
@@ -149,13 +150,11 @@ impl<'a> Patcher<'a> {
         let executable = executable.ok_or_else(|| io::Error::other("its memory map cannot be read"))?;
         self.module_hazards.check(executable)?;
         modules.iter().try_for_each(|module| self.process_hazards.check(module))?;
-        link.start(arena, self.options.is_module_chosen.is_some())
+        link.start(&arena.memory, self.options.is_module_chosen.is_some())
     }
 
-    /// A process that was killed meanwhile is no trouble.
     fn warn(&mut self, subject: &str, error: &io::Error) {
-        use io::ErrorKind::*;
-        if !matches!(error.kind(), UnexpectedEof | BrokenPipe | ConnectionReset) {
+        if !preload::has_hung_up(error) {
             self.warnings.insert(format!("{subject} has no probes: {error}."));
         }
     }
@@ -163,9 +162,7 @@ impl<'a> Patcher<'a> {
     fn find_modules(&mut self, pid: Pid, greeting: &Greeting, interner: &mut Interner) -> Vec<Module> {
         let mappings = procfs::mappings(pid).unwrap_or_default();
         let find = |loaded: &LoadedModule| {
-            let data = mappings.iter().find(|mapping| {
-                (mapping.start..mapping.end).contains(&loaded.dynamic) && mapping.inode != 0
-            })?;
+            let data = preload::file_mapping(&mappings, loaded)?;
             let mut code = mappings.iter().filter(|mapping| {
                 mapping.executable && mapping.inode == data.inode && mapping.path == data.path
             });
@@ -223,7 +220,7 @@ impl<'a> Patcher<'a> {
             plan.functions.iter().for_each(|(displaced, probe)| stubs.add_function(displaced, *probe));
         });
         self.plans.insert(module.id, plan);
-        result
+        result.map(drop)
     }
 
     fn plan(&mut self, module: &Module) -> Plan {
@@ -295,18 +292,14 @@ impl<'a> Patcher<'a> {
     fn hook_loader(&mut self, link: &mut Link, loader: &Module, hook: u64) -> io::Result<()> {
         if !self.loader_hooks.contains_key(&loader.id) {
             let outline = self.outline(loader);
-            let function = outline
-                .functions
-                .iter()
-                .find(|function| function.range.start == hook.wrapping_sub(loader.loaded.bias));
-            let displace = |function: &OutlinedFunction| {
-                Survey::new(&loader.binary, &outline).displace(&loader.binary, function.range.clone())
-            };
+            let (survey, hook) =
+                (Survey::new(&loader.binary, &outline), hook.wrapping_sub(loader.loaded.bias));
             self.loader_hooks
-                .insert(loader.id, function.map_or(Err("the loader has no hook for debuggers"), displace));
+                .insert(loader.id, preload::displace_loader_hook(&loader.binary, &outline, &survey, hook));
         }
         let displaced = self.loader_hooks[&loader.id].as_ref().map_err(|why| io::Error::other(*why))?;
         link.patch(&loader.binary, loader.loaded, |stubs| stubs.add_function(displaced, Probe::Loader))
+            .map(drop)
     }
 
     /// Returns the functions that were probed, and those that were not.

@@ -113,6 +113,9 @@ impl EventRecorder {
         let access = sample
             .access()
             .map(|access| MemoryAccess { data: self.data_name(&raw, access.address, recorder), ..access });
+        if let Some(access) = access.filter(|_| skid != Skid::Unbounded && skid != Skid::OneInstruction) {
+            recorder.name_data(pid, self.locations[0], Some(access.address));
+        }
         let mut recorded = EventSample {
             time_ns: time_ns.saturating_sub(recorder.origin_ns),
             count: sample.period,

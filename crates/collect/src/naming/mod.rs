@@ -1,5 +1,6 @@
 //! Finds names and lines while the program runs, so that the report is ready when it ends.
 
+mod data;
 mod debuginfod;
 mod hot_code;
 mod recorded_kernel;
@@ -19,7 +20,7 @@ pub(crate) use recorded_kernel::RecordedKernel;
 use rustc_hash::FxHashMap;
 use source_text::Origin;
 use tables::NameTables;
-use whyslow_profile::{DataAccess, Field, KERNEL_NAME, LocationId, ModuleId, Symbol};
+use whyslow_profile::{KERNEL_NAME, LocationId, ModuleId, Symbol};
 use whyslow_symbols::kallsyms::RunningKernel;
 use whyslow_symbols::{Binary, FunctionName, Resolver, SearchPath, SourceFrame};
 
@@ -74,6 +75,8 @@ pub(crate) enum Request {
     Hit(LocationId, u64),
     /// The type and field that this instruction accesses are wanted. With an address in its own binary that it touched.
     Data(LocationId, Option<u64>),
+    /// Comes last. The calls of allocators are wanted, for which there are ids from this one on.
+    AllocatorCalls(LocationId),
 }
 
 pub(crate) struct NamingThread {
@@ -152,6 +155,9 @@ struct Namer {
     kernel: Option<RunningKernel>,
     hot_code: HotCode,
     hits: u64,
+    /// The types of the accesses that were asked about.
+    accessed_types: rustc_hash::FxHashSet<String>,
+    started: Instant,
     debuginfod: Option<debuginfod::Client>,
 }
 
@@ -165,6 +171,8 @@ impl Namer {
             kernel: None,
             hot_code: HotCode::default(),
             hits: 0,
+            accessed_types: Default::default(),
+            started: Instant::now(),
             debuginfod: debuginfod::Client::from_environment(),
         }
     }
@@ -181,6 +189,7 @@ impl Namer {
             Request::Named { location, module, frame } => self.add_symbol(location, module, &[frame]),
             Request::Hit(location, hits) => self.hit(location, hits),
             Request::Data(location, data) => _ = self.name_data(location, data),
+            Request::AllocatorCalls(location) => self.find_allocator_calls(location),
         }
     }
 
@@ -233,27 +242,6 @@ impl Namer {
                 self.hot_code.keep(id, module, &symbol, &mut self.tables);
             }
         }
-    }
-
-    fn name_data(&mut self, location: LocationId, data: Option<u64>) -> Option<()> {
-        let (module, address) = *self.addresses.get(&location)?;
-        let accessed = self.modules[module as usize].resolver.as_ref()?.accessed(address, data)?;
-        let field = |field: whyslow_symbols::Field| {
-            Some(Field {
-                offset: field.offset.try_into().ok()?,
-                bytes: field.bytes.try_into().ok()?,
-                name: field.name,
-            })
-        };
-        self.tables.store.pending().facts.data_accesses.push(DataAccess {
-            location,
-            variable: accessed.variable,
-            type_name: accessed.type_name,
-            type_bytes: accessed.type_bytes.try_into().ok()?,
-            field: accessed.field.and_then(field),
-            fields: accessed.fields.into_iter().filter_map(field).collect(),
-        });
-        Some(())
     }
 
     fn finish(&mut self) {

@@ -31,6 +31,17 @@ enum Identity {
     Unreachable { inode: u64, path: PathBuf },
 }
 
+impl Identity {
+    fn of(file: &Metadata) -> Self {
+        Self::File {
+            device: file.dev(),
+            inode: file.ino(),
+            size: file.len(),
+            modified: (file.mtime(), file.mtime_nsec()),
+        }
+    }
+}
+
 pub(crate) struct Binaries {
     loaded: FxHashMap<Identity, Loaded>,
     /// The process and inode of each file that could not be had. A JIT may map one many thousands of times.
@@ -81,15 +92,32 @@ impl Binaries {
         binary.unwrap_or(Backing::Generated)
     }
 
+    /// For a file that `pid` has, or had, mapped from `path`.
+    pub fn module_of(
+        &mut self,
+        file: &Located,
+        pid: Pid,
+        path: &Path,
+        interner: &mut Interner,
+    ) -> Option<ModuleId> {
+        let identity = Identity::of(&file.metadata);
+        let loaded = self.loaded.get(&identity).cloned().unwrap_or_else(|| {
+            Some(self.add(
+                Binary::from_file(&file.open().ok()?)?,
+                pid,
+                path,
+                Some(file.metadata.clone()),
+                interner,
+            ))
+        });
+        self.loaded.insert(identity, loaded.clone());
+        Some(loaded?.0)
+    }
+
     fn load(&mut self, pid: Pid, mapping: &Mapping, interner: &mut Interner) -> Loaded {
         let found = find_file(pid, mapping);
         let identity = match &found {
-            Some(Located { metadata: file, .. }) => Identity::File {
-                device: file.dev(),
-                inode: file.ino(),
-                size: file.len(),
-                modified: (file.mtime(), file.mtime_nsec()),
-            },
+            Some(file) => Identity::of(&file.metadata),
             None => Identity::Unreachable { inode: mapping.inode, path: mapping.path.clone() },
         };
         if let Some(loaded) = self.loaded.get(&identity) {
@@ -148,7 +176,7 @@ pub(crate) fn add_binary(file: BinaryFile, interner: &mut Interner) -> (ModuleId
 }
 
 /// The mapped file itself.
-fn find_file(pid: Pid, mapping: &Mapping) -> Option<Located> {
+pub(crate) fn find_file(pid: Pid, mapping: &Mapping) -> Option<Located> {
     let process = PathBuf::from(format!("/proc/{pid}"));
     let in_its_root = process.join("root").join(mapping.path.strip_prefix("/").ok()?);
     let mapped = process.join(format!("map_files/{:x}-{:x}", mapping.start, mapping.end));

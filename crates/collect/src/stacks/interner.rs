@@ -153,6 +153,7 @@ impl Interner {
     }
 
     pub fn finish(mut self) -> NamingThread {
+        self.requests.push(Request::AllocatorCalls(self.locations.len() as LocationId));
         self.send_requests();
         self.naming
     }

@@ -8,19 +8,20 @@ mod live_memory;
 mod space;
 mod tasks;
 
-pub(crate) use binaries::{Binaries, VDSO, add_binary, module_at, own_vdso};
+pub(crate) use binaries::{Binaries, VDSO, add_binary, find_file, module_at, own_vdso};
 pub(crate) use data_names::{DataNames, UNKNOWN_DATA};
 pub(crate) use interner::Interner;
 use jit_files::JitFiles;
 pub(crate) use live_memory::LiveMemory;
 pub(crate) use space::{AddressSpace, Backing};
 pub(crate) use tasks::Tasks;
-use whyslow_profile::{EMPTY_STACK, Location, LocationId, Sample, SampleMode, StackId};
+use whyslow_profile::{EMPTY_STACK, HEAP_TRACKING_NAME, Location, LocationId, Sample, SampleMode, StackId};
 use whyslow_symbols::unwind::{self, Ending, Memory, Registers, StackFrame};
 use whyslow_sys::Pid;
 use whyslow_sys::wait::Usage;
 
 use crate::Options;
+use crate::heap::Heap;
 use crate::naming::NamingThread;
 use crate::store::Store;
 
@@ -40,7 +41,10 @@ pub(crate) struct Recorder {
     pub tasks: Tasks,
     pub interner: Interner,
     pub store: Store,
+    pub heap: Option<Heap>,
     jit: JitFiles,
+    /// The accesses whose types have been asked for.
+    typed: rustc_hash::FxHashSet<LocationId>,
     /// When recording begins, on the monotonic clock.
     pub origin_ns: u64,
     pub sample_count: u64,
@@ -67,6 +71,8 @@ impl Recorder {
             tasks: Tasks::new(store.clone(), binaries),
             interner,
             store,
+            heap: None,
+            typed: Default::default(),
             jit: JitFiles::default(),
             origin_ns: u64::MAX,
             sample_count: 0,
@@ -76,13 +82,17 @@ impl Recorder {
     }
 
     pub fn walk(&mut self, pid: Pid, registers: Registers, memory: &mut impl Memory) -> Walk {
-        let mut frames = Vec::new();
-        let ending = unwind::unwind(
-            registers,
-            &self.tasks.process(pid, &mut self.interner).space,
-            memory,
-            &mut frames,
-        );
+        let (mut frames, space) = (Vec::new(), &self.tasks.process(pid, &mut self.interner).space);
+        let mut ending = unwind::unwind(registers, space, memory, &mut frames);
+        // What tracking the heap costs is not its callers' to answer for.
+        if let Some(heap) = &self.heap {
+            let is_own = |frame: &StackFrame| heap.is_own_code(frame.address, space.backing(frame.address));
+            if is_own(&frames[0]) {
+                (frames, ending) = (vec![frames[0]], Ending::Complete);
+            } else {
+                frames.retain(|frame| !is_own(frame));
+            }
+        }
         Walk { frames, ending }
     }
 
@@ -109,9 +119,30 @@ impl Recorder {
 
     /// The stack of a walk, under `inner` frames of the kernel's.
     pub fn stack(&mut self, pid: Pid, walk: &Walk, inner: &[LocationId], time_ns: u64) -> StackId {
+        let is_tracking = |heap: &Heap| {
+            let space = &self.tasks.process(pid, &mut self.interner).space;
+            matches!(walk.frames[..], [only] if heap.is_own_code(only.address, space.backing(only.address)))
+        };
+        if self.heap.as_ref().is_some_and(is_tracking) {
+            let location = self.interner.unsampled(HEAP_TRACKING_NAME);
+            return self.interner.push(EMPTY_STACK, &[location]);
+        }
         let user = self.locate(pid, &walk.frames, time_ns);
         let stack = self.interner.push(EMPTY_STACK, &user);
         self.interner.push(stack, inner)
+    }
+
+    /// Asks for the type and the field that an instruction accesses. It was seen to touch `address`.
+    pub fn name_data(&mut self, pid: Pid, location: LocationId, address: Option<u64>) {
+        if self.typed.insert(location) {
+            let own_module = self.interner.location(location).module;
+            let space = &self.tasks.process(pid, &mut self.interner).space;
+            let in_own_binary = address.and_then(|address| {
+                let (module, _, bias) = space.binary_with_data_at(address)?;
+                (module == own_module).then(|| address.wrapping_sub(bias))
+            });
+            self.interner.name_data(location, in_own_binary);
+        }
     }
 
     /// `sample.time_ns` is on the monotonic clock.
@@ -156,6 +187,10 @@ impl Recorder {
 
     /// Returns the thread that may still be finding names.
     pub fn finish(mut self) -> NamingThread {
+        self.heap
+            .take()
+            .into_iter()
+            .for_each(|heap| heap.finish(&self.store, &mut self.tasks, &mut self.interner));
         self.jit.finish(&mut self.interner);
         self.interner.finish()
     }

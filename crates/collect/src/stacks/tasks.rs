@@ -1,10 +1,11 @@
 //! The processes and threads seen so far. In a live run, one that was not announced is looked up in /proc.
 
 use std::collections::VecDeque;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Thread, ThreadId, UNSAMPLED_NAME};
+use whyslow_profile::{ModuleId, Thread, ThreadId, UNSAMPLED_NAME};
+use whyslow_sys::foreign_file::Located;
 use whyslow_sys::procfs::{self, Mapping, Stat};
 use whyslow_sys::{Pid, clock};
 
@@ -125,6 +126,16 @@ impl Tasks {
             _ => Backing::of_data(mapping),
         };
         self.process(pid, interner).map(mapping, backing);
+    }
+
+    pub fn module_of(
+        &mut self,
+        file: &Located,
+        pid: Pid,
+        path: &Path,
+        interner: &mut Interner,
+    ) -> Option<ModuleId> {
+        self.binaries.as_mut()?.module_of(file, pid, path, interner)
     }
 
     /// In a file, the first thread's name is all that tells a process's.

@@ -11,6 +11,7 @@ use super::{Access, LINE_BYTES, Pattern};
 const PAGE_BYTES: u64 = 4096;
 const LINES_PER_PAGE: u64 = PAGE_BYTES / LINE_BYTES;
 const RANGES: usize = 4;
+const MOST_EXAMPLES: usize = 16;
 /// Far more than the string instructions of a burst have time for.
 const MOST_STRING_BYTES: u64 = 1 << 31;
 
@@ -43,6 +44,9 @@ struct Operand {
     stride_count: u64,
     misaligned: u64,
     line_splits: u64,
+    /// The address of each access whose number has none of the bits of `skipped`.
+    examples: Vec<u64>,
+    skipped: u64,
     pages: Vec<PageUse>,
     page_indices: FxHashMap<u64, usize>,
     latest_page: Option<(u64, usize)>,
@@ -53,6 +57,9 @@ impl Operand {
         let size = u64::from(self.site.size);
         if self.count > 0 {
             self.vote(address.wrapping_sub(self.previous) as i64);
+        }
+        if self.count & self.skipped == 0 {
+            self.add_example(address);
         }
         self.previous = address;
         self.count += 1;
@@ -70,6 +77,15 @@ impl Operand {
                 u64::MAX >> (LINE_BYTES - length) << (start % LINE_BYTES);
             start += length;
         }
+    }
+
+    #[cold]
+    fn add_example(&mut self, address: u64) {
+        if self.examples.len() == MOST_EXAMPLES {
+            self.examples = self.examples.iter().copied().step_by(2).collect();
+            self.skipped = 2 * self.skipped + 1;
+        }
+        self.examples.push(address);
     }
 
     fn vote(&mut self, step: i64) {
@@ -125,6 +141,7 @@ impl Operand {
             misaligned: self.misaligned,
             line_splits: self.line_splits,
             ranges: ranges(&self.pages),
+            examples: self.examples,
         }
     }
 }

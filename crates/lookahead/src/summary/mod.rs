@@ -108,6 +108,8 @@ pub struct Access {
     pub line_splits: u64,
     /// A few ranges that cover every access, in order, each with its share of them.
     pub ranges: Vec<(Range<u64>, f64)>,
+    /// A few of its addresses, spread evenly over its accesses.
+    pub examples: Vec<u64>,
 }
 
 impl Summary {

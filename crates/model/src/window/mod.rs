@@ -24,7 +24,7 @@ use crate::Surroundings;
 use crate::core::{Core, Ticks};
 use crate::op::{Op, Upper};
 
-pub const LINE_BYTES: u64 = 64;
+pub use whyslow_profile::LINE_BYTES;
 pub const PAGE_BYTES: u64 = 4096;
 /// The start of a trace that is run at all. The windows lie in its second half.
 const WARMED_INSTRUCTIONS: u64 = 900_000;

@@ -1,12 +1,12 @@
 //! Which cache lines each visit touches, and whether earlier visits of its unit did.
 
 use std::ops::Range;
+use whyslow_profile::LINE_BYTES;
 
 use whyslow_isa::trace::AccessKind;
 
 use super::nest::{Nest, Record};
 
-const LINE_BYTES: u64 = 64;
 /// 8 MB of data. A line that has lost its entry counts as new.
 const ENTRIES: u64 = 1 << 17;
 /// Only so many of the innermost visits count a line.

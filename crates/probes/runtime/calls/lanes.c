@@ -24,19 +24,6 @@ static long process_id;
 static bool is_in_other_namespace;
 static char process_name[16];
 
-// The compiler may call these two for what the source does with plain assignments.
-__attribute__((visibility("hidden"))) void *memset(void *start, int byte, size_t bytes) {
-    void *next = start;
-    __asm__ volatile("rep stosb" : "+D"(next), "+c"(bytes) : "a"(byte) : "memory");
-    return start;
-}
-
-__attribute__((visibility("hidden"))) void *memcpy(void *start, const void *from, size_t bytes) {
-    void *next = start;
-    __asm__ volatile("rep movsb" : "+D"(next), "+S"(from), "+c"(bytes) : : "memory");
-    return start;
-}
-
 // Zeros, which last as long as the lane's thread.
 static void *allocate(struct lane *lane, size_t bytes) {
     bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;

@@ -250,7 +250,7 @@ __attribute__((noinline)) static void enter_slowly(uintptr_t *stub) {
         close_stale_frames(lane, slot, is_tail_call);
     }
     // A runtime finds its generated code by the return addresses on the stack, and may move it and rewrite them.
-    bool is_from_generated = !(word & UNTIMED) && !is_tail_call && !is_in_module(*slot);
+    bool is_from_generated = !(word & UNTIMED) && !is_tail_call && !module_at(*slot);
     uint32_t function = (word & FUNCTION_MASK) | (is_from_generated ? FROM_GENERATED : 0);
     struct function *caller = lane->top->callee.function;
     struct path *path = find_entry(lane, caller->outermost, function);
@@ -348,3 +348,15 @@ void leave(uintptr_t *slot) {
 }
 
 void start_probes(void) { long_gap = arena->ticks_per_ms / LONG_GAPS_IN_A_MS; }
+
+bool start_runtime(void *shared) {
+    arena = shared;
+    if (!start_lanes() || !start_thunks()) return false;
+    start_probes();
+    measure_first();
+    return true;
+}
+
+void modules_changed(bool has_new_ones) {
+    if (has_new_ones) report_trouble(LATE_MODULES);
+}

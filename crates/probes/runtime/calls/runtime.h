@@ -1,12 +1,12 @@
 // What the parts of the runtime share. probe.c says how it works.
 #pragma once
+#include "../common/loader.h"
 #include "records.h"
-#include "system.h"
 
 #pragma GCC visibility push(hidden)
 
 // The word that a stub pushes is a function's number, with these flags. src/stubs.rs must agree.
-enum { UNTIMED = 1 << 30, LOADER = 1 << 29, FUNCTION_MASK = FROM_GENERATED - 1 };
+enum { UNTIMED = 1 << 30, FUNCTION_MASK = FROM_GENERATED - 1 };
 
 // An entry of a lane's table. Its key is `owner` and `function`.
 struct entry {
@@ -90,7 +90,7 @@ extern __thread struct lane *own_lane;
 extern uint64_t *own_process;
 
 // hooks.S
-void enter_hook(void), leave_hook(void), probed_nothing(void);
+void leave_hook(void), probed_nothing(void);
 
 // probe.c
 void start_probes(void);
@@ -142,10 +142,6 @@ struct thunk *add_thunk(uintptr_t body, uintptr_t return_address);
 HOT struct thunk **thunk_bucket(uintptr_t body, uintptr_t return_address) {
     return &thunk_table[mix(body, return_address) % THUNK_BUCKETS];
 }
-
-// loader.c
-void update_modules(void);
-bool is_in_module(uintptr_t address);
 
 static inline void report_trouble(enum trouble trouble) {
     __atomic_fetch_or(&arena->trouble, trouble, __ATOMIC_RELAXED);

@@ -36,7 +36,7 @@ export function codeColumns(page, fn, measure, range, thread) {
     cell: (value) => h("span", "", text(value)),
   });
   const events = page.measures
-    .filter((other) => other !== measure && other.kind !== "waiting")
+    .filter((other) => other !== measure && !["waiting", "heap"].includes(other.kind))
     .slice(0, MOST_EVENTS)
     .map((other) =>
       counts(

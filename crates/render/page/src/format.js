@@ -55,12 +55,18 @@ export function exact(value) {
  * @param {number} weight
  */
 export function weighed(measure, weight) {
-  return measure.isTime ? duration(weight) : amount(weight);
+  return measure.isTime ? duration(weight) : measure.isBytes ? bytes(weight) : amount(weight);
 }
 
 /** @param {Measure} measure */
 export function measureName(measure) {
-  return { cpu: "CPU time", waiting: "Waiting" }[measure.kind] ?? measure.name;
+  const ofHeap = {
+    allocations: "Allocations",
+    allocated: "Bytes allocated",
+    peak: "Bytes at the peak",
+    leaked: "Bytes leaked",
+  }[measure.name];
+  return { cpu: "CPU time", waiting: "Waiting", heap: ofHeap }[measure.kind] ?? measure.name;
 }
 
 /**

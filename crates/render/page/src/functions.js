@@ -57,7 +57,7 @@ function columnsOf(page, weights, splitsInlined) {
     },
     {
       key: "amount",
-      title: weights.measure.isTime ? "Time" : "Count",
+      title: weights.measure.isTime ? "Time" : weights.measure.isBytes ? "Bytes" : "Count",
       width: "88px",
       kind: "number",
       value: (fn) => self[fn],

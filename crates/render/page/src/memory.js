@@ -2,6 +2,7 @@
 
 import { fill, h } from "./dom.js";
 import { amount, bytes, exact, wholePercent } from "./format.js";
+import { allocationsCard, objectsCard } from "./objects.js";
 import { sharedLinesCard } from "./shared-lines.js";
 import { byFunction, weightsOf } from "./weights.js";
 import { card, emptyState, legend, meter, patch, placeLink, stackedBar, table } from "./widgets.js";
@@ -193,7 +194,11 @@ export function memoryView(page) {
     root,
     update(state) {
       if (!all.length)
-        return fill(root, h("div", "card", emptyState("No memory accesses were seen", page.withoutMemory)));
+        return fill(
+          root,
+          allocationsCard(page),
+          h("div", "card", emptyState("No memory accesses were seen", page.withoutMemory)),
+        );
       const isPart = Boolean(state.range || state.thread);
       const { self } = byFunction(page, weightsOf(page, { ...state, measure: "" }), false);
       const rows = all.filter(({ fn }) => !isPart || self[fn] > 0);
@@ -205,6 +210,8 @@ export function memoryView(page) {
             "notice",
             "These are the accesses of the functions that ran in your selection. Their figures are of the whole run.",
           ),
+        objectsCard(page),
+        allocationsCard(page),
         h("div", "side-by-side", latencyCard(page, rows), sharedLinesCard(page)),
         card(
           "Hot loads and stores",

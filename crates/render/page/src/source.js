@@ -61,7 +61,9 @@ export function sourceView(page) {
     reset,
   );
   picker.root.hidden = false;
-  const sampled = [...page.measures.entries()].filter(([, { kind }]) => kind !== "waiting");
+  const sampled = [...page.measures.entries()].filter(
+    ([, { kind }]) => kind !== "waiting" && kind !== "heap",
+  );
   const measures = menu(
     "Show",
     "measure",
@@ -102,8 +104,9 @@ export function sourceView(page) {
     update(state) {
       fn = state.fn && Number(state.fn) in page.listings ? Number(state.fn) : kept[0];
       const listing = /** @type {Listing} */ (page.listing(fn));
-      const measure =
-        chosenMeasure(page, state).kind === "waiting" ? page.measures[0] : chosenMeasure(page, state);
+      const measure = sampled.some(([, known]) => known === chosenMeasure(page, state))
+        ? chosenMeasure(page, state)
+        : page.measures[0];
       picker.update({ ...state, fn: String(fn) });
       measures.update(state);
       rows = rowsOf(page, listing);

@@ -21,16 +21,18 @@ export function rangeStrip(page) {
     paintColumns(context, width, height, [["strip", values]], Math.max(measure.isTime ? 1 : 0, ...values));
   });
   const range = brush();
+  const root = h(
+    "div",
+    { class: "strip", title: "Drag to select a range of time" },
+    picture.root,
+    h("div", "axis", ticks(window)),
+    range.root,
+  );
   return {
-    root: h(
-      "div",
-      { class: "strip", hidden: !page.hasTimes, title: "Drag to select a range of time" },
-      picture.root,
-      h("div", "axis", ticks(window)),
-      range.root,
-    ),
+    root,
     update(state) {
       [measure, thread] = [chosenMeasure(page, state), state.thread];
+      root.hidden = !page.hasTimes || measure.kind === "heap";
       picture.draw();
       range.show(window, state.range);
     },

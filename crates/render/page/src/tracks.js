@@ -41,7 +41,7 @@ function weightOf(measure, thread) {
  */
 export function measureTracks(page) {
   return page.measures
-    .filter(({ kind }) => kind !== "waiting")
+    .filter(({ kind }) => kind !== "waiting" && kind !== "heap")
     .map((measure, index) => ({
       name: measureName(measure),
       note: weighed(

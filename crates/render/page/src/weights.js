@@ -15,10 +15,12 @@ export function chosenMeasure(page, state) {
 
 /**
  * @param {Measure} measure
- * @param {Part} part
+ * @param {Part} chosen
  * @param {(sample: number, weight: number) => void} visit A wait comes with its weight inside the range.
  */
-function eachSample({ runs, time, weight, span }, part, visit) {
+function eachSample({ runs, time, weight, span, kind }, chosen, visit) {
+  // Allocations have no time, and no thread.
+  const part = kind === "heap" ? { range: "", thread: "" } : chosen;
   const [from, to] = parseRange(part.range) ?? [0, Infinity];
   for (const { thread, start, end } of runs) {
     if (part.thread && String(thread) !== part.thread) continue;

@@ -180,7 +180,13 @@ impl Builder<'_> {
         let profile = self.profile;
         self.string("");
         for measure in measures {
-            let unit = if measure.is_time() { "nanoseconds" } else { "count" };
+            let unit = if measure.is_time() {
+                "nanoseconds"
+            } else if measure.is_bytes() {
+                "bytes"
+            } else {
+                "count"
+            };
             let kind = ValueType { name: self.string(measure.name()), unit: self.string(unit) };
             self.out.sample_types.push(kind);
         }

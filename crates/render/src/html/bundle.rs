@@ -13,7 +13,7 @@ const MODULES: &[(&str, &str)] = files! { "src" ".js":
     "arrows" "assembly-pane" "bins" "brush" "calls" "canvas" "code-columns" "diff-flame" "diff-summary" "dom"
     "findings" "flame-colours"
     "flame-graph" "flame-tree" "flame" "format" "function-detail" "functions" "highlight" "load" "loops"
-    "main" "memory" "provenance" "regions" "roofline" "rows" "shared-lines" "source-pane" "source" "state" "strip" "summary"
+    "main" "memory" "objects" "provenance" "regions" "roofline" "rows" "shared-lines" "source-pane" "source" "state" "strip" "summary"
     "system-tracks" "timeline" "topdown-tree" "topdown" "tracks" "weights" "widgets"
 };
 const STYLES: &[(&str, &str)] =

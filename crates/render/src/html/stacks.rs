@@ -111,12 +111,14 @@ views! {
         };
         name: &'a str = measure.name(),
         is_time: bool = measure.is_time(),
+        is_bytes: bool = measure.is_bytes(),
         // The nanoseconds or events that a weight of 1 stands for.
         unit: u64 = unit,
         kind: &'a str = match measure.kind {
             MeasureKind::Cpu => "cpu",
             MeasureKind::Waiting => "waiting",
             MeasureKind::Event(_) => "event",
+            MeasureKind::Heap(_) => "heap",
         },
         // Each thread, and how many of the samples in a row are its own.
         threads: Vec<(u32, usize)> = list(measure.by_thread(), |(thread, weights)| (thread, weights.len())),

@@ -30,10 +30,10 @@ views! {
     }
 
     struct FindingData<'a>(data: &'a analysis::Data) {
-        r#type: &'a str = data.type_name,
+        r#type: Option<&'a str> = data.type_name,
         variable: Option<&'a str> = data.variable,
         fields: &'a [&'a str] = &data.fields,
-        allocated_at: Option<Place<'a>> = None,
+        allocated_at: Option<Place<'a>> = data.allocated_at.as_ref().map(|place| Place::new(Some(place))),
     }
 
     struct Finding<'a>(finding: &'a analysis::Finding) {
@@ -50,7 +50,8 @@ views! {
         speedup_high: Option<f64> = finding.speedup.and_then(|speedup| speedup.high),
         speedup_is_bound: bool = false,
         speedup_grows: bool = finding.speedup.is_some_and(|speedup| speedup.high.is_none()),
-        data: Option<FindingData<'a>> = finding.data.as_ref().map(FindingData::new),
+        data: Option<FindingData<'a>> = finding.data.first().map(FindingData::new),
+        other_data: Vec<FindingData<'a>> = list(finding.data.iter().skip(1), FindingData::new),
         source: &'a str = finding.source.key(),
         summary: &'a str = &finding.what,
         evidence: &'a [String] = &finding.evidence,

@@ -11,7 +11,7 @@ use super::calls::{CallGraph, CallRow};
 use super::events::{EventFigures, EventRatios, SampledEvent, branch_records, core_counters, sample_count};
 use super::loops::{LoopVerdict, Roofline};
 use super::memory::{Access, LatencyBand, Service, SharedLine};
-use super::objects::DataObject;
+use super::objects::{AllocationSite, DataObject, HeapAmounts};
 use super::places::{AccountNode, Finding, Place, Position};
 use super::system::{Phase, Region, System};
 use super::topdown::{Misses, TopDown};
@@ -49,6 +49,8 @@ views! {
             modelled.map(|known| list(&known.loops, |found| LoopVerdict::new(found, known.run.total_ns()))),
         roofline: Option<Roofline> = modelled.and_then(|known| known.roofline.as_ref()).map(Roofline::new),
         objects: Vec<DataObject<'a>> = list(&overview.objects, DataObject::new),
+        heap: Option<HeapAmounts> = overview.heap.as_ref().ok().map(|heap| HeapAmounts::new(heap.total)),
+        allocations: Option<Vec<AllocationSite<'a>>> = overview.heap.as_ref().ok().map(|heap| list(&heap.rows, AllocationSite::new)),
         findings: Option<Vec<Finding<'a>>> =
             overview.findings.list.as_ref().map(|all| list(all, Finding::new)),
         verdict: Option<&'a str> = overview.findings.verdict.as_deref(),
@@ -216,6 +218,7 @@ fn warnings(overview: &Overview) -> Vec<String> {
     };
     warnings.extend(overview.findings.list.is_none().then(|| format!("findings are not measured: {why}.")));
     warnings.extend(overview.calls.is_none().then(|| "calls are measured only by `whyslow calls`.".into()));
+    warnings.extend(overview.heap.as_ref().err().map(|why| format!("{why}.")));
     let lacks_time = !summary.weighs_time || known_times(summary, summary.primary_event).contains(&false);
     if let Some(primary_event) = summary.primary_event.filter(|_| lacks_time) {
         warnings

@@ -1,5 +1,6 @@
 //! Reports as text. Every string that comes from a profile passes through `text::printable`.
 
+mod allocations;
 mod annotation;
 mod bench;
 mod calls;
@@ -22,6 +23,7 @@ mod topdown;
 mod traces;
 mod views;
 
+pub use allocations::allocations;
 pub use annotation::annotation;
 pub(crate) use annotation::{instruction_behaviour, instruction_text};
 pub use bench::{bench, history};

@@ -9,7 +9,7 @@ use whyslow_profile::{Run, Target};
 
 use super::grid::{Grid, Kind};
 use super::text::{Paint, cut_end, printable, width};
-use super::{Style, calls, events, findings, regions, system, topdown, traces};
+use super::{Style, allocations, calls, events, findings, regions, system, topdown, traces};
 
 /// With the prompt below it, this fills the smallest usual terminal.
 const SCREEN_LINES: usize = 23;
@@ -44,7 +44,9 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
     let wrapped_warnings: usize =
         overview.warnings.iter().map(|warning| (width(warning) + 5) / style.columns).sum();
     let above = [header(overview, style), outside, findings, phases, regions, tail];
-    let below = [events, libraries, kernel, waits, footer];
+    let heap =
+        overview.heap.iter().flat_map(|heap| allocations::table(heap, SECTION_ROWS + 1, style)).collect();
+    let below = [events, libraries, kernel, waits, heap, footer];
     let used = above
         .iter()
         .chain(&below)

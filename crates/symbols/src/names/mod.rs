@@ -20,7 +20,7 @@ use symtab::SymbolTable;
 
 use crate::Binary;
 use crate::go::GoTable;
-use crate::types::{Accessed, Types};
+use crate::types::{Accessed, Callee, Returned, Types};
 use crate::unwind::Cfi;
 
 /// What makes one function of a module different from the others.
@@ -86,6 +86,8 @@ pub struct Resolver {
     debug_file: Option<Binary>,
     /// Few recordings ask for them, and their sections are large.
     types: OnceCell<Option<RefCell<Types>>>,
+    /// The symbol of the function that the loader puts in each.
+    slots: OnceCell<rustc_hash::FxHashMap<u64, Arc<str>>>,
     go: Option<GoTable>,
     cfi: Cfi,
 }
@@ -110,6 +112,7 @@ impl Resolver {
             dwarf,
             debug_file,
             types,
+            slots: OnceCell::new(),
             go: GoTable::find(&binary),
             cfi: Cfi::new(&binary),
             binary,
@@ -138,12 +141,49 @@ impl Resolver {
     /// The type and the field that the instruction at `address` loads or stores, if they are certain. `data` is an address in
     /// this binary that it was seen to touch.
     pub fn accessed(&self, address: u64, data: Option<u64>) -> Option<Accessed> {
-        self.dwarf.as_ref().filter(|_| self.binary.arch == whyslow_isa::Arch::X86_64)?;
-        let types = self
-            .types
-            .get_or_init(|| Types::new(self.debug_file.as_ref().unwrap_or(&self.binary)).map(RefCell::new));
         let function = self.symbol(address)?.range;
-        types.as_ref()?.borrow_mut().accessed(function.clone(), self.binary.bytes(function)?, address, data)
+        self.types()?.borrow_mut().accessed(function.clone(), self.binary.bytes(function)?, address, data)
+    }
+
+    /// Whether `accessed` has been asked.
+    pub fn has_read_types(&self) -> bool {
+        self.types.get().is_some()
+    }
+
+    fn types(&self) -> Option<&RefCell<Types>> {
+        self.dwarf.as_ref().filter(|_| self.binary.arch == whyslow_isa::Arch::X86_64)?;
+        self.types
+            .get_or_init(|| Types::new(self.debug_file.as_ref().unwrap_or(&self.binary)).map(RefCell::new))
+            .as_ref()
+    }
+
+    /// What the results of a function's calls are used as, for the callees whose symbols are wanted.
+    pub fn returned(&self, function: Range<u64>, is_wanted: impl Fn(&str) -> bool) -> Option<Vec<Returned>> {
+        let name_at = |address: u64| match self.symbol(address)?.name {
+            FunctionName::Symbol { raw, .. } | FunctionName::Stub(raw) => Some(raw),
+            _ => None,
+        };
+        let slots = || {
+            let imports = self.binary.imports().into_iter().map(|import| (import.slot, import.name.into()));
+            let own = self.binary.own_slots().filter_map(|(slot, address)| Some((slot, name_at(address)?)));
+            imports.chain(own).collect()
+        };
+        let is_wanted = |callee: Callee| match callee {
+            Callee::At(address) => name_at(address).is_some_and(|name| is_wanted(&name)),
+            Callee::InSlot(slot) => {
+                self.slots.get_or_init(slots).get(&slot).is_some_and(|name| is_wanted(name))
+            }
+        };
+        let code = self.binary.bytes(function.clone())?;
+        // Most functions have no such call, and following types is slow.
+        let mut callees = whyslow_isa::x86::decode(function.start, code).filter_map(|instruction| {
+            let slot = instruction
+                .is_ip_rel_memory_operand()
+                .then(|| Callee::InSlot(instruction.ip_rel_memory_address()));
+            slot.or(instruction.is_call_near().then(|| Callee::At(instruction.near_branch_target())))
+        });
+        self.dwarf.as_ref().and_then(|_| callees.find(|callee| is_wanted(*callee)))?;
+        Some(self.types()?.borrow_mut().returned(function.start, code, is_wanted))
     }
 
     pub fn symbol(&self, address: u64) -> Option<Symbol> {

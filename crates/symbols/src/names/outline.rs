@@ -45,6 +45,20 @@ pub enum ReturnSlot {
     Elsewhere,
 }
 
+/// How to get from a frame to its caller's, for an unwinder that has only the stack and frame pointers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FrameStep {
+    Outermost,
+    /// The canonical frame address is `offset` above the register with the DWARF number `base`, and just above the return
+    /// address. The frame pointer is saved at `saved_fp` from it, unless that is 0.
+    Plain {
+        base: u16,
+        offset: i64,
+        saved_fp: i64,
+    },
+    Other,
+}
+
 pub struct FrameTables(Cfi);
 
 impl FrameTables {
@@ -55,6 +69,11 @@ impl FrameTables {
     /// In order of address, for the function that holds `address`. Empty if it has no unwind table.
     pub fn return_slots(&self, address: u64) -> Vec<(u64, ReturnSlot)> {
         self.0.return_slots(address).unwrap_or_default()
+    }
+
+    /// Of all the code, in order of address. Each lasts until the next.
+    pub fn steps(&self, frame_pointer: u16) -> Vec<(u64, FrameStep)> {
+        self.0.steps(gimli::Register(frame_pointer))
     }
 }
 
@@ -110,6 +129,18 @@ impl OutlinedFunction {
     }
 }
 
+fn functions_of(
+    table: &object::read::elf::SymbolTable<'static, elf::FileHeader64<LE>>,
+    types: &'static [u8],
+) -> impl Iterator<Item = (&'static str, Range<u64>)> {
+    let defined =
+        table.symbols().iter().filter(|symbol| types.contains(&symbol.st_type()) && !symbol.is_undefined(LE));
+    defined.filter_map(|symbol| {
+        let name = std::str::from_utf8(symbol.name(LE, table.strings()).ok()?).ok()?;
+        Some((name, symbol.st_value(LE)..symbol.st_value(LE).checked_add(symbol.st_size(LE))?))
+    })
+}
+
 impl Binary {
     pub fn imports(&self) -> Vec<Import> {
         let table = self.elf.elf_dynamic_symbol_table();
@@ -133,21 +164,24 @@ impl Binary {
 
     /// The addresses of its own that the loader stores in its data.
     pub fn own_pointers(&self) -> impl Iterator<Item = u64> {
+        self.own_slots().map(|(_, address)| address)
+    }
+
+    /// The same, each after the address that it is stored at.
+    pub(crate) fn own_slots(&self) -> impl Iterator<Item = (u64, u64)> {
         let relative = self.relocations().filter(|relocation| relocation.r_sym(LE, false) == 0);
-        relative.map(|relocation| relocation.r_addend(LE) as u64)
+        relative.map(|relocation| (relocation.r_offset(LE), relocation.r_addend(LE) as u64))
     }
 
     /// The functions that other modules can call, by name.
     pub fn exports(&self) -> FxHashMap<&'static str, Range<u64>> {
-        let table = self.elf.elf_dynamic_symbol_table();
-        let export = |symbol: &elf::Sym64<LE>| {
-            let is_function =
-                matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC) && !symbol.is_undefined(LE);
-            let name = std::str::from_utf8(symbol.name(LE, table.strings()).ok()?).ok()?;
-            is_function
-                .then_some((name, symbol.st_value(LE)..symbol.st_value(LE).checked_add(symbol.st_size(LE))?))
-        };
-        table.symbols().iter().filter_map(export).collect()
+        functions_of(self.elf.elf_dynamic_symbol_table(), &[elf::STT_FUNC, elf::STT_GNU_IFUNC]).collect()
+    }
+
+    /// Every name of every function in its own symbol tables.
+    pub fn function_symbols(&self) -> impl Iterator<Item = (&'static str, Range<u64>)> {
+        let tables = [self.elf.elf_dynamic_symbol_table(), self.elf.elf_symbol_table()];
+        tables.into_iter().flat_map(|table| functions_of(table, &[elf::STT_FUNC]))
     }
 
     /// The addresses of each loaded segment, and its `PF_` flags.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::units::{Entry, Id, Unit, Units, number};
+use super::units::{Contents, Entry, Id, Unit, Units, number};
 use crate::Binary;
 
 /// The starts of the names of the types that have no namespace, and are Rust's, C's or Go's own.
@@ -55,12 +55,31 @@ pub struct Type {
 
 pub struct Catalog {
     pub units: Units,
+    variables: crate::Variables,
     types: RefCell<FxHashMap<Id, Option<Rc<Type>>>>,
 }
 
 impl Catalog {
     pub fn new(file: &Binary) -> Option<Self> {
-        Some(Catalog { units: Units::new(file)?, types: RefCell::default() })
+        Some(Catalog {
+            variables: crate::Variables::new(file),
+            units: Units::new(file)?,
+            types: RefCell::default(),
+        })
+    }
+
+    /// The start and the entry of the global at `address`, which the unit may only declare.
+    pub fn global(&self, unit: &Unit, address: u64) -> Option<(u64, Id)> {
+        let Contents { globals, declared, .. } = self.units.contents(unit);
+        let external =
+            self.variables.symbol_at(address).and_then(|(start, name)| Some((start, *declared.get(name)?)));
+        let defined = globals[..globals.partition_point(|(start, _)| *start <= address)].last().copied();
+        defined.filter(|(start, _)| external.is_none_or(|(other, _)| other <= *start)).or(external)
+    }
+
+    /// An array may be declared with no length, which its symbol has.
+    pub fn is_in_symbol(&self, start: u64, address: u64) -> bool {
+        self.variables.symbol_at(address).is_some_and(|(other, _)| other == start)
     }
 
     pub fn get(&self, id: Id) -> Option<Rc<Type>> {

@@ -52,6 +52,23 @@ fn list_fields(catalog: &Catalog, record: &Type, start: u64, fuel: &mut usize, f
     }
 }
 
+/// The name of a type, and those of the structs that it holds.
+pub fn names_within(catalog: &Catalog, id: Id) -> Vec<String> {
+    let (mut names, mut ahead) = (Vec::new(), Vec::from_iter(catalog.get(id)));
+    while let Some(found) = ahead.pop().filter(|_| names.len() < FUEL) {
+        let element = if let Kind::Array(element) = found.kind { Some(element) } else { None };
+        let inner = members(&found)
+            .iter()
+            .map(|member| member.type_id)
+            .chain(element)
+            .filter_map(|id| catalog.get(id));
+        ahead.extend(inner.filter(|inner| matches!(inner.kind, Kind::Record(..) | Kind::Array(_))));
+        names.push(found.name.clone());
+    }
+    names.retain(|name| !name.is_empty());
+    names
+}
+
 impl Path {
     /// `None` if there is only padding there.
     pub fn to(catalog: &Catalog, id: Id, offset: u64) -> Option<Self> {
@@ -118,6 +135,17 @@ impl Path {
             _ => None,
         });
         element.or(target).filter(|_| self.offset == 0)
+    }
+
+    /// The type of the entries, if it is the pointer of one of Rust's hash tables.
+    pub fn table_entry(&self) -> Option<Id> {
+        self.pointee()?;
+        self.steps.iter().find_map(|step| match step.record.kind {
+            Kind::Record(_, entry) if step.record.is_library && step.record.name.starts_with("RawTable<") => {
+                entry
+            }
+            _ => None,
+        })
     }
 
     pub fn is_same_field(&self, other: &Path) -> bool {

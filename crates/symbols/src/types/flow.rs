@@ -4,6 +4,7 @@
 //! its target. A register that has a type on one way there and none on another keeps the type, since code that uses it as a
 //! pointer must do so for both. One that has two types has none.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -32,6 +33,27 @@ pub struct Pointer {
     is_in_array: bool,
     /// The variable or field that it came from.
     pub origin: Rc<str>,
+    /// The address of the call that returned it.
+    call: Option<u64>,
+    /// It is to a Rust hash table's control bytes, which its entries lie below.
+    pub is_table: bool,
+}
+
+/// What is known of one function, by the addresses of its instructions.
+#[derive(Default)]
+pub struct Typed {
+    /// Where each memory operand points.
+    pub operands: FxHashMap<u64, Pointer>,
+    /// What each call's result is used as.
+    pub results: BTreeMap<u64, Vec<Pointer>>,
+    /// Where each call goes, or through which slot.
+    pub callees: FxHashMap<u64, Callee>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Callee {
+    At(u64),
+    InSlot(u64),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -44,6 +66,10 @@ enum Value {
     /// A constant, or where a counter starts. A compiler may put the offset of a field in one that goes through an array.
     Number(i64),
     Pointer(Pointer),
+    /// The result of the call at this address, whose type is not known yet.
+    Returned(u64),
+    /// What the slot at this address holds, which may be a function's address.
+    InSlot(u64),
 }
 
 impl Value {
@@ -66,6 +92,7 @@ struct Function<'a> {
     /// For each instruction, what variables say that registers hold.
     declared: Vec<Vec<(usize, Pointer)>>,
     in_memory: Vec<Piece>,
+    typed: RefCell<Typed>,
 }
 
 fn number(register: Register) -> Option<usize> {
@@ -79,18 +106,39 @@ impl Function<'_> {
             (self.catalog.get(target)?, if origin.starts_with("__") { "".into() } else { origin.clone() });
         match target.kind {
             Kind::Array(element) => self.moved(
-                Pointer { target: self.catalog.get(element)?.id, offset: 0, is_in_array: true, origin },
+                Pointer {
+                    target: self.catalog.get(element)?.id,
+                    offset: 0,
+                    is_in_array: true,
+                    origin,
+                    call: None,
+                    is_table: false,
+                },
                 offset,
                 true,
             ),
-            _ => Some(Pointer { target: target.id, offset, is_in_array: false, origin }),
+            _ => Some(Pointer {
+                target: target.id,
+                offset,
+                is_in_array: false,
+                origin,
+                call: None,
+                is_table: false,
+            }),
         }
     }
 
     /// What a pointer at `offset` in a type points to.
     fn held_in(&self, holder: Id, offset: u64, origin: &Rc<str>) -> Option<Pointer> {
         let path = Path::to(self.catalog, holder, offset)?;
-        self.pointer(path.pointee()?, 0, &path.qualified_field().map_or_else(|| origin.clone(), Rc::from))
+        let (origin, entry) =
+            (path.qualified_field().map_or_else(|| origin.clone(), Rc::from), path.table_entry());
+        let pointer = self.pointer(entry.or(path.pointee())?, 0, &origin)?;
+        Some(Pointer {
+            is_table: entry.is_some(),
+            is_in_array: pointer.is_in_array || entry.is_some(),
+            ..pointer
+        })
     }
 
     /// Beyond its object there is the next one only in an array. Elsewhere the code knows of a larger type than we do.
@@ -105,11 +153,39 @@ impl Function<'_> {
     }
 
     fn global(&self, address: u64) -> Option<Pointer> {
-        let globals = &self.catalog.units.contents(self.unit).globals;
-        let (start, id) = globals[..globals.partition_point(|(start, _)| *start <= address)].last()?;
-        let (name, type_id) = self.catalog.units.variable(*id)?;
-        (address - start < self.catalog.get(type_id)?.bytes)
+        let (start, id) = self.catalog.global(self.unit, address)?;
+        let (name, type_id) = self.catalog.units.variable(id)?;
+        let bytes = self.catalog.get(type_id)?.bytes;
+        (address - start < bytes || bytes == 0 && self.catalog.is_in_symbol(start, address))
             .then(|| self.pointer(type_id, (address - start) as i64, &name.into()))?
+    }
+
+    /// Notes that `value`, if a call returned it, is used as `pointer`. Returns that call.
+    fn use_as(&self, value: &Value, pointer: &Pointer) -> Option<u64> {
+        let call = match value {
+            Value::Returned(call) => *call,
+            Value::Pointer(Pointer { call, .. }) => (*call)?,
+            _ => return None,
+        };
+        let mut typed = self.typed.borrow_mut();
+        let uses = typed.results.entry(call).or_default();
+        uses.extend((!uses.contains(pointer)).then(|| pointer.clone()));
+        Some(call)
+    }
+
+    /// What a call leaves in rax: a pointer, if its callee is declared to return one, or else a value to watch.
+    fn returned(&self, call: &Instruction) -> Value {
+        let declared = || {
+            let functions = &self.catalog.units.contents(self.unit).functions;
+            let (_, callee) = functions
+                .iter()
+                .find(|(range, _)| range.start == call.near_branch_target() && call.is_call_near())?;
+            let (_, type_id) = self.catalog.units.variable(self.unit.start + callee.0)?;
+            self.catalog.get(type_id).filter(|returned| returned.bytes == 8)?;
+            self.held_in(type_id, 0, &"".into())
+                .filter(|pointer| self.catalog.get(pointer.target).is_some_and(|target| target.bytes > 1))
+        };
+        declared().map_or(Value::Returned(call.ip()), Value::Pointer)
     }
 
     /// The address of an instruction's memory operand.
@@ -182,8 +258,15 @@ impl Function<'_> {
 
     fn merge_value(&self, into: &mut Value, other: &Value) {
         match (&mut *into, other) {
-            (_, Value::Unknown) | (Value::Number(_) | Value::Pointer(_), Value::Number(_)) => {}
-            (Value::Unknown | Value::Number(_), _) => *into = other.clone(),
+            (_, Value::Unknown)
+            | (
+                Value::Number(_) | Value::Pointer(_) | Value::Returned(_),
+                Value::Number(_) | Value::InSlot(_),
+            )
+            | (Value::Pointer(_) | Value::Returned(_), Value::Returned(_)) => {}
+            (Value::Unknown | Value::Number(_) | Value::Returned(_) | Value::InSlot(_), _) => {
+                *into = other.clone()
+            }
             (Value::Pointer(a), Value::Pointer(b)) if self.is_same(a, b) => a.is_in_array |= b.is_in_array,
             (a, b) if a == b => {}
             _ => *into = Value::Conflict,
@@ -214,13 +297,14 @@ impl Function<'_> {
                     .get(declared.target)
                     .is_none_or(|target| target.bytes <= 1 || target.is_library)
         };
+        let call = self.use_as(value, declared);
         match value {
             Value::Pointer(known) if says_more(known) => {
                 known.origin =
                     if known.origin.is_empty() { declared.origin.clone() } else { known.origin.clone() }
             }
             Value::Frame(_) => {}
-            _ => *value = Value::Pointer(declared.clone()),
+            _ => *value = Value::Pointer(Pointer { call, ..declared.clone() }),
         }
     }
 
@@ -240,7 +324,13 @@ impl Function<'_> {
         let source = || match instruction.op1_kind() {
             OpKind::Register => number(instruction.op1_register())
                 .map_or(Value::Unknown, |number| state.registers[number].clone()),
-            OpKind::Memory => self.load(state, instruction).map_or(Value::Unknown, Value::Pointer),
+            OpKind::Memory => match self.load(state, instruction) {
+                Some(pointer) => Value::Pointer(pointer),
+                None if instruction.is_ip_rel_memory_operand() => {
+                    Value::InSlot(instruction.ip_rel_memory_address())
+                }
+                None => Value::Unknown,
+            },
             _ => Value::Unknown,
         };
         let constant = (instruction.op_count() == 2)
@@ -257,6 +347,9 @@ impl Function<'_> {
             (Mnemonic::Lea, _) => self.operand(state, instruction),
             (Mnemonic::Add, Some(bytes)) => self.plus(before, bytes),
             (Mnemonic::Sub, Some(bytes)) => self.plus(before, bytes.wrapping_neg()),
+            (Mnemonic::Sub, None) if matches!(before, Value::Pointer(Pointer { is_table: true, .. })) => {
+                before.clone()
+            }
             (Mnemonic::Inc, _) => self.plus(before, 1),
             (Mnemonic::Dec, _) => self.plus(before, -1),
             (Mnemonic::Add, None) => match (before, &source()) {
@@ -277,10 +370,22 @@ impl Function<'_> {
 
     fn run(&self, state: &mut State, instruction: &Instruction, factory: &mut InstructionInfoFactory) {
         if matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall) {
-            return (0..16)
+            let callee = match number(instruction.op0_register()).map(|number| &state.registers[number]) {
+                Some(Value::InSlot(slot)) => Some(Callee::InSlot(*slot)),
+                _ if instruction.is_ip_rel_memory_operand() => {
+                    Some(Callee::InSlot(instruction.ip_rel_memory_address()))
+                }
+                _ => instruction.is_call_near().then(|| Callee::At(instruction.near_branch_target())),
+            };
+            self.typed.borrow_mut().callees.extend(callee.map(|callee| (instruction.ip(), callee)));
+            (0..16)
                 .filter(|number| KEPT_BY_CALLS >> number & 1 == 0)
                 .for_each(|number| state.registers[number] = Value::Unknown);
+            state.registers[0] = self.returned(instruction);
+            return;
         }
+        let stored = number(instruction.op1_register())
+            .filter(|_| instruction.mnemonic() == Mnemonic::Mov && instruction.op0_kind() == OpKind::Memory);
         if instruction.op0_kind() == OpKind::Memory
             && !matches!(instruction.mnemonic(), Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Add)
             && let Value::Frame(slot) = self.operand(state, instruction)
@@ -288,11 +393,14 @@ impl Function<'_> {
             state.slots.retain(|other, _| {
                 other.wrapping_sub(slot) as u64 >= instruction.memory_size().size() as u64
             });
-            let stored =
-                number(instruction.op1_register()).filter(|_| instruction.mnemonic() == Mnemonic::Mov);
             if let Some(Value::Pointer(pointer)) = stored.map(|number| &state.registers[number]) {
                 state.slots.insert(slot, pointer.clone());
             }
+        }
+        if let Some((stored, place)) =
+            stored.and_then(|stored| Some((stored, self.load(state, instruction)?)))
+        {
+            self.use_as(&state.registers[stored], &place);
         }
         let target = Some(instruction.op0_register())
             .filter(|register| register.is_gpr() && register.size() >= 4)
@@ -338,12 +446,17 @@ impl Function<'_> {
     }
 }
 
-/// By instruction, where its memory operand points, for the function that begins with `code` at `start`.
-pub fn operands(catalog: &Catalog, start: u64, code: &[u8]) -> Option<FxHashMap<u64, Pointer>> {
+/// For the function that begins with `code` at `start`.
+pub fn follow(catalog: &Catalog, start: u64, code: &[u8]) -> Option<Typed> {
     let instructions = Vec::from_iter(x86::decode(start, code).take(MOST_INSTRUCTIONS));
     let (unit, entry) = catalog.units.function(start)?;
-    let mut function =
-        Function { catalog, unit, declared: vec![Vec::new(); instructions.len()], in_memory: Vec::new() };
+    let mut function = Function {
+        catalog,
+        unit,
+        declared: vec![Vec::new(); instructions.len()],
+        in_memory: Vec::new(),
+        typed: RefCell::default(),
+    };
     function.place_variables(variables::of_function(&catalog.units, unit, entry)?, &instructions);
     let (mut at_targets, mut operands) = (FxHashMap::<u64, State>::default(), FxHashMap::default());
     let mut factory = InstructionInfoFactory::new();
@@ -371,7 +484,13 @@ pub fn operands(catalog: &Catalog, start: u64, code: &[u8]) -> Option<FxHashMap<
                 && !matches!(instruction.mnemonic(), Mnemonic::Lea | Mnemonic::Nop)
                 && let Value::Pointer(pointer) = function.operand(&state, instruction)
             {
-                operands.insert(instruction.ip(), pointer);
+                // Control bytes are read sixteen at a time, or one by one, and no offset of a field is added.
+                let is_table = pointer.is_table
+                    && matches!(
+                        (instruction.memory_size().size(), instruction.memory_displacement64()),
+                        (1 | 16, 0 | 16)
+                    );
+                operands.insert(instruction.ip(), Pointer { is_table, ..pointer });
             }
             function.run(&mut state, instruction, &mut factory);
             let flow = instruction.flow_control();
@@ -388,11 +507,12 @@ pub fn operands(catalog: &Catalog, start: u64, code: &[u8]) -> Option<FxHashMap<
             }
         }
     }
-    Some(operands)
+    Some(Typed { operands, ..function.typed.into_inner() })
 }
 
 /// The place at `data`, if that is in a global of the same unit as the code at `code`.
 pub fn in_global(catalog: &Catalog, code: u64, data: u64) -> Option<Pointer> {
     let (unit, _) = catalog.units.function(code)?;
-    Function { catalog, unit, declared: Vec::new(), in_memory: Vec::new() }.global(data)
+    Function { catalog, unit, declared: Vec::new(), in_memory: Vec::new(), typed: RefCell::default() }
+        .global(data)
 }

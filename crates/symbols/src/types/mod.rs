@@ -12,7 +12,8 @@ mod variables;
 use std::ops::Range;
 
 use catalog::Catalog;
-use flow::Pointer;
+pub(crate) use flow::Callee;
+use flow::Typed;
 use rustc_hash::FxHashMap;
 
 use crate::Binary;
@@ -38,15 +39,52 @@ pub struct Accessed {
     pub fields: Vec<Field>,
 }
 
+/// What a call's result is used as.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Returned {
+    /// Of the call.
+    pub address: u64,
+    /// The types that it points to, and the structs that those hold.
+    pub type_names: Vec<String>,
+    pub variables: Vec<String>,
+}
+
 pub(crate) struct Types {
     catalog: Catalog,
-    /// By the start of a function, and then by instruction: where its memory operand points.
-    operands: FxHashMap<u64, FxHashMap<u64, Pointer>>,
+    /// By their starts.
+    functions: FxHashMap<u64, Typed>,
 }
 
 impl Types {
     pub fn new(file: &Binary) -> Option<Self> {
-        Some(Types { catalog: Catalog::new(file)?, operands: FxHashMap::default() })
+        Some(Types { catalog: Catalog::new(file)?, functions: FxHashMap::default() })
+    }
+
+    fn follow(&mut self, start: u64, code: &[u8]) -> (&Catalog, &Typed) {
+        let follow = || flow::follow(&self.catalog, start, code).unwrap_or_default();
+        (&self.catalog, self.functions.entry(start).or_insert_with(follow))
+    }
+
+    /// For the calls that are wanted in the function with `code` at `start`.
+    pub fn returned(&mut self, start: u64, code: &[u8], is_wanted: impl Fn(Callee) -> bool) -> Vec<Returned> {
+        let (catalog, typed) = self.follow(start, code);
+        let wanted = typed
+            .results
+            .iter()
+            .filter(|(call, _)| typed.callees.get(call).is_some_and(|callee| is_wanted(*callee)));
+        let sorted = |names: &mut dyn Iterator<Item = String>| {
+            Vec::from_iter(std::collections::BTreeSet::from_iter(names))
+        };
+        let returned = |(address, uses): (&u64, &Vec<flow::Pointer>)| Returned {
+            address: *address,
+            type_names: sorted(
+                &mut uses.iter().flat_map(|pointer| fields::names_within(catalog, pointer.target)),
+            ),
+            variables: sorted(
+                &mut uses.iter().map(|pointer| pointer.origin.to_string()).filter(|name| !name.is_empty()),
+            ),
+        };
+        wanted.map(returned).collect()
     }
 
     /// `code` is that of `function`.
@@ -57,14 +95,14 @@ impl Types {
         address: u64,
         data: Option<u64>,
     ) -> Option<Accessed> {
-        let catalog = &self.catalog;
-        let operands = self
-            .operands
-            .entry(function.start)
-            .or_insert_with(|| flow::operands(catalog, function.start, code).unwrap_or_default());
+        let (catalog, Typed { operands, .. }) = self.follow(function.start, code);
         // Code may count back from the end of one global, which is the start of the next. A seen address cannot mislead so.
         let seen = data.and_then(|data| flow::in_global(catalog, address, data));
         let pointer = seen.as_ref().or(operands.get(&address))?;
+        if pointer.is_table {
+            let (variable, type_name) = (pointer.origin.to_string(), "hash table tag".into());
+            return Some(Accessed { variable, type_name, type_bytes: 1, field: None, fields: Vec::new() });
+        }
         fields::Path::to(catalog, pointer.target, pointer.offset.try_into().ok()?)?
             .name(catalog, &pointer.origin)
     }

@@ -23,6 +23,8 @@ pub struct Contents {
     pub functions: Vec<(Range<u64>, UnitOffset)>,
     /// By address.
     pub globals: Vec<(u64, Id)>,
+    /// The variables that are defined elsewhere, by their symbols.
+    pub declared: rustc_hash::FxHashMap<String, Id>,
 }
 
 pub struct Unit {
@@ -99,11 +101,15 @@ impl Units {
     }
 
     pub fn name(&self, unit: &Unit, entry: &Entry) -> Option<String> {
-        let value = entry.attr_value(gimli::DW_AT_name).ok()??;
+        self.text(unit, entry, gimli::DW_AT_name)
+    }
+
+    fn text(&self, unit: &Unit, entry: &Entry, attribute: gimli::DwAt) -> Option<String> {
+        let value = entry.attr_value(attribute).ok()??;
         Some(self.dwarf.attr_string(&unit.dwarf, value).ok()?.to_string_lossy().into_owned())
     }
 
-    /// The name and the type of a variable.
+    /// The name and the type of a variable, or of a function and its result.
     pub fn variable(&self, mut id: Id) -> Option<(String, Id)> {
         let (mut name, mut type_id) = (None, None);
         for _ in 0..MOST_REFERENCES {
@@ -158,6 +164,14 @@ impl Units {
                     gimli::DW_TAG_subprogram => contents
                         .functions
                         .extend(self.ranges(unit, entry).into_iter().map(|range| (range, entry.offset()))),
+                    gimli::DW_TAG_variable
+                        if entry.attr(gimli::DW_AT_declaration).is_ok_and(|flag| flag.is_some()) =>
+                    {
+                        let symbol = self
+                            .text(unit, entry, gimli::DW_AT_linkage_name)
+                            .or_else(|| self.name(unit, entry));
+                        contents.declared.extend(symbol.map(|symbol| (symbol, id)));
+                    }
                     gimli::DW_TAG_variable => {
                         contents.globals.extend(self.address_of(unit, entry).map(|address| (address, id)))
                     }

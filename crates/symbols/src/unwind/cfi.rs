@@ -14,7 +14,7 @@ use whyslow_isa::Arch;
 use super::convention;
 use super::rule::{Cfa, Frame, Rule, Saved};
 use crate::binary::{Reader, reader};
-use crate::{Binary, ReturnSlot};
+use crate::{Binary, FrameStep, ReturnSlot};
 
 type Fde = gimli::FrameDescriptionEntry<Reader>;
 
@@ -94,6 +94,36 @@ impl Cfi {
             slots.push((row.start_address(), slot));
         }
         Some(slots)
+    }
+
+    /// From `.eh_frame`.
+    pub fn steps(&self, frame_pointer: gimli::Register) -> Vec<(u64, FrameStep)> {
+        let (mut steps, mut context) = (Vec::new(), gimli::UnwindContext::new());
+        for entry in self.eh_frame.index() {
+            let Ok(mut rows) = entry.rows(&self.eh_frame.section, &self.eh_frame.bases, &mut context) else {
+                continue;
+            };
+            steps.pop_if(|(end, _)| *end >= entry.initial_address());
+            while let Ok(Some(row)) = rows.next_row() {
+                let saved_fp = match row.register(frame_pointer) {
+                    RegisterRule::Offset(offset) => Some(offset),
+                    RegisterRule::Undefined | RegisterRule::SameValue => Some(0),
+                    _ => None,
+                };
+                let step = match (row.cfa(), row.register(entry.cie().return_address_register()), saved_fp) {
+                    (_, RegisterRule::Undefined, _) => FrameStep::Outermost,
+                    (
+                        &CfaRule::RegisterAndOffset { register, offset },
+                        RegisterRule::Offset(-8),
+                        Some(saved_fp),
+                    ) => FrameStep::Plain { base: register.0, offset, saved_fp },
+                    _ => FrameStep::Other,
+                };
+                steps.push((row.start_address(), step));
+            }
+            steps.push((entry.end_address(), FrameStep::Other));
+        }
+        steps
     }
 
     pub(super) fn rule(&self, binary: &Binary, address: u64) -> Option<(Rule, Range<u64>)> {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::ValueEnum;
-use whyslow_analysis::{Measure, MeasureKind, Selection, measures};
+use whyslow_analysis::{HeapFigure, Measure, MeasureKind, Selection, measures};
 use whyslow_render::export;
 
 use super::merged;
@@ -28,6 +28,9 @@ pub struct Args {
     /// Weigh stacks by the time that they waited, rather than by CPU time
     #[arg(long, conflicts_with = "event")]
     waits: bool,
+    /// Weigh stacks by what they allocated, after --heap
+    #[arg(long, value_enum, value_name = "FIGURE", num_args = 0..=1, require_equals = true, default_missing_value = "bytes", conflicts_with_all = ["event", "waits"])]
+    allocations: Option<Figure>,
     #[command(flatten)]
     filter: FilterArgs,
     #[command(flatten)]
@@ -48,11 +51,24 @@ enum Format {
     Parquet,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Figure {
+    Count,
+    Bytes,
+    Peak,
+    Leaked,
+}
+
 pub fn run(args: Args, typed: &Typed) -> Result<ExitCode, Failure> {
     let paths = args.files.paths();
     let sources = Sources { paths: &paths, many: &args.many, filter: &args.filter, symbols: &args.symbols };
     if args.format == Format::Parquet && args.waits {
         return Err(Failure::usage("Parquet has CPU time only. Leave out --waits"));
+    }
+    if args.allocations.is_some()
+        && (sources.are_many() || matches!(args.format, Format::Parquet | Format::Firefox))
+    {
+        return Err(Failure::usage("allocations are exported from one profile, as folded or pprof"));
     }
     let kind = match args.format {
         Format::Folded => kinds::FOLDED,
@@ -79,7 +95,10 @@ pub fn run(args: Args, typed: &Typed) -> Result<ExitCode, Failure> {
     };
     let selection = Selection::new(profile, &filter);
     let measures = measures(&selection);
-    let shown = chosen(&measures, args.waits)?;
+    let shown = match args.allocations {
+        Some(figure) => of_heap(&measures, figure)?,
+        None => chosen(&measures, args.waits)?,
+    };
     let bytes = match args.format {
         Format::Folded => export::folded(&selection, shown).into(),
         Format::Pprof => export::pprof(&selection, &measures, shown),
@@ -91,6 +110,17 @@ pub fn run(args: Args, typed: &Typed) -> Result<ExitCode, Failure> {
         console::say("no sample is selected, so the export has none.");
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn of_heap<'m, 'a>(measures: &'m [Measure<'a>], figure: Figure) -> Result<&'m Measure<'a>, Failure> {
+    let kind = MeasureKind::Heap(match figure {
+        Figure::Count => HeapFigure::Count,
+        Figure::Bytes => HeapFigure::Bytes,
+        Figure::Peak => HeapFigure::Peak,
+        Figure::Leaked => HeapFigure::Leaked,
+    });
+    let none = "there are no such allocations. They are counted by `whyslow --heap CMD`, and only --process selects among them";
+    measures.iter().find(|measure| measure.kind == kind).ok_or_else(|| Failure::new(none))
 }
 
 fn chosen<'m, 'a>(measures: &'m [Measure<'a>], waits: bool) -> Result<&'m Measure<'a>, Failure> {

@@ -53,6 +53,9 @@ pub struct Args {
     /// With --mem, sample only loads that take at least this long, where the processor can choose
     #[arg(long, value_name = "CYCLES", default_value_t = 30, requires = "mem")]
     ldlat: u16,
+    /// Also count allocations by site, and find where the data that misses was allocated
+    #[arg(long, conflicts_with_all = ["scope", "every"])]
+    heap: bool,
     /// Leave the hardware counters alone, as WHYSLOW_COUNTERS=off does
     #[arg(long, conflicts_with_all = ["events", "count", "branch_any", "mem"])]
     no_counters: bool,
@@ -157,6 +160,7 @@ fn options(args: Args) -> Result<Options, Failure> {
         may_interrupt: args.interrupt,
         debug_folders: args.debug_dir,
         events,
+        tracks_heap: args.heap,
         labels,
         duty_share: None,
     })

@@ -23,6 +23,7 @@ const TABLE_ROWS: usize = 250;
 const JSON_TRACE_ROWS: usize = 1000;
 const TOPDOWN_ROWS: usize = 8;
 const REGION_ROWS: usize = 12;
+const ALLOCATION_ROWS: usize = 15;
 const WAIT_ROWS: usize = 10;
 
 #[derive(clap::Args)]
@@ -90,6 +91,9 @@ pub struct View {
     /// Show the types and fields that cache misses are on
     #[arg(long, group = "kind")]
     objects: bool,
+    /// Show the count, bytes, peak and leaks of each site that allocates, after --heap
+    #[arg(long, group = "kind")]
+    allocations: bool,
     /// Show the program's phases, and what it and the machine did over time
     #[arg(long, group = "kind")]
     system: bool,
@@ -182,6 +186,7 @@ impl View {
             || self.topdown
             || self.loops
             || self.objects
+            || self.allocations
             || !self.by.is_empty()
             || self.trace_kind().is_some()
     }
@@ -263,6 +268,10 @@ impl View {
                 Err(why) => return Err(Failure::new(format!("loops are found by lookahead, and {why}"))),
             },
             _ if self.objects => terminal::objects(&overview, self.limit.unwrap_or(TOPDOWN_ROWS), &style),
+            _ if self.allocations => {
+                let heap = overview.heap.as_ref().map_err(|why| Failure::new(*why))?;
+                terminal::allocations(&overview, heap, self.limit.unwrap_or(ALLOCATION_ROWS), &style)
+            }
             _ if self.findings => terminal::all_findings(&overview, &style),
             _ if self.waits => terminal::waits(&overview, self.limit.unwrap_or(WAIT_ROWS), &style),
             _ if self.system => terminal::system(&overview, &style),

@@ -1,9 +1,30 @@
 //! Time goes to malloc and free.
 
-use crate::KernelEntry;
 use crate::account::Row;
 use crate::diagnose::prelude::*;
 use crate::libraries::Role;
+use crate::weights::sums;
+use crate::{KernelEntry, format};
+
+/// With `--heap`, the lines under a cost's function that allocate most often.
+fn sites(evidence: &Evidence, cost: &Cost) -> Option<String> {
+    let (selection, function) = (evidence.selection, cost.places().0.map(|place| place.function));
+    let is_under = |stack| {
+        function.is_none_or(|name| {
+            selection.locations(stack).flatten().any(|frame| selection.place_name(frame.function) == name)
+        })
+    };
+    let under = selection.allocations().ok()?.filter(|sum| is_under(sum.stack));
+    let mut sites = Vec::from_iter(sums(
+        under.filter_map(|sum| Some((selection.allocation_site(sum.stack)?, sum.count as f64))),
+    ));
+    sites.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let most = sites.first()?.1;
+    let notable = sites.iter().take(3).filter(|(_, count)| *count >= most / 10.0);
+    let notable = notable
+        .map(|(place, count)| format!("{} times in {}", format::grouped(*count, 0), words::place(place)));
+    Some(format!("It allocates {}.", format::list(notable.collect())))
+}
 
 pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     let allocates = |row: &Row| evidence.role(row) == Some(Role::Allocates);
@@ -29,9 +50,10 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         let facts = [
             Some(format!("The allocator took {} of CPU time.", words::seconds(ns))),
             (more > 0.1).then(|| format!("Freeing took about {} more elsewhere.", words::seconds(ns * more))),
+            sites(evidence, &cost),
         ];
         let advice = if cost.is_spread() {
-            "The calls come from many places, so try a faster allocator (mimalloc, jemalloc) first; `whyslow report --callers malloc` lists them."
+            "The calls come from many places, so try a faster allocator (mimalloc, jemalloc) first; `whyslow --heap CMD` counts them by line."
         } else {
             "Allocate outside the loop and reuse the object, reserve capacity up front, or take small objects from an arena or the stack."
         };

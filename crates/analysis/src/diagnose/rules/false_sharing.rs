@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
-use whyslow_profile::{AccessCount, AccessKind, DataRange, ThreadId};
+use whyslow_profile::{AccessCount, AccessKind, DataRange, LINE_BYTES, ThreadId};
 
 use crate::diagnose::prelude::*;
 
 pub const ADVICE: &str = "Give each thread's data a 64-byte line of its own (alignas(64), #[repr(align(64))]), or work on a local and store it once at the end.";
-const LINE_BYTES: u64 = 64;
 /// An access that is rarer than once in this many instructions moves its line too seldom to matter.
 const RAREST: u64 = 300;
 const MOST_COMPARED: usize = 2000;

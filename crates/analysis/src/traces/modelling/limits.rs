@@ -10,7 +10,7 @@ pub(crate) type ByLimit = [f64; Limit::COUNT];
 /// The caches that serve a miss of L1, nearest first.
 pub(crate) const LEVELS: [Limit; 3] = [Limit::L2, Limit::L3, Limit::Dram];
 pub(crate) const MISPREDICTS: [Limit; 2] = [Limit::Mispredict, Limit::IndirectMispredict];
-pub(crate) const MISSES: [Limit; 5] = [Limit::L2, Limit::L3, Limit::Dram, Limit::Tlb, Limit::Stores];
+pub(crate) const MISSES: [Limit; 5] = Limit::MISSES;
 
 pub(crate) fn sum_of(amounts: &ByLimit, limits: &[Limit]) -> f64 {
     limits.iter().map(|limit| amounts[*limit as usize]).sum()

@@ -72,6 +72,7 @@ pub fn run(
         lookahead_percent: percent,
         debug_folders: Vec::new(),
         labels: Default::default(),
+        tracks_heap: false,
         duty_share: None,
     };
     let mut hook = Hook { access, plan, totals: None };

@@ -9,29 +9,27 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "runtime.h"
+#include "loader.h"
 
 #pragma weak _r_debug
 
+#ifndef VARIABLE
+#define VARIABLE "WHYSLOW_CALLS"
+#endif
+
 enum { MOST_MODULES = 4096 };
-enum order_kind { END, START, RESERVE, WRITE, PROTECT, PATCH, EXTENT };
+enum order_kind { END, START, RESERVE, WRITE, PROTECT, PATCH, EXTENT, NOTE };
 
 struct order {
     uint64_t kind, address, bytes, value;
 };
 
-struct module {
-    uintptr_t bias, dynamic, stubs, stub_bytes;
-    // What holds its code. Until whyslow says, that is all below its dynamic section, as linkers lay modules out.
-    uintptr_t start, bytes;
-    bool is_loaded;
-};
-
-static struct module modules[MOST_MODULES];
+// The last stands for any that whyslow names and that is not there.
+static struct module modules[MOST_MODULES + 1];
 static size_t module_count;
 static struct sockaddr_un server = {.sun_family = AF_UNIX};
 static size_t server_bytes;
-static bool reports_modules = true;
+static bool reports_modules = true, has_started;
 
 static bool transfer(long call, long socket, void *start, size_t bytes) {
     for (char *next = start; bytes > 0;) {
@@ -59,7 +57,7 @@ static long connect_to_server(void) {
     return -1;
 }
 
-// Maps the arena, whose path follows.
+// Maps the shared memory, whose path follows.
 static bool start(long socket, const struct order *order) {
     static char path[64];
     if (order->value >= sizeof path || !transfer(SYS_recvfrom, socket, path, order->value)) return false;
@@ -69,12 +67,17 @@ static bool start(long socket, const struct order *order) {
     SYSTEM(SYS_close, file);
     if (mapped < 0) return false;
     SYSTEM(SYS_madvise, mapped, order->bytes, MADV_DONTDUMP);
-    arena = (struct arena *)mapped;
     reports_modules = order->address;
-    if (!start_lanes() || !start_thunks()) return false;
-    start_probes();
-    measure_first();
-    return true;
+    has_started = start_runtime((void *)mapped);
+    if (!has_started) SYSTEM(SYS_munmap, mapped, order->bytes);
+    return has_started;
+}
+
+static struct module *module_of(const struct order *order) {
+    for (struct module *module = modules; module < &modules[module_count]; module++) {
+        if (module->dynamic == order->value) return module;
+    }
+    return &modules[MOST_MODULES];
 }
 
 // Memory within a gigabyte of the module at `address`, so that 32-bit jumps reach. Below it first: its heap is above.
@@ -85,11 +88,8 @@ static uintptr_t reserve(const struct order *order) {
         if (distance < reach && distance + (64 << 10) > order->address) continue;
         uintptr_t start = (uintptr_t)map_zeros(hint, order->bytes);
         if (start && start - order->address + reach <= 2 * reach) {
-            for (struct module *module = modules; module < &modules[module_count]; module++) {
-                if (module->dynamic != order->value) continue;
-                module->stubs = start;
-                module->stub_bytes = order->bytes;
-            }
+            module_of(order)->stubs = start;
+            module_of(order)->stub_bytes = order->bytes;
             return start;
         }
         if (start) SYSTEM(SYS_munmap, start, order->bytes);
@@ -116,23 +116,22 @@ static bool obey(long socket) {
         }
         return true;
     case EXTENT:
-        for (struct module *module = modules; module < &modules[module_count]; module++) {
-            if (module->dynamic != order.value) continue;
-            module->start = order.address;
-            module->bytes = order.bytes;
-        }
+        module_of(&order)->start = order.address;
+        module_of(&order)->bytes = order.bytes;
+        return true;
+    case NOTE:
+        module_of(&order)->note = order.address;
         return true;
     default:
         return false;
     }
 }
 
-// It takes no lock. While another thread unloads a module it may miss one, and that call then goes untimed.
-bool is_in_module(uintptr_t address) {
+const struct module *module_at(uintptr_t address) {
     for (const struct module *module = modules; module < &modules[module_count]; module++) {
-        if (address - module->start < module->bytes) return true;
+        if (address - module->start < module->bytes) return module;
     }
-    return false;
+    return NULL;
 }
 
 static struct module *find_module(const struct link_map *map) {
@@ -167,10 +166,10 @@ void update_modules(void) {
         uintptr_t bias = map->l_addr, dynamic = (uintptr_t)map->l_ld;
         modules[module_count++] = (struct module){.bias = bias, .dynamic = dynamic, .start = bias, .bytes = dynamic - bias};
     }
-    if (arena && module_count > known) report_trouble(LATE_MODULES);
+    if (has_started) modules_changed(module_count > known);
     long socket = module_count > known && reports_modules ? connect_to_server() : -1;
     if (socket < 0) return;
-    uint64_t greeting[] = {!arena, (uintptr_t)enter_hook, _r_debug.r_brk, module_count - known};
+    uint64_t greeting[] = {!has_started, (uintptr_t)enter_hook, _r_debug.r_brk, module_count - known};
     bool is_open = transfer(SYS_sendto, socket, greeting, sizeof greeting);
     for (struct module *module = &modules[known]; is_open && module < &modules[module_count]; module++) {
         is_open = send_word(socket, module->bias) && send_word(socket, module->dynamic);
@@ -226,7 +225,7 @@ __attribute__((constructor)) static void begin(int count, char **arguments, char
     (void)count, (void)arguments;
     if (!&_r_debug) return;
     const char *setting = NULL;
-    while (!setting && *environment) setting = after_prefix(*environment++, "WHYSLOW_CALLS=");
+    while (!setting && *environment) setting = after_prefix(*environment++, VARIABLE "=");
     if (setting) call_server(setting);
-    if (!arena) drop_own_name();
+    if (!has_started) drop_own_name();
 }

@@ -1,6 +1,8 @@
-//! Whether a program can be probed, and how the runtime gets into it.
+//! Whether a program can take one of our runtimes, and how that gets into it.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod door;
+mod strangers;
+
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::hash::{BuildHasher, Hasher};
@@ -9,13 +11,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+pub(crate) use door::Door;
+pub(crate) use strangers::Strangers;
 use whyslow_isa::Arch;
-use whyslow_probes::{CALLS_RUNTIME, CALLS_VARIABLE, module_hazard, process_hazard};
-use whyslow_symbols::Binary;
+use whyslow_probes::{Displaced, LoadedModule, Runtime, Survey, process_hazard};
+use whyslow_symbols::{Binary, Outline};
 use whyslow_sys::foreign_file::has_trusted_owner;
+use whyslow_sys::procfs::Mapping;
 use whyslow_sys::{Pid, mapped_file, own_process, procfs, shared_memory};
 
-use crate::store::Store;
+type Hazard = fn(&Binary) -> Option<&'static str>;
 
 /// As the kernel has them.
 const SCRIPT_LINE_BYTES: u64 = 256;
@@ -25,8 +30,8 @@ const SET_GROUP: u32 = 0o2000;
 const STICKY: u32 = 0o1000;
 
 /// Says why a command cannot be probed at all. One that cannot be run passes, for exec to say what is wrong.
-pub(super) fn check(command: &OsStr) -> Result<(), &'static str> {
-    if CALLS_RUNTIME.is_empty() {
+pub(crate) fn check(command: &OsStr, runtime: &Runtime, hazard: Hazard) -> Result<(), &'static str> {
+    if runtime.code.is_empty() {
         return Err("probes work only on x86-64");
     }
     let is_program =
@@ -42,7 +47,7 @@ pub(super) fn check(command: &OsStr) -> Result<(), &'static str> {
         let mut start = Vec::new();
         let _ = (&file).take(SCRIPT_LINE_BYTES).read_to_end(&mut start);
         let Some(line) = start.strip_prefix(b"#!") else {
-            return if start.starts_with(b"\x7fELF") { check_executable(&file) } else { Ok(()) };
+            return if start.starts_with(b"\x7fELF") { check_executable(&file, hazard) } else { Ok(()) };
         };
         let interpreter = line.split(u8::is_ascii_whitespace).find(|word| !word.is_empty());
         next = interpreter.map(|path| PathBuf::from(OsStr::from_bytes(path))).filter(is_program);
@@ -50,11 +55,11 @@ pub(super) fn check(command: &OsStr) -> Result<(), &'static str> {
     Ok(())
 }
 
-fn check_executable(file: &File) -> Result<(), &'static str> {
+fn check_executable(file: &File, hazard: Hazard) -> Result<(), &'static str> {
     let binary = Binary::from_file(file)
         .filter(|binary| binary.arch == Arch::X86_64)
         .ok_or("it is not a 64-bit x86 program")?;
-    module_hazard(&binary).map_or(Ok(()), Err)?;
+    hazard(&binary).map_or(Ok(()), Err)?;
     let loader = binary
         .interpreter()
         .ok_or("it is linked statically, so nothing can be loaded into it; link it dynamically")?;
@@ -71,24 +76,53 @@ fn check_executable(file: &File) -> Result<(), &'static str> {
     }
 }
 
-/// A file that holds the runtime.
-pub(super) struct Preload {
+/// A mapping of a module's file.
+pub(crate) fn file_mapping<'m>(mappings: &'m [Mapping], module: &LoadedModule) -> Option<&'m Mapping> {
+    mappings
+        .iter()
+        .find(|mapping| (mapping.start..mapping.end).contains(&module.dynamic) && mapping.inode != 0)
+}
+
+/// For the function at `hook`, which the loader calls when it has changed the list of modules.
+pub(crate) fn displace_loader_hook(
+    loader: &Binary,
+    outline: &Outline,
+    survey: &Survey,
+    hook: u64,
+) -> Result<Displaced, &'static str> {
+    let function = outline.functions.iter().find(|function| function.range.start == hook);
+    survey.displace(loader, function.ok_or("the loader has no hook for debuggers")?.range.clone())
+}
+
+/// A process that was killed meanwhile is no trouble.
+pub(crate) fn has_hung_up(error: &io::Error) -> bool {
+    use io::ErrorKind::*;
+    matches!(error.kind(), UnexpectedEof | BrokenPipe | ConnectionReset)
+}
+
+pub(crate) fn process_name(pid: Pid) -> String {
+    procfs::stat(pid).map_or("a process".into(), |stat| stat.name)
+}
+
+/// A file that holds a runtime.
+pub(crate) struct Preload {
+    variable: &'static str,
     path: PathBuf,
     _held: Option<File>,
 }
 
 impl Preload {
     /// A lasting file is best: a descendant may start programs long after we have exited, and still preload it.
-    pub fn install() -> io::Result<Self> {
-        if let Some(path) = Self::install_in(&std::env::temp_dir()) {
-            return Ok(Self { path, _held: None });
+    pub fn install(&Runtime { code, variable }: &Runtime) -> io::Result<Self> {
+        if let Some(path) = Self::install_in(&std::env::temp_dir(), code) {
+            return Ok(Self { variable, path, _held: None });
         }
-        let file = shared_memory::memory_file(c"whyslow-runtime", CALLS_RUNTIME.len() as u64)?;
-        file.write_all_at(CALLS_RUNTIME, 0)?;
-        Ok(Self { path: shared_memory::path_of(&file).into(), _held: Some(file) })
+        let file = shared_memory::memory_file(c"whyslow-runtime", code.len() as u64)?;
+        file.write_all_at(code, 0)?;
+        Ok(Self { variable, path: shared_memory::path_of(&file).into(), _held: Some(file) })
     }
 
-    fn install_in(temporary: &Path) -> Option<PathBuf> {
+    fn install_in(temporary: &Path, code: &[u8]) -> Option<PathBuf> {
         // Whoever can rename a folder on the way can have their own code preloaded.
         let is_safe = |folder: &Path| {
             fs::symlink_metadata(folder).is_ok_and(|stat| {
@@ -103,11 +137,11 @@ impl Preload {
         };
         fs::symlink_metadata(folder).ok().filter(is_ours_alone)?;
         let mut hasher = rustc_hash::FxBuildHasher.build_hasher();
-        hasher.write(CALLS_RUNTIME);
+        hasher.write(code);
         let path = folder.join(format!("whyslow-runtime-{:016x}.so", hasher.finish()));
-        if !fs::read(&path).is_ok_and(|bytes| bytes == CALLS_RUNTIME) {
+        if !fs::read(&path).is_ok_and(|bytes| bytes == code) {
             let temporary = path.with_extension(own_process::pid().to_string());
-            let written = fs::write(&temporary, CALLS_RUNTIME)
+            let written = fs::write(&temporary, code)
                 .and_then(|()| fs::set_permissions(&temporary, PermissionsExt::from_mode(0o644)));
             written
                 .and_then(|()| fs::rename(&temporary, &path))
@@ -119,50 +153,13 @@ impl Preload {
         (can_be_named && mapped_file::can_execute(&File::open(&path).ok()?)).then_some(path)
     }
 
-    /// What has a program load the runtime, and call us at the abstract `address`.
-    pub fn variables(&self, address: &str) -> [(&'static str, OsString); 2] {
+    /// What has a program load the runtime, and call at `door`.
+    pub fn variables(&self, door: &Door) -> [(&'static str, OsString); 2] {
         let mut list = std::env::var_os("LD_PRELOAD").unwrap_or_default();
         list.push(if list.is_empty() { "" } else { ":" });
         list.push(&self.path);
         let filters = procfs::status_field(own_process::pid(), "Seccomp_filters").unwrap_or_default();
-        [("LD_PRELOAD", list), (CALLS_VARIABLE, format!("{filters}:{address}").into())]
-    }
-}
-
-/// Notices the programs that run without the runtime.
-#[derive(Default)]
-pub(super) struct Strangers {
-    greeted: BTreeSet<PathBuf>,
-    /// How often each executable was seen running.
-    seen: BTreeMap<PathBuf, u32>,
-}
-
-fn executable(pid: Pid) -> Option<PathBuf> {
-    fs::read_link(format!("/proc/{pid}/exe")).ok()
-}
-
-impl Strangers {
-    pub fn greeted(&mut self, pid: Pid) {
-        self.greeted.extend(executable(pid));
-    }
-
-    pub fn look(&mut self, pids: &[Pid]) {
-        let running: BTreeSet<_> = pids.iter().filter_map(|pid| executable(*pid)).collect();
-        running.into_iter().for_each(|path| *self.seen.entry(path).or_default() += 1);
-    }
-
-    /// One that was seen only once may not have got as far as the runtime.
-    pub fn warn(&self, store: &Store) {
-        let strangers = self
-            .seen
-            .iter()
-            .filter(|(path, count)| **count > 1 && !self.greeted.contains(*path) && path.exists());
-        for (path, _) in strangers {
-            store.warn(format!(
-                "{} ran without probes: it is static, ran as another user or under a seccomp filter, or was started without LD_PRELOAD and WHYSLOW_CALLS.",
-                path.display()
-            ));
-        }
+        [("LD_PRELOAD", list), (self.variable, format!("{filters}:{}", door.address).into())]
     }
 }
 
@@ -172,7 +169,7 @@ fn the_runtime_is_not_kept_where_others_could_replace_it() {
     let private = temporary.path().join(format!("whyslow-{}", own_process::effective_uid()));
     let is_used = |mode: u32| {
         fs::set_permissions(&temporary, PermissionsExt::from_mode(mode)).unwrap();
-        Preload::install_in(temporary.path());
+        Preload::install_in(temporary.path(), b"code");
         fs::read_dir(&private).is_ok_and(|mut entries| entries.next().is_some())
     };
     assert!(!is_used(0o777));
