@@ -18,8 +18,10 @@ mod gains;
 mod guest;
 mod hardware;
 mod harm;
+mod heap;
 mod install;
 mod latencies;
+mod layouts;
 mod page;
 mod perf_data;
 mod real;
@@ -52,6 +54,8 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   causes      stores a profile of each example that the snapshots of findings lack
   realistic   findings on programs that were written with no sight of the rules (needs g++)
   needless    the same for needless work, in C, C++, Rust and Go (needs g++, Go)
+  layouts     the same for the types, fields and sites of misses: layouts [FILE...]
+  heap        --heap beside heaptrack (needs heaptrack, g++, sqlite3, perl)
   real        findings on published fixes (needs g++, pip, npm and their registries); `real-held-out` takes the other third
   real-times  only builds and times those fixes, without whyslow: real-times [PAIR...]
   planted     a finding in a loaded server, with -p
@@ -157,6 +161,8 @@ fn main() -> ExitCode {
             let part = if task == "real" { real::Part::Open } else { real::Part::HeldOut };
             real::findings(&Workshop::new(release_binary()), part, runs(10), &mut board);
         }
+        Some("layouts") => layouts::run(&Workshop::new(release_binary()), &args[1..], &mut board),
+        Some("heap") => heap::run(&Workshop::new(release_binary()), runs(5), &mut board),
         Some("real-times") => real::times(&Workshop::new(""), &args[1..], &mut board),
         Some("planted") => findings::server(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("cost") => cost::run(

@@ -15,6 +15,7 @@ mod files;
 mod fleet;
 mod foreign;
 mod harm;
+mod heap;
 mod installing;
 mod lookahead;
 mod page;
