@@ -3,6 +3,7 @@
 use whyslow_isa::Instruction;
 use whyslow_profile::FunctionId;
 
+use crate::libraries::runtime;
 use crate::{Place, Selection};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,34 +25,12 @@ pub(crate) enum Compiler {
     Other,
 }
 
-/// How the file names of runtimes begin, after any `lib`.
-const RUNTIMES: [(&str, &str); 9] = [
-    ("python", "Python"),
-    ("pypy", "Python"),
-    ("ruby", "Ruby"),
-    ("perl", "Perl"),
-    ("php", "PHP"),
-    ("lua", "Lua"),
-    ("node", "JavaScript"),
-    ("jvm", "Java"),
-    ("java", "Java"),
-];
-
 pub(crate) struct Build<'a> {
     pub language: Language,
     pub compiler: Compiler,
     /// Its code has AVX instructions, or its options allow them.
     pub has_avx: bool,
     producer: &'a str,
-}
-
-fn runtime(module: &str) -> Option<&'static str> {
-    let name = module.strip_prefix("lib").unwrap_or(module);
-    let is_version = |rest: &str| !rest.starts_with(|next: char| next.is_alphabetic() || next == '_');
-    RUNTIMES
-        .iter()
-        .find(|(start, _)| name.strip_prefix(start).is_some_and(is_version))
-        .map(|(_, language)| *language)
 }
 
 fn language(file: &str, producer: &str) -> Language {
@@ -152,10 +131,4 @@ fn no_option_is_advised_that_a_build_has() {
         ["GNU C17 -march=x86-64", "GNU C17 -march=znver3", "GNU C17 -mavx2"].map(has_avx),
         [false, true, true]
     );
-}
-
-#[test]
-fn a_runtime_is_known_by_its_file() {
-    let names = ["python3.11", "libpython3.12.so.1.0", "libjvm.so", "node_exporter", "perlin"];
-    assert_eq!(names.map(runtime), [Some("Python"), Some("Python"), Some("Java"), None, None]);
 }

@@ -162,7 +162,7 @@ impl<'a> CallTree<'a> {
             module: selection.module_name(frame.function),
             file,
             origin,
-            is_plumbing: origin != Origin::Kernel && is_plumbing(name, file),
+            is_plumbing: selection.is_plumbing(frame),
         })
     }
 }

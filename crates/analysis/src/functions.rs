@@ -65,6 +65,8 @@ pub(crate) fn functions<'a>(
         seen.map(|(function, total_ns)| (function, Tally { total_ns, ..Tally::default() })).collect();
     let (mut by_location, mut by_caller) = (vec![0; profile.locations.len()], FxHashMap::<_, u64>::default());
     for (stack, weight_ns) in weights() {
+        // A runtime's work is its script's own, as the language's profilers have it.
+        let stack = selection.in_runtime(stack).filter(|_| selection.has_all_code()).unwrap_or(stack);
         let Some(location) = profile.stack(stack).next() else { continue };
         let Some(leaf) = owners(location).next() else { continue };
         by_location[location as usize] += weight_ns;

@@ -17,6 +17,7 @@ mod events;
 mod explanation;
 mod filter;
 pub mod fleet;
+mod folding;
 pub mod format;
 mod functions;
 mod hot_code;
@@ -35,12 +36,14 @@ mod plumbing;
 mod ratio;
 mod regions;
 mod sampled;
+mod scripts;
 mod selection;
 mod stable_names;
 mod stacks;
 mod summary;
 mod system;
 mod table;
+mod tasks;
 #[cfg(test)]
 mod test_profile;
 mod timebase;
@@ -68,6 +71,7 @@ pub use estimate::Estimate;
 pub use events::{EventCount, find_event};
 pub use explanation::{Activity, Explanation};
 pub use filter::{Filter, matches};
+pub use folding::without_plumbing;
 pub use functions::{FunctionRow, HotLine};
 pub use kernel::{KernelEntry, KernelRow};
 pub use library_calls::LibraryCall;
@@ -84,8 +88,9 @@ pub use sampled::{
     RecordedBlock, RecordedBranch, RecordedPath, RecordedTotals, SampledAccess, SampledInstruction,
     SampledMemory, SampledView, Service, Sharing, TraceKind,
 };
+pub use scripts::ScriptLine;
 pub use selection::Selection;
-pub use summary::{ProgramRow, Summary, ThreadRow};
+pub use summary::{CommandRow, ProgramRow, Summary, ThreadRow};
 pub use system::{OutsideLimit, Phase, System};
 pub use table::{Key, Table, TableRow, Value, table};
 pub use topdown::{Breakdown, Node, Source, Sources};

@@ -9,16 +9,22 @@ pub enum Role {
     Frees,
     Copies,
     Locks,
+    /// It waits for a condition, with its lock let go.
+    Awaits,
     /// It is where a thread waits while the runtime has no use for it.
     Idles,
 }
 
 const ALLOCATOR_MODULES: [&str; 4] = ["libjemalloc", "libtcmalloc", "libmimalloc", "libtbbmalloc"];
 /// The patterns of each role, between commas. An allocator's functions that free say so in their names.
-const FUNCTIONS: [(Role, &str); 5] = [
+const FUNCTIONS: [(Role, &str); 6] = [
     (Role::Allocates, ALLOCATORS),
     (Role::Frees, COLLECTORS),
-    (Role::Idles, "runtime.stopm,runtime.stoplockedm,runtime.sysmon,runtime.templateThread"),
+    (
+        Role::Idles,
+        "runtime.stopm,runtime.stoplockedm,runtime.sysmon,runtime.templateThread,runtime.findRunnable,runtime.findrunnable,[heap tracking]",
+    ),
+    (Role::Awaits, "pthread_cond_wait*,pthread_cond_timedwait*,pthread_cond_clockwait*,sync.(*Cond).Wait"),
     (Role::Copies, "memcpy*,memmove*,mempcpy*,memset*,bzero*,runtime.memmove*,runtime.memclr*,runtime.duff*"),
     (Role::Locks, LOCKS),
 ];
@@ -31,6 +37,29 @@ const COLLECTORS: &str = "runtime.gcBgMarkWorker*,runtime.gcDrain*,runtime.gcAss
     runtime.bgscavenge*,runtime.wbBufFlush*,gc_collect_main";
 const LOCKS: &str = "pthread_mutex_*,pthread_rwlock_*,lll_lock_*,mtx_*,parking_lot::raw_*,\
     sync.(*Mutex)*,sync.(*RWMutex)*,internal/sync.(*Mutex)*";
+
+/// How the file names of runtimes begin, after any `lib`.
+const RUNTIMES: [(&str, &str); 9] = [
+    ("python", "Python"),
+    ("pypy", "Python"),
+    ("ruby", "Ruby"),
+    ("perl", "Perl"),
+    ("php", "PHP"),
+    ("lua", "Lua"),
+    ("node", "JavaScript"),
+    ("jvm", "Java"),
+    ("java", "Java"),
+];
+
+/// The language that a module runs.
+pub fn runtime(module: &str) -> Option<&'static str> {
+    let name = module.strip_prefix("lib").unwrap_or(module);
+    let is_version = |rest: &str| !rest.starts_with(|next: char| next.is_alphabetic() || next == '_');
+    RUNTIMES
+        .iter()
+        .find(|(start, _)| name.strip_prefix(start).is_some_and(is_version))
+        .map(|(_, language)| *language)
+}
 
 /// A pattern is a whole name, or with a `*` its start.
 pub fn is_listed(patterns: &[&str], name: &str) -> bool {
@@ -51,7 +80,7 @@ pub fn bare_name(name: &str) -> &str {
 }
 
 pub fn role(name: &str) -> Option<Role> {
-    static PATTERNS: LazyLock<[(Role, Vec<&str>); 5]> =
+    static PATTERNS: LazyLock<[(Role, Vec<&str>); 6]> =
         LazyLock::new(|| FUNCTIONS.map(|(role, list)| (role, list.split(',').collect())));
     let name = bare_name(name);
     let is_rust_lock =
@@ -60,6 +89,7 @@ pub fn role(name: &str) -> Option<Role> {
     match PATTERNS.iter().find(|(_, patterns)| is_listed(patterns, name)) {
         Some((Role::Allocates, _)) if frees() => Some(Role::Frees),
         Some((role, _)) => Some(*role),
+        None if name.contains("Condvar") && name.contains("::wait") => Some(Role::Awaits),
         None => is_rust_lock.then_some(Role::Locks),
     }
 }
@@ -81,4 +111,10 @@ fn runtimes_are_known_by_all_their_spellings() {
     assert_eq!(role("__memmove_avx_unaligned_erms"), Some(Role::Copies));
     assert_eq!(role("___pthread_mutex_lock"), Some(Role::Locks));
     assert_eq!(role("freeaddrinfo"), None);
+}
+
+#[test]
+fn a_runtime_is_known_by_its_file() {
+    let names = ["python3.11", "libpython3.12.so.1.0", "libjvm.so", "node_exporter", "perlin"];
+    assert_eq!(names.map(runtime), [Some("Python"), Some("Python"), Some("Java"), None, None]);
 }

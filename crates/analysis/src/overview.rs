@@ -48,6 +48,11 @@ pub struct Overview<'a> {
     pub regions: Vec<crate::RegionRow<'a>>,
     /// The data that misses are on.
     pub objects: Vec<crate::ObjectRow<'a>>,
+    pub script_lines: Vec<crate::ScriptLine<'a>>,
+    /// Async Rust's, by the function that each runs, with its share of the CPU time.
+    pub tasks: Vec<(&'a str, f64)>,
+    /// The processes that name source files, by those.
+    pub commands: Vec<crate::CommandRow<'a>>,
     /// Or why it is not known.
     pub heap: Result<crate::Heap<'a>, &'static str>,
     /// Only in a profile from `whyslow calls`.
@@ -141,6 +146,9 @@ fn figures<'a>(
         library_calls: crate::library_calls::library_calls(selection),
         regions: Vec::new(),
         objects: crate::objects::objects(account),
+        script_lines: crate::scripts::lines(selection),
+        tasks: crate::tasks::tasks(selection),
+        commands: summary::commands(selection),
         heap: crate::allocations::heap(selection),
         calls: crate::calls::calls(selection),
         events: crate::sampled::Columns::new(selection).map(|columns| columns.overview()),

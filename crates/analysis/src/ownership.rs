@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 
 use whyslow_profile::{FileId, Function, FunctionId, Module, Profile};
 
-use crate::libraries::{self, Role};
+use crate::libraries::{self, Role, runtime};
 
 /// Where toolchains keep the source of a language's own library.
-const STANDARD_SOURCE: [&str; 13] = [
+const STANDARD_SOURCE: [&str; 14] = [
     "/usr/lib/gcc/",
     "/lib/clang/",
     "/rustc/",
@@ -22,6 +22,7 @@ const STANDARD_SOURCE: [&str; 13] = [
     "/sysdeps/",
     "node:",
     "/lib/python3",
+    "<frozen ",
 ];
 /// Where package managers keep that of everything else.
 const PACKAGE_SOURCE: [&str; 8] = [
@@ -57,6 +58,8 @@ const RUNTIME_STUBS: [&str; 10] = [
     "vtable ",
     "MethodHandles ",
 ];
+const RUST_LIBRARY: [&str; 5] =
+    ["std::sys::", "std::thread::functions::", "std::thread::sleep", "std::fs::", "std::io::"];
 const JVM_PACKAGES: [&str; 7] = ["java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "scala."];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,13 +105,17 @@ fn belongs_to_runtime(name: &str) -> bool {
 }
 
 /// Of the code in a module that was not compiled as it ran.
-fn owner_of_module(module: &Module) -> Owner {
+fn owner_of_module(module: &Module, has_scripts: bool) -> Owner {
     // Servers and compilers are installed under /usr/lib too.
     let is_system_library = || {
         SYSTEM_LIBRARIES.iter().any(|folder| module.path.starts_with(folder)) && module.name.contains(".so")
     };
     let is_standard_library = || STANDARD_LIBRARIES.split(' ').any(|start| module.name.starts_with(start));
-    if module.is_kernel() || !module.path.starts_with('/') || is_system_library() && is_standard_library() {
+    if module.is_kernel()
+        || !module.path.starts_with('/')
+        || is_system_library() && is_standard_library()
+        || has_scripts && runtime(&module.name).is_some()
+    {
         Owner::Standard
     } else if is_system_library() {
         Owner::Package
@@ -147,14 +154,23 @@ impl Ownership {
         let file = |path: &String| {
             if is_go_standard(path, &go_roots) { Owner::Standard } else { owner_of_path(path) }
         };
-        let modules = Vec::from_iter(
-            profile
-                .modules
-                .iter()
-                .map(|module| (!module.is_compiled_at_run_time()).then(|| owner_of_module(module))),
-        );
+        // Where no script is seen, its runtime is all the program that there is.
+        let has_scripts = profile.modules.iter().any(|module| module.language().is_some());
+        let modules =
+            Vec::from_iter(profile.modules.iter().map(|module| {
+                (!module.is_compiled_at_run_time()).then(|| owner_of_module(module, has_scripts))
+            }));
+        let has_rust_lines = profile.files.iter().any(|file| file.ends_with(".rs"));
         let function = |function: &Function| {
-            modules[function.module as usize].unwrap_or_else(|| owner_of_generated(function))
+            // With no lines, only its name tells Rust's library from the program that it is linked into.
+            let is_rusts = || {
+                RUST_LIBRARY.iter().any(|start| function.name.trim_start_matches('<').starts_with(start))
+                    && !has_rust_lines
+            };
+            match modules[function.module as usize] {
+                Some(Owner::Program) if is_rusts() => Owner::Standard,
+                owner => owner.unwrap_or_else(|| owner_of_generated(function)),
+            }
         };
         Self {
             functions: profile.functions.iter().map(function).collect(),

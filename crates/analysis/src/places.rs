@@ -74,7 +74,10 @@ impl<'a> Selection<'a> {
     }
 
     fn is_in_library_source(&self, frame: &Frame) -> Option<bool> {
-        frame.file.filter(|_| frame.line != 0).map(|file| self.shared.ownership.is_library_file(file))
+        frame
+            .file
+            .map(|file| self.shared.ownership.is_library_file(file))
+            .filter(|is_library| *is_library || frame.line != 0)
     }
 
     /// The line to blame for one location: the innermost of the user's own, or else the function's own.
@@ -115,6 +118,13 @@ impl<'a> Selection<'a> {
     /// The same for all of an instruction, so that nobody's code was inlined around it.
     pub(crate) fn is_standard_code(&self, location: LocationId) -> bool {
         self.profile.frames[location as usize].iter().all(|frame| self.is_standard(frame))
+    }
+
+    /// Whether it only passes control on.
+    pub fn is_plumbing(&self, frame: &Frame) -> bool {
+        let file = self.position(frame).map(|position| position.file);
+        !self.is_kernel(frame.function)
+            && crate::plumbing::is_plumbing(&self.function(frame.function).name, file)
     }
 
     /// Whether it is only an address, in a module of which nothing else is known.

@@ -36,6 +36,16 @@ pub(crate) struct Landmarks {
     pub service: StackId,
 }
 
+/// How far a stack has gone into an async executor.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum Polling {
+    #[default]
+    Nothing,
+    Executor,
+    /// The outermost function that is not the executor's.
+    Task(FunctionId),
+}
+
 /// What all selections of one profile have in common. The tables by stack are filled on first use.
 pub(crate) struct Shared<'a> {
     pub ownership: Ownership,
@@ -45,6 +55,9 @@ pub(crate) struct Shared<'a> {
     pub landmarks: OnceLock<Vec<Landmarks>>,
     /// The outermost function in a stack's kernel part whose name tells what entered the kernel.
     pub kernel_entries: OnceLock<Vec<Option<FunctionId>>>,
+    pub polling: OnceLock<Vec<Polling>>,
+    /// The stack of the script whose runtime a stack ends in. Both are empty in a profile with no such code.
+    pub scripts: OnceLock<Vec<StackId>>,
 }
 
 impl<'a> Shared<'a> {
@@ -59,6 +72,8 @@ impl<'a> Shared<'a> {
                 .collect(),
             landmarks: OnceLock::new(),
             kernel_entries: OnceLock::new(),
+            polling: OnceLock::new(),
+            scripts: OnceLock::new(),
         }
     }
 }

@@ -137,6 +137,35 @@ pub(crate) fn programs<'a>(selection: &Selection<'a>) -> Vec<ProgramRow<'a>> {
     heaviest_first(weights).into_iter().map(row).collect()
 }
 
+/// The processes of one program that were given the same source files, as a compiler is in a build.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CommandRow<'a> {
+    pub program: &'a str,
+    pub sources: &'a str,
+    pub cpu_ns: u64,
+    pub share: f64,
+}
+
+pub(crate) fn commands<'a>(selection: &Selection<'a>) -> Vec<CommandRow<'a>> {
+    let mut weights = FxHashMap::<_, u64>::default();
+    for (thread, times) in selection
+        .profile
+        .threads
+        .iter()
+        .zip(selection.thread_times())
+        .filter(|(thread, times)| !thread.sources.is_empty() && times.cpu_ns > 0)
+    {
+        *weights.entry((thread.process_name.as_str(), thread.sources.as_str())).or_default() += times.cpu_ns;
+    }
+    let row = |((program, sources), cpu_ns)| CommandRow {
+        program,
+        sources,
+        cpu_ns,
+        share: share(cpu_ns, selection.total_ns),
+    };
+    heaviest_first(weights).into_iter().map(row).collect()
+}
+
 /// By CPU time. A thread that ran several programs has one row, with the name of the last.
 pub(crate) fn threads<'a>(selection: &Selection<'a>) -> Vec<ThreadRow<'a>> {
     let mut rows = FxHashMap::<_, ThreadRow>::default();

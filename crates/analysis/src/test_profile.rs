@@ -13,7 +13,14 @@ pub fn profile(stacks: &[(&str, u64)]) -> Profile {
         }) as u32
     }
     let mut profile = Profile::default();
-    profile.threads.push(Thread { id: 0, pid: 7, tid: 7, name: "app".into(), process_name: "app".into() });
+    profile.threads.push(Thread {
+        id: 0,
+        pid: 7,
+        tid: 7,
+        name: "app".into(),
+        process_name: "app".into(),
+        ..Thread::default()
+    });
     for (functions, milliseconds) in stacks {
         let (mut stack, mut mode) = (EMPTY_STACK, SampleMode::User);
         for function in functions.split(' ') {

@@ -45,8 +45,13 @@ struct Node {
     recursive: bool,
 }
 
-/// Nodes below `min_share` are left out.
-pub fn tree<'a>(selection: &Selection<'a>, kind: TreeKind, min_share: f64) -> Result<Tree<'a>, Error> {
+/// Nodes below `min_share` are left out, and with `folds` the functions that only pass control on.
+pub fn tree<'a>(
+    selection: &Selection<'a>,
+    kind: TreeKind,
+    min_share: f64,
+    folds: bool,
+) -> Result<Tree<'a>, Error> {
     let focus = match &kind {
         TreeKind::Whole => None,
         TreeKind::Callers(name) | TreeKind::Callees(name) => Some(selection.find_functions(name)?),
@@ -57,11 +62,17 @@ pub fn tree<'a>(selection: &Selection<'a>, kind: TreeKind, min_share: f64) -> Re
         })
     };
     let is_upward = matches!(kind, TreeKind::Callers(_));
-    let mut nodes = vec![Node::default()];
+    let (mut nodes, mut plumbing) = (vec![Node::default()], FxHashMap::default());
     for &((stack, truncated), weight_ns) in &selection.stacks {
         let frames = selection.locations(stack).flat_map(|frames| {
-            (1..).zip(frames).map(|(count, frame)| Some((frame.function, count < frames.len())))
+            (1..).zip(frames).map(|(count, frame)| (frame, Some((frame.function, count < frames.len()))))
         });
+        let frames = frames.filter(|(frame, step)| {
+            !folds
+                || is_focus(step)
+                || !*plumbing.entry(frame.function).or_insert_with(|| selection.is_plumbing(frame))
+        });
+        let frames = frames.map(|(_, step)| step);
         let mut steps: Vec<Step> = frames.chain(truncated.then_some(None)).collect();
         if !is_upward {
             steps.reverse();
@@ -156,7 +167,7 @@ mod tests {
             )
         };
         assert_eq!(
-            tree(&Selection::new(&profile, &filter), kind, 0.02)
+            tree(&Selection::new(&profile, &filter), kind, 0.02, false)
                 .unwrap()
                 .nodes
                 .iter()

@@ -6,7 +6,7 @@
 //! only waits for work therefore has no time while others run.
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::{Event, Sample, StackId, Wait, WaitKind};
+use whyslow_profile::{Awaited, Event, Sample, StackId, Wait, WaitKind};
 
 use crate::Selection;
 use crate::libraries::Role;
@@ -50,14 +50,21 @@ fn classify<'a>(selection: &Selection<'a>) -> Vec<(&'a Wait, f64, Class)> {
         if selection.is_idling(stack) {
             Some(Class::Idling)
         } else {
-            (roles.last() == Some(Role::Locks)).then_some(Class::Lock)
+            (roles.last() == Some(Role::Locks) || selection.task_of(stack).is_some()).then_some(Class::Lock)
         }
     };
     let mut known = FxHashMap::default();
     let class = |(wait, ns): (&'a Wait, u64)| {
         let class = match *known.entry(wait.stack).or_insert_with(|| of_stack(wait.stack)) {
             _ if wait.kind() == WaitKind::Runnable => Class::Ready,
+            _ if wait.awaited() == Awaited::InterpreterLock => Class::Lock,
             Some(class) => class,
+            // A library's goroutines wait on every open connection, whether or not a reply is due.
+            None if wait.waiters > 0
+                && selection.own_frames(selection.locations(wait.stack)).next().is_none() =>
+            {
+                Class::Other
+            }
             None if wait.awaited().is_in_program() => Class::Other,
             None => Class::Outside,
         };
@@ -72,7 +79,7 @@ fn classify<'a>(selection: &Selection<'a>) -> Vec<(&'a Wait, f64, Class)> {
         .map(|(wait, ..)| cpu_ns(wait))
         .fold(0.0, f64::max);
     for (wait, _, class) in &mut waits {
-        if *class == Class::Outside && cpu_ns(wait) < BUSY_SHARE * busiest_ns {
+        if *class == Class::Outside && wait.waiters == 0 && cpu_ns(wait) < BUSY_SHARE * busiest_ns {
             *class = Class::Other;
         }
     }

@@ -324,6 +324,7 @@ impl<'a> Session<'a> {
         self.regions.iter_mut().for_each(|regions| regions.gather(&self.recorder.store, now_ns));
         if let Some(timer) = &mut self.timer {
             timer.deep.resolve(&mut self.recorder, timer.handled_until_ns);
+            timer.scripts.resolve(&mut self.recorder, timer.handled_until_ns);
         }
         if let Some(watcher) = &mut self.watcher {
             watcher.cover_newcomers(self.timer.as_mut());

@@ -87,6 +87,8 @@ pub struct Facts {
     pub allocator_calls: Vec<crate::AllocatorCall>,
     #[prost(message, optional, tag = "22")]
     pub heap: Option<crate::HeapUse>,
+    #[prost(message, repeated, tag = "23")]
+    pub critical_sections: Vec<crate::CriticalSection>,
     #[prost(message, repeated, tag = "60")]
     pub intervals: Vec<crate::Interval>,
     #[prost(message, optional, tag = "61")]
@@ -222,9 +224,19 @@ pub struct Module {
 impl Module {
     /// The name of the module that holds all code from just-in-time compilers.
     pub const JIT_NAME: &str = "[jit]";
+    /// The modules of the functions that were read from a runtime, each with its language.
+    pub const SCRIPTS: [(&str, &str); 3] =
+        [("[python]", "Python"), ("[javascript]", "JavaScript"), ("[java]", "Java")];
+
+    pub fn language(&self) -> Option<&'static str> {
+        Self::SCRIPTS
+            .iter()
+            .find(|(name, _)| self.kind() == ModuleKind::Generated && self.name == *name)
+            .map(|(_, language)| *language)
+    }
 
     pub fn is_compiled_at_run_time(&self) -> bool {
-        self.kind() == ModuleKind::Generated && self.name == Self::JIT_NAME
+        self.kind() == ModuleKind::Generated && self.name == Self::JIT_NAME || self.language().is_some()
     }
 
     pub fn is_kernel(&self) -> bool {
@@ -245,6 +257,9 @@ pub struct Thread {
     pub name: String,
     #[prost(string, tag = "5")]
     pub process_name: String,
+    /// The source files that its process's command line names. The other arguments may be secrets, and are not kept.
+    #[prost(string, tag = "6")]
+    pub sources: String,
 }
 
 /// A place in code. For a caller it lies inside the call instruction.
@@ -322,6 +337,8 @@ pub enum Awaited {
     /// In an event loop, which also holds the program's timers.
     Events = 9,
     Other = 10,
+    /// For its turn to run Python code.
+    InterpreterLock = 11,
 }
 
 impl Awaited {
@@ -331,7 +348,7 @@ impl Awaited {
 
     /// Whether what it waits for is itself part of the profile.
     pub fn is_in_program(self) -> bool {
-        matches!(self, Self::Thread | Self::Child)
+        matches!(self, Self::Thread | Self::Child | Self::InterpreterLock)
     }
 }
 
@@ -357,6 +374,12 @@ pub struct Wait {
     pub reason: String,
     #[prost(enumeration = "Awaited", tag = "9")]
     pub awaited: i32,
+    /// The thread that the awaited mutex named as its owner.
+    #[prost(uint32, optional, tag = "10")]
+    pub owner: Option<ThreadId>,
+    /// For goroutines, the most that waited here at once. 0 for a thread.
+    #[prost(uint32, tag = "11")]
+    pub waiters: u32,
 }
 
 /// One contiguous range of a hot function's machine code.

@@ -46,6 +46,7 @@ pub(crate) const FACTS: Shape = of::<()>(&[
     (20, of::<DataOrigin>(&[])),
     (21, of::<AllocatorCall>(&[(2, of::<String>(&[])), (3, of::<String>(&[]))])),
     (22, of::<()>(&[(1, of::<Allocations>(&[]))])),
+    (23, of::<CriticalSection>(&[])),
     (30, of::<()>(&[(1, of::<CoreCounts>(&[(6, of::<CountedNode>(&[]))]))])),
     (40, of::<Event>(&[])),
     (42, of::<Metric>(&[])),

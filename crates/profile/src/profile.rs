@@ -47,6 +47,7 @@ pub struct Profile {
     pub data_origins: Vec<DataOrigin>,
     pub allocator_calls: Vec<AllocatorCall>,
     pub heap: Option<HeapUse>,
+    pub critical_sections: Vec<CriticalSection>,
     pub intervals: Vec<Interval>,
     pub probes: Option<Probes>,
     pub call_paths: Vec<CallPath>,
@@ -113,6 +114,7 @@ impl Profile {
         self.data_origins.extend(facts.data_origins);
         self.allocator_calls.extend(facts.allocator_calls);
         self.heap = facts.heap.or(self.heap.take());
+        self.critical_sections.extend(facts.critical_sections);
         self.intervals.extend(facts.intervals);
         self.probes = facts.probes.or(self.probes.take());
         self.call_paths.extend(facts.call_paths);
@@ -265,7 +267,14 @@ impl Profile {
             && facts.stacks.iter().enumerate().all(node)
             && facts.functions.iter().all(|function| module(function.module))
             && facts.symbols.iter().all(|symbol| location(symbol.location) && frames(&symbol.frames))
-            && facts.waits.iter().all(|wait| thread(wait.thread) && stack(wait.stack))
+            && facts
+                .waits
+                .iter()
+                .all(|wait| thread(wait.thread) && stack(wait.stack) && wait.owner.is_none_or(thread))
+            && facts
+                .critical_sections
+                .iter()
+                .all(|section| location(section.location) && location(section.acquired_at))
             && facts
                 .code
                 .iter()

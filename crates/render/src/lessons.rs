@@ -13,5 +13,5 @@ lessons! {
     "locked-operation" "store-bound" "remote-memory" "divider" "dependency-chain" "port-pressure" "denormals"
     "partial-register" "scalar-loop" "unoptimized-build" "copying" "spin-wait" "page-faults" "syscalls" "allocator"
     "lock-wait" "io-wait" "cpu-contention" "serial-section" "quadratic" "redundant-work" "call-overhead"
-    "costly-library-call" "old-target" "memory-order"
+    "costly-library-call" "old-target" "memory-order" "blocked-executor" "interpreter"
 }

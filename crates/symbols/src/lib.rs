@@ -8,12 +8,14 @@ mod expand;
 mod go;
 pub mod jit;
 pub mod kallsyms;
+mod locks;
 mod names;
 mod types;
 pub mod unwind;
 mod variables;
 
 pub use binary::Binary;
+pub use locks::{CriticalSection, LockKey, Locks};
 pub use names::debug_files::debuginfod_cache_path;
 pub use names::outline::{FrameStep, FrameTables, Import, Outline, OutlinedFunction, ReturnSlot};
 pub use names::{FunctionName, Resolver, SearchPath, SourceFrame, Symbol};

@@ -24,7 +24,7 @@ pub fn written(profile: Profile) -> Vec<u8> {
         symbols: (0..).zip(profile.frames).map(|(location, frames)| Symbol { location, frames }).collect(),
         source: source.collect(),
         ..facts!(counted modules threads locations stacks files functions events data_names metrics waits code
-            edited_files operations blocks bursts delays data_accesses data_origins allocator_calls heap intervals probes call_paths regions instances region_totals
+            edited_files operations blocks bursts delays data_accesses data_origins allocator_calls heap critical_sections intervals probes call_paths regions instances region_totals
             unrecorded warnings)
     };
     let (mut bytes, batch) =
@@ -45,7 +45,12 @@ pub fn texts(profile: &mut Profile) -> Vec<&mut String> {
             .flatten(),
     );
     texts.extend(profile.modules.iter_mut().flat_map(|module| [&mut module.name, &mut module.path]));
-    texts.extend(profile.threads.iter_mut().flat_map(|thread| [&mut thread.name, &mut thread.process_name]));
+    texts.extend(
+        profile
+            .threads
+            .iter_mut()
+            .flat_map(|thread| [&mut thread.name, &mut thread.process_name, &mut thread.sources]),
+    );
     texts.extend(profile.functions.iter_mut().map(|function| &mut function.name));
     texts.extend(profile.events.iter_mut().map(|event| &mut event.name));
     texts.extend(profile.metrics.iter_mut().flat_map(|metric| [&mut metric.name, &mut metric.formula]));
@@ -60,6 +65,7 @@ pub fn texts(profile: &mut Profile) -> Vec<&mut String> {
             .iter_mut()
             .flat_map(|call| call.type_names.iter_mut().chain(&mut call.variables)),
     );
+    texts.extend(profile.critical_sections.iter_mut().map(|section| &mut section.name));
     for code in &mut profile.code {
         texts.extend(code.targets.iter_mut().map(|target| &mut target.name).chain([&mut code.producer]));
     }

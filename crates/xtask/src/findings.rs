@@ -64,7 +64,7 @@ fn first(run: &Recorded) -> &Value {
     run.list("findings").first().unwrap_or(&Value::Null)
 }
 
-fn describe(run: &Recorded) -> String {
+pub fn describe(run: &Recorded) -> String {
     let one = |finding: &Value| {
         format!(
             "{} in {}:{} ({:.2})",

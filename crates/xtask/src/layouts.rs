@@ -36,7 +36,8 @@ pub fn bare(name: &str) -> &str {
     for (at, character) in name.char_indices().chain([(name.len(), ':')]) {
         if !(character.is_alphanumeric() || character == '_') {
             let word = &name[start..at];
-            let is_closure = word.strip_prefix("func").is_some_and(|rest| rest.parse::<u32>().is_ok()) || word == "operator";
+            let is_closure = word.strip_prefix("func").is_some_and(|rest| rest.parse::<u32>().is_ok())
+                || word == "operator";
             last = if depth == 0 && !word.is_empty() && !is_closure { word } else { last };
             depth += i32::from("<([{".contains(character)) - i32::from(">)]}".contains(character));
             start = at + character.len_utf8();
@@ -48,14 +49,19 @@ pub fn bare(name: &str) -> &str {
 /// The labels that would make a part of an object right, each with its share of the time.
 fn claims(object: &Value) -> Vec<(Vec<String>, f64)> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let (fields, variable) = (object["fields"].as_array().cloned().unwrap_or_default(), text(&object["variable"]));
+    let (fields, variable) =
+        (object["fields"].as_array().cloned().unwrap_or_default(), text(&object["variable"]));
     let of_field = |field: &Value| {
         let name = text(&field["name"]);
         let name = if name.starts_with("_vptr") { "_vptr" } else { &name };
-        (vec![format!("{}::{name}", bare(&text(&object["type"])))], field["time_share"].as_f64().unwrap_or(0.0))
+        (
+            vec![format!("{}::{name}", bare(&text(&object["type"])))],
+            field["time_share"].as_f64().unwrap_or(0.0),
+        )
     };
     let mut claims = Vec::from_iter(fields.iter().map(of_field));
-    let rest = object["time_share"].as_f64().unwrap_or(0.0) - claims.iter().map(|(_, share)| share).sum::<f64>();
+    let rest =
+        object["time_share"].as_f64().unwrap_or(0.0) - claims.iter().map(|(_, share)| share).sum::<f64>();
     let variable = variable.strip_prefix("main.").unwrap_or(&variable);
     claims.push((vec![format!("[{variable}]"), format!("[{}]", bare(variable))], rest));
     claims
@@ -65,8 +71,12 @@ pub fn run(workshop: &Workshop, names: &[String], board: &mut Scoreboard) {
     let folder = crate::root().join("suites/layouts");
     let rows = labels(&folder);
     let mut sums = [0.0; 6];
-    for file in BTreeSet::from_iter(rows.iter().map(|row| &row[0])).into_iter().filter(|file| names.is_empty() || names.contains(file)) {
-        let (command, rows) = (build(workshop, &folder.join(file)), || rows.iter().filter(|row| row[0] == *file));
+    for file in BTreeSet::from_iter(rows.iter().map(|row| &row[0]))
+        .into_iter()
+        .filter(|file| names.is_empty() || names.contains(file))
+    {
+        let (command, rows) =
+            (build(workshop, &folder.join(file)), || rows.iter().filter(|row| row[0] == *file));
         let run = workshop.record(Access::Own, &command);
         // Each program counts the same.
         let all: f64 = run.list("objects").iter().filter_map(|object| object["time_share"].as_f64()).sum();
@@ -75,13 +85,35 @@ pub fn run(workshop: &Workshop, names: &[String], board: &mut Scoreboard) {
             let site = object["allocated_at"]["function"].as_str().map(bare);
             for (names, share) in claims(object).into_iter().filter(|(_, share)| *share > 1e-6) {
                 let is_named = !object["type"].is_null();
-                let labelled = || rows().filter(|row| names.iter().any(|name| *name == row[1] || name.starts_with(&format!("{}.", row[1])) || row[1].starts_with(&format!("{name}."))));
+                let labelled = || {
+                    rows().filter(|row| {
+                        names.iter().any(|name| {
+                            *name == row[1]
+                                || name.starts_with(&format!("{}.", row[1]))
+                                || row[1].starts_with(&format!("{name}."))
+                        })
+                    })
+                };
                 let is_right = labelled().next().is_some();
                 let has_right_site = labelled().any(|row| Some(&*row[2]) == site);
-                let counts = [true, is_named, is_named && is_right, is_right && site.is_some(), has_right_site, is_right && labelled().any(|row| row[2] != "-")];
+                let counts = [
+                    true,
+                    is_named,
+                    is_named && is_right,
+                    is_right && site.is_some(),
+                    has_right_site,
+                    is_right && labelled().any(|row| row[2] != "-"),
+                ];
                 sums.iter_mut().zip(counts).for_each(|(sum, counts)| *sum += f64::from(counts) * share / all);
                 if share / all > 0.03 && (!is_right || site.is_some() && !has_right_site) {
-                    println!("     {:3.0}% {} {} from {site:?}, in {}:{}", 100.0 * share / all, object["type"], names[0], object["function"], object["line"]);
+                    println!(
+                        "     {:3.0}% {} {} from {site:?}, in {}:{}",
+                        100.0 * share / all,
+                        object["type"],
+                        names[0],
+                        object["function"],
+                        object["line"]
+                    );
                 }
             }
         }
@@ -95,6 +127,7 @@ pub fn run(workshop: &Workshop, names: &[String], board: &mut Scoreboard) {
 
 #[test]
 fn a_name_is_bared() {
-    let names = ["main.(*Store).Load.func1", "app::Grid<T>::fill::{closure#0}", "<app::A as core::B>::run", "walk"];
+    let names =
+        ["main.(*Store).Load.func1", "app::Grid<T>::fill::{closure#0}", "<app::A as core::B>::run", "walk"];
     assert_eq!(names.map(bare), ["Load", "fill", "run", "walk"]);
 }

@@ -5,6 +5,7 @@ mod accuracy;
 mod bench;
 mod calls;
 mod compare;
+mod concurrent;
 mod continuous;
 mod cost;
 mod counts;
@@ -55,6 +56,7 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   realistic   findings on programs that were written with no sight of the rules (needs g++)
   needless    the same for needless work, in C, C++, Rust and Go (needs g++, Go)
   layouts     the same for the types, fields and sites of misses: layouts [FILE...]
+  concurrent  the same for lock holders and starved pipelines: concurrent [FILE...]
   heap        --heap beside heaptrack (needs heaptrack, g++, sqlite3, perl)
   real        findings on published fixes (needs g++, pip, npm and their registries); `real-held-out` takes the other third
   real-times  only builds and times those fixes, without whyslow: real-times [PAIR...]
@@ -162,6 +164,7 @@ fn main() -> ExitCode {
             real::findings(&Workshop::new(release_binary()), part, runs(10), &mut board);
         }
         Some("layouts") => layouts::run(&Workshop::new(release_binary()), &args[1..], &mut board),
+        Some("concurrent") => concurrent::run(&Workshop::new(release_binary()), &args[1..], &mut board),
         Some("heap") => heap::run(&Workshop::new(release_binary()), runs(5), &mut board),
         Some("real-times") => real::times(&Workshop::new(""), &args[1..], &mut board),
         Some("planted") => findings::server(&Workshop::new(release_binary()), runs(3), &mut board),

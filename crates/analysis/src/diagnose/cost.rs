@@ -55,6 +55,8 @@ pub struct Draft<'e, 'a> {
     pub what: String,
     pub evidence: Vec<String>,
     pub advice: String,
+    /// Where a lock is held while others wait.
+    pub holder: Option<Place<'a>>,
 }
 
 /// The deepest function that nearly all of the pieces are under. They come heaviest first.
@@ -136,6 +138,13 @@ impl<'e, 'a> Cost<'e, 'a> {
         cost.notes.extend(cost.spread(selection));
         cost.is_spread = !cost.notes.is_empty();
         cost
+    }
+
+    /// Takes in pieces that go with it, wherever they are. Its place stays.
+    pub(super) fn join(&mut self, pieces: Vec<Piece<'e, 'a>>) {
+        self.saved_ns += pieces.iter().map(|piece| piece.saved_ns).sum::<f64>();
+        self.pieces.extend(pieces);
+        self.lines.resize(self.pieces.len(), [None; 2]);
     }
 
     /// Names the largest part of a cost that no one function has.
@@ -280,6 +289,6 @@ impl<'e, 'a> Cost<'e, 'a> {
         advice: impl Into<String>,
     ) -> Draft<'e, 'a> {
         let evidence = evidence.into_iter().filter_map(Into::into).collect();
-        Draft { cost: self, gain, what: what.into(), evidence, advice: advice.into() }
+        Draft { cost: self, gain, what: what.into(), evidence, advice: advice.into(), holder: None }
     }
 }

@@ -125,6 +125,8 @@ impl<'e, 'a> Evidence<'e, 'a> {
             row.wait().is_none_or(|wait| wait.awaited().is_disk() || wait.awaited() == Awaited::Page)
                 || is_queued(row)
                 || evidence.role(row) == Some(Role::Locks)
+                || row.wait().is_some_and(|wait| wait.awaited() == Awaited::InterpreterLock)
+                || selection.task_of(row.stack).is_some()
         };
         let is_whole = account.summary.run.target() == Target::Command
             && selection.has_all_code()
@@ -197,6 +199,37 @@ impl<'e, 'a> Evidence<'e, 'a> {
         let mut pieces = self.labels.rows(part);
         pieces.iter_mut().for_each(place);
         self.group(pieces, scope)
+    }
+
+    /// One cost for a part of some rows, placed where most of them are, with a part of others that go with it.
+    pub fn joined_rows(
+        &self,
+        part: impl Fn(&Row<'a>) -> f64,
+        other: impl Fn(&Row<'a>) -> f64,
+    ) -> Option<Cost<'e, 'a>> {
+        let all = self.labels.rows(|row| part(row).max(other(row)));
+        // Threads that wait while no CPU is free have no wall time, and still say where the wait is.
+        let weights = self.all_rows().filter(|row| part(row) > 0.0);
+        let places = weights.filter_map(|row| {
+            Some((
+                self.selection.blamed_place(self.selection.locations(row.stack))?.function,
+                row.time.thread_ns,
+            ))
+        });
+        let function = heaviest(places).map(|(function, _)| function);
+        let is_placed = |piece: &Piece<'e, 'a>| {
+            part(piece.row) > 0.0
+                && self
+                    .selection
+                    .blamed_place(self.selection.locations(piece.row.stack))
+                    .map(|place| place.function)
+                    == function
+        };
+        let placed = Vec::from_iter(all.iter().filter(|piece| is_placed(piece)).cloned());
+        let mut cost = Cost::new(self.selection, if placed.is_empty() { all.clone() } else { placed });
+        let taken = std::collections::BTreeSet::from_iter(cost.pieces().iter().map(|piece| piece.row.id));
+        cost.join(all.into_iter().filter(|piece| !taken.contains(&piece.row.id)).collect());
+        (!cost.pieces().is_empty()).then_some(cost)
     }
 
     /// Of the innermost code outside the standard library that a cost is in.

@@ -35,6 +35,8 @@ pub struct Finding<'a> {
     pub speedup: Option<Speedup>,
     /// What its misses are on, the costliest first.
     pub data: Vec<Data<'a>>,
+    /// Where a lock is held while others wait for it.
+    pub holder: Option<Place<'a>>,
     pub source: Source,
     /// Goes on from the function's name: "waits for loads that…".
     pub what: String,
@@ -119,6 +121,7 @@ fn finish<'a>(evidence: &Evidence<'_, 'a>, cause: Cause, draft: &Draft<'_, 'a>) 
     Finding {
         cause,
         data: described.as_ref().map(|described| described.data.clone()).unwrap_or_default(),
+        holder: draft.holder.clone(),
         place: place.cloned(),
         source_text: place.and_then(text),
         innermost: innermost.map(|place| Innermost {

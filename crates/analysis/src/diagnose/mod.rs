@@ -11,6 +11,7 @@ mod evidence;
 mod findings;
 mod gains;
 mod grouping;
+mod holders;
 mod known_calls;
 mod labels;
 mod misses;

@@ -120,7 +120,7 @@ impl MergedStacks {
             let id = self.profile.threads.len() as ThreadId;
             // Thread 0 would be the idle task.
             let (tid, name, process_name) = (id as i32 + 1, thread.to_string(), process.to_string());
-            self.profile.threads.push(Thread { id, pid: tid, tid, name, process_name });
+            self.profile.threads.push(Thread { id, pid: tid, tid, name, process_name, ..Thread::default() });
             self.bytes += ENTRY_BYTES;
             id
         })

@@ -153,7 +153,14 @@ impl Lanes {
         };
         *self.threads.entry(key).or_insert_with(|| {
             let name = if is_apart { name } else { format!("{name} and later ones") };
-            self.store.pending().facts.threads.push(Thread { id, pid, tid, name, process_name });
+            self.store.pending().facts.threads.push(Thread {
+                id,
+                pid,
+                tid,
+                name,
+                process_name,
+                ..Thread::default()
+            });
             id
         })
     }

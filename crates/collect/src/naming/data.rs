@@ -1,15 +1,11 @@
 //! Finds the types of the data that misses, and the calls that allocate those types.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use whyslow_profile::{AllocatorCall, DataAccess, Field, Location, LocationId};
+use whyslow_profile::{AllocatorCall, DataAccess, Field, LocationId};
 
 use super::Namer;
-
-/// The search for allocators' calls takes at most this part of the run, or this long.
-const SEARCH_SHARE: f64 = 0.01;
-const SHORT_SEARCH: Duration = Duration::from_millis(30);
 
 /// By its symbol. A program's own wrappers are as good as what they wrap.
 fn allocates(symbol: &str) -> bool {
@@ -61,11 +57,11 @@ impl Namer {
     }
 
     /// In the functions that any stack goes through. Whatever allocates much takes some time, and so is among them.
-    pub(super) fn find_allocator_calls(&mut self, first_location: LocationId) {
+    pub(super) fn find_allocator_calls(&mut self) {
         if self.accessed_types.is_empty() {
             return;
         }
-        let deadline = Instant::now() + self.started.elapsed().mul_f64(SEARCH_SHARE).max(SHORT_SEARCH);
+        let deadline = self.deadline();
         let function = |(module, address): &(u32, u64)| {
             let resolver = self.modules[*module as usize]
                 .resolver
@@ -90,9 +86,8 @@ impl Namer {
             }));
         }
         found.retain(|(_, call)| !call.type_names.is_empty());
-        for (location, (module, call)) in (first_location..).zip(found) {
-            self.tables.store.pending().facts.locations.push(Location { module, address: call.address });
-            self.resolve(location, module, call.address);
+        for (module, call) in found {
+            let location = self.add_location(module, call.address);
             let call = AllocatorCall { location, type_names: call.type_names, variables: call.variables };
             self.tables.store.pending().facts.allocator_calls.push(call);
         }

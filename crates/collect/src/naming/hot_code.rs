@@ -58,6 +58,27 @@ impl HotCode {
         }
     }
 
+    pub fn keep_script(
+        &mut self,
+        pid: whyslow_sys::Pid,
+        module: ModuleId,
+        frames: &[Frame],
+        sources: &[SourceFrame],
+        store: &Store,
+    ) {
+        for (frame, source) in frames.iter().zip(sources) {
+            if let (Some(file), Some(path)) = (frame.file, &source.file) {
+                self.source.keep_lines(
+                    module,
+                    file,
+                    frame.line,
+                    || super::source_text::read_script(pid, path.as_ref()),
+                    store,
+                );
+            }
+        }
+    }
+
     fn keep_source(&mut self, frames: &[Frame], sources: &[SourceFrame], origin: Origin, store: &Store) {
         for (frame, source) in frames.iter().zip(sources) {
             if let (Some(file_id), Some(path)) = (frame.file, &source.file) {

@@ -3,6 +3,7 @@
 mod data;
 mod debuginfod;
 mod hot_code;
+mod locks;
 mod recorded_kernel;
 mod source_text;
 mod tables;
@@ -19,6 +20,7 @@ use hot_code::HotCode;
 pub(crate) use recorded_kernel::RecordedKernel;
 use rustc_hash::FxHashMap;
 use source_text::Origin;
+pub(crate) use source_text::is_source;
 use tables::NameTables;
 use whyslow_profile::{KERNEL_NAME, LocationId, ModuleId, Symbol};
 use whyslow_symbols::kallsyms::RunningKernel;
@@ -29,6 +31,9 @@ use crate::store::Store;
 
 /// A module's debug file is worth a download if it has this share of the samples.
 const DOWNLOAD_SHARE: f64 = 0.05;
+/// A search of the code takes at most this part of the run, or this long.
+const SEARCH_SHARE: f64 = 0.01;
+const SHORT_SEARCH: Duration = Duration::from_millis(50);
 /// After this much work, a thread of the program that waits for our CPU gets it.
 const LONGEST_TURN: Duration = Duration::from_micros(500);
 
@@ -75,8 +80,18 @@ pub(crate) enum Request {
     Hit(LocationId, u64),
     /// The type and field that this instruction accesses are wanted. With an address in its own binary that it touched.
     Data(LocationId, Option<u64>),
-    /// Comes last. The calls of allocators are wanted, for which there are ids from this one on.
-    AllocatorCalls(LocationId),
+    /// The frames of a script that `pid` runs.
+    Script {
+        location: LocationId,
+        module: ModuleId,
+        frames: Vec<SourceFrame>,
+        pid: whyslow_sys::Pid,
+    },
+    /// The calls of allocators are wanted, and the locks that are held at these locations.
+    Last {
+        location_count: LocationId,
+        may_lock: Vec<LocationId>,
+    },
 }
 
 pub(crate) struct NamingThread {
@@ -158,6 +173,8 @@ struct Namer {
     /// The types of the accesses that were asked about.
     accessed_types: rustc_hash::FxHashSet<String>,
     started: Instant,
+    /// Once the recorder adds no more.
+    location_count: LocationId,
     debuginfod: Option<debuginfod::Client>,
 }
 
@@ -173,6 +190,7 @@ impl Namer {
             hits: 0,
             accessed_types: Default::default(),
             started: Instant::now(),
+            location_count: 0,
             debuginfod: debuginfod::Client::from_environment(),
         }
     }
@@ -189,8 +207,29 @@ impl Namer {
             Request::Named { location, module, frame } => self.add_symbol(location, module, &[frame]),
             Request::Hit(location, hits) => self.hit(location, hits),
             Request::Data(location, data) => _ = self.name_data(location, data),
-            Request::AllocatorCalls(location) => self.find_allocator_calls(location),
+            Request::Script { location, module, frames, pid } => {
+                let named = self.tables.frames(module, "", &frames);
+                self.hot_code.keep_script(pid, module, &named, &frames, &self.tables.store);
+                self.tables.store.pending().facts.symbols.push(Symbol { location, frames: named });
+            }
+            Request::Last { location_count, may_lock } => {
+                self.location_count = location_count;
+                self.find_allocator_calls();
+                self.find_critical_sections(&may_lock);
+            }
         }
+    }
+
+    /// For a search of the code that begins now, and that the report waits for.
+    fn deadline(&self) -> Instant {
+        Instant::now() + self.started.elapsed().mul_f64(SEARCH_SHARE).max(SHORT_SEARCH)
+    }
+
+    fn add_location(&mut self, module: ModuleId, address: u64) -> LocationId {
+        self.tables.store.pending().facts.locations.push(whyslow_profile::Location { module, address });
+        self.resolve(self.location_count, module, address);
+        self.location_count += 1;
+        self.location_count - 1
     }
 
     fn resolve(&mut self, location: LocationId, id: ModuleId, address: u64) {

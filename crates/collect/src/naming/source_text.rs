@@ -7,7 +7,9 @@ use std::path::Path;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_profile::{FileId, ModuleId, SourceLine};
-use whyslow_symbols::Resolver;
+use whyslow_symbols::{Resolver, SearchPath};
+use whyslow_sys::Pid;
+use whyslow_sys::foreign_file::Author;
 
 use super::BinaryFile;
 use crate::store::Store;
@@ -21,7 +23,7 @@ const LINES_AROUND: u32 = 4;
 const SOURCE_ENDINGS: &str = "c cc cp cpp cxx c++ ccm cppm cxxm ixx h hh hpp hxx h++ i ii inc inl ipp tcc tpp txx def \
     cu cuh hip cl ispc m mm s sx asm nasm rs go zig d di swift nim v odin c3 hare ha cr vala mojo jl kt hs lhs ml mli \
     mll mly f for ftn fpp f77 f90 f95 f03 f08 adb ads pas pp lpr mod cob cbl pyx pxd pxi xs y yy ypp l ll lpp rl re \
-    gperf";
+    gperf py js mjs cjs ts java";
 
 /// A binary that names source files.
 #[derive(Clone, Copy)]
@@ -42,21 +44,33 @@ pub(super) struct SourceText {
 
 impl SourceText {
     pub fn keep(&mut self, file: FileId, path: &Path, line: u32, origin: Origin, store: &Store) {
+        let text = || {
+            let (text, metadata) = read(path, &origin.file.search)?;
+            let is_current = origin.was_built_from(path, &text, &metadata);
+            store.pending().facts.edited_files.extend((!is_current).then_some(file));
+            is_current.then_some(text)
+        };
+        self.keep_lines(origin.module, file, line, text, store);
+    }
+
+    pub fn keep_lines(
+        &mut self,
+        module: ModuleId,
+        file: FileId,
+        line: u32,
+        text: impl FnOnce() -> Option<Vec<u8>>,
+        store: &Store,
+    ) {
         let around = line.saturating_sub(LINES_AROUND).max(1)..=line.saturating_add(LINES_AROUND);
-        let new: Vec<_> =
-            around.filter(|near| line > 0 && self.kept.insert((origin.module, file, *near))).collect();
+        let new: Vec<_> = around.filter(|near| line > 0 && self.kept.insert((module, file, *near))).collect();
         if new.is_empty() {
             return;
         }
         if self.cached_bytes > MAX_CACHED_BYTES {
             (self.files, self.cached_bytes) = Default::default();
         }
-        let lines = self.files.entry((origin.module, file)).or_insert_with(|| {
-            let Some((text, metadata)) = read(path, origin.file) else { return Vec::new() };
-            if !origin.was_built_from(path, &text, &metadata) {
-                store.pending().facts.edited_files.push(file);
-                return Vec::new();
-            }
+        let lines = self.files.entry((module, file)).or_insert_with(|| {
+            let text = text().unwrap_or_default();
             self.cached_bytes += text.len();
             String::from_utf8_lossy(&text).lines().map(Box::from).collect()
         });
@@ -79,7 +93,7 @@ impl Origin<'_> {
 }
 
 /// Whether the file is source code. The headers of C++'s library have no ending.
-fn is_source(path: &Path) -> bool {
+pub(crate) fn is_source(path: &Path) -> bool {
     match path.extension() {
         Some(ending) => SOURCE_ENDINGS.split(' ').any(|known| ending.eq_ignore_ascii_case(known)),
         None => path.iter().rev().take(5).any(|part| part == "c++"),
@@ -87,9 +101,9 @@ fn is_source(path: &Path) -> bool {
 }
 
 /// The binary chooses the path, so this reads only source code, and only what the binary's author could read.
-fn read(path: &Path, binary: &BinaryFile) -> Option<(Vec<u8>, Metadata)> {
+fn read(path: &Path, search: &SearchPath) -> Option<(Vec<u8>, Metadata)> {
     // A relative path could be anyone's file.
-    let source = binary.search.locate(Some(path).filter(|path| path.is_absolute())?)?;
+    let source = search.locate(Some(path).filter(|path| path.is_absolute())?)?;
     let size = source.metadata.len();
     if !is_source(&source.real_path().ok()?) || size > MAX_FILE_BYTES {
         return None;
@@ -97,4 +111,14 @@ fn read(path: &Path, binary: &BinaryFile) -> Option<(Vec<u8>, Metadata)> {
     let mut text = Vec::new();
     source.open().ok()?.take(size).read_to_end(&mut text).ok()?;
     Some((text, source.metadata))
+}
+
+/// As the process that runs it could.
+pub(super) fn read_script(pid: Pid, path: &Path) -> Option<Vec<u8>> {
+    let author = Author::of(&std::fs::metadata(format!("/proc/{pid}")).ok()?);
+    read(
+        path,
+        &SearchPath { root: Some(format!("/proc/{pid}/root").into()), author, ..SearchPath::default() },
+    )
+    .map(|(text, _)| text)
 }

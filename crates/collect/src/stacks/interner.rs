@@ -5,12 +5,13 @@ use whyslow_profile::{
     KERNEL_NAME, Location, LocationId, Module, ModuleId, ModuleKind, StackId, StackNode, UNSAMPLED_NAME,
 };
 use whyslow_symbols::{FunctionName, SourceFrame, kallsyms};
+use whyslow_sys::Pid;
 
 use crate::naming::{NameSource, NamingThread, Request};
 use crate::store::Store;
 
 pub(crate) struct Interner {
-    store: Store,
+    pub store: Store,
     naming: NamingThread,
     requests: Vec<Request>,
     module_count: u32,
@@ -18,11 +19,14 @@ pub(crate) struct Interner {
     by_address: FxHashMap<(ModuleId, u64), LocationId>,
     by_label: FxHashMap<String, LocationId>,
     stacks: FxHashMap<StackNode, StackId>,
-    /// The innermost location of each stack.
-    leaves: Vec<LocationId>,
+    /// The innermost node of each stack, and the time that was spent with it.
+    nodes: Vec<(StackNode, u64)>,
+    /// Whether any thread has waited for another.
+    pub has_waited: bool,
     /// The modules that are no file, by name and kind.
     special_modules: FxHashMap<(&'static str, i32), ModuleId>,
     kernel_text_start: Option<u64>,
+    started: std::time::Instant,
 }
 
 impl Interner {
@@ -36,9 +40,11 @@ impl Interner {
             by_address: FxHashMap::default(),
             by_label: FxHashMap::default(),
             stacks: FxHashMap::default(),
-            leaves: Vec::new(),
+            nodes: Vec::new(),
+            has_waited: false,
             special_modules: FxHashMap::default(),
             kernel_text_start: None,
+            started: std::time::Instant::now(),
         }
     }
 
@@ -66,12 +72,23 @@ impl Interner {
         self.locations.len() as LocationId - 1
     }
 
+    pub fn has_location(&self, id: LocationId) -> bool {
+        (id as usize) < self.locations.len()
+    }
+
     pub fn location(&self, id: LocationId) -> Location {
         self.locations[id as usize]
     }
 
     pub fn name(&mut self, location: LocationId, module: ModuleId, frame: SourceFrame) {
         self.requests.push(Request::Named { location, module, frame });
+    }
+
+    /// `frames` are innermost first, and of a script that `pid` runs.
+    pub fn in_script(&mut self, pid: Pid, module: ModuleId, frames: Vec<SourceFrame>) -> LocationId {
+        let location = self.add_location(module, 0);
+        self.requests.push(Request::Script { location, module, frames, pid });
+        location
     }
 
     pub fn in_binary(&mut self, module: ModuleId, address: u64) -> LocationId {
@@ -107,7 +124,7 @@ impl Interner {
         self.labelled(label, UNSAMPLED_NAME, ModuleKind::Generated)
     }
 
-    fn labelled(&mut self, label: &str, module_name: &'static str, kind: ModuleKind) -> LocationId {
+    pub fn labelled(&mut self, label: &str, module_name: &'static str, kind: ModuleKind) -> LocationId {
         if let Some(location) = self.by_label.get(label) {
             return *location;
         }
@@ -124,15 +141,46 @@ impl Interner {
             let node = StackNode { caller, location };
             *self.stacks.entry(node).or_insert_with(|| {
                 self.store.pending().facts.stacks.push(node);
-                self.leaves.push(location);
-                self.leaves.len() as StackId
+                self.nodes.push((node, 0));
+                self.nodes.len() as StackId
             })
         })
     }
 
+    /// Outermost first.
+    pub fn locations_of(&self, stack: StackId) -> Vec<LocationId> {
+        let node = |stack: StackId| Some(self.nodes[stack.checked_sub(1)? as usize].0);
+        let mut locations = Vec::from_iter(
+            std::iter::successors(node(stack), |callee| node(callee.caller)).map(|node| node.location),
+        );
+        locations.reverse();
+        locations
+    }
+
+    pub fn add_time(&mut self, stack: StackId, time_ns: u64) {
+        stack.checked_sub(1).into_iter().for_each(|index| self.nodes[index as usize].1 += time_ns);
+    }
+
+    /// Those that stacks with a notable part of the run go through, the weightiest first.
+    fn weighty_locations(&mut self) -> Vec<LocationId> {
+        const LEAST_PART: u64 = 2000;
+        let mut times = vec![0; self.locations.len()];
+        for index in (0..self.nodes.len()).rev() {
+            let (node, time_ns) = self.nodes[index];
+            times[node.location as usize] += time_ns;
+            self.add_time(node.caller, time_ns);
+        }
+        let least_ns = self.started.elapsed().as_nanos() as u64 / LEAST_PART;
+        let mut locations = Vec::from_iter(
+            (0..times.len() as LocationId).filter(|location| times[*location as usize] > least_ns),
+        );
+        locations.sort_by_key(|location| std::cmp::Reverse(times[*location as usize]));
+        locations
+    }
+
     /// Notes a sample, so that the code that it fell in is kept. Returns where that is.
     pub fn count_hit(&mut self, stack: StackId) -> Option<Location> {
-        let leaf = self.leaves[stack.checked_sub(1)? as usize];
+        let leaf = self.nodes[stack.checked_sub(1)? as usize].0.location;
         self.requests.push(Request::Hit(leaf, 1));
         Some(self.location(leaf))
     }
@@ -153,7 +201,8 @@ impl Interner {
     }
 
     pub fn finish(mut self) -> NamingThread {
-        self.requests.push(Request::AllocatorCalls(self.locations.len() as LocationId));
+        let may_lock = if self.has_waited { self.weighty_locations() } else { Vec::new() };
+        self.requests.push(Request::Last { location_count: self.locations.len() as LocationId, may_lock });
         self.send_requests();
         self.naming
     }

@@ -14,8 +14,11 @@ pub(crate) use interner::Interner;
 use jit_files::JitFiles;
 pub(crate) use live_memory::LiveMemory;
 pub(crate) use space::{AddressSpace, Backing};
+use tasks::Process;
 pub(crate) use tasks::Tasks;
-use whyslow_profile::{EMPTY_STACK, HEAP_TRACKING_NAME, Location, LocationId, Sample, SampleMode, StackId};
+use whyslow_profile::{
+    Awaited, EMPTY_STACK, HEAP_TRACKING_NAME, Location, LocationId, Sample, SampleMode, StackId, Wait,
+};
 use whyslow_symbols::unwind::{self, Ending, Memory, Registers, StackFrame};
 use whyslow_sys::Pid;
 use whyslow_sys::wait::Usage;
@@ -23,6 +26,7 @@ use whyslow_sys::wait::Usage;
 use crate::Options;
 use crate::heap::Heap;
 use crate::naming::NamingThread;
+use crate::runtimes::{self, Runtimes};
 use crate::store::Store;
 
 /// A user stack, innermost first.
@@ -42,6 +46,9 @@ pub(crate) struct Recorder {
     pub interner: Interner,
     pub store: Store,
     pub heap: Option<Heap>,
+    pub runtimes: Runtimes,
+    /// The processes are this machine's, and of this time.
+    is_live: bool,
     jit: JitFiles,
     /// The accesses whose types have been asked for.
     typed: rustc_hash::FxHashSet<LocationId>,
@@ -68,6 +75,8 @@ impl Recorder {
 
     fn with_binaries(store: Store, interner: Interner, binaries: Option<Binaries>) -> Self {
         Self {
+            runtimes: Runtimes::default(),
+            is_live: binaries.is_some(),
             tasks: Tasks::new(store.clone(), binaries),
             interner,
             store,
@@ -82,8 +91,13 @@ impl Recorder {
     }
 
     pub fn walk(&mut self, pid: Pid, registers: Registers, memory: &mut impl Memory) -> Walk {
-        let (mut frames, space) = (Vec::new(), &self.tasks.process(pid, &mut self.interner).space);
-        let mut ending = unwind::unwind(registers, space, memory, &mut frames);
+        let (mut frames, Process { serial, space, .. }) =
+            (Vec::new(), &*self.tasks.process(pid, &mut self.interner));
+        let mut ending =
+            unwind::unwind(registers, &self.runtimes.code(pid, *serial, space), memory, &mut frames);
+        if self.is_live {
+            self.runtimes.find(pid, *serial, space, &frames, &self.store);
+        }
         // What tracking the heap costs is not its callers' to answer for.
         if let Some(heap) = &self.heap {
             let is_own = |frame: &StackFrame| heap.is_own_code(frame.address, space.backing(frame.address));
@@ -96,9 +110,44 @@ impl Recorder {
         Walk { frames, ending }
     }
 
+    /// Adds the frames of the process's language. `is_still` says that the thread has not run since the walk began.
+    pub fn add_script_frames(
+        &mut self,
+        (pid, tid): (Pid, Pid),
+        is_still: bool,
+        walk: &mut Walk,
+        memory: &mut impl Memory,
+    ) {
+        let Process { serial, space, .. } = self.tasks.process(pid, &mut self.interner);
+        self.runtimes.add_frames(
+            (pid, tid, is_still),
+            (*serial, space),
+            &mut walk.frames,
+            memory,
+            &mut self.interner,
+        );
+    }
+
+    pub fn serial(&mut self, pid: Pid) -> u64 {
+        self.tasks.process(pid, &mut self.interner).serial
+    }
+
+    pub fn add_waits(&mut self, waits: Vec<Wait>) {
+        for wait in &waits {
+            self.interner.add_time(wait.stack, wait.waited_ns);
+            self.interner.has_waited |= wait.awaited() == Awaited::Thread;
+        }
+        self.store.pending().facts.waits.extend(waits);
+    }
+
     /// The location of each frame, as the process was at `time_ns`.
     pub fn locate(&mut self, pid: Pid, frames: &[StackFrame], time_ns: u64) -> Vec<LocationId> {
-        frames.iter().map(|frame| self.locate_address(pid, frame.address, time_ns)).collect()
+        let locate = |frame: &StackFrame| {
+            let located =
+                runtimes::location_of(frame).filter(|location| self.interner.has_location(*location));
+            located.unwrap_or_else(|| self.locate_address(pid, frame.address, time_ns))
+        };
+        frames.iter().map(locate).collect()
     }
 
     pub fn locate_address(&mut self, pid: Pid, address: u64, time_ns: u64) -> LocationId {
@@ -152,6 +201,7 @@ impl Recorder {
             SampleMode::User => self.sampled.user_ns += sample.weight_ns,
             SampleMode::Kernel => self.sampled.system_ns += sample.weight_ns,
         }
+        self.interner.add_time(sample.stack, sample.weight_ns);
         let leaf = self.interner.count_hit(sample.stack);
         self.sampled_code.extend(leaf.filter(|_| sample.mode == SampleMode::User && !sample.inferred));
         self.store

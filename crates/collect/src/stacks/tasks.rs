@@ -17,6 +17,7 @@ use crate::store::Store;
 
 /// A thread is still sampled, and still watched, for a moment after it announces its exit.
 const REMEMBER_EXITED_NS: u64 = 2000 * MILLISECOND_NS;
+const MOST_SOURCES: usize = 3;
 
 #[derive(Clone, Default)]
 pub(crate) struct Process {
@@ -26,6 +27,7 @@ pub(crate) struct Process {
     pub space: AddressSpace,
     pub jitdump: Option<PathBuf>,
     pub name: String,
+    sources: String,
     thread_count: usize,
     layout: [u64; 2],
     maps_read_ns: u64,
@@ -154,7 +156,15 @@ impl Tasks {
 
     /// The process starts another program.
     pub fn executed(&mut self, pid: Pid, name: String) {
-        self.replace_process(Process { pid, name: name.clone(), ..Process::default() });
+        let words = self.binaries.as_ref().and_then(|_| procfs::command_line(pid).ok()).unwrap_or_default();
+        let is_source = |word: &&String| {
+            crate::naming::is_source(word.as_ref())
+                && Path::new(&format!("/proc/{pid}/cwd")).join(word).is_file()
+        };
+        let sources =
+            Vec::from_iter(words.iter().skip(1).filter(is_source).take(MOST_SOURCES).map(String::as_str))
+                .join(" ");
+        self.replace_process(Process { pid, name: name.clone(), sources, ..Process::default() });
         self.replace_task(pid, pid, name);
     }
 
@@ -234,20 +244,42 @@ impl Tasks {
 
     /// A thread for time whose real thread is unknown.
     pub fn add_unsampled_thread(&mut self) -> ThreadId {
-        let (id, name) = (self.thread_count, UNSAMPLED_NAME.to_owned());
+        self.add_made_up(0, UNSAMPLED_NAME, UNSAMPLED_NAME.into())
+    }
+
+    /// A thread for the waits of a process's goroutines.
+    pub fn add_goroutines(&mut self, pid: Pid, interner: &mut Interner) -> ThreadId {
+        let process_name = self.process(pid, interner).name.clone();
+        self.add_made_up(pid, "[goroutines]", process_name)
+    }
+
+    fn add_made_up(&mut self, pid: Pid, name: &str, process_name: String) -> ThreadId {
+        let id = self.thread_count;
         self.thread_count += 1;
         self.store.pending().facts.threads.push(Thread {
             id,
-            pid: 0,
-            tid: 0,
-            process_name: name.clone(),
-            name,
+            pid,
+            name: name.into(),
+            process_name,
+            ..Thread::default()
         });
         id
     }
 
+    pub fn is_thread_of(&self, pid: Pid, tid: Pid) -> bool {
+        self.tasks.get(&tid).is_some_and(|task| task.pid == pid && !task.exited)
+    }
+
     fn describe(&self, id: ThreadId, pid: Pid, tid: Pid) {
-        let (name, process_name) = (self.tasks[&tid].name.clone(), self.processes[&pid].name.clone());
-        self.store.pending().facts.threads.push(Thread { id, pid, tid, name, process_name });
+        let (name, Process { name: process_name, sources, .. }) =
+            (self.tasks[&tid].name.clone(), &self.processes[&pid]);
+        self.store.pending().facts.threads.push(Thread {
+            id,
+            pid,
+            tid,
+            name,
+            process_name: process_name.clone(),
+            sources: sources.clone(),
+        });
     }
 }

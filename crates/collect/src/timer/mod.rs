@@ -6,6 +6,7 @@ mod deep_stacks;
 mod events;
 mod pace;
 mod reader;
+mod script_stacks;
 
 use std::io;
 
@@ -18,10 +19,13 @@ use events::LiveEvents;
 use pace::Pace;
 use reader::Reader;
 use rustc_hash::FxHashSet;
+use script_stacks::ScriptStop;
 use whyslow_formats::perf::{self, Body, Decoder, Mode, Record};
 use whyslow_isa::Arch;
 use whyslow_profile::{Sample, SampleMode};
+use whyslow_symbols::unwind::StackFrame;
 use whyslow_symbols::unwind::{Ending, Registers, StackCopy};
+use whyslow_sys::clock;
 use whyslow_sys::perf::{Event, Scope, TimerConfig};
 use whyslow_sys::{Pid, memory};
 
@@ -50,6 +54,7 @@ pub(crate) struct Timer {
     pace: Pace,
     events: Option<LiveEvents>,
     pub deep: DeepStacks,
+    pub scripts: script_stacks::ScriptStacks,
     /// Those that found a buffer full, which may have been of any kind.
     lost_records: u64,
     /// Those that the hardware or our own backlog dropped.
@@ -99,6 +104,7 @@ impl Timer {
             pace,
             events: None,
             deep: DeepStacks::default(),
+            scripts: Default::default(),
             lost_records: 0,
             dropped_samples: 0,
             most_events,
@@ -164,6 +170,33 @@ impl Timer {
         self.events.as_ref().is_some_and(LiveEvents::samples_data_addresses)
     }
 
+    /// Whether a thread's samples lack something that a stop would show.
+    pub fn wants_stack(&self, tid: Pid, now_ns: u64) -> bool {
+        self.deep.wants_whole_stack(tid, now_ns) || self.scripts.wants_stop(tid, now_ns)
+    }
+
+    /// Of a stopped thread. `native` is its stack before its language's frames were added.
+    pub fn add_stack(
+        &mut self,
+        (pid, tid): (Pid, Pid),
+        native: &[StackFrame],
+        walk: &Walk,
+        recorder: &mut Recorder,
+    ) {
+        let (time_ns, serial) = (clock::now_ns(), recorder.serial(pid));
+        if recorder.runtimes.needs_stops(pid, serial) {
+            let below =
+                walk.frames.iter().take_while(|frame| crate::runtimes::location_of(frame).is_none()).count();
+            let (mut native, above) =
+                (recorder.locate(pid, native, time_ns), recorder.locate(pid, &walk.frames[below..], time_ns));
+            native.reverse();
+            let script = recorder.interner.push(whyslow_profile::EMPTY_STACK, &above);
+            self.scripts.add_stop(tid, ScriptStop { time_ns, native, script, below, is_cut: walk.is_cut() });
+        } else if !walk.is_cut() {
+            self.deep.add_whole_stack(pid, tid, &walk.frames, time_ns, recorder);
+        }
+    }
+
     /// Fetches what the kernel has recorded, for `handle_some`.
     pub fn fetch(&self) {
         self.reader.fetch();
@@ -197,6 +230,7 @@ impl Timer {
         while self.handle_some(recorder, end_ns) {}
         self.lost_records = self.lost_records.max(counted_losses);
         self.deep.resolve(recorder, u64::MAX);
+        self.scripts.resolve(recorder, u64::MAX);
         self.handled_until_ns = u64::MAX;
         if let Some(mut events) = self.events.take() {
             let readings = self.timers().filter_map(|event| event.reading().ok());
@@ -224,6 +258,7 @@ impl Timer {
             Body::Named { name, by_exec: true } => {
                 tasks.executed(pid, name);
                 self.deep.forget(tid, recorder);
+                self.scripts.forget(tid, recorder);
             }
             Body::Named { name, .. } => tasks.renamed(pid, tid, name, interner),
             Body::Forked { parent_pid, parent_tid } => {
@@ -236,6 +271,7 @@ impl Timer {
             Body::Exited => {
                 tasks.exited(tid, time_ns);
                 self.deep.forget(tid, recorder);
+                self.scripts.forget(tid, recorder);
             }
             Body::Lost { records } => {
                 self.lost_records += records;
@@ -288,7 +324,10 @@ impl Timer {
         if is_out_of_copy && missing_bytes > 0 && end.is_multiple_of(memory::page_size() as u64) {
             self.deep.fill_gap(tid, end, missing_bytes);
         }
-        if is_out_of_copy && mode == SampleMode::User {
+        let serial = recorder.serial(pid);
+        if recorder.runtimes.needs_stops(pid, serial) {
+            self.scripts.hold(tid, sample, kernel.len(), recorder);
+        } else if is_out_of_copy && mode == SampleMode::User {
             self.deep.hold(tid, sample, &walk.frames);
         } else {
             recorder.add(sample);
@@ -316,6 +355,7 @@ impl Timer {
                 walk = Walk { frames: Vec::new(), ending: Ending::Complete };
             }
         }
+        recorder.add_script_frames((pid, tid), false, &mut walk, &mut stack);
         walk
     }
 }

@@ -5,6 +5,7 @@
 
 mod cpu_ledger;
 mod discovery;
+mod goroutines;
 mod hold_ups;
 mod kernel_entries;
 mod own_load;
@@ -49,6 +50,7 @@ pub(crate) struct Watcher {
     threads: FxHashMap<Pid, WatchedThread>,
     shared: Shared,
     hold_ups: HoldUps,
+    goroutines: goroutines::Goroutines,
     /// The total of those at the latest poll.
     paused_ns: u64,
     entries: EntryProber,
@@ -94,6 +96,7 @@ impl Watcher {
             paused_ns: 0,
             entries: EntryProber::default(),
             hold_ups: HoldUps::default(),
+            goroutines: Default::default(),
             poll_cost_ns: 0,
             crowded_share: 0.0,
             age_ns: 0,
@@ -215,6 +218,7 @@ impl Watcher {
         let time_ns = start_ns.saturating_sub(context.recorder.origin_ns);
         let delay = self.hold_ups.settle(paused_ns, worked_ns, self.running_threads.min(self.cpus), time_ns);
         context.recorder.store.pending().facts.delays.extend(delay);
+        self.goroutines.look(context.recorder);
         let may_slow_down = load.running > self.online_cpus && wanted.is_empty();
         self.age_ns = time_ns;
         self.crowded_share += (f64::from(may_slow_down) - self.crowded_share) / 16.0;
@@ -297,6 +301,7 @@ impl Watcher {
     }
 
     pub fn finish(&mut self, recorder: &mut Recorder, timer: Option<&mut Timer>) {
+        self.goroutines.write(recorder);
         let mut context = Context { recorder, timer, shared: &mut self.shared };
         self.threads.drain().for_each(|(_, mut thread)| thread.finish(&mut context));
     }

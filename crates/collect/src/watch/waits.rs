@@ -20,6 +20,7 @@ pub(super) struct Place {
     pub stack: StackId,
     pub truncated: bool,
     pub reason: (Awaited, String),
+    pub owner: Option<ThreadId>,
 }
 
 struct Span {
@@ -82,12 +83,16 @@ impl WaitLedger {
         !self.blocked.is_empty() || self.unwritten_runnable_ns(times) >= MIN_RUNNABLE_NS
     }
 
-    pub fn write(&mut self, thread: ThreadId, now_ns: u64, times: SchedStat, recorder: &Recorder) {
+    pub fn write(&mut self, thread: ThreadId, now_ns: u64, times: SchedStat, recorder: &mut Recorder) {
         let waited_ns = self.unwritten_runnable_ns(times);
         let start_ns = self.written_until_ns.min(now_ns.saturating_sub(waited_ns));
         (self.runnable_written_ns, self.written_until_ns) = (self.runnable_written_ns + waited_ns, now_ns);
-        let in_queue =
-            Place { stack: EMPTY_STACK, truncated: false, reason: (Awaited::Cpu, "a free CPU".into()) };
+        let in_queue = Place {
+            stack: EMPTY_STACK,
+            truncated: false,
+            reason: (Awaited::Cpu, "a free CPU".into()),
+            owner: None,
+        };
         let runnable = (WaitKind::Runnable, (in_queue, Span { start_ns, end_ns: now_ns, waited_ns }));
         let all = self.blocked.drain().map(|wait| (WaitKind::Blocked, wait)).chain([runnable]);
         let waits = all.filter(|(_, (_, span))| span.waited_ns > 0).map(|(kind, (place, span))| Wait {
@@ -100,7 +105,9 @@ impl WaitLedger {
             truncated: place.truncated,
             awaited: place.reason.0.into(),
             reason: place.reason.1,
+            owner: place.owner,
+            waiters: 0,
         });
-        recorder.store.pending().facts.waits.extend(waits);
+        recorder.add_waits(waits.collect());
     }
 }

@@ -52,6 +52,7 @@ views! {
         speedup_grows: bool = finding.speedup.is_some_and(|speedup| speedup.high.is_none()),
         data: Option<FindingData<'a>> = finding.data.first().map(FindingData::new),
         other_data: Vec<FindingData<'a>> = list(finding.data.iter().skip(1), FindingData::new),
+        holder: Option<Place<'a>> = finding.holder.as_ref().map(|place| Place::new(Some(place))),
         source: &'a str = finding.source.key(),
         summary: &'a str = &finding.what,
         evidence: &'a [String] = &finding.evidence,

@@ -34,6 +34,14 @@ views! {
         programs: Vec<Json> = list(&overview.programs, |row| {
             json!({"name": row.name, "processes": row.processes, "share": row.share})
         }),
+        commands: Vec<Json> = list(&overview.commands, |row| {
+            json!({"program": row.program, "sources": row.sources, "cpu_s": seconds(row.cpu_ns), "share": row.share})
+        }),
+        tasks: Vec<Json> = list(&overview.tasks, |(name, share)| json!({"name": name, "share": share})),
+        script_lines: Vec<Json> = list(&overview.script_lines, |row| {
+            let shares = json!({"share": row.share, "runtime_share": row.runtime_share, "native_share": row.native_share, "kernel_share": row.kernel_share});
+            crate::views::merged(Place::new(Some(&row.place)), shares)
+        }),
         library_calls: Vec<Json> = list(&overview.library_calls, |row| {
             json!({"callee": row.callee, "caller": Place::new(Some(&row.caller)), "share": row.share})
         }),

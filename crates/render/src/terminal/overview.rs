@@ -46,7 +46,15 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
     let above = [header(overview, style), outside, findings, phases, regions, tail];
     let heap =
         overview.heap.iter().flat_map(|heap| allocations::table(heap, SECTION_ROWS + 1, style)).collect();
-    let below = [events, libraries, kernel, waits, heap, footer];
+    let below = [
+        events,
+        if has_shares { units_section(overview, style) } else { Vec::new() },
+        libraries,
+        kernel,
+        waits,
+        heap,
+        footer,
+    ];
     let used = above
         .iter()
         .chain(&below)
@@ -179,6 +187,27 @@ fn programs(rows: &[ProgramRow], style: &Style) -> Vec<String> {
     let line = || format!("programs: {}", Vec::from_iter(notable.iter().map(program)).join(", "));
     let has_several = notable.iter().map(|row| row.processes).sum::<usize>() > 1;
     Vec::from_iter(has_several.then(|| cut_end(&line(), style.columns)))
+}
+
+/// The lines of a script, the tasks of an executor, and the files of a build.
+fn units_section(overview: &Overview, style: &Style) -> Vec<String> {
+    let lines =
+        Grid::of(overview.script_lines.iter().take(SECTION_ROWS).filter(|row| row.share >= NOTABLE_SHARE))
+            .number("time", |row| percent(row.share))
+            .number("runtime", |row| whole_percent(row.runtime_share))
+            .number("native", |row| whole_percent(row.native_share))
+            .number("kernel", |row| whole_percent(row.kernel_share))
+            .place("under", |row| Some(&row.place));
+    let tasks =
+        Grid::of(overview.tasks.iter().take(SECTION_ROWS).filter(|(_, share)| *share >= NOTABLE_SHARE))
+            .number("time", |(_, share)| percent(*share))
+            .function("task", |(name, _)| *name);
+    let commands =
+        Grid::of(overview.commands.iter().take(SECTION_ROWS).filter(|_| overview.commands.len() > 2))
+            .number("time", |row| percent(row.share))
+            .text("program", |row| row.program)
+            .column("working on", Kind::Path, |row| row.sources);
+    [lines.lines(style), tasks.lines(style), commands.lines(style)].concat()
 }
 
 fn library_section(overview: &Overview, style: &Style) -> Vec<String> {

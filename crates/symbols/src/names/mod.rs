@@ -31,6 +31,11 @@ pub enum FunctionName {
         raw: Arc<str>,
         scope: u32,
     },
+    /// A name as a script's source has it.
+    Script {
+        name: Arc<str>,
+        scope: u32,
+    },
     /// The stub through which this symbol is called.
     Stub(Arc<str>),
     /// No name; the unwind tables say that it starts here.
@@ -50,6 +55,7 @@ impl FunctionName {
     pub fn display(&self, module: &str) -> String {
         match self {
             Self::Symbol { raw, .. } => demangle::demangle(raw),
+            Self::Script { name, .. } => name.to_string(),
             Self::Stub(raw) => format!("{}@plt", demangle::demangle(raw)),
             Self::Range(start) => format!("{module}+{start:#x}"),
             Self::Unknown => "[unknown]".into(),
@@ -86,8 +92,8 @@ pub struct Resolver {
     debug_file: Option<Binary>,
     /// Few recordings ask for them, and their sections are large.
     types: OnceCell<Option<RefCell<Types>>>,
-    /// The symbol of the function that the loader puts in each.
-    slots: OnceCell<rustc_hash::FxHashMap<u64, Arc<str>>>,
+    /// What the loader puts in each: an address of this binary's, or else another's symbol.
+    slots: OnceCell<rustc_hash::FxHashMap<u64, Result<u64, &'static str>>>,
     go: Option<GoTable>,
     cfi: Cfi,
 }
@@ -145,6 +151,22 @@ impl Resolver {
         self.types()?.borrow_mut().accessed(function.clone(), self.binary.bytes(function)?, address, data)
     }
 
+    /// Another module's has no range.
+    pub(crate) fn callee(&self, callee: Callee) -> Option<Symbol> {
+        let slots = || {
+            let imports = self.binary.imports().into_iter().map(|import| (import.slot, Err(import.name)));
+            imports.chain(self.binary.own_slots().map(|(slot, address)| (slot, Ok(address)))).collect()
+        };
+        let target = match callee {
+            Callee::At(address) => Ok(address),
+            Callee::InSlot(slot) => *self.slots.get_or_init(slots).get(&slot)?,
+        };
+        target.map_or_else(
+            |name| Some(Symbol { name: FunctionName::plain(name), range: 0..0 }),
+            |address| self.symbol(address),
+        )
+    }
+
     /// Whether `accessed` has been asked.
     pub fn has_read_types(&self) -> bool {
         self.types.get().is_some()
@@ -159,20 +181,9 @@ impl Resolver {
 
     /// What the results of a function's calls are used as, for the callees whose symbols are wanted.
     pub fn returned(&self, function: Range<u64>, is_wanted: impl Fn(&str) -> bool) -> Option<Vec<Returned>> {
-        let name_at = |address: u64| match self.symbol(address)?.name {
-            FunctionName::Symbol { raw, .. } | FunctionName::Stub(raw) => Some(raw),
-            _ => None,
-        };
-        let slots = || {
-            let imports = self.binary.imports().into_iter().map(|import| (import.slot, import.name.into()));
-            let own = self.binary.own_slots().filter_map(|(slot, address)| Some((slot, name_at(address)?)));
-            imports.chain(own).collect()
-        };
-        let is_wanted = |callee: Callee| match callee {
-            Callee::At(address) => name_at(address).is_some_and(|name| is_wanted(&name)),
-            Callee::InSlot(slot) => {
-                self.slots.get_or_init(slots).get(&slot).is_some_and(|name| is_wanted(name))
-            }
+        let is_wanted = |callee: Callee| match self.callee(callee).map(|symbol| symbol.name) {
+            Some(FunctionName::Symbol { raw, .. } | FunctionName::Stub(raw)) => is_wanted(&raw),
+            _ => false,
         };
         let code = self.binary.bytes(function.clone())?;
         // Most functions have no such call, and following types is slow.

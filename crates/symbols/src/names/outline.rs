@@ -129,7 +129,7 @@ impl OutlinedFunction {
     }
 }
 
-fn functions_of(
+fn symbols_of(
     table: &object::read::elf::SymbolTable<'static, elf::FileHeader64<LE>>,
     types: &'static [u8],
 ) -> impl Iterator<Item = (&'static str, Range<u64>)> {
@@ -139,6 +139,17 @@ fn functions_of(
         let name = std::str::from_utf8(symbol.name(LE, table.strings()).ok()?).ok()?;
         Some((name, symbol.st_value(LE)..symbol.st_value(LE).checked_add(symbol.st_size(LE))?))
     })
+}
+
+fn named(
+    table: &object::read::elf::SymbolTable<'static, elf::FileHeader64<LE>>,
+    name: &str,
+) -> Option<Range<u64>> {
+    let is_it = |symbol: &&elf::Sym64<LE>| {
+        !symbol.is_undefined(LE) && symbol.name(LE, table.strings()) == Ok(name.as_bytes())
+    };
+    let symbol = table.symbols().iter().find(is_it)?;
+    Some(symbol.st_value(LE)..symbol.st_value(LE).checked_add(symbol.st_size(LE))?)
 }
 
 impl Binary {
@@ -175,13 +186,27 @@ impl Binary {
 
     /// The functions that other modules can call, by name.
     pub fn exports(&self) -> FxHashMap<&'static str, Range<u64>> {
-        functions_of(self.elf.elf_dynamic_symbol_table(), &[elf::STT_FUNC, elf::STT_GNU_IFUNC]).collect()
+        symbols_of(self.elf.elf_dynamic_symbol_table(), &[elf::STT_FUNC, elf::STT_GNU_IFUNC]).collect()
+    }
+
+    /// All that other modules can refer to, variables too.
+    pub fn exported_symbols(&self) -> impl Iterator<Item = (&'static str, Range<u64>)> {
+        symbols_of(self.elf.elf_dynamic_symbol_table(), &[elf::STT_FUNC, elf::STT_OBJECT])
+    }
+
+    pub fn export(&self, name: &str) -> Option<Range<u64>> {
+        named(self.elf.elf_dynamic_symbol_table(), name)
+    }
+
+    /// Exported or not.
+    pub fn symbol(&self, name: &str) -> Option<Range<u64>> {
+        named(self.elf.elf_symbol_table(), name)
     }
 
     /// Every name of every function in its own symbol tables.
     pub fn function_symbols(&self) -> impl Iterator<Item = (&'static str, Range<u64>)> {
         let tables = [self.elf.elf_dynamic_symbol_table(), self.elf.elf_symbol_table()];
-        tables.into_iter().flat_map(|table| functions_of(table, &[elf::STT_FUNC]))
+        tables.into_iter().flat_map(|table| symbols_of(table, &[elf::STT_FUNC]))
     }
 
     /// The addresses of each loaded segment, and its `PF_` flags.

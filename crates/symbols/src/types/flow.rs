@@ -50,7 +50,7 @@ pub struct Typed {
     pub callees: FxHashMap<u64, Callee>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Callee {
     At(u64),
     InSlot(u64),

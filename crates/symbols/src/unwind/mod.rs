@@ -50,6 +50,20 @@ pub enum Code<'a> {
 pub trait CodeMap {
     /// `None` if the address is not executable.
     fn code_at(&self, process_address: u64) -> Option<Code<'_>>;
+
+    /// The caller of a frame in generated code, if its runtime can tell.
+    fn leave_generated(&self, _frame: Frame, _memory: &mut dyn Memory) -> Option<Frame> {
+        None
+    }
+}
+
+/// The registers that a runtime steps by.
+#[derive(Clone, Copy)]
+pub struct Frame {
+    pub pc: u64,
+    pub sp: u64,
+    pub fp: Option<u64>,
+    pub is_return: bool,
 }
 
 /// Where a frame is executing.
@@ -206,7 +220,8 @@ pub fn unwind(
             None => Err(Ending::UnknownCode),
             Some(Code::Generated) => {
                 frames.push(frame);
-                guess(&registers, address, Code::Generated, code_map, memory)
+                ask_runtime(&registers, address, code_map, memory)
+                    .map_or_else(|| guess(&registers, address, Code::Generated, code_map, memory), Ok)
             }
             Some(code @ Code::Binary { tables, bias }) => match tables.rule(address.less(bias)) {
                 Some((rule, function)) => {
@@ -225,6 +240,20 @@ pub fn unwind(
         }
     }
     Ending::NoRule
+}
+
+fn ask_runtime(
+    registers: &Registers,
+    address: CodeAddress,
+    code_map: &impl CodeMap,
+    memory: &mut impl Memory,
+) -> Option<Step> {
+    let (fp, is_return) = (convention(registers.arch).fp, matches!(address, CodeAddress::Return(_)));
+    let frame = Frame { pc: address.raw(), sp: registers.sp(), fp: registers.get(fp), is_return };
+    let found = code_map.leave_generated(frame, memory).filter(|caller| caller.sp > frame.sp)?;
+    let mut caller = Registers::sp_and_pc(registers.arch, found.sp, found.pc);
+    caller.set(fp, found.fp);
+    Some(Step { caller, return_to: CodeAddress::Return(found.pc) })
 }
 
 /// A frame pointer that leads nowhere was probably no frame pointer, so more stack would not help.

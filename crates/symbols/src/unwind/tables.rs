@@ -39,6 +39,19 @@ impl UnwindTables {
         &self.binary
     }
 
+    pub fn go_function_name(&self, address: u64) -> Option<String> {
+        self.go.as_ref()?.function_at(address)?.name()
+    }
+
+    /// It goes through them in order, and the runtime's come early.
+    pub fn go_function_named(&self, name: &str) -> Option<Range<u64>> {
+        let (table, code) =
+            (self.go.as_ref()?, self.binary.code_sections().max_by_key(|code| code.end - code.start)?);
+        let first = code.step_by(32).find_map(|address| table.function_at(address));
+        let mut all = std::iter::successors(first, |function| table.function_at(function.range.end));
+        all.find(|function| function.name().is_some_and(|known| known == name)).map(|function| function.range)
+    }
+
     /// The address and flow of each instruction of the function that holds `address`.
     pub fn function_flows(&self, address: u64) -> Option<Vec<(u64, Flow)>> {
         let range = self.cfi.function_range(&self.binary, address)?;

@@ -31,6 +31,9 @@ pub struct Args {
     /// Weigh stacks by what they allocated, after --heap
     #[arg(long, value_enum, value_name = "FIGURE", num_args = 0..=1, require_equals = true, default_missing_value = "bytes", conflicts_with_all = ["event", "waits"])]
     allocations: Option<Figure>,
+    /// Leave out iterator adapters, thread pools, executors and start-up code
+    #[arg(long)]
+    fold: bool,
     #[command(flatten)]
     filter: FilterArgs,
     #[command(flatten)]
@@ -93,7 +96,8 @@ pub fn run(args: Args, typed: &Typed) -> Result<ExitCode, Failure> {
         merged = merged::stacks(&sources, typed)?;
         (&merged, Default::default())
     };
-    let selection = Selection::new(profile, &filter);
+    let folded = args.fold.then(|| whyslow_analysis::without_plumbing(profile));
+    let selection = Selection::new(folded.as_ref().unwrap_or(profile), &filter);
     let measures = measures(&selection);
     let shown = match args.allocations {
         Some(figure) => of_heap(&measures, figure)?,

@@ -118,6 +118,12 @@ pub struct View {
     /// Show how each hot load and store walks through memory, or what served the sampled ones
     #[arg(long, groups = ["kind", "traced"])]
     memory: bool,
+    /// Leave iterator adapters, thread pools, executors and start-up code out of a tree [default: for --tree]
+    #[arg(long, overrides_with = "no_fold")]
+    fold: bool,
+    /// Keep them in
+    #[arg(long)]
+    no_fold: bool,
     /// Rank inlined functions as functions of their own
     #[arg(long)]
     inline: bool,
@@ -233,7 +239,9 @@ impl View {
         let table = (!keys.is_empty()).then(|| analysis::table(&selection, &keys, self.inline));
         let tree = self
             .tree_kind()
-            .map(|kind| analysis::tree(&selection, kind, self.percent_limit))
+            .map(|kind| {
+                analysis::tree(&selection, kind, self.percent_limit, self.fold || self.tree && !self.no_fold)
+            })
             .transpose()
             .map_err(Failure::new)?;
         let traced = self.trace_kind().map(|(kind, rows)| {

@@ -6,8 +6,10 @@ use crate::perf_data::json_of;
 use crate::workshop;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/causes");
-/// The first needs hardware samples, and `counters.rs` has those. The others' examples are not slow on AMD Zen 5.
-const NOT_STORED: [&str; 4] = ["remote-memory", "4k-aliasing", "denormals", "port-pressure"];
+/// The first needs hardware samples, and `counters.rs` has those. The next three's examples are not slow on AMD Zen 5, and
+/// the last two are not of C, so `runtimes.rs` has them.
+const NOT_STORED: [&str; 6] =
+    ["remote-memory", "4k-aliasing", "denormals", "port-pressure", "interpreter", "blocked-executor"];
 
 #[test]
 fn each_example_keeps_its_findings() {

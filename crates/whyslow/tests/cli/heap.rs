@@ -10,7 +10,8 @@ const MEBIBYTE: u64 = 1 << 20;
 /// The count, bytes, peak and leaks of a function's sites.
 fn amounts(run: &Recorded, function: &str) -> [u64; 4] {
     let sites = || run.list("allocations").iter().filter(|site| site["function"] == function);
-    ["count", "bytes", "peak_bytes", "leaked_bytes"].map(|key| sites().map(|site| site[key].as_u64().unwrap()).sum())
+    ["count", "bytes", "peak_bytes", "leaked_bytes"]
+        .map(|key| sites().map(|site| site[key].as_u64().unwrap()).sum())
 }
 
 fn check_amounts(shop: &Workshop, access: Access) {
@@ -19,7 +20,11 @@ fn check_amounts(shop: &Workshop, access: Access) {
     assert_eq!(amounts(&run, "churn"), [60_000, 2_400_000, 0, 0]);
     assert_eq!(amounts(&run, "peak"), [1, 200 * MEBIBYTE, 200 * MEBIBYTE, 0]);
     assert_eq!(amounts(&run, "leak"), [3, 15_000, 0, 15_000]);
-    let grown = run.list("allocations").iter().find(|site| site["function"] == "grow" && site["count"] == 21).unwrap();
+    let grown = run
+        .list("allocations")
+        .iter()
+        .find(|site| site["function"] == "grow" && site["count"] == 21)
+        .unwrap();
     assert_eq!([&grown["bytes"], &grown["leaked_bytes"]], [32 * MEBIBYTE - 16, 16 * MEBIBYTE]);
     assert_eq!(amounts(&run, "align"), [1, 3000, 0, 0]);
     assert_eq!(amounts(&run, "map"), [1, 3 * MEBIBYTE, 0, MEBIBYTE]);

@@ -46,6 +46,7 @@ fn program() -> Facts {
         ..Module::default()
     };
     let thread = |id: u32| Thread {
+        sources: String::new(),
         id,
         pid: 100,
         tid: 100 + id as i32,

@@ -2,6 +2,7 @@
 
 mod aliasing;
 mod allocator;
+mod blocked_executor;
 mod branch_mispredict;
 mod cache_conflict;
 mod call_overhead;
@@ -15,6 +16,8 @@ mod dependency_chain;
 mod divider;
 mod false_sharing;
 mod indirect_mispredict;
+mod interpreter;
+mod interpreter_lock;
 mod io_wait;
 mod lock_wait;
 mod locked_operation;
@@ -66,8 +69,10 @@ macro_rules! causes {
 // The largest remedies and the most specific causes come first, since a rule sees only the cells that those before it have left.
 causes! {
     SpinWait = "spin-wait" by spin_wait;
-    LockWait = "lock-wait" by lock_wait;
+    LockWait = "lock-wait" by lock_wait, interpreter_lock;
+    BlockedExecutor = "blocked-executor" by blocked_executor;
     Quadratic = "quadratic" by quadratic;
+    Interpreter = "interpreter" by interpreter;
     RedundantWork = "redundant-work" by redundant_work;
     CostlyLibraryCall = "costly-library-call" by costly_library_call;
     PageFaults = "page-faults" by page_faults;
@@ -112,6 +117,7 @@ impl Cause {
         matches!(
             self,
             Syscalls
+                | Interpreter
                 | IoWait
                 | LockWait
                 | SpinWait

@@ -180,11 +180,12 @@ impl WatchedThread {
                 let is_same = |wait: &CurrentWait| {
                     has_not_run && wait.call == call && wait.ending != Ending::UnknownCode
                 };
-                let wait = self
+                let mut wait = self
                     .wait
                     .take()
                     .filter(is_same)
                     .unwrap_or_else(|| self.describe_wait(call, now_ns, context));
+                wait.place.owner = self.owner(&wait, context.recorder);
                 // A sleep ends when it would have, whatever is held up meanwhile.
                 let is_sleep = wait.place.reason.0 == Awaited::Timer;
                 let waited_ns =

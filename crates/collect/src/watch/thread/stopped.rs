@@ -39,10 +39,7 @@ impl WatchedThread {
     /// Its process, if it is to be asked for a stop. `is_crowded` says that there are more running threads than CPUs.
     pub fn wants_stop(&self, is_crowded: bool, context: &Context) -> Option<Pid> {
         let is_wanted = context.shared.sampler == Sampler::Ptrace
-            || context
-                .timer
-                .as_ref()
-                .is_some_and(|timer| timer.deep.wants_whole_stack(self.tid, self.looked_ns));
+            || context.timer.as_ref().is_some_and(|timer| timer.wants_stack(self.tid, self.looked_ns));
         // A thread that has only stood in the queue since its last stop is still in the same place.
         let has_moved = !is_crowded
             || self.times.turns == 0
@@ -59,7 +56,7 @@ impl WatchedThread {
     ) {
         let is_sample = context.shared.sampler == Sampler::Ptrace;
         let regs = stopped.regs;
-        let wants_stack = |timer: &&&mut Timer| timer.deep.wants_whole_stack(self.tid, self.looked_ns);
+        let wants_stack = |timer: &&&mut Timer| timer.wants_stack(self.tid, self.looked_ns);
         // A stop for a burst has no time to spare.
         if !is_sample && context.timer.as_ref().filter(wants_stack).is_none() {
             return pass_on(stopped, context);
@@ -67,8 +64,12 @@ impl WatchedThread {
         if is_sample {
             self.refresh_stat(context);
         }
-        let walk =
-            self.walk(Registers::all(Arch::HOST, &regs.dwarf()), &mut LiveMemory::new(self.tid), context);
+        let mut memory = LiveMemory::new(self.tid);
+        let mut walk = self.walk(Registers::all(Arch::HOST, &regs.dwarf()), &mut memory, context);
+        let native = walk.frames.clone();
+        if !native.is_empty() {
+            context.recorder.add_script_frames((self.pid, self.tid), true, &mut walk, &mut memory);
+        }
         let label = match regs.syscall {
             Some(number) => {
                 Some(syscalls::label(syscalls::resolve(self.tid, number, regs.pc(), &regs.args())))
@@ -86,8 +87,8 @@ impl WatchedThread {
             let periods = ((ran_ns + period_ns / 16) / period_ns).max(1);
             let seen = self.observation(&walk, label, periods * period_ns, context);
             self.observations.push(seen);
-        } else if let Some(timer) = context.timer.as_mut().filter(|_| !walk.is_cut()) {
-            timer.deep.add_whole_stack(self.pid, self.tid, &walk.frames, clock::now_ns(), context.recorder);
+        } else if let Some(timer) = context.timer.as_mut() {
+            timer.add_stack((self.pid, self.tid), &native, &walk, context.recorder);
         }
     }
 

@@ -1,0 +1,47 @@
+//! A script's time goes to its language's runtime. Why the runtime's own code stalls is nothing that its author can change.
+
+use crate::account::Row;
+use crate::diagnose::prelude::*;
+use crate::libraries::Role;
+use crate::weights::heaviest;
+
+pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
+    let selection = evidence.selection;
+    let is_in_runtime = |row: &Row| {
+        row.is_user() && evidence.role(row) != Some(Role::Copies) && selection.in_runtime(row.stack).is_some()
+    };
+    let draft = |cost: Cost<'e, 'a>| {
+        let language = selection
+            .profile
+            .module_of(
+                selection.profile.stack(selection.in_runtime(cost.pieces().first()?.row.stack)?).next()?,
+            )
+            .language()?;
+        // The outermost function of a library that is written in the same language.
+        let called = cost.pieces().iter().map(|piece| {
+            let library =
+                selection.library_frames(piece.row.stack).filter(|frame| selection.is_script(frame));
+            (library.last().map(|frame| selection.function(frame.function).name.as_str()), piece.wall_ns)
+        });
+        let called =
+            heaviest(called).and_then(|(name, share)| Some((name?, share))).filter(|(_, share)| *share > 0.4);
+        let facts = [
+            Some(format!("The {language} runtime took {} here.", words::seconds(cost.thread_ns(|_| true)))),
+            called.map(|(name, share)| {
+                format!("{} of that is under its call of {name}.", words::percent(share))
+            }),
+        ];
+        let (what, advice) = match language {
+            "Python" => (
+                "runs Python code one step at a time",
+                "Work on whole columns or collections at once, with NumPy, pandas' own operations or built-ins, rather than item by item; or compile the loop with Numba or Cython.",
+            ),
+            _ => (
+                "spends its time in the runtime's built-in functions and its collector",
+                "Call them less often or on less data: make fewer temporary objects, and look things up in a map rather than by searching or copying.",
+            ),
+        };
+        Some(cost.explain(Gain::Work, what, facts, advice))
+    };
+    evidence.rows(is_in_runtime).into_iter().filter_map(draft).collect()
+}

@@ -1,0 +1,208 @@
+//! Node.js. Each JavaScript frame holds its function, and Node exports the layout of V8's objects for debuggers.
+//!
+//! A function's line is the one that it starts on, and one that was inlined is counted as its caller.
+
+use rustc_hash::FxHashMap;
+use whyslow_profile::LocationId;
+use whyslow_symbols::unwind::{StackFrame, UnwindTables};
+use whyslow_sys::Pid;
+
+use super::remote::Remote;
+use super::{Found, Runtime, ScriptFrame, Walking, frame_at};
+use crate::stacks::Backing;
+
+/// With more variables, a scope keeps their names in a table of its own.
+const MOST_INLINED_NAMES: u64 = 75;
+const LONGEST_NAME: u64 = 4096;
+const MOST_NESTED_STRINGS: u32 = 16;
+/// In a frame, below the frame pointer.
+const FUNCTION_SLOT: u64 = 16;
+
+macro_rules! layout {
+    ($($field:ident = $($start:literal)|+,)*) => {
+        /// Offsets and instance types.
+        #[derive(Clone, Copy)]
+        struct Layout { $($field: u64,)* }
+
+        impl Layout {
+            /// By how the names of the constants start. Their ends are types, which change.
+            fn new(constant: impl Fn(&str) -> Option<u64>) -> Option<Self> {
+                Some(Self { $($field: [$($start),+].into_iter().find_map(&constant)?,)* })
+            }
+        }
+    };
+}
+
+layout! {
+    instance_type = "class_Map__instance_type__",
+    shared = "class_JSFunction__shared__",
+    name_or_scope = "class_SharedFunctionInfo__name_or_scope_info__",
+    script = "class_SharedFunctionInfo__script__" | "class_SharedFunctionInfo__script_or_debug_info__",
+    script_name = "class_Script__name__",
+    source = "class_Script__source__",
+    length = "class_String__length__",
+    characters = "class_SeqOneByteString__chars__",
+    first_variable = "scopeinfo_idx_first_vars",
+    variable_count = "scopeinfo_idx_ncontextlocals",
+    first_other_type = "FirstNonstringType",
+    function_type = "type_JSFunction__",
+    shared_type = "type_SharedFunctionInfo__",
+    scope_type = "type_ScopeInfo__",
+    script_type = "type_Script__",
+}
+
+struct Node {
+    remote: Remote,
+    layout: Layout,
+    /// By the address of a function's shared part, and those of its scope and its script. The collector moves all three.
+    locations: FxHashMap<[u64; 3], Option<LocationId>>,
+    /// By a script's address and its source's: its name, and where its lines start.
+    scripts: FxHashMap<[u64; 2], (String, Vec<u64>)>,
+}
+
+pub(super) fn find(pid: Pid, tables: &UnwindTables, _: u64) -> Found {
+    let binary = tables.binary();
+    binary.export("v8dbg_TaggedSize")?;
+    let constants = Vec::from_iter(
+        binary
+            .exported_symbols()
+            .filter_map(|(name, range)| Some((name.strip_prefix("v8dbg_")?, range.start))),
+    );
+    // One that is 0 takes no room in the file.
+    let value = |address: u64| {
+        binary
+            .bytes_from(address)
+            .and_then(|bytes| bytes.first_chunk())
+            .map_or(0, |bytes| u32::from_le_bytes(*bytes).into())
+    };
+    let constant = |start: &str| {
+        constants.iter().filter(|(name, _)| name.starts_with(start)).min().map(|(_, address)| value(*address))
+    };
+    Some(match Layout::new(constant).filter(|layout| constant("TaggedSize") == Some(8) && layout.first_variable < 16 && layout.shared.max(layout.script) < 256) {
+        Some(layout) => Ok(Box::new(Node { remote: Remote(pid), layout, locations: FxHashMap::default(), scripts: FxHashMap::default() })),
+        None => Err("JavaScript's functions are not shown, because this build of Node is not known. Run it with --perf-basic-prof.".into()),
+    })
+}
+
+/// A word is a pointer with 1 added, or else a number in its upper half.
+fn pointer(word: u64) -> Option<u64> {
+    (word & 7 == 1).then(|| word - 1)
+}
+
+impl Node {
+    fn instance_type(&self, object: u64) -> Option<u64> {
+        Some(self.remote.u16(pointer(self.remote.u64(object, 0)?)?, self.layout.instance_type)?.into())
+    }
+
+    fn field(&self, object: u64, offset: u64) -> Option<u64> {
+        pointer(self.remote.u64(object, offset)?)
+    }
+
+    fn string(&self, string: u64, longest: u64, depth: u32) -> Option<String> {
+        let Self { remote, layout, .. } = *self;
+        let kind = self
+            .instance_type(string)
+            .filter(|kind| *kind < layout.first_other_type && depth < MOST_NESTED_STRINGS)?;
+        let length =
+            u64::try_from(remote.i32(string, layout.length)?).ok().filter(|length| *length <= longest)?;
+        let (width, part) = (if kind & 8 != 0 { 1 } else { 2 }, |word: u64| {
+            self.string(self.field(string, layout.characters + 8 * word)?, longest, depth + 1)
+        });
+        // It holds its characters, joins two strings, points to text outside the heap, or stands for another.
+        match kind & 7 {
+            0 => remote.text(string + layout.characters, length, width),
+            1 => Some(part(0)? + &part(1)?),
+            2 if kind & 16 == 0 => remote.text(remote.u64(string, layout.characters + 8)?, length, width),
+            5 => part(0),
+            _ => None,
+        }
+    }
+
+    /// A function's name and the position of its start, which follow the variables among other words.
+    fn describe(&self, scope: u64) -> Option<(String, Option<u64>)> {
+        let Self { remote, layout, .. } = *self;
+        let word = |index: u64| remote.u64(scope, 8 + 8 * index);
+        let count = word(layout.variable_count)? >> 32;
+        let first = layout.first_variable + count + if count < MOST_INLINED_NAMES { count } else { 1 };
+        let name = |word: u64| self.string(pointer(word)?, LONGEST_NAME, 0);
+        let words = Vec::from_iter(
+            (first..first + 6)
+                .map_while(word)
+                .take_while(|word| pointer(*word).is_none() || name(*word).is_some()),
+        );
+        // Newer versions have the positions of its start and its end before the variables.
+        let positions =
+            if layout.first_variable >= 5 { [word(3)?, word(4)?] } else { *words.last_chunk()? };
+        let start = (positions.iter().all(|word| *word as u32 == 0) && positions[0] <= positions[1])
+            .then_some(positions[0] >> 32);
+        Some((
+            words.into_iter().filter_map(name).find(|name| !name.is_empty()).unwrap_or("(anonymous)".into()),
+            start,
+        ))
+    }
+
+    fn script_frame(&mut self, shared: u64, scope: u64, script: u64) -> Option<ScriptFrame> {
+        let layout = self.layout;
+        let types = [shared, scope, script].map(|object| self.instance_type(object));
+        (types == [layout.shared_type, layout.scope_type, layout.script_type].map(Some)).then_some(())?;
+        let ((name, start), source) = (self.describe(scope)?, self.field(script, layout.source)?);
+        if !self.scripts.contains_key(&[script, source]) {
+            let file = self
+                .string(self.field(script, layout.script_name)?, LONGEST_NAME, 0)
+                .unwrap_or("<eval>".into());
+            let text = self.string(source, u64::MAX, 0).unwrap_or_default();
+            let ends =
+                (1..).zip(text.chars()).filter(|(_, character)| *character == '\n').map(|(next, _)| next);
+            let starts = (!text.is_empty()).then_some(0).into_iter().chain(ends).collect();
+            self.scripts
+                .insert([script, source], (file.strip_prefix("file://").unwrap_or(&file).into(), starts));
+        }
+        let (file, starts) = &self.scripts[&[script, source]];
+        let line = start.map_or(0, |start| starts.partition_point(|line| *line <= start) as u32);
+        Some(ScriptFrame { name, file: file.clone(), first_line: line, line })
+    }
+
+    fn location(&mut self, function: u64, walking: &mut Walking) -> Option<LocationId> {
+        let layout = self.layout;
+        let shared = self.field(pointer(function)?, layout.shared)?;
+        let fields = self.remote.fields(shared, layout.script.max(layout.name_or_scope) + 8)?;
+        let key @ [_, scope, script] =
+            [shared, pointer(fields.u64(layout.name_or_scope)?)?, pointer(fields.u64(layout.script)?)?];
+        if !self.locations.contains_key(&key) {
+            self.instance_type(function - 1).filter(|kind| *kind >= layout.function_type)?;
+            let location =
+                self.script_frame(shared, scope, script).map(|frame| walking.names.location(vec![frame]));
+            self.locations.insert(key, location);
+        }
+        self.locations[&key]
+    }
+}
+
+impl Runtime for Node {
+    fn module(&self) -> &'static str {
+        "[javascript]"
+    }
+
+    fn add_frames(&mut self, frames: &mut Vec<StackFrame>, walking: &mut Walking) {
+        let mut merged = Vec::with_capacity(frames.len() + 1);
+        for (index, frame) in frames.iter().enumerate() {
+            // V8's code has no unwind tables, so its caller's stack starts just above its frame pointer.
+            let fp = frames
+                .get(index + 1)
+                .filter(|_| frame.function == frame.address)
+                .map(|caller| caller.sp.wrapping_sub(16));
+            let slots = fp.filter(|fp| fp.wrapping_sub(FUNCTION_SLOT) >= frame.sp).and_then(|fp| {
+                // Other kinds of frame have a number where this kind has its context.
+                pointer(walking.memory.read_u64(fp.wrapping_sub(8))?)
+                    .and(walking.memory.read_u64(fp.wrapping_sub(FUNCTION_SLOT)))
+            });
+            let location = slots.and_then(|function| self.location(function, walking));
+            // A built-in function with no frame of its own runs in its caller's.
+            let is_built_in =
+                index == 0 && matches!(walking.space.backing(frame.address), Some(Backing::Binary { .. }));
+            merged.extend((location.is_none() || is_built_in).then_some(*frame));
+            merged.extend(location.map(|location| frame_at(location, frame.sp)));
+        }
+        *frames = merged;
+    }
+}
