@@ -30,14 +30,14 @@ const SELECTING: &[&str] = &[
     "kallsyms",
     "debug-dir",
 ];
-const REPORTING: &[&str] = &["by", "tree", "callers", "callees", "topdown", "limit", "percent-limit", "json"];
+const REPORTING: &[&str] = &["by", "tree", "callers", "callees", "topdown", "limit", "percent-limit", "fold", "no-fold", "json"];
 const EXPORTING: &[&str] = &["format", "output"];
 const JSON_ROWS: usize = 10_000;
 
 pub struct View<'a> {
     pub keys: &'a [Dimension],
     /// And the share below which it is pruned.
-    pub tree: Option<(TreeKind, f64)>,
+    pub tree: Option<(TreeKind, f64, bool)>,
     pub limit: Option<usize>,
     pub json: bool,
 }
@@ -71,7 +71,7 @@ pub fn report(sources: &Sources, view: View, typed: &Typed) -> Result<(), Failur
     fleet.warnings.splice(..0, warnings.into_iter().chain(profile.warnings.clone()));
     let filter = Filter::default();
     let selection = Selection::new(&profile, &filter);
-    let tree = view.tree.map(|(kind, least)| analysis::tree(&selection, kind, least));
+    let tree = view.tree.map(|(kind, least, folds)| analysis::tree(&selection, kind, least, folds));
     let tree = tree.transpose().map_err(Failure::new)?;
     if view.json {
         Stream::Out.write_json(&json::fleet(&fleet, tree.as_ref(), view.limit.unwrap_or(JSON_ROWS)))

@@ -168,8 +168,12 @@ impl View {
         around.or(self.tree.then_some(TreeKind::Whole))
     }
 
+    fn folds(&self) -> bool {
+        self.fold || self.tree && !self.no_fold
+    }
+
     fn of_many(&self) -> merged::View<'_> {
-        let tree = self.tree_kind().map(|kind| (kind, self.percent_limit));
+        let tree = self.tree_kind().map(|kind| (kind, self.percent_limit, self.folds()));
         merged::View { keys: &self.by, tree, limit: self.limit, json: self.json }
     }
 
@@ -240,7 +244,7 @@ impl View {
         let tree = self
             .tree_kind()
             .map(|kind| {
-                analysis::tree(&selection, kind, self.percent_limit, self.fold || self.tree && !self.no_fold)
+                analysis::tree(&selection, kind, self.percent_limit, self.folds())
             })
             .transpose()
             .map_err(Failure::new)?;
