@@ -11,19 +11,22 @@ pub enum Role {
     Locks,
     /// It waits for a condition, with its lock let go.
     Awaits,
+    /// It waits for threads to end.
+    Joins,
     /// It is where a thread waits while the runtime has no use for it.
     Idles,
 }
 
 const ALLOCATOR_MODULES: [&str; 4] = ["libjemalloc", "libtcmalloc", "libmimalloc", "libtbbmalloc"];
 /// The patterns of each role, between commas. An allocator's functions that free say so in their names.
-const FUNCTIONS: [(Role, &str); 6] = [
+const FUNCTIONS: [(Role, &str); 7] = [
     (Role::Allocates, ALLOCATORS),
     (Role::Frees, COLLECTORS),
     (
         Role::Idles,
         "runtime.stopm,runtime.stoplockedm,runtime.sysmon,runtime.templateThread,runtime.findRunnable,runtime.findrunnable,[heap tracking]",
     ),
+    (Role::Joins, "pthread_join,pthread_clockjoin*,sync.(*WaitGroup).Wait,std::thread::scoped::scope*"),
     (Role::Awaits, "pthread_cond_wait*,pthread_cond_timedwait*,pthread_cond_clockwait*,sync.(*Cond).Wait"),
     (Role::Copies, "memcpy*,memmove*,mempcpy*,memset*,bzero*,runtime.memmove*,runtime.memclr*,runtime.duff*"),
     (Role::Locks, LOCKS),
@@ -80,7 +83,7 @@ pub fn bare_name(name: &str) -> &str {
 }
 
 pub fn role(name: &str) -> Option<Role> {
-    static PATTERNS: LazyLock<[(Role, Vec<&str>); 6]> =
+    static PATTERNS: LazyLock<[(Role, Vec<&str>); 7]> =
         LazyLock::new(|| FUNCTIONS.map(|(role, list)| (role, list.split(',').collect())));
     let name = bare_name(name);
     let is_rust_lock =

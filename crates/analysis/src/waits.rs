@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use whyslow_profile::WaitKind;
+use whyslow_profile::{EMPTY_STACK, WaitKind};
 
 use crate::wall_time::BUSY_SHARE;
 use crate::{Place, Selection, share};
@@ -35,6 +35,9 @@ pub(crate) fn waits<'a>(selection: &Selection<'a>) -> Vec<WaitRow<'a>> {
         *busy_ns +=
             if share(times[wait.thread as usize].cpu_ns, busiest_ns) >= BUSY_SHARE { waited_ns } else { 0 };
     }
+    let profile = selection.profile;
+    let has_runtime = profile.modules.iter().any(|module| module.language().is_some())
+        || profile.waits.iter().any(|wait| wait.waiters > 0);
     // Stacks that differ only in addresses inside libraries read the same.
     let mut by_names = BTreeMap::<_, (u64, u64)>::new();
     for ((kind, reason, stack, truncated), (all_ns, busy_ns)) in by_stack {
@@ -43,7 +46,18 @@ pub(crate) fn waits<'a>(selection: &Selection<'a>) -> Vec<WaitRow<'a>> {
             .flatten()
             .map(|frame| selection.function(frame.function).name.as_str())
             .collect();
-        let key = (kind, reason, names, truncated, selection.own_place(stack), selection.is_idling(stack));
+        // A runtime's own threads and goroutines wait all the time.
+        let is_runtimes = has_runtime
+            && stack != EMPTY_STACK
+            && selection.own_frames(selection.locations(stack)).next().is_none();
+        let key = (
+            kind,
+            reason,
+            names,
+            truncated,
+            selection.own_place(stack),
+            is_runtimes || selection.is_idling(stack),
+        );
         let sums = by_names.entry(key).or_default();
         *sums = (sums.0 + all_ns, sums.1 + busy_ns);
     }

@@ -127,7 +127,10 @@ fn unseen_time(selection: &Selection) -> Vec<String> {
 fn missing_symbols(selection: &Selection) -> Vec<String> {
     let (mut unnamed, mut lineless) = (FxHashMap::<_, u64>::default(), FxHashMap::default());
     for &((stack, _), weight_ns) in &selection.stacks {
-        let Some(frames) = selection.locations(stack).next() else { continue };
+        // Whoever runs a script has no use for the lines of its runtime.
+        let Some(frames) = selection.locations(selection.in_runtime(stack).unwrap_or(stack)).next() else {
+            continue;
+        };
         let function = selection.function(frames[frames.len() - 1].function);
         if function.unnamed {
             *unnamed.entry(function.module).or_default() += weight_ns;

@@ -63,7 +63,19 @@ fn claims(object: &Value) -> Vec<(Vec<String>, f64)> {
     let rest =
         object["time_share"].as_f64().unwrap_or(0.0) - claims.iter().map(|(_, share)| share).sum::<f64>();
     let variable = variable.strip_prefix("main.").unwrap_or(&variable);
-    claims.push((vec![format!("[{variable}]"), format!("[{}]", bare(variable))], rest));
+    let kind = text(&object["type"]);
+    let is_librarys = kind.starts_with(['_', '('])
+        || kind.contains('<')
+        || kind.starts_with("runtime.")
+        || kind.starts_with("hash table")
+        || variable.is_empty();
+    claims.push((
+        [format!("[{variable}]"), format!("[{}]", bare(variable))]
+            .into_iter()
+            .chain(is_librarys.then(|| "[library]".into()))
+            .collect(),
+        rest,
+    ));
     claims
 }
 

@@ -125,20 +125,18 @@ impl Node {
         let count = word(layout.variable_count)? >> 32;
         let first = layout.first_variable + count + if count < MOST_INLINED_NAMES { count } else { 1 };
         let name = |word: u64| self.string(pointer(word)?, LONGEST_NAME, 0);
-        let words = Vec::from_iter(
-            (first..first + 6)
-                .map_while(word)
-                .take_while(|word| pointer(*word).is_none() || name(*word).is_some()),
-        );
-        // Newer versions have the positions of its start and its end before the variables.
-        let positions =
-            if layout.first_variable >= 5 { [word(3)?, word(4)?] } else { *words.last_chunk()? };
-        let start = (positions.iter().all(|word| *word as u32 == 0) && positions[0] <= positions[1])
-            .then_some(positions[0] >> 32);
-        Some((
-            words.into_iter().filter_map(name).find(|name| !name.is_empty()).unwrap_or("(anonymous)".into()),
-            start,
-        ))
+        let words = Vec::from_iter((first..first + 6).map_while(word));
+        let is_range = |pair: &[u64]| {
+            pair.iter().all(|word| *word as u32 == 0 && *word as i64 >= 0) && pair[0] <= pair[1]
+        };
+        // The positions of its start and its end come after its names, or in newer versions before the variables.
+        let (names, start) = match words.windows(2).position(is_range) {
+            _ if layout.first_variable >= 5 => (words.len().min(4), word(3)),
+            Some(index) => (index, Some(words[index])),
+            None => (0, None),
+        };
+        let name = words[..names].iter().filter_map(|word| name(*word)).find(|name| !name.is_empty());
+        Some((name.unwrap_or("(anonymous)".into()), start.map(|start| start >> 32)))
     }
 
     fn script_frame(&mut self, shared: u64, scope: u64, script: u64) -> Option<ScriptFrame> {

@@ -9,7 +9,8 @@ use super::units::{Contents, Entry, Id, Unit, Units, number};
 use crate::Binary;
 
 /// The starts of the names of the types that have no namespace, and are Rust's, C's or Go's own.
-const LIBRARY_NAMES: [&str; 14] = [
+const LIBRARY_NAMES: [&str; 15] = [
+    "(",
     "&str",
     "&[",
     "&mut [",

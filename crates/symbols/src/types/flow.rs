@@ -100,10 +100,16 @@ fn number(register: Register) -> Option<usize> {
 }
 
 impl Function<'_> {
-    /// A pointer to an array is one to its first element. The names that a library gives its own variables say nothing.
+    /// A pointer to an array is one to its first element. The names that a library or a language gives say nothing.
     fn pointer(&self, target: Id, offset: i64, origin: &Rc<str>) -> Option<Pointer> {
-        let (target, origin) =
-            (self.catalog.get(target)?, if origin.starts_with("__") { "".into() } else { origin.clone() });
+        let (target, origin) = (
+            self.catalog.get(target)?,
+            if origin.starts_with("__") || matches!(&**origin, "this" | "self") {
+                "".into()
+            } else {
+                origin.clone()
+            },
+        );
         match target.kind {
             Kind::Array(element) => self.moved(
                 Pointer {

@@ -30,7 +30,8 @@ const SELECTING: &[&str] = &[
     "kallsyms",
     "debug-dir",
 ];
-const REPORTING: &[&str] = &["by", "tree", "callers", "callees", "topdown", "limit", "percent-limit", "fold", "no-fold", "json"];
+const REPORTING: &[&str] =
+    &["by", "tree", "callers", "callees", "topdown", "limit", "percent-limit", "fold", "no-fold", "json"];
 const EXPORTING: &[&str] = &["format", "output"];
 const JSON_ROWS: usize = 10_000;
 

@@ -243,9 +243,7 @@ impl View {
         let table = (!keys.is_empty()).then(|| analysis::table(&selection, &keys, self.inline));
         let tree = self
             .tree_kind()
-            .map(|kind| {
-                analysis::tree(&selection, kind, self.percent_limit, self.folds())
-            })
+            .map(|kind| analysis::tree(&selection, kind, self.percent_limit, self.folds()))
             .transpose()
             .map_err(Failure::new)?;
         let traced = self.trace_kind().map(|(kind, rows)| {

@@ -25,6 +25,7 @@ mod recording;
 mod regions;
 mod repeat;
 mod reports;
+mod runtimes;
 mod stacks;
 mod stat;
 mod stored;

@@ -34,6 +34,7 @@ mod remote_memory;
 mod scalar_loop;
 mod serial_section;
 mod slow_decode;
+mod slow_stage;
 mod spin_wait;
 mod split_access;
 mod store_bound;
@@ -86,7 +87,7 @@ causes! {
     LockedOperation = "locked-operation" by locked_operation;
     Copying = "copying" by copying;
     IoWait = "io-wait" by io_wait;
-    SerialSection = "serial-section" by serial_section;
+    SerialSection = "serial-section" by slow_stage, serial_section;
     RemoteMemory = "remote-memory" by remote_memory;
     BranchMispredict = "branch-mispredict" by branch_mispredict;
     IndirectMispredict = "indirect-mispredict" by indirect_mispredict;

@@ -91,6 +91,27 @@ fn imbalance_ns(selection: &Selection) -> f64 {
     most_ns as f64 - (all_ns - most_ns) as f64 / (lags.len().max(2) - 1) as f64
 }
 
+/// The most time for which a thread can have been alone: that in which the second steadiest was blocked, or did not exist.
+/// One that the host of a virtual machine keeps from running is neither, and leaves gaps in the samples too.
+fn most_alone_ns(evidence: &Evidence) -> f64 {
+    let (selection, mut lives) = (evidence.selection, FxHashMap::<ThreadId, (u64, u64)>::default());
+    selection
+        .samples
+        .iter()
+        .for_each(|sample| lives.entry(sample.thread).or_insert((sample.time_ns, 0)).1 = sample.time_ns);
+    let away = |(thread, (first_ns, last_ns)): (ThreadId, (u64, u64))| {
+        evidence.span_ns - last_ns.saturating_sub(first_ns) as f64
+            + selection.thread_times()[thread as usize].blocked_ns as f64
+    };
+    let mut away_ns = Vec::from_iter(lives.into_iter().map(away));
+    away_ns.sort_by(f64::total_cmp);
+    let is_known = evidence.summary.totals.waits_measured;
+    away_ns
+        .first_chunk()
+        .filter(|_| is_known)
+        .map_or(f64::MAX, |[first, second]| first.max(0.0) + second.max(0.0))
+}
+
 pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     let selection = evidence.selection;
     // This takes the weights of single samples for nanoseconds, and is slow on millions of them.
@@ -128,8 +149,9 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     let cpus = f64::from(evidence.summary.run.cpus).min(most_threads as f64);
     // A thread that waits for a lock leaves another alone, and at the end is alone for as long while it catches up.
     let locked_ns = evidence.thread_ns(|row| row.wait().is_some() && evidence.role(row) == Some(Role::Locks));
-    let serial_ns =
-        seen_ns - imbalance_ns(selection) - 2.0 * locked_ns / (most_threads as f64 - 1.0).max(1.0);
+    let serial_ns = seen_ns.min(most_alone_ns(evidence))
+        - imbalance_ns(selection)
+        - 2.0 * locked_ns / (most_threads as f64 - 1.0).max(1.0);
     let is_parallel = parallel_ns >= LEAST_PARALLEL * (serial_ns + parallel_ns) && cpus >= 2.0;
     if !is_parallel || locked_ns > seen_ns / 2.0 || serial_ns < evidence.span_ns / 3.0 {
         return Vec::new();

@@ -192,18 +192,19 @@ impl Runtime for Python {
     }
 
     fn add_frames(&mut self, frames: &mut Vec<StackFrame>, walking: &mut Walking) {
-        let thread =
-            frames.first().filter(|_| walking.is_still).and_then(|leaf| self.thread(walking.tid, leaf.sp));
+        let space = walking.space;
+        let module = |address: u64| -> Option<ModuleId> {
+            if let Backing::Binary { module, .. } = space.backing(address)? { Some(*module) } else { None }
+        };
+        // A library's own thread has no record, and another's may lie above its stack.
+        let own = module(self.evaluate.start);
+        let leaf = frames
+            .first()
+            .filter(|_| walking.is_still && frames.iter().any(|frame| module(frame.address) == own));
+        let thread = leaf.and_then(|leaf| self.thread(walking.tid, leaf.sp));
         let Some(runs) = thread.and_then(|thread| self.runs(thread, walking)).filter(|runs| !runs.is_empty())
         else {
             return;
-        };
-        let module = |address: u64| -> Option<ModuleId> {
-            if let Backing::Binary { module, .. } = walking.space.backing(address)? {
-                Some(*module)
-            } else {
-                None
-            }
         };
         // Where there is no address, the runs and the calls are paired from the outermost.
         let mut calls = frames
@@ -212,7 +213,7 @@ impl Runtime for Python {
             .rev()
             .filter(|(_, frame)| self.evaluate.contains(&frame.address))
             .map(|(index, _)| index);
-        let (mut merged, mut outer, own) = (Vec::new(), frames.len(), module(self.evaluate.start));
+        let (mut merged, mut outer) = (Vec::new(), frames.len());
         let mut is_between = false;
         for (locations, address) in runs.into_iter().rev() {
             let by_address = |address: u64| frames.iter().rposition(|frame| frame.sp <= address);
