@@ -26,6 +26,10 @@ impl<'a> Selection<'a> {
         self.profile.modules[self.function(frame.function).module as usize].language().is_some()
     }
 
+    pub(crate) fn has_scripts(&self) -> bool {
+        self.profile.modules.iter().any(|module| module.language().is_some())
+    }
+
     /// If a stack ends in a runtime's own code, or in the C library under that: the stack of the script that it works for.
     pub(crate) fn in_runtime(&self, stack: StackId) -> Option<StackId> {
         let describe = |frames: &[Frame]| {
@@ -41,9 +45,8 @@ impl<'a> Selection<'a> {
                 EMPTY_STACK
             }
         };
-        let has_scripts = || self.profile.modules.iter().any(|module| module.language().is_some());
         let all = self.shared.scripts.get_or_init(|| {
-            if has_scripts() { stacks::fold(self.profile, describe, join) } else { Vec::new() }
+            if self.has_scripts() { stacks::fold(self.profile, describe, join) } else { Vec::new() }
         });
         all.get(stack as usize).copied().filter(|script| ![EMPTY_STACK, stack].contains(script))
     }

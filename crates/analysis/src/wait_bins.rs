@@ -79,20 +79,20 @@ impl Bins {
         }
     }
 
-    /// Gives out up to `left_ns` of the gaps between running threads, and returns what is left of it.
+    /// Gives out up to `left_ns` of the gaps between running threads, and returns how much that was.
     pub fn share_gaps(&mut self, classes: &[Class], left_ns: f64) -> f64 {
         let bin_ns = self.bin_ns as f64;
-        let waited = |bin: &Bin| classes.iter().map(|class| bin.waited_ns[*class as usize]).sum::<f64>();
+        let unused =
+            |bin: &Bin, class: Class| (bin.waited_ns[class as usize] - bin.idle_ns[class as usize]).max(0.0);
+        let waited = |bin: &Bin| classes.iter().map(|class| unused(bin, *class)).sum::<f64>();
         let filled =
             |bin: &Bin| (bin_ns - bin.running_ns - bin.idle_ns.iter().sum::<f64>()).clamp(0.0, waited(bin));
         let all_ns: f64 = self.all.iter().map(filled).sum();
         for bin in &mut self.all {
             let factor = fraction(filled(bin), waited(bin)) * fraction(left_ns, all_ns);
-            classes
-                .iter()
-                .for_each(|class| bin.idle_ns[*class as usize] = factor * bin.waited_ns[*class as usize]);
+            classes.iter().for_each(|class| bin.idle_ns[*class as usize] += factor * unused(bin, *class));
         }
-        (left_ns - all_ns).max(0.0)
+        left_ns.min(all_ns)
     }
 
     pub fn share_running_time(&mut self, cpus: f64) {

@@ -1,8 +1,9 @@
 //! Divides the wall time among threads.
 //!
 //! One rule holds throughout. Each moment is shared equally by the threads that run, and by those that a free CPU could
-//! have run but for a lock or the scheduler. A moment in which no thread runs goes to the threads that are ready, or
-//! else to those that wait for a lock or for something outside the program, or else to any that wait. A thread that
+//! have run but for a lock or the scheduler. A moment in which no thread runs goes to the threads that are ready, as far
+//! as something else has the CPUs, or else to those that wait for a lock or for something outside the program, or else to
+//! any that wait. A thread that
 //! only waits for work therefore has no time while others run.
 
 use rustc_hash::FxHashMap;
@@ -155,11 +156,19 @@ impl<'a> WallTime<'a> {
 
         let waits = if idle_ns.is_some() { classify(selection) } else { Vec::new() };
         bins.add_waits(&waits);
-        let turns: [&[Class]; 4] =
-            [&[Class::Ready], &[Class::Lock, Class::Outside], &[Class::Other], &[Class::Idling]];
-        let unseen_idle_ns = turns
-            .iter()
-            .fold(idle_ns.unwrap_or(0) as f64, |left_ns, classes| bins.share_gaps(classes, left_ns));
+        // Threads that queue behind each other do so while some run, and explain no gap.
+        let withheld_ns =
+            crate::monitor::cpus_withheld(selection).map_or(f64::MAX, |cpus| cpus * wall_ns as f64);
+        let turns: [(&[Class], f64); 5] = [
+            (&[Class::Ready], withheld_ns),
+            (&[Class::Lock, Class::Outside], f64::MAX),
+            (&[Class::Ready], f64::MAX),
+            (&[Class::Other], f64::MAX),
+            (&[Class::Idling], f64::MAX),
+        ];
+        let unseen_idle_ns = turns.iter().fold(idle_ns.unwrap_or(0) as f64, |left_ns, (classes, most_ns)| {
+            left_ns - bins.share_gaps(classes, left_ns.min(*most_ns))
+        });
         bins.share_running_time(cpus);
 
         // A sample that was inferred has no moment of its own, and gets the mean.

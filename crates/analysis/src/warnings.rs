@@ -87,7 +87,7 @@ fn why_cut(selection: &Selection) -> Option<&'static str> {
         }
         _ => selection.profile.modules[selection.function(function).module as usize]
             .is_compiled_at_run_time()
-            .then_some(" Generated code needs frame pointers (java -XX:+PreserveFramePointer)."),
+            .then_some(" Generated code needs frame pointers."),
     };
     let cut = selection.stacks.iter().filter(|((_, is_cut), _)| *is_cut);
     let reasons = cut.map(|((stack, _), ns)| (selection.compiled(*stack).find_map(why), *ns as f64));
@@ -153,7 +153,10 @@ fn missing_symbols(selection: &Selection) -> Vec<String> {
     let is_hot = |weight_ns: u64| share(weight_ns, selection.total_ns) >= HOT_MODULE_SHARE;
     let advise = |(id, weight_ns): (u32, u64)| {
         let lacks_names = unnamed.get(&id).is_some_and(|unnamed_ns| *unnamed_ns * 3 > weight_ns);
-        advice(&selection.profile.modules[id as usize], lacks_names)
+        let module = &selection.profile.modules[id as usize];
+        // A runtime also has threads of its own, which compile and collect.
+        advice(module, lacks_names)
+            .filter(|_| !(selection.has_scripts() && crate::libraries::runtime(&module.name).is_some()))
     };
     heaviest_first(lineless)
         .into_iter()
@@ -169,10 +172,14 @@ fn advice(module: &Module, lacks_names: bool) -> Option<String> {
             && !module.path.starts_with("/usr/local/");
     let name = &module.name;
     match module.kind() {
-        ModuleKind::File if is_packaged => Some(format!("{name} has no {lack}: install its debug package (-dbgsym, -debuginfo) or set DEBUGINFOD_URLS.")),
-        ModuleKind::File if module.path.starts_with('/') => Some(format!("{name} has no {lack}: build it with -g (Rust: debug = true) and do not strip it.")),
+        ModuleKind::File if is_packaged => Some(format!(
+            "{name} has no {lack}: install its debug package (-dbgsym, -debuginfo) or set DEBUGINFOD_URLS."
+        )),
+        ModuleKind::File if module.path.starts_with('/') => {
+            Some(format!("{name} has no {lack}: build it with -g (Rust: debug = true) and do not strip it."))
+        }
         ModuleKind::Generated if lacks_names => {
-            Some("Generated code has no symbols: have its runtime write a perf map (node --perf-basic-prof, java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit).".into())
+            Some("Generated code has no symbols: have its runtime write a perf map or a jitdump.".into())
         }
         _ => None,
     }

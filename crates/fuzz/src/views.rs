@@ -41,6 +41,7 @@ fn overview(profile: &Profile, selection: &Selection) {
         overview.topdown.iter().for_each(|topdown| _ = terminal::loops(&overview, topdown, ROWS, &STYLE));
     }
     json::report(&overview, None, None, None);
+    overview.heap.iter().for_each(|heap| _ = terminal::allocations(&overview, heap, ROWS, &STYLE));
     json::report_over_time(&overview);
     if let Some(calls) = &overview.calls {
         terminal::calls(&overview, calls, None, &STYLE);
@@ -62,7 +63,8 @@ fn tables(_: &Profile, selection: &Selection) {
         json::report(&overview, Some(&table), None, None);
     }
     for kind in [TreeKind::Whole, TreeKind::Callers("m".into()), TreeKind::Callees("m".into())] {
-        if let Ok(tree) = analysis::tree(selection, kind, 0.01) {
+        let folds = matches!(kind, TreeKind::Whole);
+        if let Ok(tree) = analysis::tree(selection, kind, 0.01, folds) {
             terminal::tree(&overview, &tree, usize::MAX, &STYLE);
             json::report(&overview, None, Some(&tree), None);
         }
@@ -126,7 +128,7 @@ fn fleet(_: &Profile, selection: &Selection) {
             stacks.add(&digest);
         }
         let (fleet, merged, all) = (merge.finish(), stacks.finish(), Filter::default());
-        let tree = analysis::tree(&Selection::new(&merged, &all), TreeKind::Whole, 0.01).ok();
+        let tree = analysis::tree(&Selection::new(&merged, &all), TreeKind::Whole, 0.01, true).ok();
         terminal::fleet(&fleet, tree.as_ref(), None, &STYLE);
         json::fleet(&fleet, tree.as_ref(), ROWS);
     }

@@ -240,6 +240,14 @@ pub struct DataRange {
 }
 
 impl Burst {
+    /// The data that is used often enough for it to matter if another thread moves its line.
+    pub fn frequent_ranges(&self) -> impl Iterator<Item = (&AccessCount, &DataRange)> {
+        const RAREST: u64 = 300;
+        let all =
+            self.accesses.iter().flat_map(|access| access.ranges.iter().map(move |range| (access, range)));
+        all.filter(|(_, range)| range.count.saturating_mul(RAREST) >= self.detailed_instructions)
+    }
+
     pub(crate) fn locations(&self) -> impl Iterator<Item = LocationId> {
         let targets = self.branches.iter().flat_map(|branch| &branch.targets).map(|target| target.location);
         let in_lists = self.paths.iter().flat_map(|path| &path.locations).chain(&self.sampled).copied();

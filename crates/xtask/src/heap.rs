@@ -8,7 +8,7 @@ use crate::layouts::{bare, build};
 use crate::scoreboard::{Scoreboard, at_most, median};
 use crate::stopwatch::time;
 
-const PROGRAMS: [&str; 2] = ["examples/allocator/slow.c", "crates/testkit/programs/catalogue.cpp"];
+const PROGRAMS: [&str; 2] = ["suites/layouts/order_book.cpp", "crates/testkit/programs/catalogue.cpp"];
 const SQL: &str = "create table t(a, b); with recursive n(i) as (select 1 union all select i + 1 from n where i < 400000) \
     insert into t select i, printf('%x', i * 7919 % 100003) from n; select count(distinct upper(b) || a) from t;";
 const SCRIPT: &str =
@@ -59,7 +59,7 @@ pub fn run(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
             command.clone(),
             format!("{whyslow} record {command}"),
             format!("{whyslow} record --heap {command}"),
-            format!("heaptrack -o peer {command}"),
+            format!("env heaptrack -o peer {command}"),
         ];
         let rounds = Vec::from_iter(
             (0..runs)

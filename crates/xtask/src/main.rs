@@ -21,6 +21,7 @@ mod hardware;
 mod harm;
 mod heap;
 mod install;
+mod languages;
 mod latencies;
 mod layouts;
 mod page;
@@ -58,6 +59,7 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   layouts     the same for the types, fields and sites of misses: layouts [FILE...]
   concurrent  the same for lock holders and starved pipelines: concurrent [FILE...]
   heap        --heap beside heaptrack (needs heaptrack, g++, sqlite3, perl)
+  languages   functions beside py-spy, node --cpu-prof and JFR (needs pip, npm, a JDK): languages [python|node|java]
   real        findings on published fixes (needs g++, pip, npm and their registries); `real-held-out` takes the other third
   real-times  only builds and times those fixes, without whyslow: real-times [PAIR...]
   planted     a finding in a loaded server, with -p
@@ -166,6 +168,7 @@ fn main() -> ExitCode {
         Some("layouts") => layouts::run(&Workshop::new(release_binary()), &args[1..], &mut board),
         Some("concurrent") => concurrent::run(&Workshop::new(release_binary()), &args[1..], &mut board),
         Some("heap") => heap::run(&Workshop::new(release_binary()), runs(5), &mut board),
+        Some("languages") => languages::run(&Workshop::new(release_binary()), &args[1..], &mut board),
         Some("real-times") => real::times(&Workshop::new(""), &args[1..], &mut board),
         Some("planted") => findings::server(&Workshop::new(release_binary()), runs(3), &mut board),
         Some("cost") => cost::run(

@@ -79,8 +79,14 @@ impl Budget {
 
     /// Costly bursts in a program's set-up must not leave its main loop without any.
     fn pardon_for_new_phase(&mut self) {
-        let is_due = self.pardons < MOST_PARDONS && self.running_ns > self.pardoned_ns + BETWEEN_PARDONS_NS;
-        if is_due && self.is_launched && self.unseen_hot_share > UNSEEN_PHASE && !self.allows_details() {
+        if self.running_ns > self.pardoned_ns + BETWEEN_PARDONS_NS && self.unseen_hot_share > UNSEEN_PHASE {
+            self.pardon();
+        }
+    }
+
+    /// Lets the next burst have details, whatever the last ones cost.
+    pub fn pardon(&mut self) {
+        if self.pardons < MOST_PARDONS && self.is_launched && !self.allows_details() {
             (self.pardons, self.pardoned_ns) = (self.pardons + 1, self.running_ns);
             self.details_credit_ns = CPU_PER_DELAY * MOST_SAVED_NS;
         }

@@ -12,7 +12,7 @@ use whyslow_sys::Pid;
 
 use super::data::DataFinder;
 use super::runner::{Details, Taken};
-use crate::stacks::{AddressSpace, DataNames, Recorder, UNKNOWN_DATA};
+use crate::stacks::{AddressSpace, DataNames, Recorder, STACK, UNKNOWN_DATA};
 
 const MAX_BLOCKS: usize = 8000;
 const MAX_BRANCHES: usize = 600;
@@ -28,6 +28,8 @@ pub(super) struct Keeper {
     traced: FxHashSet<(ModuleId, u64)>,
     data_names: DataNames,
     data: DataFinder,
+    /// The threads that have a trace with details, and whether that kept writing to one place outside its stack.
+    writes_one_place: FxHashMap<(Pid, Pid), bool>,
 }
 
 fn hottest<'a, T>(
@@ -42,6 +44,13 @@ fn hottest<'a, T>(
 }
 
 impl Keeper {
+    /// Whether only one thread of the process has been traced, which is another, and which kept writing to one place.
+    pub fn is_second_to_a_writer(&self, pid: Pid, tid: Pid) -> bool {
+        let mut traced = self.writes_one_place.iter().filter(|((process, _), _)| *process == pid);
+        traced.next().is_some_and(|((_, thread), writes)| *thread != tid && *writes)
+            && traced.next().is_none()
+    }
+
     pub fn has_traced(&self, location: Location) -> bool {
         self.traced.contains(&(location.module, location.address / GRAIN_BYTES))
     }
@@ -102,6 +111,12 @@ impl Keeper {
                 let examples = accesses
                     .map(|access| (writer.location(access.instruction), &access.examples[..]))
                     .collect();
+                *self.writes_one_place.entry((pid, tid)).or_default() |=
+                    burst.frequent_ranges().any(|(access, range)| {
+                        access.kind() != AccessKind::Load
+                            && range.end - range.start <= LINE_BYTES
+                            && range.name != STACK
+                    });
                 self.data.look_into(&burst, &examples, (pid, tid), recorder);
             }
             Some(Details { modelled: Some((Modelled { machine: machine @ Some(_), .. }, _)), .. }) => {

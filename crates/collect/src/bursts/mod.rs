@@ -111,6 +111,11 @@ impl Bursts {
             && let Some(limits) =
                 self.due.take_if(|_| thread.regs.syscall.is_none() && recorder.tasks.knows(pid))
         {
+            // Only the traces of two threads show that they share a line.
+            if self.keeper.is_second_to_a_writer(pid, tid) {
+                self.budget.pardon();
+            }
+            let limits = self.budget.next_burst().unwrap_or(limits);
             let is_traced = || {
                 let location = recorder.locate_address(pid, thread.regs.pc(), thread.since_ns);
                 self.keeper.has_traced(recorder.interner.location(location))

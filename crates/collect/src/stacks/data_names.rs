@@ -10,6 +10,7 @@ use whyslow_symbols::Variables;
 use super::{AddressSpace, Backing};
 
 pub(crate) const UNKNOWN_DATA: &str = "[unknown]";
+pub(crate) const STACK: &str = "[stack]";
 const STATIC_DATA: &str = "[static data]";
 
 #[derive(Default)]
@@ -36,7 +37,7 @@ impl DataNames {
                 .and_then(|sp| data.thread_stack(sp))
                 .is_some_and(|stack| stack.contains(&range.start)) =>
             {
-                Some("[stack]".into())
+                Some(STACK.into())
             }
             Backing::Data { name } => Some(Cow::Borrowed(name)),
             Backing::Absent { .. } => Some(STATIC_DATA.into()),

@@ -9,7 +9,7 @@ mod space;
 mod tasks;
 
 pub(crate) use binaries::{Binaries, VDSO, add_binary, find_file, module_at, own_vdso};
-pub(crate) use data_names::{DataNames, UNKNOWN_DATA};
+pub(crate) use data_names::{DataNames, STACK, UNKNOWN_DATA};
 pub(crate) use interner::Interner;
 use jit_files::JitFiles;
 pub(crate) use live_memory::LiveMemory;

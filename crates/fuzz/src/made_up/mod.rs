@@ -40,7 +40,8 @@ fn frames(dice: &mut Dice) -> Vec<Frame> {
 pub fn batch(dice: &mut Dice) -> Batch {
     let mut facts = Facts { run: Some(run(dice)), totals: Some(totals(dice)), ..Facts::default() };
     add_code(dice, &mut facts);
-    let parts: [fn(&mut Dice, &mut Facts); 5] = [add_time, bursts::add, add_counts, add_regions, add_calls];
+    let parts: [fn(&mut Dice, &mut Facts); 6] =
+        [add_time, bursts::add, add_counts, add_regions, add_calls, add_heap];
     let wanted = dice.byte();
     (0..).zip(parts).filter(|(bit, _)| wanted >> bit & 1 == 1).for_each(|(_, add)| add(dice, &mut facts));
     add_events(dice, &mut facts);
@@ -95,7 +96,7 @@ fn totals(dice: &mut Dice) -> Totals {
 
 fn add_code(dice: &mut Dice, facts: &mut Facts) {
     facts.modules = table(dice, MODULES, |dice, _| Module {
-        name: dice.text("app|libc.so.6|[kernel]"),
+        name: dice.text("app|libc.so.6|[kernel]|[python]"),
         path: dice.text("/bin/app|/lib/libc.so.6"),
         build_id: dice.list(2, Dice::byte),
         kind: if dice.one_in(3) { dice.kind(5) } else { 0 },
@@ -106,6 +107,7 @@ fn add_code(dice: &mut Dice, facts: &mut Facts) {
         tid: dice.u32(4) as i32,
         name: dice.text("main|worker-1"),
         process_name: dice.text("app|sh"),
+        sources: dice.text("|a.c"),
     });
     facts.files = table(dice, FILES, |dice, _| dice.text("src/a.c|/usr/include/b.h|/rustc/c.rs"));
     facts.functions = table(dice, FUNCTIONS, |dice, _| Function {
@@ -163,8 +165,19 @@ fn add_time(dice: &mut Dice, facts: &mut Facts) {
             stack: dice.id(STACKS + 1),
             truncated: dice.one_in(8),
             reason: dice.text("futex|read|sleep|lock"),
-            awaited: dice.kind(11),
+            awaited: dice.kind(12),
+            owner: dice.usually(|dice| dice.id(THREADS)),
+            waiters: dice.u32(2),
         }
+    });
+    facts.critical_sections = dice.list(LOCATIONS, |dice| CriticalSection {
+        location: dice.id(LOCATIONS),
+        acquired_at: dice.id(LOCATIONS),
+        is_acquiring: dice.one_in(2),
+        is_signalled: dice.one_in(4),
+        global: dice.usually(|dice| dice.u64(2)),
+        offset: dice.usually(|dice| dice.u64(2)),
+        name: dice.text("|lock"),
     });
     let cpu = |dice: &mut Dice| CpuUse {
         cpu: dice.u32(2),
@@ -182,6 +195,31 @@ fn add_time(dice: &mut Dice, facts: &mut Facts) {
         cpus: dice.list(2, cpu),
         cost_ns: dice.u64(100_000),
     });
+}
+
+fn add_heap(dice: &mut Dice, facts: &mut Facts) {
+    facts.data_origins = dice.list(LOCATIONS, |dice| DataOrigin {
+        location: dice.id(LOCATIONS),
+        stack: dice.id(STACKS + 1),
+        addresses: dice.u32(16),
+        block_bytes: dice.usually(|dice| dice.u64(256)),
+        offset: dice.usually(|dice| dice.u64(256)),
+    });
+    facts.allocator_calls = dice.list(3, |dice| AllocatorCall {
+        location: dice.id(LOCATIONS),
+        type_names: dice.list(2, |dice| dice.text("Order|double")),
+        variables: dice.list(2, |dice| dice.text(NAMES)),
+    });
+    let sums = |dice: &mut Dice| Allocations {
+        thread: dice.id(THREADS),
+        stack: dice.id(STACKS + 1),
+        truncated: dice.one_in(8),
+        count: dice.u64(1000),
+        bytes: dice.u64(1 << 30),
+        peak_bytes: dice.u64(1 << 30),
+        leaked_bytes: dice.u64(1 << 30),
+    };
+    facts.heap = dice.usually(|dice| HeapUse { allocations: dice.list(5, sums) });
 }
 
 fn add_counts(dice: &mut Dice, facts: &mut Facts) {

@@ -8,8 +8,6 @@ use whyslow_profile::{AccessCount, AccessKind, DataRange, LINE_BYTES, ThreadId};
 use crate::diagnose::prelude::*;
 
 pub const ADVICE: &str = "Give each thread's data a 64-byte line of its own (alignas(64), #[repr(align(64))]), or work on a local and store it once at the end.";
-/// An access that is rarer than once in this many instructions moves its line too seldom to matter.
-const RAREST: u64 = 300;
 const MOST_COMPARED: usize = 2000;
 
 struct Touch<'a> {
@@ -63,13 +61,11 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     }
     let mut touches = Vec::new();
     for burst in evidence.selection.bursts() {
-        for access in &burst.accesses {
-            let frequent = access
-                .ranges
-                .iter()
-                .filter(|range| range.count.saturating_mul(RAREST) >= burst.detailed_instructions);
-            touches.extend(frequent.map(|range| Touch { thread: burst.thread, access, range }));
-        }
+        touches.extend(burst.frequent_ranges().map(|(access, range)| Touch {
+            thread: burst.thread,
+            access,
+            range,
+        }));
     }
     touches.sort_by_key(|touch| (touch.thread, touch.access.location, touch.range.start));
     touches.dedup_by_key(|touch| (touch.thread, touch.access.location, touch.range.start));

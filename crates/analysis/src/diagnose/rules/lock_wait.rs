@@ -38,7 +38,8 @@ fn waits_at<'a>(evidence: &Evidence<'_, 'a>, stacks: &BTreeSet<StackId>) -> Vec<
 }
 
 fn queues<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Queue<'a>> {
-    let (sections, mut by_lock) = (Sections::new(evidence.selection), BTreeMap::<_, Queue>::new());
+    let selection = evidence.selection;
+    let (sections, mut by_lock) = (Sections::new(selection), BTreeMap::<_, Queue>::new());
     let is_locking = |row: &Row| evidence.role(row) == Some(Role::Locks);
     let in_user_ns = evidence.thread_ns(|row| is_locking(row) && row.is_user());
     let is_contended =
@@ -62,12 +63,16 @@ fn queues<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Queue<'a>> {
     for Queue { mut stacks, entered, .. } in by_lock.into_values() {
         let waits = waits_at(evidence, &stacks);
         let holder = sections.holder(&waits, entered);
-        // Stages of a pipeline wait and signal too, but not at the place where the busy one does.
+        // Stages of a pipeline wait and signal too, but they do other work than the busy one.
+        let job = |stack: &StackId| {
+            selection.own_frames(selection.locations(*stack)).last().map(|frame| frame.function)
+        };
         let takes_turns = |holder: &Holder| {
+            let jobs = BTreeSet::from_iter(holder.stacks.iter().filter_map(job));
             stacks.iter().any(|stack| {
-                sections
-                    .entered_by(*stack, true)
-                    .is_some_and(|other| other.acquired_at == holder.section.acquired_at)
+                let entered = sections.entered_by(*stack, true);
+                entered.is_some_and(|other| other.acquired_at == holder.section.acquired_at)
+                    || job(stack).is_some_and(|job| jobs.contains(&job))
             })
         };
         if entered.is_some_and(|section| section.is_signalled) && !holder.as_ref().is_some_and(takes_turns) {
