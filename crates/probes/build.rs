@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
-const COMMON: &str = "-std=gnu11 -O2 -g0 -Wall -Wextra -shared -fPIC -fvisibility=hidden -fno-lto \
-    -fno-sanitize=all -fno-stack-protector -U_FORTIFY_SOURCE -Wl,-z,now -Wl,-z,noexecstack";
+const COMMON: &str = "-std=gnu11 -O2 -g0 -Wall -Wextra -Werror=implicit-function-declaration -shared -fPIC \
+    -fvisibility=hidden -fno-lto -fno-sanitize=all -fno-stack-protector -U_FORTIFY_SOURCE -Wl,-z,now -Wl,-z,noexecstack";
 /// A probe may run inside any function, the C library's too. So it calls none, and leaves the vector registers alone.
 /// With no mark for control-flow protection, the loader turns off the shadow stack, which thunks would trip.
 const PROBES: &str = "-ffreestanding -nostdlib -mgeneral-regs-only -fcf-protection=none -ftls-model=initial-exec \

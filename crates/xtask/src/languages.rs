@@ -130,11 +130,9 @@ fn java(workshop: &Workshop, board: &mut Scoreboard) {
 }
 
 pub fn run(workshop: &Workshop, wanted: &[String], board: &mut Scoreboard) {
-    let parts: [(&str, fn(&Workshop, &mut Scoreboard)); 3] =
-        [("python", python), ("node", node), ("java", java)];
-    for (_, part) in
-        parts.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
-    {
-        part(workshop, board);
+    for (name, part) in ["python", "node", "java"].into_iter().zip([python, node, java]) {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            part(workshop, board);
+        }
     }
 }

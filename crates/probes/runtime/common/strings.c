@@ -1,13 +1,13 @@
 // The compiler may call these two for what the source does with plain assignments.
-#include <stddef.h>
+#include "system.h"
 
-__attribute__((visibility("hidden"))) void *memset(void *start, int byte, size_t bytes) {
+void *memset(void *start, int byte, size_t bytes) {
     void *next = start;
     __asm__ volatile("rep stosb" : "+D"(next), "+c"(bytes) : "a"(byte) : "memory");
     return start;
 }
 
-__attribute__((visibility("hidden"))) void *memcpy(void *start, const void *from, size_t bytes) {
+void *memcpy(void *start, const void *from, size_t bytes) {
     void *next = start;
     __asm__ volatile("rep movsb" : "+D"(next), "+S"(from), "+c"(bytes) : : "memory");
     return start;

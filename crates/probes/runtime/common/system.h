@@ -15,6 +15,10 @@
 
 enum { PAGE_BYTES = 4096 };
 
+// strings.c
+__attribute__((visibility("hidden"))) void *memset(void *start, int byte, size_t bytes);
+__attribute__((visibility("hidden"))) void *memcpy(void *start, const void *from, size_t bytes);
+
 static inline long system_call(long number, long a, long b, long c, long d, long e, long f) {
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
     __asm__ volatile("syscall"

@@ -120,7 +120,11 @@ fn a_tree_is_folded_unless_asked_otherwise() {
     let shop = workshop();
     shop.shell("rustc -O -g --edition 2024 workers.rs");
     shop.record(Access::Own, "./workers");
-    let has_plumbing = |command: &str| shop.text(command).contains("__rust_begin_short_backtrace");
+    let has_plumbing = |command: &str| {
+        let text = shop.text(command);
+        let tree = serde_json::from_str::<serde_json::Value>(&text).map(|report| report["tree"].to_string());
+        tree.unwrap_or(text).contains("__rust_begin_short_backtrace")
+    };
     let commands = [
         "report --tree --json",
         "report --tree --json --no-fold",

@@ -166,7 +166,7 @@ fn draft<'e, 'a>(
         let advice = if locking_ns > working_ns / 2.0 {
             "Take the lock less often: let each thread gather its own results and merge them at the end, or split the data over several locks."
         } else {
-            facts.push("No code was seen to hold it for long.".into());
+            facts.push("Its holder is not known.".into());
             "Hold the lock for less: do the work on local data first, and lock only to publish the result."
         };
         return Some(cost.explain(
