@@ -88,7 +88,7 @@ fn python(workshop: &Workshop, board: &mut Scoreboard) {
         for program in PYTHON_PROGRAMS {
             let run = |tool: String| {
                 workshop.shell(&format!(
-                    "PYTHONPATH=packages {tool} -- {python} -m {program} > /dev/null 2>&1; true"
+                    "PYTHONPATH=packages {tool} -- {python} -m {program} > /dev/null 2>&1 || true"
                 ))
             };
             run(format!("{} record", workshop.binary().display()));
