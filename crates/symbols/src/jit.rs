@@ -15,6 +15,9 @@ const PAGES_PER_ENTRY: u64 = 16;
 
 const DUMP_MAGIC: u32 = 0x4a69_5444;
 const DUMP_USES_CYCLE_COUNTER: u64 = 1;
+/// V8 puts this in the header's padding, and adds the size of an ELF header to each line's address to suit `perf inject`.
+const V8_PADDING: u32 = 0xdead_beef;
+const V8_LINE_SHIFT_BYTES: u64 = 64;
 const RECORD_HEADER_BYTES: usize = 16;
 const CODE_LOAD: u32 = 0;
 const CODE_MOVE: u32 = 1;
@@ -42,6 +45,7 @@ pub struct JitSymbols {
     by_page: [FxHashMap<u64, Vec<EntryId>>; PAGE_BITS.len()],
     /// `Some` once a jitdump's header is read: whether its times are on our clock.
     dump_has_times: Option<bool>,
+    line_shift_bytes: u64,
     lines_of_next_load: Vec<Line>,
 }
 
@@ -88,6 +92,8 @@ impl JitSymbols {
                 return 0;
             }
             self.dump_has_times = Some(flags & DUMP_USES_CYCLE_COUNTER == 0);
+            self.line_shift_bytes =
+                if u32_at(bytes, 16) == Some(V8_PADDING) { V8_LINE_SHIFT_BYTES } else { 0 };
             position = size as usize;
         }
         while let Some(size) = u32_at(bytes, position + 4)
@@ -126,7 +132,7 @@ impl JitSymbols {
                         _ => String::from_utf8_lossy(name).into(),
                     };
                     self.lines_of_next_load.push((
-                        u64_at(record, offset)?,
+                        u64_at(record, offset)?.wrapping_sub(self.line_shift_bytes),
                         file,
                         u32_at(record, offset + 8)?,
                     ));
@@ -205,12 +211,33 @@ mod tests {
         assert_eq!(symbols.by_page.iter().map(FxHashMap::len).sum::<usize>(), 2 + 17);
     }
 
+    fn words(values: &[u64]) -> Vec<u8> {
+        values.iter().flat_map(|value| value.to_le_bytes()).collect()
+    }
+
+    fn record(kind: u64, time: u64, body: Vec<u8>) -> Vec<u8> {
+        [words(&[kind | (body.len() as u64 + 16) << 32, time]), body].concat()
+    }
+
+    #[test]
+    fn only_v8s_lines_are_an_elf_header_late() {
+        let line_at = |padding: u64, address: u64| {
+            let line = |address, number| [words(&[address, number]), b"a.js\0".to_vec()].concat();
+            let dump = [
+                words(&[u64::from(DUMP_MAGIC) | 1 << 32, 40, padding, 0, 0]),
+                record(2, 5, [words(&[0x1000, 2]), line(0x1040, 1), line(0x1080, 2)].concat()),
+                record(0, 10, [words(&[0, 0x1000, 0x1000, 0x100, 0]), b"hot\0".to_vec()].concat()),
+            ];
+            let mut symbols = JitSymbols::default();
+            symbols.add_jitdump(&dump.concat(), 0);
+            symbols.frame(address, 20, 20).unwrap().line
+        };
+        assert_eq!([0x1000, 0x103f, 0x1040].map(|address| line_at(0xdead_beef, address)), [1, 1, 2]);
+        assert_eq!([0x1000, 0x1040, 0x1080].map(|address| line_at(0, address)), [0, 1, 2]);
+    }
+
     #[test]
     fn a_jitdump_gives_lines_and_follows_moves() {
-        let words = |values: &[u64]| values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>();
-        let record = |kind: u64, time: u64, body: Vec<u8>| {
-            [words(&[kind | (body.len() as u64 + 16) << 32, time]), body].concat()
-        };
         let dump = [
             words(&[u64::from(DUMP_MAGIC) | 1 << 32, 40, 0, 0, 0]),
             // The code's address and one line: address, line number, file.
