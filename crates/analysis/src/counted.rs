@@ -5,7 +5,9 @@ use whyslow_profile::CoreCounts;
 use crate::{Breakdown, Selection};
 
 /// The vendors' names for one thing, with ours first.
-const SYNONYMS: [&[&str]; 8] = [
+const SYNONYMS: [&[&str]; 10] = [
+    &["frontend_bound", "frontend_stalled_cycles"],
+    &["backend_bound", "backend_stalled_cycles"],
     &["fetch_latency", "frontend_bound_latency"],
     &["fetch_bandwidth", "frontend_bound_bandwidth"],
     &["branch_mispredicts", "bad_speculation_mispredicts"],
@@ -17,6 +19,11 @@ const SYNONYMS: [&[&str]; 8] = [
 ];
 /// A type of core with less of the program's time than this may go unmeasured.
 const NEGLIGIBLE_SHARE: f64 = 0.02;
+
+/// Whether `name` is some vendor's for our `node`.
+pub(crate) fn is_called(node: &str, name: &str) -> bool {
+    node == name || SYNONYMS.iter().any(|names| names[0] == node && names.contains(&name))
+}
 
 /// In user mode, over the whole recording.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,10 +54,8 @@ impl Counts<'_> {
 
     /// A node's share of the slots, from 0 to 1, with the types of core weighted by the time spent on them.
     fn share(&self, node: &str) -> Option<f64> {
-        let names =
-            SYNONYMS.iter().find(|names| names[0] == node).copied().unwrap_or(std::slice::from_ref(&node));
         let on = |core: &CoreCounts| {
-            core.nodes.iter().find(|node| names.contains(&node.name.as_str())).map(|node| node.share)
+            core.nodes.iter().find(|counted| is_called(node, &counted.name)).map(|node| node.share)
         };
         let known = || self.cores.iter().filter_map(|core| Some((on(core)?, core.cpu_ns as f64)));
         let (known_ns, all_ns) =

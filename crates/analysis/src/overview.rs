@@ -128,7 +128,7 @@ fn figures<'a>(
     };
     let mut warnings = warnings::warnings(selection, summary);
     warnings.extend(topdown.iter().flat_map(TopDown::caveats));
-    Overview {
+    let mut overview = Overview {
         account: None,
         findings: Findings { list: None, verdict: None },
         breakdowns: account.breakdowns,
@@ -154,7 +154,9 @@ fn figures<'a>(
         events: crate::sampled::Columns::new(selection).map(|columns| columns.overview()),
         warnings,
         summary: summary.clone(),
-    }
+    };
+    overview.warnings.extend(crate::topdown::disagreement(overview.instructions(), &overview.breakdowns));
+    overview
 }
 
 impl<'a> Overview<'a> {

@@ -140,6 +140,20 @@ impl Pmu {
         self.formats.get(name).map_or(0, |format| format.get(config))
     }
 
+    /// Whether the kernel lists an event of this name. On Arm it lists exactly those that the core has.
+    pub fn lists(&self, event: &str) -> bool {
+        self.aliases.contains_key(&event.to_lowercase())
+    }
+
+    /// False where a hypervisor withholds Intel's PEBS.
+    pub fn has_precise_events(&self) -> bool {
+        self.max_precise != Some(0)
+    }
+
+    pub fn vendor(&self) -> Vendor {
+        self.cpu_id.vendor()
+    }
+
     /// The name without the number that tells the units of one kind apart.
     pub fn family(&self) -> &str {
         match self.name.rsplit_once('_') {

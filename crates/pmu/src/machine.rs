@@ -70,6 +70,12 @@ impl Machine {
         }
     }
 
+    /// Adds one PMU that `read_cores` leaves out, if there is such a one.
+    pub fn with_pmu(mut self, files: &dyn Files, name: &str) -> Self {
+        self.pmus.extend(Pmu::read(files, name, &self.cpu_id));
+        self
+    }
+
     /// A machine elsewhere, of which only the CPU is known.
     pub fn typical(cpu_id: &CpuId) -> Self {
         let pmus = builtin::pmu_names(cpu_id).iter().map(|name| Pmu::typical(name, cpu_id)).collect();

@@ -67,6 +67,11 @@ impl Needs {
         needs
     }
 
+    /// Whether it can do without a general counter.
+    pub fn has_fixed_counter(&self) -> bool {
+        self.counters >> FIRST_FIXED != 0
+    }
+
     /// The code is the kernel's secret, so this assumes the worst.
     pub(crate) fn of_generic(pmu: &Pmu, event: &Generic) -> Self {
         let is_intel = pmu.cpu_id.vendor() == Vendor::Intel;

@@ -55,6 +55,12 @@ pub struct Event {
     /// If it is there for the metrics, the number that their formulas know it by.
     #[prost(uint32, optional, tag = "10")]
     pub term: Option<u32>,
+    /// It misbehaved, as a warning says, so its samples are left out when the profile is read.
+    #[prost(bool, tag = "11")]
+    pub is_dropped: bool,
+    /// It works, and happened too seldom for a sample.
+    #[prost(bool, tag = "12")]
+    pub is_quiet: bool,
 }
 
 /// A figure that follows from the counts of events, such as a share of the top-down tree.

@@ -175,6 +175,9 @@ impl Profile {
 
     /// Once all is added. `None` if a stack is too deep.
     pub(crate) fn finish(&mut self) -> Option<()> {
+        if self.events.iter().any(|event| event.is_dropped) {
+            self.event_samples.retain(|sample| !self.events[sample.event as usize].is_dropped);
+        }
         self.name_the_unnamed();
         self.bound_numbers();
         crate::upgrade::waits(&mut self.waits);

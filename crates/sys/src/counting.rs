@@ -1,8 +1,8 @@
-//! Counting through perf_event_open(2), behind traits so that a test can stand in for the kernel.
+//! Counters through perf_event_open(2), behind traits so that a test can stand in for the kernel.
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, RawFd};
 
 pub use perf_event_open_sys::bindings::perf_event_attr as RawAttr;
 use perf_event_open_sys::{bindings as abi, ioctls};
@@ -20,6 +20,10 @@ pub enum CounterTarget {
     Thread(Pid),
     /// Whatever runs there.
     Cpu(u32),
+    /// Only while it runs on this CPU, as an event that shares that CPU's ring must be.
+    ThreadOn(Pid, u32),
+    /// The same, for the threads of the cgroup whose folder is open.
+    CgroupOn(RawFd, u32),
 }
 
 pub trait Kernel {
@@ -35,6 +39,10 @@ pub trait Kernel {
 pub trait Descriptor {
     fn number(&self) -> i32;
     fn enable(&self) -> io::Result<()>;
+    /// What its records, and those of the copies that children inherit, are marked with.
+    fn id(&self) -> io::Result<u64>;
+    /// Sends its records to the ring of the event `owner`, which is on the same CPU.
+    fn share_ring(&self, owner: RawFd) -> io::Result<()>;
     /// Returns how many words were filled: none, if a pinned event has lost its counter.
     fn read(&self, words: &mut [u64]) -> io::Result<usize>;
 }
@@ -49,20 +57,38 @@ impl Kernel for Linux {
         place: CounterTarget,
         leader: Option<&dyn Descriptor>,
     ) -> io::Result<Box<dyn Descriptor>> {
-        let (pid, cpu) = match place {
-            CounterTarget::Thread(tid) => (tid, -1),
-            CounterTarget::Cpu(cpu) => (-1, cpu as i32),
-        };
-        let fd = perf::open_raw(attr, pid, cpu, leader.map_or(-1, Descriptor::number), 0)?;
-        Ok(Box::new(OpenEvent(fd)))
+        Ok(Box::new(place.open(attr, leader)?))
     }
 }
 
-struct OpenEvent(File);
+impl CounterTarget {
+    pub(crate) fn open(self, attr: RawAttr, leader: Option<&dyn Descriptor>) -> io::Result<OpenEvent> {
+        let (target, cpu, flags) = match self {
+            Self::Thread(tid) => (tid, -1, 0),
+            Self::Cpu(cpu) => (-1, cpu as i32, 0),
+            Self::ThreadOn(tid, cpu) => (tid, cpu as i32, 0),
+            Self::CgroupOn(folder, cpu) => (folder, cpu as i32, abi::PERF_FLAG_PID_CGROUP),
+        };
+        perf::open_raw(attr, target, cpu, leader.map_or(-1, Descriptor::number), flags).map(OpenEvent)
+    }
+}
+
+pub(crate) struct OpenEvent(pub File);
 
 impl Descriptor for OpenEvent {
     fn number(&self) -> i32 {
         self.0.as_raw_fd()
+    }
+
+    fn id(&self) -> io::Result<u64> {
+        let mut id = 0;
+        // SAFETY: the descriptor is a perf event, and the kernel writes one u64.
+        check(unsafe { ioctls::ID(self.number(), &mut id) }).map(|_| id)
+    }
+
+    fn share_ring(&self, owner: RawFd) -> io::Result<()> {
+        // SAFETY: the descriptor is a perf event, and the kernel checks that the other is.
+        check(unsafe { ioctls::SET_OUTPUT(self.number(), owner) }).map(drop)
     }
 
     fn enable(&self) -> io::Result<()> {

@@ -7,10 +7,11 @@ pub mod mirror;
 mod perf_data;
 mod results;
 mod rewrite;
+pub mod simulated;
 mod workshop;
 
 pub use counters::{CATALOGUED_CPUS, shared_data, sysfs};
-pub use perf_data::{MadeSample, PerfData};
+pub use perf_data::{MadeSample, PerfData, places};
 pub use results::{Recorded, Stack};
 pub use rewrite::{relabelled, texts, written};
 pub use workshop::{Access, Guard, Workshop, is_root, quoted, skip, wait_until};

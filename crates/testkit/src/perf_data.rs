@@ -43,19 +43,21 @@ fn padded(text: &str) -> Vec<u8> {
     bytes
 }
 
+/// Builds `places`, and returns the addresses that it prints.
+pub fn places(shop: &Workshop) -> HashMap<String, u64> {
+    let printed = shop.build("places", "-Wl,--build-id=0x0102030405060708").shell("./places");
+    let address = |line: &str| {
+        line.split_once(' ')
+            .and_then(|(name, hex)| Some((name.to_owned(), u64::from_str_radix(hex, 16).ok()?)))
+    };
+    printed.lines().filter_map(address).collect()
+}
+
 impl PerfData {
     /// Builds `places`. Each event is a type and a config, and is precise. An empty `build_id` is none.
     pub fn new(shop: &Workshop, events: &[(u64, u64)], build_id: &[u8]) -> Self {
-        let printed = shop.build("places", "-Wl,--build-id=0x0102030405060708").shell("./places");
-        let address = |line: &str| {
-            line.split_once(' ')
-                .and_then(|(name, hex)| Some((name.to_owned(), u64::from_str_radix(hex, 16).ok()?)))
-        };
-        let mut file = Self {
-            bytes: [b"PERFILE2", &words(&[16])[..]].concat(),
-            addresses: printed.lines().filter_map(address).collect(),
-            time_ns: 0,
-        };
+        let mut file =
+            Self { bytes: [b"PERFILE2", &words(&[16])[..]].concat(), addresses: places(shop), time_ns: 0 };
         for (id, (kind, config)) in (1..).zip(events) {
             file.record(
                 64,

@@ -73,6 +73,36 @@ pub(super) fn add_samples(table: &mut Table, source: EventSource, sampled: &[Col
     table.settle();
 }
 
+/// The counters book the fetch after a mispredict to the front end. So sampled mispredicts that do not fit under bad
+/// speculation go there, as far as it has room, and keep their cause.
+fn book_refetching(tables: &mut [&mut Table], counted: &Breakdown, all_ns: f64) {
+    let ns_of = |is_wanted: &dyn Fn(&Column) -> bool| -> f64 {
+        tables.iter().map(|table| table.cpu_ns * table.share_of(is_wanted)).sum()
+    };
+    let is_sampled = |column: &Column| {
+        column.node == Node::BadSpeculation
+            && column.source == Source::Counters
+            && column.is_any_of(&MISPREDICTS)
+    };
+    let node =
+        if counted.measured(Node::FetchLatency).is_some() { Node::FetchLatency } else { Node::Frontend };
+    let room_ns = all_ns * counted.share(node)
+        - ns_of(&|column| column.node.and_ancestors().any(|above| above == node));
+    let sampled_ns = ns_of(&is_sampled);
+    let moved = fraction(
+        (sampled_ns - all_ns * counted.share(Node::BadSpeculation)).min(room_ns).max(0.0),
+        sampled_ns,
+    );
+    for table in tables.iter_mut().filter(|_| moved > 0.0) {
+        let mut refetching = Vec::new();
+        for column in table.columns.iter_mut().filter(|column| is_sampled(column)) {
+            refetching.push(Column { node: Node::FetchLatency, share: column.share * moved, ..*column });
+            column.share *= 1.0 - moved;
+        }
+        table.columns.extend(refetching);
+    }
+}
+
 /// Makes the tables add up to `counted`. A node that has too much shrinks everywhere, and the time that is then free
 /// goes to those with too little.
 pub(super) fn fit_to_tree(tables: &mut [&mut Table], counted: &Breakdown) {
@@ -82,6 +112,7 @@ pub(super) fn fit_to_tree(tables: &mut [&mut Table], counted: &Breakdown) {
     );
     let is_under = |column: &Column, leaf: Node| column.node.and_ancestors().any(|node| node == leaf);
     let all_ns: f64 = tables.iter().map(|table| table.cpu_ns).sum();
+    book_refetching(tables, counted, all_ns);
     let mut lacking = Vec::new();
     for table in tables.iter_mut() {
         table.columns.retain(|column| leaves.iter().any(|leaf| is_under(column, *leaf)));

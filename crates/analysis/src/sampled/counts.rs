@@ -11,6 +11,7 @@ use whyslow_profile::{Event, EventId, EventRole, EventSample, LocationId, Sample
 
 use super::RecordedTotals;
 use super::top_down::Formulas;
+use crate::counted::is_called;
 use crate::events::{EventCount, Pool, scale_of};
 use crate::{Breakdown, Ratio, Selection};
 
@@ -55,7 +56,7 @@ pub struct EventFigures<'a> {
 impl EventFigures<'_> {
     /// From the samples of the tree's events.
     pub fn tree(&self) -> Option<Breakdown> {
-        Breakdown::counted(|node| Some(self.top_down.iter().find(|(name, _)| *name == node.key())?.1))
+        Breakdown::counted(|node| Some(self.top_down.iter().find(|(name, _)| is_called(node.key(), name))?.1))
     }
 }
 

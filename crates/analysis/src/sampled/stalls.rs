@@ -3,8 +3,11 @@
 //! A cost is a count times a latency. Waits overlap, so that is too much wherever the core had other work, and it is
 //! cut down to the time that was sampled at the instruction, and to the part of its function's time that the counters
 //! call stalled. A recording of misses alone has no time to compare with: its costs only rank places.
+//!
+//! Samples of loads do not say how many there were. Intel follows one load at a time, chosen at random, so its samples
+//! are taken as shares of the stalls that were measured. AMD's IBS picks an operation after so many cycles.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 use whyslow_profile::{
@@ -16,12 +19,20 @@ use super::accesses::{self, AccessSample};
 use super::kept_code::KeptCode;
 use super::{Columns, EventFigures};
 use crate::events::{Pool, scale_of, tells_time};
-use crate::timebase::Timebase;
-use crate::{Node, Selection};
+use crate::timebase::{Timebase, cpu_time};
+use crate::weights::sums;
+use crate::{Node, Selection, counted};
 
 /// What a mispredict costs where no model says.
 pub(crate) const MISPREDICT_CYCLES: f64 = 17.0;
-const CACHE_MISS_CYCLES: f64 = 200.0;
+const CACHE_MISS_NS: f64 = 100.0;
+/// How many loads one that Intel's cores follow is taken to stand for at most, where no count of misses tells.
+const MOST_UNFOLLOWED: f64 = 32.0;
+const FEWEST_SAMPLES: u64 = 16;
+/// So many samples of loads give a function's stalls to within a quarter.
+const AMPLE_LOADS: f64 = 64.0;
+/// A chain of loads from memory runs about this slowly, and may then have no sample of instructions at all.
+const LEAST_IPC: f64 = 0.02;
 const PAGE_WALK_CYCLES: f64 = 30.0;
 const CODE_MISS_CYCLES: f64 = 12.0;
 /// The least that a load takes from L1, L2, L3 and memory.
@@ -41,6 +52,13 @@ pub(crate) enum EventSource {
     CacheMisses,
     PageWalks,
     CodeMisses,
+}
+
+impl EventSource {
+    /// The others count prefetches or overlapped misses too, so they prove nothing unless the code is slow.
+    fn proves_stalls(self) -> bool {
+        matches!(self, Self::Mispredicts | Self::BranchRecords | Self::Loads)
+    }
 }
 
 /// What the costs of one [`SampledStalls`] are in.
@@ -113,11 +131,22 @@ pub(crate) fn stalls<'a>(selection: &Selection<'a>, timebase: Timebase) -> Vec<S
     }
     let builder = Builder::new(selection, timebase);
     let branches = builder.mispredicts().or_else(|| builder.branch_records());
-    let data = builder.loads().or_else(|| builder.cache_misses());
-    let pages = builder.misses(EventRole::TlbMisses, EventSource::PageWalks, Limit::Tlb, PAGE_WALK_CYCLES);
-    let code =
-        builder.misses(EventRole::CodeMisses, EventSource::CodeMisses, Limit::CodeMiss, CODE_MISS_CYCLES);
-    [branches, data, pages, code].into_iter().flatten().collect()
+    let loads = builder.loads();
+    let misses = builder.cache_misses(loads.as_ref());
+    let pages = builder.misses(
+        |event| builder.counts_page_walks(event),
+        EventSource::PageWalks,
+        Limit::Tlb,
+        PAGE_WALK_CYCLES,
+    );
+    let is_of_code = |event: &Event| event.role() == EventRole::CodeMisses;
+    let code = builder.misses(is_of_code, EventSource::CodeMisses, Limit::CodeMiss, CODE_MISS_CYCLES);
+    [branches, misses, loads, pages, code].into_iter().flatten().collect()
+}
+
+/// Whether the period of an event that samples loads is in cycles, as that of IBS is unless told otherwise.
+fn counts_cycles(event: &Event) -> bool {
+    event.role() == EventRole::Cycles || event.name.contains("ibs_op") && !event.name.contains("cnt_ctl=1")
 }
 
 /// The cycles that a load spent beyond those of a hit, and on what.
@@ -262,7 +291,11 @@ impl<'s, 'a> Builder<'s, 'a> {
         let accesses = self.selection.event_samples().filter_map(accesses::seen);
         let seen: Vec<_> =
             accesses.filter(|seen| is_timed_load(seen) && self.is_wanted(event_of(seen))).collect();
-        let count = |seen: &AccessSample| seen.sample.count as f64 * scale_of(event_of(seen));
+        let count = |seen: &AccessSample| {
+            let ipc = || self.ipc(self.selection.unit_at(seen.location)).unwrap_or(1.0);
+            let event = event_of(seen);
+            seen.sample.count as f64 * scale_of(event) * if counts_cycles(event) { ipc() } else { 1.0 }
+        };
         let mut instructions = ByInstruction::new();
         for seen in &seen {
             let counts = instructions.entry(seen.location).or_default();
@@ -272,27 +305,88 @@ impl<'s, 'a> Builder<'s, 'a> {
                 counts.cycles[limit as usize] += count(seen) * cycles;
             }
         }
-        let stalls = self.finish(EventSource::Loads, Basis::Waiting, event_of(seen.first()?), instructions);
+        let event = event_of(seen.first()?);
+        if !counts_cycles(event) && !event.name.contains("ibs_op") {
+            let from_memory = seen.iter().filter(|seen| seen.access.level() == MemoryLevel::Memory);
+            let factor = self.unfollowed(&instructions, &Vec::from_iter(from_memory.map(count)));
+            instructions
+                .values_mut()
+                .for_each(|counts| counts.cycles = counts.cycles.map(|cycles| cycles * factor));
+        }
+        let stalls = self.finish(EventSource::Loads, Basis::Waiting, event, instructions);
         Some(SampledStalls { loads: seen, ..stalls })
     }
 
-    fn cache_misses(&self) -> Option<SampledStalls<'a>> {
-        let stalls =
-            self.misses(EventRole::CacheMisses, EventSource::CacheMisses, Limit::Dram, CACHE_MISS_CYCLES)?;
-        // On Arm the generic event counts the misses of L1.
-        let is_x86 =
-            ["Intel", "AMD"].iter().any(|maker| self.selection.profile.run.cpu_model.contains(maker));
-        (is_x86 || !stalls.event.name.starts_with("cache-misses")).then_some(stalls)
+    /// How many loads each one that Intel's core followed stands for: enough to make up the measured stalls, as far as
+    /// the counted misses allow. `from_memory` has the count of each sample that memory served.
+    fn unfollowed(&self, instructions: &ByInstruction, from_memory: &[f64]) -> f64 {
+        let selection = self.selection;
+        let misses = self.samples_of(|event| self.counts_memory_reads(event)).map(|(event, samples)| {
+            Vec::from_iter(samples.map(|(sample, _)| sample.count as f64 * scale_of(event)))
+        });
+        let total =
+            |counts: &[f64]| (counts.len() as u64 >= FEWEST_SAMPLES).then(|| counts.iter().sum::<f64>());
+        let counted = misses.and_then(|misses| Some(total(&misses)? / total(from_memory)?));
+        let most = counted.filter(|ratio| ratio.is_finite()).unwrap_or(MOST_UNFOLLOWED).max(1.0);
+        if !self.has_time() {
+            return most;
+        }
+        let in_memory = counted::counts(selection).and_then(|counts| counts.tree()?.measured(Node::Memory));
+        let stalled_ns = in_memory.map(|share| share * cpu_time(selection).0 as f64).unwrap_or_else(|| {
+            let units = BTreeSet::from_iter(instructions.keys().map(|location| selection.unit_at(*location)));
+            let measured =
+                units.into_iter().filter(|unit| self.stalled_share(*unit, EventSource::Loads).is_some());
+            measured.map(|unit| self.stalled_ns(unit, EventSource::Loads)).sum()
+        });
+        let cycles: f64 = instructions.values().flat_map(|counts| counts.cycles).sum();
+        (stalled_ns * self.timebase.ghz / cycles.max(1.0)).clamp(1.0, most)
+    }
+
+    fn is_made_by(&self, maker: &str) -> bool {
+        self.selection.profile.run.cpu_model.contains(maker)
+    }
+
+    /// The kernel's `cache-misses` are those of L2 on AMD, and of L1 on Arm.
+    fn counts_memory_reads(&self, event: &Event) -> bool {
+        event.role() == EventRole::CacheMisses
+            && (self.is_made_by("Intel") || !event.name.contains("cache-misses"))
+    }
+
+    /// On Arm the kernel's `dTLB-load-misses` are those of the first level, most of which the second serves.
+    fn counts_page_walks(&self, event: &Event) -> bool {
+        let is_x86 = self.is_made_by("Intel") || self.is_made_by("AMD");
+        event.role() == EventRole::TlbMisses && (is_x86 || !event.name.contains("dTLB-load-misses"))
+    }
+
+    /// In the code that has too few samples of `loads` to go by, which with IBS is most code.
+    fn cache_misses(&self, loads: Option<&SampledStalls>) -> Option<SampledStalls<'a>> {
+        if loads.is_some() && !self.has_time() {
+            return None;
+        }
+        let (cycles, unit_at) =
+            (CACHE_MISS_NS * self.timebase.ghz, |at: &LocationId| self.selection.unit_at(*at));
+        let mut stalls = self.misses(
+            |event| self.counts_memory_reads(event),
+            EventSource::CacheMisses,
+            Limit::Dram,
+            cycles,
+        )?;
+        let seen = loads.iter().flat_map(|loads| &loads.instructions);
+        let samples = sums(seen.map(|(location, counts)| (unit_at(location), counts.samples as f64)));
+        stalls
+            .instructions
+            .retain(|location, _| samples.get(&unit_at(location)).is_none_or(|count| *count < AMPLE_LOADS));
+        Some(stalls)
     }
 
     fn misses(
         &self,
-        role: EventRole,
+        is_suitable: impl Fn(&Event) -> bool,
         source: EventSource,
         limit: Limit,
         cycles: f64,
     ) -> Option<SampledStalls<'a>> {
-        let (event, samples) = self.samples_of(|event| event.role() == role)?;
+        let (event, samples) = self.samples_of(is_suitable)?;
         let mut instructions = ByInstruction::new();
         for (sample, leaf) in samples {
             let counts = instructions.entry(leaf).or_default();
@@ -302,25 +396,36 @@ impl<'s, 'a> Builder<'s, 'a> {
         Some(self.finish(source, Basis::Waiting, event, instructions))
     }
 
-    /// The most of a unit's time that such stalls can have taken.
-    fn stalled_ns(&self, unit: CodeUnit, source: EventSource) -> f64 {
-        let Some((ns, figures)) = self.units.get(&unit) else { return 0.0 };
+    /// Slow code has few samples of instructions, so only its cycles need many.
+    fn ipc(&self, unit: CodeUnit) -> Option<f64> {
+        let counts = &self.units.get(&unit)?.1.counts;
+        let cycles = counts.iter().find(|count| count.event.role() == EventRole::Cycles)?;
+        let instructions = counts.iter().find(|count| {
+            count.event.role() == EventRole::Instructions
+                && count.event.excludes_kernel == cycles.event.excludes_kernel
+        })?;
+        (cycles.samples >= FEWEST_SAMPLES && cycles.count > 0.0)
+            .then(|| (instructions.count / cycles.count).max(LEAST_IPC))
+    }
+
+    /// The most of a unit's time that the counters leave for such stalls, if they tell.
+    fn stalled_share(&self, unit: CodeUnit, source: EventSource) -> Option<f64> {
         let nodes: &[Node] = match source {
             // Fetching anew after a mispredict counts as the front end's.
             EventSource::Mispredicts | EventSource::BranchRecords => &[Node::BadSpeculation, Node::Frontend],
             EventSource::Loads | EventSource::CacheMisses | EventSource::PageWalks => &[Node::Backend],
             EventSource::CodeMisses => &[Node::Frontend],
         };
-        let by_tree = figures.tree().map(|tree| nodes.iter().map(|node| tree.share(*node)).sum());
-        let ipc = figures.ratios.iter().find(|ratio| &*ratio.name == "IPC").and_then(|ratio| ratio.value);
-        let share = match source {
-            EventSource::Mispredicts | EventSource::BranchRecords | EventSource::Loads => {
-                by_tree.or(ipc.map(|ipc| 1.0 - ipc.value / UNSTALLED_IPC)).unwrap_or(1.0)
-            }
-            // These count prefetches and overlapped misses too, so they prove nothing unless the code is slow.
-            _ => by_tree.or(ipc.map(|ipc| 1.0 - ipc.value)).unwrap_or(0.0),
-        };
-        ns * share.clamp(0.0, 1.0)
+        let by_tree =
+            self.units.get(&unit)?.1.tree().map(|tree| nodes.iter().map(|node| tree.share(*node)).sum());
+        let unstalled_ipc = if source.proves_stalls() { UNSTALLED_IPC } else { 1.0 };
+        by_tree.or_else(|| Some(1.0 - self.ipc(unit)? / unstalled_ipc))
+    }
+
+    fn stalled_ns(&self, unit: CodeUnit, source: EventSource) -> f64 {
+        let share =
+            self.stalled_share(unit, source).unwrap_or(if source.proves_stalls() { 1.0 } else { 0.0 });
+        self.units.get(&unit).map_or(0.0, |(ns, _)| ns * share.clamp(0.0, 1.0))
     }
 
     fn finish(

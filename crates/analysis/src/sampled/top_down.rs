@@ -10,7 +10,11 @@ const FEWEST_SAMPLES: u64 = 40;
 /// Shares that are further from making up a whole come from counts that do not belong together.
 const MOST_MISMATCH: f64 = 0.25;
 
-pub(super) struct Formulas<'a>(Vec<(&'a str, Expr)>);
+pub(super) struct Formulas<'a> {
+    nodes: Vec<(&'a str, Expr)>,
+    /// The terms whose events work, and took no sample.
+    quiet: Vec<u32>,
+}
 
 impl<'a> Formulas<'a> {
     pub fn new(profile: &'a Profile) -> Self {
@@ -18,7 +22,15 @@ impl<'a> Formulas<'a> {
             .metrics
             .iter()
             .map(|metric| Some((metric.name.as_str(), formula::parse(&metric.formula).ok()?)));
-        Self(parsed.collect::<Option<_>>().unwrap_or_default())
+        Self {
+            nodes: parsed.collect::<Option<_>>().unwrap_or_default(),
+            quiet: profile
+                .events
+                .iter()
+                .filter(|event| event.is_quiet)
+                .filter_map(|event| event.term)
+                .collect(),
+        }
     }
 
     /// Empty if they cannot be had. An event that took no sample in the whole run is not among `counts`, so a dead
@@ -29,12 +41,13 @@ impl<'a> Formulas<'a> {
         }
         let count_of = |name: &str| {
             let term = name.strip_prefix('e')?.parse().ok()?;
-            Some(counts.iter().find(|count| count.event.term == Some(term))?.count)
+            let sampled = counts.iter().find(|count| count.event.term == Some(term));
+            sampled.map(|count| count.count).or(self.quiet.contains(&term).then_some(0.0))
         };
         let share = |(name, formula): &(&'a str, Expr)| {
             Some((*name, formula.judge(&count_of).filter(|share| share.is_finite())?.max(0.0)))
         };
-        let shares: Vec<_> = self.0.iter().map(share).collect::<Option<_>>().unwrap_or_default();
+        let shares: Vec<_> = self.nodes.iter().map(share).collect::<Option<_>>().unwrap_or_default();
         let whole: f64 = shares.iter().map(|(_, share)| share).sum();
         shares
             .into_iter()

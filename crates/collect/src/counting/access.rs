@@ -4,15 +4,18 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::num::NonZeroU64;
 
-use whyslow_pmu::{Capacity, Catalog, Counter, Encoder, Event, Machine, Plan, Request, Setting, Vendor};
+use whyslow_pmu::{Capacity, Counter, Encoder, Event, Machine, Plan, Request, Setting, Vendor};
 use whyslow_sys::access::Obstacle;
 use whyslow_sys::counting::{CounterTarget, Descriptor, GROUP_READ_FORMAT, Kernel, Linux, RawAttr};
 use whyslow_sys::{known_work, own_process, perf};
 
+use super::counters::HEADER;
 use super::{Job, Split, Target};
 use crate::capabilities;
 
 const MOST_COUNTERS: usize = 32;
+/// About 20 µs of each loop, in which every event that all programs cause happens hundreds of times.
+const TRIAL_ROUNDS: NonZeroU64 = NonZeroU64::new(2000).unwrap();
 
 #[derive(Clone, Copy)]
 pub struct Access<'a> {
@@ -50,6 +53,11 @@ impl<'a> Access<'a> {
 
     pub fn new(encoder: Encoder<'a>, rights: &'a Result<bool, Obstacle>) -> Self {
         Self { kernel: &Linux, encoder, user_only: *rights == Ok(true), refusal: rights.as_ref().err() }
+    }
+
+    /// For whoever has opened a timer, and so may count user code.
+    pub(crate) fn in_user_mode(kernel: &'a dyn Kernel, encoder: Encoder<'a>) -> Self {
+        Self { kernel, encoder, user_only: true, refusal: None }
     }
 
     pub(super) fn machine(&self) -> &'a Machine {
@@ -111,7 +119,7 @@ impl<'a> Access<'a> {
             );
         }
         leaders.retain(|leader| leader.enable().is_ok());
-        known_work::add(NonZeroU64::MIN.saturating_add(1000));
+        known_work::add(TRIAL_ROUNDS);
         let has_counted = leaders.iter().any(|leader| {
             let mut words = [0; 4];
             leader.read(&mut words).is_ok() && words[3] > 0
@@ -119,29 +127,55 @@ impl<'a> Access<'a> {
         if has_counted { Ok(()) } else { Err("the hardware counters open, but read 0".into()) }
     }
 
-    /// The kernel refuses a group that cannot fit, so the largest that it takes tells how many counters there are.
-    /// A virtual machine often has fewer than its processor.
-    fn general_counters(&self, pmu: &str, catalog: &Catalog) -> u32 {
+    /// As many of `events` as the kernel takes into one group on our own thread.
+    fn open_group<'e>(&self, events: impl IntoIterator<Item = &'e Event>) -> Vec<Box<dyn Descriptor>> {
+        // Arm's driver leaves a disabled leader out of its check, unless it is to start at exec.
+        let manner = Manner { starts_at_exec: true, ..Manner::default() };
+        let mut group: Vec<Box<dyn Descriptor>> = Vec::new();
+        for event in events {
+            match self.open(event, CounterTarget::Thread(0), manner, group.first().map(AsRef::as_ref)) {
+                Ok(member) => group.push(member),
+                Err(_) => break,
+            }
+        }
+        group
+    }
+
+    /// The counts of a group over a little work. `None` if it did not open, or was not given counters.
+    pub(crate) fn trial(&self, events: &[&Event]) -> Option<Vec<u64>> {
+        let group =
+            Some(self.open_group(events.iter().copied())).filter(|group| group.len() == events.len())?;
+        group.first()?.enable().ok()?;
+        known_work::add(TRIAL_ROUNDS);
+        known_work::flip_coins(TRIAL_ROUNDS);
+        let mut words = vec![0; HEADER + group.len()];
+        group[0].read(&mut words).ok()?;
+        (words[2] > 0).then(|| words.split_off(HEADER))
+    }
+
+    /// The counters of a core PMU that are ours.
+    ///
+    /// The kernel refuses a group that cannot fit an empty PMU, so the largest that it takes tells how many there are:
+    /// a virtual machine often has fewer than its processor. The largest that then runs tells how many of those are free.
+    pub(crate) fn capacity(&self, pmu: &str) -> Capacity {
+        let watchdog = self.user_event("cycles", pmu).filter(|_| self.machine().nmi_watchdog);
+        let reserved = Vec::from_iter(watchdog.map(|event| event.needs));
+        let held = reserved.iter().filter(|needs| !needs.has_fixed_counter()).count();
         let never_on_a_fixed_counter = match self.machine().cpu_id.vendor() {
             Vendor::Arm => "r1b",
             _ => "branches",
         };
-        let mut group: Vec<Box<dyn Descriptor>> = Vec::new();
-        if let Some(event) = self.user_event(never_on_a_fixed_counter, pmu) {
-            // Arm's driver leaves a disabled leader out of its check, unless it is to start at exec.
-            while group.len() < MOST_COUNTERS
-                && let Ok(member) = self.open(
-                    &event,
-                    CounterTarget::Thread(0),
-                    Manner { starts_at_exec: true, ..Manner::default() },
-                    group.first().map(AsRef::as_ref),
-                )
-            {
-                group.push(member);
-            }
-        }
-        let listed = catalog.core(pmu).map_or(0, |core| core.general_counters(self.machine().smt));
-        if (1..MOST_COUNTERS).contains(&group.len()) { group.len() as u32 } else { listed }
+        let measured = self.user_event(never_on_a_fixed_counter, pmu).and_then(|event| {
+            let present = self.open_group([&event; MOST_COUNTERS]).len();
+            (1..MOST_COUNTERS).contains(&present).then_some(())?;
+            let runs = |size: &usize| self.trial(&vec![&event; *size]).is_some();
+            // Nothing runs while our thread is on another type of core.
+            let free = Some(1).filter(runs).and_then(|_| (1..=present - held).rev().find(runs));
+            Some(free.map_or(present, |free| free + held) as u32)
+        });
+        let listed =
+            || self.encoder.catalog.core(pmu).map_or(0, |core| core.general_counters(self.machine().smt));
+        Capacity { general: measured.unwrap_or_else(listed), reserved }
     }
 
     /// A thread's time on one type of core is known only from an event that is always on there.
@@ -159,12 +193,11 @@ impl<'a> Access<'a> {
         };
         let whole_cores = matches!(&job.target, Target::Cpus(cpus) if has_whole_cores(cpus));
         let capacity = |pmu: &whyslow_pmu::Pmu| {
-            let watchdog = self.user_event("cycles", &pmu.name).filter(|_| machine.nmi_watchdog);
-            let reserved = watchdog.into_iter().chain(self.residency_event(&pmu.name).filter(|_| per_task));
-            Capacity {
-                general: self.general_counters(&pmu.name, self.encoder.catalog),
-                reserved: reserved.map(|event| event.needs).collect(),
-            }
+            let mut capacity = self.capacity(&pmu.name);
+            capacity
+                .reserved
+                .extend(self.residency_event(&pmu.name).filter(|_| per_task).map(|event| event.needs));
+            capacity
         };
         let tried = RefCell::new(HashMap::new());
         let available = |event: &Event| {

@@ -12,7 +12,7 @@ use whyslow_sys::counting::{CounterTarget, Descriptor};
 use super::access::{Access, Manner};
 
 /// The words of a read before the counts.
-const HEADER: usize = 3;
+pub(super) const HEADER: usize = 3;
 /// A read of an inherited group fails while a thread is part of the way through getting or losing its copy.
 const READ_TRIES: usize = 100;
 

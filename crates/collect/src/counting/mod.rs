@@ -14,7 +14,7 @@ pub mod verify;
 use std::ffi::OsString;
 
 pub use access::Access;
-pub(crate) use companion::Companion;
+pub(crate) use companion::{Companion, capacity_beside_companion, working_tree};
 pub use live::{Outcome, count, count_and_monitor};
 pub use totals::Totals;
 use whyslow_sys::Pid;
@@ -59,4 +59,6 @@ impl Job {
 
 /// The 8-bit shares of Intel's PERF_METRICS start afresh at each read, and lose precision the longer they gather.
 const SHARE_READ_NS: u64 = 100 * crate::MILLISECOND_NS;
+/// A count from less time on a counter than this says little about the rest.
+const BRIEF_TURN_S: f64 = 0.02;
 const IDLE: &str = "nothing ran where it counts";

@@ -5,11 +5,9 @@ use whyslow_sys::Pid;
 use whyslow_sys::counting::CounterTarget;
 use whyslow_sys::wait::Tallies;
 
+use super::BRIEF_TURN_S;
 use super::access::{Access, Manner};
 use super::counters::Counters;
-
-/// A count from less time on a counter than this says little about the rest.
-const BRIEF_TURN_S: f64 = 0.02;
 
 /// A whole plan, on a launched command and all that it starts.
 pub struct Totals(Counters);
@@ -54,6 +52,11 @@ pub(super) fn fill_in(counts: &mut [Count], times: Times, tallies: Option<Tallie
     }
 }
 
+/// Whether a count that had a counter for `share` of `due_s` is too rough to be scaled up.
+pub(super) fn is_brief(share: f64, due_s: f64) -> bool {
+    share < 0.9 && share * due_s < BRIEF_TURN_S
+}
+
 pub(super) fn runs(
     plan: &Plan,
     vetter: &mut Vetter,
@@ -68,10 +71,7 @@ pub(super) fn runs(
         let times =
             if scope.is_some() { Times { elapsed_s: times.elapsed_s, ..Times::default() } } else { times };
         let is_brief = |count: &Count| {
-            count
-                .coverage
-                .zip(count.seconds)
-                .is_some_and(|(share, due_s)| share < 0.9 && share * due_s < BRIEF_TURN_S)
+            count.coverage.zip(count.seconds).is_some_and(|(share, due_s)| is_brief(share, due_s))
         };
         let mut warnings = plan.warnings.clone();
         warnings.extend(counts.iter().any(is_brief).then(|| {

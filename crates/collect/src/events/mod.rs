@@ -7,7 +7,7 @@ mod skid;
 
 pub(crate) use kernel_space::{CORE_PREFIX, KernelSpace};
 pub(crate) use recent_addresses::RecentAddresses;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use skid::SkidCorrector;
 use whyslow_formats::perf::{self, Attr, Body, Decoder, EventInfo, Record};
 use whyslow_isa::Arch;
@@ -42,6 +42,8 @@ pub(crate) struct EventRecorder {
     pub arch: Option<Arch>,
     /// Whether a precise sample that is not marked exact is one instruction late, as Intel's are.
     pub is_intel: bool,
+    /// The positions in the decoder of the events that skid, whatever the kernel says of their samples.
+    pub skidding: FxHashSet<usize>,
     pub events: Vec<Event>,
     pub sample_counts: Vec<u64>,
     /// For each of the decoder's events so far, the profile's. `None` if it counts nothing.
@@ -81,7 +83,11 @@ impl EventRecorder {
     pub fn add_event(&mut self, info: &EventInfo, event: Option<Event>, store: &Store) -> Option<EventId> {
         let id = event.map(|event| {
             let is_twin = |known: &&Event| {
-                (&known.name, known.term) == (&event.name, event.term) && info.is_for_one_kind_of_core()
+                // Each type of core has its own event for a kind of miss.
+                let is_same_choice =
+                    event.is_automatic && event.role() != EventRole::Other && known.role == event.role;
+                known.term == event.term
+                    && (is_same_choice || known.name == event.name && info.is_for_one_kind_of_core())
             };
             self.events.iter().find(is_twin).map(|twin| twin.id).unwrap_or_else(|| {
                 let id = self.events.len() as EventId;
@@ -210,7 +216,10 @@ impl EventRecorder {
         recorder: &mut Recorder,
     ) -> Skid {
         let event = &self.events[event as usize];
-        if raw.sample.is_exact || raw.attr.is_raised_by_kernel() {
+        if self.is_intel && raw.attr.counts_speculative_misses() || self.skidding.contains(&raw.sample.event)
+        {
+            return Skid::Unbounded;
+        } else if raw.sample.is_exact || raw.attr.is_raised_by_kernel() {
             return Skid::None;
         } else if !self.is_intel || raw.attr.precision() == 0 || event.role() == EventRole::Clock {
             return Skid::Unbounded;

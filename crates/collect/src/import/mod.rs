@@ -136,7 +136,7 @@ impl Importer<'_> {
                 let sum = if time_ns == 0 { &mut seen.lost_in_summary } else { &mut seen.lost_samples };
                 *sum = sum.saturating_add(samples);
             }
-            Body::Throttled => seen.is_throttled = true,
+            Body::Throttled { .. } => seen.is_throttled = true,
             Body::KernelCode { addresses, name } => events.kernel.generated(addresses, name),
         }
     }

@@ -63,8 +63,12 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     pub fn new(store: Store, naming: NamingThread, options: &Options) -> Self {
+        Self::with_debug_folders(store, naming, options.debug_folders.clone())
+    }
+
+    pub fn with_debug_folders(store: Store, naming: NamingThread, folders: Vec<std::path::PathBuf>) -> Self {
         let mut interner = Interner::new(store.clone(), naming);
-        let binaries = Binaries::new(options.debug_folders.clone(), &mut interner);
+        let binaries = Binaries::new(folders, &mut interner);
         Self::with_binaries(store, interner, Some(binaries))
     }
 

@@ -9,13 +9,14 @@ mod reader;
 mod script_stacks;
 
 use std::io;
+use std::rc::Rc;
 
 pub(crate) use buffers::Buffers;
 use decoder::SharedDecoder;
 pub(crate) use deep_stacks::DeepStacks;
 pub use events::EventChoice;
 pub(crate) use events::EventsRequest;
-use events::LiveEvents;
+use events::{LiveEvents, Outlet};
 use pace::Pace;
 use reader::Reader;
 use rustc_hash::FxHashSet;
@@ -26,6 +27,7 @@ use whyslow_profile::{Sample, SampleMode};
 use whyslow_symbols::unwind::StackFrame;
 use whyslow_symbols::unwind::{Ending, Registers, StackCopy};
 use whyslow_sys::clock;
+use whyslow_sys::counting::Linux;
 use whyslow_sys::perf::{Event, Scope, TimerConfig};
 use whyslow_sys::{Pid, memory};
 
@@ -46,7 +48,7 @@ pub(crate) struct Timer {
     config: TimerConfig,
     /// Each CPU, and the event that owns its buffer.
     owners: Vec<(u32, Event)>,
-    attached: Vec<Event>,
+    attached: Vec<(u32, Event)>,
     /// The threads that have events, their own or inherited. `None` if the events follow CPUs instead.
     covered: Option<FxHashSet<Pid>>,
     reader: Reader,
@@ -122,8 +124,15 @@ impl Timer {
         self.lost_records + self.dropped_samples
     }
 
-    fn timers(&self) -> impl Iterator<Item = &Event> {
-        self.owners.iter().map(|(_, event)| event).chain(&self.attached)
+    /// Each with its CPU.
+    fn timers(&self) -> impl Iterator<Item = &(u32, Event)> {
+        self.owners.iter().chain(&self.attached)
+    }
+
+    /// How many more events may be open.
+    fn room(&self) -> usize {
+        let others = self.events.as_ref().map_or(0, LiveEvents::open_count);
+        self.most_events.saturating_sub(OWNERS_DESCRIPTORS * self.owners.len() + self.attached.len() + others)
     }
 
     /// Whether every process is born under our eyes, so that a record will describe it.
@@ -140,10 +149,9 @@ impl Timer {
         {
             return Ok(());
         }
-        let others = self.events.as_ref().map_or(0, |events| events.open_events().len());
-        let room = self
-            .most_events
-            .saturating_sub(OWNERS_DESCRIPTORS * self.owners.len() + self.attached.len() + others);
+        let room = self.room();
+        self.events.iter_mut().for_each(|events| events.give_way(room));
+        let room = self.room();
         self.pace.cover(Scope::Thread(tid), &self.owners, &self.decoder, room / 2);
         if room == 0 {
             return Err(io::Error::from_raw_os_error(libc::EMFILE));
@@ -153,16 +161,21 @@ impl Timer {
             self.decoder.add(&event, Some(TIMER))?;
             event.share_ring(owner)?;
             event.enable()?;
-            self.attached.push(event);
+            self.attached.push((*cpu, event));
         }
-        self.events
-            .as_mut()
-            .map_or(Ok(()), |events| events.cover(Scope::Thread(tid), &self.owners, &self.decoder))
+        self.events.as_mut().map_or(Ok(()), |events| events.cover(Scope::Thread(tid)))
     }
 
     /// Samples these events too. `scope` is the timer's own.
     pub fn add_events(&mut self, request: &EventsRequest, scope: Scope, store: &Store) -> Result<(), Error> {
-        self.events = LiveEvents::open(request, self.config, scope, &self.owners, &self.decoder, store)?;
+        let outlet = Outlet {
+            kernel: Rc::new(Linux),
+            rings: self.owners.iter().map(|(cpu, owner)| (*cpu, owner.number())).collect(),
+            config: self.config,
+            decoder: self.decoder.clone(),
+            store: store.clone(),
+        };
+        self.events = LiveEvents::open(request, outlet, scope, self.room())?;
         Ok(())
     }
 
@@ -223,8 +236,8 @@ impl Timer {
     /// Handles what remains up to `end_ns`.
     pub fn finish(&mut self, recorder: &mut Recorder, end_ns: u64) {
         // The kernel announces a loss before the next record on that CPU, and there may never be one.
-        let others = self.events.iter().flat_map(LiveEvents::open_events);
-        let readings = self.timers().chain(others).filter_map(|event| event.reading().ok());
+        let others = self.events.iter().flat_map(LiveEvents::readings);
+        let readings = self.timers().filter_map(|(_, event)| event.reading().ok()).chain(others);
         let counted_losses: u64 = readings.map(|reading| reading.lost_records).sum();
         self.reader.stop();
         while self.handle_some(recorder, end_ns) {}
@@ -232,9 +245,10 @@ impl Timer {
         self.deep.resolve(recorder, u64::MAX);
         self.scripts.resolve(recorder, u64::MAX);
         self.handled_until_ns = u64::MAX;
-        if let Some(mut events) = self.events.take() {
-            let readings = self.timers().filter_map(|event| event.reading().ok());
-            events.finish(readings.map(|reading| reading.running_ns).sum(), recorder);
+        if let Some(events) = self.events.take() {
+            let times =
+                self.timers().filter_map(|(cpu, event)| Some((*cpu, event.reading().ok()?.running_ns)));
+            events.finish(&Vec::from_iter(times));
         }
     }
 
@@ -264,6 +278,7 @@ impl Timer {
             Body::Forked { parent_pid, parent_tid } => {
                 tasks.forked(pid, tid, parent_pid, parent_tid, interner);
                 self.pace.count_birth();
+                self.events.iter_mut().for_each(LiveEvents::count_birth);
                 if let Some(covered) = &mut self.covered {
                     covered.insert(tid);
                 }
@@ -279,7 +294,10 @@ impl Timer {
             }
             Body::LostSamples { samples } => self.dropped_samples += samples,
             Body::KernelCode { .. } => {}
-            Body::Throttled => self.throttled = true,
+            // An event that is calibrated starts far too fast on some processors, which costs the timer nothing.
+            Body::Throttled { id } => {
+                self.throttled |= !self.events.as_ref().is_some_and(|events| events.is_automatic(decoder, id))
+            }
         }
     }
 

@@ -50,11 +50,18 @@ const KNOWN_NAMES: [(EventRole, &str); 8] = [
     (EventRole::Branches, "branches branch-instructions br_retired br_inst_retired.all_branches ex_ret_brn"),
     (
         EventRole::BranchMisses,
-        "branch-misses br_mis_pred_retired br_misp_retired.all_branches ex_ret_brn_misp",
+        "branch-misses br_mis_pred_retired br_misp_retired.all_branches br_misp_retired.all_branches_pebs ex_ret_brn_misp",
     ),
-    (EventRole::CacheMisses, "cache-misses mem_load_retired.l3_miss longest_lat_cache.miss ll_cache_miss_rd"),
+    (
+        EventRole::CacheMisses,
+        "cache-misses mem_load_retired.l3_miss mem_load_uops_retired.l3_miss mem_load_uops_retired.llc_miss \
+        mem_load_uops_retired.dram_hit longest_lat_cache.miss ls_dmnd_fills_from_sys.dram_io_all ll_cache_miss_rd",
+    ),
     (EventRole::L1LoadMisses, "mem_load_retired.l1_miss l1d_cache_refill"),
-    (EventRole::TlbMisses, "mem_inst_retired.stlb_miss_loads dtlb_load_misses.walk_completed dtlb_walk"),
+    (
+        EventRole::TlbMisses,
+        "mem_inst_retired.stlb_miss_loads mem_uops_retired.stlb_miss_loads dtlb_load_misses.walk_completed dtlb_walk",
+    ),
     (EventRole::CodeMisses, "frontend_retired.l1i_miss l1i_cache_refill"),
 ];
 
@@ -67,6 +74,16 @@ impl Attr {
     /// The cache, the operation, and 1 for a miss.
     fn cache_fields(&self) -> [usize; 3] {
         [0, 8, 16].map(|shift| self.generic_number() >> shift & 0xff)
+    }
+
+    /// Whether it is one of the generic events of caches and TLBs, which count on any path and for prefetches too.
+    /// Intel's driver lets them be precise, though no instruction that retires stands behind a sample.
+    pub fn counts_speculative_misses(&self) -> bool {
+        match self.kind {
+            attr::HARDWARE => matches!(self.role(""), EventRole::CacheReferences | EventRole::CacheMisses),
+            attr::CACHE => matches!(self.cache_fields(), [2, ..] | [_, _, 1]),
+            _ => false,
+        }
     }
 
     fn generic_name(&self) -> Option<String> {

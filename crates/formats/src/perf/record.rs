@@ -61,8 +61,10 @@ pub enum Body<'a> {
     LostSamples {
         samples: u64,
     },
-    /// The kernel paused the event for taking too much of its time.
-    Throttled,
+    /// The kernel paused the event with this id for taking too much of its time.
+    Throttled {
+        id: u64,
+    },
     /// Code that the kernel made, such as a BPF program.
     KernelCode {
         addresses: Range<u64>,
@@ -93,7 +95,7 @@ impl Record<'_> {
             Body::Exited => Body::Exited,
             Body::Lost { records } => Body::Lost { records },
             Body::LostSamples { samples } => Body::LostSamples { samples },
-            Body::Throttled => Body::Throttled,
+            Body::Throttled { id } => Body::Throttled { id },
             Body::KernelCode { addresses, name } => Body::KernelCode { addresses, name },
         };
         Record { time_ns: self.time_ns, pid: self.pid, tid: self.tid, body }
@@ -157,7 +159,7 @@ pub(super) fn parse(mut input: Input, kind: u32, misc: u16, attr: &Attr) -> Opti
         }
         LOST => Body::Lost { records: input.u64().and(input.u64())? },
         LOST_SAMPLES if misc & MISC_FILTERED == 0 => Body::LostSamples { samples: input.u64()? },
-        THROTTLE => Body::Throttled,
+        THROTTLE => Body::Throttled { id: input.u64().and(input.u64())? },
         KSYMBOL => {
             let (start, length, _kind, flags) = (input.u64()?, input.u32()?, input.u16()?, input.u16()?);
             let addresses = start..start.checked_add(length.into())?;

@@ -313,6 +313,8 @@ fn add_events(dice: &mut Dice, facts: &mut Facts) {
         excludes_kernel: dice.one_in(2),
         is_automatic: dice.one_in(2),
         term: dice.usually(|dice| dice.u32(2)),
+        is_dropped: id == 1,
+        is_quiet: id == 2,
     });
 }
 

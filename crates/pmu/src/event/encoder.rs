@@ -7,7 +7,7 @@ use crate::catalog::{Catalog, EventDefinition};
 use crate::device::{Alias, Pmu};
 use crate::files::{Files, integer};
 use crate::schedule::Needs;
-use crate::{Error, Machine};
+use crate::{Error, Machine, Vendor};
 
 #[derive(Clone, Copy)]
 pub struct Encoder<'a> {
@@ -219,6 +219,10 @@ impl<'a> Encoder<'a> {
             }
             None => {}
         }
+        // AMD's IBS tells user code from the kernel's only with this, and needs root otherwise.
+        if let Some(filter) = pmu.formats.get("swfilt") {
+            filter.put(1, &mut event.attr.config);
+        }
         for (term, value) in own_terms {
             terms::apply(term, value.as_deref(), Some(pmu), &mut event)?;
         }
@@ -247,6 +251,13 @@ impl<'a> Encoder<'a> {
             let alike: Vec<_> = core.events.values().filter(|known| known.code() == code).collect();
             let is_plain = ["cmask", "inv", "edge"].iter().all(|term| pmu.term(term, &config) == 0);
             event.always_happens = is_plain && alike.iter().any(|known| known.always_happens);
+            event.can_be_precise = is_plain
+                && match (pmu.cpu_id.vendor(), code) {
+                    // The kernel finds a precise stand-in for cycles. On AMD that is IBS, which also counts operations.
+                    (Vendor::Intel, (0x3c, 0)) | (Vendor::Amd, (0x76 | 0xc1, 0)) => true,
+                    (Vendor::Intel, _) => alike.iter().any(|known| known.is_precise),
+                    _ => false,
+                };
             event.generic_name =
                 generic::with_code(pmu.cpu_id.vendor(), config[0]).map(|generic| generic.name.as_str());
             event.needs = Needs::of_code(pmu, &config, &alike, self.machine.smt);

@@ -74,6 +74,8 @@ pub struct Event {
     pub frequency_hz: Option<u64>,
     /// From `:P`: `precise_ip` is the highest level, to be lowered until the kernel takes it.
     pub most_precise: bool,
+    /// The processor can say which instruction caused it. Intel's driver takes `precise_ip` on other events too.
+    pub can_be_precise: bool,
     /// Every program causes some, so that a count of 0 means a dead counter.
     pub always_happens: bool,
     pub needs: Needs,

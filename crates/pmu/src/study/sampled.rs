@@ -4,24 +4,7 @@ use super::compile::Compiler;
 use super::{Setting, Step};
 use crate::catalog::plain_name;
 use crate::formula::Operator;
-use crate::{Capacity, Encoder, Event, Vendor};
-
-/// Intel's cores since Ice Lake give shares of their slots that cannot trigger samples. These events, which those
-/// cores all have, count the same: all slots, and those of the front end, the back end and retirement.
-const INTEL_SLOTS: [(&str, &str); 4] = [
-    ("TOPDOWN.SLOTS_P", "event=0xa4,umask=0x01"),
-    ("IDQ_BUBBLES.CORE", "event=0x9c,umask=0x01"),
-    ("TOPDOWN.BACKEND_BOUND_SLOTS", "event=0xa4,umask=0x02"),
-    ("UOPS_RETIRED.SLOTS", "event=0xc2,umask=0x02"),
-];
-const INTEL_FORMULAS: [(&str, &str); 4] = [
-    ("frontend_bound", "e1 / e0"),
-    ("bad_speculation", "1 - (e1 + e2 + e3) / e0"),
-    ("backend_bound", "e2 / e0"),
-    ("retiring", "e3 / e0"),
-];
-/// What every core has, even with the watchdog and a pinned counter in the way.
-const GROUP_COUNTERS: u32 = 4;
+use crate::{Capacity, Encoder, Event};
 
 #[derive(Debug, Default)]
 pub struct SampledTree {
@@ -53,34 +36,24 @@ fn formula(step: &Step) -> Option<String> {
 }
 
 impl SampledTree {
-    /// For the first type of core. `None` if its tree is not known.
-    pub fn plan(encoder: Encoder) -> Option<Self> {
+    /// For the first type of core, which has `capacity`. `None` if its tree is not known.
+    pub fn plan(encoder: Encoder, capacity: &Capacity) -> Option<Self> {
         let (core, pmu) = encoder.catalog.cores.iter().zip(encoder.machine.cores()).next()?;
         let setting =
             Setting { per_task: true, whole_cores: false, smt: encoder.machine.smt, user_only: true };
-        let mut compiler = Compiler::new(encoder, core, pmu, setting, &|_| Ok(()));
+        let can_sample = |event: &Event| {
+            let is_of_perf_metrics = event.needs.is_share_of_slots || event.needs.is_slots;
+            if is_of_perf_metrics { Err("it takes no samples".into()) } else { Ok(()) }
+        };
+        let mut compiler = Compiler::new(encoder, core, pmu, setting, &can_sample);
         let roots = core.metrics().into_iter().filter(|metric| metric.level == 1);
         let formulas: Vec<_> = roots
             .map(|metric| Some((plain_name(&metric.name), formula(&compiler.metric(&metric))?)))
-            .collect();
-        let events: Vec<_> = compiler.terms.into_iter().map(|mut units| units.swap_remove(0)).collect();
-        let (events, formulas): (_, Vec<_>) = if events.iter().any(|event| event.needs.is_share_of_slots) {
-            // Tremont has the same names for plain events, and never gets here.
-            (pmu.cpu_id.vendor() == Vendor::Intel).then_some(())?;
-            let encode = |(name, terms): &(&str, &str)| {
-                encoder.event(&format!("{}/{terms},name={name}/", pmu.name), None).ok()?.pop()
-            };
-            (
-                INTEL_SLOTS.iter().map(encode).collect::<Option<_>>()?,
-                INTEL_FORMULAS.map(|(name, formula)| (name.into(), formula.into())).into(),
-            )
-        } else {
-            (events, formulas.into_iter().collect::<Option<_>>()?)
-        };
+            .collect::<Option<_>>()?;
         formulas.iter().find(|(name, _)| name == "retiring")?;
-        let capacity = Capacity { general: GROUP_COUNTERS, reserved: Vec::new() };
+        let events = compiler.terms.into_iter().map(|mut units| units.swap_remove(0));
         let mut groups: Vec<Vec<(u32, Event)>> = Vec::new();
-        for (term, event) in (0..).zip(events.into_iter().map(Event::for_user_only)) {
+        for (term, event) in (0..).zip(events.map(Event::for_user_only)) {
             match groups
                 .last_mut()
                 .filter(|group| capacity.fits(group.iter().map(|(_, member)| member).chain([&event])))
@@ -97,7 +70,8 @@ impl SampledTree {
 fn each_vendor_has_a_tree_that_can_be_sampled() {
     let plan = |cpu_id: &str| {
         let machine = crate::Machine::typical(&cpu_id.parse().unwrap());
-        SampledTree::plan(Encoder::new(&machine, &crate::Catalog::builtin(&machine)))
+        let capacity = Capacity { general: 4, reserved: Vec::new() };
+        SampledTree::plan(Encoder::new(&machine, &crate::Catalog::builtin(&machine)), &capacity)
     };
     for cpu_id in [
         "GenuineIntel-6-55-4",
@@ -105,6 +79,7 @@ fn each_vendor_has_a_tree_that_can_be_sampled() {
         "GenuineIntel-6-97-2",
         "AuthenticAMD-25-61-2",
         "0x410fd4f0",
+        "0x414fd0c1",
     ] {
         let tree = plan(cpu_id).expect(cpu_id);
         let events = || tree.groups.iter().flatten();

@@ -11,8 +11,9 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, RawFd};
 pub use one_shot::Trigger;
 use perf_event_open_sys::{bindings as abi, ioctls};
 pub use ring::{Ring, wait_for_data, wait_for_events};
-pub use sampled::{Interval, Reading, SampledEvent};
+pub use sampled::{Interval, Reading, SampledEvent, Sampler};
 
+use crate::counting::{CounterTarget, Descriptor, OpenEvent};
 use crate::{Pid, check, regs};
 
 /// The most stack that the kernel copies into a sample.
@@ -36,6 +37,16 @@ pub enum Scope<'a> {
     Everything,
 }
 
+impl Scope<'_> {
+    fn on(self, cpu: u32) -> CounterTarget {
+        match self {
+            Self::Thread(tid) => CounterTarget::ThreadOn(tid, cpu),
+            Self::Cgroup(folder) => CounterTarget::CgroupOn(folder.as_raw_fd(), cpu),
+            Self::Everything => CounterTarget::Cpu(cpu),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct TimerConfig {
     /// With 0 it takes no samples, and only reports threads and mappings.
@@ -49,9 +60,9 @@ pub struct TimerConfig {
     pub enable_on_exec: bool,
 }
 
-/// One sampling event on one CPU.
+/// A sampling event of the kernel's own, such as a timer.
 pub struct Event {
-    fd: File,
+    fd: OpenEvent,
     attr: Box<abi::perf_event_attr>,
 }
 
@@ -119,12 +130,12 @@ impl Event {
         attr.set_comm(1);
         attr.set_comm_exec(1);
         attr.set_task(1);
-        Self::open(attr, scope, Some(cpu), None)
+        Self::open(attr, scope.on(cpu), None)
     }
 
     /// One that only takes samples.
     pub fn open_bare_timer(config: &TimerConfig, scope: Scope, cpu: u32) -> io::Result<Self> {
-        Self::open(config.timer_attr(scope), scope, Some(cpu), None)
+        Self::open(config.timer_attr(scope), scope.on(cpu), None)
     }
 
     /// An event that does nothing, and that children do not inherit. Without one, the kernel may swap a thread's events
@@ -139,48 +150,65 @@ impl Event {
         };
         let mut attr = config.timer_attr(Scope::Thread(tid));
         attr.set_inherit(0);
-        Self::open(attr, Scope::Thread(tid), None, None)
+        Self::open(attr, CounterTarget::Thread(tid), None)
     }
 
-    fn open(
-        mut attr: abi::perf_event_attr,
-        scope: Scope,
-        cpu: Option<u32>,
-        leader: Option<&Self>,
-    ) -> io::Result<Self> {
-        let leader = leader.map_or(-1, |leader| leader.fd.as_raw_fd());
-        let (target, flags) = match scope {
-            Scope::Thread(tid) => (tid, 0),
-            Scope::Cgroup(folder) => (folder.as_raw_fd(), abi::PERF_FLAG_PID_CGROUP),
-            Scope::Everything => (-1, 0),
-        };
-        let open = |attr| open_raw(attr, target, cpu.map_or(-1, |cpu| cpu as i32), leader, flags);
-        let fd = open(attr).or_else(|error| {
-            // Before Linux 6.0 an event keeps no count of its losses.
-            attr.read_format &= !u64::from(abi::PERF_FORMAT_LOST);
-            if error.raw_os_error() == Some(libc::EINVAL) { open(attr) } else { Err(error) }
-        })?;
-        Ok(Self { fd, attr: attr.into() })
+    fn open(attr: abi::perf_event_attr, place: CounterTarget, leader: Option<&Self>) -> io::Result<Self> {
+        let leader = leader.map(|leader| &leader.fd as &dyn Descriptor);
+        open_on_any_kernel(attr, |attr| place.open(attr, leader)).map(|(fd, attr)| Self { fd, attr })
     }
 
     pub fn enable(&self) -> io::Result<()> {
-        // SAFETY: the descriptor is a perf event, and the argument is a plain number.
-        check(unsafe { ioctls::ENABLE(self.fd.as_raw_fd(), 0) }).map(drop)
+        self.fd.enable()
     }
 
     /// Like `enable`, it reaches the copies that children have inherited.
     pub fn disable(&self) -> io::Result<()> {
         // SAFETY: the descriptor is a perf event, and the argument is a plain number.
-        check(unsafe { ioctls::DISABLE(self.fd.as_raw_fd(), 0) }).map(drop)
+        check(unsafe { ioctls::DISABLE(self.number(), 0) }).map(drop)
     }
 
     pub fn try_clone(&self) -> io::Result<Self> {
-        Ok(Self { fd: self.fd.try_clone()?, attr: self.attr.clone() })
+        Ok(Self { fd: OpenEvent(self.fd.0.try_clone()?), attr: self.attr.clone() })
     }
 
     /// Sends this event's records to the ring of `owner`, which is on the same CPU.
     pub fn share_ring(&self, owner: &Event) -> io::Result<()> {
-        // SAFETY: both descriptors are perf events.
-        check(unsafe { ioctls::SET_OUTPUT(self.fd.as_raw_fd(), owner.fd.as_raw_fd()) }).map(drop)
+        self.fd.share_ring(owner.number())
     }
+
+    pub fn number(&self) -> RawFd {
+        self.fd.number()
+    }
+
+    /// The `perf_event_attr` that it was opened with, which says how its records are laid out.
+    pub fn attr_bytes(&self) -> &[u8] {
+        bytes_of(&self.attr)
+    }
+
+    pub fn id(&self) -> io::Result<u64> {
+        self.fd.id()
+    }
+
+    pub fn reading(&self) -> io::Result<Reading> {
+        Reading::of(&self.fd)
+    }
+}
+
+/// Returns the attribute that was accepted, too: before Linux 6.0 an event keeps no count of its losses.
+fn open_on_any_kernel<T>(
+    mut attr: abi::perf_event_attr,
+    open: impl Fn(abi::perf_event_attr) -> io::Result<T>,
+) -> io::Result<(T, Box<abi::perf_event_attr>)> {
+    let event = open(attr).or_else(|error| {
+        attr.read_format &= !u64::from(abi::PERF_FORMAT_LOST);
+        if error.raw_os_error() == Some(libc::EINVAL) { open(attr) } else { Err(error) }
+    })?;
+    Ok((event, attr.into()))
+}
+
+/// As the kernel reads it.
+pub fn bytes_of(attr: &abi::perf_event_attr) -> &[u8] {
+    // SAFETY: the struct is plain numbers with no padding, all initialized, and outlives the slice.
+    unsafe { std::slice::from_raw_parts((&raw const *attr).cast(), size_of::<abi::perf_event_attr>()) }
 }

@@ -1,11 +1,12 @@
 //! Events that fire once, on one thread, and only while it runs user code.
 
 use std::io;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::RawFd;
 
 use perf_event_open_sys::{bindings as abi, ioctls};
 
 use super::{Event, Scope, TimerConfig};
+use crate::counting::CounterTarget;
 use crate::{Pid, check};
 
 /// The libc crate lacks these for glibc.
@@ -65,17 +66,17 @@ impl Event {
                 attr.__bindgen_anon_4.bp_len = 8;
             }
         }
-        Self::open(attr, Scope::Thread(tid), None, leader)
+        Self::open(attr, CounterTarget::Thread(tid), leader)
     }
 
     pub fn arm(&self) -> io::Result<()> {
         // SAFETY: the descriptor is a perf event, and the argument is a plain number.
-        check(unsafe { ioctls::REFRESH(self.fd.as_raw_fd(), 1) }).map(drop)
+        check(unsafe { ioctls::REFRESH(self.number(), 1) }).map(drop)
     }
 
     /// Has the kernel send `signal` to `tid` when this fires. Returns the descriptor that the signal will name.
     pub fn send_signal_to(&self, tid: Pid, signal: i32) -> io::Result<RawFd> {
-        let (fd, owner) = (self.fd.as_raw_fd(), [F_OWNER_TID, tid]);
+        let (fd, owner) = (self.number(), [F_OWNER_TID, tid]);
         // SAFETY: `owner` is laid out as the f_owner_ex that the first call reads; the others take plain numbers.
         unsafe {
             check(libc::fcntl(fd, F_SETOWN_EX, &raw const owner))?;

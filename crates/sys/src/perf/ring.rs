@@ -25,7 +25,7 @@ impl Ring {
     /// `data_bytes` is a power of two, and at least a page. Fails with `PermissionDenied` past the locked-memory limit.
     pub fn map(event: Event, data_bytes: usize) -> io::Result<Self> {
         let data_offset = memory::page_size();
-        let mapping = MmapOptions::new().len(data_offset + data_bytes).map_raw(&event.fd)?;
+        let mapping = MmapOptions::new().len(data_offset + data_bytes).map_raw(&event.fd.0)?;
         Ok(Self { mapping, event, data_offset, data_bytes, hung_up: false })
     }
 
@@ -76,7 +76,7 @@ impl Ring {
 
 /// Sleeps until one of the rings passes its wake-up mark, or the time is up.
 pub fn wait_for_data(rings: &mut [Ring], timeout_ns: u64) {
-    let descriptor = |ring: &Ring| if ring.hung_up { -1 } else { ring.event.fd.as_raw_fd() };
+    let descriptor = |ring: &Ring| if ring.hung_up { -1 } else { ring.event.number() };
     let hang_ups = poll(rings.iter().map(descriptor), timeout_ns);
     rings.iter_mut().zip(hang_ups).for_each(|(ring, hung_up)| ring.hung_up |= hung_up);
 }
@@ -84,7 +84,7 @@ pub fn wait_for_data(rings: &mut [Ring], timeout_ns: u64) {
 /// As `wait_for_data`, for the owners of rings, and also wakes when `other` can be read or is closed. The events whose
 /// threads have all exited are removed, since they would never let it sleep.
 pub fn wait_for_events(owners: &mut Vec<Event>, other: BorrowedFd, timeout_ns: u64) {
-    let descriptors = owners.iter().map(|event| event.fd.as_raw_fd()).chain([other.as_raw_fd()]);
+    let descriptors = owners.iter().map(Event::number).chain([other.as_raw_fd()]);
     let mut hang_ups = poll(descriptors, timeout_ns).into_iter();
     owners.retain(|_| hang_ups.next() != Some(true));
 }

@@ -1,12 +1,12 @@
 //! Events other than the timer, which trigger samples of their own into the timer's buffers.
 
-use std::io::{self, Read};
-use std::os::fd::AsRawFd;
+use std::io;
 
-use perf_event_open_sys::{bindings as abi, ioctls};
+use perf_event_open_sys::bindings as abi;
 
-use super::{Event, Scope, TimerConfig};
-use crate::{check, procfs};
+use super::{Scope, TimerConfig, bytes_of, open_on_any_kernel};
+use crate::counting::{Descriptor, Kernel};
+use crate::procfs;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interval {
@@ -46,9 +46,26 @@ pub struct Reading {
     pub lost_records: u64,
 }
 
-impl Event {
+impl Reading {
+    pub(super) fn of(event: &dyn Descriptor) -> io::Result<Self> {
+        let mut words = [0; 3];
+        match event.read(&mut words)? {
+            0 => Err(io::ErrorKind::UnexpectedEof.into()),
+            _ => Ok(Self { count: words[0], running_ns: words[1], lost_records: words[2] }),
+        }
+    }
+}
+
+/// A [`SampledEvent`], open on one CPU.
+pub struct Sampler {
+    pub descriptor: Box<dyn Descriptor>,
+    attr: Box<abi::perf_event_attr>,
+}
+
+impl Sampler {
     /// A member of a group is on a counter whenever its `leader` is, and starts with it.
-    pub fn open_sampled(
+    pub fn open(
+        kernel: &dyn Kernel,
         event: &SampledEvent,
         timer: &TimerConfig,
         scope: Scope,
@@ -79,7 +96,7 @@ impl Event {
         }
         attr.set_exclude_user((!event.in_user).into());
         attr.set_exclude_kernel((!event.in_kernel).into());
-        // AMD's IBS refuses every exclusion, so there is none that is not needed.
+        // Without its software filter, AMD's IBS refuses every exclusion, so there is none that is not needed.
         attr.set_exclude_hv((!event.in_user || !event.in_kernel).into());
         attr.set_exclude_idle((!event.in_idle).into());
         attr.set_exclude_host((!event.in_host).into());
@@ -90,33 +107,17 @@ impl Event {
             attr.set_disabled(0);
             attr.set_enable_on_exec(0);
         }
-        Self::open(attr, scope, Some(cpu), leader)
+        let leader = leader.map(|leader| leader.descriptor.as_ref());
+        open_on_any_kernel(attr, |attr| kernel.open(attr, scope.on(cpu), leader))
+            .map(|(descriptor, attr)| Self { descriptor, attr })
     }
 
-    /// The `perf_event_attr` that it was opened with, which says how its records are laid out.
+    /// As [`super::Event::attr_bytes`].
     pub fn attr_bytes(&self) -> &[u8] {
-        // SAFETY: the struct is plain numbers with no padding, all initialized, and lives as long as `self`.
-        unsafe {
-            std::slice::from_raw_parts((&raw const *self.attr).cast(), size_of::<abi::perf_event_attr>())
-        }
-    }
-
-    /// What its records, and those of the copies that children inherit, are marked with.
-    pub fn id(&self) -> io::Result<u64> {
-        let mut id = 0;
-        // SAFETY: the descriptor is a perf event, and the kernel writes one u64.
-        check(unsafe { ioctls::ID(self.fd.as_raw_fd(), &mut id) }).map(|_| id)
+        bytes_of(&self.attr)
     }
 
     pub fn reading(&self) -> io::Result<Reading> {
-        let mut words = [[0; 8]; 3];
-        let length = (&self.fd).read(words.as_flattened_mut())?;
-        let [count, running_ns, lost_records] = words.map(u64::from_ne_bytes);
-        // A pinned event that has lost its counter reads as empty.
-        if length == 0 {
-            Err(io::ErrorKind::UnexpectedEof.into())
-        } else {
-            Ok(Reading { count, running_ns, lost_records })
-        }
+        Reading::of(self.descriptor.as_ref())
     }
 }

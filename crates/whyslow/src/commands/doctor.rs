@@ -1,5 +1,6 @@
 //! `whyslow doctor`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -10,6 +11,7 @@ use whyslow_pmu::{Catalog, Encoder, Machine};
 use whyslow_render::terminal::{Paint, printable};
 
 use super::timers::Timers;
+use super::verify;
 use crate::console::Stream;
 use crate::failure::Failure;
 
@@ -21,9 +23,15 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Run loops with known counts, and say which events can be trusted
+    /// Count and record loops whose answers are known, and say what can be trusted
     #[arg(long)]
     verify: bool,
+    /// Where --verify writes its results, for a bug report [default: whyslow-verify.json]
+    #[arg(short, long, value_name = "FILE", requires = "verify")]
+    output: Option<PathBuf>,
+    /// Be the program that --verify records
+    #[arg(long, hide = true, exclusive = true)]
+    run_loop: Option<verify::Loop>,
 }
 
 struct Check {
@@ -78,8 +86,10 @@ fn hardware_counters() -> Check {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode, Failure> {
-    if args.verify {
-        return super::verify::run(args.json);
+    if let Some(which) = args.run_loop {
+        return verify::run_loop(which);
+    } else if args.verify {
+        return verify::run(args.json, args.output.as_deref());
     }
     let (user, kernel, stops, buffers) = (
         capabilities::user_timer(),

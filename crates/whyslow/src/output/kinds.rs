@@ -12,6 +12,9 @@ pub const PPROF: Kind = Kind::private("a pprof export", is_pprof);
 pub const FIREFOX: Kind = Kind::private("a Firefox export from whyslow", is_firefox);
 /// Its three forms may replace one another.
 pub const STAT: Kind = Kind::private("the output of `whyslow stat`", is_stat);
+pub const VERIFICATION: Kind = Kind::public("the results of `whyslow doctor --verify`", |head| {
+    head.starts_with(b"{\n") && String::from_utf8_lossy(head).contains("\n  \"verified_by\": \"whyslow ")
+});
 pub const MANUAL: Kind = Kind::public("a manual page from whyslow", is_manual);
 
 /// Of a separator that `stat -x` was given.
@@ -143,7 +146,7 @@ fn everyday_files_are_of_no_kind() {
         "# started on Fri Jan  1\n\n12,,cycles,100,100.00,,\n",
         "\n",
     ] {
-        for kind in [PAGE, FOLDED, PPROF, FIREFOX, STAT, MANUAL] {
+        for kind in [PAGE, FOLDED, PPROF, FIREFOX, STAT, VERIFICATION, MANUAL] {
             assert!(!(kind.recognises)(text.as_bytes()), "{text:?} is taken for {}", kind.name);
         }
     }

@@ -13,6 +13,7 @@ pub const INSTRUCTIONS: (u64, u64) = (0, 1);
 pub const CACHE_MISSES: (u64, u64) = (0, 3);
 pub const BRANCH_MISSES: (u64, u64) = (0, 5);
 pub const LOADS: (u64, u64) = (4, 0x1cd);
+const L1_LOADS: (u64, u64) = (3, 0);
 /// Data sources: a load, and the number of its level.
 pub const FROM_L1: u64 = 2 | 1 << 33;
 pub const FROM_MEMORY: u64 = 2 | 13 << 33;
@@ -214,7 +215,7 @@ fn branch_records_tell_what_was_not_taken_too() {
 fn a_late_sample_goes_back_to_its_cause() {
     let shop = workshop();
     let late = |event: u64, name: &'static str| MadeSample { event, is_late: true, ..at(name) };
-    PerfData::new(&shop, &[CYCLES, CACHE_MISSES, BRANCH_MISSES], &BUILD_ID)
+    PerfData::new(&shop, &[CYCLES, L1_LOADS, BRANCH_MISSES], &BUILD_ID)
         .add(10, late(0, "scan_next"))
         .add(10, MadeSample { branches: passes(&[false]), ..late(0, "scan_load") })
         .add(10, late(1, "scan_test"))

@@ -211,7 +211,7 @@ fn catalogs_are_fetched_and_imported() {
 }
 
 #[test]
-fn verify_trusts_the_page_fault_count() {
+fn verify_trusts_page_faults_and_the_timer_and_leaves_a_file_with_no_paths() {
     let shop = workshop();
     if !doctor_allows(&shop, "", "perf_event") {
         return skip("perf_event is not allowed");
@@ -220,4 +220,16 @@ fn verify_trusts_the_page_fault_count() {
     let faults =
         json["events"].as_array().unwrap().iter().find(|check| check["event"] == "page-faults").unwrap();
     assert_eq!(faults["verdict"], "trusted", "{faults}");
+
+    let timer =
+        json["events"].as_array().unwrap().iter().find(|check| check["event"] == "timer samples").unwrap();
+    assert_eq!(timer["verdict"], "trusted", "{timer}");
+    let written = std::fs::read_to_string(shop.path("whyslow-verify.json")).unwrap();
+    assert_eq!(serde_json::from_str::<Value>(&written).unwrap(), json);
+    let folders = [shop.path(""), shop.binary().parent().unwrap().into(), std::env::temp_dir().join("")];
+    assert!(folders.iter().all(|folder| !written.contains(&*folder.to_string_lossy())), "{written}");
+
+    shop.shell("echo mine > notes");
+    assert!(!run(&shop, "", "doctor --verify -o notes").status.success());
+    assert_eq!(shop.shell("cat notes"), "mine\n");
 }

@@ -1,23 +1,14 @@
-//! From what the user chose, or did not, to the events of this machine.
+//! From what the user chose to the events of this machine.
 
-use whyslow_pmu::{Catalog, Counter, Encoder, Event, Machine, SampledTree};
-use whyslow_profile::Metric;
+use whyslow_pmu::{Catalog, Counter, Encoder, Event, Files, Machine};
 
-use super::request::{EventRequest, EventsRequest};
+use super::request::{EventRequest, EventsRequest, Group, Plan};
+use crate::counting::Access;
 use crate::counting::host::{self, Disk};
 use crate::{Error, Options, SamplerChoice};
 
 /// Each of a dozen automatic events takes samples this much less often than the timer.
 const AUTOMATIC_RATE_DIVISOR: u32 = 3;
-/// With the timer, these say how well each function runs, and where its misses are.
-const AUTOMATIC_EVENTS: [&str; 5] = [
-    "{cycles,instructions}:u",
-    "branch-misses:u",
-    // On Arm, `cache-misses` are those of L1.
-    if cfg!(target_arch = "aarch64") { "LLC-load-misses:u" } else { "cache-misses:u" },
-    "dTLB-load-misses:u",
-    "L1-icache-load-misses:u",
-];
 
 #[derive(Clone, Debug, Default)]
 pub struct EventChoice {
@@ -38,151 +29,142 @@ impl EventChoice {
     }
 }
 
-fn plain(event: Event) -> EventRequest {
-    EventRequest { event, ..EventRequest::default() }
+/// One of the kernel's names for a core's events, as in `cpu/mem-loads,ldlat=30/u`.
+fn alias(encoder: Encoder, pmu: &str, name: &str, terms: &str, modifiers: &str) -> Option<Event> {
+    let event = encoder.event(&format!("{pmu}/{name}{terms}/{modifiers}"), None).ok()?.pop()?;
+    let name = if encoder.machine.is_hybrid() { format!("{pmu}/{name}/") } else { name.into() };
+    Some(Event { name, ..event })
+}
+
+/// Knows Intel's events for loads and stores by their codes, however they were written. Some cores give a load's
+/// source only while `mem-loads-aux` is ahead of it in its group, and the kernel refuses it otherwise.
+fn with_accesses(encoder: Encoder, mut group: Group) -> Group {
+    let named = |member: &EventRequest, name: &str| {
+        let pmu = Some(&member.event.pmu).filter(|_| member.event.counter == Counter::Core)?;
+        alias(encoder, pmu, name, "", "")
+    };
+    let is = |member: &EventRequest, name: &str| {
+        let code = |event: &Event| (event.attr.kind, event.attr.config[0]);
+        named(member, name).is_some_and(|known| code(&known) == code(&member.event))
+    };
+    for member in &mut group {
+        let event = &member.event;
+        member.with_access = is(member, "mem-loads")
+            || is(member, "mem-stores")
+            || event.pmu == "ibs_op"
+            || event.generic_name.is_some_and(|name| name.ends_with("-faults"));
+    }
+    if let Some(loads) = group.iter().find(|member| is(member, "mem-loads"))
+        && let Some(mut helper) = named(loads, "mem-loads-aux")
+    {
+        helper.attr = whyslow_pmu::Attr { config: helper.attr.config, precise_ip: 0, ..loads.event.attr };
+        group.retain(|member| !is(member, "mem-loads-aux"));
+        group.insert(0, EventRequest { is_helper: true, ..EventRequest::new(helper) });
+    }
+    group
 }
 
 /// Intel's events for loads and for stores on each kind of core, or else AMD's IBS, which samples any operation.
-fn memory_groups(encoder: Encoder, least_latency: u16, modifiers: &str) -> Vec<Vec<EventRequest>> {
-    let encode = |text: String, name: &str| {
-        let event = encoder.event(&text, None).ok()?.pop()?;
-        let name = if encoder.machine.is_hybrid() { format!("{}/{name}/", event.pmu) } else { name.into() };
-        Some(EventRequest { with_access: true, ..plain(Event { name, ..event }) })
-    };
-    let mut groups = Vec::new();
-    for core in encoder.machine.cores() {
-        let on_core =
-            |name: &str, terms: &str| encode(format!("{}/{name}{terms}/{modifiers}", core.name), name);
-        // Some cores give a load's source only while this other event leads its group.
-        let helper = on_core("mem-loads-aux", "").map(|helper| EventRequest { is_helper: true, ..helper });
-        groups.extend(
-            on_core("mem-loads", &format!(",ldlat={least_latency}"))
-                .map(|loads| helper.into_iter().chain([loads]).collect()),
-        );
-        groups.extend(on_core("mem-stores", "").map(|stores| vec![stores]));
-    }
-    groups.extend(encode("ibs_op//".into(), "ibs_op").map(|operations| vec![operations]));
-    groups
+pub(super) fn memory_groups(encoder: Encoder, least_latency: u16, modifiers: &str) -> Vec<Group> {
+    let threshold = format!(",ldlat={least_latency}");
+    let on_cores =
+        [("mem-loads", threshold.as_str()), ("mem-stores", "")].into_iter().flat_map(|(name, terms)| {
+            encoder.machine.cores().filter_map(move |core| alias(encoder, &core.name, name, terms, modifiers))
+        });
+    let ibs = |terms: &str| encoder.event(&format!("ibs_op/{terms}"), None).ok()?.pop();
+    // Without its filter, IBS cannot leave out the kernel.
+    let operations = ibs(&format!("swfilt=1/{modifiers}")).or_else(|| ibs("/"));
+    let events = on_cores.chain(operations.map(|event| Event { name: "ibs_op".into(), ..event }));
+    events.map(|event| with_accesses(encoder, vec![EventRequest::new(event)])).collect()
 }
 
 impl EventsRequest {
     pub(crate) fn new(options: &Options) -> Result<Self, Error> {
-        let choice = &options.events;
+        let is_automatic = options.events.is_automatic && options.sampler != SamplerChoice::Ptrace;
+        let choice = EventChoice { is_automatic, ..options.events.clone() };
+        Self::on(&Disk, host::installed_catalog, &choice, options.frequency_hz)
+    }
+
+    /// Opens nothing, so that a mistake shows before the command starts.
+    pub(super) fn on(
+        files: &dyn Files,
+        full_catalog: fn(&Machine) -> Catalog,
+        choice: &EventChoice,
+        rate_hz: u32,
+    ) -> Result<Self, Error> {
         if choice.is_explicit() {
-            let machine = Machine::read(&Disk);
-            let encoder = Encoder {
-                machine: &machine,
-                catalog: &host::installed_catalog(&machine),
-                files: Some(&Disk),
-            };
-            return Self::explicit(choice, encoder, options.frequency_hz);
+            let machine = Machine::read(files);
+            let catalog = full_catalog(&machine);
+            let (groups, warnings) =
+                explicit(choice, Encoder { machine: &machine, catalog: &catalog, files: Some(files) })?;
+            return Ok(Self { machine, catalog, groups, warnings, rate_hz, ..Self::default() });
         }
-        let is_wanted = choice.is_automatic && options.sampler != SamplerChoice::Ptrace;
-        let Some(mut machine) =
-            is_wanted.then(|| Machine::read_cores(&Disk)).filter(|machine| machine.has_core_pmu)
-        else {
+        let machine = choice.is_automatic.then(|| Machine::read_cores(files));
+        let Some(machine) = machine.filter(|machine| machine.has_core_pmu) else {
             return Ok(Self::default());
         };
-        // IBS is a PMU of its own, and reading all of those takes long on a large server.
-        if std::path::Path::new("/sys/bus/event_source/devices/ibs_op").exists() {
-            machine = Machine::read(&Disk);
-        }
-        Ok(Self::automatic(
-            Encoder::new(&machine, &Catalog::builtin(&machine)),
-            choice.least_latency,
-            options.frequency_hz,
-        ))
-    }
-
-    fn explicit(choice: &EventChoice, encoder: Encoder, rate_hz: u32) -> Result<Self, Error> {
-        let mut request = Self { rate_hz, ..Self::default() };
-        let usual = if encoder.machine.has_core_pmu || choice.with_branches { "cycles" } else { "cpu-clock" };
-        let usual = (choice.lists.is_empty() && !choice.with_memory).then_some(usual);
-        for text in choice.lists.iter().map(String::as_str).chain(usual) {
-            let list = encoder.list(text).map_err(Error::BadEvent)?;
-            request.warnings.extend(list.warnings);
-            request
-                .groups
-                .extend(list.groups.into_iter().map(|group| group.into_iter().map(plain).collect()));
-        }
-        if choice.with_memory {
-            let groups = memory_groups(encoder, choice.least_latency, "");
-            if groups.is_empty() {
-                let why = "it needs Intel's PEBS or AMD's IBS, which this machine does not offer. Without options, lookahead shows access patterns";
-                return Err(Error::EventRefused { event: "--mem".into(), why: why.into() });
-            }
-            request.groups.extend(groups);
-        }
-        for member in request.groups.iter_mut().flatten() {
-            let event = &mut member.event;
-            event.period = event.period.or(choice.period.filter(|_| event.frequency_hz.is_none()));
-            member.with_branches =
-                choice.with_branches && event.counter == Counter::Core && !member.is_helper;
-            member.with_access |= event.generic_name.is_some_and(|name| name.ends_with("-faults"))
-                || ["mem-loads", "mem-stores", "ibs_op"].iter().any(|name| event.name.contains(name));
-        }
-        if choice.with_branches && !request.groups.iter().flatten().any(|member| member.with_branches) {
-            let why = "branch records come only with the processor's own events, such as cycles";
-            return Err(Error::EventRefused { event: "-b".into(), why: why.into() });
-        }
-        Ok(request)
-    }
-
-    fn automatic(encoder: Encoder, least_latency: u16, timer_hz: u32) -> Self {
-        let listed =
-            AUTOMATIC_EVENTS.iter().filter_map(|text| encoder.list(text).ok()).flat_map(|list| list.groups);
-        let usual = |event: Event| EventRequest {
-            with_branches: event.generic_name == Some("branch-misses"),
-            ..plain(event)
-        };
-        let mut groups: Vec<Vec<_>> = listed.map(|group| group.into_iter().map(usual).collect()).collect();
-        groups.extend(memory_groups(encoder, least_latency, "u"));
-        let tree = SampledTree::plan(encoder).unwrap_or_default();
-        let term = |(term, event): (u32, Event)| EventRequest { term: Some(term), ..plain(event) };
-        groups.extend(tree.groups.into_iter().map(|group| group.into_iter().map(term).collect()));
-        let metrics = tree.formulas.into_iter().map(|(name, formula)| Metric { name, formula }).collect();
-        Self {
-            groups,
+        Ok(Self {
+            catalog: Catalog::builtin(&machine),
+            machine: machine.with_pmu(files, "ibs_op"),
             is_automatic: true,
-            rate_hz: timer_hz.div_ceil(AUTOMATIC_RATE_DIVISOR),
-            metrics,
-            warnings: Vec::new(),
-        }
+            rate_hz: rate_hz.div_ceil(AUTOMATIC_RATE_DIVISOR),
+            least_latency: choice.least_latency,
+            ..Self::default()
+        })
     }
 }
 
-#[test]
-fn loads_are_sampled_behind_their_helper_and_above_the_threshold() {
-    let mut files = whyslow_testkit::sysfs("GenuineIntel-6-8F-8", &["cpu"], false);
-    let aliases = [
-        ("mem-loads", "event=0xcd,umask=0x1,ldlat=3"),
-        ("mem-loads-aux", "event=0x03,umask=0x82"),
-        ("mem-stores", "event=0xcd,umask=0x2"),
-    ];
-    files.extend(
-        aliases.map(|(name, terms)| {
-            (format!("/sys/bus/event_source/devices/cpu/events/{name}"), terms.to_owned())
-        }),
-    );
-    let machine = Machine::read(&files);
-    let catalog = Catalog::builtin(&machine);
-    let choice =
-        EventChoice { with_memory: true, least_latency: 64, period: Some(50), ..EventChoice::default() };
-    let request = EventsRequest::explicit(&choice, Encoder::new(&machine, &catalog), 1000).unwrap();
-    let gist = |member: &EventRequest| {
-        (member.event.attr.config[0], member.event.attr.config[1], member.is_helper, member.event.period)
-    };
-    let groups: Vec<Vec<_>> = request.groups.iter().map(|group| group.iter().map(gist).collect()).collect();
-    assert_eq!(
-        groups,
-        [vec![(0x8203, 0, true, Some(50)), (0x1cd, 64, false, Some(50))], vec![(0x2cd, 0, false, Some(50))]]
-    );
+/// With warnings.
+fn explicit(choice: &EventChoice, encoder: Encoder) -> Result<(Vec<Group>, Vec<String>), Error> {
+    let (mut groups, mut warnings) = (Vec::new(), Vec::new());
+    let usual = if encoder.machine.has_core_pmu || choice.with_branches { "cycles" } else { "cpu-clock" };
+    let usual = (choice.lists.is_empty() && !choice.with_memory).then_some(usual);
+    for text in choice.lists.iter().map(String::as_str).chain(usual) {
+        let list = encoder.list(text).map_err(Error::BadEvent)?;
+        warnings.extend(list.warnings);
+        let requested =
+            |group: Vec<Event>| with_accesses(encoder, group.into_iter().map(EventRequest::new).collect());
+        groups.extend(list.groups.into_iter().map(requested));
+    }
+    if choice.with_memory {
+        let accesses = memory_groups(encoder, choice.least_latency, "");
+        if accesses.is_empty() {
+            let why = "it needs Intel's PEBS or AMD's IBS, which this machine does not offer. Without options, lookahead shows access patterns";
+            return Err(Error::EventRefused { event: "--mem".into(), why: why.into() });
+        }
+        groups.extend(accesses);
+    }
+    for member in groups.iter_mut().flatten() {
+        let event = &mut member.event;
+        event.period = event.period.or(choice.period.filter(|_| event.frequency_hz.is_none()));
+        member.with_branches = choice.with_branches && event.counter == Counter::Core && !member.is_helper;
+    }
+    if choice.with_branches && !groups.iter().flatten().any(|member| member.with_branches) {
+        let why = "branch records come only with the processor's own events, such as cycles";
+        return Err(Error::EventRefused { event: "-b".into(), why: why.into() });
+    }
+    Ok((groups, warnings))
+}
 
-    let automatic = EventsRequest::automatic(Encoder::new(&machine, &catalog), 30, 1000);
-    let members = || automatic.groups.iter().flatten();
-    assert!(members().all(|member| member.event.attr.exclude_kernel) && automatic.metrics.len() == 4);
-    assert!(
-        members().any(|member| member.with_access)
-            && members().filter(|member| member.with_branches).count() == 1
-    );
+/// The user's groups. The kernel would accept one that fits only an empty PMU, and never run it.
+pub(super) fn plan(access: &Access, request: &EventsRequest) -> Plan {
+    let mut plan = Plan { warnings: request.warnings.clone(), ..Plan::default() };
+    for group in &request.groups {
+        let on_core = Vec::from_iter(
+            group.iter().map(|member| &member.event).filter(|event| event.counter == Counter::Core),
+        );
+        if on_core.len() < 2
+            || group[0].is_helper
+            || access.capacity(&on_core[0].pmu).fits(on_core.iter().copied())
+        {
+            plan.sets.push(vec![group.clone()]);
+            continue;
+        }
+        plan.warnings.push(format!(
+            "The group led by {} needs more counters than are free, so its events are sampled apart.",
+            group[0].event.name
+        ));
+        plan.sets.push(group.iter().map(|member| vec![member.clone()]).collect());
+    }
+    plan
 }

@@ -5,27 +5,44 @@
 //! the event, or follows a program through phases whose rates differ a thousandfold. As the period keeps changing, it
 //! cannot keep step with a loop, nor can the same miss always fall in the shadow of the sample before it.
 
+use whyslow_pmu::{Catalog, Counter, Event, Machine};
 use whyslow_profile::Metric;
 use whyslow_sys::perf::Interval;
 
 /// A shorter period is taken as it is, since the next prime could be far from it.
 const ADJUSTED_PERIODS: std::ops::Range<u64> = 100..1 << 40;
 const HIGHEST_RATE_HZ: u64 = 1_000_000;
+/// AMD's IBS refuses any period but a multiple of this.
+const IBS_PERIOD_STEP: u64 = 16;
+
+/// Events that are on their counters at the same times. The first leads.
+pub(super) type Group = Vec<EventRequest>;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct EventsRequest {
-    /// The events of a group are on their counters at the same times.
-    pub(super) groups: Vec<Vec<EventRequest>>,
-    /// whyslow chose them: they go alongside the timer, and a group that cannot be opened is left out.
+    pub(super) machine: Machine,
+    pub(super) catalog: Catalog,
+    /// The user's.
+    pub(super) groups: Vec<Group>,
+    /// whyslow chooses the events: they go alongside the timer, and those that cannot be opened are left out.
     pub(super) is_automatic: bool,
     pub(super) rate_hz: u32,
-    pub(super) metrics: Vec<Metric>,
+    pub(super) least_latency: u16,
     pub(super) warnings: Vec<String>,
+}
+
+/// What to open, once the free counters are known.
+#[derive(Default)]
+pub(super) struct Plan {
+    /// The most useful first. The groups of a set are of no use without each other.
+    pub sets: Vec<Vec<Group>>,
+    pub metrics: Vec<Metric>,
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct EventRequest {
-    pub event: whyslow_pmu::Event,
+    pub event: Event,
     pub with_access: bool,
     pub with_branches: bool,
     /// It counts nothing, and is there because the next in its group needs it.
@@ -35,12 +52,33 @@ pub(super) struct EventRequest {
 }
 
 impl EventRequest {
+    pub fn new(event: Event) -> Self {
+        Self { event, ..Self::default() }
+    }
+
+    pub fn is_hardware(&self) -> bool {
+        self.event.counter != Counter::Kernel
+    }
+
+    /// A core's events for accesses count nothing unless they are precise.
+    pub fn must_be_precise(&self) -> bool {
+        self.with_access && self.event.counter == Counter::Core
+    }
+
+    /// Whether its samples land after their cause, at any level of precision.
+    pub fn skids(&self) -> bool {
+        self.event.counter == Counter::Core && !self.event.can_be_precise && !self.must_be_precise()
+    }
+
     pub fn interval(&self, rate_hz: u32) -> Interval {
         let rate_hz = self.event.frequency_hz.unwrap_or(rate_hz.into()).clamp(1, HIGHEST_RATE_HZ);
+        let step = if self.event.pmu.starts_with("ibs_") { IBS_PERIOD_STEP } else { 1 };
         match self.event.period {
             // A prime shares no factor with the length of any shorter loop.
-            Some(period) if ADJUSTED_PERIODS.contains(&period) => Interval::Period(prime_from(period)),
-            Some(period) => Interval::Period(period.max(1)),
+            Some(period) if ADJUSTED_PERIODS.contains(&period) => {
+                Interval::Period(step * prime_from(period.div_ceil(step)))
+            }
+            Some(period) => Interval::Period(period.max(1).checked_next_multiple_of(step).unwrap_or(period)),
             // Nor should the rate be in step with a program's timers.
             None => Interval::Rate(prime_from(rate_hz * 99 / 100).min(rate_hz)),
         }
@@ -53,7 +91,7 @@ fn prime_from(least: u64) -> u64 {
 
 #[test]
 fn a_period_visits_every_instruction_of_a_loop() {
-    let event = |period: u64| whyslow_pmu::Event { period: Some(period), ..Default::default() };
+    let event = |period: u64| Event { period: Some(period), ..Default::default() };
     let period =
         |given: u64| match (EventRequest { event: event(given), ..EventRequest::default() }).interval(1000) {
             Interval::Period(period) => period,

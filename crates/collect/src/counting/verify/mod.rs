@@ -1,8 +1,11 @@
 //! Runs loops whose counts are known, to see which events can be trusted.
 
+mod samples;
+
 use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
 
+pub use samples::{KnownLoop, LoopRun, of_branch_records, of_loads, of_plain_run};
 use whyslow_pmu::{Label, Request, Run, Times, Vetter};
 use whyslow_sys::clock;
 use whyslow_sys::counting::CounterTarget;
@@ -27,15 +30,25 @@ pub struct Check {
 }
 
 impl Check {
+    pub fn new(
+        event: &'static str,
+        test: &'static str,
+        expected: RangeInclusive<f64>,
+        found: Result<f64, String>,
+    ) -> Self {
+        Self { event, test, expected, found }
+    }
+
     pub fn passes(&self) -> bool {
         self.found.as_ref().is_ok_and(|found| self.expected.contains(found))
     }
 }
 
+/// Of counting, on our own thread.
 pub fn checks(access: &Access) -> std::io::Result<Vec<Check>> {
-    let maze = Maze::new(MAZE_ORDER)?;
+    let maze = Maze::of_pages(MAZE_ORDER)?;
     let (add, flip, walk) =
-        (|| known_work::add(ROUNDS), || known_work::flip_coins(ROUNDS), || maze.walk(ROUNDS));
+        (|| known_work::add(ROUNDS), || _ = known_work::flip_coins(ROUNDS), || _ = maze.walk(ROUNDS));
     let per_round = |event, test, expected, work: &dyn Fn()| Check {
         found: total(access, event, work).map(|count| count / ROUNDS.get() as f64),
         event,
@@ -58,8 +71,11 @@ pub fn checks(access: &Access) -> std::io::Result<Vec<Check>> {
         cpu_ns.set(clock::own_cpu_ns() - start_ns);
     };
     let clock = total(access, "task-clock", &timed).map(|ms| ms * 1e6 / cpu_ns.get() as f64);
-    let faults = total(access, "page-faults", &|| drop(Maze::new(MAZE_ORDER)))
+    let faults = total(access, "page-faults", &|| drop(Maze::of_pages(MAZE_ORDER)))
         .map(|faults| faults / f64::from(1 << MAZE_ORDER));
+    let crowd = ["instructions"; 16].join(",");
+    let multiplexed = total(access, &crowd, &|| (0..100).for_each(|_| add()))
+        .map(|count| count / 1600.0 / ROUNDS.get() as f64);
     let mut checks = vec![
         Check {
             event: "task-clock",
@@ -72,6 +88,7 @@ pub fn checks(access: &Access) -> std::io::Result<Vec<Check>> {
         per_round("cycles", "for each two dependent additions", 3.0..=14.0, &add),
         per_round("branches", "for each round of 1 branch", 0.99..=1.01, &add),
         per_round("branch-misses", "for each random branch", 0.4..=0.7, &flip),
+        Check::new("multiplexing", "instructions a round, from 16 that take turns", 3.8..=4.2, multiplexed),
         per_round("L1-dcache-loads", "for each load", 0.95..=4.0, &walk),
         per_round("L1-dcache-load-misses", "for each load that misses", 0.8..=4.0, &walk),
         per_round("dTLB-load-misses", "for each load from another page", 0.5..=2.5, &walk),
