@@ -14,7 +14,7 @@ const PYTHON_PROGRAMS: [&str; 3] = [
 ];
 const NODE_PROGRAMS: [&str; 3] = [
     "node_modules/acorn/bin/acorn --ecma2022 --silent big.js big.js big.js big.js big.js",
-    "node_modules/esprima/bin/esvalidate.js --quiet old.js old.js old.js old.js old.js old.js",
+    "node_modules/typescript/lib/tsc.js --allowJs --outDir out node_modules/acorn/dist/acorn.js",
     "node_modules/js-beautify/js/bin/js-beautify.js -o out.js big.js",
 ];
 const JAVA_PROGRAMS: [&str; 2] = [
@@ -101,10 +101,8 @@ fn python(workshop: &Workshop, board: &mut Scoreboard) {
 }
 
 fn node(workshop: &Workshop, board: &mut Scoreboard) {
-    workshop.shell("npm install --silent acorn@8.12.1 esprima@4.0.1 js-beautify@1.15.1 typescript@5.5.4 old@npm:typescript@3.9.10");
-    workshop.shell(
-        "cp node_modules/typescript/lib/typescript.js big.js; cp node_modules/old/lib/typescript.js old.js",
-    );
+    workshop.shell("npm install --silent acorn@8.12.1 js-beautify@1.15.1 typescript@5.5.4");
+    workshop.shell("cp node_modules/typescript/lib/typescript.js big.js");
     let same = NODE_PROGRAMS.map(|program| {
         workshop.text(&format!("record node --cpu-prof --cpu-prof-name=peer.json {program}"));
         let peer: Value = serde_json::from_str(&workshop.shell("cat peer.json")).expect("JSON");

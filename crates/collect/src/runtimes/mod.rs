@@ -48,7 +48,7 @@ struct Walking<'a> {
 struct Names<'a> {
     pid: Pid,
     module: &'static str,
-    locations: &'a mut FxHashMap<Vec<ScriptFrame>, LocationId>,
+    locations: &'a mut FxHashMap<ScriptFrame, LocationId>,
     interner: &'a mut Interner,
 }
 
@@ -89,7 +89,7 @@ const FINDERS: [Finder; 4] = [python::find, node::find, jvm::find, go::find];
 
 struct Instance {
     runtime: RefCell<Box<dyn Runtime>>,
-    locations: FxHashMap<Vec<ScriptFrame>, LocationId>,
+    locations: FxHashMap<ScriptFrame, LocationId>,
 }
 
 #[derive(Default)]
@@ -127,20 +127,22 @@ pub(crate) fn why_parked(
 }
 
 impl Names<'_> {
-    /// `frames` are innermost first: the last is the function as compiled.
-    fn location(&mut self, frames: Vec<ScriptFrame>) -> LocationId {
-        let source = |frame: &ScriptFrame| {
+    /// A function that was inlined has one of its own too, since a runtime keeps changing its mind about that.
+    fn location(&mut self, frame: ScriptFrame) -> LocationId {
+        *self.locations.entry(frame).or_insert_with_key(|frame| {
             let scope = crc32fast::hash(frame.file.as_bytes()) ^ frame.first_line;
-            SourceFrame {
+            let source = SourceFrame {
                 function: FunctionName::Script { name: frame.name.as_str().into(), scope },
                 file: Some(frame.file.clone()),
                 line: frame.line,
-            }
-        };
-        *self.locations.entry(frames).or_insert_with_key(|frames| {
+            };
             let module = self.interner.special_module(self.module, ModuleKind::Generated, NameSource::None);
-            self.interner.in_script(self.pid, module, frames.iter().map(source).collect())
+            self.interner.in_script(self.pid, module, vec![source])
         })
+    }
+
+    fn locations(&mut self, frames: Vec<ScriptFrame>) -> Vec<LocationId> {
+        frames.into_iter().map(|frame| self.location(frame)).collect()
     }
 
     /// For code that a runtime generates for itself.

@@ -36,7 +36,7 @@ struct Jvm {
     blobs: FxHashMap<u64, Option<Rc<Blob>>>,
     methods: FxHashMap<u64, Option<Rc<Method>>>,
     /// By a compiled frame's address, or by an interpreted one's method and bytecode.
-    locations: FxHashMap<(u64, u64), Option<LocationId>>,
+    locations: FxHashMap<(u64, u64), Vec<LocationId>>,
     /// Of the latest walk, by stack pointer.
     interpreted: FxHashMap<u64, (u64, u64)>,
 }
@@ -153,21 +153,24 @@ impl Jvm {
             .collect()
     }
 
-    fn add_frames(&mut self, frames: &mut [StackFrame], walking: &mut Walking) {
-        for (index, frame) in frames.iter_mut().enumerate() {
+    fn add_frames(&mut self, frames: &mut Vec<StackFrame>, walking: &mut Walking) {
+        for (index, frame) in std::mem::take(frames).iter().enumerate() {
             if !matches!(walking.space.backing(frame.address), Some(Backing::Generated)) {
+                frames.push(*frame);
                 continue;
             }
             let interpreted = self.interpreted.remove(&frame.sp);
             let key = interpreted.unwrap_or((frame.address, 0));
             if !self.locations.contains_key(&key) {
                 let named =
-                    self.frames(frame, index > 0, interpreted).map(|frames| walking.names.location(frames));
-                let stub = || self.blob(frame.address).map(|blob| walking.names.stub(&blob.name));
-                let location = named.or_else(stub);
-                self.locations.insert(key, location);
+                    self.frames(frame, index > 0, interpreted).map(|frames| walking.names.locations(frames));
+                let stub = || self.blob(frame.address).map(|blob| vec![walking.names.stub(&blob.name)]);
+                let locations = named.or_else(stub).unwrap_or_default();
+                self.locations.insert(key, locations);
             }
-            *frame = self.locations[&key].map_or(*frame, |location| frame_at(location, frame.sp));
+            let locations = &self.locations[&key];
+            frames.extend(locations.is_empty().then_some(*frame));
+            frames.extend(locations.iter().map(|location| frame_at(*location, frame.sp)));
         }
         self.interpreted.clear();
         if clock::now_ns() > self.cached_ns + CACHE_NS {

@@ -133,7 +133,7 @@ impl Python {
         let code = self.codes.get_mut(&address)?;
         Some(*code.locations.entry(offset).or_insert_with(|| {
             let line = lines::line(layout.minor, &code.lines, first_line, offset).unwrap_or(0);
-            walking.names.location(vec![ScriptFrame { line, ..code.function.clone() }])
+            walking.names.location(ScriptFrame { line, ..code.function.clone() })
         }))
     }
 

@@ -1,15 +1,18 @@
 //! Node.js. Each JavaScript frame holds its function, and Node exports the layout of V8's objects for debuggers.
 //!
-//! A function's line is the one that it starts on, and one that was inlined is counted as its caller.
+//! Until a function is optimized, its line is the one that it starts on.
+
+mod optimized;
 
 use rustc_hash::FxHashMap;
 use whyslow_profile::LocationId;
 use whyslow_symbols::unwind::{StackFrame, UnwindTables};
 use whyslow_sys::Pid;
 
-use super::remote::Remote;
+use super::remote::{Fields, Remote};
 use super::{Found, Runtime, ScriptFrame, Walking, frame_at};
 use crate::stacks::Backing;
+use optimized::CodeLayout;
 
 /// With more variables, a scope keeps their names in a table of its own.
 const MOST_INLINED_NAMES: u64 = 75;
@@ -54,8 +57,10 @@ layout! {
 struct Node {
     remote: Remote,
     layout: Layout,
-    /// By the address of a function's shared part, and those of its scope and its script. The collector moves all three.
-    locations: FxHashMap<[u64; 3], Option<LocationId>>,
+    code_layout: Option<CodeLayout>,
+    /// By the address of a function's shared part, and those of its scope and its script, all of which the collector moves.
+    /// The last is that of an instruction in generated code.
+    locations: FxHashMap<([u64; 3], Option<u64>), Vec<LocationId>>,
     /// By a script's address and its source's: its name, and where its lines start.
     scripts: FxHashMap<[u64; 2], (String, Vec<u64>)>,
 }
@@ -78,8 +83,12 @@ pub(super) fn find(pid: Pid, tables: &UnwindTables, _: u64) -> Found {
     let constant = |start: &str| {
         constants.iter().filter(|(name, _)| name.starts_with(start)).min().map(|(_, address)| value(*address))
     };
+    let version = ["major", "minor"].map(|part| {
+        binary.export(&format!("_ZN2v88internal7Version6{part}_E")).map_or(0, |symbol| value(symbol.start))
+    });
+    let code_layout = CodeLayout::new(constant, version);
     Some(match Layout::new(constant).filter(|layout| constant("TaggedSize") == Some(8) && layout.first_variable < 16 && layout.shared.max(layout.script) < 256) {
-        Some(layout) => Ok(Box::new(Node { remote: Remote(pid), layout, locations: FxHashMap::default(), scripts: FxHashMap::default() })),
+        Some(layout) => Ok(Box::new(Node { remote: Remote(pid), layout, code_layout, locations: FxHashMap::default(), scripts: FxHashMap::default() })),
         None => Err("JavaScript's functions are not shown, because this build of Node is not known. Run it with --perf-basic-prof.".into()),
     })
 }
@@ -139,7 +148,19 @@ impl Node {
         Some((name.unwrap_or("(anonymous)".into()), start.map(|start| start >> 32)))
     }
 
-    fn script_frame(&mut self, shared: u64, scope: u64, script: u64) -> Option<ScriptFrame> {
+    /// A function's shared part, its scope and its script.
+    fn parts(&self, shared: u64) -> Option<[u64; 3]> {
+        let layout = self.layout;
+        let fields = self.remote.fields(shared, layout.script.max(layout.name_or_scope) + 8)?;
+        Some([shared, pointer(fields.u64(layout.name_or_scope)?)?, pointer(fields.u64(layout.script)?)?])
+    }
+
+    /// `offset` is in the script.
+    fn script_frame(
+        &mut self,
+        [shared, scope, script]: [u64; 3],
+        offset: Option<u64>,
+    ) -> Option<ScriptFrame> {
         let layout = self.layout;
         let types = [shared, scope, script].map(|object| self.instance_type(object));
         (types == [layout.shared_type, layout.scope_type, layout.script_type].map(Some)).then_some(())?;
@@ -156,23 +177,32 @@ impl Node {
                 .insert([script, source], (file.strip_prefix("file://").unwrap_or(&file).into(), starts));
         }
         let (file, starts) = &self.scripts[&[script, source]];
-        let line = start.map_or(0, |start| starts.partition_point(|line| *line <= start) as u32);
-        Some(ScriptFrame { name, file: file.clone(), first_line: line, line })
+        let line = |offset: Option<u64>| {
+            offset.map_or(0, |offset| starts.partition_point(|line| *line <= offset) as u32)
+        };
+        Some(ScriptFrame { name, file: file.clone(), first_line: line(start), line: line(offset.max(start)) })
     }
 
-    fn location(&mut self, function: u64, walking: &mut Walking) -> Option<LocationId> {
-        let layout = self.layout;
-        let shared = self.field(pointer(function)?, layout.shared)?;
-        let fields = self.remote.fields(shared, layout.script.max(layout.name_or_scope) + 8)?;
-        let key @ [_, scope, script] =
-            [shared, pointer(fields.u64(layout.name_or_scope)?)?, pointer(fields.u64(layout.script)?)?];
-        if !self.locations.contains_key(&key) {
-            self.instance_type(function - 1).filter(|kind| *kind >= layout.function_type)?;
-            let location =
-                self.script_frame(shared, scope, script).map(|frame| walking.names.location(vec![frame]));
-            self.locations.insert(key, location);
+    fn locations(
+        &mut self,
+        function: u64,
+        address: Option<u64>,
+        walking: &mut Walking,
+    ) -> Option<&[LocationId]> {
+        let parts = self.parts(self.field(pointer(function)?, self.layout.shared)?)?;
+        if !self.locations.contains_key(&(parts, address)) {
+            self.instance_type(function - 1).filter(|kind| *kind >= self.layout.function_type)?;
+            let inlined =
+                address.and_then(|address| self.inlined_at(parts[0], address)).and_then(|inlined| {
+                    inlined
+                        .into_iter()
+                        .map(|(shared, offset)| self.script_frame(self.parts(shared)?, Some(offset)))
+                        .collect()
+                });
+            let frames = inlined.or_else(|| Some(vec![self.script_frame(parts, None)?]));
+            self.locations.insert((parts, address), walking.names.locations(frames.unwrap_or_default()));
         }
-        self.locations[&key]
+        Some(&self.locations[&(parts, address)])
     }
 }
 
@@ -194,12 +224,13 @@ impl Runtime for Node {
                 pointer(walking.memory.read_u64(fp.wrapping_sub(8))?)
                     .and(walking.memory.read_u64(fp.wrapping_sub(FUNCTION_SLOT)))
             });
-            let location = slots.and_then(|function| self.location(function, walking));
+            let is_built_in = matches!(walking.space.backing(frame.address), Some(Backing::Binary { .. }));
+            let address = (!is_built_in).then_some(frame.address);
+            let locations =
+                slots.and_then(|function| self.locations(function, address, walking)).unwrap_or_default();
             // A built-in function with no frame of its own runs in its caller's.
-            let is_built_in =
-                index == 0 && matches!(walking.space.backing(frame.address), Some(Backing::Binary { .. }));
-            merged.extend((location.is_none() || is_built_in).then_some(*frame));
-            merged.extend(location.map(|location| frame_at(location, frame.sp)));
+            merged.extend((locations.is_empty() || index == 0 && is_built_in).then_some(*frame));
+            merged.extend(locations.iter().map(|location| frame_at(*location, frame.sp)));
         }
         *frames = merged;
     }
