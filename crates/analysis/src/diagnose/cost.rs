@@ -22,6 +22,8 @@ const TRIED_STACKS: usize = 4;
 
 pub struct Cost<'e, 'a> {
     pieces: Vec<Piece<'e, 'a>>,
+    /// Their sum, which rules ask for at every piece.
+    wall_ns: f64,
     /// The user's function, and the innermost one as it was compiled.
     functions: [Option<&'a str>; 2],
     /// For each piece, its line in each of those.
@@ -125,6 +127,7 @@ impl<'e, 'a> Cost<'e, 'a> {
         });
         let saved_ns = pieces.iter().map(|piece| piece.saved_ns).sum();
         let mut cost = Cost {
+            wall_ns: wall_of(&pieces),
             pieces,
             functions,
             lines,
@@ -144,6 +147,7 @@ impl<'e, 'a> Cost<'e, 'a> {
     pub(super) fn join(&mut self, pieces: Vec<Piece<'e, 'a>>) {
         self.saved_ns += pieces.iter().map(|piece| piece.saved_ns).sum::<f64>();
         self.pieces.extend(pieces);
+        self.wall_ns = wall_of(&self.pieces);
         self.lines.resize(self.pieces.len(), [None; 2]);
     }
 
@@ -246,7 +250,7 @@ impl<'e, 'a> Cost<'e, 'a> {
     }
 
     pub fn wall_ns(&self) -> f64 {
-        wall_of(&self.pieces)
+        self.wall_ns
     }
 
     /// The threads' time in the rows that are wanted.
