@@ -65,7 +65,7 @@ pub use annotate::{
 pub use call_tree::{CallNode, CallTree, Origin, TreeFunction};
 pub use calls::{CallPair, CallRow, CallStep, Calls, FunctionTimes};
 pub use counted::Counts;
-pub use diagnose::{Cause, Data, Finding, Findings, Innermost, Speedup};
+pub use diagnose::{Cause, Data, Finding, Findings, Innermost, RunningCode, Speedup};
 pub use error::Error;
 pub use estimate::Estimate;
 pub use events::{EventCount, find_event};

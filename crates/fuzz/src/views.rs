@@ -101,7 +101,7 @@ fn exports(_: &Profile, selection: &Selection) {
 }
 
 fn page(_: &Profile, selection: &Selection) {
-    html::report(selection, true);
+    html::report(selection, &html::Input::default(), true);
 }
 
 fn changes(profile: &Profile, selection: &Selection) {

@@ -5,18 +5,21 @@
 mod views;
 
 mod bench_words;
+mod brief;
 pub mod calendar;
 pub mod export;
 pub mod html;
 pub mod json;
 mod lessons;
 pub mod markdown;
+mod options;
 pub mod stat;
 pub mod terminal;
 
 use std::io::Write;
 
 pub use lessons::LESSONS;
+pub use options::filter_options;
 use whyslow_analysis::Sharing;
 use whyslow_profile::{AccessKind, MemoryLevel};
 

@@ -12,6 +12,7 @@ pub mod counting;
 pub mod cpu_timer;
 pub mod disk;
 pub mod foreign_file;
+pub mod isolation;
 pub mod known_work;
 pub mod launch;
 pub mod mapped_file;

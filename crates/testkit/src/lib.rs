@@ -8,10 +8,12 @@ mod perf_data;
 mod results;
 mod rewrite;
 pub mod simulated;
+mod terminal;
 mod workshop;
 
 pub use counters::{CATALOGUED_CPUS, shared_data, sysfs};
 pub use perf_data::{MadeSample, PerfData, places};
 pub use results::{Recorded, Stack};
-pub use rewrite::{relabelled, texts, written};
+pub use rewrite::{relabelled, reworded, texts, written};
+pub use terminal::Terminal;
 pub use workshop::{Access, Guard, Workshop, is_root, quoted, skip, wait_until};

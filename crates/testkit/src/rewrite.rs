@@ -33,6 +33,14 @@ pub fn written(profile: Profile) -> Vec<u8> {
     bytes
 }
 
+/// The profile at `path`, with each of its `texts` changed.
+pub fn reworded(path: &str, change: impl Fn(&str) -> String) -> Profile {
+    let file = std::fs::File::open(path).expect("a profile");
+    let mut profile = whyslow_profile::read(file).expect("a whole profile");
+    texts(&mut profile).into_iter().for_each(|text| *text = change(text));
+    profile
+}
+
 /// Every text in `profile`, but for the names of labels.
 pub fn texts(profile: &mut Profile) -> Vec<&mut String> {
     let run = &mut profile.run;

@@ -48,7 +48,7 @@ enum Command {
     /// Record a profile without printing a report
     Record(record::Args),
     /// Print the report of a profile
-    Report(report::Args),
+    Report(Box<report::Args>),
     /// Show a function's source and assembly with their samples
     Annotate(annotate::Args),
     /// Teach a cause of slowness, with a before and an after
@@ -68,6 +68,8 @@ enum Command {
     Events(events::Command),
     /// Say what works on this machine, and how to enable the rest
     Doctor(doctor::Args),
+    /// Serve coding agents, by the Model Context Protocol on standard input and output
+    Mcp,
 }
 
 /// For starting whyslow again. It stays this very program when an upgrade replaces the file.
@@ -85,7 +87,7 @@ fn run(cli: Cli, typed: &Typed) -> Result<ExitCode, failure::Failure> {
         None => manuals::run(cli.manuals, Cli::command)
             .unwrap_or_else(|| record::run(cli.record, Some(&cli.view))),
         Some(Command::Record(args)) => record::run(args, None),
-        Some(Command::Report(args)) => report::run(args, typed),
+        Some(Command::Report(args)) => report::run(*args, typed),
         Some(Command::Annotate(args)) => annotate::run(args),
         Some(Command::Explain(args)) => explain::run(&args),
         Some(Command::Bench(args)) => commands::bench::run(*args),
@@ -95,5 +97,6 @@ fn run(cli: Cli, typed: &Typed) -> Result<ExitCode, failure::Failure> {
         Some(Command::Calls(args)) => calls::run(args),
         Some(Command::Events(command)) => events::run(&command),
         Some(Command::Doctor(args)) => doctor::run(&args),
+        Some(Command::Mcp) => commands::mcp::run(),
     }
 }

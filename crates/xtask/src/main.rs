@@ -34,6 +34,7 @@ mod stopwatch;
 mod system;
 mod throughput;
 mod topdown;
+mod tui;
 mod verdicts;
 
 use std::path::{Path, PathBuf};
@@ -81,6 +82,7 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   guest-sh    runs a shell command in an emulated AArch64 guest: guest-sh COMMAND [TESTKIT_PROGRAM...]
   page        the HTML report in a browser, and the exports in their viewers (needs Chromium, Node.js, Go)
   page-speed  the page of a million samples (needs Chromium, Node.js)
+  tui-speed   the terminal view on 300,000 samples, or on the profile named after the number of runs
   perf-data   reading perf.data beside perf: shares, mispredicts and stacks (needs perf, python3)
   perf-speed  reading a million samples beside perf (needs perf, python3, GNU time)
   sampling    only the sampling checks of `guest`
@@ -209,6 +211,7 @@ fn main() -> ExitCode {
         }
         Some("page") => page::check(&Workshop::new(release_binary()), &mut board),
         Some("page-speed") => page::speed(&Workshop::new(release_binary()), runs(5), &mut board),
+        Some("tui-speed") => tui::speed(&Workshop::new(release_binary()), runs(5), args.get(2), &mut board),
         Some("perf-data") => {
             let workshop = Workshop::new(release_binary());
             perf_data::real_files(&workshop, &mut board);

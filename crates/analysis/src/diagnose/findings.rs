@@ -7,6 +7,7 @@ use super::data::{self, Data};
 use super::evidence::{Evidence, LEAST_SHARE};
 use super::gains::{self, Speedup};
 use super::rules::{self, Cause};
+use super::running_code::{RunningCode, running_code};
 use super::{samples, verdict, words};
 use crate::account::Account;
 use crate::builds::Language;
@@ -28,6 +29,7 @@ pub struct Finding<'a> {
     pub place: Option<Place<'a>>,
     pub source_text: Option<&'a str>,
     pub innermost: Option<Innermost<'a>>,
+    pub code: Option<RunningCode<'a>>,
     /// Of the wall time, unless `share_of` says otherwise.
     pub time_share: f64,
     /// Such as "the mispredicts", for a recording that does not tell what those cost in time.
@@ -129,6 +131,7 @@ fn finish<'a>(evidence: &Evidence<'_, 'a>, cause: Cause, draft: &Draft<'_, 'a>) 
             source_text: text(place),
             inlined_at: cost.inlined_at(evidence.selection),
         }),
+        code: running_code(evidence.selection, cost),
         time_share: share,
         share_of: None,
         speedup: gains::speedup(evidence, draft),

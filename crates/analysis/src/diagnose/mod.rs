@@ -19,6 +19,7 @@ mod piece;
 #[cfg(test)]
 mod properties;
 mod rules;
+mod running_code;
 mod samples;
 #[cfg(test)]
 mod tests;
@@ -32,6 +33,7 @@ pub(crate) use findings::findings;
 pub use findings::{Finding, Findings, Innermost};
 pub use gains::Speedup;
 pub use rules::Cause;
+pub use running_code::RunningCode;
 
 /// What a rule is written with.
 mod prelude {

@@ -44,18 +44,20 @@ export function jumpArrows(instructions, height) {
     /**
      * @param {number} row
      * @param {number} chosen The row whose jumps stand out.
+     * @param {boolean} isBelow For the room under that row, which jumps only pass through.
      */
-    at(row, chosen) {
+    at(row, chosen, isBelow) {
       const pieces = lanes.map((cells, lane) => {
         if (!cells[row]) return null;
         const { from, to, low, high, ran, taken } = jumps[cells[row] - 1];
+        if (isBelow && row === high) return null;
         const x = width - TIP - lane * LANE - 4;
         const corner =
           row === low ? `M${x} ${height}V${middle + 4}q0 -4 4 -4` : `M${x} 0V${middle - 4}q0 4 4 4`;
         const tip = row === to ? `m-4 -3.5l4 3.5l-4 3.5` : "";
         const kind = from === chosen || to === chosen ? "chosen" : ran && taken !== 0 ? "ran" : "cold";
         return svg("path", {
-          d: row === low || row === high ? `${corner}H${width - 2}${tip}` : `M${x} 0V${height}`,
+          d: !isBelow && (row === low || row === high) ? `${corner}H${width - 2}${tip}` : `M${x} 0V${height}`,
           class: kind,
           "stroke-width": 1 + (taken ?? 0),
         });

@@ -8,6 +8,10 @@ import { wholePercent } from "./format.js";
 export const CODE_ROW = 22;
 /** A rarer event is not worth a remark. */
 const REMARKED_RATE = 0.01;
+// These three are in pixels, and the first two follow the style sheet.
+const PADDING = 20;
+const REMARK_INDENT = 12;
+const LEAST_ROOM = 220;
 
 const arrowsOf = remembered(jumpArrows);
 
@@ -30,15 +34,41 @@ function remarks({ behaviour, mispredicted = 0, misses }) {
     .map(([tone, rate, what]) => [tone, `${wholePercent(Math.min(1, rate))} ${what}`]);
   if (misses && misses.l1 >= REMARKED_RATE && misses.prefetched > misses.l1 / 2)
     found.push(["", "prefetched"]);
-  return behaviour ? [...found, ["", behaviour.replace(/\.0%( ±0\b)?/, "%")]] : found;
+  for (const part of behaviour?.replace(/\.0%( ±0\b)?/, "%").split(/[,;] /) ?? []) found.push(["", part]);
+  return found;
 }
 
-/** In pixels, with its remarks, so that none is out of scrolling's reach. */
-const widestOf = remembered((/** @type {Instruction[]} */ instructions) =>
-  instructions.reduce((most, instruction) => {
-    const chips = remarks(instruction).reduce((sum, [, text]) => sum + text.length * 6.4 + 18, 0);
-    return Math.max(most, Math.round(instruction.text.length * 7.6 + chips) + 24);
-  }, 0),
+/** @typedef {{instruction: number, isRemark: boolean, chips: [tone: string, text: string][]}} AssemblyRow */
+
+const codeWidth = (/** @type {string} */ text) => text.length * 7.6 + 4;
+const chipWidth = (/** @type {string} */ text) => text.length * 6.6 + 18;
+
+/** Remarks that do not fit beside their instruction go on rows of their own below it. */
+const rowsOf = remembered(
+  /**
+   * @param {Listing} listing
+   * @param {number} room In pixels.
+   */
+  ({ instructions, hotLoops }, room) => {
+    const onChain = new Set(hotLoops.flatMap(({ chain }) => chain.map(({ at }) => at)));
+    /** @type {AssemblyRow[]} */
+    const rows = [];
+    for (const [instruction, row] of instructions.entries()) {
+      const chips = remarks(row);
+      if (onChain.has(instruction)) chips.push(["core", "chain"]);
+      let used = codeWidth(row.text);
+      rows.push({ instruction, isRemark: false, chips: [] });
+      for (const chip of chips) {
+        if (used + chipWidth(chip[1]) > room) {
+          rows.push({ instruction, isRemark: true, chips: [] });
+          used = REMARK_INDENT;
+        }
+        rows[rows.length - 1].chips.push(chip);
+        used += chipWidth(chip[1]);
+      }
+    }
+    return rows;
+  },
 );
 
 /**
@@ -46,39 +76,42 @@ const widestOf = remembered((/** @type {Instruction[]} */ instructions) =>
  * @param {import("./code-columns.js").CodeColumn[]} columns
  * @param {number} chosen
  * @param {Set<number>} linked The instructions of the chosen line.
+ * @param {number} width Of the pane.
  */
-export function assemblyContent({ instructions, hotLoops }, columns, chosen, linked) {
+export function assemblyContent(listing, columns, chosen, linked, width) {
+  const { instructions } = listing;
   const arrows = arrowsOf(instructions, CODE_ROW);
-  const onChain = new Set(hotLoops.flatMap(({ chain }) => chain.map(({ at }) => at)));
   const addressWidth = Math.max(64, (instructions.at(-1)?.address.length ?? 0) * 7.6 + 16);
   /** @type {[Child, string, string?][]} */
   const headings = [
     ...codeHeadings(columns),
     ["Address", `${addressWidth}px`, "number"],
     ["", `${arrows.width}px`],
-    ["Instruction", `minmax(${widestOf(instructions)}px, 1fr)`],
   ];
+  const used = headings.reduce((sum, [, size]) => sum + Number.parseFloat(size), PADDING);
+  const lines = rowsOf(listing, Math.max(LEAST_ROOM, width - used));
+  const widest = instructions.reduce((most, { text }) => Math.max(most, codeWidth(text)), LEAST_ROOM);
+  headings.push(["Instruction", `minmax(${Math.round(widest) + 12}px, 1fr)`]);
   return {
     columns: headings,
-    count: instructions.length,
+    count: lines.length,
+    lines,
     /** @param {number} index */
     row(index) {
-      const instruction = instructions[index];
-      const [, opcode, operands] = /^(\S*)(.*)$/s.exec(instruction.text) ?? [];
-      const notes = remarks(instruction);
-      if (onChain.has(index)) notes.push(["core", "chain"]);
-      const chips = notes.map(([tone, text]) => h("span", tone ? `chip tint-${tone}` : "chip", text));
+      const { instruction, isRemark, chips } = lines[index];
+      const { text, address } = instructions[instruction];
+      const [, opcode, operands] = /^(\S*)(.*)$/s.exec(text) ?? [];
       return h(
         "div",
-        linked.has(index) ? "linked" : "",
-        codeCells(columns, [index]),
-        h("span", "number lineno", instruction.address),
-        h("span", "gutter", arrows.at(index, chosen)),
+        linked.has(instruction) ? "linked" : "",
+        codeCells(columns, isRemark ? [] : [instruction]),
+        h("span", "number lineno", !isRemark && address),
+        h("span", "gutter", arrows.at(instruction, chosen, isRemark)),
         h(
           "span",
-          { class: "instruction", title: [instruction.text, ...notes.map(([, text]) => text)].join("; ") },
-          h("code", "", h("span", "keyword", opcode), operands),
-          chips,
+          isRemark ? "instruction remark" : "instruction",
+          !isRemark && h("code", { title: text }, h("span", "keyword", opcode), operands),
+          chips.map(([tone, words]) => h("span", tone ? `chip tint-${tone}` : "chip", words)),
         ),
       );
     },

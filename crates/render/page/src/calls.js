@@ -3,7 +3,7 @@
 import { h, remembered } from "./dom.js";
 import { duration, exact, percent } from "./format.js";
 import { link } from "./state.js";
-import { codeName } from "./widgets.js";
+import { codeName, neighbourLink } from "./widgets.js";
 
 const SHOWN_PAIRS = 12;
 /** A longer critical path shows only its two ends. */
@@ -65,7 +65,7 @@ export function pairLists(page, { name }) {
         h("span", "number", `${isPartial(pair.callee) ? "≥ " : ""}${exact(pair.count)}×`),
         end === null
           ? h("span", "faint", "no probed function")
-          : link({ fn: String(page.find(end)), search: "" }, "", codeName(end, 22)),
+          : neighbourLink(page.find(end), title, codeName(end, 22)),
         h("span", "faint number", timeText(pair.total_s || null)),
       );
     });

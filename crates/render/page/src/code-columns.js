@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { amount, duration, measureName, percent, weighed } from "./format.js";
-import { byInstruction } from "./weights.js";
+import { byFunction, byInstruction, weightsOf } from "./weights.js";
 import { meter } from "./widgets.js";
 
 /** @typedef {{title: string, about: string, width: string, values: ArrayLike<number>, cell(value: number): Child}} CodeColumn */
@@ -48,22 +48,29 @@ export function codeColumns(page, fn, measure, range, thread) {
     );
   const modelled = (/** @type {(row: Instruction) => number | undefined} */ rate) =>
     instructions.map((row) => ((rate(row) ?? 0) >= 0.005 ? (rate(row) ?? 0) * (row.modelledRuns ?? 0) : 0));
+  // Calls are known only for the first measure over the whole run. Elsewhere they are amounts, so that no two shares
+  // side by side are of different wholes.
+  const [first] = page.measures;
+  const firstSum = first.weight.reduce((sum, weight) => sum + weight, 0);
+  const called = instructions.map((row) => (isCall(row) ? (row.called ?? 0) * firstSum : 0));
+  const hasCalls = measure === first && !range && !thread && called.some(Boolean);
+  const whole = hasCalls
+    ? byFunction(page, weightsOf(page, { measure: "", range, thread }), false).total[fn]
+    : own;
+  const wholeName = hasCalls ? "this function with its calls" : "this function alone";
   /** @type {CodeColumn} */
   const share = {
     title: measure.isTime ? "Time" : measure.name,
-    about: `Share of this function's own ${measureName(measure)}. A sample often lands just after the slow instruction`,
+    about: `Share of the ${measureName(measure)} of ${wholeName}. A sample often lands just after the slow instruction`,
     width: "68px",
     values: weights,
-    cell: (value) => meter(value / own),
+    cell: (value) => meter(value / whole),
   };
   const hasAny = (/** @type {CodeColumn} */ { values }) => Array.from(values).some((value) => value > 0);
   const sampled = [share, ...events.filter(hasAny)];
   const ofLines = [
-    counts(
-      "In calls",
-      "Share of all CPU time in what it calls, over the whole run",
-      instructions.map((row) => (isCall(row) ? (row.called ?? 0) : 0)),
-      (value) => percent(Math.min(1, value)),
+    counts("In calls", `${measureName(first)} in what it calls, over the whole run`, called, (value) =>
+      hasCalls ? percent(Math.min(1, value / whole)) : weighed(first, value),
     ),
     counts(
       "Waiting",
@@ -93,6 +100,7 @@ export function codeColumns(page, fn, measure, range, thread) {
   return {
     own,
     all,
+    whole: wholeName,
     weights,
     source: [...sampled, ...ofLines.filter(hasAny)],
     assembly: [...sampled, ...[runs].filter(hasAny)],

@@ -2,9 +2,9 @@
 
 import { fill, h, remembered } from "./dom.js";
 import { flameGraph } from "./flame-graph.js";
-import { flameTree, matchedWeight, pathOf } from "./flame-tree.js";
+import { flameTree, matchedWeight } from "./flame-tree.js";
 import { duration, signedDuration } from "./format.js";
-import { go, link } from "./state.js";
+import { currentState, link } from "./state.js";
 import { codeName, emptyState, flameToggles, legend, matching, menu, searchBox, toolbar } from "./widgets.js";
 
 /** @typedef {import("./flame-tree.js").Frame} Frame */
@@ -87,7 +87,7 @@ export function diffFlameView(page) {
       status,
       codeName(nameOf(frame), 50),
       h("span", "faint", figuresOf(timesOf(frame))),
-      frame.fn >= 0 && link({ zoom: "" }, "", "Zoom out"),
+      currentState().zoom && link({ zoom: "" }, "", "Zoom out"),
     );
   }
 
@@ -100,7 +100,6 @@ export function diffFlameView(page) {
       toneOf(page, timesOf(frame)) === "plain" && h("span", "faint", "Within noise"),
     ],
     point,
-    zoom: (frame) => go({ zoom: pathOf(frame) }),
     open() {},
   });
   const colouring = { toneOf: (/** @type {Frame} */ frame) => toneOf(page, timesOf(frame)), legend: LEGEND };
@@ -112,7 +111,7 @@ export function diffFlameView(page) {
       toolbar(controls, found),
       h("div", "panel", empty, graph.root, h("footer", "", status, legend(LEGEND))),
     ),
-    update(state) {
+    update(state, previous) {
       for (const control of controls) control.update(state);
       const [width, other, times] = widthsOf(page.sides, state.measure);
       timesOf = times;
@@ -125,8 +124,7 @@ export function diffFlameView(page) {
       );
       fill(empty, !width.sum && emptyState("No samples", "The run was too short to be sampled."));
       graph.root.hidden = !width.sum;
-      point(focus);
-      graph.show({ tree, focus, colouring, matches });
+      graph.show({ tree, focus, colouring, matches }, state, previous);
     },
   };
 }

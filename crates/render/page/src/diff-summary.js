@@ -15,6 +15,7 @@ import { NODES } from "./topdown.js";
 import { card, codeName, patch, prose, table } from "./widgets.js";
 
 const SHOWN_FUNCTIONS = 30;
+const SHARED_LETTERS = 30;
 const seconds = (/** @type {number} */ value) => duration(value * 1e9);
 /** @type {[key: string, title: string, show: (value: number) => string][]} */
 const FACTORS = [
@@ -44,6 +45,31 @@ function changeCell(change, scale, isClear) {
   );
 }
 
+/**
+ * A command with the part that the other lacks marked, and long stretches that both have cut short.
+ * @param {string} own
+ * @param {string} other
+ */
+function contrasted(own, other) {
+  const [words, others] = [own, other].map((command) => command.split(/(?=[ /])/));
+  const shared = (/** @type {number} */ most, /** @type {(count: number) => number} */ at) => {
+    let count = 0;
+    while (count < most && words.at(at(count)) === others.at(at(count))) count++;
+    return count;
+  };
+  const shortest = Math.min(words.length, others.length);
+  const start = shared(shortest, (count) => count);
+  const end = words.length - shared(shortest - start, (count) => -1 - count);
+  const [before, differing, after] = [words.slice(0, start), words.slice(start, end), words.slice(end)].map(
+    (part) => part.join(""),
+  );
+  const cut = (/** @type {string} */ text) =>
+    text.length > 2 * SHARED_LETTERS
+      ? `${text.slice(0, SHARED_LETTERS)}…${text.slice(-SHARED_LETTERS)}`
+      : text;
+  return [cut(before), differing && h("mark", "", differing), cut(after)];
+}
+
 /** @param {Comparison} comparison */
 function verdictCard({ report, headline, reasons, commands }) {
   const times = [report.before_s, report.after_s];
@@ -53,7 +79,7 @@ function verdictCard({ report, headline, reasons, commands }) {
       "li",
       "",
       h("span", "faint", side ? "After" : "Before"),
-      h("code", { title: commands[side] }, commands[side]),
+      h("code", { title: commands[side] }, contrasted(commands[side], commands[1 - side])),
       h("span", "number", seconds(time)),
       patch(side ? tone : "unknown", `width: ${(time / Math.max(...times)) * 100 || 0}%`),
     ),

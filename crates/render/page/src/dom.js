@@ -48,15 +48,18 @@ export function svg(tag, attributes, ...children) {
 }
 
 /**
- * Replaces an element's children. The focus stays with the child that has the same `data-focus`.
+ * Replaces an element's children. The focus goes to the child that has the same `data-focus`, or else to the first link.
  * @param {Element} element
  * @param {Child[]} children
  */
 export function fill(element, ...children) {
   const active = document.activeElement;
-  const key = active instanceof HTMLElement && element.contains(active) ? active.dataset.focus : undefined;
+  const hadFocus = active instanceof HTMLElement && active !== element && element.contains(active);
+  const key = hadFocus && active.dataset.focus;
   element.replaceChildren(...flat(children));
-  const successor = key && element.querySelector(`[data-focus="${CSS.escape(key)}"]`);
+  if (!hadFocus) return;
+  const namesake = key && element.querySelector(`[data-focus="${CSS.escape(key)}"]`);
+  const successor = active.isConnected ? active : namesake || element.querySelector("a");
   if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
 }
 

@@ -1,14 +1,13 @@
 // A finding: what is slow, the lines, the evidence, and the fix.
 
-import { isCall } from "./code-columns.js";
+import { towards } from "./code-links.js";
 import { h } from "./dom.js";
+import { excerpt } from "./excerpt.js";
 import { causeTitle, position, wholePercent } from "./format.js";
 import { highlighted } from "./highlight.js";
 import { link } from "./state.js";
-import { byInstruction } from "./weights.js";
-import { codeName, meter, prose, towards } from "./widgets.js";
+import { codeName, prose } from "./widgets.js";
 
-const LINES_AROUND = 4;
 /** @type {Record<string, string>} */
 const SOURCES = {
   model: "by the core model",
@@ -24,55 +23,6 @@ const SOURCES = {
  */
 export function blamesCode({ cause }) {
   return cause !== "cpu-contention";
-}
-
-/**
- * @param {Page} page
- * @param {Finding} finding
- * @param {number} fn
- */
-function excerpt(page, { file, line, source }, fn) {
-  const text = file ? page.sourceOf(file) : {};
-  if (!file || !line || !(line in text)) return null;
-  const listing = page.listing(fn);
-  const { weights, all } = byInstruction(page, page.measures[0], { range: "", thread: "" }, fn);
-  /** @type {Record<number, number>} */
-  const shares = {};
-  for (const [index, row] of listing?.instructions.entries() ?? []) {
-    if (!row.line || listing?.files[row.file ?? 0] !== file) continue;
-    shares[row.line] = (shares[row.line] ?? 0) + weights[index] / all + (isCall(row) ? (row.called ?? 0) : 0);
-  }
-  const numbers = Array.from({ length: 2 * LINES_AROUND + 1 }, (_, index) => line - LINES_AROUND + index);
-  const written = numbers.filter((number) => number === line || text[number]?.trim());
-  const known = numbers.filter(
-    (number) => number in text && number >= written[0] && number <= written[written.length - 1],
-  );
-  const indent = Math.min(
-    ...known.map((number) => text[number].search(/\S/)).filter((column) => column >= 0),
-  );
-  const rows = known.map((number) =>
-    h(
-      "div",
-      number === line ? "line blamed" : "line",
-      meter(shares[number] >= 0.001 ? Math.min(1, shares[number]) : 0),
-      h("span", "lineno", String(number)),
-      h("code", "", highlighted(text[number].slice(indent))),
-    ),
-  );
-  const isSkewed =
-    source === "model" &&
-    known.some((number) => Math.abs(number - line) < 3 && shares[number] > 0.1 + 3 * (shares[line] ?? 0));
-  return h(
-    "figure",
-    "excerpt",
-    h(
-      "figcaption",
-      "",
-      h("code", { title: file }, position({ file, line })),
-      isSkewed && "Samples land on the instruction after the slow one",
-    ),
-    h("div", "lines", rows),
-  );
 }
 
 /** @param {string} text In the form of crates/render/lessons. */
@@ -120,6 +70,26 @@ function gain({ speedup_if_fixed: likely, speedup_low: low, speedup_high: high }
 }
 
 /**
+ * Leads on from a line that is a call.
+ * @param {Page} page
+ * @param {Finding} finding
+ * @param {Partial<State>} shown Where the finding's own line is.
+ */
+function calledCode(page, { code }, shown) {
+  const fn = code ? page.find(code.function, code.module) : -1;
+  if (!code || !(fn in page.listings) || (shown.view === "source" && shown.fn === String(fn))) return null;
+  const text = code.address ? "Show the instructions that wait" : "Show its instructions";
+  return h(
+    "p",
+    "faint",
+    `${wholePercent(code.share)} of this time passes in `,
+    codeName(code.function, 48),
+    ". ",
+    link({ ...towards(page, fn, code), measure: "" }, "", text),
+  );
+}
+
+/**
  * @param {Page} page
  * @param {Finding} finding
  */
@@ -128,13 +98,9 @@ export function findingCard(page, finding) {
   const subject = finding.function ? codeName(finding.function, 48) : "The program";
   const { innermost } = finding;
   const inner = innermost && position(innermost) !== position(finding) ? innermost : null;
-  const excerpts = [
-    excerpt(page, finding, fn),
-    inner && excerpt(page, { ...finding, ...inner }, page.find(inner.function)),
-  ];
+  const excerpts = [finding, inner].map((place) => place && excerpt(page, place, finding.source === "model"));
   const code = blamesCode(finding) && excerpts.some(Boolean) && h("div", "excerpts", excerpts);
-  const whole = { range: "", thread: "", measure: "" };
-  const target = { ...towards(page, fn, finding), ...whole };
+  const target = { ...towards(page, fn, finding), measure: "" };
   return h(
     "article",
     "card finding",
@@ -161,6 +127,7 @@ export function findingCard(page, finding) {
             ...(finding.inlined_at ? [", inlined into ", ...placeWords(finding.inlined_at)] : []),
             ".",
           ),
+        blamesCode(finding) && calledCode(page, finding, target),
       ),
       fn >= 0 &&
         blamesCode(finding) &&

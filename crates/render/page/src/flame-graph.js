@@ -2,8 +2,9 @@
 
 import { canvas, colour } from "./canvas.js";
 import { fill, h, remembered } from "./dom.js";
-import { layOut, lineage } from "./flame-tree.js";
+import { layOut, lineage, pathOf } from "./flame-tree.js";
 import { shortName } from "./format.js";
+import { amend, go } from "./state.js";
 
 /** @typedef {import("./flame-tree.js").Frame} Frame */
 /**
@@ -16,21 +17,25 @@ import { shortName } from "./format.js";
 
 const ROW = 22;
 const PADDING = 5;
+/** A search zooms in if no match is as wide as this, in pixels. */
+const READABLE = 40;
 
 /**
  * @param {object} actions
  * @param {(frame: Frame) => string} actions.nameOf
  * @param {(frame: Frame) => string} actions.noteOf What follows the name where there is room.
  * @param {(frame: Frame) => Child} actions.describe
- * @param {(frame: Frame) => void} actions.point The keyboard has moved to it.
- * @param {(frame: Frame) => void} actions.zoom
+ * @param {(frame: Frame) => void} actions.point The cursor is on it.
  * @param {(frame: Frame) => void} actions.open
  */
-export function flameGraph({ nameOf, noteOf, describe, point, zoom, open }) {
+export function flameGraph({ nameOf, noteOf, describe, point, open }) {
   /** @type {Scene | null} */
   let scene = null;
   /** @type {Frame | null} */
   let cursor = null;
+  /** @type {Frame | undefined} What the first of two clicks was on. Its zoom puts another frame under the pointer. */
+  let clicked;
+  const zoom = (/** @type {Frame} */ frame) => go({ zoom: pathOf(frame) });
   const rowsFor = remembered(layOut);
   const rows = () => (scene ? rowsFor(scene.tree, scene.focus, picture.root.clientWidth) : []);
 
@@ -56,7 +61,7 @@ export function flameGraph({ nameOf, noteOf, describe, point, zoom, open }) {
     if (!scene) return;
     const { colouring, matches, focus } = scene;
     const all = rows();
-    spacer.style.height = `${all.length * ROW}px`;
+    resizeSpacer();
     context.font = `12px ${getComputedStyle(root).getPropertyValue("--mono")}`;
     context.textBaseline = "middle";
     const letter = context.measureText("m").width;
@@ -97,10 +102,43 @@ export function flameGraph({ nameOf, noteOf, describe, point, zoom, open }) {
     return row?.find(({ x, width }) => offsetX >= x && offsetX < x + width)?.frame;
   }
 
-  /** @param {Frame} frame */
-  function reveal(frame) {
+  /** The focus can scroll to the top, so a zoom that leaves fewer rows does not move those that stay. */
+  function resizeSpacer() {
+    const focusTop = scene ? (lineage(scene.focus).length - 1) * ROW : 0;
+    spacer.style.height = `${Math.max(rows().length * ROW, focusTop && focusTop + root.clientHeight)}px`;
+  }
+
+  /**
+   * @param {Frame} frame
+   * @param {number} below How many rows under it to bring into sight too, if it is out of sight.
+   */
+  function moveTo(frame, below = 0) {
+    cursor = frame;
+    point(frame);
     const top = (lineage(frame).length - 1) * ROW;
-    root.scrollTop = Math.max(Math.min(root.scrollTop, top), top + ROW - root.clientHeight);
+    if (top + ROW > root.scrollTop + root.clientHeight)
+      root.scrollTop = top + (below + 1) * ROW - root.clientHeight;
+    root.scrollTop = Math.min(root.scrollTop, top);
+    picture.draw();
+  }
+
+  /** Goes to the widest match, after a zoom if none can be read. */
+  function seek() {
+    if (!scene?.matches) return;
+    const { tree, matches, focus } = scene;
+    const boxes = rows()
+      .slice(lineage(focus).length - 1)
+      .flat();
+    const [widest] = boxes.filter(({ frame }) => matches[frame.fn]).sort((a, b) => b.width - a.width);
+    if (widest?.width >= READABLE) return moveTo(widest.frame, 4);
+    const path = tree.pathToMatch(matches);
+    if (path === null) return;
+    const match = tree.follow(path);
+    const around = lineage(match).find(
+      ({ weight }) => (match.weight / weight) * picture.root.clientWidth >= 2 * READABLE,
+    );
+    amend({ zoom: pathOf(around ?? match) });
+    moveTo(match, 4);
   }
 
   picture.root.addEventListener("mousemove", (event) => {
@@ -117,8 +155,12 @@ export function flameGraph({ nameOf, noteOf, describe, point, zoom, open }) {
     tip.hidden = true;
   });
   picture.root.addEventListener("click", (event) => {
-    const frame = frameAt(event);
-    if (frame) (event.detail === 2 ? open : zoom)(frame);
+    if (event.detail > 1) return event.detail === 2 && clicked && open(clicked);
+    clicked = frameAt(event);
+    if (!clicked) return;
+    cursor = clicked;
+    point(clicked);
+    zoom(clicked);
   });
   for (const name of ["scroll", "focus", "blur"]) root.addEventListener(name, picture.draw);
   root.addEventListener("keydown", (event) => {
@@ -133,12 +175,8 @@ export function flameGraph({ nameOf, noteOf, describe, point, zoom, open }) {
       ArrowLeft: row[place - 1]?.frame,
       ArrowRight: row[place + 1]?.frame,
     };
-    if (event.key in moves) {
-      cursor = moves[event.key] ?? cursor;
-      point(cursor);
-      reveal(cursor);
-      picture.draw();
-    } else if (event.key === "Enter") zoom(cursor);
+    if (event.key in moves) moveTo(moves[event.key] ?? cursor);
+    else if (event.key === "Enter") zoom(cursor);
     else if (event.key === "Escape") zoom(scene.tree.root);
     else if (event.key === "s") open(cursor);
     else return;
@@ -147,17 +185,29 @@ export function flameGraph({ nameOf, noteOf, describe, point, zoom, open }) {
 
   return {
     root,
-    /** @param {Scene} next */
-    show(next) {
-      const hasMoved = next.focus !== scene?.focus;
+    /**
+     * @param {Scene} next
+     * @param {State} state
+     * @param {State} [previous]
+     */
+    show(next, state, previous) {
+      const hasMoved = next.focus !== scene?.focus || previous?.view !== state.view;
+      const kept = cursor && previous && next.tree === scene?.tree ? lineage(cursor) : [];
       scene = next;
       tip.hidden = true;
-      if (hasMoved) {
-        cursor = next.focus;
-        spacer.style.height = `${rows().length * ROW}px`;
-        reveal(cursor);
+      resizeSpacer();
+      // After zooming out, the cursor stays where it was, or on its nearest caller that is drawn.
+      const drawn = kept.findLast((frame, depth) => rows()[depth]?.some((box) => box.frame === frame));
+      cursor = drawn && kept.includes(next.focus) ? drawn : next.focus;
+      if (hasMoved) moveTo(cursor);
+      else {
+        point(cursor);
+        picture.draw();
       }
-      picture.draw();
+      const isSought =
+        previous && (previous.search !== state.search || (previous.view !== state.view && !state.zoom));
+      // It may change the state, which must wait until this one is shown.
+      if (isSought) queueMicrotask(seek);
     },
   };
 }

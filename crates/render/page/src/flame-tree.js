@@ -89,9 +89,30 @@ export function flameTree({ nodes, functions }, weights, other, isInverted, isFo
     return frame.children;
   }
 
+  /**
+   * The path to the heaviest call of any of the functions, or null if none has weight.
+   * @param {boolean[]} matches
+   */
+  function pathToMatch(matches) {
+    let best = 0;
+    for (let node = 1; node < nodes.count; node++)
+      if (matches[nodes.fn[node]] && !isHidden(node) && weights.total[node] > (best && weights.total[best]))
+        best = node;
+    if (!best) return null;
+    // Upside down, the path starts from the heaviest place that samples were taken at.
+    let start = best;
+    for (let node = best; isInverted && node < nodes.end[best]; node++)
+      if (weights.self[node] > weights.self[start]) start = node;
+    const steps = [];
+    for (let node = start; node >= (isInverted ? best : 1); node = nodes.parent[node])
+      if (!isHidden(node)) steps.push(nodes.fn[node]);
+    return (isInverted ? steps : steps.reverse()).join(".");
+  }
+
   return {
     root,
     childrenOf,
+    pathToMatch,
     /**
      * As far down a path of functions as the tree goes.
      * @param {string} path

@@ -1,11 +1,12 @@
 // The flame graph with its controls.
 
+import { towards } from "./code-links.js";
 import { fill, h, remembered } from "./dom.js";
 import { byBottleneck, byModule } from "./flame-colours.js";
 import { flameGraph } from "./flame-graph.js";
-import { flameTree, matchedWeight, pathOf } from "./flame-tree.js";
+import { flameTree, matchedWeight } from "./flame-tree.js";
 import { measureName, percent, weighed } from "./format.js";
-import { go, link } from "./state.js";
+import { currentState, go, link } from "./state.js";
 import { rangeStrip } from "./strip.js";
 import { topDownBar } from "./topdown.js";
 import { weightsOf } from "./weights.js";
@@ -19,7 +20,6 @@ import {
   menu,
   searchBox,
   toolbar,
-  towards,
 } from "./widgets.js";
 
 /** @typedef {import("./flame-tree.js").Frame} Frame */
@@ -55,21 +55,36 @@ export function flameView(page) {
   const originOf = (/** @type {Frame} */ { fn, host }) =>
     [page.modules[functions.module[fn]], host !== fn && "inlined"].filter(Boolean).join(", ");
 
+  /**
+   * A frame may stand for copies of a function in several others, and opens the heaviest.
+   * @param {Frame} frame
+   */
+  function codeOf({ fn, nodes, leaves }) {
+    const weightAt = (/** @type {number} */ index) =>
+      leaves.length ? weights.self[leaves[index]] : weights.total[nodes[index]];
+    /** @type {Map<number, number>} */
+    const byHost = new Map();
+    for (const [index, node] of nodes.entries())
+      byHost.set(page.nodes.host[node], (byHost.get(page.nodes.host[node]) ?? 0) + weightAt(index));
+    const [[host]] = [...byHost].sort((a, b) => b[1] - a[1]);
+    return towards(page, fn, { host });
+  }
+
   /** @param {Frame} frame */
   function point(frame) {
-    const isCode = frame.host in page.listings;
+    const code = frame.fn >= 0 && codeOf(frame);
     fill(
       status,
       codeName(nameOf(frame), 70),
       weights.sum > 0 && h("span", "faint", figuresOf(frame)),
-      isCode && link(towards(page, frame.host), "", "Source"),
+      code && code.view === "source" && link(code, "", "Source"),
       frame.fn >= 0 &&
         link(
           { view: "functions", fn: String(frame.fn), search: "", inline: frame.fn === frame.host ? "" : "1" },
           "",
           "Callers",
         ),
-      frame.fn >= 0
+      currentState().zoom
         ? link({ zoom: "" }, "", "Zoom out")
         : h("span", "faint", "Click to zoom, double-click for the source"),
     );
@@ -88,8 +103,7 @@ export function flameView(page) {
       ];
     },
     point,
-    zoom: (frame) => go({ zoom: pathOf(frame) }),
-    open: ({ host }) => host >= 0 && go(towards(page, host)),
+    open: (frame) => frame.fn >= 0 && go(codeOf(frame)),
   });
   const treeOf = remembered(flameTree);
   const matchesOf = remembered(matching);
@@ -105,7 +119,7 @@ export function flameView(page) {
       strip.root,
       h("div", "panel", empty, graph.root, h("footer", "", status, key)),
     ),
-    update(state) {
+    update(state, previous) {
       for (const control of [...controls, strip]) control.update(state);
       weights = weightsOf(page, state);
       const tree = treeOf(page, weights, null, state.invert !== "", state.fold !== "");
@@ -123,8 +137,7 @@ export function flameView(page) {
       fill(key, legend(colouring.legend));
       fill(empty, !weights.sum && emptyState("No samples", "Nothing was recorded in this selection."));
       graph.root.hidden = !weights.sum;
-      point(focus);
-      graph.show({ tree, focus, colouring, matches });
+      graph.show({ tree, focus, colouring, matches }, state, previous);
     },
   };
 }

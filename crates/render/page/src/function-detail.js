@@ -1,12 +1,13 @@
 // One function beside the table: its figures, its callers and its callees.
 
 import { callFacts, callsOf, pairLists } from "./calls.js";
+import { towards } from "./code-links.js";
 import { h } from "./dom.js";
 import { amount, margin, percent, weighed, wholePercent } from "./format.js";
 import { link } from "./state.js";
 import { ipcOf, mainParts, topDownBar } from "./topdown.js";
 import { byFunction, heaviest, neighbours } from "./weights.js";
-import { codeName, legend, meter, towards } from "./widgets.js";
+import { codeName, legend, meter, neighbourLink } from "./widgets.js";
 
 const SHOWN_NEIGHBOURS = 12;
 
@@ -62,7 +63,7 @@ export function functionDetail(page, weights, fn, splitsInlined) {
           "li",
           "",
           meter(sums[other] / total[fn]),
-          link({ fn: String(other), search: "" }, "", codeName(page.functions.name[other], 34)),
+          neighbourLink(other, title, codeName(page.functions.name[other], 34)),
         ),
       );
     return [
@@ -79,14 +80,14 @@ export function functionDetail(page, weights, fn, splitsInlined) {
       rows.length ? h("ul", { class: "neighbours", "aria-label": title }, rows) : h("p", "faint", none),
     ];
   };
-  const host = fn in page.listings ? fn : page.nodes.host[page.nodes.fn.indexOf(fn)];
+  const code = towards(page, fn);
   return [
     h("h2", "", h("code", "", page.functions.name[fn])),
     h("p", "faint", page.modules[page.functions.module[fn]]),
     h(
       "div",
       "actions",
-      host in page.listings && link(towards(page, host), "button primary", "Show the code"),
+      code.view === "source" && link(code, "button primary", "Show the code"),
       link({ view: "flame", search: page.functions.name[fn], zoom: "" }, "button", "Find in flame graph"),
     ),
     h(

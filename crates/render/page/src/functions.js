@@ -1,11 +1,12 @@
 // Every function in a table that sorts, with the chosen one beside it.
 
 import { callsOf, countText, criticalPath, timeText } from "./calls.js";
+import { towards } from "./code-links.js";
 import { button, fill, h, remembered } from "./dom.js";
 import { exact, margin, percent, position, weighed } from "./format.js";
 import { functionDetail } from "./function-detail.js";
 import { rowTable } from "./rows.js";
-import { amend, go } from "./state.js";
+import { amend, go, indexIn } from "./state.js";
 import { rangeStrip } from "./strip.js";
 import { ipcOf, shareOf, TOP_DOWN_LEGEND, topDownBar } from "./topdown.js";
 import { byFunction, heaviest, weightsOf } from "./weights.js";
@@ -19,7 +20,6 @@ import {
   searchBox,
   toggle,
   toolbar,
-  towards,
 } from "./widgets.js";
 
 /**
@@ -33,13 +33,30 @@ import {
  */
 
 /**
+ * A function that is only ever inlined has no row among those that were compiled, unless it is `wanted`.
  * @param {Page} page
  * @param {Weights} weights
  * @param {boolean} splitsInlined
+ * @param {((fn: number) => boolean) | null} wanted
+ */
+function sumsOf(page, weights, splitsInlined, wanted) {
+  const sums = byFunction(page, weights, splitsInlined);
+  const split = wanted ? byFunction(page, weights, true) : sums;
+  const isInlined = (/** @type {number} */ fn) =>
+    !sums.total[fn] && split.total[fn] > 0 && Boolean(wanted?.(fn));
+  const merged = (/** @type {"self" | "total"} */ key) =>
+    sums[key].map((weight, fn) => (isInlined(fn) ? split[key][fn] : weight));
+  return { self: merged("self"), total: merged("total"), isInlined };
+}
+
+/**
+ * @param {Page} page
+ * @param {Weights} weights
+ * @param {boolean} splitsInlined
+ * @param {ReturnType<typeof sumsOf>} sums
  * @returns {Column[]}
  */
-function columnsOf(page, weights, splitsInlined) {
-  const { self, total } = byFunction(page, weights, splitsInlined);
+function columnsOf(page, weights, splitsInlined, { self, total, isInlined }) {
   const figures = (/** @type {number} */ fn) => (splitsInlined ? undefined : page.figures.get(fn));
   const calls = callsOf(page);
   const module = (/** @type {number} */ fn) => page.modules[page.functions.module[fn]];
@@ -80,7 +97,7 @@ function columnsOf(page, weights, splitsInlined) {
       value: (fn) => page.functions.name[fn],
       cell: (fn) => [
         codeName(page.functions.name[fn], nameRoom),
-        h("span", "where", position(figures(fn)?.hottest_line)),
+        h("span", "where", isInlined(fn) ? "inlined" : position(figures(fn)?.hottest_line)),
       ],
     },
     {
@@ -152,13 +169,20 @@ function columnsOf(page, weights, splitsInlined) {
  * @param {boolean} splitsInlined
  * @param {string} sort A column's key, after a dash for the reverse order.
  * @param {string} search
+ * @param {number} extra An inlined function to list too, or -1.
  */
-function arrange(page, weights, splitsInlined, sort, search) {
-  const columns = columnsOf(page, weights, splitsInlined);
+function arrange(page, weights, splitsInlined, sort, search, extra) {
+  const matches = matching(page, search);
+  const wanted = matches
+    ? (/** @type {number} */ fn) => matches[fn]
+    : extra < 0
+      ? null
+      : (/** @type {number} */ fn) => fn === extra;
+  const sums = sumsOf(page, weights, splitsInlined, wanted);
+  const columns = columnsOf(page, weights, splitsInlined, sums);
   const sorted = columns.find(({ key }) => key === sort.replace("-", "")) ?? columns[0];
   const sign = sort.startsWith("-") ? -1 : 1;
-  const matches = matching(page, search);
-  const { total } = byFunction(page, weights, splitsInlined);
+  const { total, isInlined } = sums;
   const untimed = [...callsOf(page).keys()].filter((fn) => !total[fn]);
   const keyed = [...heaviest(total), ...untimed]
     .filter((fn) => !matches || matches[fn])
@@ -170,6 +194,7 @@ function arrange(page, weights, splitsInlined, sort, search) {
   return {
     columns,
     sorted,
+    isInlined,
     isUp: sign > 0 === (typeof keyed[0]?.value === "string"),
     order: keyed.map(({ fn }) => fn),
   };
@@ -202,7 +227,6 @@ export function functionsView(page) {
     h("aside", "panel detail"),
   ];
   const arranged = remembered(arrange);
-  let lastSort = "";
   return {
     root: h(
       "div",
@@ -212,16 +236,19 @@ export function functionsView(page) {
       criticalPath(page),
       h("div", "panes with-detail", h("div", "panel", rows.root, h("footer", "", count, key)), detail),
     ),
-    update(state) {
+    update(state, previous = state) {
       for (const control of [...controls, strip]) control.update(state);
       const weights = weightsOf(page, state);
       const splitsInlined = state.inline !== "";
-      const { columns, sorted, isUp, ...rest } = arranged(
+      const named = indexIn(state.fn, page.functions.name.length);
+      const extra = state.search || byFunction(page, weights, splitsInlined).total[named] > 0 ? -1 : named;
+      const { columns, sorted, isUp, isInlined, ...rest } = arranged(
         page,
         weights,
         splitsInlined,
         state.sort,
         state.search,
+        extra,
       );
       order = rest.order;
       const chosen = Math.max(0, state.fn ? order.indexOf(Number(state.fn)) : 0);
@@ -236,7 +263,7 @@ export function functionsView(page) {
         columns: columns.map((column) => [heading(column), column.width, column.kind]),
         count: order.length,
         chosen,
-        reveal: lastSort === state.sort ? chosen : 0,
+        reveal: previous.sort === state.sort ? chosen : 0,
         row: (index) =>
           h(
             "div",
@@ -244,13 +271,12 @@ export function functionsView(page) {
             columns.map(({ kind, cell }) => h("span", kind ?? "", cell(order[index]))),
           ),
       });
-      lastSort = state.sort;
       fill(count, `${exact(order.length)} function${order.length === 1 ? "" : "s"}`);
       fill(key, columns.some((column) => column.key === "topdown") && legend(TOP_DOWN_LEGEND));
       fill(
         detail,
         order.length
-          ? functionDetail(page, weights, order[chosen], splitsInlined)
+          ? functionDetail(page, weights, order[chosen], splitsInlined || isInlined(order[chosen]))
           : emptyState("No function", "Nothing matches in this selection."),
       );
     },

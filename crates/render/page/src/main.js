@@ -16,6 +16,7 @@ import { emptyState } from "./widgets.js";
 
 /** @typedef {[key: string, title: string, build: () => View]} Tab */
 
+const SCROLL_KEYS = ["PageDown", "PageUp", "ArrowDown", "ArrowUp", "Home", "End"];
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 
 /**
@@ -76,12 +77,26 @@ function selectionChips(threads, { range, thread }) {
 function shortcut(event, tabs) {
   const isTyping = event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
-  const search = document.querySelector("input");
   const tab = tabs[Number(event.key) - 1];
   if (tab) go({ view: tab[0] });
-  else if (event.key === "/" && search) search.focus();
-  else return;
+  else if (event.key === "/") {
+    // From a view with no search of its own, it searches the table, or in a comparison the flame graph.
+    if (!document.querySelector("input"))
+      go({ view: tabs.some(([key]) => key === "functions") ? "functions" : "flame" });
+    document.querySelector("input")?.select();
+  } else {
+    // The browser scrolls only what is around the focus, and the header is around nothing that scrolls.
+    if (SCROLL_KEYS.includes(event.key) && !document.activeElement?.closest("main")) focusView();
+    return;
+  }
   event.preventDefault();
+}
+
+function focusView() {
+  const target =
+    document.querySelector(".flame:not([hidden]), .panel:not([hidden]) > .rows") ??
+    document.querySelector("main");
+  if (target instanceof HTMLElement) target.focus({ preventScroll: true });
 }
 
 /** @param {Page | DiffPage} page */
@@ -107,8 +122,8 @@ function start(page) {
     main,
   );
 
-  /** @param {State} given */
-  function show(given) {
+  /** @type {View["update"]} */
+  const show = (given, previous) => {
     const state = {
       ...given,
       range: "hasTimes" in page && page.hasTimes && parseRange(given.range) ? given.range : "",
@@ -125,16 +140,17 @@ function start(page) {
     views.set(tab, view);
     const hadFocus = main.contains(document.activeElement);
     if (main.firstChild !== view.root) {
-      fill(main, view.root);
+      main.replaceChildren(view.root);
       main.scrollTop = 0;
     }
-    view.update(state);
-    if (hadFocus && !main.contains(document.activeElement)) main.focus({ preventScroll: true });
-  }
+    view.update(state, previous);
+    if (hadFocus && !main.contains(document.activeElement)) focusView();
+  };
 
   addEventListener("keydown", (event) => shortcut(event, tabs));
   prefersDark.addEventListener("change", () => show(currentState()));
   watchState(show);
+  if (!main.querySelector(".workspace")) focusView();
 }
 
 load(document.getElementById("profile")?.textContent ?? "").then(start, (error) => {

@@ -5,7 +5,7 @@ import { amount, bytes, exact, wholePercent } from "./format.js";
 import { allocationsCard, objectsCard } from "./objects.js";
 import { sharedLinesCard } from "./shared-lines.js";
 import { byFunction, weightsOf } from "./weights.js";
-import { card, emptyState, legend, meter, patch, placeLink, stackedBar, table } from "./widgets.js";
+import { card, emptyState, glossary, legend, meter, patch, placeLink, stackedBar, table } from "./widgets.js";
 
 const SHOWN_ROWS = 20;
 const LEVELS = ["L1", "L2", "L3", "DRAM"];
@@ -20,6 +20,26 @@ const SAMPLED_LEVELS = {
   memory: 3,
   device: 3,
 };
+/** @type {[string, string][]} */
+const TRACED_HEADINGS = [
+  ["Stalls", "the share of all CPU time in which the core waited for it"],
+  ["Access", "what it does, and to how many bytes"],
+  ["Pattern", "how its address moves from one execution to the next"],
+  ["Served by", "the cache level that has its data"],
+  ["Count", "its executions in the run"],
+  ["Touches", "the most memory that it reached within one trace"],
+  ["Line use", "the share of the bytes in its cache lines that any instruction used"],
+  ["Data", "the variable or the mapping that it falls in"],
+];
+/** @type {[string, string][]} */
+const SAMPLED_HEADINGS = [
+  ["Share", "its part of all sampled accesses' latency, or of their number where none has a latency"],
+  ["Access", "what it does, and to how many bytes"],
+  ["Served by", "the cache level that had its data"],
+  ["Cycles", "its mean latency"],
+  ["Samples", "how often it was sampled"],
+  ["Data", "the variable or the mapping that it falls in"],
+];
 
 /** @typedef {{name: string, share: number, tone: string}} Level */
 /** @typedef {{access: Access, fn: number, cost: number, levels: Level[]}} AccessRow */
@@ -175,7 +195,9 @@ function latencyCard({ report }, rows) {
       h("span", "faint", note && h("b", "", `${note} `), label),
     ),
   );
-  const about = report.latency_bands ? "Sampled accesses, measured" : "Of the accesses below, modelled";
+  const about = report.latency_bands
+    ? "Of all sampled accesses, listed or not; measured"
+    : "Of the accesses listed below, modelled";
   return card(
     "Latency in cycles",
     about,
@@ -196,19 +218,20 @@ export function memoryView(page) {
       if (!all.length)
         return fill(
           root,
+          objectsCard(page),
           allocationsCard(page),
           h("div", "card", emptyState("No memory accesses were seen", page.withoutMemory)),
         );
       const isPart = Boolean(state.range || state.thread);
       const { self } = byFunction(page, weightsOf(page, { ...state, measure: "" }), false);
-      const rows = all.filter(({ fn }) => !isPart || self[fn] > 0);
+      const rows = all.filter(({ fn }) => !isPart || self[fn] > 0).slice(0, SHOWN_ROWS);
       fill(
         root,
         isPart &&
           h(
             "p",
             "notice",
-            "These are the accesses of the functions that ran in your selection. Their figures are of the whole run.",
+            "Only the accesses of functions that ran in your selection are listed. All figures here are of the whole run.",
           ),
         objectsCard(page),
         allocationsCard(page),
@@ -216,7 +239,8 @@ export function memoryView(page) {
         card(
           "Hot loads and stores",
           legend(LEVELS.map((name, level) => [`level-${level}`, name])),
-          accessTable(page, rows.slice(0, SHOWN_ROWS)),
+          accessTable(page, rows),
+          glossary(page.report.served ? SAMPLED_HEADINGS : TRACED_HEADINGS),
         ),
       );
     },

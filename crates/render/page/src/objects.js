@@ -2,13 +2,38 @@
 
 import { h } from "./dom.js";
 import { bytes, exact, percent, wholePercent } from "./format.js";
-import { card, legend, meter, placeLink, table } from "./widgets.js";
+import { link } from "./state.js";
+import { card, codeName, glossary, legend, meter, placeLink, prose, table } from "./widgets.js";
 
 const LINE_BYTES = 64;
 const SHOWN_ROWS = 12;
 const SHOWN_LAYOUTS = 3;
 /** Of a larger struct, only the lines with a field in use are drawn. */
 const MOST_LINES = 8;
+/** @type {[string, string][]} */
+const OBJECT_HEADINGS = [
+  ["Time", "the share of the wall time that waits for these data"],
+  ["Fields", "those that miss, or else the variable"],
+  ["Bytes", "the size of one"],
+  ["Served by", "the level that it waits for most"],
+  ["TLB", "the part of its time that goes to translating addresses"],
+  ["Mostly in", "the access that waits most"],
+  ["Allocated in", "seen with --heap, or inferred if only one line allocates that type"],
+];
+/** @type {[string, string][]} */
+const ALLOCATION_HEADINGS = [
+  ["Count", "its allocations"],
+  ["Bytes", "their sum"],
+  ["At peak", "what it held when the heap was largest"],
+  ["Leaked", "not freed when its process or the recording ended"],
+  ["Allocated in", "the line of your code that asks for the memory"],
+  ["Mostly under", "that function's main caller"],
+];
+
+/** @param {DataField} field */
+function fieldText({ name, offset, bytes, time_share: share }) {
+  return `${name}, ${bytes} B at ${offset}${share ? ` (${percent(share)} of the time)` : ""}`;
+}
 
 /**
  * @param {DataField[]} fields
@@ -17,11 +42,11 @@ const MOST_LINES = 8;
 function lineOfFields(fields, line) {
   const start = line * LINE_BYTES;
   const inside = fields.filter(({ offset, bytes }) => offset < start + LINE_BYTES && offset + bytes > start);
-  const boxes = inside.map(({ name, offset, bytes, time_share: share, used }) => {
+  const boxes = inside.map((field) => {
+    const { name, offset, bytes, time_share: share, used } = field;
     const [from, to] = [Math.max(offset, start), Math.min(offset + bytes, start + LINE_BYTES)];
-    const title = `${name}: ${bytes} bytes at ${offset}${share ? `, ${percent(share)} of the time` : ""}`;
     const style = `grid-column: ${from - start + 1} / span ${to - from}`;
-    return h("span", { class: share ? "missed" : used ? "used" : "", title, style }, name);
+    return h("span", { class: share ? "missed" : used ? "used" : "", title: fieldText(field), style }, name);
   });
   return h("li", "", h("span", "faint", String(start)), h("div", "cache-line", boxes));
 }
@@ -29,7 +54,9 @@ function lineOfFields(fields, line) {
 /** @param {DataObject} object */
 function picture({ type, bytes, layout, padding_bytes: padding, advice }) {
   const count = Math.ceil((bytes ?? 0) / LINE_BYTES);
-  const inUse = layout.filter(({ used }) => used).map(({ offset }) => Math.floor(offset / LINE_BYTES));
+  const inUse = layout
+    .filter(({ used, time_share }) => used || time_share)
+    .map(({ offset }) => Math.floor(offset / LINE_BYTES));
   const lines = count > MOST_LINES ? [...new Set(inUse)] : [...Array(count).keys()];
   return h(
     "figure",
@@ -45,7 +72,17 @@ function picture({ type, bytes, layout, padding_bytes: padding, advice }) {
       "",
       lines.map((line) => lineOfFields(layout, line)),
     ),
-    advice.map((text) => h("p", "", text)),
+    // A small field's box has no room for its name.
+    h(
+      "p",
+      "fields faint",
+      "In use: ",
+      layout
+        .filter(({ used, time_share }) => used || time_share)
+        .map(fieldText)
+        .join("; "),
+    ),
+    advice.map((text) => h("p", "", prose(text))),
   );
 }
 
@@ -55,13 +92,13 @@ export function objectsCard(page) {
   if (!objects.length) return null;
   const rows = objects.map((object) => [
     meter(object.time_share),
-    h("code", "", object.type ?? "no type"),
+    object.type ? codeName(object.type, 32) : h("span", "faint", "unknown"),
     object.fields.map(({ name }) => name).join(", ") || object.variable,
-    object.bytes && exact(object.bytes),
+    object.bytes ? exact(object.bytes) : null,
     object.level,
     wholePercent(object.tlb_share),
     placeLink(page, object),
-    placeLink(page, object.allocated_at),
+    [placeLink(page, object.allocated_at), object.allocation_is_inferred && h("span", "where", "inferred")],
   ]);
   const pictures = objects
     .filter(({ layout }) => layout.length)
@@ -74,8 +111,10 @@ export function objectsCard(page) {
         ["heat-bar", "misses"],
         ["blocked", "used"],
         ["plain", "not used"],
+        ["sunken", "padding"],
       ]),
     table([">Time", "Type", "Fields", ">Bytes", "Served by", ">TLB", "Mostly in", "Allocated in"], rows),
+    glossary(OBJECT_HEADINGS),
     pictures,
   );
 }
@@ -92,13 +131,22 @@ export function allocationsCard(page) {
       meter(site.count / heap.count, exact(site.count)),
       size(site.bytes, heap.bytes),
       size(site.peak_bytes, heap.peak_bytes),
-      size(site.leaked_bytes, heap.peak_bytes),
-      placeLink(page, site),
+      size(site.leaked_bytes, heap.leaked_bytes),
+      placeLink(page, site) ?? h("span", "faint", "outside your code"),
       placeLink(page, site.callers[0] ?? null),
     ]);
+  const measure = String(page.measures.findIndex(({ kind }) => kind === "heap"));
+  const listed =
+    allocations.length > rows.length
+      ? `The first ${rows.length} of ${exact(allocations.length)} sites. `
+      : "";
   return card(
     "Allocations",
-    `${exact(heap.count)} in all, and ${bytes(heap.peak_bytes)} at the peak. The flame graph has whole stacks`,
+    [
+      `${listed}${exact(heap.count)} allocations in all, and ${bytes(heap.peak_bytes)} at the peak. `,
+      heap.count > 0 && link({ view: "flame", measure, zoom: "", search: "" }, "", "As a flame graph"),
+    ],
     table([">Count", ">Bytes", ">At peak", ">Leaked", "Allocated in", "Mostly under"], rows),
+    glossary(ALLOCATION_HEADINGS),
   );
 }

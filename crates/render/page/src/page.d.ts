@@ -85,6 +85,7 @@ type State = Record<
   | "fn"
   | "sort"
   | "inline"
+  | "inlined"
   | "file"
   | "line"
   | "at"
@@ -94,7 +95,8 @@ type State = Record<
 
 interface View {
   root: HTMLElement;
-  update(state: State): void;
+  /** `previous` is what was shown before, unless the reader has come back to `state`. */
+  update(state: State, previous?: State): void;
 }
 
 type Child = Node | string | null | undefined | false | Child[];

@@ -9,7 +9,7 @@ let tables = 0;
  * @param {object} options
  * @param {string} options.label
  * @param {number} options.height Of a row, in pixels.
- * @param {(index: number) => void} options.choose Called for a click or an arrow key.
+ * @param {(index: number, isStep?: boolean) => void} options.choose Called for a click, or for a key that steps.
  * @param {(index: number) => void} [options.open] Called for a double click or Enter.
  */
 export function rowTable({ label, height, choose, open }) {
@@ -56,7 +56,7 @@ export function rowTable({ label, height, choose, open }) {
     const page = Math.floor(root.clientHeight / height) - 2;
     /** @type {Record<string, number>} */
     const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, Home: -count, End: count };
-    if (event.key in steps) choose(Math.min(count - 1, Math.max(0, chosen + steps[event.key])));
+    if (event.key in steps) choose(Math.min(count - 1, Math.max(0, chosen + steps[event.key])), true);
     else if (event.key === "Enter" && chosen >= 0) open?.(chosen);
     else return;
     event.preventDefault();

@@ -2,6 +2,7 @@
 
 import { assemblyContent, CODE_ROW } from "./assembly-pane.js";
 import { codeColumns } from "./code-columns.js";
+import { hostOf } from "./code-links.js";
 import { fill, h, remembered } from "./dom.js";
 import { blamesCode } from "./findings.js";
 import { measureName, percent, shortName, weighed } from "./format.js";
@@ -11,16 +12,16 @@ import { rowTable } from "./rows.js";
 import { sourceContent, sourceRows } from "./source-pane.js";
 import { amend } from "./state.js";
 import { byFunction, chosenMeasure, weigh } from "./weights.js";
-import { emptyState, menu, prose } from "./widgets.js";
+import { codeName, emptyState, menu, prose } from "./widgets.js";
 
 /**
- * The row and the instruction that the state names, or else the hottest.
+ * The row and the instruction that the state names, or else the hottest: of the inlined function, if it names one.
  * @param {State} state
  * @param {Listing} listing
  * @param {import("./source-pane.js").SourceRow[]} rows
  * @param {Float64Array} weights
  */
-function chosenPlace(state, { instructions }, rows, weights) {
+function chosenPlace(state, { instructions, inlined }, rows, weights) {
   const hottest = (/** @type {number[]} */ among) =>
     among.reduce((best, index) => (weights[index] > weights[best] ? index : best), among[0] ?? -1);
   const named = state.line
@@ -28,7 +29,11 @@ function chosenPlace(state, { instructions }, rows, weights) {
     : -1;
   if (named >= 0) return { row: named, instruction: hottest(rows[named].instructions) };
   const at = instructions.findIndex(({ address }) => address === state.at);
-  const instruction = at >= 0 ? at : hottest([...instructions.keys()]);
+  const own = state.inlined ? inlined[Number(state.inlined)] : undefined;
+  // An inlined function may spend all its time in calls.
+  const called = (/** @type {number} */ index) => instructions[index].called ?? 0;
+  const instruction =
+    at >= 0 ? at : hottest(own?.toSorted((a, b) => called(b) - called(a)) ?? [...instructions.keys()]);
   return { row: rows.findIndex((row) => row.instructions.includes(instruction)), instruction };
 }
 
@@ -50,7 +55,7 @@ export function sourceView(page) {
       update() {},
     };
   }
-  const reset = { line: "", file: "", at: "" };
+  const reset = { line: "", file: "", at: "", inlined: "" };
   const picker = menu(
     "Function",
     "fn",
@@ -71,7 +76,9 @@ export function sourceView(page) {
   );
   /** @type {import("./source-pane.js").SourceRow[]} */
   let rows = [];
-  let [fn, chosenRow] = [kept[0], -1];
+  /** @type {import("./assembly-pane.js").AssemblyRow[]} */
+  let lines = [];
+  let [fn, chosenRow, chosenInstruction] = [kept[0], -1, -1];
   const source = rowTable({
     label: "Source",
     height: CODE_ROW,
@@ -87,8 +94,18 @@ export function sourceView(page) {
   const assembly = rowTable({
     label: "Assembly",
     height: CODE_ROW,
-    choose: (index) => amend({ ...reset, fn: String(fn), at: page.listing(fn)?.instructions[index].address }),
+    choose(index, isStep) {
+      // A row of remarks stands for its instruction, and is stepped over.
+      const isSame = isStep && lines[index].instruction === chosenInstruction && lines[index].isRemark;
+      const at = page.listing(fn)?.instructions[lines[index].instruction + Number(isSame)]?.address;
+      if (at) amend({ ...reset, fn: String(fn), at });
+    },
   });
+  let showAssembly = () => {};
+  let shownWidth = 0;
+  new ResizeObserver(
+    () => assembly.root.clientWidth && assembly.root.clientWidth !== shownWidth && showAssembly(),
+  ).observe(assembly.root);
   const [facts, notes, loop] = [h("div", "facts"), h("div", "notes"), h("div")];
   const sourcePanel = h("div", "panel code source", source.root);
   const [rowsOf, columnsOf] = [remembered(sourceRows), remembered(codeColumns)];
@@ -112,10 +129,10 @@ export function sourceView(page) {
       rows = rowsOf(page, listing);
       const columns = columnsOf(page, fn, measure, state.range, state.thread);
       const findings = (page.report.findings ?? []).filter(
-        (finding) => blamesCode(finding) && page.find(finding.function) === fn,
+        (finding) => blamesCode(finding) && hostOf(page, page.find(finding.function), finding) === fn,
       );
       const { row, instruction } = chosenPlace(state, listing, rows, columns.weights);
-      chosenRow = row;
+      [chosenRow, chosenInstruction] = [row, instruction];
 
       const own = [
         measureName(measure),
@@ -123,16 +140,23 @@ export function sourceView(page) {
       ];
       fill(
         facts,
-        [own, ...wholeRunFacts(page.figures.get(fn)).slice(0, 2)].map(([name, value]) =>
-          h("span", "", h("span", "faint", name), ` ${value}`),
-        ),
+        [
+          own,
+          ["Shares are of", columns.whole],
+          ...wholeRunFacts(page.figures.get(fn)).slice(0, state.range || state.thread ? 0 : 2),
+        ].map(([name, value]) => h("span", "", h("span", "faint", name), ` ${value}`)),
       );
       const hasText = rows.some(({ line, text }) => line > 0 && text);
       const lacks = !rows.length
         ? "There are no source lines. Build with -g; in Cargo, set debug = true."
         : !hasText && page.source && "The source was not found when this was recorded.";
+      const guest =
+        state.inlined && listing.inlined[Number(state.inlined)] && page.functions.name[Number(state.inlined)];
+      const isIdle = !columns.own && (state.range || state.thread);
       fill(
         notes,
+        guest && h("p", "notice", codeName(guest), " is inlined into this function."),
+        isIdle && h("p", "notice", "This function has no samples in your selection."),
         findings.map(({ line, summary, advice }) =>
           h(
             "p",
@@ -151,11 +175,14 @@ export function sourceView(page) {
         findings.some((finding) => finding.line === line && finding.file === listing.files[file]);
       source.show({ ...sourceContent(rows, columns.source, isBlamed), chosen: row, reveal: row });
       const linked = new Set(rows[row]?.instructions);
-      assembly.show({
-        ...assemblyContent(listing, columns.assembly, instruction, linked),
-        chosen: instruction,
-        reveal: instruction,
-      });
+      showAssembly = () => {
+        shownWidth = assembly.root.clientWidth;
+        const content = assemblyContent(listing, columns.assembly, instruction, linked, shownWidth);
+        lines = content.lines;
+        const chosen = lines.findIndex((line) => line.instruction === instruction);
+        assembly.show({ ...content, chosen, reveal: chosen });
+      };
+      showAssembly();
     },
   };
 }

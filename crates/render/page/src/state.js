@@ -1,6 +1,10 @@
 // The state of the page, which lives in the URL's fragment.
 
 import { h } from "./dom.js";
+import { currentScroll, restoreScroll } from "./scroll.js";
+
+/** Browsers limit how often the history may be written. */
+const SAVE_DELAY_MS = 150;
 
 /** @type {State} */
 const DEFAULTS = {
@@ -18,15 +22,16 @@ const DEFAULTS = {
   fn: "",
   sort: "",
   inline: "",
+  inlined: "",
   file: "",
   line: "",
   at: "",
   node: "",
 };
 
-/** @type {(state: State) => void} */
+/** @type {View["update"]} */
 let listener = () => {};
-/** @type {string | null} */
+/** @type {State | null} */
 let shown = null;
 
 /** @returns {State} */
@@ -43,17 +48,39 @@ function fragment(changes) {
   return `#${new URLSearchParams(entries)}`;
 }
 
-function announce() {
-  if (shown === location.hash) return;
-  shown = location.hash;
-  listener(currentState());
+/** @param {boolean} isReturn Whether the reader has been at this step before. */
+function announce(isReturn) {
+  const previous = isReturn ? undefined : (shown ?? DEFAULTS);
+  shown = currentState();
+  listener(shown, previous);
 }
 
-/** @param {(state: State) => void} show Called now, and after every change. */
+function saveScroll() {
+  history.replaceState({ scroll: currentScroll() }, "");
+}
+
+/** After a load, a step through the history, or a URL that was typed. */
+function arrive() {
+  const visited = history.state;
+  // The theme is the reader's choice, and no step to undo.
+  const theme = visited && shown ? { theme: shown.theme } : {};
+  history.replaceState(visited ?? {}, "", fragment(theme));
+  announce(Boolean(visited));
+  restoreScroll(visited?.scroll ?? []);
+}
+
+/** @param {View["update"]} show Called now, and after every change. */
 export function watchState(show) {
   listener = show;
-  addEventListener("hashchange", announce);
-  announce();
+  let timer = 0;
+  const saveSoon = () => {
+    clearTimeout(timer);
+    timer = setTimeout(saveScroll, SAVE_DELAY_MS);
+  };
+  addEventListener("scroll", saveSoon, { capture: true, passive: true });
+  addEventListener("beforeunload", saveScroll);
+  addEventListener("hashchange", arrive);
+  arrive();
 }
 
 /**
@@ -61,8 +88,10 @@ export function watchState(show) {
  * @param {Partial<State>} changes
  */
 export function go(changes) {
-  location.hash = fragment(changes);
-  announce();
+  if (fragment(changes) === fragment({})) return;
+  saveScroll();
+  history.pushState({}, "", fragment(changes));
+  announce(false);
 }
 
 /**
@@ -70,8 +99,9 @@ export function go(changes) {
  * @param {Partial<State>} changes
  */
 export function amend(changes) {
-  location.replace(fragment(changes));
-  announce();
+  if (fragment(changes) === fragment({})) return;
+  history.replaceState(history.state, "", fragment(changes));
+  announce(false);
 }
 
 /**

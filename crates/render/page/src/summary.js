@@ -1,28 +1,18 @@
 // The first view: the run's figures, the findings, and where the time went.
 
 import { criticalPath } from "./calls.js";
+import { towards } from "./code-links.js";
 import { fill, h, remembered } from "./dom.js";
 import { findingCard } from "./findings.js";
 import { amount, duration, exact, margin, measureName, percent, position, wholePercent } from "./format.js";
 import { provenanceCard } from "./provenance.js";
 import { phasesCard, regionsCard } from "./regions.js";
 import { loopsCard } from "./roofline.js";
-import { link } from "./state.js";
+import { link, parseRange } from "./state.js";
 import { topDownBar } from "./topdown.js";
 import { topDownCard } from "./topdown-tree.js";
 import { byFunction, heaviest, weightsOf } from "./weights.js";
-import {
-  card,
-  codeName,
-  emptyState,
-  legend,
-  meter,
-  placeLink,
-  prose,
-  stackedBar,
-  table,
-  towards,
-} from "./widgets.js";
+import { card, codeName, emptyState, legend, meter, placeLink, prose, stackedBar, table } from "./widgets.js";
 
 const SHOWN_ROWS = 6;
 /** A smaller share of kernel time or waiting is not worth a row. */
@@ -83,15 +73,17 @@ function tiles({ run, samples, instructions, ipc, clock_hz, call_graph }) {
  * @param {Page} page
  * @param {Weights} weights
  * @param {string} title
+ * @param {boolean} isPart Whether the weights are a selection's, beside which the whole run's figures would mislead.
  */
-export function hottestCard(page, weights, title) {
+export function hottestCard(page, weights, title, isPart) {
   const { self, total } = byFunction(page, weights, false);
+  const figuresOf = (/** @type {number} */ fn) => (isPart ? undefined : page.figures.get(fn));
   const hottest = heaviest(self)
     .slice(0, SHOWN_ROWS)
     .filter((fn, rank) => !rank || self[fn] >= weights.sum * 0.002);
-  const hasTopDown = hottest.some((fn) => page.figures.get(fn)?.topdown);
+  const hasTopDown = hottest.some((fn) => figuresOf(fn)?.topdown);
   const rows = hottest.map((fn) => {
-    const figures = page.figures.get(fn);
+    const figures = figuresOf(fn);
     const topdown = figures?.topdown;
     return [
       meter(self[fn] / weights.sum),
@@ -144,25 +136,44 @@ function outsideCards(page) {
 }
 
 /**
+ * The command that reports on the selection, as a shell takes it.
+ * @param {Page} page
+ * @param {State} state
+ */
+function reportCommand({ path, options, threads }, { range, thread }) {
+  const values = new Map(options);
+  if (range) values.set("time", range.replace("-", ","));
+  if (thread) values.set("thread", String(threads[Number(thread)].tid));
+  const words = [path ?? "PROFILE", ...[...values].flatMap(([name, value]) => [`--${name}`, value])];
+  const quoted = (/** @type {string} */ word) =>
+    /^[\w,./:-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+  return `whyslow report ${words.map(quoted).join(" ")}`;
+}
+
+/**
  * @param {Page} page
  * @returns {View}
  */
 export function summaryView(page) {
   const { report } = page;
-  const [notice, topdown, hottest] = [h("p", "notice"), h("div"), h("div")];
+  const [selection, topdown, hottest] = [
+    h("section", { class: "part", "aria-label": "Your selection" }),
+    h("div"),
+    h("div"),
+  ];
+  const wholeTitle = h("h2", "part-title", "The whole run");
   const findings = report.findings?.length
     ? report.findings.map((finding) => findingCard(page, finding))
     : !report.calls && h("section", "card verdict", h("h2", "", "No finding"), h("p", "", report.verdict));
   const part = `This page has a part of the recording: ${percent(report.samples.selected_share)} of it.`;
-  const showHottest = remembered((/** @type {Weights} */ weights) =>
-    fill(hottest, hottestCard(page, weights, "Where the time goes")),
-  );
+  const hottestOf = remembered(hottestCard);
   return {
     root: h(
       "div",
       "document",
       page.isPart && h("p", "notice", part),
-      notice,
+      selection,
+      wholeTitle,
       tiles(report),
       report.system.limit && h("p", "notice fix", prose(report.system.limit.text)),
       findings,
@@ -176,18 +187,33 @@ export function summaryView(page) {
       provenanceCard(page),
     ),
     update(state) {
-      const options = [
-        state.range && `--time ${state.range.replace("-", ",")}`,
-        state.thread && `--thread ${page.threads[Number(state.thread)].tid}`,
-      ].filter(Boolean);
-      notice.hidden = !options.length;
-      fill(
-        notice,
-        "The figures and findings below are of the whole run. For those of your selection, run ",
-        h("code", "", `whyslow report ${options.join(" ")}`),
+      const isPart = Boolean(state.range || state.thread);
+      const functions = hottestOf(
+        page,
+        weightsOf(page, { ...state, measure: "" }),
+        "Where the time goes",
+        isPart,
       );
-      fill(topdown, topDownCard(page, state));
-      showHottest(weightsOf(page, { ...state, measure: "" }));
+      // The tree is known by time, and not by thread.
+      const range = state.thread ? null : parseRange(state.range);
+      const inRange = range && topDownCard(page, state, range);
+      wholeTitle.hidden = !isPart;
+      fill(
+        selection,
+        isPart && [
+          h("h2", "part-title", "Your selection"),
+          h(
+            "p",
+            "notice",
+            "For its own findings and figures, run ",
+            h("code", "", reportCommand(page, state)),
+          ),
+          functions,
+          inRange,
+        ],
+      );
+      fill(topdown, !inRange && topDownCard(page, state, null));
+      fill(hottest, !isPart && functions);
     },
   };
 }

@@ -71,7 +71,7 @@ export function timelineView(page) {
   const threads = threadTracks(page);
   const hasWaits = page.measures.some(({ kind }) => kind === "waiting");
   const threadKey = THREAD_LEGEND.filter(([tone]) =>
-    tone === "paused" ? page.pauses.length : tone === "running" || hasWaits,
+    tone === "paused" ? page.pauses.length : ["running", "sunken"].includes(tone) || hasWaits,
   );
   const [axis, actions, hottest, tip] = [
     h("div", "axis"),
@@ -138,8 +138,9 @@ export function timelineView(page) {
         state.range && state.range !== state.window && link({ window: state.range }, "button", "Zoom in"),
         state.range && link({ view: "flame", zoom: "" }, "button primary", "Flame graph of the range"),
       );
-      const title = state.range || state.thread ? "Hottest in the selection" : "Hottest in the whole run";
-      fill(hottest, hottestCard(page, weightsOf(page, { ...state, measure: "" }), title));
+      const isPart = Boolean(state.range || state.thread);
+      const title = isPart ? "Hottest in the selection" : "Hottest in the whole run";
+      fill(hottest, hottestCard(page, weightsOf(page, { ...state, measure: "" }), title, isPart));
     },
   };
 }

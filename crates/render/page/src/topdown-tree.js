@@ -1,10 +1,11 @@
 // The top-down tree as a picture: each node's bar lies under its parent's, and opens to show its children.
 
+import { towards } from "./code-links.js";
 import { button, h } from "./dom.js";
 import { duration, wholePercent } from "./format.js";
-import { amend, link, parseRange } from "./state.js";
+import { amend, link } from "./state.js";
 import { childrenOf, NODES, shareOf } from "./topdown.js";
-import { card, codeName, patch, towards } from "./widgets.js";
+import { card, codeName, patch } from "./widgets.js";
 
 const SHOWN_FUNCTIONS = 4;
 
@@ -61,8 +62,9 @@ function within(page, [from, to]) {
  * @param {Page} page
  * @param {import("./topdown.js").TopDownNode} node
  * @param {number} share
+ * @param {boolean} isWhole Functions' trees are known only for the whole run.
  */
-function explanation(page, node, share) {
+function explanation(page, node, share, isWhole) {
   const timeIn = (/** @type {TopDown | null} */ tree) =>
     (tree?.user_s ?? 0) * (tree ? (shareOf(tree, node.key) ?? 0) : 0);
   const functions = [...page.figures]
@@ -83,20 +85,18 @@ function explanation(page, node, share) {
     { class: "explanation", "aria-live": "polite" },
     h("h3", "", patch(node.tone), `${node.name}: ${wholePercent(share)}`),
     h("p", "", node.help),
-    functions.length > 0 && [h("h4", "", "Most of it is in"), h("ul", "pairs", functions)],
+    isWhole && functions.length > 0 && [h("h4", "", "Most of it is in"), h("ul", "pairs", functions)],
   );
 }
 
 /**
  * @param {Page} page
  * @param {State} state
+ * @param {[number, number] | null} range Null for the whole run.
  */
-export function topDownCard(page, state) {
-  const whole = page.report.topdown;
-  if (!whole) return null;
-  const range = parseRange(state.range);
-  const inRange = range && within(page, range);
-  const topdown = inRange || whole;
+export function topDownCard(page, state, range) {
+  const topdown = range ? within(page, range) : page.report.topdown;
+  if (!topdown) return null;
   const bottleneck = topdown.bottleneck?.at(-1);
   const largest = childrenOf(topdown, "").sort((a, b) => Number(topdown[b.key]) - Number(topdown[a.key]))[0];
   const wanted = state.node.replace("-", "");
@@ -133,12 +133,12 @@ export function topDownCard(page, state) {
   const source = topdown.source === "counters" ? "measured by counters" : "modelled";
   return card(
     "What limits the core",
-    `Shares of user time${inRange ? " in the selected range" : ""}, ${source}`,
+    `Shares of user time${range ? " in the selected range" : ""}, ${source}`,
     h(
       "div",
       "topdown",
       h("div", "tree", rows("", 0, 0)),
-      explanation(page, current, shareOf(topdown, current.key) ?? 0),
+      explanation(page, current, shareOf(topdown, current.key) ?? 0, !range),
     ),
   );
 }

@@ -94,6 +94,7 @@ export const THREAD_LEGEND = [
   ["runnable", "Waiting for a CPU"],
   ["blocked", "Blocked"],
   ["paused", "Paused by lookahead"],
+  ["sunken", "Not started, ended or not seen"],
 ];
 
 /**
@@ -143,7 +144,7 @@ export function threadTracks(page) {
               .map((values, state) => ({ state, share: Math.min(1, valueAt(values, window, time)) }))
               .filter(({ share }) => share >= 0.02)
               .map(({ state, share }) => `${THREAD_LEGEND[state][1]} ${wholePercent(share)}`)
-              .join(", ")
+              .join(", ") || THREAD_LEGEND[states.length][1]
           : `${weighed(lead, valueAt(states[0], window, time) * 1e9)} ${lead.name} a second`;
     },
   }));

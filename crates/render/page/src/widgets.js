@@ -1,5 +1,6 @@
 // The small parts that several views are made of.
 
+import { towards } from "./code-links.js";
 import { button, h } from "./dom.js";
 import { measureName, percent, position, shortName } from "./format.js";
 import { amend, go, link } from "./state.js";
@@ -12,7 +13,10 @@ import { amend, go, link } from "./state.js";
  * @param {string} style
  */
 export function patch(tone, style = "") {
-  return h("i", { class: "patch", style: `background: var(--${tone}); ${style}` });
+  return h("i", {
+    class: tone === "sunken" ? "patch outlined" : "patch",
+    style: `background: var(--${tone}); ${style}`,
+  });
 }
 
 /**
@@ -91,26 +95,6 @@ export function table(titles, rows) {
 }
 
 /**
- * The state that shows a function's code, or its callers if the page has none of it.
- * @param {Page} page
- * @param {number} fn
- * @param {{file?: string | null, line?: number | null, address?: string}} place
- * @returns {Partial<State>}
- */
-export function towards(page, fn, { file, line, address } = {}) {
-  const listing = page.listing(fn);
-  if (!listing) return { view: "functions", fn: String(fn), search: "" };
-  const fileIndex = listing.files.indexOf(file ?? "");
-  return {
-    view: "source",
-    fn: String(fn),
-    file: fileIndex > 0 ? String(fileIndex) : "",
-    line: fileIndex >= 0 && !address ? String(line) : "",
-    at: address?.replace("0x", "") ?? "",
-  };
-}
-
-/**
  * @param {string} name
  * @param {number} room
  */
@@ -128,6 +112,30 @@ export function placeLink(page, place) {
   const fn = page.find(place.function, place.module);
   const text = [codeName(place.function, 40), h("span", "where", position(place))];
   return fn < 0 ? h("span", "place", text) : link(towards(page, fn, place), "place", text);
+}
+
+/**
+ * To a caller or a callee. The focus goes on to the same list of that function, so that Enter walks along the calls.
+ * @param {number} fn
+ * @param {string} list
+ * @param {Child} name
+ */
+export function neighbourLink(fn, list, name) {
+  const element = link({ fn: String(fn), search: "" }, "", name);
+  element.dataset.focus = list;
+  return element;
+}
+
+/**
+ * What a table's headings mean.
+ * @param {[heading: string, meaning: string][]} entries
+ */
+export function glossary(entries) {
+  return h(
+    "dl",
+    "glossary",
+    entries.map(([heading, meaning]) => h("div", "", h("dt", "", heading), h("dd", "", meaning))),
+  );
 }
 
 /**

@@ -3,9 +3,10 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
-import { after, test } from "node:test";
+import { test } from "node:test";
 import { gunzipSync } from "node:zlib";
-import { kept, launch, open, reportOf, WHYSLOW } from "./browser.js";
+import { kept, reportOf, WHYSLOW } from "./browser.js";
+import { assertShare, chosenRow, rowsOf, stateOf, using, visit } from "./using.js";
 import { leastDistance } from "./vision.js";
 
 /** @typedef {import("playwright-core").Page} Tab */
@@ -16,37 +17,6 @@ const TOO_BUSY = "SKIPPED: on this busy machine, the examples mostly waited for 
 const hasFinding = (name, cause) =>
   reportOf(name).findings?.some((/** @type {any} */ own) => own.cause === cause);
 const wasStarved = (/** @type {string} */ name) => hasFinding(name, "cpu-contention");
-const browser = await launch();
-after(() => browser.close());
-
-/**
- * @param {string} name
- * @param {string} fragment
- * @param {(page: Tab) => Promise<void>} use
- * @param {import("playwright-core").BrowserContextOptions} options
- */
-async function using(name, fragment, use, options = {}) {
-  const { page, trouble } = await open(browser, name, fragment, options);
-  try {
-    await use(page);
-  } finally {
-    await page.close();
-    assert.deepEqual(trouble, []);
-  }
-}
-
-/** @type {(page: Tab, key: string) => string} */
-const stateOf = (page, key) => new URLSearchParams(page.url().split("#")[1]).get(key) ?? "";
-/** @type {(page: Tab, title: string) => Promise<void>} */
-const visit = (page, title) => page.locator("nav").getByRole("link", { name: title }).click();
-/** @type {(page: Tab, grid: string) => import("playwright-core").Locator} */
-const rowsOf = (page, grid) => page.getByRole("grid", { name: grid }).locator(".body > .row");
-/** @type {(page: Tab, grid: string) => import("playwright-core").Locator} */
-const chosenRow = (page, grid) => page.getByRole("grid", { name: grid }).locator('[aria-selected="true"]');
-
-/** @type {(shown: string, share: number) => void} */
-const assertShare = (shown, share) =>
-  assert.ok(Math.abs(Number.parseFloat(shown) - share * 100) < 0.11, `${shown} for ${share}`);
 
 /**
  * @param {Tab} page
@@ -66,6 +36,7 @@ for (const name of [
   "workers",
   "counters",
   "regions",
+  "objects",
   "phases",
   "calls",
   "instant",
@@ -149,9 +120,9 @@ test("the table has the report's shares, sorts, and leads to callers", () =>
       .evaluateAll((all) => all.map((own) => own.getAttribute("title")));
     assert.deepEqual(names, names.toSorted());
     await page.getByRole("searchbox").fill("scramble");
-    assert.equal(await rowsOf(page, "Functions").count(), 0);
+    assert.match(await rowsOf(page, "Functions").first().innerText(), /inlined/);
     await page.getByRole("button", { name: "Inlined functions" }).click();
-    assert.ok((await rowsOf(page, "Functions").count()) > 0);
+    assert.doesNotMatch(await rowsOf(page, "Functions").first().innerText(), /inlined/);
   }));
 
 test("the flame graph zooms, searches, inverts and folds, and the URL keeps it", () =>
@@ -239,7 +210,7 @@ test("source and assembly are linked, with annotate's shares", () =>
       (/** @type {any} */ a, /** @type {any} */ b) => b.share - a.share,
     )[0];
     assertShare(await chosenRow(page, "Assembly").locator(".meter").innerText(), hottest.share);
-    await rowsOf(page, "Assembly").first().click();
+    await page.getByRole("grid", { name: "Assembly" }).press("Home");
     assert.equal(
       await chosenRow(page, "Source").locator(".lineno").innerText(),
       String(instructions[0].line),
@@ -257,8 +228,8 @@ test("source and assembly are linked, with annotate's shares", () =>
 
 test("memory shows patterns, levels, latencies and shared lines", async () => {
   await using("memory-latency", "view=memory", async (page) => {
-    assert.match(await page.locator("tbody").innerText(), /scattered/);
-    await page.locator("tbody a").first().click();
+    assert.match(await page.locator("tbody").last().innerText(), /scattered/);
+    await page.locator("tbody").last().locator("a").first().click();
     assert.match(await chosenRow(page, "Assembly").innerText(), /\[/);
   });
   await using("counters", "view=memory", async (page) => {

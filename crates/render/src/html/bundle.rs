@@ -10,11 +10,11 @@ macro_rules! files {
 }
 
 const MODULES: &[(&str, &str)] = files! { "src" ".js":
-    "arrows" "assembly-pane" "bins" "brush" "calls" "canvas" "code-columns" "diff-flame" "diff-summary" "dom"
-    "findings" "flame-colours"
+    "arrows" "assembly-pane" "bins" "brush" "calls" "canvas" "code-columns" "code-links" "diff-flame"
+    "diff-summary" "dom" "excerpt" "findings" "flame-colours"
     "flame-graph" "flame-tree" "flame" "format" "function-detail" "functions" "highlight" "load" "loops"
-    "main" "memory" "objects" "provenance" "regions" "roofline" "rows" "shared-lines" "source-pane" "source" "state" "strip" "summary"
-    "system-tracks" "timeline" "topdown-tree" "topdown" "tracks" "weights" "widgets"
+    "main" "memory" "objects" "provenance" "regions" "roofline" "rows" "scroll" "shared-lines" "source-pane" "source"
+    "state" "strip" "summary" "system-tracks" "timeline" "topdown-tree" "topdown" "tracks" "weights" "widgets"
 };
 const STYLES: &[(&str, &str)] =
     files! { "styles" ".css": "theme" "frame" "widgets" "summary" "views" "diff" };

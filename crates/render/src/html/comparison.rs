@@ -9,7 +9,8 @@ use super::bundle;
 use super::payload::{Payload, Section};
 use super::stacks::{Stacks, TreeHeader};
 use crate::json::diff::DiffReport;
-use crate::terminal::{diff_headline, diff_reasons, subject};
+use crate::terminal::diff::{headline, reasons};
+use crate::terminal::{printable, subject};
 use crate::views::list;
 
 pub fn diff(diff: &Diff, stacks: &[StackChange]) -> String {
@@ -47,8 +48,8 @@ views! {
     #[serde(rename_all = "camelCase")]
     struct Comparison<'a>(diff: &'a Diff, own_ns: &[[f64; 2]]) {
         report: DiffReport<'a> = DiffReport::new(diff),
-        headline: String = diff_headline(diff),
-        reasons: Vec<String> = diff_reasons(diff),
+        headline: String = headline(diff, printable),
+        reasons: Vec<String> = reasons(diff, printable),
         commands: Vec<String> = list(&diff.sides, |side| subject(side.summary.run)),
         // The time that one sample stands for.
         sample_ns: Vec<f64> = list(0..2, |side| {

@@ -1,6 +1,6 @@
 //! The code of the hot functions. Its samples are not here: the page adds those up for the time that is chosen.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 use serde_json::json;
@@ -13,6 +13,9 @@ use super::payload::{Payload, Section};
 use crate::json::topdown::{Misses, TopDown};
 use crate::terminal::{instruction_behaviour, instruction_text};
 use crate::views::list;
+
+/// By function of the tree, the instructions of it that some stack has.
+type Inlined = BTreeMap<u32, BTreeSet<usize>>;
 
 pub(crate) struct Listings<'l, 'a> {
     profile: &'a Profile,
@@ -65,11 +68,32 @@ impl<'l, 'a> Listings<'l, 'a> {
         place.map_or(0, |(_, instruction)| instruction as u64 + 1)
     }
 
+    /// For each annotation.
+    fn inlined(&self, tree: &CallTree<'a>) -> Vec<Inlined> {
+        let mut all = vec![Inlined::new(); self.annotations.len()];
+        for (place, frames) in self.places.iter().zip(&self.profile.frames) {
+            let Some((index, instruction)) = *place else { continue };
+            let names = frames
+                .iter()
+                .rev()
+                .skip(1)
+                .map(|frame| &self.profile.functions[frame.function as usize].name);
+            for function in names.filter_map(|name| tree.find(self.annotations[index].module, name)) {
+                all[index].entry(function).or_default().insert(instruction);
+            }
+        }
+        all
+    }
+
     /// By function of the tree.
     pub fn pack(&self, tree: &CallTree<'a>, payload: &mut Payload) -> BTreeMap<String, Section> {
+        let mut inlined = self.inlined(tree);
         let pack = |(index, annotation): (usize, &Annotation<'a>)| {
             let function = tree.find(annotation.module, annotation.name)?;
-            Some((function.to_string(), payload.json(json!(Listing::new(self, index)))))
+            Some((
+                function.to_string(),
+                payload.json(json!(Listing::new(self, index, std::mem::take(&mut inlined[index])))),
+            ))
         };
         self.annotations.iter().enumerate().filter_map(pack).collect()
     }
@@ -77,13 +101,14 @@ impl<'l, 'a> Listings<'l, 'a> {
 
 views! {
     #[serde(rename_all = "camelCase")]
-    struct Listing<'a>(listings: &Listings<'a, '_>, index: usize) {
+    struct Listing<'a>(listings: &Listings<'a, '_>, index: usize, inlined: Inlined) {
         let annotation = &listings.annotations[index];
         let all = instructions(annotation);
         let files = files(&all);
         instructions: Vec<Instruction> =
             list(0..all.len(), |at| Instruction::new(listings, (index, at), &all, &files)),
         files: Vec<&'a str> = files,
+        inlined: Inlined = inlined,
         notes: &'a [String] = &annotation.notes,
         hot_loops: Vec<HotLoop<'a>> = annotation.hot_loops.iter()
             .filter_map(|found| Some(HotLoop::new(found, index_of(&all, found.site.address)?, annotation, &all)))

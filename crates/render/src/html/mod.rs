@@ -32,7 +32,16 @@ const CODE_BYTES: usize = 600_000;
 const SUMMARY_ROWS: usize = 20;
 const MEMORY_ROWS: usize = 400;
 
-pub fn report(selection: &Selection, has_source: bool) -> String {
+/// What `whyslow report` would need to select the same.
+#[derive(Default)]
+pub struct Input {
+    /// `None` if no file holds the profile.
+    pub path: Option<String>,
+    /// From `filter_options`.
+    pub options: Vec<(&'static str, String)>,
+}
+
+pub fn report(selection: &Selection, input: &Input, has_source: bool) -> String {
     let profile = selection.profile();
     let mut payload = Payload::default();
     let measures = analysis::measures(selection);
@@ -61,15 +70,21 @@ pub fn report(selection: &Selection, has_source: bool) -> String {
     };
     let measures = list(measures.iter().zip(&leaves), pack);
     let source = has_source.then(|| source(profile, &overview, &annotations, &mut payload));
-    let header =
-        Header::new(selection, (&overview, &memory), (&stacks, &listings), measures, source, &mut payload);
+    let header = Header::new(
+        (selection, input),
+        (&overview, &memory),
+        (&stacks, &listings),
+        measures,
+        source,
+        &mut payload,
+    );
     bundle::page(&payload.finish(json!(header)))
 }
 
 views! {
     #[serde(rename_all = "camelCase")]
     struct Header<'a>(
-        selection: &Selection<'a>,
+        (selection, input): (&Selection<'a>, &'a Input),
         (overview, memory): (&'a Overview, &'a Result<TraceView, analysis::Error>),
         (stacks, listings): (&Stacks<'a, 'a>, &Listings<'_, 'a>),
         measures: Vec<StoredMeasure<'a>>,
@@ -89,6 +104,8 @@ views! {
         instances: Vec<StoredInstances> = over_time::instances(selection, &overview.regions, payload),
         report: RunReport<'a> = RunReport::new(overview, memory.as_ref().ok(), false),
         without_memory: Option<String> = memory.as_ref().err().map(|why| format!("{why}.")),
+        path: Option<String> = input.path.as_deref().map(printable),
+        options: Vec<(&'a str, String)> = list(&input.options, |(name, value)| (*name, printable(value))),
         is_part: bool = overview.summary.selected_share.is_some(),
         lessons: BTreeMap<&'a str, &'a str> = LESSONS.iter().copied().filter(|(cause, _)| is_found(cause)).collect(),
         // No other part of the page has any source text.

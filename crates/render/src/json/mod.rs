@@ -1,6 +1,7 @@
 //! The JSON that scripts read. Keys are added, and never renamed or dropped; `docs/json.md` lists them.
 
 mod bench;
+mod brief;
 mod calls;
 pub(crate) mod diff;
 mod events;
@@ -15,6 +16,7 @@ pub(crate) mod topdown;
 mod traces;
 
 pub use bench::{bench, history};
+pub use brief::brief;
 use events::EventFigures;
 pub use fleet::fleet;
 use memory::Access;

@@ -36,12 +36,20 @@ views! {
         allocated_at: Option<Place<'a>> = data.allocated_at.as_ref().map(|place| Place::new(Some(place))),
     }
 
+    struct RunningCode<'a>(code: &'a analysis::RunningCode) {
+        function: &'a str = code.function,
+        module: &'a str = code.module,
+        address: Option<String> = code.address.map(hex),
+        share: f64 = code.share,
+    }
+
     struct Finding<'a>(finding: &'a analysis::Finding) {
         cause: &'a str = finding.cause.id(),
         ..place: Place<'a> = Place::new(finding.place.as_ref()),
         innermost: Option<Place<'a>> = finding.innermost.as_ref().map(|innermost| Place::new(Some(&innermost.place))),
         inlined_at: Option<Place<'a>> =
             finding.innermost.as_ref().and_then(|innermost| innermost.inlined_at.as_ref()).map(|call| Place::new(Some(call))),
+        code: Option<RunningCode<'a>> = finding.code.as_ref().map(RunningCode::new),
         time_share: Option<f64> = finding.share_of.is_none().then_some(finding.time_share),
         share: f64 = finding.time_share,
         share_of: &'a str = finding.share_of.unwrap_or("the time"),

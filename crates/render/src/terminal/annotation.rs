@@ -18,12 +18,21 @@ const HOT_LOOP_SHARE: f64 = 0.02;
 const LOOP_LANES: usize = 4;
 
 pub fn annotation(annotation: &Annotation, show_all: bool, style: &Style) -> String {
-    let name = style.paint(Paint::Strong, &shorten(&printable(annotation.name), style.columns / 2));
     let placed =
         annotation.listings.iter().flat_map(|listing| &listing.instructions).filter(|i| i.position.is_some());
     let main_file = placed
         .max_by(|a, b| a.share.total_cmp(&b.share))
         .and_then(|hottest| Some(hottest.position.as_ref()?.file));
+    let mut header = header(annotation, style);
+    header.extend(main_file.map(|file| format!("{}:", cut_start(&printable(file), style.columns - 1))));
+    let listings =
+        annotation.listings.iter().map(|listing| lines(annotation, listing, main_file, show_all, style));
+    let loops = annotation.hot_loops.iter().map(|found| topdown::loop_details(found, style));
+    join([header].into_iter().chain(listings).chain(loops).chain([notes(&annotation.notes, style)]))
+}
+
+pub(super) fn header(annotation: &Annotation, style: &Style) -> Vec<String> {
+    let name = style.paint(Paint::Strong, &shorten(&printable(annotation.name), style.columns / 2));
     let mut header = vec![
         format!(
             "{name} in {}: {} of {}, {} samples",
@@ -44,15 +53,11 @@ pub fn annotation(annotation: &Annotation, show_all: bool, style: &Style) -> Str
     let tree = annotation.breakdowns.best().map(topdown::headline);
     header.extend(tree.map(|line| cut_end(&line, style.columns)));
     header.extend(events::totals_line(&annotation.events, style));
-    header.extend(main_file.map(|file| format!("{}:", cut_start(&printable(file), style.columns - 1))));
-    let listings =
-        annotation.listings.iter().map(|listing| lines(annotation, listing, main_file, show_all, style));
-    let loops = annotation.hot_loops.iter().map(|found| topdown::loop_details(found, style));
-    join([header].into_iter().chain(listings).chain(loops).chain([notes(&annotation.notes, style)]))
+    header
 }
 
 /// Gives each loop that is worth marking a lane, with inner loops nearest to the code.
-fn lanes<'a>(listing: &'a Listing) -> Vec<Vec<&'a Loop>> {
+pub(super) fn lanes<'a>(listing: &'a Listing) -> Vec<Vec<&'a Loop>> {
     let is_short = listing.instructions.len() <= SHORT_FUNCTION;
     let mut loops: Vec<_> =
         listing.loops.iter().filter(|found| is_short || found.share >= HOT_LOOP_SHARE).collect();
@@ -99,7 +104,7 @@ fn shown(listing: &Listing, show_all: bool) -> Vec<bool> {
     shown
 }
 
-fn share_cell(share: f64, style: &Style) -> String {
+pub(super) fn share_cell(share: f64, style: &Style) -> String {
     style.paint(
         Paint::for_share(share),
         &format!("{:>6}", if share > 0.0 { percent(share) } else { String::new() }),
@@ -253,7 +258,7 @@ pub fn instruction_behaviour(instruction: &AnnotatedInstruction) -> Option<Strin
 }
 
 /// That, and what the model says.
-fn remarks(instruction: &AnnotatedInstruction) -> Vec<String> {
+pub(super) fn remarks(instruction: &AnnotatedInstruction) -> Vec<String> {
     let traced = instruction_behaviour(instruction);
     traced.into_iter().chain(instruction.modelled.iter().flat_map(topdown::remarks)).collect()
 }

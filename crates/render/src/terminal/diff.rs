@@ -1,4 +1,4 @@
-//! `whyslow diff` as text.
+//! `whyslow diff` as text. Its sentences and tables are also those of the page and of Markdown.
 
 use whyslow_analysis::diff::{
     Basis, Diff, Factor, NodeShift, Part, RUN_NOISE, Trend, Unit, UnitKind, Verdict,
@@ -7,7 +7,7 @@ use whyslow_analysis::format::{self, amount, whole_percent};
 use whyslow_analysis::{Finding, Node};
 
 use super::Style;
-use super::grid::Grid;
+use super::grid::{Cells, Grid};
 use super::overview::{join, notes};
 use super::text::{Paint, at_least, cut_end, printable, wrap};
 
@@ -16,17 +16,26 @@ const NOTABLE_SHARE: f64 = 0.02;
 
 /// `limit` is the most functions to show.
 pub fn diff(diff: &Diff, limit: usize, style: &Style) -> String {
-    let mut warnings = diff.warnings.clone();
-    warnings.extend(diff.topdown.as_ref().err().map(|why| format!("Top-down is not compared: {why}.")));
+    let table = |cells: Cells| cells.lines(style);
+    let mut changed = table(functions(diff, limit));
+    changed.extend(unlisted_functions(diff, limit).map(|line| style.paint(Paint::Faint, &line)));
     join([
         header(diff, style),
-        units(diff, style),
-        parts(diff, style),
-        functions(diff, limit, style),
-        stalls(diff, style),
-        findings(diff, style),
-        notes(&warnings, style),
+        table(units(diff)),
+        table(parts(diff)),
+        changed,
+        stalls(diff).map(table).unwrap_or_default(),
+        findings(diff).map(table).unwrap_or_default(),
+        notes(&warnings(diff), style),
     ])
+}
+
+/// Shows a name from a profile inside a sentence.
+type Quote = fn(&str) -> String;
+
+pub(crate) fn warnings(diff: &Diff) -> Vec<String> {
+    let topdown = diff.topdown.as_ref().err().map(|why| format!("Top-down is not compared: {why}."));
+    diff.warnings.iter().cloned().chain(topdown).collect()
 }
 
 fn duration(ns: f64) -> String {
@@ -55,13 +64,13 @@ fn paint(change_ns: f64, is_clear: bool) -> Paint {
     }
 }
 
-fn unit_words(unit: &Unit) -> String {
+fn unit_words(unit: &Unit, quote: Quote) -> String {
     let kind = if unit.kind == UnitKind::Region { "instance" } else { unit.kind.key() };
-    format!("{kind} of {}", printable(unit.name))
+    format!("{kind} of {}", quote(unit.name))
 }
 
 /// That the runs did different amounts, if they did.
-fn amounts(diff: &Diff) -> Option<String> {
+fn amounts(diff: &Diff, quote: Quote) -> Option<String> {
     let counts = |unit: &Unit| unit.counts.map(amount).join(" → ");
     Some(match (&diff.units[..], diff.basis) {
         ([], _) => return None,
@@ -74,28 +83,28 @@ fn amounts(diff: &Diff) -> Option<String> {
         }
         ([unit, ..], _) => format!(
             "The runs made different numbers of calls to {} ({}), at {} each. If the program sets its own amount of work, that is the figure to go by.",
-            printable(unit.name),
+            quote(unit.name),
             counts(unit),
             unit.each_ns().map(format::time).join(" → ")
         ),
     })
 }
 
-fn units(diff: &Diff, style: &Style) -> Vec<String> {
+pub(crate) fn units(diff: &Diff) -> Cells {
     let is_clear =
         |unit: &Unit| (unit.each_ns()[1] / unit.each_ns()[0]).ln().abs() > unit.error.max(RUN_NOISE).ln_1p();
     Grid::of(diff.units.iter().filter(|_| diff.units.len() > 1))
         .number("before", |unit| format::time(unit.each_ns()[0]))
         .number("after", |unit| format::time(unit.each_ns()[1]))
         .number("count", |unit| unit.counts.map(amount).join(" → "))
-        .text("for each", |unit| unit_words(unit))
+        .text("for each", |unit| unit_words(unit, printable))
         .text("", |unit| if is_clear(unit) { "" } else { "within noise" })
         .paint(|unit| paint(unit.each_ns()[1] - unit.each_ns()[0], is_clear(unit)))
-        .lines(style)
+        .cells()
 }
 
 /// The verdict, in one sentence.
-pub fn diff_headline(diff: &Diff) -> String {
+pub(crate) fn headline(diff: &Diff, quote: Quote) -> String {
     let [before, after] = diff.time_ns;
     let factor = before.max(after) / before.min(after).max(1.0);
     let (what, [less, more]) = match diff.basis {
@@ -105,7 +114,7 @@ pub fn diff_headline(diff: &Diff) -> String {
     };
     let times = match &diff.units[..] {
         [unit] if diff.basis == Basis::Work => {
-            format!("{} for each {}", unit.each_ns().map(format::time).join(" → "), unit_words(unit))
+            format!("{} for each {}", unit.each_ns().map(format::time).join(" → "), unit_words(unit, quote))
         }
         _ => format!("{} → {} of {what}", duration(before), duration(after)),
     };
@@ -121,7 +130,7 @@ pub fn diff_headline(diff: &Diff) -> String {
 }
 
 /// What drove the verdict, in sentences.
-pub fn diff_reasons(diff: &Diff) -> Vec<String> {
+pub(crate) fn reasons(diff: &Diff, quote: Quote) -> Vec<String> {
     if diff.verdict == Verdict::Unknown {
         return Vec::new();
     }
@@ -151,7 +160,7 @@ pub fn diff_reasons(diff: &Diff) -> Vec<String> {
         };
         (shift.trend != Trend::Steady).then(|| format!("{subject} {}.", shift.trend.word()))
     };
-    sentences.extend(nodes.iter().filter_map(stall).chain(amounts(diff)));
+    sentences.extend(nodes.iter().filter_map(stall).chain(amounts(diff, quote)));
     sentences
 }
 
@@ -176,12 +185,12 @@ fn header(diff: &Diff, style: &Style) -> Vec<String> {
     };
     let sides = ["before", "after "].into_iter().zip(&diff.sides).map(side);
     sides
-        .chain(style.paragraph(Paint::Strong, &diff_headline(diff)))
-        .chain(wrap(&diff_reasons(diff).join(" "), style.columns))
+        .chain(style.paragraph(Paint::Strong, &headline(diff, printable)))
+        .chain(wrap(&reasons(diff, printable).join(" "), style.columns))
         .collect()
 }
 
-fn parts(diff: &Diff, style: &Style) -> Vec<String> {
+pub(crate) fn parts(diff: &Diff) -> Cells {
     let notable_ns = NOTABLE_SHARE * diff.time_ns[0].max(diff.time_ns[1]);
     let is_shown = |part: &&Part| {
         let is_optional = matches!(part.factor, Factor::Clock | Factor::Kernel | Factor::Parallelism);
@@ -206,11 +215,11 @@ fn parts(diff: &Diff, style: &Style) -> Vec<String> {
         .text("from", |part| name_and_value(part, 0).0)
         .text("", |part| if part.is_beyond_noise { "" } else { "within noise" })
         .paint(|part| paint(part.change_ns, part.is_beyond_noise))
-        .lines(style)
+        .cells()
 }
 
-fn functions(diff: &Diff, limit: usize, style: &Style) -> Vec<String> {
-    let mut lines = Grid::of(diff.changed().take(limit))
+pub(crate) fn functions(diff: &Diff, limit: usize) -> Cells {
+    Grid::of(diff.changed().take(limit))
         .number("change", |row| signed(row.after_ns - row.before_ns))
         .number("before", |row| duration(row.before_ns))
         .number("after", |row| duration(row.after_ns))
@@ -218,41 +227,42 @@ fn functions(diff: &Diff, limit: usize, style: &Style) -> Vec<String> {
         .function("function", |row| &*row.name)
         .text("module", |row| row.module)
         .paint(|row| paint(row.after_ns - row.before_ns, true))
-        .lines(style);
-    match diff.changed().count() {
-        0 => lines.push("No function's own time changed beyond noise.".into()),
-        count if count > limit => {
-            lines.push(style.paint(Paint::Faint, &format!("({} more: --limit)", count - limit)))
-        }
-        _ => {}
-    }
-    lines
+        .cells()
 }
 
-fn stalls(diff: &Diff, style: &Style) -> Vec<String> {
-    let Ok(topdown) = &diff.topdown else { return Vec::new() };
+pub(crate) fn unlisted_functions(diff: &Diff, limit: usize) -> Option<String> {
+    match diff.changed().count() {
+        0 => Some("No function's own time changed beyond noise.".into()),
+        count => (count > limit).then(|| format!("({} more: --limit)", count - limit)),
+    }
+}
+
+pub(crate) fn stalls(diff: &Diff) -> Option<Cells> {
+    let topdown = diff.topdown.as_ref().ok()?;
     let side = |shift: &NodeShift, side: usize| {
         format!("{} {:3.0}%", duration(shift.ns[side]), shift.shares[side] * 100.0)
     };
     let title = format!("top-down ({})", topdown.source.key());
-    Grid::of(topdown.nodes.iter().filter(|shift| shift.shares.iter().any(|share| *share >= NOTABLE_SHARE)))
-        .number("change", |shift| signed(shift.ns[1] - shift.ns[0]))
-        .number("before", |shift| side(shift, 0))
-        .number("after", |shift| side(shift, 1))
-        .text(&title, |shift| "  ".repeat(shift.node.level() - 1) + shift.node.name())
-        .text("", |shift| (shift.trend != Trend::Steady).then(|| shift.trend.word()))
-        .paint(|shift| paint(shift.ns[1] - shift.ns[0], shift.trend != Trend::Steady))
-        .lines(style)
+    let grid = Grid::of(
+        topdown.nodes.iter().filter(|shift| shift.shares.iter().any(|share| *share >= NOTABLE_SHARE)),
+    )
+    .number("change", |shift| signed(shift.ns[1] - shift.ns[0]))
+    .number("before", |shift| side(shift, 0))
+    .number("after", |shift| side(shift, 1))
+    .text(&title, |shift| "  ".repeat(shift.node.level() - 1) + shift.node.name())
+    .text("", |shift| (shift.trend != Trend::Steady).then(|| shift.trend.word()))
+    .paint(|shift| paint(shift.ns[1] - shift.ns[0], shift.trend != Trend::Steady));
+    Some(grid.cells())
 }
 
-fn findings(diff: &Diff, style: &Style) -> Vec<String> {
-    let Some(changes) = &diff.findings else { return Vec::new() };
+pub(crate) fn findings(diff: &Diff) -> Option<Cells> {
+    let changes = diff.findings.as_ref()?;
     let lists: [(_, _, &[Finding]); 3] = [
         ("went", Paint::Good, &changes.went),
         ("came", Paint::Hot, &changes.came),
         ("stayed", Paint::Plain, &changes.stayed),
     ];
-    Grid::of(
+    let grid = Grid::of(
         lists
             .into_iter()
             .flat_map(|(word, paint, list)| list.iter().map(move |finding| (word, paint, finding))),
@@ -261,6 +271,6 @@ fn findings(diff: &Diff, style: &Style) -> Vec<String> {
     .text("cause", |(.., finding)| finding.cause.id())
     .number("time", |(.., finding)| whole_percent(finding.time_share))
     .place("function", |(.., finding)| finding.place.as_ref())
-    .paint(|(_, paint, _)| paint)
-    .lines(style)
+    .paint(|(_, paint, _)| paint);
+    Some(grid.cells())
 }

@@ -26,7 +26,7 @@ pub(super) fn findings(findings: &Findings, limit: usize, style: &Style) -> Vec<
     lines
 }
 
-fn finding(rank: usize, finding: &Finding, style: &Style) -> Vec<String> {
+pub(crate) fn finding(rank: usize, finding: &Finding, style: &Style) -> Vec<String> {
     let columns = style.columns.min(WIDEST).saturating_sub(INDENT.len());
     let name = |place: &Place| {
         let position = place.position.as_ref().map(|position| format!(" ({})", position.brief()));

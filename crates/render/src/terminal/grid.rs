@@ -19,6 +19,16 @@ pub(super) enum Kind {
     Text,
 }
 
+impl Kind {
+    fn fit(self, text: &str, columns: usize) -> String {
+        match self {
+            Self::Function => shorten(text, columns),
+            Self::Path => cut_start(text, columns),
+            Self::Number | Self::Text => cut_end(text, columns),
+        }
+    }
+}
+
 /// What a cell can show. `None` leaves it empty.
 pub(super) trait Cell {
     fn text(self) -> String;
@@ -45,6 +55,11 @@ impl<C: Cell> Cell for Option<C> {
 /// A table that is built a column at a time, each from its title and a function of the row.
 pub(super) struct Grid<R> {
     rows: Vec<R>,
+    cells: Cells,
+}
+
+/// A table's contents, not yet laid out.
+pub(crate) struct Cells {
     kinds: Vec<Kind>,
     /// The titles, and then each row's.
     cells: Vec<Vec<(String, Paint)>>,
@@ -53,13 +68,13 @@ pub(super) struct Grid<R> {
 impl<R: Copy> Grid<R> {
     pub fn of(rows: impl IntoIterator<Item = R>) -> Self {
         let rows = Vec::from_iter(rows);
-        Self { kinds: Vec::new(), cells: vec![Vec::new(); rows.len() + 1], rows }
+        Self { cells: Cells { kinds: Vec::new(), cells: vec![Vec::new(); rows.len() + 1] }, rows }
     }
 
     pub fn column<C: Cell>(mut self, title: &str, kind: Kind, cell: impl Fn(R) -> C) -> Self {
-        self.kinds.push(kind);
-        self.cells[0].push((printable(title), Paint::Faint));
-        for (row, cells) in self.rows.iter().zip(&mut self.cells[1..]) {
+        self.cells.kinds.push(kind);
+        self.cells.cells[0].push((printable(title), Paint::Faint));
+        for (row, cells) in self.rows.iter().zip(&mut self.cells.cells[1..]) {
             cells.push((cell(*row).text(), Paint::Plain));
         }
         self
@@ -85,8 +100,28 @@ impl<R: Copy> Grid<R> {
 
     /// Paints the first column.
     pub fn paint(mut self, paint: impl Fn(R) -> Paint) -> Self {
-        self.rows.iter().zip(&mut self.cells[1..]).for_each(|(row, cells)| cells[0].1 = paint(*row));
+        self.rows.iter().zip(&mut self.cells.cells[1..]).for_each(|(row, cells)| cells[0].1 = paint(*row));
         self
+    }
+
+    pub fn cells(self) -> Cells {
+        self.cells
+    }
+
+    pub fn lines(&self, style: &Style) -> Vec<String> {
+        self.cells.lines(style)
+    }
+}
+
+impl Cells {
+    pub fn is_number(&self, column: usize) -> bool {
+        self.kinds[column] == Kind::Number
+    }
+
+    /// The titles, and then each row, with no text wider than `columns`.
+    pub fn texts(&self, columns: usize) -> Vec<Vec<String>> {
+        let cell = |((text, _), kind): (&(String, Paint), &Kind)| kind.fit(text, columns);
+        self.cells.iter().map(|row| row.iter().zip(&self.kinds).map(cell).collect()).collect()
     }
 
     /// A column with nothing in it is left out.
@@ -114,17 +149,13 @@ impl<R: Copy> Grid<R> {
         let line = |row: &Vec<(String, Paint)>| {
             let cell = |(column, columns): (&usize, &usize)| {
                 let (text, paint) = &row[*column];
-                let text = match self.kinds[*column] {
-                    Kind::Function => shorten(text, *columns),
-                    Kind::Path => cut_start(text, *columns),
-                    Kind::Number | Kind::Text => cut_end(text, *columns),
-                };
+                let text = self.kinds[*column].fit(text, *columns);
                 let (padding, text) =
                     (" ".repeat(columns.saturating_sub(width(&text))), style.paint(*paint, &text));
                 if self.kinds[*column] == Kind::Number { padding + &text } else { text + &padding }
             };
             shown.iter().zip(&widths).map(cell).collect::<Vec<_>>().join(GAP).trim_end().to_owned()
         };
-        self.cells.iter().filter(|_| !self.rows.is_empty()).map(line).collect()
+        self.cells.iter().filter(|_| self.cells.len() > 1).map(line).collect()
     }
 }

@@ -2,12 +2,14 @@
 
 use super::text::{cut_end, width};
 
-pub(super) fn shorten(name: &str, columns: usize) -> String {
+pub fn shorten(name: &str, columns: usize) -> String {
+    if width(name) <= columns {
+        return name.to_owned();
+    }
     let fits = |name: &String| width(name) <= columns;
     let bare = without_arguments(name, 0);
     let mut candidates =
-        [name.to_owned(), without_arguments(name, 1), bare.clone(), without_paths_in_brackets(&bare)]
-            .into_iter();
+        [without_arguments(name, 1), bare.clone(), without_paths_in_brackets(&bare)].into_iter();
     candidates.find(fits).unwrap_or_else(|| {
         let mut rest = without_paths_in_brackets(&bare);
         // Drop namespaces from the left, but keep the type or module that the function belongs to.

@@ -54,7 +54,7 @@ fn picture(row: &ObjectRow, layout: &Layout, style: &Style) -> Vec<String> {
     lines.into_iter().map(|line| draw(line * LINE_BYTES)).collect()
 }
 
-fn layout(row: &ObjectRow, style: &Style) -> Option<Vec<String>> {
+pub(super) fn layout(row: &ObjectRow, style: &Style) -> Option<Vec<String>> {
     let layout = row.layout.as_ref()?;
     let title = format!(
         "{}: {} bytes, of which {} are padding",
@@ -76,25 +76,32 @@ fn layout(row: &ObjectRow, style: &Style) -> Option<Vec<String>> {
     )
 }
 
-pub fn objects(overview: &Overview, limit: usize, style: &Style) -> String {
-    let rows = || overview.objects.iter().take(limit);
-    let table = Grid::of(rows())
+pub(super) fn table(overview: &Overview, limit: usize, style: &Style) -> Vec<String> {
+    Grid::of(overview.objects.iter().take(limit))
         .number("time", |row| whole_percent(row.share))
         .text("data", name)
         .number("bytes", |row| row.bytes().map(|bytes| bytes.to_string()))
         .text("served by", |row| row.level)
         .number("TLB", |row| whole_percent(row.tlb_share))
         .place("mostly in", |row| Some(&row.place))
-        .place("allocated in", |row| Some(&row.allocated.as_ref()?.place));
+        .place("allocated in", |row| Some(&row.allocated.as_ref()?.place))
+        .lines(style)
+}
+
+pub(super) fn legend(overview: &Overview, style: &Style) -> Vec<String> {
     let about = if overview.objects.is_empty() {
         "No time is known to go to cache misses."
     } else {
         "Time is the share of the run that waits for these data. A picture has a row for each cache line: # misses, + is used, . is not, and a blank is padding. Types need debug information. Without --heap, a site is given only if one line allocates that type."
     };
-    let end = [style.paragraph(Paint::Faint, about), notes(&overview.warnings, style)].concat();
-    let layouts = rows().filter_map(|row| layout(row, style)).take(LAYOUTS);
+    style.paragraph(Paint::Faint, about)
+}
+
+pub fn objects(overview: &Overview, limit: usize, style: &Style) -> String {
+    let end = [legend(overview, style), notes(&overview.warnings, style)].concat();
+    let layouts = overview.objects.iter().take(limit).filter_map(|row| layout(row, style)).take(LAYOUTS);
     join(
-        [header(overview, style), table.lines(style)]
+        [header(overview, style), table(overview, limit, style)]
             .into_iter()
             .chain(layouts)
             .chain([end])

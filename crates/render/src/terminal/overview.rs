@@ -23,7 +23,7 @@ const NOTABLE_CALL_SHARE: f64 = 0.1;
 /// `limit` is the number of functions, if not what fits. `hint` says where to go next.
 pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &Style) -> String {
     let summary = &overview.summary;
-    let has_shares = summary.samples >= FEW_SAMPLES / 10;
+    let has_shares = has_shares(overview);
     let kernel = if has_shares { kernel_section(&overview.kernel, style) } else { Vec::new() };
     let waits = wait_section(overview.waits.as_deref().unwrap_or_default(), summary, style);
     let findings = findings::findings(&without_repeat(overview), SHOWN_FINDINGS, style);
@@ -69,6 +69,10 @@ pub fn overview(overview: &Overview, limit: Option<usize>, hint: &str, style: &S
         style,
     );
     join(above.into_iter().chain([functions]).chain(below))
+}
+
+pub(super) fn has_shares(overview: &Overview) -> bool {
+    overview.summary.samples >= FEW_SAMPLES / 10
 }
 
 /// Once the limit has said that it is kept from the CPUs, the room is better spent on the code.
@@ -160,7 +164,7 @@ pub(super) fn header(overview: &Overview, style: &Style) -> Vec<String> {
         .collect()
 }
 
-fn function_section(overview: &Overview, rows: &[&FunctionRow], style: &Style) -> Vec<String> {
+pub(super) fn function_section(overview: &Overview, rows: &[&FunctionRow], style: &Style) -> Vec<String> {
     let has_one_module = rows.iter().all(|row| row.module == rows[0].module);
     Grid::of(rows.iter().copied())
         .number("self", |row| percent(row.self_share))

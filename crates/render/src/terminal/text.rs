@@ -58,7 +58,7 @@ pub fn printable(text: &str) -> String {
     text.chars().map(replace).collect()
 }
 
-pub(super) fn width(text: &str) -> usize {
+pub fn width(text: &str) -> usize {
     text.width()
 }
 

@@ -21,6 +21,9 @@ pub struct Args {
     /// Show the cold parts of a long function too
     #[arg(long)]
     all: bool,
+    /// Show only the costliest lines and instructions, in 8 kB at most
+    #[arg(long, conflicts_with_all = ["all", "json"])]
+    brief: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -41,6 +44,8 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         whyslow_analysis::annotate(&Selection::new(profile, &filter), &args.target).map_err(Failure::new)?;
     if args.json {
         Stream::Out.write_json(&json::annotation(&annotation))?;
+    } else if args.brief {
+        Stream::Out.write(&terminal::brief_annotation(&annotation, &Stream::Out.style()))?;
     } else {
         Stream::Out.write(&terminal::annotation(&annotation, args.all, &Stream::Out.style()))?;
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use whyslow_analysis::{Filter, Selection, diff};
-use whyslow_render::{html, json, terminal};
+use whyslow_render::{html, json, markdown, terminal};
 
 use crate::console::Stream;
 use crate::failure::Failure;
@@ -26,6 +26,9 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Print Markdown, for a pull request
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
     #[command(flatten)]
     page: PageArgs,
     #[command(flatten)]
@@ -43,12 +46,14 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
     let diff = diff::diff(&before, &after).map_err(Failure::new)?;
     if args.page.is_wanted() {
         args.page.write(&html::diff(&diff, &diff::stack_changes(&before, &after)))?;
-        if args.page.is_stdout() || !args.json {
+        if args.page.is_stdout() || !(args.json || args.markdown) {
             return Ok(ExitCode::SUCCESS);
         }
     }
     if args.json {
         Stream::Out.write_json(&json::diff(&diff))?
+    } else if args.markdown {
+        Stream::Out.write(&markdown::diff(&diff, args.limit))?
     } else {
         Stream::Out.write(&terminal::diff(&diff, args.limit, &Stream::Out.style()))?
     }

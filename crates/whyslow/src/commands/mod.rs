@@ -9,6 +9,7 @@ pub mod doctor;
 pub mod events;
 pub mod explain;
 pub mod export;
+pub mod mcp;
 pub mod merged;
 pub mod record;
 mod recorded;

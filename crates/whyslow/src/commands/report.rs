@@ -37,6 +37,9 @@ pub struct Args {
     filter: FilterArgs,
     #[command(flatten)]
     many: ManyArgs,
+    /// Browse the profile in the terminal
+    #[arg(long, conflicts_with_all = ["kind", "json", "page", "limit", "fold", "no_fold"])]
+    tui: bool,
     /// Only traced instructions of these kinds, which --mix lists
     #[arg(long = "kind", value_name = "KIND", value_delimiter = ',', requires = "traced")]
     kinds: Vec<String>,
@@ -67,6 +70,9 @@ pub struct View {
         group = "kind"
     )]
     by: Vec<Dimension>,
+    /// Show only the summary, the findings and the first functions, in 8 kB at most
+    #[arg(long, group = "kind")]
+    brief: bool,
     /// Show the call tree
     #[arg(long, group = "kind")]
     tree: bool,
@@ -148,7 +154,10 @@ pub fn run(args: Args, typed: &Typed) -> Result<ExitCode, Failure> {
         return merged::report(&sources, args.view.of_many(), typed).map(|()| ExitCode::SUCCESS);
     }
     let path = paths.remove(0);
-    let needs = if args.view.page.is_wanted() { Needs::EACH_SAMPLE } else { args.filter.needs() };
+    if args.tui && !Stream::Out.is_terminal() {
+        return Err(Failure::usage("--tui needs a terminal. Over SSH, ask for one with `ssh -t`"));
+    }
+    let needs = if args.tui || args.view.page.is_wanted() { Needs::EACH_SAMPLE } else { args.filter.needs() };
     let profile = input::open_for_good(&path, &args.symbols, needs)?;
     let filter = Filter {
         kinds: args.kinds,
@@ -157,7 +166,18 @@ pub fn run(args: Args, typed: &Typed) -> Result<ExitCode, Failure> {
         least_latency: args.min_latency,
         ..args.filter.for_profile(profile)?
     };
-    args.view.show(profile, &filter, Some(&path), Stream::Out)?;
+    if args.tui {
+        let options = whyslow_tui::Options {
+            inline: args.view.inline,
+            least_share: args.view.percent_limit,
+            colour: Stream::Out.style().colour,
+            parse_time_ns: units::time_range_ns,
+        };
+        whyslow_tui::run(profile, filter, options)
+            .map_err(|error| Failure::new(format!("cannot use the terminal: {error}")))?;
+    } else {
+        args.view.show(profile, &filter, Some(&path), Stream::Out)?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -202,11 +222,16 @@ impl View {
     }
 
     fn is_other_view(&self) -> bool {
-        self.is_only_figures() || self.findings || self.system || self.regions || self.left_alone
+        self.is_only_figures()
+            || self.brief
+            || self.findings
+            || self.system
+            || self.regions
+            || self.left_alone
     }
 
     fn extent(&self) -> Extent {
-        if self.json {
+        if self.json && !self.brief {
             Extent::Whole
         } else if self.is_only_figures() {
             Extent::Figures
@@ -226,7 +251,13 @@ impl View {
         // The process ends soon after, and freeing these piece by piece would only delay that.
         let selection = ManuallyDrop::new(Selection::new(profile, filter));
         if self.page.is_wanted() {
-            self.page.write(&html::report(&selection, self.page.has_source()))?;
+            // The page may be opened from any folder.
+            let file = path.filter(|path| path.is_file()).and_then(|path| std::path::absolute(path).ok());
+            let input = html::Input {
+                path: file.map(|file| file.display().to_string()),
+                options: whyslow_render::filter_options(profile, filter),
+            };
+            self.page.write(&html::report(&selection, &input, self.page.has_source()))?;
             // The page stands in for the default report, and any other that was asked for is printed too.
             if self.page.is_stdout() || !(self.json || self.is_other_view()) {
                 return Ok(());
@@ -235,6 +266,10 @@ impl View {
         let overview = ManuallyDrop::new(analysis::overview_to(self.extent(), &selection, self.inline));
         if let Some(text) = self.of_calls(&selection, &overview, &stream.style())?.filter(|_| !self.json) {
             return stream.write(&text);
+        } else if self.brief && self.json {
+            return stream.write_json(&json::brief(&overview, self.limit));
+        } else if self.brief {
+            return stream.write(&terminal::brief(&overview, self.limit, &stream.style()));
         } else if self.system && self.json {
             return stream.write_json(&json::report_over_time(&overview));
         }

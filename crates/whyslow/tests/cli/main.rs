@@ -5,6 +5,7 @@
 mod access;
 mod bad_input;
 mod bench;
+mod brief;
 mod calls;
 mod causes;
 mod counters;
@@ -18,8 +19,10 @@ mod harm;
 mod heap;
 mod installing;
 mod lookahead;
+mod mcp;
 mod page;
 mod perf_data;
+mod pull_request;
 mod readme;
 mod recording;
 mod regions;
@@ -34,6 +37,7 @@ mod symbols;
 mod system;
 mod toolchains;
 mod trust;
+mod tui;
 mod why;
 
 use std::process::Output;

@@ -6,7 +6,6 @@ use std::path::Path;
 
 use whyslow_profile::*;
 
-const SAMPLES: u64 = 1_000_000;
 const FUNCTIONS: u32 = 20_000;
 const MODULES: u32 = 12;
 const THREADS: u32 = 8;
@@ -90,7 +89,7 @@ fn program() -> Facts {
     facts
 }
 
-pub fn write(path: &Path) {
+pub fn write(path: &Path, sample_count: u64) {
     let mut facts = program();
     let (mut locations, mut stacks) = (HashMap::new(), HashMap::new());
     let mut push = |caller: StackId, function: u32, instruction: u64| {
@@ -113,7 +112,7 @@ pub fn write(path: &Path) {
         mix(state)
     };
     let mut samples = Vec::new();
-    for index in 0..SAMPLES {
+    for index in 0..sample_count {
         let (mut stack, mut function) = (EMPTY_STACK, 0);
         for depth in 1.. {
             if depth >= LEAST_DEPTH && random() % ENDING == 0 {
@@ -125,8 +124,9 @@ pub fn write(path: &Path) {
             function = (mix(u64::from(function) * CALLEES + callee + 1) % u64::from(FUNCTIONS)) as u32;
         }
         // So that every function has a sample.
-        if index % (SAMPLES / u64::from(FUNCTIONS)) == 0 {
-            (stack, function) = (push(stack, function, 1), (index / (SAMPLES / u64::from(FUNCTIONS))) as u32);
+        if index % (sample_count / u64::from(FUNCTIONS)) == 0 {
+            (stack, function) =
+                (push(stack, function, 1), (index / (sample_count / u64::from(FUNCTIONS))) as u32);
         }
         samples.push(Sample {
             time_ns: index * 1_000_000 / u64::from(THREADS) + random() % 100_000,
@@ -144,7 +144,7 @@ pub fn write(path: &Path) {
     facts.run =
         Some(Run { command: vec!["./large".into()], period_ns: 1_000_000, cpus: THREADS, ..Run::default() });
     facts.totals = Some(Totals {
-        wall_ns: SAMPLES * 1_000_000 / u64::from(THREADS),
+        wall_ns: sample_count * 1_000_000 / u64::from(THREADS),
         finished: true,
         ..Totals::default()
     });

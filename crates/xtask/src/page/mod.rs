@@ -2,7 +2,7 @@
 //!
 //! This makes the profiles. The checks themselves are in `crates/render/page/tests`.
 
-mod large;
+pub mod large;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,6 +15,9 @@ use whyslow_testkit::{Access, MadeSample, PerfData, Workshop};
 use crate::scoreboard::{Scoreboard, at_least, at_most};
 
 const EXAMPLES: [&str; 3] = ["memory-latency", "branch-mispredict", "lock-wait"];
+/// These have the same findings on any machine.
+const STORED: [&str; 6] =
+    ["allocator", "call-overhead", "copying", "memory-latency", "serial-section", "slow-decode"];
 /// Markup in every place that a program has a say in.
 const HOSTILE: &str = r#"
     cp nested.c '<img src=x>.c'
@@ -84,9 +87,10 @@ fn with_counters(workshop: &Workshop) {
 
 /// Two builds of one program, in the second of which `mix` does twice the work.
 fn compare(workshop: &Workshop) {
-    workshop.shell("cc -O2 -g stages.c -o stages; cc -O2 -g -DMOVED -DDOUBLED=1 stages.c -o doubled");
-    for command in ["./stages 60", "./doubled 60"] {
-        workshop.record(Access::Own, command);
+    let folder = "./a/path/that/is/much/longer/than/a/narrow/window/has/room/for";
+    for (name, flags) in [("stages", ""), ("doubled", "-DMOVED -DDOUBLED=1")] {
+        workshop.shell(&format!("mkdir -p {folder}; cc -O2 -g {flags} stages.c -o {folder}/{name}"));
+        workshop.record(Access::Own, &format!("{folder}/{name} 60"));
     }
     let kept = kept_folder();
     let pages = [
@@ -110,6 +114,13 @@ fn make_pages(workshop: &Workshop) {
         crate::findings::build(workshop, &crate::root().join(format!("examples/{name}/slow.c")));
         record(name, "./slow");
     }
+    for cause in STORED {
+        let stored = crate::root().join(format!("crates/whyslow/tests/causes/{cause}.data"));
+        fs::copy(stored, workshop.path("stored.data")).expect("a stored profile");
+        keep(workshop, "stored.data", &format!("stored-{cause}"), "");
+    }
+    workshop.build("invoices", "");
+    record("objects", "--heap ./invoices");
     workshop.shell("rustc -O -g workers.rs");
     record("workers", "./workers 40");
     workshop.build("marked", "-ldl").build("phases", "").build("called", "-O2");
@@ -132,6 +143,8 @@ pub fn check(workshop: &Workshop, board: &mut Scoreboard) {
         "--test-concurrency=1",
         "--test-reporter=spec",
         "tests/views.test.js",
+        "tests/navigation.test.js",
+        "tests/reading.test.js",
         "tests/exports.test.js",
     ];
     let status = node(&tests, workshop, &kept_folder(), Stdio::inherit()).status;
@@ -140,7 +153,7 @@ pub fn check(workshop: &Workshop, board: &mut Scoreboard) {
 }
 
 pub fn speed(workshop: &Workshop, runs: usize, board: &mut Scoreboard) {
-    large::write(&workshop.path("whyslow.data"));
+    large::write(&workshop.path("whyslow.data"), 1_000_000);
     fs::copy(workshop.path("whyslow.data"), kept_folder().join("large.data")).expect("a writable folder");
     let report: Value = serde_json::from_str(&workshop.text("report --json")).expect("JSON");
     let (samples, functions) =

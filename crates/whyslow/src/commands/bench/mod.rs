@@ -10,8 +10,7 @@ use std::time::{Duration, Instant};
 
 use runner::{Halt, Runner};
 use whyslow_bench::{Ending, Metric, Outcome, Problem, Rules, Step, Symptom, Trial};
-use whyslow_render::terminal::{self, Style};
-use whyslow_render::{json, markdown};
+use whyslow_render::{json, markdown, terminal};
 
 use crate::console::{self, Stream};
 use crate::failure::Failure;
@@ -187,12 +186,11 @@ fn show(args: &Args, outcome: &Outcome, profiles: &[whyslow_profile::Profile]) -
     if args.json {
         return Stream::Out.write_json(&json::bench(outcome, &why::diffs(profiles, json::diff)?));
     }
-    let style = if args.markdown { Style { columns: 100, colour: false } } else { Stream::Out.style() };
-    let why = why::diffs(profiles, |diff| terminal::diff(diff, super::diff::FUNCTION_ROWS, &style))?;
+    let (style, rows) = (Stream::Out.style(), super::diff::FUNCTION_ROWS);
     Stream::Out.write(&if args.markdown {
-        markdown::bench(outcome, &why)
+        markdown::bench(outcome, &why::diffs(profiles, |diff| markdown::diff(diff, rows))?)
     } else {
-        terminal::bench(outcome, &why, &style)
+        terminal::bench(outcome, &why::diffs(profiles, |diff| terminal::diff(diff, rows, &style))?, &style)
     })
 }
 
