@@ -82,8 +82,8 @@ pub(crate) fn edited_source(selection: &Selection, files: impl Iterator<Item = F
 /// From where most of the cut stacks end.
 fn why_cut(selection: &Selection) -> Option<&'static str> {
     let why = |function: FunctionId| match selection.function(function).name.as_str() {
-        "runtime.systemstack" | "runtime.mcall" | "runtime.morestack" => {
-            Some(" Go's collector and scheduler run on a stack of their own.")
+        "runtime.systemstack" | "runtime.asmcgocall" | "runtime.mcall" | "runtime.morestack" => {
+            Some(" Go's collector, its scheduler and cgo calls run on a stack of their own.")
         }
         _ => selection.profile.modules[selection.function(function).module as usize]
             .is_compiled_at_run_time()

@@ -25,7 +25,7 @@ use whyslow_formats::perf::{self, Body, Decoder, Mode, Record};
 use whyslow_isa::Arch;
 use whyslow_profile::{Sample, SampleMode};
 use whyslow_symbols::unwind::StackFrame;
-use whyslow_symbols::unwind::{Ending, Registers, StackCopy};
+use whyslow_symbols::unwind::{Ending, Registers, SampledStack, StackCopy};
 use whyslow_sys::clock;
 use whyslow_sys::counting::Linux;
 use whyslow_sys::perf::{Event, Scope, TimerConfig};
@@ -313,7 +313,8 @@ impl Timer {
         let place = |entry: perf::ChainEntry| {
             recorder.interner.in_kernel(entry.address.wrapping_sub(entry.is_return.into()))
         };
-        let mut kernel: Vec<_> = raw.call_chain().map(place).collect();
+        let mut kernel: Vec<_> =
+            raw.call_chain().filter(|entry| entry.mode != Mode::User).map(place).collect();
         if kernel.is_empty() && raw.mode == Mode::Kernel {
             kernel.push(recorder.interner.in_kernel(raw.ip));
         }
@@ -361,7 +362,10 @@ impl Timer {
         recorder: &mut Recorder,
     ) -> Walk {
         let Some(registers) = registers else { return Walk { frames: Vec::new(), ending: Ending::Complete } };
-        let mut stack = StackCopy { start: registers.sp(), bytes: &raw.user_stack };
+        let callers = raw.call_chain().filter(|entry| entry.mode == Mode::User && entry.is_return);
+        let return_addresses: &Vec<_> = &callers.map(|entry| entry.address).collect();
+        let copy = StackCopy { start: registers.sp(), bytes: &raw.user_stack };
+        let mut stack = SampledStack { copy, registers, return_addresses };
         let mut walk = recorder.walk(pid, registers, &mut stack);
         if walk.ending == Ending::UnknownCode {
             if self.lost_records > 0

@@ -225,15 +225,13 @@ impl Resolver {
         // The linker makes stubs, and it would take a look at every unit to find that none describes one.
         let dwarf = self.dwarf.as_ref().filter(|_| !matches!(function, FunctionName::Stub(_)));
         let mut frames = dwarf.map(|dwarf| dwarf.frames(address)).unwrap_or_default();
+        if let Some(table) = self.go.as_ref().filter(|_| frames.is_empty()) {
+            frames = table.frames(&self.binary, address);
+        }
         match frames.last_mut() {
             Some(outer) if function.is_unnamed() && !outer.function.is_unnamed() => {}
             Some(outer) => outer.function = function,
-            None => {
-                let place =
-                    self.go.as_ref().and_then(|table| table.function_at(address)?.file_and_line(address));
-                let (file, line) = place.unzip();
-                frames.push(SourceFrame { function, file, line: line.unwrap_or(0) });
-            }
+            None => frames.push(SourceFrame::without_line(function)),
         }
         frames
     }

@@ -6,6 +6,7 @@
 
 mod aarch64;
 mod cfi;
+mod go;
 mod rule;
 mod tables;
 mod x86_64;
@@ -22,6 +23,11 @@ const MAX_FRAMES: usize = 100_000;
 /// A thread's stack, or a copy of part of it.
 pub trait Memory {
     fn read_u64(&mut self, process_address: u64) -> Option<u64>;
+
+    /// The return addresses along the frame pointers, from the record at `frame_pointer` on, if the kernel saved them.
+    fn return_addresses(&mut self, _frame_pointer: u64) -> Option<&[u64]> {
+        None
+    }
 }
 
 /// The bytes from a stack pointer up.
@@ -33,6 +39,26 @@ pub struct StackCopy<'a> {
 impl Memory for StackCopy<'_> {
     fn read_u64(&mut self, process_address: u64) -> Option<u64> {
         crate::u64_at(self.bytes, process_address.checked_sub(self.start)? as usize)
+    }
+}
+
+/// A copy of the stack, with what the kernel found along the frame pointers at the same instant.
+pub struct SampledStack<'a> {
+    pub copy: StackCopy<'a>,
+    pub registers: Registers,
+    pub return_addresses: &'a [u64],
+}
+
+impl Memory for SampledStack<'_> {
+    fn read_u64(&mut self, process_address: u64) -> Option<u64> {
+        self.copy.read_u64(process_address)
+    }
+
+    fn return_addresses(&mut self, frame_pointer: u64) -> Option<&[u64]> {
+        let first = self.registers.get(convention(self.registers.arch).fp);
+        let records = std::iter::successors(first, |record| self.copy.read_u64(*record));
+        let depth = records.take(self.return_addresses.len()).position(|record| record == frame_pointer)?;
+        Some(&self.return_addresses[depth..])
     }
 }
 
@@ -182,6 +208,7 @@ pub struct StackFrame {
     pub address: u64,
     /// The process address at which its function starts; `address` if that is unknown.
     pub function: u64,
+    /// 0 for a frame that was found by frame pointers alone.
     pub sp: u64,
 }
 
@@ -226,7 +253,14 @@ pub fn unwind(
             Some(code @ Code::Binary { tables, bias }) => match tables.rule(address.less(bias)) {
                 Some((rule, function)) => {
                     frames.push(StackFrame { function: function.wrapping_add(bias), ..frame });
-                    rule.apply(&registers, address, memory)
+                    let step = match *rule {
+                        Rule::GoSwitch => go::leave_stack(&registers, address, code_map, memory, frames),
+                        _ => rule.apply(&registers, address, memory),
+                    };
+                    if matches!(step, Err(Ending::OutOfStack)) {
+                        return go::complete_from_kernel(&registers, address, code_map, memory, frames);
+                    }
+                    step
                 }
                 None => {
                     frames.push(frame);

@@ -20,6 +20,8 @@ pub(super) enum Cfa {
 #[derive(Clone, Debug)]
 pub(super) enum Saved {
     AtOffset(i64),
+    /// For a frame pointer that may not be saved yet, or any more: at this offset if it points there, or else unchanged.
+    InOwnRecord(i64),
     IsOffset(i64),
     InRegister(u16),
     AtExpression(Expression<Reader>),
@@ -32,6 +34,8 @@ pub(super) enum Rule {
     Root,
     /// The code moves to another stack, and the way back is not recorded.
     Lost,
+    /// Go code that may have moved to another stack. The frame pointer leads back.
+    GoSwitch,
     Frame(Frame),
 }
 
@@ -108,7 +112,7 @@ impl Rule {
     ) -> Result<Step, Ending> {
         match self {
             Self::Root => Err(Ending::Complete),
-            Self::Lost => Err(Ending::NoRule),
+            Self::Lost | Self::GoSwitch => Err(Ending::NoRule),
             Self::Frame(frame) => frame.apply(regs, address, memory),
         }
     }
@@ -148,6 +152,10 @@ impl Frame {
                 Saved::AtOffset(offset) => {
                     memory.read_u64(cfa.wrapping_add_signed(offset)).ok_or(Ending::OutOfStack)
                 }
+                Saved::InOwnRecord(offset) => match (regs.get(*number), cfa.wrapping_add_signed(offset)) {
+                    (Some(value), record) if value != record => Ok(value),
+                    (_, record) => memory.read_u64(record).ok_or(Ending::OutOfStack),
+                },
                 Saved::IsOffset(offset) => Ok(cfa.wrapping_add_signed(offset)),
                 Saved::InRegister(other) => regs.get(other).ok_or(Ending::MissingRegister),
                 Saved::AtExpression(expression) => evaluate(expression, Some(cfa), regs, memory)

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use whyslow_isa::{Arch, Flow, call_before, decode};
 
 use super::rule::{Cfa, Rule, Saved};
-use super::{Cfi, CodeAddress, aarch64, convention, x86_64};
+use super::{Cfi, CodeAddress, Convention, aarch64, convention, x86_64};
 use crate::Binary;
 use crate::go::{GoFunction, GoTable};
 
@@ -19,6 +19,8 @@ const ENTRY_CODE_BYTES: u64 = 96;
 
 /// A rule, and the address at which its function starts.
 type Found = Option<(Rc<Rule>, u64)>;
+/// An address in a function that the frame pointers pass over, if there is one, and that function's start.
+type Skipped = Option<(u64, u64)>;
 
 pub struct UnwindTables {
     binary: Arc<Binary>,
@@ -27,12 +29,22 @@ pub struct UnwindTables {
     plt: Vec<Range<u64>>,
     rules: RefCell<FxHashMap<CodeAddress, Found>>,
     fixed_frames: RefCell<FxHashMap<u64, Option<u64>>>,
+    /// By the start of a Go function and that of the function that was called on the way to it.
+    skipped: RefCell<FxHashMap<(u64, u64), Option<Skipped>>>,
 }
 
 impl UnwindTables {
     pub fn new(binary: Arc<Binary>) -> Self {
         let (cfi, go, plt) = (Cfi::new(&binary), GoTable::find(&binary), binary.plt_ranges());
-        Self { binary, cfi, go, plt, rules: RefCell::default(), fixed_frames: RefCell::default() }
+        Self {
+            binary,
+            cfi,
+            go,
+            plt,
+            rules: RefCell::default(),
+            fixed_frames: RefCell::default(),
+            skipped: RefCell::default(),
+        }
     }
 
     pub fn binary(&self) -> &Arc<Binary> {
@@ -74,6 +86,34 @@ impl UnwindTables {
         call_before(self.binary.arch, return_address, self.binary.bytes(end.checked_sub(8)?..end)?)
     }
 
+    /// What lies between the Go code at `address` and the return address in the current frame record. `None` if unknown.
+    pub(super) fn skipped_go_caller(&self, address: CodeAddress, return_address: u64) -> Option<Skipped> {
+        let table = self.go.as_ref().filter(|_| self.binary.arch == Arch::X86_64)?;
+        let callee = table.function_at(address.for_lookup())?;
+        if matches!(address, CodeAddress::Return(_)) && callee.frame_size(address.for_lookup())? > 0 {
+            return Some(None);
+        }
+        let Flow::Call(target) = self.call_before(return_address, 0)? else { return None };
+        let start = callee.range.start;
+        if target == start {
+            return Some(None);
+        }
+        let search = || {
+            let code = decode(
+                self.binary.arch,
+                target,
+                self.binary.bytes(target..table.function_at(target)?.range.end)?,
+            );
+            let calls: Vec<_> = code.iter().filter(|call| call.flow() == Flow::Call(start)).collect();
+            match calls[..] {
+                [] => code.iter().any(|jump| jump.flow() == Flow::Jump(start)).then_some(None),
+                [only] => Some(Some((only.address, target))),
+                _ => Some(Some((target, target))),
+            }
+        };
+        *self.skipped.borrow_mut().entry((start, target)).or_insert_with(search)
+    }
+
     fn find_rule(&self, address: CodeAddress) -> Option<(Rule, u64)> {
         let (arch, lookup) = (self.binary.arch, address.for_lookup());
         let code = self.binary.bytes_from(address.raw()).unwrap_or_default();
@@ -85,7 +125,7 @@ impl UnwindTables {
             return Some((rule, address.raw()));
         }
         if let Some(function) = self.go.as_ref().and_then(|table| table.function_at(lookup)) {
-            return Some((go_rule(arch, &function, lookup), function.range.start));
+            return Some((go_rule(arch, &function, address), function.range.start));
         }
         if let Some((mut rule, range)) = self.cfi.rule(&self.binary, lookup) {
             let function = range.start;
@@ -113,13 +153,29 @@ impl UnwindTables {
     }
 }
 
-fn go_rule(arch: Arch, function: &GoFunction, address: u64) -> Rule {
-    match (function.frame_size(address), convention(arch).link) {
-        _ if function.is_top_frame() => Rule::Root,
+fn go_rule(arch: Arch, function: &GoFunction, address: CodeAddress) -> Rule {
+    let &Convention { sp, fp, pc, link, .. } = convention(arch);
+    // These give up the goroutine, which may then run on another thread.
+    let starts_scheduler =
+        || matches!(function.name().as_deref(), Some("runtime.mcall" | "runtime.morestack"));
+    if function.is_top_frame() || function.switches_stacks() && starts_scheduler() {
+        return Rule::Root;
+    }
+    if function.switches_stacks() {
+        return if arch == Arch::X86_64 { Rule::GoSwitch } else { Rule::Lost };
+    }
+    match (function.frame_size(address.for_lookup()), link) {
         (None, _) => Rule::Lost,
         // Go keeps the link register at the bottom of the frame.
         (Some(size @ 1..), Some(link)) => {
-            Rule::Frame(Rule::simple(convention(arch).sp, size, vec![(link, Saved::AtOffset(-size))], link))
+            Rule::Frame(Rule::simple(sp, size, vec![(link, Saved::AtOffset(-size))], link))
+        }
+        (Some(size @ 1..), None) => {
+            let saved_fp = match address {
+                CodeAddress::Exact(_) => Saved::InOwnRecord(-16),
+                CodeAddress::Return(_) => Saved::AtOffset(-16),
+            };
+            Rule::Frame(Rule::simple(sp, size + 8, vec![(fp, saved_fp), (pc, Saved::AtOffset(-8))], pc))
         }
         (Some(size), _) => Rule::after_pushing(arch, size),
     }

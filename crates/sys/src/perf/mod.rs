@@ -110,6 +110,8 @@ impl TimerConfig {
 
     fn timer_attr(&self, scope: Scope) -> abi::perf_event_attr {
         let mut attr = self.attr(scope);
+        // Frame pointers lead from Go's system stack to the goroutine's, which is not in the copy.
+        attr.set_exclude_callchain_user(cfg!(not(target_arch = "x86_64")).into());
         attr.type_ = abi::PERF_TYPE_SOFTWARE;
         attr.config =
             if self.period_ns > 0 { abi::PERF_COUNT_SW_CPU_CLOCK } else { abi::PERF_COUNT_SW_DUMMY }.into();

@@ -15,6 +15,7 @@ mod exports;
 mod files;
 mod fleet;
 mod foreign;
+mod go;
 mod harm;
 mod heap;
 mod installing;

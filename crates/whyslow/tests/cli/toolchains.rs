@@ -84,10 +84,7 @@ fn go_with_and_without_debug_information() {
                 run.function("main.leaf")["hottest_line"]["file"].as_str().unwrap().ends_with("nested.go"),
                 "{flags}"
             );
-            assert!(
-                flags.contains("-w") || run.share(|stack| stack.has(&["main.helper", "main.leaf"])) > 0.3,
-                "{flags}"
-            );
+            assert!(run.share(|stack| stack.has(&["main.helper", "main.leaf"])) > 0.3, "{flags}");
         }
     }
 }
