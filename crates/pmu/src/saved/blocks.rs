@@ -79,7 +79,7 @@ pub(super) fn read(text: &str) -> (Vec<Block>, Vec<String>) {
     (reader.blocks, reader.warnings)
 }
 
-/// Without colours, a log's time stamps, and the spaces that browsers and locales use.
+/// Without colours, a log's time stamps, the spaces that browsers and locales use, and full-width forms.
 fn cleaned(text: &str) -> String {
     static NOISE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?m)\x1b\[[0-9;]*[A-Za-z]|^\[?\d{4}-\d\d-\d\d[T ][\d:.,]+Z?\]?|[\x{feff}\x{200b}]")
@@ -88,7 +88,13 @@ fn cleaned(text: &str) -> String {
     let text = text
         .replace("\r\n", "\n")
         .replace('\r', "\n")
-        .replace(['\u{a0}', '\u{202f}', '\u{2009}', '\u{2007}'], " ");
+        .replace(['\u{a0}', '\u{202f}', '\u{2009}', '\u{2007}', '\u{3000}'], " ");
+    // East Asian input methods type these for the ASCII characters, in the same order.
+    let narrow = |letter: char| match letter {
+        '\u{ff01}'..='\u{ff5e}' => char::from((u32::from(letter) - 0xfee0) as u8),
+        _ => letter,
+    };
+    let text: String = text.chars().map(narrow).collect();
     NOISE.replace_all(&text, "").replace("&lt;", "<").replace("&gt;", ">")
 }
 
@@ -124,12 +130,9 @@ impl Reader {
             }
         };
         let is_row = |line: &Line| line.coverage.is_some() || line::is_event_name(&line.name);
-        // A row that begins with three empty fields holds only a metric.
-        let starts_as_count = content.starts_with(|first: char| first.is_numeric() || first == '-')
-            && !whole.starts_with("\t\t\t")
-            || [",msec,", ";msec;"].iter().any(|unit| content.contains(unit))
-            || content.contains(",,") && !content.starts_with(",,,")
-            || content.contains(";;") && !content.starts_with(";;;");
+        let starts_as_count = (content.starts_with(|first: char| first.is_numeric() || first == '-')
+            || [",msec,", ";msec;", ",,", ";;"].iter().any(|mark| content.contains(mark)))
+            && !line::is_metric_row(whole);
         match line::text(content).filter(is_count).or_else(|| line::csv(content).filter(is_row)) {
             Some(line) => self.add(line),
             None if starts_as_count

@@ -10,6 +10,7 @@ use crate::event::generic;
 const UNITS: [&str; 14] = [
     "msec", "ms", "ns", "us", "sec", "seconds", "Joules", "Watts", "MiB", "MB", "Bytes", "bytes", "mWh", "'C",
 ];
+const SEPARATORS: [char; 6] = [';', '\t', '|', ',', ':', '@'];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Line {
@@ -99,9 +100,7 @@ pub(super) fn text(line: &str) -> Option<Line> {
 
 /// `[TIME],[SCOPE,[CPUS]],COUNT,UNIT,EVENT,[CGROUP],[SPREAD%],NANOSECONDS,COVERAGE,…`, with any usual separator.
 pub(super) fn csv(line: &str) -> Option<Line> {
-    [';', '\t', '|', ',', ':', '@']
-        .into_iter()
-        .find_map(|separator| from_fields(&fields(line, separator), separator))
+    SEPARATORS.into_iter().find_map(|separator| from_fields(&fields(line, separator), separator))
 }
 
 /// perf quotes nothing, but a spreadsheet that saved the file again does.
@@ -115,10 +114,9 @@ fn fields(line: &str, separator: char) -> Vec<&str> {
 }
 
 fn from_fields(fields: &[&str], separator: char) -> Option<Line> {
-    let is_digits = |field: &str| !field.is_empty() && field.bytes().all(|byte| byte.is_ascii_digit());
     let is_word =
         |field: &str| field.starts_with(|first: char| first.is_ascii_alphabetic()) && !field.contains(' ');
-    let at = (2..fields.len().min(8)).find(|at| {
+    let at = (2..fields.len().min(10)).find(|at| {
         let unit = fields[at - 1];
         let is_unit = unit.is_empty() || is_unit(unit) || value(unit).is_none() && is_event_name(fields[*at]);
         is_word(fields[*at]) && !UNITS.contains(&fields[*at]) && is_unit && value(fields[at - 2]).is_some()
@@ -132,33 +130,79 @@ fn from_fields(fields: &[&str], separator: char) -> Option<Line> {
     let is_modifier = separator == ':' && fields.get(end + 1).is_some_and(|field| is_word(field));
     let end = end + usize::from(is_modifier);
     let cgroup = fields.get(end + 1).filter(|field| field.starts_with('/') || is_word(field));
-    let after: Vec<_> =
-        fields[end + 1..].iter().skip_while(|field| number::count(field).is_none()).copied().collect();
+    // The spread of `perf stat -r` ends in a percent sign.
+    let rest = &fields[end + 1..];
+    let spread = rest.iter().take(3).position(|field| field.ends_with('%'));
+    let rest = &rest[spread.map_or(0, |spread| spread + 1)..];
+    let after: Vec<_> = rest.iter().skip_while(|field| number::count(field).is_none()).copied().collect();
     // Under `-x,` a decimal comma makes two fields of one.
     let has_split_decimals = separator == ','
         && after.len() > 2
         && after[..3].iter().all(|field| is_digits(field))
         && after[2].len() == 2;
-    let is_split = has_split_decimals
-        && !fields[at - 1].is_empty()
-        && fields[at - 2].len() == 2
-        && at > 2
-        && is_digits(fields[at - 3]);
-    let start = at - 2 - usize::from(is_split);
-    let time_s = fields[..start].first().and_then(|field| number::plain(field));
-    let scope = fields[..start]
-        .iter()
-        .find(|field| number::plain(field).is_none() && !["", "summary"].contains(field));
-    let scopes: Vec<_> = scope.into_iter().chain(cgroup).copied().collect();
+    let (time_s, scope, count) =
+        head(&fields[..at - 1], separator, has_split_decimals || !fields[at - 1].is_empty())?;
+    let scopes: Vec<_> = scope.into_iter().chain(cgroup.map(|cgroup| (*cgroup).into())).collect();
     Some(Line {
         time_s,
         scope: (!scopes.is_empty()).then(|| scopes.join(" ")),
         name: fields[at..=end].join(&separator.to_string()),
         unit: fields[at - 1].into(),
-        value: value(&fields[start..at - 1].join("."))?,
+        value: value(&count)?,
         coverage: after
             .get(1..2 + usize::from(has_split_decimals))
             .and_then(|parts| coverage(&parts.join("."))),
+    })
+}
+
+fn is_digits(field: &str) -> bool {
+    !field.is_empty() && field.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The time, scope and count in `[TIME],[SCOPE,[CPUS]],COUNT`. `None` if a number is left over, since that could be a part of
+/// the count.
+fn head(
+    fields: &[&str],
+    separator: char,
+    count_may_be_split: bool,
+) -> Option<(Option<f64>, Option<String>, String)> {
+    static PLACE: LazyLock<Regex> = LazyLock::new(|| regex(r"^[SN]\d+(-[A-Z]+\d+)*$"));
+    let is_comma = separator == ',';
+    let (time_s, fields) = match fields {
+        [whole, part, _, ..] if is_comma && is_digits(whole) && is_digits(part) && part.len() == 9 => {
+            (number::plain(&format!("{whole}.{part}")), &fields[2..])
+        }
+        [time, _, ..] if number::plain(time).is_some() && !(is_comma && is_digits(time)) => {
+            (number::plain(time), &fields[1..])
+        }
+        ["" | "summary", _, ..] => (None, &fields[1..]),
+        _ => (None, fields),
+    };
+    // A thread's name may hold the separator, which perf does not quote.
+    let names = fields[..fields.len() - 1]
+        .iter()
+        .rposition(|field| number::plain(field).is_none())
+        .map_or(0, |last| last + 1);
+    let scope = Some(fields[..names].join(&separator.to_string())).filter(|scope| !scope.is_empty());
+    let numbers = &fields[names..];
+    let has_cpus = numbers.len() > 1 && scope.as_ref().is_some_and(|scope| PLACE.is_match(scope));
+    match numbers[usize::from(has_cpus)..] {
+        [count] => Some((time_s, scope, count.into())),
+        [whole, part]
+            if is_comma && count_may_be_split && is_digits(whole) && matches!(part.len(), 2 | 6) =>
+        {
+            Some((time_s, scope, format!("{whole}.{part}")))
+        }
+        _ => None,
+    }
+}
+
+/// Whether the row holds only a metric: its count, unit and event are empty, after any time and scope.
+pub(super) fn is_metric_row(line: &str) -> bool {
+    SEPARATORS.into_iter().any(|separator| {
+        let fields = fields(line, separator);
+        let start = fields.iter().position(|field| field.is_empty()).unwrap_or(fields.len());
+        fields[start..].starts_with(&[""; 3])
     })
 }
 
