@@ -241,7 +241,8 @@ impl<'t, 'a> Annotator<'t, 'a> {
             .iter()
             .flat_map(|code| &code.spans)
             .filter_map(|span| selection.own_frame(&span.frames)?.file);
-        notes.extend(crate::warnings::edited_source(selection, files));
+        notes.extend(crate::warnings::edited_source(selection, files.clone()));
+        notes.extend(crate::warnings::missing_source(selection, files));
         Annotation {
             name: &selection.function(function).name,
             module: selection.module_name(function),

@@ -60,23 +60,56 @@ pub(crate) fn warnings(selection: &Selection, summary: &Summary) -> Vec<String> 
         warnings.extend(missing_symbols(selection));
     }
     warnings.extend(edited_source(selection, selection.profile.edited_files.iter().copied()));
+    warnings.extend(missing_source(selection, hot_own_files(selection).into_iter()));
     warnings
+}
+
+/// The user's own source files that have a notable share of the time, if any file is missing.
+fn hot_own_files(selection: &Selection) -> Vec<FileId> {
+    let mut weights = FxHashMap::<_, u64>::default();
+    for &((stack, _), weight_ns) in
+        selection.stacks.iter().filter(|_| !selection.profile.missing_files.is_empty())
+    {
+        if let Some(file) =
+            selection.locations(stack).next().and_then(|frames| selection.own_frame(frames)?.file)
+        {
+            *weights.entry(file).or_default() += weight_ns;
+        }
+    }
+    weights.retain(|file, weight_ns| {
+        share(*weight_ns, selection.total_ns) >= NOTABLE_SHARE
+            && !selection.shared.ownership.is_library_file(*file)
+    });
+    weights.into_keys().collect()
 }
 
 /// Why those of `files` that have changed are not quoted.
 pub(crate) fn edited_source(selection: &Selection, files: impl Iterator<Item = FileId>) -> Option<String> {
-    let profile = selection.profile;
-    let edited = files.filter(|file| profile.edited_files.binary_search(file).is_ok());
+    let edited = files.filter(|file| selection.profile.edited_files.binary_search(file).is_ok());
+    unquoted(selection, edited, "is newer than the binary or fails its checksum", "Rebuild and record again.")
+}
+
+/// Why those of `files` that were not found are not quoted.
+pub(crate) fn missing_source(selection: &Selection, files: impl Iterator<Item = FileId>) -> Option<String> {
+    let missing = files.filter(|file| selection.profile.missing_files.binary_search(file).is_ok());
+    unquoted(selection, missing, "was not found or may not be read", "Record again with --source-dir DIR.")
+}
+
+fn unquoted(
+    selection: &Selection,
+    files: impl Iterator<Item = FileId>,
+    why: &str,
+    fix: &str,
+) -> Option<String> {
     let own_first = |file: FileId| {
-        profile.files.get(file as usize).map(|path| (selection.shared.ownership.is_library_file(file), path))
+        let path = selection.profile.files.get(file as usize)?;
+        Some((selection.shared.ownership.is_library_file(file), path))
     };
-    let paths: BTreeSet<_> = edited.filter_map(own_first).collect();
+    let paths: BTreeSet<_> = files.filter_map(own_first).collect();
     let (_, first) = paths.first()?;
     let others =
         if paths.len() > 1 { format!(" The same goes for {} more.", paths.len() - 1) } else { String::new() };
-    Some(format!(
-        "{first} is newer than the binary or fails its checksum, so it is not quoted.{others} Rebuild and record again."
-    ))
+    Some(format!("{first} {why}, so it is not quoted.{others} {fix}"))
 }
 
 /// From where most of the cut stacks end.

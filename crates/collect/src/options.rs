@@ -49,6 +49,8 @@ pub struct Options {
     pub lookahead_percent: f64,
     /// Further folders laid out like /usr/lib/debug.
     pub debug_folders: Vec<PathBuf>,
+    /// Where to look for source that is not at its recorded path.
+    pub source_folders: Vec<PathBuf>,
     pub events: EventChoice,
     /// Whether to count the command's allocations.
     pub tracks_heap: bool,

@@ -81,7 +81,8 @@ pub fn record(options: &Options, observer: &mut dyn Observer) -> Result<Recordin
         Ok(()) => Ok(bursts::core()?),
     };
     let store = Store::default();
-    let mut recorder = Recorder::new(store.clone(), NamingThread::start(store.clone())?, options);
+    let mut recorder =
+        Recorder::new(store.clone(), NamingThread::start(store.clone(), &options.source_folders)?, options);
     recorder.heap = heap
         .and_then(|heap| heap.inspect_err(|why| store.warn(format!("The heap is not tracked: {why}."))).ok());
     recorder.heap.iter().try_for_each(Heap::serve)?;

@@ -70,6 +70,9 @@ pub struct Facts {
     /// Source files that may have changed since a binary was built from them. Readers drop any text of theirs.
     #[prost(uint32, repeated, tag = "14")]
     pub edited_files: Vec<FileId>,
+    /// Source files that were looked for and not found.
+    #[prost(uint32, repeated, tag = "110")]
+    pub missing_files: Vec<FileId>,
     #[prost(message, repeated, tag = "15")]
     pub operations: Vec<Operation>,
     #[prost(message, repeated, tag = "16")]

@@ -39,6 +39,8 @@ pub struct Profile {
     pub source: HashMap<(FileId, u32), String>,
     /// Sorted. `source` has none of their text.
     pub edited_files: Vec<FileId>,
+    /// Sorted. `source` has none of their text either.
+    pub missing_files: Vec<FileId>,
     pub operations: Vec<Operation>,
     pub blocks: Vec<Block>,
     pub bursts: Vec<Burst>,
@@ -106,6 +108,7 @@ impl Profile {
         self.code.extend(facts.code);
         self.source.extend(facts.source.into_iter().map(|line| ((line.file, line.line), line.text)));
         self.edited_files.extend(facts.edited_files);
+        self.missing_files.extend(facts.missing_files);
         self.operations.extend(facts.operations);
         self.blocks.extend(facts.blocks);
         self.bursts.extend(facts.bursts);
@@ -184,6 +187,10 @@ impl Profile {
         // Text that suits one binary may be stored before another turns out to be older than it.
         self.edited_files.sort_unstable();
         self.source.retain(|(file, _), _| self.edited_files.binary_search(file).is_err());
+        // Another binary may have led to it.
+        let quoted: std::collections::HashSet<_> = self.source.keys().map(|(file, _)| *file).collect();
+        self.missing_files.retain(|file| !quoted.contains(file));
+        self.missing_files.sort_unstable();
         let mut depths = vec![0];
         for node in &self.stacks {
             let depth = depths[node.caller as usize] as usize + self.frames[node.location as usize].len();

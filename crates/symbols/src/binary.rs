@@ -15,6 +15,8 @@ pub(crate) type Reader = gimli::EndianSlice<'static, gimli::LittleEndian>;
 
 /// A compressed section that is smaller than this is as quickly expanded as found in the cache.
 const LEAST_CACHED_BYTES: usize = 16 << 10;
+/// Enough for the headers and the build id.
+const HEAD_BYTES: usize = 1024;
 
 /// The bytes live as long as the process does, which spares every table below a lifetime.
 pub struct Binary {
@@ -22,6 +24,8 @@ pub struct Binary {
     pub arch: Arch,
     /// Tells its file from all others, and from what that was before, until the next boot.
     identity: Option<String>,
+    /// A copy of its first bytes, since a mapping follows the file when that is written to.
+    head: Box<[u8]>,
 }
 
 impl Binary {
@@ -33,7 +37,7 @@ impl Binary {
             object::Architecture::Aarch64 => Arch::Aarch64,
             _ => return None,
         };
-        Some(Self { elf, arch, identity: None })
+        Some(Self { elf, arch, identity: None, head: data[..data.len().min(HEAD_BYTES)].into() })
     }
 
     pub fn from_file(file: &File) -> Option<Self> {
@@ -41,6 +45,31 @@ impl Binary {
         let identity =
             format!("{} {} {} {}.{}", stat.dev(), stat.ino(), stat.len(), stat.ctime(), stat.ctime_nsec());
         Some(Self { identity: Some(identity), ..Self::parse(whyslow_sys::mapped_file::map(file).ok()?)? })
+    }
+
+    /// The same in memory of our own, which nothing can overwrite. That is never freed.
+    pub fn copied(self) -> Option<Self> {
+        Some(Self { identity: self.identity, ..Self::parse(self.elf.data().to_vec().leak())? })
+    }
+
+    /// Whether its file has been written to in place, so that its bytes are no longer those that were parsed.
+    pub fn is_overwritten(&self) -> bool {
+        !self.data().starts_with(&self.head)
+    }
+
+    /// Whether it is a program, which stays loaded, rather than a library.
+    pub fn is_executable(&self) -> bool {
+        let entries = self
+            .segments(elf::PT_DYNAMIC)
+            .filter_map(|segment| segment.dynamic(LE, self.data()).ok()?)
+            .flatten();
+        // The loader leaves a pointer for debuggers in programs only.
+        self.elf.elf_header().e_type.get(LE) == elf::ET_EXEC
+            || entries.into_iter().any(|entry| entry.d_tag.get(LE) == u64::from(elf::DT_DEBUG))
+    }
+
+    pub fn code_segments(&self) -> impl Iterator<Item = Range<u64>> {
+        self.loaded_segments().filter(|(_, flags)| flags & elf::PF_X != 0).map(|(range, _)| range)
     }
 
     pub fn open(path: &Path) -> Option<Self> {

@@ -58,7 +58,8 @@ impl CodeMap for Whole<'_> {
 /// Asks everything that a recording asks. Returns how many of `addresses` have a line.
 fn read(binary: Binary, addresses: &[u64]) -> usize {
     let (binary, search) = (Arc::new(binary), SearchPath::default());
-    let (resolver, tables) = (Resolver::new(binary.clone(), &search), UnwindTables::new(binary.clone()));
+    let (resolver, tables) =
+        (Resolver::new(binary.clone(), &search), UnwindTables::new(binary.clone(), &search));
     let (variables, frame_tables) = (Variables::new(&binary), FrameTables::new(&binary));
     let outline = Outline::new(&binary, &search);
     if !binary.is_go() {

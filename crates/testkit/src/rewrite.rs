@@ -24,7 +24,8 @@ pub fn written(profile: Profile) -> Vec<u8> {
         symbols: (0..).zip(profile.frames).map(|(location, frames)| Symbol { location, frames }).collect(),
         source: source.collect(),
         ..facts!(counted modules threads locations stacks files functions events data_names metrics waits code
-            edited_files operations blocks bursts delays data_accesses data_origins allocator_calls heap critical_sections intervals probes call_paths regions instances region_totals
+            edited_files missing_files
+            operations blocks bursts delays data_accesses data_origins allocator_calls heap critical_sections intervals probes call_paths regions instances region_totals
             unrecorded warnings)
     };
     let (mut bytes, batch) =

@@ -152,6 +152,9 @@ pub struct SymbolArgs {
     /// Look for debug files here too, as in /usr/lib/debug
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
+    /// Look for source files here too, if they have moved or the build remapped their paths
+    #[arg(long, value_name = "DIR", value_parser = crate::units::folder())]
+    source_dir: Vec<PathBuf>,
 }
 
 impl SymbolArgs {
@@ -162,11 +165,12 @@ impl SymbolArgs {
         if let Some(table) = self.kallsyms.as_ref().filter(|table| !table.is_file()) {
             return Err(Failure::usage(format!("--kallsyms takes a file, and {} is none", table.display())));
         }
-        let Self { symfs, kallsyms, debug_dir } = self;
+        let Self { symfs, kallsyms, debug_dir, source_dir } = self;
         Ok(ImportOptions {
             symfs: symfs.clone(),
             kallsyms: kallsyms.clone(),
             debug_folders: debug_dir.clone(),
+            source_folders: source_dir.clone(),
             written_unix_s,
             folding_ns: needs.folding_ns,
         })

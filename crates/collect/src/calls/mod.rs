@@ -86,7 +86,7 @@ pub fn count_calls(options: &CallOptions, observer: &mut dyn Observer) -> Result
     store.pending().facts.run =
         Some(Run { command, sampler: Sampler::Probes.into(), ..crate::start::describe_machine() });
     let writer = WriterThread::start(output.spool(), store.clone()).map_err(output_error)?;
-    let mut interner = Interner::new(store.clone(), NamingThread::start(store.clone())?);
+    let mut interner = Interner::new(store.clone(), NamingThread::start(store.clone(), &[])?);
     let (patcher, lanes) =
         (Patcher::new(options, store.clone(), &mut interner), Lanes::new(store.clone(), ticks_hz));
     let origin_ns = clock::now_ns();

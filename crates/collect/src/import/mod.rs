@@ -30,6 +30,8 @@ pub struct ImportOptions {
     pub kallsyms: Option<PathBuf>,
     /// Further folders laid out like /usr/lib/debug.
     pub debug_folders: Vec<PathBuf>,
+    /// Where to look for source that is not at its recorded path.
+    pub source_folders: Vec<PathBuf>,
     /// When the file was last written to. A binary that is newer is not the one that ran.
     pub written_unix_s: i64,
     /// Lets the samples of a long recording be folded. Sums stay exact, both for this range of time and for all of it.
@@ -62,7 +64,10 @@ pub fn import(
 ) -> Result<Profile, perf::Error> {
     let store = Store::default();
     let mut importer = Importer {
-        recorder: Recorder::for_import(store.clone(), NamingThread::start(store.clone())?),
+        recorder: Recorder::for_import(
+            store.clone(),
+            NamingThread::start(store.clone(), &options.source_folders)?,
+        ),
         events: EventRecorder::new(KernelSpace::Recorded(Box::default())),
         files: Files::new(options),
         seen: Seen::default(),

@@ -1,6 +1,7 @@
 //! Keeps the machine code and source of sampled functions in the profile, so that `annotate` needs nothing else.
 
 use std::cmp::Reverse;
+use std::path::PathBuf;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_profile::{Code, CodeSpan, Frame, Label, ModuleId};
@@ -31,6 +32,10 @@ pub(super) struct HotCode {
 }
 
 impl HotCode {
+    pub fn new(source_folders: Vec<PathBuf>) -> Self {
+        Self { source: SourceText::new(source_folders), ..Self::default() }
+    }
+
     /// Counts samples, and returns their function if that has just become worth keeping.
     pub fn hit(&mut self, module: ModuleId, resolver: &Resolver, address: u64, count: u64) -> Option<Symbol> {
         let symbol = resolver.symbol(address)?;
@@ -72,7 +77,7 @@ impl HotCode {
                     module,
                     file,
                     frame.line,
-                    || super::source_text::read_script(pid, path.as_ref()),
+                    || super::source_search::read_script(pid, path.as_ref()),
                     store,
                 );
             }
@@ -81,8 +86,8 @@ impl HotCode {
 
     fn keep_source(&mut self, frames: &[Frame], sources: &[SourceFrame], origin: Origin, store: &Store) {
         for (frame, source) in frames.iter().zip(sources) {
-            if let (Some(file_id), Some(path)) = (frame.file, &source.file) {
-                self.source.keep(file_id, path.as_ref(), frame.line, origin, store);
+            if let Some(file) = frame.file {
+                self.source.keep(file, source, origin, store);
             }
         }
     }

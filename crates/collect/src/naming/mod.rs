@@ -5,12 +5,14 @@ mod debuginfod;
 mod hot_code;
 mod locks;
 mod recorded_kernel;
+mod source_search;
 mod source_text;
 mod tables;
 
 use std::cmp::Reverse;
 use std::fs::Metadata;
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -20,7 +22,7 @@ use hot_code::HotCode;
 pub(crate) use recorded_kernel::RecordedKernel;
 use rustc_hash::FxHashMap;
 use source_text::Origin;
-pub(crate) use source_text::is_source;
+pub(crate) use source_search::is_source;
 use tables::NameTables;
 use whyslow_profile::{KERNEL_NAME, LocationId, ModuleId, Symbol};
 use whyslow_symbols::kallsyms::RunningKernel;
@@ -102,12 +104,13 @@ pub(crate) struct NamingThread {
 }
 
 impl NamingThread {
-    pub fn start(store: Store) -> io::Result<Self> {
+    pub fn start(store: Store, source_folders: &[PathBuf]) -> io::Result<Self> {
+        let source_folders = source_folders.iter().map(std::path::absolute).collect::<io::Result<_>>()?;
         let ((requests, inbox), (step, steps)) = (mpsc::channel::<Vec<Request>>(), mpsc::channel());
         let is_awaited = Arc::<AtomicBool>::default();
         let must_hurry = is_awaited.clone();
         std::thread::Builder::new().name("whyslow-names".into()).spawn(move || {
-            let mut namer = Namer::new(store, step);
+            let mut namer = Namer::new(store, step, source_folders);
             for requests in inbox {
                 let mut turn = Instant::now();
                 for request in requests {
@@ -148,17 +151,28 @@ impl NamingThread {
     }
 }
 
+pub(crate) fn overwritten_warning(module: &str) -> String {
+    format!(
+        "{module} was overwritten before whyslow had read it, so some of its code has no names. Replace it with mv, not cp."
+    )
+}
+
 struct NamedModule {
     name: String,
     source: NameSource,
     resolver: Option<Resolver>,
     hits: u64,
+    was_overwritten: bool,
 }
 
 impl NamedModule {
     fn origin(&self, module: ModuleId) -> Option<Origin<'_>> {
         let NameSource::Binary(file) = &self.source else { return None };
-        Some(Origin { module, file, resolver: self.resolver.as_ref()? })
+        Some(Origin {
+            module,
+            file,
+            resolver: self.resolver.as_ref().filter(|_| !file.binary.is_overwritten())?,
+        })
     }
 }
 
@@ -179,14 +193,14 @@ struct Namer {
 }
 
 impl Namer {
-    fn new(store: Store, step: Sender<Option<String>>) -> Self {
+    fn new(store: Store, step: Sender<Option<String>>, source_folders: Vec<PathBuf>) -> Self {
         Self {
             tables: NameTables::new(store),
             step,
             modules: Vec::new(),
             addresses: FxHashMap::default(),
             kernel: None,
-            hot_code: HotCode::default(),
+            hot_code: HotCode::new(source_folders),
             hits: 0,
             accessed_types: Default::default(),
             started: Instant::now(),
@@ -197,9 +211,13 @@ impl Namer {
 
     fn handle(&mut self, request: Request) {
         match request {
-            Request::Module { name, source } => {
-                self.modules.push(NamedModule { name, source, resolver: None, hits: 0 })
-            }
+            Request::Module { name, source } => self.modules.push(NamedModule {
+                name,
+                source,
+                resolver: None,
+                hits: 0,
+                was_overwritten: false,
+            }),
             Request::Address { location, module, address } => {
                 self.addresses.insert(location, (module, address));
                 self.resolve(location, module, address);
@@ -235,6 +253,13 @@ impl Namer {
     fn resolve(&mut self, location: LocationId, id: ModuleId, address: u64) {
         let module = &mut self.modules[id as usize];
         let frames = match &module.source {
+            NameSource::Binary(file) if file.binary.is_overwritten() => {
+                if !std::mem::replace(&mut module.was_overwritten, true) {
+                    self.tables.store.warn(overwritten_warning(&module.name));
+                }
+                module.resolver = None;
+                vec![SourceFrame::without_line(FunctionName::Range(address))]
+            }
             NameSource::Binary(file) => {
                 let load = || {
                     let _ = self.step.send(Some(format!("reading the symbols of {}", module.name)));
@@ -297,6 +322,14 @@ impl Namer {
             if let Some(symbol) = module.resolver.as_ref().and_then(|resolver| resolver.symbol(address)) {
                 self.hot_code.keep(id, module, &symbol, &mut self.tables);
             }
+        }
+        let has_gaps = |module: &&NamedModule| {
+            module.hits > 0 && module.resolver.as_ref().is_some_and(Resolver::has_gaps)
+        };
+        for NamedModule { name, .. } in self.modules.iter().filter(has_gaps) {
+            self.tables.store.warn(format!(
+                "Part of the debug information of {name} is damaged, or is in a .dwo or dwz file that was not found, so some of its code lacks lines or inlined functions."
+            ));
         }
     }
 

@@ -1,29 +1,20 @@
 //! Copies lines of source into the profile.
 
-use std::fs::Metadata;
-use std::io::Read;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::PathBuf;
+use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_profile::{FileId, ModuleId, SourceLine};
-use whyslow_symbols::{Resolver, SearchPath};
-use whyslow_sys::Pid;
-use whyslow_sys::foreign_file::Author;
+use whyslow_symbols::{Resolver, SourceFrame};
 
 use super::BinaryFile;
+use super::source_search::{self, Source};
 use crate::store::Store;
 
-const MAX_FILE_BYTES: u64 = 32 << 20;
 const MAX_CACHED_BYTES: usize = 48 << 20;
 const MAX_LINE_CHARS: usize = 200;
 /// The comments, declarations and braces around a line have no code, and it is hard to read without them.
 const LINES_AROUND: u32 = 4;
-/// The endings of source files, in lower case.
-const SOURCE_ENDINGS: &str = "c cc cp cpp cxx c++ ccm cppm cxxm ixx h hh hpp hxx h++ i ii inc inl ipp tcc tpp txx def \
-    cu cuh hip cl ispc m mm s sx asm nasm rs go zig d di swift nim v odin c3 hare ha cr vala mojo jl kt hs lhs ml mli \
-    mll mly f for ftn fpp f77 f90 f95 f03 f08 adb ads pas pp lpr mod cob cbl pyx pxd pxi xs y yy ypp l ll lpp rl re \
-    gperf py js mjs cjs ts java";
 
 /// A binary that names source files.
 #[derive(Clone, Copy)]
@@ -40,17 +31,27 @@ pub(super) struct SourceText {
     cached_bytes: usize,
     kept: FxHashSet<(ModuleId, FileId, u32)>,
     pub copied_lines: usize,
+    /// Where else to look for files.
+    folders: Rc<[PathBuf]>,
 }
 
 impl SourceText {
-    pub fn keep(&mut self, file: FileId, path: &Path, line: u32, origin: Origin, store: &Store) {
+    pub fn new(folders: Vec<PathBuf>) -> Self {
+        Self { folders: folders.into(), ..Self::default() }
+    }
+
+    pub fn keep(&mut self, file: FileId, frame: &SourceFrame, origin: Origin, store: &Store) {
+        let folders = self.folders.clone();
         let text = || {
-            let (text, metadata) = read(path, &origin.file.search)?;
-            let is_current = origin.was_built_from(path, &text, &metadata);
-            store.pending().facts.edited_files.extend((!is_current).then_some(file));
-            is_current.then_some(text)
+            let path = origin.resolver.source_path(frame.file.as_deref()?);
+            match source_search::find(&path, &frame.function, origin, &folders) {
+                Source::Text(text) => return Some(text),
+                Source::Edited => store.pending().facts.edited_files.push(file),
+                Source::Missing => store.pending().facts.missing_files.push(file),
+            }
+            None
         };
-        self.keep_lines(origin.module, file, line, text, store);
+        self.keep_lines(origin.module, file, frame.line, text, store);
     }
 
     pub fn keep_lines(
@@ -80,45 +81,4 @@ impl SourceText {
             store.pending().facts.source.push(SourceLine { file, line, text });
         }
     }
-}
-
-impl Origin<'_> {
-    /// A checksum decides, or else the time. A binary with no file has been replaced, most likely by a newer build.
-    fn was_built_from(&self, path: &Path, text: &[u8], source: &Metadata) -> bool {
-        let modified = |file: &Metadata| (file.mtime(), file.mtime_nsec());
-        let is_older =
-            || self.file.metadata.as_ref().is_some_and(|binary| modified(source) <= modified(binary));
-        self.resolver.verify_source(path, text).unwrap_or_else(is_older)
-    }
-}
-
-/// Whether the file is source code. The headers of C++'s library have no ending.
-pub(crate) fn is_source(path: &Path) -> bool {
-    match path.extension() {
-        Some(ending) => SOURCE_ENDINGS.split(' ').any(|known| ending.eq_ignore_ascii_case(known)),
-        None => path.iter().rev().take(5).any(|part| part == "c++"),
-    }
-}
-
-/// The binary chooses the path, so this reads only source code, and only what the binary's author could read.
-fn read(path: &Path, search: &SearchPath) -> Option<(Vec<u8>, Metadata)> {
-    // A relative path could be anyone's file.
-    let source = search.locate(Some(path).filter(|path| path.is_absolute())?)?;
-    let size = source.metadata.len();
-    if !is_source(&source.real_path().ok()?) || size > MAX_FILE_BYTES {
-        return None;
-    }
-    let mut text = Vec::new();
-    source.open().ok()?.take(size).read_to_end(&mut text).ok()?;
-    Some((text, source.metadata))
-}
-
-/// As the process that runs it could.
-pub(super) fn read_script(pid: Pid, path: &Path) -> Option<Vec<u8>> {
-    let author = Author::of(&std::fs::metadata(format!("/proc/{pid}")).ok()?);
-    read(
-        path,
-        &SearchPath { root: Some(format!("/proc/{pid}/root").into()), author, ..SearchPath::default() },
-    )
-    .map(|(text, _)| text)
 }

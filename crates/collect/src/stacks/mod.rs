@@ -5,6 +5,7 @@ mod data_names;
 mod interner;
 mod jit_files;
 mod live_memory;
+mod moved_code;
 mod space;
 mod tasks;
 

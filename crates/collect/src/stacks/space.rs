@@ -40,6 +40,12 @@ impl Backing {
         Some(Self::Binary { module, tables, bias })
     }
 
+    /// With its bias.
+    pub fn binary(&self) -> Option<(&Binary, u64)> {
+        let Self::Binary { tables, bias, .. } = self else { return None };
+        Some((tables.binary(), *bias))
+    }
+
     /// For a mapping that is not code.
     pub fn of_data(mapping: &Mapping) -> Self {
         let path = mapping.path.to_string_lossy();
@@ -76,6 +82,14 @@ impl AddressSpace {
             }
         }
         self.ranges.insert(range.start, (range.end, backing));
+    }
+
+    /// The binaries that have a part of `range`: their backings, files and biases.
+    pub fn binaries_in(&self, range: Range<u64>) -> impl Iterator<Item = (&Backing, &Binary, u64)> {
+        let overlapping =
+            self.ranges.range(..range.end).rev().take_while(move |(_, (end, _))| *end > range.start);
+        overlapping
+            .filter_map(|(_, (_, backing))| backing.binary().map(|(binary, bias)| (backing, binary, bias)))
     }
 
     /// The module whose segments hold a data address, with its binary and bias.

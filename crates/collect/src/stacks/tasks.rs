@@ -5,19 +5,23 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 use whyslow_profile::{ModuleId, Thread, ThreadId, UNSAMPLED_NAME};
+use whyslow_symbols::Binary;
+use whyslow_symbols::unwind::StackFrame;
 use whyslow_sys::foreign_file::Located;
 use whyslow_sys::procfs::{self, Mapping, Stat};
 use whyslow_sys::{Pid, clock};
 
-use super::Interner;
 use super::binaries::Binaries;
 use super::space::{AddressSpace, Backing};
+use super::{Interner, moved_code};
 use crate::MILLISECOND_NS;
 use crate::store::Store;
 
 /// A thread is still sampled, and still watched, for a moment after it announces its exit.
 const REMEMBER_EXITED_NS: u64 = 2000 * MILLISECOND_NS;
 const MOST_SOURCES: usize = 3;
+/// Moved code can be in several mappings, of small and of huge pages.
+const NEIGHBOURS: usize = 3;
 
 #[derive(Clone, Default)]
 pub(crate) struct Process {
@@ -34,13 +38,28 @@ pub(crate) struct Process {
 }
 
 impl Process {
+    /// A program's own code stays what it is, even if it is moved onto other memory, as for huge pages.
     pub fn map(&mut self, mapping: &Mapping, backing: Backing) {
+        self.map_keeping(mapping, backing, |binary, _| binary.is_executable());
+    }
+
+    /// `stays` says whether a binary with some bias is still there, once memory with no binary is mapped over its code.
+    fn map_keeping(&mut self, mapping: &Mapping, backing: Backing, stays: impl Fn(&Binary, u64) -> bool) {
+        let (range, mut kept) = (mapping.start..mapping.end, Vec::new());
+        if matches!(backing, Backing::Generated | Backing::Data { .. }) {
+            for (old, binary, bias) in self.space.binaries_in(range.clone()) {
+                let code =
+                    moved_code::code_within(binary, bias, range.clone()).filter(|_| stays(binary, bias));
+                kept.extend(code.map(|part| (part, old.clone())));
+            }
+        }
         let name = mapping.path.file_name().unwrap_or_default().to_string_lossy();
         // A runtime maps its jitdump just so that we learn where it is.
         if name.starts_with("jit-") && name.ends_with(".dump") {
             self.jitdump = Some(mapping.path.clone());
         } else {
-            self.space.map(mapping.start..mapping.end, backing);
+            self.space.map(range, backing);
+            kept.into_iter().for_each(|(part, old)| self.space.map(part, old));
         }
     }
 }
@@ -116,18 +135,88 @@ impl Tasks {
             let other = procfs::threads(pid).unwrap_or_default().pop().filter(|other| *other != tid);
             mappings = other.and_then(|other| procfs::mappings(other).ok()).unwrap_or_default();
         }
-        for mapping in mappings.iter().filter(|mapping| mapping.executable || keeps_data) {
-            self.mapped(pid, tid, mapping, interner);
+        for (index, mapping) in
+            mappings.iter().enumerate().filter(|(_, mapping)| mapping.executable || keeps_data)
+        {
+            self.mapped(pid, tid, mapping, None, interner);
+            if mapping.executable {
+                self.find_moved_code(pid, tid, &mappings, index, interner);
+            }
         }
         self.process(pid, interner).maps_read_ns = clock::now_ns();
     }
 
-    pub fn mapped(&mut self, pid: Pid, tid: Pid, mapping: &Mapping, interner: &mut Interner) {
-        let backing = match &mut self.binaries {
-            Some(binaries) if mapping.executable => binaries.backing(tid, mapping, interner),
+    /// Code that was moved onto other memory before we looked is known by the mappings of its file beside it.
+    fn find_moved_code(
+        &mut self,
+        pid: Pid,
+        tid: Pid,
+        mappings: &[Mapping],
+        index: usize,
+        interner: &mut Interner,
+    ) {
+        let (Some(binaries), Some(process)) = (&mut self.binaries, self.processes.get_mut(&pid)) else {
+            return;
+        };
+        let range = mappings[index].start..mappings[index].end;
+        if !matches!(process.space.backing(range.start), Some(Backing::Generated)) {
+            return;
+        }
+        let is_file = |other: &&Mapping| other.inode != 0 && other.inode != mappings[index].inode;
+        let before = mappings[..index].iter().rev().take(NEIGHBOURS).find(is_file);
+        for neighbour in before.into_iter().chain(mappings[index..].iter().take(1 + NEIGHBOURS).find(is_file))
+        {
+            // The offsets of its later mappings can be in two segments.
+            let first =
+                mappings.iter().find(|other| other.inode == neighbour.inode && other.path == neighbour.path);
+            let backing = binaries.backing(tid, first.unwrap_or(neighbour), interner);
+            let Some((binary, bias)) = backing.binary() else { continue };
+            for part in moved_code::code_within(binary, bias, range.clone()) {
+                if moved_code::has_code(tid, binary, bias, part.start) == Some(true) {
+                    process.space.map(part, backing.clone());
+                }
+            }
+        }
+    }
+
+    /// `time_ns` is when that happened, if it was not just seen in /proc.
+    pub fn mapped(
+        &mut self,
+        pid: Pid,
+        tid: Pid,
+        mapping: &Mapping,
+        time_ns: Option<u64>,
+        interner: &mut Interner,
+    ) {
+        let backing = match (&mut self.binaries, time_ns) {
+            (Some(binaries), Some(time_ns)) if mapping.executable => {
+                binaries.backing_at(time_ns, tid, mapping, interner, &self.store)
+            }
+            (Some(binaries), None) if mapping.executable => binaries.backing(tid, mapping, interner),
             _ => Backing::of_data(mapping),
         };
-        self.process(pid, interner).map(mapping, backing);
+        // Nothing says that a library was unloaded, and a JIT may then get its addresses.
+        let stays = |binary: &Binary, bias| {
+            binary.is_executable() || moved_code::is_loaded(tid, binary, bias) == Some(true)
+        };
+        self.process(pid, interner).map_keeping(mapping, backing, stays);
+    }
+
+    /// Whether a library that these frames were placed in has made way for another since the mappings were read.
+    pub fn has_replaced_code(&self, pid: Pid, tid: Pid, frames: &[StackFrame]) -> bool {
+        let Some(process) = self.processes.get(&pid) else { return false };
+        let mut checked = Vec::new();
+        let is_replaced = |frame: &StackFrame| {
+            let (binary, bias) =
+                process.space.backing(frame.address)?.binary().filter(|(_, bias)| !checked.contains(bias))?;
+            checked.push(bias);
+            let is_same = binary.is_executable()
+                || moved_code::is_loaded(tid, binary, bias)?
+                    && (!binary.build_id().is_empty()
+                        || moved_code::has_code(tid, binary, bias, frame.address)?);
+            Some(!is_same)
+        };
+        frames.iter().filter_map(is_replaced).any(|is_replaced| is_replaced)
     }
 
     pub fn module_of(

@@ -268,7 +268,7 @@ impl Timer {
             Body::Sample(_) => {
                 self.events.iter_mut().for_each(|events| events.recorder.add(decoder, &record, recorder))
             }
-            Body::Mapped(mapping) => tasks.mapped(pid, tid, &mapping_from(&mapping), interner),
+            Body::Mapped(mapping) => tasks.mapped(pid, tid, &mapping_from(&mapping), Some(time_ns), interner),
             Body::Named { name, by_exec: true } => {
                 tasks.executed(pid, name);
                 self.deep.forget(tid, recorder);

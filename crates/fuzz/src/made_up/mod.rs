@@ -150,6 +150,7 @@ fn add_code(dice: &mut Dice, facts: &mut Facts) {
         text: dice.text("\tx += 1;|}"),
     });
     facts.edited_files = dice.list(1, |dice| dice.id(FILES));
+    facts.missing_files = facts.edited_files.iter().map(|file| file ^ 1).collect();
     facts.warnings = dice.list(1, |dice| dice.text("Something failed."));
 }
 

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use object::Object;
 use whyslow_sys::foreign_file::{Author, Located, has_trusted_owner};
 
-use crate::{Binary, expand, hex};
+use crate::{Binary, c_string_at, expand, hex};
 
 const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
 
@@ -79,17 +79,21 @@ impl SearchPath {
         self.debug_folders.iter().map(PathBuf::as_path).chain([Path::new(SYSTEM_DEBUG_FOLDER)])
     }
 
-    fn by_build_id(&self, build_id: &[u8], also: Option<PathBuf>) -> Option<(Binary, PathBuf)> {
+    fn by_build_id(&self, build_id: &[u8], also: Vec<PathBuf>) -> Option<(Binary, PathBuf)> {
         let (first, rest) = build_id.split_at_checked(1)?;
         let name = format!(".build-id/{}/{}.debug", hex(first), hex(rest));
         let paths =
             self.all_debug_folders().map(|folder| folder.join(&name)).chain(debuginfod_cache_path(build_id));
-        self.find(paths.chain(also), |file| (file.build_id() == build_id).then_some(file))
+        self.find(paths.chain(also), |file| {
+            let has_checksum =
+                || supplement_link(&file).is_some_and(|(name, sum)| name.is_empty() && sum == build_id);
+            (file.build_id() == build_id || has_checksum()).then_some(file)
+        })
     }
 
     /// The separate debug file, by build id or by debug link.
-    pub(super) fn debug_file(&self, binary: &Binary) -> Option<(Binary, PathBuf)> {
-        self.by_build_id(binary.build_id(), None).or_else(|| {
+    pub(crate) fn debug_file(&self, binary: &Binary) -> Option<(Binary, PathBuf)> {
+        self.by_build_id(binary.build_id(), Vec::new()).or_else(|| {
             let (name, checksum) = binary.elf.gnu_debuglink().ok()??;
             let folder = self.binary_path.parent()?;
             let folders = self.all_debug_folders().flat_map(|debug| [below(debug, folder), debug.to_owned()]);
@@ -97,7 +101,10 @@ impl SearchPath {
             let belongs = |file: &Binary| match binary.build_id() {
                 [] => crc32fast::hash(file.data()) == checksum,
                 // The link may name the stripped binary itself.
-                build_id => file.build_id() == build_id && file.has_section(".symtab"),
+                build_id => {
+                    file.build_id() == build_id
+                        && (file.has_section(".symtab") || file.has_section(".debug_info"))
+                }
             };
             self.find(paths.map(|folder| folder.join(path_from(name))), |file| Some(file).filter(belongs))
         })
@@ -105,14 +112,32 @@ impl SearchPath {
 
     /// The file to which dwz moved what `debug_file` shares with others.
     pub(super) fn supplement(&self, debug_file: &Binary, its_path: &Path) -> Option<Binary> {
-        let (name, build_id) = debug_file.elf.gnu_debugaltlink().ok()??;
-        let beside = its_path.parent().map(|folder| folder.join(path_from(name)));
-        self.by_build_id(build_id, beside).map(|(file, _)| file)
+        let (name, build_id) =
+            debug_file.elf.gnu_debugaltlink().ok().flatten().or_else(|| supplement_link(debug_file))?;
+        let name = path_from(name);
+        // The link is relative to the file itself, which packages reach through symbolic links.
+        let real_path = std::fs::canonicalize(its_path).ok();
+        let beside = [Some(its_path), real_path.as_deref()]
+            .into_iter()
+            .flatten()
+            .map(|path| path.with_file_name("").join(name));
+        let within = name.strip_prefix(SYSTEM_DEBUG_FOLDER).ok().or(name.file_name().map(Path::new))?;
+        let moved = self.debug_folders.iter().map(|folder| folder.join(within));
+        self.by_build_id(build_id, beside.chain(moved).collect()).map(|(file, _)| file)
     }
 }
 
+/// The name and checksum of a supplement, as DWARF 5 records them. The supplement itself has no name there.
+fn supplement_link(file: &Binary) -> Option<(&'static [u8], &'static [u8])> {
+    // After a version and a flag.
+    let link = file.section(".debug_sup")?.get(3..)?;
+    let name = c_string_at(link, 0)?;
+    let (length, checksum) = link[name.len() + 1..].split_first()?;
+    Some((name, checksum.get(..usize::from(*length))?))
+}
+
 /// The compressed symbol table that Fedora and Android keep inside a stripped binary.
-pub(super) fn mini_debug_info(binary: &Binary) -> Option<Binary> {
+pub(crate) fn mini_debug_info(binary: &Binary) -> Option<Binary> {
     Binary::parse(expand::xz(binary.section(".gnu_debugdata")?)?.leak())
 }
 

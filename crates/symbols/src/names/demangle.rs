@@ -29,6 +29,39 @@ pub(super) fn base_name(name: &str) -> &str {
     name
 }
 
+pub(super) fn is_mangled(raw: &str) -> bool {
+    raw.starts_with("_Z") || raw.starts_with("_R") || fortran(raw).is_some()
+}
+
+/// The function that holds an OpenMP region or task, if `raw` is one that was outlined. It may be empty.
+pub(super) fn openmp_parent(raw: &str) -> Option<&str> {
+    ["._omp_fn.", ".omp_outlined", "..omp_par", ".omp_task_entry."]
+        .iter()
+        .find_map(|mark| Some(raw.split_once(mark)?.0))
+}
+
+/// A procedure of a module, as gfortran, Flang or Intel's compilers name it.
+pub(super) fn fortran(raw: &str) -> Option<String> {
+    // Fortran's own names are always in lower case here.
+    let is_name = |name: &str| {
+        name.starts_with(|first: char| first.is_ascii_lowercase() || first == '_')
+            && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'.'))
+    };
+    let gnu = || raw.strip_prefix("__")?.split_once("_MOD_");
+    let intel = || raw.strip_suffix('_')?.split_once("_mp_").filter(|(module, _)| !module.starts_with('_'));
+    let parts = match gnu().or_else(intel) {
+        Some((module, procedure)) => module.split('.').chain([procedure]).collect(),
+        // Each part follows a letter: for a module, a submodule, a host and the procedure.
+        None => Vec::from_iter(
+            raw.strip_prefix("_Q")
+                .filter(|rest| rest.starts_with(['M', 'F', 'P']))?
+                .split(['M', 'S', 'F', 'P'])
+                .filter(|part| !part.is_empty()),
+        ),
+    };
+    (!parts.is_empty() && parts.iter().all(|part| is_name(part))).then(|| parts.join("::"))
+}
+
 pub(super) fn demangle(raw: &str) -> String {
     if let Ok(rust) = rustc_demangle::try_demangle(raw)
         // A C++ variable or function in a namespace can parse as Rust's older scheme, which ends in a hash.
@@ -42,7 +75,7 @@ pub(super) fn demangle(raw: &str) -> String {
         cpp_demangle::Symbol::new(raw).ok()?.structured_demangle(&mut name, &options).ok()?;
         Some(name.0)
     };
-    raw.starts_with("_Z").then(cpp).flatten().unwrap_or_else(|| raw.to_owned())
+    raw.starts_with("_Z").then(cpp).flatten().or_else(|| fortran(raw)).unwrap_or_else(|| raw.to_owned())
 }
 
 #[test]
@@ -53,6 +86,10 @@ fn names_read_as_in_the_source() {
     check("main._omp_fn.0", "main._omp_fn.0");
     check("memcpy@@GLIBC_2.14", "memcpy");
     check("f", "f");
+    for fortran in ["__grid_MOD_relax", "_QMgridPrelax", "grid_mp_relax_"] {
+        check(fortran, "grid::relax");
+    }
+    check("_Quit", "_Quit");
     check("_ZN2db5Table5probeEm", "db::Table::probe");
     check("_Z3sumIdET_PKS0_m", "sum<double>");
     check("_ZN3app4work17h0123456789abcdefE.llvm.123", "app::work");

@@ -1,17 +1,16 @@
 //! Names, lines and inlined frames for the addresses of one binary.
 
-mod checksums;
+mod aliases;
 pub(crate) mod debug_files;
 mod demangle;
 mod dwarf;
 pub(crate) mod outline;
 mod plt;
 mod symtab;
-mod units;
 
 use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use debug_files::SearchPath;
@@ -22,6 +21,9 @@ use crate::Binary;
 use crate::go::GoTable;
 use crate::types::{Accessed, Callee, Returned, Types};
 use crate::unwind::Cfi;
+
+/// Hundreds of instances of a template can share their code.
+const MOST_FOLDED_NAMES: usize = 32;
 
 /// What makes one function of a module different from the others.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -35,6 +37,13 @@ pub enum FunctionName {
     Script {
         name: Arc<str>,
         scope: u32,
+    },
+    /// The symbols of functions that were identical, and now share one copy of their code.
+    Folded(Arc<[&'static str]>),
+    /// The symbol of a region or task that OpenMP made a function of, and its file's name and line.
+    OpenMp {
+        raw: Arc<str>,
+        place: Option<Arc<str>>,
     },
     /// The stub through which this symbol is called.
     Stub(Arc<str>),
@@ -56,6 +65,20 @@ impl FunctionName {
         match self {
             Self::Symbol { raw, .. } => demangle::demangle(raw),
             Self::Script { name, .. } => name.to_string(),
+            Self::Folded(raws) => {
+                let names = raws.iter().take(MOST_FOLDED_NAMES).map(|raw| demangle::demangle(raw));
+                let rest = raws.len().checked_sub(MOST_FOLDED_NAMES).filter(|count| *count > 0);
+                format!(
+                    "{} (same code)",
+                    Vec::from_iter(names.chain(rest.map(|count| format!("{count} more")))).join(" or ")
+                )
+            }
+            Self::OpenMp { raw, place } => {
+                let parent = demangle::openmp_parent(raw).unwrap_or_default();
+                // With no line, the number at the end of its symbol tells it from the others.
+                let which = place.as_deref().unwrap_or(&raw[parent.len()..]);
+                format!("{} (OpenMP {which})", demangle::demangle(parent)).trim_start().to_owned()
+            }
             Self::Stub(raw) => format!("{}@plt", demangle::demangle(raw)),
             Self::Range(start) => format!("{module}+{start:#x}"),
             Self::Unknown => "[unknown]".into(),
@@ -135,7 +158,23 @@ impl Resolver {
 
     /// Whether `text` is what was compiled as the source file at `path`. `None` if no checksum was recorded.
     pub fn verify_source(&self, path: &Path, text: &[u8]) -> Option<bool> {
-        self.dwarf.as_ref()?.checksums().verify(path, text)
+        self.dwarf.as_ref()?.verify_source(path, text)
+    }
+
+    /// Whether some of the debug information that was needed so far was damaged or missing.
+    pub fn has_gaps(&self) -> bool {
+        self.dwarf.as_ref().is_some_and(Dwarf::has_gaps)
+    }
+
+    /// The path of a frame's file, whose bytes need not be UTF-8.
+    pub fn source_path(&self, file: &str) -> PathBuf {
+        let dwarf = self.dwarf.as_ref().filter(|_| file.contains(char::REPLACEMENT_CHARACTER));
+        dwarf.and_then(|dwarf| dwarf.exact_path(file)).unwrap_or_else(|| file.into())
+    }
+
+    /// The lines and names of functions in the source file at `path`, which a frame has named. Empty if none are known.
+    pub fn declarations(&self, path: &Path) -> Vec<(u32, &'static [u8])> {
+        self.dwarf.as_ref().map(|dwarf| dwarf.declarations(path)).unwrap_or_default()
     }
 
     /// What compiled the code at `address`: its name and version, and its options for code generation.
@@ -147,7 +186,7 @@ impl Resolver {
     /// The type and the field that the instruction at `address` loads or stores, if they are certain. `data` is an address in
     /// this binary that it was seen to touch.
     pub fn accessed(&self, address: u64, data: Option<u64>) -> Option<Accessed> {
-        let function = self.symbol(address)?.range;
+        let function = self.linker_symbol(address)?.range;
         self.types()?.borrow_mut().accessed(function.clone(), self.binary.bytes(function)?, address, data)
     }
 
@@ -198,6 +237,27 @@ impl Resolver {
     }
 
     pub fn symbol(&self, address: u64) -> Option<Symbol> {
+        let Symbol { name, range } = self.linker_symbol(address)?;
+        Some(Symbol { name: self.source_name(&name, address).unwrap_or(name), range })
+    }
+
+    /// For the symbols that say less than the debug information does.
+    fn source_name(&self, name: &FunctionName, address: u64) -> Option<FunctionName> {
+        let FunctionName::Symbol { raw, .. } = name else { return None };
+        let Some(parent) = demangle::openmp_parent(raw) else {
+            // gfortran adds an underscore to a name, or a number to that of an internal procedure.
+            let may_be_fortran = raw.ends_with('_') || raw.contains('.') || &**raw == "_QQmain";
+            return self.dwarf.as_ref().filter(|_| may_be_fortran)?.fortran_name(address);
+        };
+        let opening = self.dwarf.as_ref().and_then(|dwarf| dwarf.opening(address));
+        let place =
+            opening.and_then(|(file, line)| Some(format!("{}:{line}", file.file_name()?.display()).into()));
+        // Clang makes two functions of one region, which the place then joins.
+        let raw = if place.is_some() { format!("{parent}.omp_outlined").into() } else { raw.clone() };
+        Some(FunctionName::OpenMp { raw, place })
+    }
+
+    fn linker_symbol(&self, address: u64) -> Option<Symbol> {
         let from_go = || {
             let function = self.go.as_ref()?.function_at(address)?;
             Some(Symbol { name: FunctionName::plain(&function.name()?), range: function.range })
@@ -227,6 +287,11 @@ impl Resolver {
         let mut frames = dwarf.map(|dwarf| dwarf.frames(address)).unwrap_or_default();
         if let Some(table) = self.go.as_ref().filter(|_| frames.is_empty()) {
             frames = table.frames(&self.binary, address);
+        }
+        // Clang inlines the body of an OpenMP region into a function that only calls it.
+        let is_region = |frame: &SourceFrame| matches!(&frame.function, FunctionName::Symbol { raw, .. } if demangle::openmp_parent(raw).is_some());
+        if matches!(&frames[..], [.., body, outer] if is_region(body) && is_region(outer)) {
+            frames.pop();
         }
         match frames.last_mut() {
             Some(outer) if function.is_unnamed() && !outer.function.is_unnamed() => {}

@@ -1,14 +1,16 @@
 //! The ELF symbol tables of a binary and its debug files, merged.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
+use std::sync::Arc;
 
 use object::read::elf::{Dyn, ProgramHeader, Sym};
 use object::{LittleEndian as LE, Object, ObjectSection, SectionKind, elf};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use whyslow_isa::{Flow, decode};
 
-use super::demangle::base_name;
+use super::aliases::{self, Alias};
+use super::demangle::{base_name, openmp_parent};
 use super::{FunctionName, Symbol};
 use crate::{Binary, c_string_at};
 
@@ -24,11 +26,17 @@ struct Entry {
     name: &'static str,
     /// For a static function, a number for its source file; otherwise 0.
     file: u32,
+    is_weak: bool,
+    is_exported: bool,
 }
 
 pub(super) struct SymbolTable {
     /// Sorted by address, with one entry for each.
     entries: Vec<Entry>,
+    /// The other names of those addresses, sorted too.
+    aliases: Vec<Entry>,
+    /// The names of the code at each address that has been asked about. Most have none but their own.
+    folded: RefCell<FxHashMap<u64, Arc<[&'static str]>>>,
     code: Vec<Range<u64>>,
     /// The file and name of each static function.
     statics: OnceCell<FxHashSet<(u32, &'static str)>>,
@@ -45,12 +53,26 @@ impl SymbolTable {
             .map(|s| s.address()..s.address().saturating_add(s.size()))
             .collect();
         for file in debug_files.chain([binary]) {
-            for table in [file.elf.elf_symbol_table(), file.elf.elf_dynamic_symbol_table()] {
-                add(table.symbols(), |symbol| symbol.name(LE, table.strings()).ok(), &code, &mut entries);
+            for (table, is_exported) in
+                [(file.elf.elf_symbol_table(), false), (file.elf.elf_dynamic_symbol_table(), true)]
+            {
+                add(
+                    table.symbols(),
+                    |symbol| symbol.name(LE, table.strings()).ok(),
+                    is_exported,
+                    &code,
+                    &mut entries,
+                );
             }
         }
         if let Some((symbols, strings)) = loaded_symbols(binary).filter(|_| entries.is_empty()) {
-            add(symbols, |symbol| c_string_at(strings, symbol.st_name(LE) as usize), &code, &mut entries);
+            add(
+                symbols,
+                |symbol| c_string_at(strings, symbol.st_name(LE) as usize),
+                true,
+                &code,
+                &mut entries,
+            );
         }
         // The vDSO exports only thunks; let each lend its name to the code that it jumps to.
         if !binary.has_section(".symtab") {
@@ -60,10 +82,16 @@ impl SymbolTable {
         }
         // Of several names for one address, prefer the one that a programmer would have called.
         let underscores = |name: &str| name.len() - name.trim_start_matches('_').len();
-        let rank = |e: &Entry| (e.size == 0, underscores(e.name), e.file != 0, e.name.len(), e.name);
+        let rank =
+            |e: &Entry| (e.size == 0, underscores(e.name), e.file != 0, e.name.len(), e.name, !e.is_exported);
         entries.sort_unstable_by(|a, b| a.address.cmp(&b.address).then_with(|| rank(a).cmp(&rank(b))));
-        entries.dedup_by_key(|entry| entry.address);
-        Self { entries, code, statics: OnceCell::new() }
+        let mut aliases = Vec::new();
+        entries.dedup_by(|later, first| {
+            let is_same_code = (later.address, later.size) == (first.address, first.size);
+            aliases.extend((is_same_code && later.size > 0 && later.name != first.name).then_some(*later));
+            later.address == first.address
+        });
+        Self { entries, aliases, folded: RefCell::default(), code, statics: OnceCell::new() }
     }
 
     /// The address, size and name of each.
@@ -112,6 +140,18 @@ impl SymbolTable {
     }
 
     fn name(&self, entry: &Entry) -> FunctionName {
+        let rest = &self.aliases[self.aliases.partition_point(|other| other.address < entry.address)..];
+        if rest.first().is_some_and(|other| other.address == entry.address) {
+            let alias =
+                |&Entry { name, is_weak, is_exported, .. }: &Entry| Alias { name, is_weak, is_exported };
+            let others = rest.iter().take_while(|other| other.address == entry.address).map(alias);
+            let mut known = self.folded.borrow_mut();
+            let names =
+                known.entry(entry.address).or_insert_with(|| aliases::folded(&alias(entry), others).into());
+            if !names.is_empty() {
+                return FunctionName::Folded(names.clone());
+            }
+        }
         let base = base_name(entry.name);
         // A piece of a global function is itself local, and must not be told apart from it.
         let statics = || {
@@ -127,6 +167,7 @@ impl SymbolTable {
 fn add(
     symbols: &'static [elf::Sym64<LE>],
     name_of: impl Fn(&elf::Sym64<LE>) -> Option<&'static [u8]>,
+    is_exported: bool,
     code: &[Range<u64>],
     entries: &mut Vec<Entry>,
 ) {
@@ -143,12 +184,17 @@ fn add(
         };
         let name = is_code.then(|| std::str::from_utf8(name_of(symbol)?).ok()).flatten();
         // `$x` and `.L1` mark places for other tools.
-        if let Some(name) = name.filter(|name| !name.is_empty() && !name.starts_with(['$', '.'])) {
+        let is_name = |name: &&str| {
+            !name.is_empty() && (!name.starts_with(['$', '.']) || openmp_parent(name).is_some())
+        };
+        if let Some(name) = name.filter(is_name) {
             entries.push(Entry {
                 address,
                 size: symbol.st_size(LE),
                 name,
                 file: if symbol.is_local() { file } else { 0 },
+                is_weak: symbol.is_weak(),
+                is_exported,
             });
         }
     }

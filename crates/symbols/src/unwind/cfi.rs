@@ -14,7 +14,8 @@ use whyslow_isa::Arch;
 use super::convention;
 use super::rule::{Cfa, Frame, Rule, Saved};
 use crate::binary::{Reader, reader};
-use crate::{Binary, FrameStep, ReturnSlot};
+use crate::names::debug_files::mini_debug_info;
+use crate::{Binary, FrameStep, ReturnSlot, SearchPath};
 
 type Fde = gimli::FrameDescriptionEntry<Reader>;
 
@@ -23,6 +24,8 @@ pub(crate) struct Cfi {
     header: Option<ParsedEhFrameHdr<Reader>>,
     eh_frame: Section<EhFrame<Reader>>,
     debug_frame: OnceCell<Section<DebugFrame<Reader>>>,
+    /// Leads to the debug file, which has `.debug_frame` once the binary is stripped.
+    search: Option<SearchPath>,
 }
 
 struct Section<S> {
@@ -49,7 +52,11 @@ impl Cfi {
         let mut section = EhFrame::from(reader(bytes.unwrap_or_default()));
         section.set_vendor(vendor(binary.arch));
         let eh_frame = Section { section, bases: bases.set_eh_frame(address), index: OnceCell::new() };
-        Self { arch: binary.arch, header, eh_frame, debug_frame: OnceCell::new() }
+        Self { arch: binary.arch, header, eh_frame, debug_frame: OnceCell::new(), search: None }
+    }
+
+    pub fn with_debug_files(binary: &Binary, search: &SearchPath) -> Self {
+        Self { search: Some(search.clone()), ..Self::new(binary) }
     }
 
     fn eh_frame_entry(&self, address: u64) -> Option<Fde> {
@@ -62,7 +69,12 @@ impl Cfi {
 
     fn debug_frame(&self, binary: &Binary) -> &Section<DebugFrame<Reader>> {
         self.debug_frame.get_or_init(|| {
-            let mut section = DebugFrame::from(reader(binary.section(".debug_frame").unwrap_or_default()));
+            let of = |file: &Binary| file.section(".debug_frame").filter(|bytes| !bytes.is_empty());
+            let separate = || {
+                let in_debug_file = self.search.as_ref()?.debug_file(binary).and_then(|(file, _)| of(&file));
+                in_debug_file.or_else(|| of(&mini_debug_info(binary)?))
+            };
+            let mut section = DebugFrame::from(reader(of(binary).or_else(separate).unwrap_or_default()));
             section.set_vendor(vendor(self.arch));
             Section { section, bases: BaseAddresses::default(), index: OnceCell::new() }
         })
@@ -150,7 +162,9 @@ impl<S: UnwindSection<Reader>> Section<S> {
             let mut entries = self.section.entries(&self.bases);
             while let Ok(Some(entry)) = entries.next() {
                 if let CieOrFde::Fde(partial) = entry {
-                    index.extend(partial.parse(S::cie_from_offset).ok().filter(|entry| entry.len() > 0));
+                    // A linker leaves the functions that it has dropped at 0.
+                    let is_linked = |entry: &Fde| entry.len() > 0 && entry.initial_address() > 0;
+                    index.extend(partial.parse(S::cie_from_offset).ok().filter(is_linked));
                 }
             }
             index.sort_by_key(Fde::initial_address);

@@ -1,13 +1,15 @@
 //! Walks a stack from a set of registers.
 //!
 //! Each step uses the best rule that the code has: DWARF call frame information, Go's table, the known shape of a
-//! PLT stub or signal trampoline, and last the frame pointer. A return address is accepted only if it lies in
+//! PLT stub or signal trampoline, the function's way to its
+//! return, and last the frame pointer. A return address is accepted only if it lies in
 //! code, and a guessed one only if a fitting call precedes it: a cut stack is better than a wrong caller.
 
 mod aarch64;
 mod cfi;
 mod go;
 mod rule;
+mod simulation;
 mod tables;
 mod x86_64;
 
@@ -295,6 +297,13 @@ fn guess_failed(ending: Ending) -> Ending {
     if ending == Ending::MissingRegister { ending } else { Ending::NoRule }
 }
 
+fn returns_from_signal(address: CodeAddress, code_map: &impl CodeMap) -> bool {
+    let Some(Code::Binary { tables, bias }) = code_map.code_at(address.for_lookup()) else { return false };
+    tables
+        .rule(address.less(bias))
+        .is_some_and(|(rule, _)| matches!(&*rule, Rule::Frame(frame) if frame.is_signal))
+}
+
 /// Steps out of code that has no unwind tables.
 fn guess(
     registers: &Registers,
@@ -324,6 +333,18 @@ fn guess(
             _ => false,
         }
     };
+    if let Code::Binary { tables, bias } = own_code
+        && let Some(rule) = tables.simulated_rule(address.less(bias))
+    {
+        match rule.apply(registers, address, memory) {
+            Ok(step) if call_of(&step).is_some() => return Ok(step),
+            // A signal handler returns to the kernel's frame, and no call precedes that.
+            Ok(step) if returns_from_signal(step.return_to, code_map) => return Ok(step),
+            Err(Ending::Complete) if matches!(*rule, Rule::Root) => return Err(Ending::Complete),
+            Err(Ending::OutOfStack) => return Err(Ending::OutOfStack),
+            _ => {}
+        }
+    }
     if let (CodeAddress::Exact(_), Code::Binary { .. }) = (address, own_code)
         && let Ok(step) = Rule::at_entry(registers.arch).apply(registers, address, memory)
         && matches!(call_of(&step), Some(Flow::Call(target)) if leads_here(target))

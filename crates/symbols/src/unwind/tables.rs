@@ -10,9 +10,9 @@ use rustc_hash::FxHashMap;
 use whyslow_isa::{Arch, Flow, call_before, decode};
 
 use super::rule::{Cfa, Rule, Saved};
-use super::{Cfi, CodeAddress, Convention, aarch64, convention, x86_64};
-use crate::Binary;
+use super::{Cfi, CodeAddress, Convention, aarch64, convention, simulation, x86_64};
 use crate::go::{GoFunction, GoTable};
+use crate::{Binary, SearchPath};
 
 /// Entry code is a few instructions of assembly, often with no unwind tables.
 const ENTRY_CODE_BYTES: u64 = 96;
@@ -28,20 +28,23 @@ pub struct UnwindTables {
     go: Option<GoTable>,
     plt: Vec<Range<u64>>,
     rules: RefCell<FxHashMap<CodeAddress, Found>>,
+    simulated: RefCell<FxHashMap<CodeAddress, Option<Rc<Rule>>>>,
     fixed_frames: RefCell<FxHashMap<u64, Option<u64>>>,
     /// By the start of a Go function and that of the function that was called on the way to it.
     skipped: RefCell<FxHashMap<(u64, u64), Option<Skipped>>>,
 }
 
 impl UnwindTables {
-    pub fn new(binary: Arc<Binary>) -> Self {
-        let (cfi, go, plt) = (Cfi::new(&binary), GoTable::find(&binary), binary.plt_ranges());
+    pub fn new(binary: Arc<Binary>, search: &SearchPath) -> Self {
+        let (cfi, go, plt) =
+            (Cfi::with_debug_files(&binary, search), GoTable::find(&binary), binary.plt_ranges());
         Self {
             binary,
             cfi,
             go,
             plt,
             rules: RefCell::default(),
+            simulated: RefCell::default(),
             fixed_frames: RefCell::default(),
             skipped: RefCell::default(),
         }
@@ -74,6 +77,13 @@ impl UnwindTables {
     pub(super) fn rule(&self, address: CodeAddress) -> Found {
         let find = || self.find_rule(address).map(|(rule, function)| (Rc::new(rule), function));
         self.rules.borrow_mut().entry(address).or_insert_with(find).clone()
+    }
+
+    /// For code that has no `rule`.
+    pub(super) fn simulated_rule(&self, address: CodeAddress) -> Option<Rc<Rule>> {
+        let simulate = || simulation::rule(&self.binary, address).map(Rc::new);
+        (self.binary.arch == Arch::X86_64)
+            .then(|| self.simulated.borrow_mut().entry(address).or_insert_with(simulate).clone())?
     }
 
     pub(super) fn is_plt(&self, address: u64) -> bool {

@@ -74,6 +74,9 @@ pub struct Args {
     /// Look for debug files here too, as in /usr/lib/debug
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
+    /// Look for source files here too, if they have moved or the build remapped their paths
+    #[arg(long, value_name = "DIR", value_parser = crate::units::folder())]
+    source_dir: Vec<PathBuf>,
     /// How much longer lookahead's pauses may make the program take [default: 2 for a command, 1 with -p or --cgroup]. Above 5, pauses are longer than 2 ms
     #[arg(long, value_name = "off|PERCENT", value_parser = units::lookahead_percent)]
     lookahead: Option<f64>,
@@ -159,6 +162,7 @@ fn options(args: Args) -> Result<Options, Failure> {
         sampler,
         may_interrupt: args.interrupt,
         debug_folders: args.debug_dir,
+        source_folders: args.source_dir,
         events,
         tracks_heap: args.heap,
         labels,

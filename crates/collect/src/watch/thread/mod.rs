@@ -228,8 +228,10 @@ impl WatchedThread {
             return Walk { frames: Vec::new(), ending: Ending::UnknownCode };
         }
         let walk = recorder.walk(self.pid, registers, memory);
-        let may_be_new_code = walk.ending == Ending::UnknownCode && context.shared.sampler == Sampler::Ptrace;
-        let max_age_ns = if walk.frames.len() == 1 { 0 } else { MAPS_MIN_AGE_NS };
+        let has_no_records = context.shared.sampler == Sampler::Ptrace;
+        let is_stale = has_no_records && recorder.tasks.has_replaced_code(self.pid, self.tid, &walk.frames);
+        let may_be_new_code = is_stale || has_no_records && walk.ending == Ending::UnknownCode;
+        let max_age_ns = if is_stale || walk.frames.len() == 1 { 0 } else { MAPS_MIN_AGE_NS };
         if may_be_new_code
             && recorder.tasks.refresh_maps(self.pid, self.tid, max_age_ns, &mut recorder.interner)
         {

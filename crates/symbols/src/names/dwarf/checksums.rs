@@ -5,30 +5,24 @@ use std::path::{Path, PathBuf};
 use md5::{Digest, Md5};
 use rustc_hash::FxHashMap;
 
-use super::debug_files::path_from;
-use crate::binary::Reader;
+use super::lines;
+use super::units::Units;
 
 /// A file has several if it changed between the builds of two units.
 pub(super) struct Checksums(FxHashMap<PathBuf, Vec<[u8; 16]>>);
 
 impl Checksums {
-    pub fn new(dwarf: &gimli::Dwarf<Reader>) -> Self {
-        let (mut sums, mut headers) = (FxHashMap::<_, Vec<_>>::default(), dwarf.units());
-        while let Ok(Some(header)) = headers.next() {
-            let Some(unit) = (header.version() >= 5).then(|| dwarf.unit(header).ok()).flatten() else {
+    pub fn new(units: &Units) -> Self {
+        let mut sums = FxHashMap::<_, Vec<_>>::default();
+        for unit in (0..units.count()).filter_map(|position| units.parse(position)) {
+            if !unit.line_program.as_ref().is_some_and(|program| program.header().file_has_md5()) {
                 continue;
-            };
-            let table = unit.line_program.as_ref().map(|program| program.header());
-            let Some(table) = table.filter(|table| table.file_has_md5()) else { continue };
-            let part = |value| Some(path_from(dwarf.attr_string(&unit, value).ok()?.slice()));
-            for file in table.file_names().iter().filter(|file| *file.md5() != [0; 16]) {
-                // Folder 0 is the unit's own.
-                let folder = file.directory(table).filter(|_| file.directory_index() != 0).and_then(part);
-                let parts =
-                    [unit.comp_dir.map(|path| path_from(path.slice())), folder, part(file.path_name())];
-                let known = sums.entry(parts.into_iter().flatten().collect::<PathBuf>()).or_default();
-                if !known.contains(file.md5()) {
-                    known.push(*file.md5());
+            }
+            for (path, sum) in lines::files(unit.unit_ref(&units.sections)).flatten() {
+                let Some(sum) = sum else { continue };
+                let known = sums.entry(path).or_default();
+                if !known.contains(&sum) {
+                    known.push(sum);
                 }
             }
         }

@@ -71,6 +71,7 @@ pub fn run(
         may_interrupt: false,
         lookahead_percent: percent,
         debug_folders: Vec::new(),
+        source_folders: Vec::new(),
         labels: Default::default(),
         tracks_heap: false,
         duty_share: None,
