@@ -36,6 +36,8 @@ fn main() {
     };
     let calls = ["calls/hooks.S", "calls/probe.c", "calls/costs.c", "calls/lanes.c", "calls/thunks.c"];
     link("calls.so", PROBES, &preloaded(&calls));
+    let flags = format!("{PROBES} -DSTATIC_PROGRAM -Wl,-e,start_static -Wl,-Bsymbolic");
+    link("static-calls.so", &flags, &preloaded(&[&calls[..], &["calls/static.c"]].concat()));
     let heap = ["heap/hooks.S", "heap/allocators.c", "heap/stacks.c", "heap/shadow.c"];
     link("heap.so", &format!("{PROBES} -DVARIABLE=\"WHYSLOW_HEAP\""), &preloaded(&heap));
     link("markers.so", "-pthread", &["markers/markers.c"]);

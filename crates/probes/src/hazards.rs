@@ -23,6 +23,9 @@ const STUB_BYTES: u64 = 16;
 const MOVE_TO_EAX: u8 = 0xb8;
 const MOVE_TO_EDI: u8 = 0xbf;
 const SYS_SECCOMP: u32 = 317;
+const SYS_PRCTL: u32 = 157;
+/// How far into `prctl` its system call may be.
+const PRCTL_BYTES: usize = 256;
 const PR_SET_SECCOMP: u32 = 22;
 
 /// Why no function of a binary may be patched.
@@ -45,6 +48,8 @@ pub fn module_hazard(binary: &Binary) -> Option<&'static str> {
 pub fn process_hazard(binary: &Binary) -> Option<&'static str> {
     if has_sanitizer(binary) {
         Some("it has a sanitizer, which must own the address space and the allocator; build it without")
+    } else if binary.is_executable() && binary.interpreter().is_none() && sets_gs_base(binary) {
+        Some("it is static and sets the GS segment's base, which probes then need for themselves")
     } else if filters_system_calls(binary) {
         Some("it can install a seccomp filter, which may kill it for the system calls that probes make")
     } else {
@@ -122,6 +127,15 @@ fn has_sanitizer(binary: &Binary) -> bool {
             && imported().chain(exports.keys().copied()).any(|name| name.starts_with("__sanitizer_"))
 }
 
+/// By `wrgsbase`, or by `arch_prctl` with `ARCH_SET_GS`.
+fn sets_gs_base(binary: &Binary) -> bool {
+    search(binary, |bytes| {
+        matches!(bytes, [0xf3, 0x48 | 0x49, 0x0f, 0xae, 0xd8..=0xdf] | [MOVE_TO_EDI, 0x01, 0x10, 0, 0])
+    })
+    .next()
+    .is_some()
+}
+
 /// Through libseccomp, `prctl`, `syscall` or the instruction.
 fn filters_system_calls(binary: &Binary) -> bool {
     let imports: FxHashMap<_, _> = binary.imports().iter().map(|import| (import.slot, import.name)).collect();
@@ -145,6 +159,15 @@ fn filters_system_calls(binary: &Binary) -> bool {
         let transfer = next_transfer(address, ARGUMENT_BYTES)?;
         Some(match (opcode, u32::from_le_bytes(number)) {
             (MOVE_TO_EAX, SYS_SECCOMP) => transfer.mnemonic() == Mnemonic::Syscall,
+            // A static program has the C library's functions in itself, perhaps with no names.
+            (MOVE_TO_EDI, number) if imports.is_empty() => {
+                let body = binary.bytes_from(branch_target(&transfer)?)?;
+                let mut moves = body[..body.len().min(PRCTL_BYTES)].array_windows();
+                number == SYS_SECCOMP
+                    || moves.any(|[opcode, number @ ..]: &[u8; 5]| {
+                        *opcode == MOVE_TO_EAX && u32::from_le_bytes(*number) == SYS_PRCTL
+                    })
+            }
             (MOVE_TO_EDI, SYS_SECCOMP) => callee(transfer)? == "syscall",
             (MOVE_TO_EDI, PR_SET_SECCOMP) => callee(transfer)? == "prctl",
             _ => false,

@@ -10,7 +10,7 @@ use whyslow_sys::shared_memory::{self, SharedMemory};
 
 use crate::Stubs;
 
-const PAGE_BYTES: u64 = 4096;
+pub(crate) const PAGE_BYTES: u64 = 4096;
 /// For a process that is stopped meanwhile.
 const PATIENCE: Duration = Duration::from_secs(30);
 const MOST_MODULES: u64 = 4096;
@@ -45,7 +45,7 @@ pub struct Greeting {
 #[derive(Clone, Copy)]
 pub struct LoadedModule {
     pub bias: u64,
-    /// The address of its dynamic section.
+    /// The address of its dynamic section, or of its entry point if it is a static program.
     pub dynamic: u64,
 }
 

@@ -33,6 +33,7 @@ mod steadiness;
 mod stopwatch;
 mod system;
 mod throughput;
+mod toolchains;
 mod topdown;
 mod tui;
 mod verdicts;
@@ -89,7 +90,9 @@ const USAGE: &str = "usage: cargo xtask TASK [RUNS]
   hardware    counts and top-down beside perf, and findings from counters alone (needs perf and a real PMU)
   install     every command, installed from `cargo package` and from git; `install dev` is quicker
   deb         a Debian package, in target/release (needs dpkg-dev)
-  toolchains  the tests that need g++, clang, lld, Go, binutils and xz";
+  symbolizer  names, lines and inlined frames against llvm-symbolizer's: symbolizer DEBUG_FOLDER BINARY...
+  toolchains  the tests that need more tools, and a known program built in every way: toolchains [tests | c | go]
+              (needs g++, gfortran, clang, libomp, lld, mold, musl-gcc, dwz, Go, binutils and xz)";
 
 fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
@@ -220,9 +223,20 @@ fn main() -> ExitCode {
         Some("perf-speed") => perf_data::speed(&release_binary(), runs(3), &mut board),
         Some("sampling") => guest::sampling::run(&mut board),
         Some("toolchains") => {
-            let status =
-                cargo().args(["test", "--package", "whyslow", "--test", "cli", "--", "--ignored"]).status();
-            return ExitCode::from(u8::from(!status.is_ok_and(|status| status.success())));
+            let is_wanted = |part: &str| args.get(1).is_none_or(|chosen| chosen == part);
+            let tests = ["test", "--package", "whyslow", "--test", "cli", "--", "--ignored"];
+            if is_wanted("tests") && !cargo().args(tests).status().is_ok_and(|status| status.success()) {
+                return ExitCode::FAILURE;
+            }
+            if is_wanted("c") {
+                toolchains::matrix(&Workshop::new(release_binary()), &mut board);
+            }
+            if is_wanted("go") {
+                toolchains::go(&Workshop::new(release_binary()), &mut board);
+            }
+        }
+        Some("symbolizer") if args.len() > 2 => {
+            toolchains::symbolizer::run(&Workshop::new(""), &args[1], &args[2..], &mut board)
         }
         _ => {
             eprintln!("{USAGE}");

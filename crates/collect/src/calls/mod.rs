@@ -27,7 +27,7 @@ use crate::command::grace_ns;
 use crate::monitor::{self, Monitor};
 use crate::naming::NamingThread;
 use crate::output::ProfileFile;
-use crate::preload::{self, Door, Preload, Strangers};
+use crate::preload::{self, Door, Linking, Preload, Strangers, injection};
 use crate::stacks::Interner;
 use crate::store::{Store, WriterThread};
 use crate::watch::{Discovery, Roots};
@@ -68,7 +68,7 @@ struct Session<'a> {
 pub fn count_calls(options: &CallOptions, observer: &mut dyn Observer) -> Result<Recording, Error> {
     let refusal =
         |why: &str| Error::CannotProbe(options.command[0].to_string_lossy().into_owned(), why.into());
-    preload::check(&options.command[0], &CALLS_RUNTIME, module_hazard).map_err(refusal)?;
+    let linking = preload::linking(&options.command[0], &CALLS_RUNTIME, module_hazard).map_err(refusal)?;
     let ticks_hz = clock::ticks_hz().ok_or_else(|| refusal("the time-stamp counter does not run"))?;
     let output_error = |error: io::Error| Error::Output(options.output.clone(), error);
     let mut output = ProfileFile::create(&options.output).map_err(output_error)?;
@@ -77,6 +77,10 @@ pub fn count_calls(options: &CallOptions, observer: &mut dyn Observer) -> Result
     door.listener.set_nonblocking(true)?;
     // First, so that it inherits nothing that we change below.
     let child = HeldChild::fork_with(&options.command, &preload.variables(&door))?;
+    if linking == Linking::Static {
+        let why = "it is linked statically, so it takes ptrace to load the probes, and that is refused here";
+        injection::prepare(child.pid()).map_err(|_| refusal(why))?;
+    }
     let signals = Signals::watch()?;
     let monitor = Monitor::new(own_process::raise_file_limit());
     own_process::adopt_orphans();
@@ -92,6 +96,12 @@ pub fn count_calls(options: &CallOptions, observer: &mut dyn Observer) -> Result
     let origin_ns = clock::now_ns();
     let pid = child.release().map_err(|error| Error::exec(&options.command, error))?;
     output.publish();
+    if linking == Linking::Static
+        && let Err(error) = injection::finish(pid)
+        && !preload::has_hung_up(&error)
+    {
+        store.warn(format!("{} has no probes: {error}.", options.command[0].display()));
+    }
     let strangers = Strangers::default();
     let mut session =
         Session { store, interner, arena, patcher, lanes, strangers, monitor, origin_ns, patching_ns: 0 };

@@ -305,8 +305,7 @@ impl<'a> Patcher<'a> {
     /// Returns the functions that were probed, and those that were not.
     pub fn finish(self) -> (Functions, Vec<LeftAlone>) {
         if !self.has_been_called {
-            self.store
-                .warn("The command ran without probes: its loader did not preload whyslow's runtime.".into());
+            self.store.warn("The command ran without probes: it did not load whyslow's runtime.".into());
         } else if self.functions.count() == 0 && self.left_alone.is_empty() && self.warnings.is_empty() {
             self.store.warn("No function matched --module, --function and --skip. A pattern must match a whole name; `*` matches anything.".into());
         }

@@ -1,6 +1,7 @@
 //! Whether a program can take one of our runtimes, and how that gets into it.
 
 mod door;
+pub(crate) mod injection;
 mod strangers;
 
 use std::ffi::{OsStr, OsString};
@@ -29,8 +30,26 @@ const SET_USER: u32 = 0o4000;
 const SET_GROUP: u32 = 0o2000;
 const STICKY: u32 = 0o1000;
 
-/// Says why a command cannot be probed at all. One that cannot be run passes, for exec to say what is wrong.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Linking {
+    Glibc,
+    Musl,
+    Static,
+}
+
+/// As `linking`, for a runtime that needs glibc's loader.
 pub(crate) fn check(command: &OsStr, runtime: &Runtime, hazard: Hazard) -> Result<(), &'static str> {
+    match linking(command, runtime, hazard)? {
+        Linking::Glibc => Ok(()),
+        Linking::Musl => Err("it uses musl, and probes need glibc's loader"),
+        Linking::Static => {
+            Err("it is linked statically, so nothing can be loaded into it; link it dynamically")
+        }
+    }
+}
+
+/// Or why a command cannot be probed at all. One that cannot be run passes, for exec to say what is wrong.
+pub(crate) fn linking(command: &OsStr, runtime: &Runtime, hazard: Hazard) -> Result<Linking, &'static str> {
     if runtime.code.is_empty() {
         return Err("probes work only on x86-64");
     }
@@ -47,32 +66,36 @@ pub(crate) fn check(command: &OsStr, runtime: &Runtime, hazard: Hazard) -> Resul
         let mut start = Vec::new();
         let _ = (&file).take(SCRIPT_LINE_BYTES).read_to_end(&mut start);
         let Some(line) = start.strip_prefix(b"#!") else {
-            return if start.starts_with(b"\x7fELF") { check_executable(&file, hazard) } else { Ok(()) };
+            return if start.starts_with(b"\x7fELF") {
+                check_executable(&file, hazard)
+            } else {
+                Ok(Linking::Glibc)
+            };
         };
         let interpreter = line.split(u8::is_ascii_whitespace).find(|word| !word.is_empty());
         next = interpreter.map(|path| PathBuf::from(OsStr::from_bytes(path))).filter(is_program);
     }
-    Ok(())
+    Ok(Linking::Glibc)
 }
 
-fn check_executable(file: &File, hazard: Hazard) -> Result<(), &'static str> {
+fn check_executable(file: &File, hazard: Hazard) -> Result<Linking, &'static str> {
     let binary = Binary::from_file(file)
         .filter(|binary| binary.arch == Arch::X86_64)
         .ok_or("it is not a 64-bit x86 program")?;
     hazard(&binary).map_or(Ok(()), Err)?;
-    let loader = binary
-        .interpreter()
-        .ok_or("it is linked statically, so nothing can be loaded into it; link it dynamically")?;
+    let linking = match binary.interpreter() {
+        Some(loader) if String::from_utf8_lossy(loader).contains("ld-musl") => Linking::Musl,
+        Some(_) => Linking::Glibc,
+        None => Linking::Static,
+    };
     let changes_ids = |stat: fs::Metadata| {
         stat.mode() & SET_USER != 0 && stat.uid() != own_process::effective_uid()
             || stat.mode() & SET_GROUP != 0 && stat.gid() != own_process::effective_gid()
     };
-    if String::from_utf8_lossy(loader).contains("ld-musl") {
-        Err("it uses musl, and probes need glibc's loader")
-    } else if file.metadata().is_ok_and(changes_ids) {
+    if file.metadata().is_ok_and(changes_ids) {
         Err("it is set-user-ID or set-group-ID, so the loader preloads nothing; run a plain copy")
     } else {
-        process_hazard(&binary).map_or(Ok(()), Err)
+        process_hazard(&binary).map_or(Ok(linking), Err)
     }
 }
 

@@ -191,3 +191,39 @@ proptest! {
         let _ = read(&format!("{}{text}{}", &TEXT[..at], &TEXT[(at + length).min(TEXT.len())..]), "", &[]);
     }
 }
+
+#[test]
+fn a_decimal_comma_is_not_a_separator() {
+    let rows =
+        ["812,25,msec,task-clock,812250000,100,00,1,CPUs utilized", "97,,page-faults,812250000,50,00,,"];
+    // With `-r`, `-I`, `--per-core` and `--per-thread`.
+    let forms = [
+        ("", ",1,50%", None),
+        ("2,000123456,", "", Some(2.000123456)),
+        ("S0-D0-C1,2,", "", None),
+        ("a,b-77,", ",0,00%", None),
+    ];
+    for (start, spread, time_s) in forms {
+        let row =
+            |row: &str| format!("{start}{}\n", row.replace(",812250000", &format!("{spread},812250000")));
+        let run = only(&rows.map(row).concat(), "");
+        assert_eq!(counts(&run), [("task-clock", Some(812.25)), ("page-faults", Some(97.0))], "{start}");
+        assert_eq!(
+            (run.label.time_s, run.counts[1].coverage, run.warnings.len()),
+            (time_s, Some(0.5), 0),
+            "{start}"
+        );
+    }
+    let refusal = read("1,234,567,,page-faults,812250000,100.00,,\n", "", &[]).unwrap_err().to_string();
+    assert!(refusal.contains("Line 1"), "{refusal}");
+}
+
+#[test]
+fn full_width_digits_and_rows_of_metrics() {
+    let wide = |letter: char| {
+        if letter.is_ascii_digit() { char::from_u32(u32::from(letter) + 0xfee0).unwrap() } else { letter }
+    };
+    assert_eq!(counts(&only(&TEXT.chars().map(wide).collect::<String>(), "")), counts(&only(TEXT, "")));
+    let run = only("app-12,5,,page-faults,100,100.00,,\napp-12,,,,,,0.5,CPUs  cpus_utilized\n", "");
+    assert_eq!((counts(&run), run.warnings.len()), (vec![("page-faults", Some(5.0))], 0));
+}

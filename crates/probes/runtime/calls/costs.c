@@ -12,8 +12,8 @@ struct costs {
 
 // Zeros if it cannot. No signal handler may run meanwhile, as its calls would be lost.
 static struct costs measure(struct lane *test_lane) {
-    struct lane *own = own_lane;
-    own_lane = test_lane;
+    struct lane *own = own_thread()->lane;
+    own_thread()->lane = test_lane;
     test_lane->process = *own_process;
     for (int call = 0; call < WARMING_CALLS; call++) probed_nothing();
     struct path *path = find_entry(test_lane, &test_lane->root, 0);
@@ -24,7 +24,7 @@ static struct costs measure(struct lane *test_lane) {
         for (int call = 0; call < TIMED_CALLS; call++) probed_nothing();
         costs = (struct costs){path->record->self / TIMED_CALLS, test_lane->root_record.self / TIMED_CALLS};
     }
-    own_lane = own;
+    own_thread()->lane = own;
     return costs;
 }
 

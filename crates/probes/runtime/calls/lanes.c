@@ -16,7 +16,9 @@ struct block {
 };
 
 struct arena *arena;
-__thread struct lane *own_lane;
+#ifndef STATIC_PROGRAM
+__thread struct thread thread_variables;
+#endif
 uint64_t *own_process;
 
 static struct lane *all_lanes, *reuse_cursor;
@@ -265,7 +267,7 @@ static bool is_abandoned(const struct lane *lane, const uintptr_t *slot) {
 RARE struct lane *claim_lane_slowly(uintptr_t *slot) {
     uint64_t mask = set_signal_mask(~0ull);
     if (!*own_process) start_process();
-    struct lane **place = &own_lane;
+    struct lane **place = &own_thread()->lane;
     while (*place && (*place)->busy_slot && !is_abandoned(*place, slot)) place = &(*place)->inner;
     struct lane *lane = *place ? *place : (*place = find_lane());
     if (lane && lane->process != *own_process) {

@@ -23,7 +23,6 @@ enum { NEAR_BYTES = 2048 };
 enum { CALLS_A_MEASUREMENT = 1 << 14, LONG_GAPS_IN_A_MS = 200, THREAD_USAGE = 1 };
 
 static int64_t long_gap;
-static __thread long voluntary_switches;
 
 static int64_t cpu_ns(void) {
     struct timespec time = {0, 0};
@@ -36,8 +35,8 @@ static bool has_blocked(void) {
     struct rusage usage;
     usage.ru_nvcsw = 0;
     SYSTEM(SYS_getrusage, THREAD_USAGE, &usage);
-    long before = voluntary_switches;
-    voluntary_switches = usage.ru_nvcsw;
+    long before = own_thread()->voluntary_switches;
+    own_thread()->voluntary_switches = usage.ru_nvcsw;
     return usage.ru_nvcsw != before;
 }
 
@@ -108,7 +107,7 @@ HOT bool try_to_claim(struct lane *lane, uintptr_t *slot) {
 }
 
 HOT struct lane *claim_lane(uintptr_t *slot) {
-    struct lane *lane = own_lane;
+    struct lane *lane = own_thread()->lane;
     return try_to_claim(lane, slot) ? lane : claim_lane_slowly(slot);
 }
 
@@ -292,7 +291,7 @@ __attribute__((noinline)) static void enter_after_long_gap(struct lane *lane, in
 // and reads the counter last, since the processor overlaps that only with what comes before it.
 void enter(uintptr_t *stub) {
     uintptr_t *slot = &stub[STUB_SLOT];
-    struct lane *lane = own_lane;
+    struct lane *lane = own_thread()->lane;
     if (UNLIKELY(!try_to_claim(lane, slot))) return enter_slowly(stub);
     struct frame *top = lane->top;
     const struct site *site = site_of(lane, stub);
@@ -333,7 +332,7 @@ __attribute__((noinline)) static void leave_slowly(uintptr_t *slot) {
 }
 
 void leave(uintptr_t *slot) {
-    struct lane *lane = own_lane;
+    struct lane *lane = own_thread()->lane;
     if (UNLIKELY(!try_to_claim(lane, slot))) return leave_slowly(slot);
     const struct frame *top = lane->top;
     int64_t clock;

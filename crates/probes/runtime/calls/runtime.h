@@ -85,7 +85,41 @@ struct lane {
 };
 
 extern struct arena *arena;
-extern __thread struct lane *own_lane;
+
+// What each thread has of its own.
+struct thread {
+    struct lane *lane;
+    long voluntary_switches;
+    // In a static program, that of the thread whose variables these are.
+    uintptr_t fs_base;
+};
+
+#ifdef STATIC_PROGRAM
+// static.c
+struct thread *adopt_thread(void);
+
+HOT uintptr_t fs_base(void) {
+    uintptr_t base;
+    __asm__ volatile("rdfsbase %0" : "=r"(base));
+    return base;
+}
+
+HOT struct thread *gs_base(void) {
+    struct thread *base;
+    __asm__ volatile("rdgsbase %0" : "=r"(base));
+    return base;
+}
+
+HOT struct thread *own_thread(void) {
+    struct thread *thread = gs_base();
+    return LIKELY(thread->fs_base == fs_base()) ? thread : adopt_thread();
+}
+#else
+extern __thread struct thread thread_variables;
+
+HOT struct thread *own_thread(void) { return &thread_variables; }
+#endif
+
 // The number of this process. The kernel wipes it in the child of a fork.
 extern uint64_t *own_process;
 

@@ -12,9 +12,13 @@
 #include "loader.h"
 
 #pragma weak _r_debug
+// musl's pointer to the same.
+extern struct r_debug *_dl_debug_addr __attribute__((weak));
+extern char **__environ __attribute__((weak));
 
 #ifndef VARIABLE
 #define VARIABLE "WHYSLOW_CALLS"
+#define WORKS_WITH_MUSL
 #endif
 
 enum { MOST_MODULES = 4096 };
@@ -24,6 +28,8 @@ struct order {
     uint64_t kind, address, bytes, value;
 };
 
+// The loader's list of modules.
+static const struct r_debug *debug;
 // The last stands for any that whyslow names and that is not there.
 static struct module modules[MOST_MODULES + 1];
 static size_t module_count;
@@ -142,7 +148,7 @@ static struct module *find_module(const struct link_map *map) {
 }
 
 static void forget_unloaded_modules(void) {
-    for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
+    for (const struct link_map *map = debug->r_map; map; map = map->l_next) {
         struct module *module = find_module(map);
         if (module) module->is_loaded = true;
     }
@@ -158,10 +164,10 @@ static void forget_unloaded_modules(void) {
 
 // The loader's lock keeps two threads from doing this at once.
 void update_modules(void) {
-    if (_r_debug.r_state != RT_CONSISTENT) return;
+    if (debug->r_state != RT_CONSISTENT) return;
     forget_unloaded_modules();
     size_t known = module_count;
-    for (const struct link_map *map = _r_debug.r_map; map && module_count < MOST_MODULES; map = map->l_next) {
+    for (const struct link_map *map = debug->r_map; map && module_count < MOST_MODULES; map = map->l_next) {
         if (find_module(map)) continue;
         uintptr_t bias = map->l_addr, dynamic = (uintptr_t)map->l_ld;
         modules[module_count++] = (struct module){.bias = bias, .dynamic = dynamic, .start = bias, .bytes = dynamic - bias};
@@ -169,7 +175,7 @@ void update_modules(void) {
     if (has_started) modules_changed(module_count > known);
     long socket = module_count > known && reports_modules ? connect_to_server() : -1;
     if (socket < 0) return;
-    uint64_t greeting[] = {!has_started, (uintptr_t)enter_hook, _r_debug.r_brk, module_count - known};
+    uint64_t greeting[] = {!has_started, (uintptr_t)enter_hook, debug->r_brk, module_count - known};
     bool is_open = transfer(SYS_sendto, socket, greeting, sizeof greeting);
     for (struct module *module = &modules[known]; is_open && module < &modules[module_count]; module++) {
         is_open = send_word(socket, module->bias) && send_word(socket, module->dynamic);
@@ -205,7 +211,7 @@ static uint64_t count_seccomp_filters(void) {
 
 // For a process that gets no probes. A sanitizer ends the program unless its library is the first one with a name.
 static void drop_own_name(void) {
-    for (struct link_map *map = _r_debug.r_map; map; map = map->l_next) {
+    for (struct link_map *map = debug->r_map; map; map = map->l_next) {
         if (map->l_ld == _DYNAMIC) map->l_name[0] = 0;
     }
 }
@@ -220,12 +226,34 @@ static void call_server(const char *setting) {
     update_modules();
 }
 
-// Only glibc has `_r_debug`, and passes these arguments.
-__attribute__((constructor)) static void begin(int count, char **arguments, char **environment) {
-    (void)count, (void)arguments;
-    if (!&_r_debug) return;
+static void start_with(char **environment) {
     const char *setting = NULL;
     while (!setting && *environment) setting = after_prefix(*environment++, VARIABLE "=");
     if (setting) call_server(setting);
-    if (!has_started) drop_own_name();
+}
+
+void start_without_loader(char **environment, uintptr_t bias, uintptr_t entry) {
+    static struct link_map program;
+    static struct r_debug list;
+    program.l_addr = bias;
+    program.l_ld = (void *)entry;
+    list.r_map = &program;
+    debug = &list;
+    start_with(environment);
+}
+
+// Only glibc has `_r_debug`, and passes these arguments.
+__attribute__((constructor)) static void begin(int count, char **arguments, char **environment) {
+    (void)count, (void)arguments;
+    if (&_r_debug) {
+        debug = &_r_debug;
+        start_with(environment);
+        if (!has_started) drop_own_name();
+    }
+#ifdef WORKS_WITH_MUSL
+    if (!debug && &_dl_debug_addr) {
+        debug = _dl_debug_addr;
+        start_with(__environ);
+    }
+#endif
 }

@@ -18,6 +18,8 @@ struct module {
 
 // For the runtime to call when the loader's hook is reached.
 void update_modules(void);
+// For a static program, whose only module holds `entry`.
+void start_without_loader(char **environment, uintptr_t bias, uintptr_t entry);
 // It takes no lock. While another thread unloads a module it may miss one.
 const struct module *module_at(uintptr_t address);
 

@@ -241,6 +241,12 @@ impl Resolver {
         Some(Symbol { name: self.source_name(&name, address).unwrap_or(name), range })
     }
 
+    /// Whether `raw` is any of the names that the symbol tables have for the function at `address`.
+    pub fn has_symbol(&self, address: u64, raw: &str) -> bool {
+        self.linker_symbol(address)
+            .is_some_and(|symbol| self.symbols.names_at(symbol.range.start).any(|name| name == raw))
+    }
+
     /// For the symbols that say less than the debug information does.
     fn source_name(&self, name: &FunctionName, address: u64) -> Option<FunctionName> {
         let FunctionName::Symbol { raw, .. } = name else { return None };

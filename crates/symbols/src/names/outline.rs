@@ -71,6 +71,15 @@ impl FrameTables {
         self.0.return_slots(address).unwrap_or_default()
     }
 
+    pub fn section_address(&self) -> u64 {
+        self.0.eh_frame_address()
+    }
+
+    /// The start of each function in `.eh_frame`, and the address of its entry there.
+    pub fn entries(&self) -> impl Iterator<Item = [u64; 2]> {
+        self.0.eh_frame_entries()
+    }
+
     /// Of all the code, in order of address. Each lasts until the next.
     pub fn steps(&self, frame_pointer: u16) -> Vec<(u64, FrameStep)> {
         self.0.steps(gimli::Register(frame_pointer))
@@ -179,7 +188,7 @@ impl Binary {
     }
 
     /// The same, each after the address that it is stored at.
-    pub(crate) fn own_slots(&self) -> impl Iterator<Item = (u64, u64)> {
+    pub fn own_slots(&self) -> impl Iterator<Item = (u64, u64)> {
         let relative = self.relocations().filter(|relocation| relocation.r_sym(LE, false) == 0);
         relative.map(|relocation| (relocation.r_offset(LE), relocation.r_addend(LE) as u64))
     }
@@ -221,6 +230,10 @@ impl Binary {
         let sections = self.elf.elf_section_table().iter();
         let code = sections.filter(|section| section.sh_flags(LE) & u64::from(elf::SHF_EXECINSTR) != 0);
         code.map(|section| section.sh_addr(LE)..section.sh_addr(LE).saturating_add(section.sh_size(LE)))
+    }
+
+    pub fn program_headers(&self) -> &'static [u8] {
+        object::bytes_of_slice(self.elf.elf_program_headers())
     }
 
     pub fn entry_point(&self) -> u64 {

@@ -99,6 +99,16 @@ impl SymbolTable {
         self.entries.iter().map(|entry| (entry.address, entry.size, entry.name))
     }
 
+    fn aliases_at(&self, address: u64) -> impl Iterator<Item = &Entry> {
+        let rest = &self.aliases[self.aliases.partition_point(|other| other.address < address)..];
+        rest.iter().take_while(move |other| other.address == address)
+    }
+
+    pub fn names_at(&self, address: u64) -> impl Iterator<Item = &'static str> {
+        let first = self.up_to(address).last().filter(|entry| entry.address == address);
+        first.into_iter().chain(self.aliases_at(address)).map(|entry| entry.name)
+    }
+
     fn up_to(&self, address: u64) -> &[Entry] {
         &self.entries[..self.entries.partition_point(|entry| entry.address <= address)]
     }
@@ -140,11 +150,10 @@ impl SymbolTable {
     }
 
     fn name(&self, entry: &Entry) -> FunctionName {
-        let rest = &self.aliases[self.aliases.partition_point(|other| other.address < entry.address)..];
-        if rest.first().is_some_and(|other| other.address == entry.address) {
+        if self.aliases_at(entry.address).next().is_some() {
             let alias =
                 |&Entry { name, is_weak, is_exported, .. }: &Entry| Alias { name, is_weak, is_exported };
-            let others = rest.iter().take_while(|other| other.address == entry.address).map(alias);
+            let others = self.aliases_at(entry.address).map(alias);
             let mut known = self.folded.borrow_mut();
             let names =
                 known.entry(entry.address).or_insert_with(|| aliases::folded(&alias(entry), others).into());

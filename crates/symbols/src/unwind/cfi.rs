@@ -91,6 +91,16 @@ impl Cfi {
         self.eh_frame.index().iter().map(|entry| entry.initial_address()..entry.end_address())
     }
 
+    pub fn eh_frame_address(&self) -> u64 {
+        self.eh_frame.bases.eh_frame.section.unwrap_or(0)
+    }
+
+    /// The start of each function, and the address of its entry.
+    pub fn eh_frame_entries(&self) -> impl Iterator<Item = [u64; 2]> {
+        let address = |entry: &Fde| self.eh_frame_address().wrapping_add(entry.offset() as u64);
+        self.eh_frame.index().iter().map(move |entry| [entry.initial_address(), address(entry)])
+    }
+
     /// From `.eh_frame`, for the function that holds `address`.
     pub fn return_slots(&self, address: u64) -> Option<Vec<(u64, ReturnSlot)>> {
         let (entry, mut context) = (self.eh_frame_entry(address)?, gimli::UnwindContext::new());

@@ -30,6 +30,10 @@ impl Regs {
         self.raw.regs[0] as i64
     }
 
+    pub fn set_pc(&mut self, pc: u64) {
+        self.raw.pc = pc;
+    }
+
     pub fn set_result(&mut self, result: i64) {
         self.raw.regs[0] = result as u64;
     }

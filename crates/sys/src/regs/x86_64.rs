@@ -33,6 +33,10 @@ impl Regs {
         self.raw.rax as i64
     }
 
+    pub fn set_pc(&mut self, pc: u64) {
+        self.raw.rip = pc;
+    }
+
     pub fn set_result(&mut self, result: i64) {
         self.raw.rax = result as u64;
     }

@@ -64,6 +64,51 @@ fn counts_and_callers_are_exact_however_it_is_built() {
     }
 }
 
+/// `None` where the kernel or the processor cannot take probes in a static program.
+fn static_calls(shop: &Workshop, args: &str) -> Option<Recorded> {
+    let has_bases = std::fs::read_to_string("/proc/cpuinfo").unwrap().contains(" fsgsbase");
+    if !has_bases || !crate::doctor_allows(shop, "nobody", "ptrace") {
+        skip("static programs need ptrace and FSGSBASE");
+        return None;
+    }
+    Some(shop.record_with(&mut shop.whyslow("nobody refuse=perf", &format!("calls {args}"))))
+}
+
+#[test]
+fn static_programs_are_probed() {
+    let shop = workshop();
+    for flags in ["-static", "-static-pie"] {
+        let Some(run) = static_calls(shop.build("called", flags), "./called plain jumps threads forks")
+        else {
+            return;
+        };
+        check_own_counts(&run, flags);
+        assert_eq!(callers(&run, "leaf"), [("in_child", 20), ("plain", 500), ("worker", 120_000)], "{flags}");
+    }
+    shop.shell("rustc -O -C target-feature=+crt-static --edition 2024 panics.rs");
+    let Some(run) = static_calls(&shop, "./panics") else { return };
+    assert_eq!(
+        (&*run.stdout, callers(&run, "panics::checked")),
+        ("100 caught, 300 dropped\n", vec![("panics::outer", 300)])
+    );
+}
+
+#[test]
+#[ignore = "needs musl-gcc and g++: run `cargo xtask toolchains`"]
+fn musl_programs_and_static_exceptions() {
+    let shop = workshop();
+    shop.shell("musl-gcc -O2 -pthread known_split.c -o dynamic; musl-gcc -O2 -pthread -static known_split.c -o static");
+    let check = |run: &Recorded| {
+        assert_eq!([callers(run, "heavy"), callers(run, "worker")], [[("driver", 8)], [("", 1)]])
+    };
+    check(&calls(&shop, "./dynamic 0.01 thread"));
+    let Some(run) = static_calls(&shop, "--skip start ./static 0.01 thread") else { return };
+    check(&run);
+    let alone = shop.shell("g++ -O2 -static -pthread called.cpp -o called; ./called");
+    let Some(run) = static_calls(&shop, "./called") else { return };
+    assert_eq!((&run.stdout, callers(&run, "thrower")), (&alone, vec![("forwarder", 300)]));
+}
+
 #[test]
 fn threads_forks_and_exec() {
     let shop = workshop();
@@ -235,7 +280,7 @@ fn what_cannot_be_probed_is_refused_before_it_starts() {
     let shop = workshop();
     shop.build("called", "-static").shell("echo '#!./called plain' > script; chmod +x script");
     for command in ["./called plain", "./script"] {
-        let output = shop.run("", &format!("calls {command}"));
+        let output = shop.run("refuse=ptrace", &format!("calls {command}"));
         assert!(
             output.status.code() == Some(125)
                 && output.stdout.is_empty()

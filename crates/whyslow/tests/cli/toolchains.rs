@@ -98,3 +98,17 @@ fn a_compressed_symbol_table_inside_the_binary() {
     check_path(&run, &["leaf", "middle", "main"], ".gnu_debugdata");
     assert_eq!(run.warnings("nested has no line numbers").len(), 1);
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "needs musl-gcc: run `cargo xtask toolchains`"]
+fn stacks_are_whole_through_musl() {
+    let shop = workshop();
+    for flags in ["", "-static"] {
+        shop.shell(&format!("musl-gcc -O2 -g {flags} known_split.c -o musl"));
+        let run = shop.record(Access::Own, "./musl 0.4 library");
+        let whole = run.share(|stack| stack.has(&["in_library", "main"]) && !stack.truncated);
+        assert!(whole > 0.8, "{flags}: {whole}");
+        check_path(&shop.record(Access::Own, "./musl 0.3 thread"), &["heavy", "driver", "worker"], flags);
+    }
+}

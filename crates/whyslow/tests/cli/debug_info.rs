@@ -1,0 +1,143 @@
+//! Debug information that is damaged, kept apart or misleading, and source that is not where it says.
+
+use whyslow_testkit::{Access, Workshop};
+
+use crate::stacks::check_path;
+use crate::symbols::check_nested;
+use crate::workshop;
+
+#[test]
+fn a_damaged_unit_costs_only_its_own_lines() {
+    let shop = workshop();
+    shop.shell(
+        "echo 'void outer(double); int main(void) { outer(0.3); return 0; }' > first.c
+         cc -O2 -g -Dmain=unused -c nested.c; cc -O2 -gdwarf-5 first.c nested.o -o whole
+         objcopy --dump-section .debug_info=info whole copy",
+    );
+    // The first unit's length, version, table of abbreviations and first entry.
+    for offset in [1, 4, 10, 12] {
+        let mut bytes = std::fs::read(shop.path("info")).unwrap();
+        bytes[offset] = 0x7e;
+        std::fs::write(shop.path("damaged"), bytes).unwrap();
+        shop.shell("objcopy --update-section .debug_info=damaged whole nested");
+        let run = shop.record(Access::Own, "./nested");
+        check_nested(&run, &format!("byte {offset}"));
+        assert_eq!(run.warnings("debug information of nested is damaged").len(), 1, "byte {offset}");
+    }
+}
+
+#[test]
+fn unwind_tables_in_the_debug_file() {
+    let shop = workshop();
+    // No instruction says how large the frame of `middle` is once it has called a function that does not return.
+    shop.shell("sed -i 's/leaf(duration + scratch.0.);/& _exit(0);/' nested.c");
+    shop.build("nested", "-fno-asynchronous-unwind-tables -fno-unwind-tables -Wl,--build-id").shell(
+        "objcopy --only-keep-debug nested nested.debug; strip nested; objcopy --add-gnu-debuglink=nested.debug nested",
+    );
+    check_nested(&shop.record(Access::Own, "./nested"), ".debug_frame");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn code_with_no_unwind_tables_is_followed_to_its_return() {
+    let shop = workshop();
+    shop.shell("cc -O2 -fno-asynchronous-unwind-tables -fomit-frame-pointer nested.c -o nested");
+    check_path(&shop.record(Access::Own, "./nested"), &["leaf", "middle", "outer", "main"], "no tables");
+}
+
+#[test]
+#[ignore = "needs gold, lld and mold: run `cargo xtask toolchains`"]
+fn discarded_functions_are_not_seen_and_folded_ones_all_are() {
+    let shop = workshop();
+    shop.shell(
+        "{ echo 'static volatile int sum; static inline void ghost(int k) { sum = sum * k + 1; } void unused(void) {'
+           seq -f 'ghost(%g);' 3 900; echo '} void kept(void) { sum++; }'; } > unused.c
+         echo 'NOINLINE void twin(double duration) { helper(duration); }' >> nested.c",
+    );
+    for linker in ["gold", "lld", "mold"] {
+        let flags = format!("-ffunction-sections -fno-ipa-icf -fuse-ld={linker} -Wl,--gc-sections,-u,kept");
+        let run = shop.build("nested", &format!("unused.c {flags}")).record(Access::Own, "./nested");
+        check_nested(&run, linker);
+        assert!(run.profile.functions.iter().all(|function| function.name != "ghost"), "{linker}");
+
+        let run = shop.build("nested", &format!("{flags},-u,twin,--icf=all")).record(Access::Own, "./nested");
+        check_path(&run, &["helper", "leaf or twin (same code)", "middle"], linker);
+        assert!(shop.text("annotate twin").contains("BURN"));
+    }
+}
+
+#[test]
+#[ignore = "needs dwz: run `cargo xtask toolchains`"]
+fn what_dwz_shares_between_binaries() {
+    let shop = workshop();
+    for form in ["", "--dwarf-5"] {
+        shop.build("nested", "").shell(&format!("cp nested twin; dwz {form} -m shared.debug nested twin"));
+        check_nested(&shop.record(Access::Own, "./nested"), form);
+        shop.shell("rm shared.debug");
+        assert_eq!(shop.record(Access::Own, "./nested").warnings("dwz file that was not found").len(), 1);
+    }
+}
+
+#[test]
+#[ignore = "needs gfortran: run `cargo xtask toolchains`"]
+fn fortran_names_read_as_in_the_source() {
+    let shop = workshop();
+    let source = "module Grid; contains; subroutine Relax(x); real(8) :: x
+        do i = 1, 30000000; x = x * x * 0.1d0 + 1; end do; end subroutine; end module
+        subroutine Sweep(x); use Grid; real(8) :: x; call Relax(x); x = x + 1; end subroutine
+        program Heat; real(8) :: x = 0; call Sweep(x); print *, x; end program\n";
+    std::fs::write(shop.path("heat.f90"), source).unwrap();
+    shop.shell("gfortran -O1 -fno-inline -g heat.f90 -o heat");
+    check_path(&shop.record(Access::Own, "./heat"), &["grid::relax", "sweep", "heat", "main"], "Fortran");
+}
+
+#[test]
+#[ignore = "needs clang and libomp: run `cargo xtask toolchains`"]
+fn openmp_regions_are_told_apart_by_their_lines() {
+    let shop = workshop();
+    let region = "#pragma omp parallel num_threads(2)\n{ BURN(0.1); }\n";
+    let source = format!("#include \"common.h\"\nint main(void) {{\n{region}{region}}}\n");
+    std::fs::write(shop.path("regions.c"), source).unwrap();
+    for compiler in ["gcc", "clang"] {
+        shop.shell(&format!("{compiler} -O2 -g -fopenmp regions.c -o regions"));
+        let run = shop.record_with(shop.whyslow("", "record ./regions").env("OMP_WAIT_POLICY", "passive"));
+        let mut names: Vec<_> =
+            run.stacks().flat_map(|stack| stack.names).filter(|name| name.contains("regions.c")).collect();
+        names.sort_unstable();
+        names.dedup();
+        let places: Vec<_> = names.iter().map(|name| name.trim_start_matches("main ")).collect();
+        assert_eq!(places, ["(OpenMP regions.c:3)", "(OpenMP regions.c:5)"], "{compiler}");
+    }
+}
+
+/// Whether `annotate` quotes the source of `program`. If not, it and the report must say why.
+#[track_caller]
+fn is_quoted(shop: &Workshop, args: &str) -> bool {
+    let run = shop.record(Access::Own, args);
+    let (annotation, note) = (shop.text("annotate leaf"), "--source-dir");
+    let is_quoted = annotation.contains("BURN");
+    assert_eq!(
+        [run.warnings(note).is_empty(), !annotation.contains(note)],
+        [is_quoted; 2],
+        "{args}: {annotation}"
+    );
+    is_quoted
+}
+
+#[test]
+fn source_is_found_after_its_path_was_remapped() {
+    let shop = workshop();
+    shop.shell("mkdir -p out other; cc -O2 -g -ffile-prefix-map=$PWD=. nested.c -o out/nested");
+    assert!(is_quoted(&shop, "out/nested"));
+
+    shop.shell("cc -O2 -g -ffile-prefix-map=$PWD=/no/such/folder nested.c -o nested; touch nested.c");
+    assert!(!is_quoted(&shop, "./nested"));
+    assert!(is_quoted(&shop, "--source-dir other --source-dir . ./nested"));
+    // Another file of the same name.
+    shop.shell("(seq 50; cat nested.c) > other/nested.c");
+    assert!(!is_quoted(&shop, "--source-dir other ./nested"));
+    assert!(!shop.run("", "record --source-dir absent ./nested").status.success());
+
+    shop.shell(r"name=$(printf 'caf\351'); mkdir $name; cp nested.c common.h $name; cc -O2 -g $name/nested.c -o nested");
+    assert!(is_quoted(&shop, "./nested"));
+}
