@@ -16,7 +16,7 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 10] = [
+pub const TARGETS: [Target; 12] = [
     Target { name: "profile", run: profile::chunks, seeds: profile::chunk_seeds },
     Target { name: "report", run: profile::report, seeds: profile::report_seeds },
     Target { name: "perf-data", run: perf_data::import, seeds: perf_data::seeds },
@@ -27,6 +27,8 @@ pub const TARGETS: [Target; 10] = [
     Target { name: "perf-map", run: texts::perf_map, seeds: texts::perf_map_seeds },
     Target { name: "jitdump", run: perf_data::jitdump, seeds: perf_data::jitdump_seeds },
     Target { name: "history", run: texts::history, seeds: texts::history_seeds },
+    Target { name: "kallsyms", run: texts::kallsyms, seeds: texts::kallsyms_seeds },
+    Target { name: "option", run: texts::option, seeds: texts::option_seeds },
 ];
 
 impl Target {

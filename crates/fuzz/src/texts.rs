@@ -56,6 +56,7 @@ pub fn stat_seeds() -> Vec<Vec<u8>> {
         "1.000000001 S0-D0-C1 2  400  slots\n1.000000001 S0-D0-C1 2  100  topdown-retiring  /job\n2.000000001 app-7  9 ns duration_time\n",
         "1.5,CPU0,2000,50,msec,task-clock,2000,100,00\n2.5;9;;cpu/event=1,umask=2/;/job;0.5%;20;50.00;;\n\"1e3\"\t\t\"ex_ret_ops\"\t5\t100\n",
         "[{\"interval\" : 1.5, \"cpu\" : \"0\", \"counter-value\" : \"12.000000\", \"unit\" : \"\",\n\"event\" : \"stall_slot\", \"pcnt-running\" : 99,5}]\n",
+        "1,000000001,a,b-7,460,64,msec,task-clock,0,49%,460644900,100,00,0,CPUs\nS0,2,\u{ff14},,cs,5,100,00\nS0,,,,,0.5,x\n",
         COUNTS,
     ])
 }
@@ -170,4 +171,41 @@ pub fn history_seeds() -> Vec<Vec<u8>> {
 "machine": {"host": "", "cpu": "", "cpus": 0, "kernel": ""},
 "runs": [{"wall_s": 1e308, "user_s": -1e308, "system_s": 5e-324, "peak_memory_bytes": 18446744073709551615}]}]}"#;
     seeds(&[include_str!("../../whyslow/tests/histories/format-1.json"), EXTREME])
+}
+
+pub fn kallsyms(input: &[u8]) {
+    let symbols = whyslow_symbols::kallsyms::KernelSymbols::from_table(input);
+    let start = symbols.address_of("_stext").unwrap_or_default();
+    for address in [0, start, start.wrapping_add(0x1234), u64::MAX] {
+        if let Some(name) = symbols.name(address) {
+            whyslow_symbols::FunctionName::plain(name).display("");
+        }
+    }
+}
+
+pub fn kallsyms_seeds() -> Vec<Vec<u8>> {
+    let names =
+        ["read.isra.0", "_ZN1a1bEv\t[module]", "_RNvCs1_3app4work", "__grid_MOD_relax", "_QMgridFhostPinner"];
+    names.map(|name| format!("ffffffff81000000 T _stext\nffffffff81001000 t {name}\n").into_bytes()).into()
+}
+
+/// The values of options that have a syntax of their own.
+pub fn option(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let (pattern, name) = text.split_once(' ').unwrap_or((&text, ""));
+    whyslow_analysis::matches(pattern, name);
+    let _ = (text.parse::<whyslow_analysis::Key>(), text.parse::<whyslow_analysis::fleet::Dimension>());
+    if let Ok(cpu_id) = text.parse::<CpuId>() {
+        Machine::typical(&cpu_id);
+    }
+}
+
+pub fn option_seeds() -> Vec<Vec<u8>> {
+    seeds(
+        &[
+            &CPUS[..],
+            &["*a*a*a*a*a*a*a*a*b aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa", "function", "label:host"],
+        ]
+        .concat(),
+    )
 }

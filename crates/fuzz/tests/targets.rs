@@ -24,7 +24,7 @@ fn check(name: &str, cases: u32) {
             let start = place.index(input.len());
             input.splice(start..input.len().min(start + length), [byte]);
         }
-        (target.run)(&input);
+        whyslow_testkit::capped(|| (target.run)(&input));
         Ok(())
     });
     outcome.unwrap();
@@ -39,5 +39,5 @@ macro_rules! damaged {
 
 damaged!(
     profile: 200, report: 200, perf_data: 200, stat: 100, catalog: 50,
-    formula: 200, event: 500, perf_map: 500, jitdump: 500, history: 500
+    formula: 200, event: 500, perf_map: 500, jitdump: 500, history: 500, kallsyms: 500, option: 500
 );

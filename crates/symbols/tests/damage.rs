@@ -76,6 +76,7 @@ fn read(binary: Binary, addresses: &[u64]) -> usize {
         binary.interpreter(),
         binary.has_text_relocations(),
     );
+    _ = (whyslow_probes::StaticImage::new(&binary, 0, 1 << 30).is_some(), binary.is_executable());
     let stack: Vec<u8> =
         addresses.iter().cycle().take(64).flat_map(|address| address.to_le_bytes()).collect();
     let mut with_lines = 0;
@@ -95,6 +96,7 @@ fn read(binary: Binary, addresses: &[u64]) -> usize {
         let frames = resolver.frames(address);
         assert!(!frames.is_empty(), "there is always the function as compiled");
         frames.iter().for_each(|frame| _ = frame.function.display("module"));
+        frames.iter().flat_map(|frame| &frame.file).for_each(|file| _ = resolver.declarations(file.as_ref()));
         with_lines += usize::from(frames[0].line > 0);
     }
     with_lines
@@ -151,12 +153,10 @@ fn check(tool: &str, script: &str, sections: &[&str], cases: u32) {
         }
         // A binary's bytes are never freed, so they had better be a file's.
         file.write_all_at(&bytes, 0).unwrap();
-        Binary::open(&path).map(|binary| read(binary, &addresses));
+        whyslow_testkit::capped(|| Binary::open(&path).map(|binary| read(binary, &addresses)));
         Ok(())
     });
     result.unwrap();
-    let peak = whyslow_sys::procfs::status_field(whyslow_sys::own_process::pid(), "VmHWM").unwrap();
-    assert!(peak.trim_end_matches(" kB").parse::<u64>().unwrap() < 2 << 20, "{peak}");
 }
 
 #[test]
@@ -179,6 +179,12 @@ fn unwind_tables() {
 }
 
 #[test]
+fn code_with_no_unwind_tables() {
+    let script = "cc -O2 -g -fno-asynchronous-unwind-tables $PROGRAMS/nested.c -o whole; objcopy -R .debug_frame whole program";
+    check("cc --version", script, &[".text"], 300);
+}
+
+#[test]
 fn compressed_sections() {
     for format in ["zlib", "zlib-gnu", "zstd"] {
         let compress = format!("objcopy --compress-debug-sections={format}");
@@ -196,5 +202,10 @@ fn symbols_in_xz() {
 
 #[test]
 fn go_tables() {
-    check("go version", "go build -o whole $PROGRAMS/nested.go; strip whole -o program", &["pclntab"], 300);
+    check(
+        "go version",
+        "go build -o whole $PROGRAMS/nested.go; strip whole -o program",
+        &["pclntab", "noptrdata", "go.module"],
+        300,
+    );
 }

@@ -1,6 +1,7 @@
 //! Builds the programs in `programs/`, and runs whyslow on them with more or fewer rights.
 #![forbid(unsafe_code)]
 
+mod caps;
 mod counters;
 pub mod harm;
 pub mod mirror;
@@ -11,6 +12,7 @@ pub mod simulated;
 mod terminal;
 mod workshop;
 
+pub use caps::capped;
 pub use counters::{CATALOGUED_CPUS, shared_data, sysfs};
 pub use perf_data::{MadeSample, PerfData, places};
 pub use results::{Recorded, Stack};

@@ -114,3 +114,35 @@ fn times_have_units() {
     assert!(delay_ns("0.25").is_err() && duration_ns("0").is_err() && time_range_ns("2,1").is_err());
     assert_eq!([time_range_ns(",2ns"), time_range_ns("3ns..")], [Ok(0..2), Ok(3..u64::MAX)]);
 }
+
+#[test]
+fn no_text_makes_a_parser_panic() {
+    let pieces = [
+        "",
+        "0",
+        "1.5",
+        "1e400",
+        "-",
+        "..",
+        ",",
+        "=",
+        "%",
+        " ",
+        "0x",
+        "ms",
+        "GiB",
+        "nan",
+        "é",
+        "İ",
+        "18446744073709551616",
+    ];
+    let pairs = || pieces.iter().flat_map(|first| pieces.map(|second| format!("{first}{second}")));
+    for text in pairs().flat_map(|start| pairs().map(move |end| format!("{start}{end}"))) {
+        let _ = (duration_ns(&text), delay_ns(&text), lookahead_percent(&text), bytes(&text), label(&text));
+        assert!(share(&text).iter().all(|share| (0.0..=1.0).contains(share)), "{text}");
+        assert!(
+            time_range_ns(&text).iter().chain(&address_range(&text)).all(|range| !range.is_empty()),
+            "{text}"
+        );
+    }
+}

@@ -171,7 +171,7 @@ fn what_cannot_be_read_is_said() {
     let run = only(&TEXT.replace("1,234", "1,2,34"), "");
     assert!(run.warnings[0].starts_with("Line 7 was skipped"), "{:?}", run.warnings);
     assert!(read(",,cycles,9,100.00,,\n", "", &[]).unwrap_err().to_string().contains("Line 1 was skipped"));
-    for count in ["\u{ff11}\u{ff19}", "n/a"] {
+    for count in ["\u{661}\u{669}", "n/a"] {
         let run = only(&format!("{count},msec,task-clock,9,100.00\n7,,cycles,9,100.00\n"), "");
         assert!(run.warnings[0].starts_with("Line 1 was skipped"), "{:?}", run.warnings);
     }

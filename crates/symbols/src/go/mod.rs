@@ -115,7 +115,7 @@ impl GoTable {
         let mut add = |name: Option<String>, address: u64| {
             let (file, line) = function.file_and_line(address).unzip();
             let function = name.map_or(FunctionName::Unknown, |name| FunctionName::plain(&name));
-            frames.push(SourceFrame { function, file: file.map(Into::into), line: line.unwrap_or(0) });
+            frames.push(SourceFrame { function, file, line: line.unwrap_or(0) });
         };
         for _ in 0..MAX_INLINING_DEPTH {
             let inlined = || function.inlined_call(data?, function.inlined_index(address)?);

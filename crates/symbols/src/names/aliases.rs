@@ -15,21 +15,26 @@ pub(super) struct Alias {
 /// The functions that share the code of `first`, with it, in order of name. Empty if there are no others.
 pub(super) fn folded(first: &Alias, others: impl Iterator<Item = Alias>) -> Vec<&'static str> {
     let own = base_name(first.name);
+    // A weak name from C stands for a strong one beside it.
+    if first.is_weak && !is_mangled(own) {
+        return Vec::new();
+    }
+    // Some programs start the names of their own functions with an underscore.
+    let reserved = if own.starts_with('_') && !first.is_exported { "__" } else { "_" };
     let is_function = |other: &Alias| {
         let name = base_name(other.name);
         // Allocators define `operator new` and `operator delete` as their `malloc` and `free`.
         let is_allocator = ["_Znw", "_Zna", "_Zdl", "_Zda"].iter().any(|start| name.starts_with(start));
-        let is_variation = (first.is_exported || first.is_weak) && (name.contains(own) || own.contains(name));
+        let is_variation = first.is_exported && (name.contains(own) || own.contains(name));
         let is_versioned = other.name.contains('@');
         match is_mangled(name) {
             true => !is_allocator,
-            false => !(other.is_weak || name.starts_with('_') || is_variation || is_versioned),
+            false => !(other.is_weak || name.starts_with(reserved) || is_variation || is_versioned),
         }
     };
     let mut names: Vec<_> = others.filter(is_function).map(|other| base_name(other.name)).collect();
     names.retain(|name| *name != own);
-    // A weak name from C stands for the strong one beside it.
-    if names.is_empty() || first.is_weak && !is_mangled(own) && names.iter().all(|name| *name == names[0]) {
+    if names.is_empty() {
         return Vec::new();
     }
     let mut named: Vec<_> = names.into_iter().chain([own]).map(|name| (demangle(name), name)).collect();
@@ -50,6 +55,7 @@ fn aliases_are_not_folded_functions() {
         assert_eq!(folded(&all.next().unwrap(), all), expected, "{names}");
     };
     check("hash route_hash audit_hash", &["audit_hash", "hash", "route_hash"]);
+    check("_rule_a _rule_b __rule", &["_rule_a", "_rule_b"]);
     check("~_Z3sumIiEvv ~_Z3sumIjEvv", &["_Z3sumIiEvv", "_Z3sumIjEvv"]);
     for aliases in [
         "+free cfree __libc_free _ZdlPv",

@@ -92,7 +92,7 @@ impl SearchPath {
     }
 
     /// The separate debug file, by build id or by debug link.
-    pub(crate) fn debug_file(&self, binary: &Binary) -> Option<(Binary, PathBuf)> {
+    pub fn debug_file(&self, binary: &Binary) -> Option<(Binary, PathBuf)> {
         self.by_build_id(binary.build_id(), Vec::new()).or_else(|| {
             let (name, checksum) = binary.elf.gnu_debuglink().ok()??;
             let folder = self.binary_path.parent()?;

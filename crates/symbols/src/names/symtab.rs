@@ -26,6 +26,7 @@ struct Entry {
     name: &'static str,
     /// For a static function, a number for its source file; otherwise 0.
     file: u32,
+    /// Or it is that of a function which the loader picks by running this code.
     is_weak: bool,
     is_exported: bool,
 }
@@ -202,7 +203,7 @@ fn add(
                 size: symbol.st_size(LE),
                 name,
                 file: if symbol.is_local() { file } else { 0 },
-                is_weak: symbol.is_weak(),
+                is_weak: symbol.is_weak() || symbol.st_type() == elf::STT_GNU_IFUNC,
                 is_exported,
             });
         }

@@ -52,7 +52,8 @@ fn discarded_functions_are_not_seen_and_folded_ones_all_are() {
     shop.shell(
         "{ echo 'static volatile int sum; static inline void ghost(int k) { sum = sum * k + 1; } void unused(void) {'
            seq -f 'ghost(%g);' 3 900; echo '} void kept(void) { sum++; }'; } > unused.c
-         echo 'NOINLINE void twin(double duration) { helper(duration); }' >> nested.c",
+         { echo '#include \"common.h\"'; printf 'void %s(long steps) { WORK(steps); }\\n' one two; } > twins.c
+         echo 'void two(long); int main(void) { two(100000000); return 0; }' > caller.c",
     );
     for linker in ["gold", "lld", "mold"] {
         let flags = format!("-ffunction-sections -fno-ipa-icf -fuse-ld={linker} -Wl,--gc-sections,-u,kept");
@@ -60,9 +61,10 @@ fn discarded_functions_are_not_seen_and_folded_ones_all_are() {
         check_nested(&run, linker);
         assert!(run.profile.functions.iter().all(|function| function.name != "ghost"), "{linker}");
 
-        let run = shop.build("nested", &format!("{flags},-u,twin,--icf=all")).record(Access::Own, "./nested");
-        check_path(&run, &["helper", "leaf or twin (same code)", "middle"], linker);
-        assert!(shop.text("annotate twin").contains("BURN"));
+        let run =
+            shop.build("twins", &format!("caller.c {flags},-u,one,--icf=all")).record(Access::Own, "./twins");
+        check_path(&run, &["one or two (same code)", "main"], linker);
+        assert!(shop.text("annotate two").contains("twins.c"));
     }
 }
 
@@ -95,8 +97,9 @@ fn fortran_names_read_as_in_the_source() {
 #[ignore = "needs clang and libomp: run `cargo xtask toolchains`"]
 fn openmp_regions_are_told_apart_by_their_lines() {
     let shop = workshop();
-    let region = "#pragma omp parallel num_threads(2)\n{ BURN(0.1); }\n";
-    let source = format!("#include \"common.h\"\nint main(void) {{\n{region}{region}}}\n");
+    let [first, second] =
+        [0.1, 0.05].map(|time| format!("#pragma omp parallel num_threads(2)\n{{ BURN({time}); }}\n"));
+    let source = format!("#include \"common.h\"\nint main(void) {{\n{first}{second}}}\n");
     std::fs::write(shop.path("regions.c"), source).unwrap();
     for compiler in ["gcc", "clang"] {
         shop.shell(&format!("{compiler} -O2 -g -fopenmp regions.c -o regions"));
@@ -115,7 +118,7 @@ fn openmp_regions_are_told_apart_by_their_lines() {
 fn is_quoted(shop: &Workshop, args: &str) -> bool {
     let run = shop.record(Access::Own, args);
     let (annotation, note) = (shop.text("annotate leaf"), "--source-dir");
-    let is_quoted = annotation.contains("BURN");
+    let is_quoted = annotation.contains("NOINLINE void leaf");
     assert_eq!(
         [run.warnings(note).is_empty(), !annotation.contains(note)],
         [is_quoted; 2],

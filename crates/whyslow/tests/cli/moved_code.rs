@@ -30,7 +30,7 @@ fn code_that_is_moved_to_anonymous_memory_keeps_its_names() {
     let shop = workshop();
     shop.build("known_split", "");
     for access in [Access::Own, Access::NoPerf] {
-        let path = ["spin", "heavy", "driver", "main"];
+        let path = ["heavy", "driver", "main"];
         check_path(&shop.record(access, "./known_split 0.5 moved"), &path, &format!("{access:?}"));
         if !doctor_allows(&shop, access.limits(), "ptrace_attach") {
             return skip("Yama forbids reading another process");

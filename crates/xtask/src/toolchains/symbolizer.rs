@@ -27,16 +27,21 @@ pub fn run(shop: &Workshop, debug_folder: &str, binaries: &[String], board: &mut
         let addresses = spread_addresses(&Outline::new(&binary, &search));
         let list: Vec<_> = addresses.iter().map(|address| format!("{address:#x}\n")).collect();
         std::fs::write(shop.path("addresses"), list.concat()).expect("a writable folder");
+        // It reads symbols only from the file that it is given.
+        let object = search.debug_file(&binary).map_or(path.clone(), |(_, path)| path);
         let answers = shop.shell(&format!(
             "llvm-symbolizer --output-style=JSON --no-demangle --debug-file-directory={} --obj={} < addresses",
             quoted(&search.debug_folders[0]),
-            quoted(&path)
+            quoted(&object)
         ));
         let (resolver, shown) = (Resolver::new(binary, &search), std::cell::Cell::new(0));
+        let nameless = std::cell::Cell::new(0);
         let agrees = |(address, answer): (&u64, &str)| {
             let (ours, answer) =
                 (resolver.frames(*address), serde_json::from_str::<Value>(answer).expect("JSON"));
             let theirs = answer["Symbol"].as_array().map_or(&[][..], Vec::as_slice);
+            nameless
+                .update(|count| count + u32::from(theirs.iter().any(|frame| frame["FunctionName"] == "")));
             let is_same = is_same(&ours, theirs, *address, &resolver);
             if !is_same && shown.replace(shown.get() + 1) < 2 {
                 let brief = |frame: &Value| {
@@ -55,7 +60,11 @@ pub fn run(shop: &Workshop, debug_folder: &str, binaries: &[String], board: &mut
             f64::NAN
         };
         board.check(
-            &format!("{}: % that agree", path.file_name().unwrap_or_default().display()),
+            &format!(
+                "{}: % that agree; {} have a nameless frame",
+                path.file_name().unwrap_or_default().display(),
+                nameless.get()
+            ),
             &[share],
             at_least(99.9),
         );
@@ -80,14 +89,13 @@ fn is_same(ours: &[SourceFrame], theirs: &[Value], address: u64, resolver: &Reso
     };
     let name = |frame: &Value| frame["FunctionName"].as_str().unwrap_or_default().to_owned();
     let ([inlined @ .., outer], [their_inlined @ .., their_outer]) = (ours, theirs) else { return false };
+    // It has no name for what dwz has moved to a shared file. Only the lines of such a frame can be compared.
+    let has_same_name = |ours: &SourceFrame, theirs: &Value| {
+        name(theirs).is_empty() || ours.function.display("") == FunctionName::plain(&name(theirs)).display("")
+    };
     // Either may choose any of a function's symbols.
-    let is_outer = outer.function == FunctionName::plain(&name(their_outer))
-        || resolver.has_symbol(address, &name(their_outer));
-    is_outer
+    (has_same_name(outer, their_outer) || resolver.has_symbol(address, &name(their_outer)))
         && ours.len() == theirs.len()
         && ours.iter().zip(theirs).all(has_same_place)
-        && inlined
-            .iter()
-            .zip(their_inlined)
-            .all(|(ours, theirs)| ours.function == FunctionName::plain(&name(theirs)))
+        && inlined.iter().zip(their_inlined).all(|(ours, theirs)| has_same_name(ours, theirs))
 }
