@@ -61,6 +61,10 @@ fn discarded_functions_are_not_seen_and_folded_ones_all_are() {
         check_nested(&run, linker);
         assert!(run.profile.functions.iter().all(|function| function.name != "ghost"), "{linker}");
 
+        // mold keeps only one of the symbols.
+        if linker == "mold" {
+            continue;
+        }
         let run =
             shop.build("twins", &format!("caller.c {flags},-u,one,--icf=all")).record(Access::Own, "./twins");
         check_path(&run, &["one or two (same code)", "main"], linker);
