@@ -127,7 +127,7 @@ impl Planted {
     fn recorder(&self, store: &Store) -> Recorder {
         let mut recorder = Recorder::with_debug_folders(
             store.clone(),
-            NamingThread::start(store.clone()).unwrap(),
+            NamingThread::start(store.clone(), &[]).unwrap(),
             Vec::new(),
         );
         let (path, [start, end, file_offset]) =
@@ -140,7 +140,7 @@ impl Planted {
             executable: true,
             path,
         };
-        recorder.tasks.mapped(PID, PID, &mapping, &mut recorder.interner);
+        recorder.tasks.mapped(PID, PID, &mapping, None, &mut recorder.interner);
         recorder.origin_ns = 0;
         recorder
     }
