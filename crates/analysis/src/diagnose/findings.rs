@@ -46,6 +46,13 @@ pub struct Finding<'a> {
     pub advice: String,
 }
 
+impl<'a> Finding<'a> {
+    /// All the code that it points to.
+    pub fn places(&self) -> impl Iterator<Item = &Place<'a>> {
+        self.place.iter().chain(self.innermost.as_ref().map(|innermost| &innermost.place)).chain(&self.holder)
+    }
+}
+
 /// The innermost place outside the language's standard library, which may be in a dependency.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Innermost<'a> {

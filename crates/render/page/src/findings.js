@@ -98,7 +98,9 @@ export function findingCard(page, finding) {
   const subject = finding.function ? codeName(finding.function, 48) : "The program";
   const { innermost } = finding;
   const inner = innermost && position(innermost) !== position(finding) ? innermost : null;
-  const excerpts = [finding, inner].map((place) => place && excerpt(page, place, finding.source === "model"));
+  const excerpts = [finding, inner, finding.holder].map(
+    (place) => place && excerpt(page, place, finding.source === "model"),
+  );
   const code = blamesCode(finding) && excerpts.some(Boolean) && h("div", "excerpts", excerpts);
   const target = { ...towards(page, fn, finding), measure: "" };
   return h(
@@ -127,6 +129,7 @@ export function findingCard(page, finding) {
             ...(finding.inlined_at ? [", inlined into ", ...placeWords(finding.inlined_at)] : []),
             ".",
           ),
+        finding.holder && h("p", "faint", "The lock is held in ", ...placeWords(finding.holder), "."),
         blamesCode(finding) && calledCode(page, finding, target),
       ),
       fn >= 0 &&

@@ -153,9 +153,7 @@ fn source<'a>(
         .list
         .iter()
         .flatten()
-        .flat_map(|finding| {
-            finding.place.iter().chain(finding.innermost.as_ref().map(|innermost| &innermost.place))
-        })
+        .flat_map(|finding| finding.places())
         .filter_map(|place| place.position.as_ref());
     let shown = instructions.filter_map(|instruction| instruction.position.as_ref()).chain(blamed);
     let mut files: BTreeMap<_, _> = shown.map(|position| (position.file, BTreeMap::new())).collect();

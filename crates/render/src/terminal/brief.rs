@@ -22,9 +22,7 @@ pub fn brief(overview: &Overview, limit: Option<usize>, style: &Style) -> String
             overview.functions.iter().filter(|row| has_shares(overview) && row.self_share >= LEAST_SHARE);
         let rows = Vec::from_iter(rows.take(room.functions));
         let shown = overview.findings.list.iter().flatten().take(room.findings);
-        let places = shown.flat_map(|finding| {
-            finding.place.iter().chain(finding.innermost.as_ref().map(|inner| &inner.place))
-        });
+        let places = shown.flat_map(|finding| finding.places());
         let lines = rows.iter().filter_map(|row| Some(&row.hottest_line.as_ref()?.position));
         let files = files(places.filter_map(|place| place.position.as_ref()).chain(lines), room);
         join([

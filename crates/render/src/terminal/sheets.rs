@@ -135,7 +135,11 @@ pub fn findings<'a>(overview: &Overview<'a>, style: &Style) -> Sheet<'a> {
             inner.filter(|inner| link.place.as_ref().is_none_or(|own| own.position != inner.position));
         let is_named = |name: &&str| link.place.iter().chain(&inner).any(|place| place.function == *name);
         let running = finding.code.as_ref().map(|code| code.function).filter(|name| !is_named(name));
-        for place in inner.into_iter().chain(running.map(|function| Place { function, position: None })) {
+        for place in inner
+            .into_iter()
+            .chain(finding.holder.clone())
+            .chain(running.map(|function| Place { function, position: None }))
+        {
             let name = shorten(&printable(place.function), style.columns.saturating_sub(20));
             sheet.marks.push(sheet.rows.len());
             sheet.add([format!("   → the code of {name}")], &Link { place: Some(place), ..link.clone() });
