@@ -33,9 +33,10 @@ fn name(frame: &str) -> &str {
 
 /// The largest difference for a site, in percent.
 fn worst_difference(ours: &str, theirs: &str) -> f64 {
-    let names = |folded| str::split(folded, [';', '\n']).map(name).collect::<std::collections::BTreeSet<_>>();
-    let (our_names, their_names) = (names(ours), names(theirs));
-    let known = |name: &str| our_names.contains(name) && their_names.contains(name) && !name.is_empty();
+    // heaptrack lists inlined functions in the wrong order, so only its last frame is surely the innermost.
+    let last = |line| str::rsplit(line, ';').nth(1).map(name);
+    let sites = std::collections::BTreeSet::from_iter(theirs.lines().filter_map(last));
+    let known = |name: &str| sites.contains(name) && !name.is_empty() && ours.contains(name);
     let (ours, theirs) = (by_site(ours, known), by_site(theirs, known));
     let all: f64 = theirs.values().sum();
     let large = theirs.iter().filter(|(_, amount)| **amount > LEAST_SHARE * all);

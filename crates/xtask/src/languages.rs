@@ -93,7 +93,7 @@ fn python(workshop: &Workshop, board: &mut Scoreboard) {
             };
             run(format!("{} record", workshop.binary().display()));
             run("packages/bin/py-spy record --rate 500 --format raw -o peer.txt".into());
-            let theirs = innermost(&workshop.shell("cat peer.txt; rm peer.txt"), |_| true);
+            let theirs = innermost(&workshop.shell("cat peer.txt; rm peer.txt"), |frame| !frame.is_empty());
             differences.push(compare(&format!("{python} -m {program}"), &ours(workshop), &theirs).0);
         }
     }

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
-use whyslow_profile::{AccessCount, AccessKind, DataRange, LINE_BYTES, ThreadId};
+use whyslow_isa::Instruction;
+use whyslow_profile::{AccessCount, AccessKind, DataRange, LINE_BYTES, LocationId, ThreadId};
 
 use crate::diagnose::prelude::*;
+use crate::weights::fraction;
 
 pub const ADVICE: &str = "Give each thread's data a 64-byte line of its own (alignas(64), #[repr(align(64))]), or work on a local and store it once at the end.";
 const MOST_COMPARED: usize = 2000;
@@ -55,7 +57,7 @@ fn pairs<'t, 'a>(
     touches.iter().filter(|touch| touch.access.kind() != AccessKind::Load).filter_map(victim).collect()
 }
 
-pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
+fn touches<'a>(evidence: &Evidence<'_, 'a>) -> Vec<Touch<'a>> {
     if evidence.summary.cores_used() < 1.2 {
         return Vec::new();
     }
@@ -71,6 +73,17 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     touches.dedup_by_key(|touch| (touch.thread, touch.access.location, touch.range.start));
     touches.sort_by_key(|touch| std::cmp::Reverse(touch.range.count));
     touches.truncate(MOST_COMPARED);
+    touches
+}
+
+/// The instructions that write bytes of their own beside another thread's.
+pub(super) fn writers(evidence: &Evidence) -> Vec<LocationId> {
+    let touches = touches(evidence);
+    pairs(&touches, evidence).into_keys().collect()
+}
+
+pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
+    let touches = touches(evidence);
     let pairs = pairs(&touches, evidence);
     let selection = evidence.selection;
     let function = |touch: &Touch| selection.function_at(touch.access.location);
@@ -82,10 +95,16 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             .values()
             .filter(|(writer, other)| is_here(writer) || is_here(other))
             .max_by_key(|(writer, _)| writer.range.count)?;
+        let writes_here = pairs.values().any(|(writer, _)| is_here(writer));
         [other, writer].iter().for_each(|touch| cost.point_at_instruction(selection, touch.access.location));
         // The model runs one thread alone, so what sharing costs is what it cannot explain.
         let extra = evidence.share_of_rows(&cost, |column| column.unexplained_part());
-        cost.saved_ns *= extra;
+        // An atomic waits for its line on the spot, and so the samples show that by themselves.
+        let at_atomics = fraction(
+            cost.thread_ns(|row| writes_here && evidence.is_near(row, Instruction::is_atomic)),
+            cost.thread_ns(|_| true),
+        );
+        cost.saved_ns *= extra.max(at_atomics);
         let name = |touch: &Touch| selection.thread(touch.thread).tid;
         let field = |touch: &Touch| selection.data_at(touch.access.location).map(crate::objects::data_name);
         let facts = [
@@ -99,10 +118,14 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
                 writer.range.start.abs_diff(other.range.start),
                 evidence.line_words(other.access.location)
             ),
-            format!(
-                "The code takes {:.1} times as long as it would with the line to itself.",
-                1.0 / (1.0 - extra).max(0.01)
-            ),
+            if at_atomics > 0.5 {
+                format!("{} of its time is spent at atomic instructions.", words::percent(at_atomics))
+            } else {
+                format!(
+                    "The code takes {:.1} times as long as it would with the line to itself.",
+                    1.0 / (1.0 - extra).max(0.01)
+                )
+            },
         ];
         Some(cost.explain(
             Gain::Stall,

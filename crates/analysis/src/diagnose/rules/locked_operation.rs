@@ -80,7 +80,15 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
             advice,
         ))
     };
-    evidence.rows(|row| evidence.is_near(row, Instruction::is_atomic)).into_iter().filter_map(draft).collect()
+    let sharers = super::false_sharing::writers(evidence).into_iter();
+    let sharers = FxHashSet::from_iter(sharers.map(|location| evidence.selection.function_at(location)));
+    let is_alone =
+        |row: &crate::account::Row| row.function.is_none_or(|function| !sharers.contains(&function));
+    evidence
+        .rows(|row| evidence.is_near(row, Instruction::is_atomic) && is_alone(row))
+        .into_iter()
+        .filter_map(draft)
+        .collect()
 }
 
 #[test]
