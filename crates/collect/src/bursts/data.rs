@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use whyslow_profile::{AccessKind, Burst, DataOrigin, EMPTY_STACK, Limit, LocationId, ModelledInstruction};
-use whyslow_sys::Pid;
+use whyslow_sys::{Pid, procfs};
 
 use crate::stacks::Recorder;
 
@@ -60,7 +60,9 @@ impl DataFinder {
         (pid, tid): (Pid, Pid),
         recorder: &mut Recorder,
     ) {
-        for (location, may_miss) in wanted(burst, tid != pid) {
+        for (location, may_miss) in
+            wanted(burst, tid != pid || procfs::threads(pid).is_ok_and(|all| all.len() > 1))
+        {
             let examples = examples.get(&location).copied().unwrap_or_default();
             recorder.name_data(pid, location, examples.first().copied());
             let looks = self.looks.entry(location).or_default();

@@ -250,9 +250,10 @@ impl Tasks {
             crate::naming::is_source(word.as_ref())
                 && Path::new(&format!("/proc/{pid}/cwd")).join(word).is_file()
         };
-        let sources =
-            Vec::from_iter(words.iter().skip(1).filter(is_source).take(MOST_SOURCES).map(String::as_str))
-                .join(" ");
+        let inputs = words.windows(2).filter(|pair| pair[0] != "-o").map(|pair| &pair[1]).filter(is_source);
+        let mut sources = Vec::from_iter(inputs.take(MOST_SOURCES).map(String::as_str));
+        sources.dedup();
+        let sources = sources.join(" ");
         self.replace_process(Process { pid, name: name.clone(), sources, ..Process::default() });
         self.replace_task(pid, pid, name);
     }

@@ -130,8 +130,11 @@ fn a_kill_in_mid_pause_leaves_the_program_running() {
         let program = whyslow_sys::procfs::children(id)[0];
         let is_held = || whyslow_sys::procfs::stat(program).unwrap().state == b't';
         // The sampler's own stops are far too short to be seen twice running.
-        let mut was_held = false;
-        wait_until("it is paused", || std::mem::replace(&mut was_held, is_held()) && was_held);
+        wait_until("it is paused", || {
+            let was_held = is_held();
+            std::thread::sleep(std::time::Duration::from_millis(2));
+            was_held && is_held()
+        });
         drop(recorder);
         wait_until("the program has finished", || shop.path("finished").exists());
     }
