@@ -79,7 +79,7 @@ fn javascript_has_its_frames_and_leaves_no_file() {
     let shop = workshop();
     let run = shop.record(Access::Own, "node tallies.js");
     assert!(run.share(|stack| stack.has(&["tally", "work"])) > 0.3);
-    assert_eq!(line_of(&run, "tally"), 3);
+    assert_eq!(line_of(&run, "tally"), 5);
     assert_eq!(
         shop.shell(&format!(
             "ls . /tmp | grep -c -e '^isolate' -e '^perf-{}.map' || true",
