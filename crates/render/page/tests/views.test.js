@@ -179,6 +179,7 @@ test("the flame graph shows waiting, and any event", async () => {
 test("a range dragged on the timeline filters the other views as --time does", () =>
   using("memory-latency", "view=timeline", async (page) => {
     await drag(page, 0.01, 0.3);
+    await page.waitForURL(/range=\d/);
     const time = stateOf(page, "range").replace("-", ",");
     const { functions } = JSON.parse(
       execFileSync(WHYSLOW, ["report", kept("memory-latency.data"), "--time", time, "--json"], {
@@ -395,7 +396,9 @@ test(
   () =>
     using("lock-wait", "", async (page) => {
       const card = page.locator(".finding", { hasText: "Lock wait" });
-      assert.match(await card.locator(".excerpt").innerText(), /pthread_mutex_lock.*pthread_mutex_unlock/s);
+      const waiting = card.locator(".excerpt").first();
+      assert.match(await waiting.innerText(), /pthread_mutex_lock.*pthread_mutex_unlock/s);
+      assert.match(await card.innerText(), /The lock is held in .*slow\.c:22/);
     }),
 );
 
