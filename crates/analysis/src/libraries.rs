@@ -54,6 +54,11 @@ const RUNTIMES: [(&str, &str); 9] = [
     ("java", "Java"),
 ];
 
+/// Whether the frames of Python, JavaScript or Java were read.
+pub fn has_scripts(profile: &whyslow_profile::Profile) -> bool {
+    profile.modules.iter().any(|module| module.language().is_some())
+}
+
 /// The language that a module runs.
 pub fn runtime(module: &str) -> Option<&'static str> {
     let name = module.strip_prefix("lib").unwrap_or(module);

@@ -155,7 +155,7 @@ impl Ownership {
             if is_go_standard(path, &go_roots) { Owner::Standard } else { owner_of_path(path) }
         };
         // Where no script is seen, its runtime is all the program that there is.
-        let has_scripts = profile.modules.iter().any(|module| module.language().is_some());
+        let has_scripts = crate::libraries::has_scripts(profile);
         let modules =
             Vec::from_iter(profile.modules.iter().map(|module| {
                 (!module.is_compiled_at_run_time()).then(|| owner_of_module(module, has_scripts))

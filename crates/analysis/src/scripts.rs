@@ -26,10 +26,6 @@ impl<'a> Selection<'a> {
         self.profile.modules[self.function(frame.function).module as usize].language().is_some()
     }
 
-    pub(crate) fn has_scripts(&self) -> bool {
-        self.profile.modules.iter().any(|module| module.language().is_some())
-    }
-
     /// If a stack ends in a runtime's own code, or in the C library under that: the stack of the script that it works for.
     pub(crate) fn in_runtime(&self, stack: StackId) -> Option<StackId> {
         let describe = |frames: &[Frame]| {
@@ -46,7 +42,11 @@ impl<'a> Selection<'a> {
             }
         };
         let all = self.shared.scripts.get_or_init(|| {
-            if self.has_scripts() { stacks::fold(self.profile, describe, join) } else { Vec::new() }
+            if crate::libraries::has_scripts(self.profile) {
+                stacks::fold(self.profile, describe, join)
+            } else {
+                Vec::new()
+            }
         });
         all.get(stack as usize).copied().filter(|script| ![EMPTY_STACK, stack].contains(script))
     }
@@ -55,7 +55,7 @@ impl<'a> Selection<'a> {
 /// Largest first.
 pub(crate) fn lines<'a>(selection: &Selection<'a>) -> Vec<ScriptLine<'a>> {
     let mut sums = BTreeMap::<_, [u64; 3]>::new();
-    let has_scripts = selection.profile.modules.iter().any(|module| module.language().is_some());
+    let has_scripts = crate::libraries::has_scripts(selection.profile);
     for ((stack, _), ns) in selection.stacks.iter().filter(|_| has_scripts) {
         let Some(line) =
             selection.own_frames(selection.locations(*stack)).find(|frame| selection.is_script(frame))

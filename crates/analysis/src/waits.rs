@@ -36,8 +36,8 @@ pub(crate) fn waits<'a>(selection: &Selection<'a>) -> Vec<WaitRow<'a>> {
             if share(times[wait.thread as usize].cpu_ns, busiest_ns) >= BUSY_SHARE { waited_ns } else { 0 };
     }
     let profile = selection.profile;
-    let has_runtime = profile.modules.iter().any(|module| module.language().is_some())
-        || profile.waits.iter().any(|wait| wait.waiters > 0);
+    let has_runtime =
+        crate::libraries::has_scripts(profile) || profile.waits.iter().any(|wait| wait.waiters > 0);
     // Stacks that differ only in addresses inside libraries read the same.
     let mut by_names = BTreeMap::<_, (u64, u64)>::new();
     for ((kind, reason, stack, truncated), (all_ns, busy_ns)) in by_stack {

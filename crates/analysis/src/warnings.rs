@@ -188,8 +188,10 @@ fn missing_symbols(selection: &Selection) -> Vec<String> {
         let lacks_names = unnamed.get(&id).is_some_and(|unnamed_ns| *unnamed_ns * 3 > weight_ns);
         let module = &selection.profile.modules[id as usize];
         // A runtime also has threads of its own, which compile and collect.
-        advice(module, lacks_names)
-            .filter(|_| !(selection.has_scripts() && crate::libraries::runtime(&module.name).is_some()))
+        advice(module, lacks_names).filter(|_| {
+            !(crate::libraries::has_scripts(selection.profile)
+                && crate::libraries::runtime(&module.name).is_some())
+        })
     };
     heaviest_first(lineless)
         .into_iter()
