@@ -124,6 +124,7 @@ static const Case cases[] = {
     {"waitid-pidfd", has_pidfd, wait_for_child, ALONE, CHILDREN, {NR_PIDFD_OPEN}},
     {"vfork", NULL, wait_in_vfork, ALONE, CHILDREN, {0}},
     {"job-control", NULL, job_control, ALONE, CHILDREN, {0}},
+    {"suspended-reader", NULL, write_to_suspended_child, ALONE, CHILDREN | TIMERS, {0}},
 
     {"io_getevents", open_aio, aio, PAIRED, 0, {SYS_io_getevents}},
     {"io_pgetevents", open_aio, aio, PAIRED, 0, {SYS_io_pgetevents}},

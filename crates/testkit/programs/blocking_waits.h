@@ -410,6 +410,32 @@ static void wait_in_vfork(Turn *turn) {
     expect_status(child, 0, 0);
 }
 
+// The reader is stopped and continued while its parent is half way through a write.
+static void write_to_suspended_child(Turn *turn) {
+    int ends[2];
+    EXPECT(pipe(ends), 0);
+    long size = 2 * EXPECT_ID(fcntl(ends[1], F_SETPIPE_SZ, 1));
+    pid_t child = fork_plainly();
+    if (child == 0) {
+        if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != subject)
+            _exit(1);
+        long done = EXPECT_ID(read(ends[0], turn->buffer, 1));
+        timer_t timer;
+        struct timespec period = span(5 * MILLISECOND);
+        EXPECT(timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT}, &timer), 0);
+        EXPECT(timer_settime(timer, 0, &(struct itimerspec){period, period}, NULL), 0);
+        EXPECT(kill(getpid(), SIGSTOP), 0);
+        EXPECT(timer_delete(timer), 0);
+        while (done < size)
+            done += EXPECT_ID(read(ends[0], turn->buffer, size - done));
+        _exit(0);
+    }
+    EXPECT(write(ends[1], pattern, size), size);
+    expect_status(child, 0, 0);
+    close(ends[0]);
+    close(ends[1]);
+}
+
 static void job_control(Turn *turn) {
     enum { CONTINUED = 0xffff };
     pid_t child = fork_plainly();

@@ -30,6 +30,10 @@ impl Exits {
         self.starters.insert(child, starter);
     }
 
+    pub fn starter_of(&self, child: Pid) -> Option<Pid> {
+        self.starters.get(&child).copied()
+    }
+
     /// Returns whether it is our own child.
     pub fn exited(&mut self, pid: Pid, tid: Pid, level: usize) -> bool {
         let starter = self.starters.remove(&tid);

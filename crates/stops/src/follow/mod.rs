@@ -8,10 +8,12 @@
 //! Being attached has one effect that needs care. Most programs leave `SIGCHLD` ignored, but a traced thread is woken by
 //! it all the same, and its system call cut short. That signal is sent only when the child's tracer takes note of the
 //! exit, so `exits` has this happen while the parent is in a stop of ours, or else is not traced. For that a parent and
-//! its child have different tracers, one for each *level*, and the parent's can be ended for a moment.
+//! its child have different tracers, one for each *level*, and the parent's can be ended for a moment. `suspensions`
+//! does the like for a child's stop and continuation.
 
 mod births;
 mod exits;
+mod suspensions;
 mod team;
 mod tracer;
 
@@ -62,7 +64,9 @@ impl Follower {
 
     /// Whether job control has stopped every thread, so that none waits for us.
     pub fn are_all_suspended(&self) -> bool {
-        self.0.books().threads.values().all(|thread| thread.is_suspended)
+        let books = self.0.books();
+        let spared = books.spared();
+        books.threads.iter().all(|(tid, thread)| thread.is_suspended || spared.contains(tid))
     }
 
     /// Leaves every thread to run untraced, even one of which a `Stopped` is still held.

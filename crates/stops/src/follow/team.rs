@@ -32,6 +32,8 @@ pub(super) struct Thread {
     pub is_suspended: bool,
     /// It has started a process, and so may start more.
     pub forks: bool,
+    /// The thread that started its process, while that is left untraced because this one is suspended.
+    pub spares: Option<Pid>,
 }
 
 pub(super) struct Books {
@@ -48,8 +50,14 @@ pub(super) struct Books {
 
 impl Books {
     pub fn add(&mut self, pid: Pid, tid: Pid, level: usize) {
-        self.threads
-            .insert(tid, Thread { pid, level, serial: 0, step: None, is_suspended: false, forks: false });
+        self.threads.insert(
+            tid,
+            Thread { pid, level, serial: 0, step: None, is_suspended: false, forks: false, spares: None },
+        );
+    }
+
+    pub fn spared(&self) -> FxHashSet<Pid> {
+        self.threads.values().filter_map(|thread| thread.spares).collect()
     }
 
     /// The children that a thread got while it was untraced, and that could be traced.
@@ -119,14 +127,9 @@ impl Team {
         self.fill(&mut self.seats.lock().unwrap_or_else(PoisonError::into_inner), Vec::new(), || ());
     }
 
-    /// For the tracer of `level`: takes note of these children's exits while no level above is traced. Returns false
-    /// if that cannot be done just now.
-    pub fn release_untraced(
-        self: &Arc<Self>,
-        level: usize,
-        children: &[Pid],
-        adopt_strays: impl Fn(),
-    ) -> bool {
+    /// For the tracer of `level`: gives the levels above it new tracers, and takes note of these children's exits in
+    /// between. Returns false if that cannot be done just now.
+    pub fn renew_above(self: &Arc<Self>, level: usize, children: &[Pid], adopt_strays: impl Fn()) -> bool {
         let mut seats = match self.seats.try_lock() {
             Err(TryLockError::WouldBlock) => return false,
             Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),

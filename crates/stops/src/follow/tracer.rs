@@ -13,8 +13,8 @@ use whyslow_sys::wait::{self, Peeked, Stop};
 use whyslow_sys::{Pid, clock, ptrace};
 
 use super::births::Welcome;
-use super::exits;
 use super::team::{Books, LEVELS, Team};
+use super::{exits, suspensions};
 use crate::inbox::Mailbox;
 use crate::stopped::{Reach, Step};
 use crate::{Arrival, Stopped, foreign_signals};
@@ -55,11 +55,13 @@ pub(super) struct Tracer {
     /// The adopted processes that have yet to stop, with the registers of their births.
     waking: Vec<(Pid, Box<Regs>)>,
     stray_checks: u32,
+    /// The threads above that are spared have changed, and no stop is dealt with until their tracers have followed.
+    must_renew: bool,
 }
 
 impl Tracer {
     pub fn new(team: Arc<Team>, level: usize, orders: Mailbox<Order>) -> Self {
-        Self { team, level, orders, waking: Vec::new(), stray_checks: STRAY_CHECKS }
+        Self { team, level, orders, waking: Vec::new(), stray_checks: STRAY_CHECKS, must_renew: false }
     }
 
     pub fn run(mut self) -> Mailbox<Order> {
@@ -76,8 +78,7 @@ impl Tracer {
                     Order::End => is_ending = true,
                 }
             }
-            let stops = std::iter::from_fn(wait::peek_any_stop).take(STOPS_PER_ROUND);
-            let handled = stops.map(|(tid, stop)| self.stopped(tid, stop, is_ending, &mut books)).count();
+            let handled = self.handle_stops(is_ending, &mut books);
             if is_ending && self.waking.is_empty() {
                 books.exits.forget_level(self.level);
                 drop((books, changes));
@@ -90,13 +91,15 @@ impl Tracer {
                 self.stray_checks -= 1;
                 self.adopt_strays(&mut books);
             }
-            let is_busy = is_ending || self.stray_checks > 0 || books.exits.holds_any(self.level);
+            let is_busy =
+                is_ending || self.must_renew || self.stray_checks > 0 || books.exits.holds_any(self.level);
             let is_in_use = books.threads.values().any(|thread| thread.level == self.level);
             drop(books);
             let adopt_strays = || self.adopt_strays(&mut team.books());
-            if !due.is_empty() && !is_ending && team.release_untraced(self.level, &due, adopt_strays) {
+            let is_renewal_due = self.must_renew || !due.is_empty();
+            if is_renewal_due && !is_ending && team.renew_above(self.level, &due, adopt_strays) {
                 team.books().exits.forget(&due);
-                self.stray_checks = STRAY_CHECKS;
+                (self.stray_checks, self.must_renew) = (STRAY_CHECKS, false);
             } else if handled < STOPS_PER_ROUND {
                 let rest_ns = if is_busy { BUSY_SLEEP_NS } else { IDLE_SLEEP_NS };
                 if !is_in_use && !is_busy {
@@ -106,6 +109,23 @@ impl Tracer {
                 }
             }
         }
+    }
+
+    /// Returns how many there were.
+    fn handle_stops(&mut self, is_ending: bool, books: &mut Books) -> usize {
+        let mut handled = 0;
+        while handled < STOPS_PER_ROUND
+            && let Some((tid, stop)) = wait::peek_any_stop()
+        {
+            self.must_renew |= suspensions::note(tid, stop, books);
+            // The levels above one that is ending have ended already.
+            if self.must_renew && !is_ending {
+                break;
+            }
+            self.stopped(tid, stop, is_ending, books);
+            handled += 1;
+        }
+        handled
     }
 
     /// Only one tracer gets each `SIGCHLD`, which may be for any of them.
@@ -123,12 +143,14 @@ impl Tracer {
     pub fn attach(&self, children: &[Pid]) {
         let mut waiting: Vec<_> = {
             let mut books = self.team.books();
+            let spared = books.spared();
             let threads = books.threads.iter_mut().filter(|(_, thread)| thread.level == self.level);
             threads
                 .map(|(tid, thread)| {
                     (thread.serial, thread.is_suspended) = (0, false);
                     (thread.pid, *tid, thread.forks)
                 })
+                .filter(|(_, tid, _)| !spared.contains(tid))
                 .collect()
         };
         let (start_ns, mut children) = (clock::now_ns(), children);
@@ -313,7 +335,9 @@ impl Tracer {
 
     fn exited(&mut self, tid: Pid, books: &mut Books) {
         self.waking.retain(|(pid, _)| *pid != tid);
-        let pid = books.threads.remove(&tid).map_or(tid, |thread| thread.pid);
+        let thread = books.threads.remove(&tid);
+        self.must_renew |= thread.as_ref().is_some_and(|thread| thread.spares.is_some());
+        let pid = thread.map_or(tid, |thread| thread.pid);
         books.births.exited(pid, tid);
         if books.exits.exited(pid, tid, self.level) {
             self.team.inbox.ring();
