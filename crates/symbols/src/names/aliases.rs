@@ -32,12 +32,17 @@ pub(super) fn folded(first: &Alias, others: impl Iterator<Item = Alias>) -> Vec<
             false => !(other.is_weak || name.starts_with(reserved) || is_variation || is_versioned),
         }
     };
-    let mut names: Vec<_> = others.filter(is_function).map(|other| base_name(other.name)).collect();
-    names.retain(|name| *name != own);
-    if names.is_empty() {
+    let mut names: Vec<_> = others.filter(is_function).map(|other| other.name).collect();
+    names.push(own);
+    distinct(names)
+}
+
+/// One name for each function, in order of name. Empty if there is only one function.
+pub(super) fn distinct(names: Vec<&'static str>) -> Vec<&'static str> {
+    if names.iter().all(|name| base_name(name) == base_name(names[0])) {
         return Vec::new();
     }
-    let mut named: Vec<_> = names.into_iter().chain([own]).map(|name| (demangle(name), name)).collect();
+    let mut named: Vec<_> = names.into_iter().map(base_name).map(|name| (demangle(name), name)).collect();
     named.sort_unstable();
     named.dedup_by(|a, b| a.0 == b.0);
     if named.len() > 1 { named.into_iter().map(|(_, name)| name).collect() } else { Vec::new() }

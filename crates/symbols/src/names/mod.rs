@@ -117,6 +117,8 @@ pub struct Resolver {
     types: OnceCell<Option<RefCell<Types>>>,
     /// What the loader puts in each: an address of this binary's, or else another's symbol.
     slots: OnceCell<rustc_hash::FxHashMap<u64, Result<u64, &'static str>>>,
+    /// By the start of their code, if the linker is one that drops the symbols of functions that it folds.
+    folded: Option<RefCell<rustc_hash::FxHashMap<u64, Arc<[&'static str]>>>>,
     go: Option<GoTable>,
     cfi: Cfi,
 }
@@ -134,6 +136,10 @@ impl Resolver {
             None => Dwarf::load(&binary, &search.binary_path, search),
         };
         let stubs = plt::stubs(&binary, &symbols);
+        let drops_folded = binary.has_section(".note.gnu.gold-version")
+            || binary
+                .section(".comment")
+                .is_some_and(|text| text.split(|byte| *byte == 0).any(|tool| tool.starts_with(b"mold ")));
         let (debug_file, types) = (debug_file.map(|(file, _)| file), OnceCell::new());
         Self {
             symbols,
@@ -142,6 +148,7 @@ impl Resolver {
             debug_file,
             types,
             slots: OnceCell::new(),
+            folded: drops_folded.then(RefCell::default),
             go: GoTable::find(&binary),
             cfi: Cfi::new(&binary),
             binary,
@@ -238,7 +245,20 @@ impl Resolver {
 
     pub fn symbol(&self, address: u64) -> Option<Symbol> {
         let Symbol { name, range } = self.linker_symbol(address)?;
-        Some(Symbol { name: self.source_name(&name, address).unwrap_or(name), range })
+        let described = self.source_name(&name, address).or_else(|| self.folded_names(&name, &range));
+        Some(Symbol { name: described.unwrap_or(name), range })
+    }
+
+    /// Where the debug information has more names for this code than the symbols have.
+    fn folded_names(&self, name: &FunctionName, code: &Range<u64>) -> Option<FunctionName> {
+        let (dwarf, mut known) = (self.dwarf.as_ref()?, self.folded.as_ref()?.borrow_mut());
+        let in_symbols = match name {
+            FunctionName::Symbol { .. } => 1,
+            FunctionName::Folded(names) => names.len(),
+            _ => return None,
+        };
+        let names = known.entry(code.start).or_insert_with(|| aliases::distinct(dwarf.sharers(code)).into());
+        (names.len() > in_symbols).then(|| FunctionName::Folded(names.clone()))
     }
 
     /// Whether `raw` is any of the names that the symbol tables have for the function at `address`.

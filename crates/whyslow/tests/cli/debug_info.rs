@@ -52,8 +52,9 @@ fn discarded_functions_are_not_seen_and_folded_ones_all_are() {
     shop.shell(
         "{ echo 'static volatile int sum; static inline void ghost(int k) { sum = sum * k + 1; } void unused(void) {'
            seq -f 'ghost(%g);' 3 900; echo '} void kept(void) { sum++; }'; } > unused.c
-         { echo '#include \"common.h\"'; printf 'void %s(long steps) { WORK(steps); }\\n' one two; } > twins.c
-         echo 'void two(long); int main(void) { two(100000000); return 0; }' > caller.c",
+         { echo '#include \"common.h\"'
+           printf 'LINKAGE __attribute__((noipa)) void %s(long steps) { WORK(steps); }\\n' one two
+           echo 'int main(int count, char **words) { count > 1 ? one(1) : two(100000000); return 0; }'; } > twins.c",
     );
     for linker in ["gold", "lld", "mold"] {
         let flags = format!("-ffunction-sections -fno-ipa-icf -fuse-ld={linker} -Wl,--gc-sections,-u,kept");
@@ -61,14 +62,13 @@ fn discarded_functions_are_not_seen_and_folded_ones_all_are() {
         check_nested(&run, linker);
         assert!(run.profile.functions.iter().all(|function| function.name != "ghost"), "{linker}");
 
-        // mold keeps only one of the symbols.
-        if linker == "mold" {
-            continue;
+        // gold keeps only one symbol of static functions, and mold of any.
+        for linkage in ["extern", "static"] {
+            let run = shop.build("twins", &format!("-DLINKAGE={linkage} {flags},--icf=all"));
+            let run = run.record(Access::Own, "./twins");
+            check_path(&run, &["one or two (same code)", "main"], &format!("{linker}, {linkage}"));
+            assert!(shop.text("annotate two").contains("twins.c"));
         }
-        let run =
-            shop.build("twins", &format!("caller.c {flags},-u,one,--icf=all")).record(Access::Own, "./twins");
-        check_path(&run, &["one or two (same code)", "main"], linker);
-        assert!(shop.text("annotate two").contains("twins.c"));
     }
 }
 

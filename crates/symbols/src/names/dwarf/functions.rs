@@ -18,7 +18,7 @@ pub(super) struct Entry {
     pub place: (Option<u64>, u32),
     tag: DwTag,
     depth: isize,
-    ranges: Vec<Range<u64>>,
+    pub ranges: Vec<Range<u64>>,
 }
 
 pub(super) struct Function {
@@ -109,6 +109,11 @@ impl Functions {
 
     pub fn at(&self, address: u64) -> Option<&Function> {
         self.index.at(address).next().map(|(_, position)| &self.all[*position])
+    }
+
+    pub fn starting_at(&self, address: u64) -> impl Iterator<Item = &Function> {
+        let all = self.index.at(address).map(|(_, position)| &self.all[*position]);
+        all.filter(move |function| function.start == address)
     }
 }
 

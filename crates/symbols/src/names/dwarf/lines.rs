@@ -86,6 +86,12 @@ impl Lines {
         Some((row.file.into(), row.line))
     }
 
+    /// The first line of each sequence that is for exactly this code.
+    pub fn openings(&self, code: &Range<u64>) -> impl Iterator<Item = u32> {
+        let exact = self.sequences.at(code.start).filter(move |(extent, _)| extent == code);
+        exact.map(|(_, rows)| self.rows[rows.start].line)
+    }
+
     /// As `at`, for the first of the rows at a function's entry, which is where the function opens.
     pub fn opening(&self, entry: u64) -> Option<(u64, u32)> {
         let rows = self.rows_around(entry)?;

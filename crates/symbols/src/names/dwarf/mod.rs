@@ -5,6 +5,7 @@
 //! a sequence of lines counts only if it starts in code, and an inlined call only if its function counts.
 
 mod checksums;
+mod folded;
 mod functions;
 mod lines;
 mod ranges;
@@ -160,17 +161,19 @@ impl Dwarf {
         Some(Box::new(Described { position, split, lines, functions, is_fortran }))
     }
 
+    fn described(&self, position: usize) -> Option<&Described> {
+        self.described[position].get_or_init(|| self.describe(position)).as_deref()
+    }
+
     /// Several units may claim an address: each with a copy of an inline function, or with a function that was folded.
     fn find(&self, address: u64) -> Option<(&Described, Option<&Function>)> {
         let within = |index: &RangeIndex<usize>| {
             let mut with_lines = None;
             for (_, position) in index.at(address) {
-                let Some(unit) = self.described[*position].get_or_init(|| self.describe(*position)) else {
-                    continue;
-                };
+                let Some(unit) = self.described(*position) else { continue };
                 match unit.functions.at(address) {
-                    None => with_lines = with_lines.or(unit.lines.at(address).map(|_| (&**unit, None))),
-                    function => return Some((&**unit, function)),
+                    None => with_lines = with_lines.or(unit.lines.at(address).map(|_| (unit, None))),
+                    function => return Some((unit, function)),
                 }
             }
             with_lines
