@@ -62,6 +62,42 @@ pub(crate) fn with_callers(
     (1..).zip(profile.stacks.iter().copied()).filter(move |(stack, _)| is_wanted[*stack as usize])
 }
 
+#[derive(Clone, Copy, Default)]
+struct Subtree {
+    weight: u64,
+    first_callee: StackId,
+    next_sibling: StackId,
+}
+
+/// The stacks as a tree from the outermost call. It has only those with some weight in or under them.
+pub(crate) struct Subtrees(Vec<Subtree>);
+
+impl Subtrees {
+    pub fn new(profile: &Profile, weights: impl Iterator<Item = (StackId, u64)>) -> Self {
+        let mut subtrees = vec![Subtree::default(); profile.stacks.len() + 1];
+        weights.for_each(|(stack, weight)| subtrees[stack as usize].weight += weight);
+        for (index, node) in profile.stacks.iter().enumerate().rev() {
+            if let weight @ 1.. = subtrees[index + 1].weight {
+                let caller = &mut subtrees[node.caller as usize];
+                caller.weight += weight;
+                subtrees[index + 1].next_sibling =
+                    std::mem::replace(&mut caller.first_callee, index as StackId + 1);
+            }
+        }
+        Self(subtrees)
+    }
+
+    pub fn weight(&self, stack: StackId) -> u64 {
+        self.0[stack as usize].weight
+    }
+
+    pub fn callees(&self, stack: StackId) -> impl Iterator<Item = StackId> + Clone {
+        let next = |callee: &StackId| Some(self.0[*callee as usize].next_sibling);
+        std::iter::successors(Some(self.0[stack as usize].first_callee), next)
+            .take_while(|callee| *callee != EMPTY_STACK)
+    }
+}
+
 /// For each key below `key_count`, the weight of the stacks that have a location with that key. Recursion adds once.
 pub(crate) fn totals<K: Iterator<Item = u32>>(
     profile: &Profile,
@@ -69,22 +105,7 @@ pub(crate) fn totals<K: Iterator<Item = u32>>(
     key_count: usize,
     keys: impl Fn(LocationId) -> K,
 ) -> Vec<u64> {
-    #[derive(Clone, Copy, Default)]
-    struct Subtree {
-        weight: u64,
-        first_callee: StackId,
-        next_sibling: StackId,
-    }
-    let mut subtrees = vec![Subtree::default(); profile.stacks.len() + 1];
-    weights.for_each(|(stack, weight)| subtrees[stack as usize].weight += weight);
-    for (index, node) in profile.stacks.iter().enumerate().rev() {
-        if let weight @ 1.. = subtrees[index + 1].weight {
-            let caller = &mut subtrees[node.caller as usize];
-            caller.weight += weight;
-            subtrees[index + 1].next_sibling =
-                std::mem::replace(&mut caller.first_callee, index as StackId + 1);
-        }
-    }
+    let subtrees = Subtrees::new(profile, weights).0;
     // Depth first. A subtree counts for a key unless a node above it has that key open.
     let (mut totals, mut open) = (vec![0; key_count], vec![0u32; key_count]);
     let (mut current, mut next) = (EMPTY_STACK, subtrees[0].first_callee);

@@ -33,9 +33,10 @@ pub(crate) fn sums<K: Hash + Ord>(weights: impl IntoIterator<Item = (K, f64)>) -
 
 /// The key with the most weight, and its part of all the weight.
 pub(crate) fn heaviest<K: Hash + Ord>(weights: impl IntoIterator<Item = (K, f64)>) -> Option<(K, f64)> {
-    let sums = sums(weights);
+    let sums = unordered_sums(weights);
     let all: f64 = sums.values().sum();
-    sums.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(key, weight)| (key, fraction(weight, all)))
+    let (key, weight) = sums.into_iter().max_by(|a, b| a.1.total_cmp(&b.1).then_with(|| a.0.cmp(&b.0)))?;
+    Some((key, fraction(weight, all)))
 }
 
 /// As `share`, and at most 1.

@@ -1,11 +1,11 @@
 //! Where no cause was found: the call path that has most of the time, and what it does for each item.
 
-use rustc_hash::FxHashMap;
 use whyslow_profile::{EMPTY_STACK, FunctionId, LocationId, StackId};
 
 use super::evidence::Evidence;
 use super::words;
 use crate::plumbing::is_plumbing;
+use crate::stacks::Subtrees;
 use crate::weights::heaviest;
 use crate::{Selection, format, share};
 
@@ -27,21 +27,13 @@ struct Step {
 /// From the outermost function, for as long as one callee has much of the time.
 fn path(selection: &Selection) -> Vec<Step> {
     let nodes = &selection.profile.stacks;
-    let (mut weights, mut callees) =
-        (vec![0; nodes.len() + 1], FxHashMap::<StackId, Vec<StackId>>::default());
-    selection.stacks.iter().for_each(|((stack, _), ns)| weights[*stack as usize] += ns);
-    for (index, node) in nodes.iter().enumerate().rev() {
-        if let weight @ 1.. = weights[index + 1] {
-            weights[node.caller as usize] += weight;
-            callees.entry(node.caller).or_default().push(index as StackId + 1);
-        }
-    }
-    let (node, weight) =
-        (|stack: StackId| nodes[stack as usize - 1], |stack: StackId| weights[stack as usize]);
+    let tree =
+        Subtrees::new(selection.profile, selection.stacks.iter().map(|((stack, _), ns)| (*stack, *ns)));
+    let (node, weight) = (|stack: StackId| nodes[stack as usize - 1], |stack: StackId| tree.weight(stack));
     let (mut steps, mut stacks) = (Vec::new(), vec![EMPTY_STACK]);
     while steps.len() < DEEPEST {
         let function_of = |stack| selection.function_at(node(stack).location);
-        let next = stacks.iter().filter_map(|stack| callees.get(stack)).flatten().copied();
+        let next = stacks.iter().flat_map(|stack| tree.callees(*stack));
         let Some((function, _)) =
             heaviest(next.clone().map(|stack| (function_of(stack), weight(stack) as f64)))
         else {

@@ -192,17 +192,17 @@ fn cause_within(evidence: &Evidence, repeated: &Cost) -> Option<String> {
 
 /// `keep` may amend a finding, or drop it.
 fn apply_rules<'e, 'a>(
-    mut evidence: Evidence<'e, 'a>,
+    evidence: &mut Evidence<'e, 'a>,
     keep: impl Fn(&Evidence<'e, 'a>, &Draft<'e, 'a>, Finding<'a>) -> Option<Finding<'a>>,
 ) -> Vec<Finding<'a>> {
     let mut list = Vec::new();
     for (cause, rule) in rules::ALL {
-        for draft in rule(&evidence) {
-            let mut finding = matters(&evidence, &draft).then(|| finish(&evidence, *cause, &draft));
+        for draft in rule(evidence) {
+            let mut finding = matters(evidence, &draft).then(|| finish(evidence, *cause, &draft));
             if let Some(finding) = finding.as_mut().filter(|_| *cause == Cause::RedundantWork) {
-                finding.evidence.extend(cause_within(&evidence, &draft.cost));
+                finding.evidence.extend(cause_within(evidence, &draft.cost));
             }
-            if let Some(finding) = finding.and_then(|finding| keep(&evidence, &draft, finding)) {
+            if let Some(finding) = finding.and_then(|finding| keep(evidence, &draft, finding)) {
                 evidence.labels.take(draft.cost.pieces());
                 list.push(finding);
             }
@@ -222,7 +222,8 @@ pub(crate) fn findings<'a>(account: &Account<'_, 'a>, without_model: Option<&str
         };
     }
     let has_samples = summary.samples >= FEW_SAMPLES / 2;
-    let mut list = apply_rules(Evidence::new(account, &account.cells), |_, _, finding| {
+    let mut of_time = Evidence::new(account, &account.cells);
+    let mut list = apply_rules(&mut of_time, |_, _, finding| {
         let is_founded = finding.cause == Cause::IoWait && summary.wall_ns >= SHORTEST_WAITING_RUN_NS;
         (has_samples || is_founded).then_some(finding)
     });
@@ -230,12 +231,12 @@ pub(crate) fn findings<'a>(account: &Account<'_, 'a>, without_model: Option<&str
         let cells = account.cells_of(stalls);
         let mut evidence = Evidence::new(account, &cells);
         evidence.span_ns = stalls.instructions.values().flat_map(|samples| samples.ns).sum::<f64>().max(1.0);
-        list.extend(apply_rules(evidence, |evidence, draft, mut finding| {
+        list.extend(apply_rules(&mut evidence, |evidence, draft, mut finding| {
             let (whole, note) = samples::without_time(evidence, stalls, &draft.cost)?;
             finding.evidence.push(note);
             Some(Finding { share_of: Some(whole), speedup: None, ..finding })
         }));
     }
-    let verdict = list.is_empty().then(|| verdict::verdict(account, has_samples, without_model));
+    let verdict = list.is_empty().then(|| verdict::verdict(account, &of_time, has_samples, without_model));
     Findings { list: (has_samples || !list.is_empty()).then_some(list), verdict }
 }

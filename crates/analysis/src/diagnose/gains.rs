@@ -4,11 +4,12 @@
 //! cause, it takes some other time with it. The shares below were fitted to fixes whose gains were measured, and
 //! `docs/measurements.md` says how often the range holds on others.
 
-use std::collections::BTreeSet;
+use rustc_hash::FxHashMap;
 
 use super::cost::{Cost, Draft, Gain};
 use super::evidence::Evidence;
 use super::piece::Piece;
+use crate::account::Row;
 use crate::weights::{fraction, sums};
 
 /// Of a stall, and of work that is replaced: what stays after a fix.
@@ -52,9 +53,14 @@ impl Stakes {
         let innermost = |piece: &Piece| piece.calls(selection, 1).next().map(|call| call.function);
         let mut functions = sums(cost.pieces().iter().map(|piece| (innermost(piece), piece.wall_ns)));
         functions.retain(|_, ns| *ns > LEAST_PART * cost.wall_ns());
-        let tables =
-            BTreeSet::from_iter(cost.pieces().iter().filter_map(|piece| piece.column.and(piece.row.table)));
-        let is_in_loop = |piece: &Piece| piece.row.table.is_some_and(|table| tables.contains(&table));
+        let looped =
+            cost.pieces().iter().filter_map(|piece| piece.column.and(piece.row.table).zip(Some(piece.row)));
+        let unexplained_share = |row: &Row| {
+            let columns = evidence.table(row).into_iter().flat_map(|table| &table.columns);
+            columns.map(|column| column.share * column.unexplained_part()).sum::<f64>()
+        };
+        let mut loops = FxHashMap::default();
+        looped.for_each(|(table, row)| _ = loops.entry(table).or_insert_with(|| unexplained_share(row)));
         // To wait less is to change what the function does in between.
         let waiting = cost.places().0.filter(|_| cost.thread_ns(|row| row.wait().is_some()) > 0.0);
         let is_under = |piece: &Piece| {
@@ -64,16 +70,11 @@ impl Stakes {
         };
         let (mut reach_ns, mut unexplained_ns) = (0.0, 0.0);
         for piece in evidence.labels.rows(|_| 1.0) {
-            if is_in_loop(&piece) || functions.contains_key(&innermost(&piece)) || is_under(&piece) {
+            let in_loop = piece.row.table.and_then(|table| loops.get(&table));
+            if in_loop.is_some() || functions.contains_key(&innermost(&piece)) || is_under(&piece) {
                 reach_ns += piece.wall_ns;
             }
-            let columns = evidence
-                .table(piece.row)
-                .filter(|_| is_in_loop(&piece))
-                .into_iter()
-                .flat_map(|table| &table.columns);
-            let shares = columns.map(|column| column.share * column.unexplained_part());
-            unexplained_ns += piece.wall_ns * shares.sum::<f64>();
+            unexplained_ns += piece.wall_ns * in_loop.unwrap_or(&0.0);
         }
         let own_ns: f64 = cost.columns().map(|(column, ns)| ns * column.unexplained).sum();
         let [saved, reach, unexplained] =
@@ -104,7 +105,7 @@ impl Stakes {
 }
 
 pub fn speedup(evidence: &Evidence, draft: &Draft) -> Option<Speedup> {
-    Stakes::new(evidence, &draft.cost).speedup(draft.gain)
+    (draft.gain != Gain::Unknown).then(|| Stakes::new(evidence, &draft.cost))?.speedup(draft.gain)
 }
 
 #[cfg(test)]

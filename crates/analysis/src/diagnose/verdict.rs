@@ -11,7 +11,12 @@ const MOST_UNEXPLAINED: f64 = 0.4;
 /// With less of it stalled, and no node that stands out, the core runs the code well.
 const LEAST_STALLED: f64 = 0.3;
 
-pub(super) fn verdict(account: &Account, has_samples: bool, without_model: Option<&str>) -> String {
+pub(super) fn verdict(
+    account: &Account,
+    evidence: &Evidence,
+    has_samples: bool,
+    without_model: Option<&str>,
+) -> String {
     if !has_samples {
         return "There is too little evidence to say why it is slow.".into();
     }
@@ -30,7 +35,7 @@ pub(super) fn verdict(account: &Account, has_samples: bool, without_model: Optio
                 without_model.unwrap_or_default()
             )
         });
-    text + &busiest_path::describe(&Evidence::new(account, &account.cells))
+    text + &busiest_path::describe(evidence)
 }
 
 fn of_core(account: &Account) -> Option<String> {

@@ -3,6 +3,7 @@
 use crate::diagnose::prelude::*;
 
 const MOSTLY: f64 = 0.8;
+const DECODED_BYTES: u64 = 16_000;
 
 pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     let draft = |mut cost: Cost<'e, 'a>| {
@@ -15,7 +16,9 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
                 .map(|length| u64::from(*length))
                 .sum::<u64>()
         };
-        let fact = evidence.selection.bursts().map(bytes_in).max().map(|bytes| {
+        // A short trace shows only a part of the code, and its size then says nothing.
+        let most = evidence.selection.bursts().map(bytes_in).max().filter(|bytes| *bytes > DECODED_BYTES);
+        let fact = most.map(|bytes| {
             format!("It runs through {} of code or more within a few milliseconds; the core keeps about 16 KB decoded, and 32 KB at hand.", format::bytes(bytes as f64))
         });
         let in_libraries =

@@ -10,7 +10,7 @@ use crate::account::Row;
 use crate::diagnose::prelude::*;
 use crate::libraries::Role;
 use crate::traces::modelling::{MISPREDICTS, MISSES};
-use crate::weights::{fraction, heaviest, sums};
+use crate::weights::{fraction, heaviest, unordered_sums};
 use crate::windows::Spans;
 
 /// The length of a bin, in sampling periods: short, since serial and parallel steps may take turns quickly.
@@ -21,6 +21,8 @@ const FOLDED_BIN_PERIODS: u64 = 32;
 const ALONE: f64 = 0.85;
 /// The program is meant to be parallel if this much of its own code's time is.
 const LEAST_PARALLEL: f64 = 0.04;
+/// Of the wall time.
+const LEAST_SERIAL: f64 = 1.0 / 3.0;
 
 #[derive(Default)]
 struct Bin<'s> {
@@ -120,15 +122,17 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     {
         return Vec::new();
     }
-    let is_own = |id| selection.locations(id).flatten().any(|frame| selection.is_own(frame));
-    let has_own_code: FxHashMap<_, _> =
-        selection.stacks.iter().map(|((id, _), _)| (*id, is_own(*id))).collect();
+    let (least_ns, most_alone_ns) = (LEAST_SERIAL * evidence.span_ns, most_alone_ns(evidence));
+    if most_alone_ns.min(selection.total_ns as f64) < least_ns {
+        return Vec::new();
+    }
+    let has_own_code = |stack| selection.own_frames(selection.locations(stack)).next().is_some();
     let (mut serial, mut parallel_ns, mut most_threads) = (Vec::new(), 0.0, 0);
     let all_bins = bins(selection);
     for Bin { samples, queued, .. } in all_bins.values() {
         let weighed = |sample: &&Sample| (sample.thread, sample.weight_ns as f64);
         // A runtime's own threads, such as a collector's, do not make a program parallel.
-        let in_user_code = samples.iter().filter(|sample| has_own_code[&sample.stack]);
+        let in_user_code = samples.iter().filter(|sample| has_own_code(sample.stack));
         if heaviest(samples.iter().map(weighed).chain(queued.iter().copied()))
             .is_some_and(|(_, share)| share >= ALONE)
         {
@@ -140,20 +144,23 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         }
     }
     // What a stack does while lookahead holds a thread up is taken to be like the rest of its time.
-    let binned = sums(
-        all_bins.values().flat_map(|bin| &bin.samples).map(|sample| (sample.stack, sample.weight_ns as f64)),
+    let serial = unordered_sums(serial);
+    let binned =
+        all_bins.values().flat_map(|bin| &bin.samples).map(|sample| (sample.stack, sample.weight_ns as f64));
+    let binned = unordered_sums(binned.filter(|(stack, _)| serial.contains_key(stack)));
+    let all = selection.stacks.iter().map(|((stack, _), ns)| (*stack, *ns as f64));
+    let serial = unordered_sums(
+        all.filter_map(|(stack, ns)| Some((stack, ns * serial.get(&stack)? / binned[&stack]))),
     );
-    let all = sums(selection.stacks.iter().map(|((stack, _), ns)| (*stack, *ns as f64)));
-    let serial = sums(serial.into_iter().map(|(stack, ns)| (stack, ns * all[&stack] / binned[&stack])));
     let seen_ns: f64 = serial.values().sum();
     let cpus = f64::from(evidence.summary.run.cpus).min(most_threads as f64);
     // A thread that waits for a lock leaves another alone, and at the end is alone for as long while it catches up.
     let locked_ns = evidence.thread_ns(|row| row.wait().is_some() && evidence.role(row) == Some(Role::Locks));
-    let serial_ns = seen_ns.min(most_alone_ns(evidence))
+    let serial_ns = seen_ns.min(most_alone_ns)
         - imbalance_ns(selection)
         - 2.0 * locked_ns / (most_threads as f64 - 1.0).max(1.0);
     let is_parallel = parallel_ns >= LEAST_PARALLEL * (serial_ns + parallel_ns) && cpus >= 2.0;
-    if !is_parallel || locked_ns > seen_ns / 2.0 || serial_ns < evidence.span_ns / 3.0 {
+    if !is_parallel || locked_ns > seen_ns / 2.0 || serial_ns < least_ns {
         return Vec::new();
     }
     // Where stalls cost more than more threads would gain, they are the thing to fix.
