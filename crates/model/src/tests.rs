@@ -29,6 +29,10 @@ fn assemble(code: Code, closes_loop: bool) -> Vec<u8> {
 
 /// Runs a loop around `code`.
 fn run(code: Code, sites: &[Site], mapped_bytes: u64) -> Modelled {
+    run_on("skylake", code, sites, mapped_bytes)
+}
+
+fn run_on(name: &str, code: Code, sites: &[Site], mapped_bytes: u64) -> Modelled {
     const TURNS: u64 = 40_000;
     let block = Block {
         instructions: Decoder::with_ip(64, &assemble(code, true), 0x1000, DecoderOptions::NONE)
@@ -48,7 +52,7 @@ fn run(code: Code, sites: &[Site], mapped_bytes: u64) -> Modelled {
     let instructions = TURNS * block.instructions.len() as u64;
     let surroundings =
         Surroundings { instructions, pages: pages.len(), regions: &regions, ..Surroundings::default() };
-    Model::new(core("skylake")).analyze(Trace::new(&[block], &words), &surroundings).unwrap().0
+    Model::new(core(name)).analyze(Trace::new(&[block], &words), &surroundings).unwrap().0
 }
 
 fn largest_limit(modelled: &Modelled) -> Limit {
@@ -93,6 +97,20 @@ fn a_chase_waits_for_the_level_that_holds_it() {
         [16 << 10, 128 << 10, 2 << 20, 512 << 20].map(level),
         [Limit::L1, Limit::L2, Limit::L3, Limit::Dram]
     );
+}
+
+#[test]
+fn misses_overlap_although_each_leads_to_another() {
+    const BYTES: u64 = 1 << 30;
+    let place = |turn: u64| {
+        let mixed = turn.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 34) / 64 * 64
+    };
+    let sites: [Site; 2] = [(0, 8, AccessKind::Load, &place), (1, 8, AccessKind::Load, &|turn| place(!turn))];
+    let apart: Code = |a| a.mov(rax, qword_ptr(rcx)).and_then(|()| a.add(rbx, qword_ptr(rcx)));
+    let linked: Code = |a| a.mov(rax, qword_ptr(rcx)).and_then(|()| a.add(rbx, qword_ptr(rax)));
+    let [apart, linked] = [apart, linked].map(|code| cycles_each(&run_on("zen5", code, &sites, BYTES)));
+    assert!(linked < 1.2 * apart, "{linked} against {apart}");
 }
 
 #[test]

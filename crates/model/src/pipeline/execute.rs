@@ -150,6 +150,7 @@ impl<'a, const IS_QUICK: bool> BackEnd<'a, IS_QUICK> {
     /// Returns when it left the scheduler, and the way to its result.
     #[inline]
     pub fn execute(&mut self, index: u32, event: &Event, op: &Op, dispatched: Ticks) -> (Ticks, Path) {
+        self.memory.dispatched = dispatched;
         let start = Path { time: dispatched, after: None, part: None };
         let mut path = self.after(start, &op.sources);
         let false_source = if event.merges_upper { op.targets[0] } else { op.false_source };

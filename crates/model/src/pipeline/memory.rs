@@ -23,6 +23,8 @@ pub struct Memory<'a> {
     free_at: [Ticks; 4],
     /// Lines for one set of L1 come in one after the other.
     latest_set: u64,
+    /// Of the latest instruction. No request that is still to come is made before it.
+    pub dispatched: Ticks,
 }
 
 pub fn limit_of(level: Level) -> Limit {
@@ -32,7 +34,7 @@ pub fn limit_of(level: Level) -> Limit {
 impl<'a> Memory<'a> {
     pub fn new(core: &'a Core, scenario: Scenario) -> Self {
         let (buffers, walkers) = (Pool::new(core.sizes.misses_in_flight), Pool::new(core.sizes.page_walkers));
-        Memory { core, scenario, buffers, walkers, free_at: [0; 4], latest_set: 0 }
+        Memory { core, scenario, buffers, walkers, free_at: [0; 4], latest_set: 0, dispatched: 0 }
     }
 
     #[inline]
@@ -106,8 +108,9 @@ impl<'a> Memory<'a> {
                 (start.saturating_sub(PREFETCH_DISTANCE * per_line), per_line)
             }
         };
-        // Requests are made out of order, so one may be earlier than those before it.
-        *path = (*path + per_line).max(earliest.min(start));
+        // A request that waits for its address leaves the path to those of later instructions meanwhile.
+        let first_free = if access.outcome.prefetch == Prefetch::None { self.dispatched } else { earliest };
+        *path = (*path + per_line).max(first_free);
         start.max(earliest).max(*path)
     }
 }

@@ -50,20 +50,23 @@ impl Schedule {
 
 /// Units that each serve one request at a time, such as fill buffers.
 pub struct Pool {
+    /// In order.
     free_at: Vec<Ticks>,
-    next: usize,
 }
 
 impl Pool {
     pub fn new(units: usize) -> Self {
-        Pool { free_at: vec![0; units], next: 0 }
+        Pool { free_at: vec![0; units] }
     }
 
-    /// Returns when the request is served.
+    /// Returns when the request is served. Requests come in program order, so a later one may be ready sooner. Each
+    /// therefore takes the unit that it leaves idle for the least time.
     pub fn serve(&mut self, ready: Ticks, duration: Ticks) -> Ticks {
-        let done = ready.max(self.free_at[self.next]) + duration;
-        self.free_at[self.next] = done;
-        self.next = if self.next + 1 == self.free_at.len() { 0 } else { self.next + 1 };
+        let unit = self.free_at.partition_point(|free_at| *free_at <= ready).saturating_sub(1);
+        let done = ready.max(self.free_at[unit]) + duration;
+        let place = self.free_at.partition_point(|free_at| *free_at <= done) - 1;
+        self.free_at.copy_within(unit + 1..=place, unit);
+        self.free_at[place] = done;
         done
     }
 }
