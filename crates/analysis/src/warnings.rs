@@ -188,7 +188,10 @@ fn missing_symbols(selection: &Selection) -> Vec<String> {
         let lacks_names = unnamed.get(&id).is_some_and(|unnamed_ns| *unnamed_ns * 3 > weight_ns);
         let module = &selection.profile.modules[id as usize];
         // A runtime also has threads of its own, which compile and collect.
-        advice(module, lacks_names).filter(|_| {
+        let of_module = |frame: &&Frame| selection.function(frame.function).module == id;
+        let has_some_lines =
+            selection.profile.frames.iter().flatten().filter(of_module).any(|frame| frame.file.is_some());
+        advice(module, lacks_names, has_some_lines).filter(|_| {
             !(crate::libraries::has_scripts(selection.profile)
                 && crate::libraries::runtime(&module.name).is_some())
         })
@@ -200,7 +203,7 @@ fn missing_symbols(selection: &Selection) -> Vec<String> {
         .collect()
 }
 
-fn advice(module: &Module, lacks_names: bool) -> Option<String> {
+fn advice(module: &Module, lacks_names: bool, has_some_lines: bool) -> Option<String> {
     let lack = if lacks_names { "symbols" } else { "line numbers" };
     let is_packaged =
         ["/usr/", "/lib", "/bin/", "/sbin/"].iter().any(|folder| module.path.starts_with(folder))
@@ -209,6 +212,9 @@ fn advice(module: &Module, lacks_names: bool) -> Option<String> {
     match module.kind() {
         ModuleKind::File if is_packaged => Some(format!(
             "{name} has no {lack}: install its debug package (-dbgsym, -debuginfo) or set DEBUGINFOD_URLS."
+        )),
+        ModuleKind::File if has_some_lines => Some(format!(
+            "A part of {name} has no {lack}: build that part again with -g (Rust: debug = true)."
         )),
         ModuleKind::File if module.path.starts_with('/') => {
             Some(format!("{name} has no {lack}: build it with -g (Rust: debug = true) and do not strip it."))

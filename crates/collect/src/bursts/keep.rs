@@ -97,7 +97,7 @@ impl Keeper {
                 let mappings = AddressSpace::of_data(&taken.burst.mappings);
                 let mut writer =
                     Writer { keeper: self, recorder, pid, taken: &taken, summary: &summary, mappings };
-                writer.fill(&mut burst);
+                let examples = writer.fill(&mut burst);
                 work.units
                     .iter_mut()
                     .for_each(|unit| unit.location = writer.location(starts.of(unit.location)));
@@ -107,11 +107,6 @@ impl Keeper {
                     modelled.denormals = denormals.iter().map(|address| writer.location(*address)).collect();
                     modelled
                 });
-                let accesses = summary.accesses.iter().filter(|access| access.pattern != Pattern::Unknown);
-                let accesses = hottest(accesses, MAX_ACCESSES, |access| access.count).into_iter();
-                let examples = accesses
-                    .map(|access| (writer.location(access.instruction), &access.examples[..]))
-                    .collect();
                 *self.writes_one_place.entry((pid, tid)).or_default() |=
                     burst.frequent_ranges().any(|(access, range)| {
                         access.kind() != AccessKind::Load
@@ -129,18 +124,19 @@ impl Keeper {
     }
 }
 
-struct Writer<'a> {
+struct Writer<'a, 's> {
     keeper: &'a mut Keeper,
     recorder: &'a mut Recorder,
     pid: Pid,
     taken: &'a Taken,
-    summary: &'a Summary,
+    summary: &'s Summary,
     /// As they were at the burst. The recorder follows only those of code.
     mappings: AddressSpace,
 }
 
-impl Writer<'_> {
-    fn fill(&mut self, burst: &mut Burst) {
+impl<'s> Writer<'_, 's> {
+    /// Returns some addresses of each access that it has kept.
+    fn fill(&mut self, burst: &mut Burst) -> FxHashMap<LocationId, &'s [u64]> {
         let Summary { blocks, branches, paths, accesses, .. } = self.summary;
         (burst.instructions, burst.detailed_instructions) =
             (self.summary.instructions, self.summary.detailed_instructions);
@@ -162,7 +158,8 @@ impl Writer<'_> {
             MAX_ACCESSES,
             |access| access.count,
         );
-        burst.accesses = accesses.into_iter().filter_map(|access| self.access(access)).collect();
+        burst.accesses = accesses.iter().filter_map(|access| self.access(access)).collect();
+        accesses.iter().map(|access| (self.location(access.instruction), &access.examples[..])).collect()
     }
 
     fn location(&mut self, address: u64) -> LocationId {

@@ -37,15 +37,15 @@ function tile(label, value, note, ...more) {
 /** @param {RunReport} report */
 function tiles({ run, samples, instructions, ipc, clock_hz, call_graph }) {
   const wall = run.wall_s - run.paused_s;
-  const busy = (run.user_s ?? 0) + (run.system_s ?? 0);
-  const waiting = (run.waiting_s ?? 0) / wall;
+  const { user = 0, kernel = 0, waiting = 0 } = run.wall_shares ?? {};
   const parts = [
-    { tone: "running", name: "user", share: ((1 - waiting) * (run.user_s ?? 0)) / busy || 0 },
-    { tone: "kernel", name: "kernel", share: ((1 - waiting) * (run.system_s ?? 0)) / busy || 0 },
-    { tone: "blocked", name: run.target === "system" ? "idle" : "waiting", share: waiting || 0 },
+    { tone: "running", name: "user", share: user },
+    { tone: "kernel", name: "kernel", share: kernel },
+    { tone: "blocked", name: run.target === "system" ? "idle" : "waiting", share: waiting },
   ].map((part) => ({ ...part, title: `${wholePercent(part.share)} ${part.name}` }));
-  const split =
-    run.waiting_s === null ? [] : [stackedBar(parts), legend(parts.map(({ tone, title }) => [tone, title]))];
+  const split = run.wall_shares
+    ? [stackedBar(parts), legend(parts.map(({ tone, title }) => [tone, title]))]
+    : [];
   const paused =
     run.paused_s > 0 ? `${duration(run.paused_s * 1e9)} of ${call_graph ? "probes" : "pauses"} left out` : "";
   return h(

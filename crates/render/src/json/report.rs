@@ -98,6 +98,7 @@ views! {
         user_s: Option<f64> = has_user.then(|| seconds(summary.user_ns)),
         system_s: Option<f64> = has_system.then(|| seconds(summary.system_ns)),
         waiting_s: Option<f64> = summary.idle_ns.map(seconds),
+        wall_shares: Option<WallShares> = summary.wall_split().map(WallShares::new),
         cores_used: Option<f64> = has_cores.then(|| summary.cores_used()),
         target: &'a str = match run.target() {
             Target::Command => "command",
@@ -109,6 +110,12 @@ views! {
         started_unix_s: Option<u64> = (!is_undated).then_some(run.started_unix_s),
         labels: &'a BTreeMap<String, String> = &run.labels,
         machine: Machine<'a> = Machine::new(run),
+    }
+
+    struct WallShares(split: [f64; 3]) {
+        user: f64 = split[0],
+        kernel: f64 = split[1],
+        waiting: f64 = split[2],
     }
 
     struct Machine<'a>(run: &'a whyslow_profile::Run) {

@@ -1,5 +1,6 @@
 //! Source on the left, assembly on the right, and loops as brackets between them.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use whyslow_analysis::format::{amount, percent};
@@ -111,28 +112,23 @@ pub(super) fn share_cell(share: f64, style: &Style) -> String {
     )
 }
 
-/// Lines of `main_file` go by their number alone.
+/// Lines of `main_file` go by their number alone. The cell is `columns` wide, and comes with whether its text was cut.
 fn source_cell(
     instruction: &AnnotatedInstruction,
     main_file: Option<&str>,
     columns: usize,
     style: &Style,
-) -> String {
+) -> (String, bool) {
     let place = |position: &SourcePosition| {
         if Some(position.file) == main_file { format!("{:>4}", position.line) } else { position.brief() }
     };
     let place =
         cut_start(&printable(&instruction.position.as_ref().map(place).unwrap_or_default()), columns / 2);
-    let source = cut_end(
-        printable(instruction.source.unwrap_or_default()).trim(),
-        columns.saturating_sub(width(&place) + 9),
-    );
+    let whole = printable(instruction.source.unwrap_or_default());
+    let source = cut_end(whole.trim(), columns.saturating_sub(width(&place) + 9));
     let padding = " ".repeat(columns.saturating_sub(8 + width(&place) + width(&source)));
-    format!(
-        "{} {} {source}{padding}",
-        share_cell(instruction.line_share, style),
-        style.paint(Paint::Faint, &place)
-    )
+    let (share, place) = (share_cell(instruction.line_share, style), style.paint(Paint::Faint, &place));
+    (format!("{share} {place} {source}{padding}"), source != whole.trim())
 }
 
 fn lines(
@@ -164,7 +160,7 @@ fn lines(
         )
     };
     let mut lines = Vec::new();
-    let mut previous = None;
+    let (mut previous, mut seen) = (None, BTreeSet::new());
     for (index, instruction) in listing.instructions.iter().enumerate() {
         if !shown[index] {
             if index == 0 || shown[index - 1] {
@@ -200,10 +196,15 @@ fn lines(
             ));
         }
         let is_new_line = has_lines && previous.replace(&instruction.position) != Some(&instruction.position);
-        let source = if is_new_line && instruction.position.is_some() {
-            source_cell(instruction, main_file, left, style)
-        } else {
-            " ".repeat(left)
+        let cell = |columns| source_cell(instruction, main_file, columns, style);
+        let source = match (is_new_line && instruction.position.is_some()).then(|| cell(left)) {
+            // A long line has a row to itself where it is first shown.
+            Some((_, true)) if seen.insert(&instruction.position) => {
+                lines.push(cell(style.columns).0.trim_end().into());
+                " ".repeat(left)
+            }
+            Some((source, _)) => source,
+            None => " ".repeat(left),
         };
         let bars = gutter(&|found| {
             found.span.contains(&index).then_some(if *found.span.end() == index { '└' } else { '│' })

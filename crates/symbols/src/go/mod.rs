@@ -127,14 +127,18 @@ impl GoTable {
     }
 
     /// Its field moves between versions that the table does not tell apart. The right one makes sense of every call.
+    /// So would zeros, as calls of the function whose name comes first.
     fn find_function_data(&self, binary: &Binary) -> Option<&'static [u8]> {
         let functions = (0..self.function_count).map_while(|index| self.function(index));
         let tried: Vec<_> =
             functions.filter(|function| function.inlined_offset().is_some()).take(64).collect();
         let bases = self.module.as_ref()?.possible_data_bases().iter();
-        bases
-            .filter_map(|base| binary.bytes_from(*base))
-            .find(|data| tried.iter().all(|function| function.inlined_call(data, 0).is_some()))
+        let first_name = self.name(0);
+        bases.filter_map(|base| binary.bytes_from(*base)).find(|data| {
+            let names = tried.iter().map(|function| Some(function.inlined_call(data, 0)?.0));
+            names.clone().all(|name| name.is_some())
+                && 2 * names.filter(|name| *name == first_name).count() <= tried.len()
+        })
     }
 }
 
@@ -164,7 +168,7 @@ impl GoFunction<'_> {
         let Layout { call_bytes, call_name, .. } = self.table.layout;
         let field = self.inlined_offset()? + index.min(data.len()) * call_bytes + call_name;
         let call = self.range.start.checked_add(u32_at(data, field + 4)?.into())?;
-        let name = self.table.name(u32_at(data, field).filter(|offset| *offset != 0)?)?;
+        let name = self.table.name(u32_at(data, field)?)?;
         self.range.contains(&call).then_some((name, call))
     }
 

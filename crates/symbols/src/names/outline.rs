@@ -258,6 +258,8 @@ impl Binary {
     }
 
     pub fn is_go(&self) -> bool {
-        [".gopclntab", ".data.rel.ro.gopclntab", ".go.buildinfo"].iter().any(|name| self.has_section(name))
+        [".gopclntab", ".data.rel.ro.gopclntab", ".go.buildinfo", ".note.go.buildid"]
+            .iter()
+            .any(|name| self.has_section(name))
     }
 }
