@@ -10,10 +10,12 @@ use crate::{
 };
 
 /// How much of an overview is worked out. The rest is left empty.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
     /// Without `findings`, `system`, `regions` and `account`: enough to head a table or a tree.
     Figures,
+    /// Without `account`, `functions`, `library_calls` and `kernel`, which take the longest after the findings.
+    Findings,
     /// Without `account`, which no text shows.
     Text,
     Whole,
@@ -66,7 +68,7 @@ pub fn overview<'a>(selection: &Selection<'a>, split_inlined: bool) -> Overview<
 }
 
 pub fn overview_to<'a>(extent: Extent, selection: &Selection<'a>, split_inlined: bool) -> Overview<'a> {
-    let (traces, explains) = (Traces::new(selection), extent >= Extent::Text);
+    let (traces, explains) = (Traces::new(selection), extent != Extent::Figures);
     let (account, _) = beside(
         || Account::new(selection, traces.as_ref()),
         || explains.then(|| selection.shared.code.decode_all()),
@@ -79,7 +81,7 @@ pub fn overview_to<'a>(extent: Extent, selection: &Selection<'a>, split_inlined:
     };
     let figures = || {
         let topdown = modelling.clone().map(|modelling| top_down(selection, modelling));
-        figures(&account, traces.as_ref(), topdown, split_inlined)
+        figures(&account, traces.as_ref(), topdown, extent != Extent::Findings, split_inlined)
     };
     if !explains {
         return figures();
@@ -101,6 +103,7 @@ fn figures<'a>(
     account: &Account<'_, 'a>,
     traces: Option<&Traces<'_, 'a>>,
     topdown: Result<TopDown<'a>, String>,
+    has_tables: bool,
     split_inlined: bool,
 ) -> Overview<'a> {
     let selection = account.selection;
@@ -113,7 +116,8 @@ fn figures<'a>(
         (_, false) => Err("Waiting is left out when filtering by module or name."),
         _ => Ok(waits::waits(selection)),
     };
-    let mut functions = functions::functions(selection, split_inlined, summary.effective_samples);
+    let functions = || functions::functions(selection, split_inlined, summary.effective_samples);
+    let mut functions = if has_tables { functions() } else { Vec::new() };
     let mut threads = summary::threads(selection);
     if let Some(traces) = &traces {
         let by_thread = traces.by_thread();
@@ -135,7 +139,7 @@ fn figures<'a>(
         topdown,
         functions,
         threads,
-        kernel: kernel::kernel_time(selection),
+        kernel: if has_tables { kernel::kernel_time(selection) } else { Vec::new() },
         waits,
         throughput,
         counts: crate::counted::counts(selection),
@@ -143,7 +147,7 @@ fn figures<'a>(
         bursts: traces.map(Traces::statistics),
         system: crate::System::default(),
         programs: summary::programs(selection),
-        library_calls: crate::library_calls::library_calls(selection),
+        library_calls: if has_tables { crate::library_calls::library_calls(selection) } else { Vec::new() },
         regions: Vec::new(),
         objects: crate::objects::objects(account),
         script_lines: crate::scripts::lines(selection),

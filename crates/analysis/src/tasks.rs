@@ -33,40 +33,52 @@ const CRATES: [&str; 15] = [
     "libc::",
 ];
 
+/// What a function's name says of it.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Escape,
+    Loop,
+    OfExecutor,
+    Other,
+}
+
+fn part_of(name: &str) -> Part {
+    let name = bare_name(name);
+    if name.starts_with("tokio::") && ESCAPES.iter().any(|part| name.contains(part)) {
+        Part::Escape
+    } else if LOOPS.iter().any(|start| name.starts_with(start)) {
+        Part::Loop
+    } else if CRATES.iter().any(|start| name.starts_with(start)) {
+        Part::OfExecutor
+    } else {
+        Part::Other
+    }
+}
+
 impl Selection<'_> {
+    /// By stack. Empty if the program has no executor.
+    fn find_polling(&self) -> Vec<Polling> {
+        let parts = Vec::from_iter(self.profile.functions.iter().map(|function| part_of(&function.name)));
+        if !parts.contains(&Part::Loop) {
+            return Vec::new();
+        }
+        let is_library =
+            |frame: &Frame| self.is_system(frame.function) || frame.file.is_some() && !self.is_own(frame);
+        let step = |outer: Polling, frame: &Frame| match (outer, parts[frame.function as usize]) {
+            (_, Part::Escape) => Polling::Nothing,
+            (Polling::Nothing, Part::Loop) => Polling::Executor,
+            (Polling::Executor, Part::Other) if !is_library(frame) => Polling::Task(frame.function),
+            _ => outer,
+        };
+        let join =
+            |_, location: u32, outer| self.profile.frames[location as usize].iter().rev().fold(outer, step);
+        stacks::fold_locations(self.profile, |location| location, join)
+    }
+
     pub(crate) fn task_of(&self, stack: StackId) -> Option<FunctionId> {
-        let step = |outer: Polling, frame: &Frame| {
-            let name = bare_name(&self.function(frame.function).name);
-            let is_tasks = || {
-                let is_library =
-                    self.is_system(frame.function) || frame.file.is_some() && !self.is_own(frame);
-                !is_library && !CRATES.iter().any(|start| name.starts_with(start))
-            };
-            match outer {
-                _ if name.starts_with("tokio::") && ESCAPES.iter().any(|part| name.contains(part)) => {
-                    Polling::Nothing
-                }
-                Polling::Nothing if LOOPS.iter().any(|start| name.starts_with(start)) => Polling::Executor,
-                Polling::Executor if is_tasks() => Polling::Task(frame.function),
-                _ => outer,
-            }
-        };
-        let find = || {
-            let has_executor = self
-                .profile
-                .functions
-                .iter()
-                .any(|function| LOOPS.iter().any(|start| bare_name(&function.name).starts_with(start)));
-            let join = |_, location: u32, outer| {
-                self.profile.frames[location as usize].iter().rev().fold(outer, step)
-            };
-            if has_executor {
-                stacks::fold_locations(self.profile, |location| location, join)
-            } else {
-                Vec::new()
-            }
-        };
-        if let Polling::Task(function) = self.shared.polling.get_or_init(find).get(stack as usize)? {
+        if let Polling::Task(function) =
+            self.shared.polling.get_or_init(|| self.find_polling()).get(stack as usize)?
+        {
             Some(*function)
         } else {
             None

@@ -9,7 +9,8 @@ pub struct Scope {
     pub profile: &'static Profile,
     pub filter: &'static Filter,
     selection: OnceLock<Selection<'static>>,
-    overview: OnceLock<Overview<'static>>,
+    findings: OnceLock<Overview<'static>>,
+    figures: OnceLock<Overview<'static>>,
     inlined: OnceLock<Overview<'static>>,
 }
 
@@ -21,7 +22,8 @@ impl Scope {
             profile,
             filter,
             selection: OnceLock::new(),
-            overview: OnceLock::new(),
+            findings: OnceLock::new(),
+            figures: OnceLock::new(),
             inlined: OnceLock::new(),
         }
     }
@@ -30,11 +32,15 @@ impl Scope {
         self.selection.get_or_init(|| Selection::new(self.profile, self.filter))
     }
 
-    pub fn overview(&self) -> &Overview<'static> {
-        self.overview.get_or_init(|| overview_to(Extent::Text, self.selection(), false))
+    pub fn findings(&self) -> &Overview<'static> {
+        self.findings.get_or_init(|| overview_to(Extent::Findings, self.selection(), false))
     }
 
-    /// Only the figures, with inlined functions as functions of their own.
+    pub fn figures(&self) -> &Overview<'static> {
+        self.figures.get_or_init(|| overview_to(Extent::Figures, self.selection(), false))
+    }
+
+    /// The figures with inlined functions as functions of their own.
     pub fn inlined(&self) -> &Overview<'static> {
         self.inlined.get_or_init(|| overview_to(Extent::Figures, self.selection(), true))
     }

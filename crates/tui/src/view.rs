@@ -29,15 +29,15 @@ impl View {
             Ok(sheets::tree(&analysis::tree(scope.selection(), kind, least_share, folds)?, style))
         };
         let sheet = match self {
-            Self::Findings => Ok(sheets::findings(scope.overview(), style)),
+            Self::Findings => Ok(sheets::findings(scope.findings(), style)),
             Self::Functions { by_total, inline } => Ok(sheets::functions(
-                if *inline { scope.inlined() } else { scope.overview() },
+                if *inline { scope.inlined() } else { scope.figures() },
                 *by_total,
                 style,
             )),
             Self::Tree => tree(TreeKind::Whole),
-            Self::Data => Ok(sheets::data(scope.overview(), style)),
-            Self::Threads => Ok(sheets::threads(scope.overview(), style)),
+            Self::Data => Ok(sheets::data(scope.findings(), style)),
+            Self::Threads => Ok(sheets::threads(scope.findings(), style)),
             Self::Callers(name) => tree(TreeKind::Callers((*name).into())),
             Self::Callees(name) => tree(TreeKind::Callees((*name).into())),
             Self::Code { place, with_assembly } => match code(scope, place, *with_assembly, style) {

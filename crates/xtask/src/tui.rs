@@ -16,7 +16,7 @@ const KEYS: [(&str, &str); 14] = [
     (" ", "s sort"),
     ("G", "s sort"),
     ("g", "s sort"),
-    ("/~", "No match"),
+    ("/`", "No match"),
     ("\x7f\r", "s sort"),
     ("3", "m measure"),
     ("j", "m measure"),
@@ -40,7 +40,9 @@ fn press(terminal: &mut Terminal, keys: &str, hint: &str) -> [f64; 2] {
     let (before, start) = (terminal.screen(), Instant::now());
     terminal.press(keys).wait_until("an answer", |screen| screen != before);
     let answered = start.elapsed();
-    terminal.wait_until(hint, |screen| screen.lines().last().is_some_and(|line| line.contains(hint)));
+    // A frame can come in pieces, with its last line at the end.
+    let has_hint = |screen: &str| screen.lines().last().is_some_and(|line| line.contains(hint));
+    terminal.wait_until(hint, |screen| has_hint(screen) && !screen.contains("Working…"));
     let times = [answered, start.elapsed()].map(|time| time.as_secs_f64() * 1e3);
     terminal.settle();
     times

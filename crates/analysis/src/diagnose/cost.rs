@@ -19,6 +19,8 @@ use crate::{Place, Selection, Source};
 pub const NEARLY_ALL: f64 = 0.85;
 /// The callers of so many of the heaviest stacks are tried.
 const TRIED_STACKS: usize = 4;
+/// At least so many of a cost's pieces come first and in order of weight.
+const SORTED_PIECES: usize = 4096;
 
 pub struct Cost<'e, 'a> {
     pieces: Vec<Piece<'e, 'a>>,
@@ -59,6 +61,19 @@ pub struct Draft<'e, 'a> {
     pub advice: String,
     /// Where a lock is held while others wait.
     pub holder: Option<Place<'a>>,
+}
+
+/// The lighter ones stay in the order of their stacks, in which each pass over them finds those in the cache.
+fn heaviest_to_front<'e, 'a>(mut pieces: Vec<Piece<'e, 'a>>) -> Vec<Piece<'e, 'a>> {
+    let mut weights = Vec::from_iter(pieces.iter().map(|piece| piece.wall_ns));
+    let least_ns = match weights.len().checked_sub(SORTED_PIECES) {
+        Some(lighter) => *weights.select_nth_unstable_by(lighter, f64::total_cmp).1,
+        None => f64::MIN,
+    };
+    let mut front = Vec::from_iter(pieces.extract_if(.., |piece| piece.wall_ns >= least_ns));
+    front.sort_by(|a, b| b.wall_ns.total_cmp(&a.wall_ns));
+    pieces.splice(..0, front);
+    pieces
 }
 
 /// The deepest function that nearly all of the pieces are under. They come heaviest first.
@@ -113,8 +128,8 @@ fn places<'a>(selection: &Selection<'a>, lines: [Option<Frame>; 2]) -> [Option<P
 }
 
 impl<'e, 'a> Cost<'e, 'a> {
-    pub(super) fn new(selection: &Selection<'a>, mut pieces: Vec<Piece<'e, 'a>>) -> Self {
-        pieces.sort_by(|a, b| b.wall_ns.total_cmp(&a.wall_ns));
+    pub(super) fn new(selection: &Selection<'a>, pieces: Vec<Piece<'e, 'a>>) -> Self {
+        let mut pieces = heaviest_to_front(pieces);
         let mut lines = vec![[None; 2]; pieces.len()];
         let functions = [0, 1].map(|level| {
             let function = shared_function(selection, &pieces, level)?;

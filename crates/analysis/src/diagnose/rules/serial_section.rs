@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use whyslow_profile::{Sample, ThreadId, TimeRange, Wait, WaitKind};
+use rustc_hash::FxHashMap;
+use whyslow_profile::{Frame, Sample, ThreadId, TimeRange, Wait, WaitKind};
 
-use crate::Selection;
 use crate::account::Row;
 use crate::diagnose::prelude::*;
 use crate::libraries::Role;
 use crate::traces::modelling::{MISPREDICTS, MISSES};
 use crate::weights::{fraction, heaviest, unordered_sums};
 use crate::windows::Spans;
+use crate::{Selection, stacks};
 
 /// The length of a bin, in sampling periods: short, since serial and parallel steps may take turns quickly.
 const BIN_PERIODS: u64 = 4;
@@ -74,6 +74,23 @@ fn bins<'s>(selection: &'s Selection) -> BTreeMap<(i32, u64), Bin<'s>> {
     bins
 }
 
+/// The time of the user's code in those of `bins` in which several threads run it, and the most that do. A runtime's own
+/// threads, such as a collector's, do not make a program parallel.
+fn parallel_work(selection: &Selection, bins: &[&Bin]) -> (f64, usize) {
+    let has_own = |frames: &[Frame]| frames.iter().any(|frame| selection.is_own(frame));
+    let has_own_code = stacks::fold(selection.profile, has_own, |_, is_own, outer: bool| is_own || outer);
+    let (mut parallel_ns, mut most_threads) = (0.0, 0);
+    for bin in bins {
+        let own = bin.samples.iter().filter(|sample| has_own_code[sample.stack as usize]);
+        let threads = unordered_sums(own.map(|sample| (sample.thread, sample.weight_ns as f64)));
+        let all_ns: f64 = threads.values().sum();
+        if threads.values().all(|ns| *ns < ALONE * all_ns) {
+            (parallel_ns, most_threads) = (parallel_ns + all_ns, threads.len().max(most_threads));
+        }
+    }
+    (parallel_ns, most_threads)
+}
+
 /// A thread that was paused while others ran has that much left to do when they finish.
 fn imbalance_ns(selection: &Selection) -> f64 {
     let samples = &selection.samples;
@@ -126,25 +143,16 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
     if most_alone_ns.min(selection.total_ns as f64) < least_ns {
         return Vec::new();
     }
-    let has_own_code = |stack| selection.own_frames(selection.locations(stack)).next().is_some();
-    let (mut serial, mut parallel_ns, mut most_threads) = (Vec::new(), 0.0, 0);
     let all_bins = bins(selection);
-    for Bin { samples, queued, .. } in all_bins.values() {
-        let weighed = |sample: &&Sample| (sample.thread, sample.weight_ns as f64);
-        // A runtime's own threads, such as a collector's, do not make a program parallel.
-        let in_user_code = samples.iter().filter(|sample| has_own_code(sample.stack));
-        if heaviest(samples.iter().map(weighed).chain(queued.iter().copied()))
-            .is_some_and(|(_, share)| share >= ALONE)
-        {
-            serial.extend(samples.iter().map(|sample| (sample.stack, sample.weight_ns as f64)));
-        } else if heaviest(in_user_code.clone().map(weighed)).is_some_and(|(_, share)| share < ALONE) {
-            parallel_ns += in_user_code.clone().map(|sample| sample.weight_ns as f64).sum::<f64>();
-            most_threads =
-                most_threads.max(in_user_code.map(|sample| sample.thread).collect::<FxHashSet<_>>().len());
-        }
-    }
+    let weighed = |sample: &Sample| (sample.thread, sample.weight_ns as f64);
+    let (serial, shared): (Vec<_>, Vec<_>) =
+        all_bins.values().partition(|Bin { samples, queued, .. }| {
+            heaviest(samples.iter().copied().map(weighed).chain(queued.iter().copied()))
+                .is_some_and(|(_, share)| share >= ALONE)
+        });
     // What a stack does while lookahead holds a thread up is taken to be like the rest of its time.
-    let serial = unordered_sums(serial);
+    let serial = serial.iter().flat_map(|bin| &bin.samples);
+    let serial = unordered_sums(serial.map(|sample| (sample.stack, sample.weight_ns as f64)));
     let binned =
         all_bins.values().flat_map(|bin| &bin.samples).map(|sample| (sample.stack, sample.weight_ns as f64));
     let binned = unordered_sums(binned.filter(|(stack, _)| serial.contains_key(stack)));
@@ -153,6 +161,10 @@ pub fn find<'e, 'a>(evidence: &Evidence<'e, 'a>) -> Vec<Draft<'e, 'a>> {
         all.filter_map(|(stack, ns)| Some((stack, ns * serial.get(&stack)? / binned[&stack]))),
     );
     let seen_ns: f64 = serial.values().sum();
+    if seen_ns < least_ns {
+        return Vec::new();
+    }
+    let (parallel_ns, most_threads) = parallel_work(selection, &shared);
     let cpus = f64::from(evidence.summary.run.cpus).min(most_threads as f64);
     // A thread that waits for a lock leaves another alone, and at the end is alone for as long while it catches up.
     let locked_ns = evidence.thread_ns(|row| row.wait().is_some() && evidence.role(row) == Some(Role::Locks));
