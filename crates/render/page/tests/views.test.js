@@ -106,6 +106,15 @@ test("the top-down tree opens level by level, and has every node of the JSON", (
     assert.deepEqual([...seen].sort(), nodes.sort());
   }));
 
+test("the wall time is split as in the report", () =>
+  using("lock-wait", "", async (page) => {
+    const text = await page.locator(".tiles .split").innerText();
+    for (const [name, share] of Object.entries(reportOf("lock-wait").run.wall_shares)) {
+      const shown = Number(text.match(new RegExp(`(\\d+)% ${name}`))?.[1]);
+      assert.ok(Math.abs(shown - 100 * share) <= 1, `${name} is ${share}: ${text}`);
+    }
+  }));
+
 test("the table has the report's shares, sorts, and leads to callers", () =>
   using("workers", "view=functions", async (page) => {
     const [hottest] = reportOf("workers").functions;

@@ -148,3 +148,19 @@ fn source_is_found_after_its_path_was_remapped() {
     shop.shell(r"name=$(printf 'caf\351'); mkdir $name; cp nested.c common.h $name; cc -O2 -g $name/nested.c -o nested");
     assert!(is_quoted(&shop, "./nested"));
 }
+
+#[test]
+fn a_long_line_is_shown_whole_and_a_part_without_lines_is_told_from_the_rest() {
+    let shop = workshop();
+    let line = "void with_lines(long steps) { WORK(steps); without_lines(steps); WORK(1); /* its end */ }";
+    shop.shell(&format!(
+        "printf '%s\\n' '#include \"common.h\"' 'void without_lines(long steps) {{ WORK(steps); }}' > bare.c
+         printf '%s\\n' '#include \"common.h\"' 'void without_lines(long);' '__attribute__((noinline))' '{line}' \\
+             'int main(void) {{ with_lines(100000000); return 0; }}' > long.c
+         cc -O2 -c bare.c; cc -O2 -g long.c bare.o -o long"
+    ));
+    let run = shop.record(Access::Own, "./long");
+    assert_eq!(run.warnings("A part of long has no line numbers").len(), 1);
+    let code = shop.text("annotate with_lines");
+    assert!(code.contains(line), "{code}");
+}
