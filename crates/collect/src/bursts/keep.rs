@@ -18,7 +18,6 @@ const MAX_BLOCKS: usize = 8000;
 const MAX_BRANCHES: usize = 600;
 const MAX_TARGETS: usize = 8;
 const MAX_ACCESSES: usize = 400;
-const BRIEF_INSTRUCTIONS: u64 = 100;
 /// Traced code is remembered in pieces of this size.
 const GRAIN_BYTES: u64 = 16;
 
@@ -149,15 +148,8 @@ impl<'s> Writer<'_, 's> {
             hottest(branches.iter().filter(varies), MAX_BRANCHES, |branch| branch.taken + branch.not_taken);
         burst.branches = branches.into_iter().filter_map(|branch| self.branch(branch)).collect();
         burst.paths = paths.iter().map(|path| self.path(path)).collect();
-        // Where every CPU is busy, a trace may have time for only one round of a loop.
-        let is_brief = self.summary.instructions < BRIEF_INSTRUCTIONS;
-        let accesses = hottest(
-            accesses.iter().filter(|access| {
-                access.pattern != Pattern::Unknown || is_brief && access.kind != trace::AccessKind::Load
-            }),
-            MAX_ACCESSES,
-            |access| access.count,
-        );
+        let accesses = accesses.iter().filter(|access| access.pattern != Pattern::Unknown);
+        let accesses = hottest(accesses, MAX_ACCESSES, |access| access.count);
         burst.accesses = accesses.iter().filter_map(|access| self.access(access)).collect();
         accesses.iter().map(|access| (self.location(access.instruction), &access.examples[..])).collect()
     }
@@ -263,11 +255,7 @@ impl<'s> Writer<'_, 's> {
             kind: kind.into(),
             size: access.size.into(),
             count: access.count,
-            stride: match access.pattern {
-                Pattern::Stride(bytes) => Some(bytes),
-                Pattern::Unknown => Some(0),
-                Pattern::Scattered => None,
-            },
+            stride: if let Pattern::Stride(bytes) = access.pattern { Some(bytes) } else { None },
             lines: access.lines,
             used_bytes: (access.line_use * (access.lines * summary::LINE_BYTES) as f64).round() as u64,
             misaligned: access.misaligned,

@@ -23,6 +23,8 @@ const PAUSE_PER_PAGE: Duration = Duration::from_micros(5);
 /// The same for the time after the pause.
 const AFTERMATH_PER_PAGE: Duration = Duration::from_micros(2);
 const PAGES_AT_ONCE: usize = 256;
+/// Of the worker, with its wait for a CPU.
+const LONGEST_TURN: Duration = Duration::from_millis(20);
 
 pub struct Tracing {
     chain: Chain,
@@ -97,6 +99,14 @@ impl Tracing {
                 &mut self.memory,
                 Limits { instructions: self.limits.instructions, deadline },
             );
+        }
+        // Where no CPU is free, the worker's turn outlasts the deadline. It may be all that the trace has.
+        if self.has_returned && !engine.is_idle() {
+            let no_further = Limits { instructions: 0, deadline: Instant::now() + LONGEST_TURN };
+            self.chain.advance(engine, &mut self.memory, no_further);
+            if self.chain.end == End::InstructionLimit {
+                self.chain.end = End::TimeLimit;
+            }
         }
         let mut footprint = Footprint::of(engine.trace());
         // A run that has gone astray may end before its store to the page that misled it.
