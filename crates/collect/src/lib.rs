@@ -23,7 +23,7 @@ pub mod output;
 mod preload;
 mod regions;
 mod repeat;
-mod runtimes;
+pub mod runtimes;
 mod session;
 mod stacks;
 mod start;

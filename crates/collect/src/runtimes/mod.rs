@@ -26,26 +26,37 @@ const LOCATED: u64 = 0x5c5c << 48;
 
 /// A function of a script, and a line in it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct ScriptFrame {
-    name: String,
+pub struct ScriptFrame {
+    pub name: String,
     file: String,
     /// Tells apart the functions of one name in one file.
     first_line: u32,
-    line: u32,
+    pub line: u32,
 }
 
 /// What a runtime has to go on, to add its frames to a stack.
-struct Walking<'a> {
-    tid: Pid,
+pub struct Walking<'a> {
+    pub tid: Pid,
     /// The thread has not run since its registers were read.
-    is_still: bool,
-    memory: &'a mut dyn Memory,
-    space: &'a AddressSpace,
-    names: Names<'a>,
-    store: Store,
+    pub is_still: bool,
+    pub memory: &'a mut dyn Memory,
+    pub code: &'a dyn CodeMap,
+    pub names: &'a mut dyn Names,
 }
 
-struct Names<'a> {
+/// Keeps what a runtime finds.
+pub trait Names {
+    fn location(&mut self, frame: ScriptFrame) -> LocationId;
+    /// For code that a runtime generates for itself.
+    fn stub(&mut self, name: &str) -> LocationId;
+    fn warn(&mut self, warning: String);
+
+    fn locations(&mut self, frames: Vec<ScriptFrame>) -> Vec<LocationId> {
+        frames.into_iter().map(|frame| self.location(frame)).collect()
+    }
+}
+
+struct InProfile<'a> {
     pid: Pid,
     module: &'static str,
     locations: &'a mut FxHashMap<ScriptFrame, LocationId>,
@@ -53,14 +64,14 @@ struct Names<'a> {
 }
 
 /// A goroutine that waits, with no thread.
-pub(crate) struct Parked {
+pub struct Parked {
     pub sp: u64,
     pub pc: u64,
     /// Where those two are kept, to see that they have not changed.
     pub saved_at: u64,
 }
 
-trait Runtime {
+pub trait Runtime {
     /// The module that its functions are said to be in.
     fn module(&self) -> &'static str;
     /// Its frames are not in a copy of the stack, and can be read only while the thread is still.
@@ -83,9 +94,12 @@ trait Runtime {
 }
 
 /// `None` if the binary is not this runtime, and an error for a version that cannot be read.
-type Found = Option<Result<Box<dyn Runtime>, String>>;
-type Finder = fn(Pid, &UnwindTables, u64) -> Found;
-const FINDERS: [Finder; 4] = [python::find, node::find, jvm::find, go::find];
+pub type Found = Option<Result<Box<dyn Runtime>, String>>;
+
+/// In a binary that a process has loaded with `bias`.
+pub fn find(pid: Pid, tables: &UnwindTables, bias: u64) -> Found {
+    [python::find, node::find, jvm::find, go::find].iter().find_map(|find| find(pid, tables, bias))
+}
 
 struct Instance {
     runtime: RefCell<Box<dyn Runtime>>,
@@ -126,7 +140,7 @@ pub(crate) fn why_parked(
     go::reason(frames.iter().filter_map(|frame| tables.go_function_name(frame.address.wrapping_sub(bias))))
 }
 
-impl Names<'_> {
+impl Names for InProfile<'_> {
     /// A function that was inlined has one of its own too, since a runtime keeps changing its mind about that.
     fn location(&mut self, frame: ScriptFrame) -> LocationId {
         *self.locations.entry(frame).or_insert_with_key(|frame| {
@@ -141,13 +155,12 @@ impl Names<'_> {
         })
     }
 
-    fn locations(&mut self, frames: Vec<ScriptFrame>) -> Vec<LocationId> {
-        frames.into_iter().map(|frame| self.location(frame)).collect()
-    }
-
-    /// For code that a runtime generates for itself.
     fn stub(&mut self, name: &str) -> LocationId {
         self.interner.labelled(name, "[runtime]", ModuleKind::Generated)
+    }
+
+    fn warn(&mut self, warning: String) {
+        self.interner.store.warn(warning);
     }
 }
 
@@ -182,7 +195,7 @@ impl Runtimes {
                 continue;
             };
             let is_plain = self.is_plain.entry(*module).or_default();
-            match FINDERS.iter().filter(|_| !*is_plain).find_map(|find| find(pid, tables, *bias)) {
+            match (!*is_plain).then(|| find(pid, tables, *bias)).flatten() {
                 Some(Ok(runtime)) => {
                     self.processes.retain(|pid, _| whyslow_sys::procfs::is_alive(*pid));
                     self.processes.insert(
@@ -211,9 +224,8 @@ impl Runtimes {
         else {
             return;
         };
-        let store = interner.store.clone();
-        let names = Names { pid, module: runtime.get_mut().module(), locations, interner };
-        runtime.get_mut().add_frames(frames, &mut Walking { tid, is_still, memory, space, names, store });
+        let names = &mut InProfile { pid, module: runtime.get_mut().module(), locations, interner };
+        runtime.get_mut().add_frames(frames, &mut Walking { tid, is_still, memory, code: space, names });
     }
 
     pub fn needs_stops(&self, pid: Pid, serial: u64) -> bool {

@@ -13,13 +13,12 @@ use code::{Blob, Heaps, Method};
 use layout::Layout;
 use rustc_hash::FxHashMap;
 use whyslow_profile::LocationId;
-use whyslow_symbols::unwind::{Frame, Memory, StackFrame, UnwindTables};
+use whyslow_symbols::unwind::{Code, Frame, Memory, StackFrame, UnwindTables};
 use whyslow_sys::{Pid, clock};
 
 use super::remote::Remote;
 use super::{Found, Runtime, ScriptFrame, Walking, frame_at};
 use crate::MILLISECOND_NS;
-use crate::stacks::Backing;
 
 const VERSIONS: std::ops::RangeInclusive<i32> = 11..=25;
 /// Code and classes are unloaded, and others come to have their addresses.
@@ -155,7 +154,7 @@ impl Jvm {
 
     fn add_frames(&mut self, frames: &mut Vec<StackFrame>, walking: &mut Walking) {
         for (index, frame) in std::mem::take(frames).iter().enumerate() {
-            if !matches!(walking.space.backing(frame.address), Some(Backing::Generated)) {
+            if !matches!(walking.code.code_at(frame.address), Some(Code::Generated)) {
                 frames.push(*frame);
                 continue;
             }
@@ -197,7 +196,7 @@ impl Runtime for Starting {
             && !std::mem::replace(&mut self.has_complained, true)
         {
             let flags = "-XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit";
-            walking.store.warn(format!("Java's methods are not shown, because this JVM is not HotSpot 11 to 25 on x86-64. Run it with {flags}."));
+            walking.names.warn(format!("Java's methods are not shown, because this JVM is not HotSpot 11 to 25 on x86-64. Run it with {flags}."));
         }
     }
 }

@@ -6,12 +6,11 @@ mod optimized;
 
 use rustc_hash::FxHashMap;
 use whyslow_profile::LocationId;
-use whyslow_symbols::unwind::{StackFrame, UnwindTables};
+use whyslow_symbols::unwind::{Code, StackFrame, UnwindTables};
 use whyslow_sys::Pid;
 
 use super::remote::{Fields, Remote};
 use super::{Found, Runtime, ScriptFrame, Walking, frame_at};
-use crate::stacks::Backing;
 use optimized::CodeLayout;
 
 /// With more variables, a scope keeps their names in a table of its own.
@@ -224,7 +223,7 @@ impl Runtime for Node {
                 pointer(walking.memory.read_u64(fp.wrapping_sub(8))?)
                     .and(walking.memory.read_u64(fp.wrapping_sub(FUNCTION_SLOT)))
             });
-            let is_built_in = matches!(walking.space.backing(frame.address), Some(Backing::Binary { .. }));
+            let is_built_in = matches!(walking.code.code_at(frame.address), Some(Code::Binary { .. }));
             let address = (!is_built_in).then_some(frame.address);
             let locations =
                 slots.and_then(|function| self.locations(function, address, walking)).unwrap_or_default();

@@ -8,16 +8,16 @@ mod layout;
 mod lines;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use layout::{Layout, TABLE_BYTES};
 use rustc_hash::FxHashMap;
-use whyslow_profile::{LocationId, ModuleId};
-use whyslow_symbols::unwind::{StackFrame, UnwindTables};
+use whyslow_profile::LocationId;
+use whyslow_symbols::unwind::{self, StackFrame, UnwindTables};
 use whyslow_sys::Pid;
 
 use super::remote::Remote;
 use super::{Found, Runtime, ScriptFrame, Walking, frame_at};
-use crate::stacks::Backing;
 
 const MOST_FRAMES: usize = 1000;
 const MOST_THREADS: usize = 4096;
@@ -192,9 +192,10 @@ impl Runtime for Python {
     }
 
     fn add_frames(&mut self, frames: &mut Vec<StackFrame>, walking: &mut Walking) {
-        let space = walking.space;
-        let module = |address: u64| -> Option<ModuleId> {
-            if let Backing::Binary { module, .. } = space.backing(address)? { Some(*module) } else { None }
+        let code = walking.code;
+        let module = |address: u64| match code.code_at(address)? {
+            unwind::Code::Binary { tables, .. } => Some(Arc::as_ptr(tables.binary())),
+            unwind::Code::Generated => None,
         };
         // A library's own thread has no record, and another's may lie above its stack.
         let own = module(self.evaluate.start);
