@@ -16,7 +16,7 @@ mod error;
 mod events;
 mod heap;
 mod import;
-mod monitor;
+pub mod monitor;
 mod naming;
 mod options;
 pub mod output;

@@ -37,7 +37,7 @@ fn goes_by(folder: &str, name: &str) -> bool {
 }
 
 /// The cgroup mounts, with those that perf_event can follow first.
-fn mounts(table: &str) -> Vec<PathBuf> {
+pub fn mounts(table: &str) -> Vec<PathBuf> {
     let mut found: Vec<(u8, PathBuf)> = table
         .lines()
         .filter_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
@@ -69,7 +69,11 @@ fn with_descendants(folder: &Path) -> Vec<PathBuf> {
 /// The folders of the groups that can limit a process's CPU time: its own, and those above it.
 pub fn cpu_groups(pid: Pid) -> Vec<PathBuf> {
     let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
-    let memberships = read(&format!("/proc/{pid}/cgroup"));
+    cpu_groups_in(&read(&format!("/proc/{pid}/cgroup")), &read("/proc/self/mounts"))
+}
+
+/// The same from the texts of /proc/PID/cgroup and of the table of mounts.
+pub fn cpu_groups_in(memberships: &str, table: &str) -> Vec<PathBuf> {
     let path_under = |controller: &str| {
         memberships.lines().find_map(|line| {
             let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
@@ -86,7 +90,7 @@ pub fn cpu_groups(pid: Pid) -> Vec<PathBuf> {
         };
         Some(Path::new(path).ancestors().map(|group| Path::new(mount).join(group)).collect::<Vec<_>>())
     };
-    read("/proc/self/mounts").lines().filter_map(groups).flatten().collect()
+    table.lines().filter_map(groups).flatten().collect()
 }
 
 /// The processes in a group and in the groups below it.

@@ -9,26 +9,30 @@ use rustc_hash::FxHashMap;
 const DESCRIPTOR_RATIO: u64 = 32;
 const MOST_OPEN: u64 = 512;
 
-pub(super) struct Files {
+/// A file that cannot be read is empty.
+pub trait Files {
+    /// For a file that is written in one piece, so that a short read is all of it.
+    fn read(&mut self, path: &str) -> &str;
+
+    /// For a file that comes a page at a time.
+    fn read_table(&mut self, path: &str) -> &str {
+        self.read(path)
+    }
+
+    /// Closes the files in a folder that is gone.
+    fn forget(&mut self, _folder: &str) {}
+}
+
+pub(super) struct OpenFiles {
     open: FxHashMap<String, File>,
     most_open: usize,
     buffer: Vec<u8>,
 }
 
-impl Files {
+impl OpenFiles {
     pub fn new(file_limit: u64) -> Self {
         let most_open = (file_limit / DESCRIPTOR_RATIO).min(MOST_OPEN) as usize;
         Self { open: FxHashMap::default(), most_open, buffer: vec![0; 16 << 10] }
-    }
-
-    /// For a file that is written in one piece, so that a short read is all of it. Empty if it cannot be read.
-    pub fn read(&mut self, path: &str) -> &str {
-        self.read_until(path, true)
-    }
-
-    /// For a file that comes a page at a time.
-    pub fn read_table(&mut self, path: &str) -> &str {
-        self.read_until(path, false)
     }
 
     fn read_until(&mut self, path: &str, is_one_piece: bool) -> &str {
@@ -53,9 +57,18 @@ impl Files {
         }
         std::str::from_utf8(&self.buffer[..length]).unwrap_or_default()
     }
+}
 
-    /// Closes the files in a folder that is gone.
-    pub fn forget(&mut self, folder: &str) {
+impl Files for OpenFiles {
+    fn read(&mut self, path: &str) -> &str {
+        self.read_until(path, true)
+    }
+
+    fn read_table(&mut self, path: &str) -> &str {
+        self.read_until(path, false)
+    }
+
+    fn forget(&mut self, folder: &str) {
         self.open.retain(|path, _| !path.starts_with(folder));
     }
 }

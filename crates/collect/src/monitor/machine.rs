@@ -46,7 +46,7 @@ impl Machine {
         }
     }
 
-    pub fn read(&mut self, files: &mut Files, reading: &mut Reading) {
+    pub fn read(&mut self, files: &mut impl Files, reading: &mut Reading) {
         let stat = files.read("/proc/stat");
         let [switches, running] = fields(stat, ["ctxt", "procs_running"]);
         reading.0.cpus = self.cpus(stat);

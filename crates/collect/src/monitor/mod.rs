@@ -7,7 +7,8 @@ mod files;
 mod machine;
 mod program;
 
-use files::Files;
+pub use files::Files;
+use files::OpenFiles;
 use machine::Machine;
 use program::{Processes, Threads};
 use whyslow_profile::{Counter, Interval};
@@ -24,11 +25,16 @@ const COST_RATIOS: [u64; 2] = [330, 1000];
 /// `Monitor::read` or `Monitor::read_if_due`.
 pub(crate) type Read = fn(&mut Monitor, u64, &dyn Fn() -> Vec<Pid>) -> Vec<Interval>;
 
-pub(crate) struct Monitor {
-    files: Files,
+/// The kernel's totals, as they were last read.
+pub struct Books {
     machine: Machine,
     processes: Processes,
     threads: Threads,
+}
+
+pub(crate) struct Monitor {
+    files: OpenFiles,
+    books: Books,
     schedules: [Schedule; 2],
     /// Another process whose CPU time is whyslow's.
     pub worker: Option<Pid>,
@@ -54,14 +60,37 @@ impl Reading {
     }
 }
 
+impl Books {
+    pub fn new(file_limit: u64) -> Self {
+        Self {
+            machine: Machine::new(file_limit),
+            processes: Processes::default(),
+            threads: Threads::default(),
+        }
+    }
+
+    /// What the machine and these processes have done since the last time.
+    pub fn read(&mut self, pids: &[Pid], files: &mut impl Files) -> Interval {
+        let mut reading = Reading::default();
+        self.machine.read(files, &mut reading);
+        self.processes.read(pids, files, &mut reading);
+        reading.0
+    }
+
+    /// The same for their threads.
+    pub fn read_threads(&mut self, pids: &[Pid], files: &mut impl Files) -> Interval {
+        let mut reading = Reading::default();
+        self.threads.read(pids, files, &mut reading);
+        reading.0
+    }
+}
+
 impl Monitor {
     /// It may start a child and wait for it, so it must come before any thread that reaps.
     pub fn new(file_limit: u64) -> Self {
         Self {
-            files: Files::new(file_limit),
-            machine: Machine::new(file_limit),
-            processes: Processes::default(),
-            threads: Threads::default(),
+            files: OpenFiles::new(file_limit),
+            books: Books::new(file_limit),
             schedules: Default::default(),
             worker: None,
             recorder_ns: None,
@@ -95,13 +124,12 @@ impl Monitor {
             let (cpu_before_ns, mut reading) = (clock::own_cpu_ns(), Reading::default());
             let pids = pids.get_or_insert_with(processes);
             if index == 0 {
-                self.machine.read(&mut self.files, &mut reading);
-                self.processes.read(pids, &mut self.files, &mut reading);
+                reading.0 = self.books.read(pids, &mut self.files);
                 let ours = [own_process::pid()].into_iter().chain(self.worker);
                 let ours_ns = ours.filter_map(|pid| program::own_cpu_ns(pid, &mut self.files)).sum();
                 reading.add(Counter::RecorderNs, growth(&mut self.recorder_ns, Some(ours_ns)));
             } else {
-                self.threads.read(pids, &mut self.files, &mut reading);
+                reading.0 = self.books.read_threads(pids, &mut self.files);
             }
             let cost_ns = clock::own_cpu_ns() - cpu_before_ns;
             schedule.cost_ns += cost_ns;

@@ -35,7 +35,7 @@ pub(super) struct Processes {
 }
 
 impl Processes {
-    pub fn read(&mut self, pids: &[Pid], files: &mut Files, reading: &mut Reading) {
+    pub fn read(&mut self, pids: &[Pid], files: &mut impl Files, reading: &mut Reading) {
         let before = std::mem::take(&mut self.known);
         let mut levels = [None; 3];
         // One that has exited has its books until its parent takes them over.
@@ -86,7 +86,7 @@ impl Processes {
     }
 }
 
-fn process(pid: Pid, files: &mut Files) -> Option<Process> {
+fn process(pid: Pid, files: &mut impl Files) -> Option<Process> {
     let (_, stat) = files.read(&format!("/proc/{pid}/stat")).rsplit_once(')')?;
     let [
         _,
@@ -116,7 +116,7 @@ fn process(pid: Pid, files: &mut Files) -> Option<Process> {
 }
 
 /// Without that of its children.
-pub(super) fn own_cpu_ns(pid: Pid, files: &mut Files) -> Option<u64> {
+pub(super) fn own_cpu_ns(pid: Pid, files: &mut impl Files) -> Option<u64> {
     let (_, stat) = files.read(&format!("/proc/{pid}/stat")).rsplit_once(')')?;
     let [.., user, kernel]: [u64; 13] = numbers(stat);
     Some((user + kernel) * clock::proc_tick_ns())
@@ -138,7 +138,7 @@ pub(super) struct Threads {
 }
 
 impl Threads {
-    pub fn read(&mut self, pids: &[Pid], files: &mut Files, reading: &mut Reading) {
+    pub fn read(&mut self, pids: &[Pid], files: &mut impl Files, reading: &mut Reading) {
         let (mut before, mut sums) = (std::mem::take(&mut self.known), [None; 3]);
         for (pid, tid) in pids
             .iter()

@@ -171,7 +171,8 @@ pub fn timers(pid: Pid) -> Option<Vec<(i32, Pid)>> {
     Some(parse_timers(&std::fs::read_to_string(format!("/proc/{pid}/timers")).ok()?))
 }
 
-fn parse_timers(text: &str) -> Vec<(i32, Pid)> {
+/// The id and the thread of each of our timers, from the text of /proc/PID/timers.
+pub fn parse_timers(text: &str) -> Vec<(i32, Pid)> {
     let ours = format!("/{TIMER_VALUE:016x}");
     let parse = |entry: &str| {
         let mut lines = entry.lines();

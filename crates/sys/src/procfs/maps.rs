@@ -26,7 +26,7 @@ impl Mapping {
         OsStr::from_bytes(name.strip_suffix(b" (deleted)").unwrap_or(name)).into()
     }
 
-    fn parse(line: &[u8]) -> Option<Self> {
+    pub fn parse(line: &[u8]) -> Option<Self> {
         let mut fields = line.splitn(6, |byte| *byte == b' ');
         let mut text = || std::str::from_utf8(fields.next()?).ok();
         let hex = |digits: &str| u64::from_str_radix(digits, 16).ok();
@@ -56,7 +56,8 @@ pub fn huge_page_mappings(tid: Pid) -> io::Result<Vec<Range<u64>>> {
     Ok(mostly_huge(&fs::read(format!("/proc/{tid}/smaps"))?))
 }
 
-fn mostly_huge(smaps: &[u8]) -> Vec<Range<u64>> {
+/// The same from the text of /proc/PID/smaps.
+pub fn mostly_huge(smaps: &[u8]) -> Vec<Range<u64>> {
     let (mut found, mut current, mut resident_kib) = (Vec::new(), 0..0, 0);
     for line in smaps.split(|byte| *byte == b'\n') {
         let text = String::from_utf8_lossy(line);

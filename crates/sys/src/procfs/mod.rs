@@ -10,7 +10,7 @@ use std::str::FromStr;
 use std::sync::LazyLock;
 use std::{fs, io};
 
-pub use maps::{Mapping, huge_page_mappings, mappings};
+pub use maps::{Mapping, huge_page_mappings, mappings, mostly_huge};
 pub use status::{Disposition, Status};
 pub use thread::{BlockedCall, RunState, SchedStat, Stat, ThreadFiles};
 
@@ -170,7 +170,8 @@ pub fn online_cpus() -> Vec<u32> {
         .unwrap_or_else(|| (0..std::thread::available_parallelism().map_or(1, |n| n.get() as u32)).collect())
 }
 
-fn parse_cpu_list(list: &str) -> Option<Vec<u32>> {
+/// The numbers of a list such as `0-3,8`.
+pub fn parse_cpu_list(list: &str) -> Option<Vec<u32>> {
     let mut cpus = Vec::new();
     for range in list.trim().split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));

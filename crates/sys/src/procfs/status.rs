@@ -38,7 +38,7 @@ impl Status {
         Ok(Self::parse(&String::from_utf8_lossy(&fs::read(format!("/proc/{tid}/status"))?)))
     }
 
-    fn parse(text: &str) -> Self {
+    pub fn parse(text: &str) -> Self {
         let mut status = Self::default();
         for (key, value) in text.lines().filter_map(|line| line.split_once(':')) {
             let numbers = || value.split(['\t', ' ', '/']).filter_map(|word| word.parse::<u64>().ok());

@@ -38,7 +38,7 @@ impl Stat {
         matches!(self.state, b'Z' | b'X')
     }
 
-    pub(super) fn parse(bytes: &[u8]) -> io::Result<Self> {
+    pub fn parse(bytes: &[u8]) -> io::Result<Self> {
         let text = String::from_utf8_lossy(bytes);
         // The name may itself hold spaces and parentheses.
         let (name, rest) = text
@@ -94,7 +94,7 @@ pub enum RunState {
 }
 
 impl RunState {
-    fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let mut fields = text.split_ascii_whitespace();
         let number = match fields.next()? {
             "running" => return Some(Self::Running),
