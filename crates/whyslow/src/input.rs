@@ -8,6 +8,7 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use whyslow_analysis::Filter;
 use whyslow_collect::ImportOptions;
 use whyslow_collect::output::SavedProfile;
@@ -30,6 +31,11 @@ const ALL_TIME: Range<u64> = 0..u64::MAX;
 pub fn default_path() -> PathBuf {
     let is_perfs = !Path::new(DEFAULT_PATH).exists() && Path::new(PERF_PATH).exists();
     if is_perfs { PERF_PATH } else { DEFAULT_PATH }.into()
+}
+
+pub fn folder() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new()
+        .try_map(|path| if path.is_dir() { Ok(path) } else { Err("there is no such folder") })
 }
 
 #[derive(clap::Args)]
@@ -153,7 +159,7 @@ pub struct SymbolArgs {
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
     /// Look for source files here too, if they have moved or the build remapped their paths
-    #[arg(long, value_name = "DIR", value_parser = crate::units::folder())]
+    #[arg(long, value_name = "DIR", value_parser = folder())]
     source_dir: Vec<PathBuf>,
 }
 

@@ -94,12 +94,6 @@ fn split_range(text: &str) -> Option<(&str, &str)> {
     [",", "..", "-"].iter().find_map(|separator| text.split_once(separator))
 }
 
-pub fn folder() -> impl clap::builder::TypedValueParser<Value = std::path::PathBuf> {
-    use clap::builder::{PathBufValueParser, TypedValueParser};
-    PathBufValueParser::new()
-        .try_map(|path| if path.is_dir() { Ok(path) } else { Err("there is no such folder") })
-}
-
 #[test]
 fn sizes_have_units() {
     assert_eq!(["2GB", "1.5 g", "2KiB"].map(bytes), [2_000_000_000, 1_500_000_000, 2048].map(Ok));

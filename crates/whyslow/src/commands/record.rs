@@ -75,7 +75,7 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
     /// Look for source files here too, if they have moved or the build remapped their paths
-    #[arg(long, value_name = "DIR", value_parser = crate::units::folder())]
+    #[arg(long, value_name = "DIR", value_parser = crate::input::folder())]
     source_dir: Vec<PathBuf>,
     /// How much longer lookahead's pauses may make the program take [default: 2 for a command, 1 with -p or --cgroup]. Above 5, pauses are longer than 2 ms
     #[arg(long, value_name = "off|PERCENT", value_parser = units::lookahead_percent)]
