@@ -58,9 +58,9 @@ pub(crate) fn displace(
     binary: &Binary,
     function: Range<u64>,
 ) -> Result<Displaced, &'static str> {
-    let (start, patch_end) = (function.start, function.start + PATCH_BYTES);
     let mut all: Vec<_> = decode(binary, function.clone()).collect();
     let last = all.last().filter(|_| !all.iter().any(Instruction::is_invalid)).ok_or(UNREADABLE)?;
+    let (start, patch_end) = (function.start, function.start + PATCH_BYTES);
     let targets = || all.iter().filter(|instruction| !is_call(instruction)).filter_map(branch_target);
     if targets().any(|target| target == start) {
         return Err(LOOP_AT_START);

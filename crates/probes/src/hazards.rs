@@ -64,7 +64,7 @@ fn search<const N: usize>(
 ) -> impl Iterator<Item = u64> {
     binary.code_sections().flat_map(move |section| {
         let windows = binary.bytes(section.clone()).unwrap_or_default().array_windows();
-        (section.start..).zip(windows).filter(move |(_, bytes)| test(bytes)).map(|(address, _)| address)
+        section.zip(windows).filter(move |(_, bytes)| test(bytes)).map(|(address, _)| address)
     })
 }
 

@@ -17,6 +17,8 @@ pub(crate) type Reader = gimli::EndianSlice<'static, gimli::LittleEndian>;
 const LEAST_CACHED_BYTES: usize = 16 << 10;
 /// Enough for the headers and the build id.
 const HEAD_BYTES: usize = 1024;
+/// Nothing is loaded above this, not even a kernel. So an address that has bytes can have a small offset added.
+const HIGHEST_ADDRESS: u64 = u64::MAX - (1 << 20);
 
 /// The bytes live as long as the process does, which spares every table below a lifetime.
 pub struct Binary {
@@ -29,7 +31,7 @@ pub struct Binary {
 }
 
 impl Binary {
-    /// `None` unless `data` is a 64-bit ELF file for x86-64 or AArch64.
+    /// `None` unless `data` is a 64-bit ELF file for x86-64 or AArch64, whose segments fit in an address space.
     pub fn parse(data: &'static [u8]) -> Option<Self> {
         let elf = ElfFile64::parse(data).ok()?;
         let arch = match elf.architecture() {
@@ -37,7 +39,13 @@ impl Binary {
             object::Architecture::Aarch64 => Arch::Aarch64,
             _ => return None,
         };
-        Some(Self { elf, arch, identity: None, head: data[..data.len().min(HEAD_BYTES)].into() })
+        let binary = Self { elf, arch, identity: None, head: data[..data.len().min(HEAD_BYTES)].into() };
+        let fits = |segment: &elf::ProgramHeader64<LE>| {
+            segment.p_vaddr(LE).saturating_add(segment.p_memsz(LE).max(segment.p_filesz(LE)))
+                <= HIGHEST_ADDRESS
+        };
+        let all_fit = binary.segments(elf::PT_LOAD).all(fits);
+        all_fit.then_some(binary)
     }
 
     pub fn from_file(file: &File) -> Option<Self> {

@@ -90,6 +90,11 @@ impl GoTable {
         Some(GoFunction { table: self, record, range: self.start(index)?..self.start(index + 1)? })
     }
 
+    /// In order of address.
+    pub fn functions(&self) -> impl Iterator<Item = GoFunction<'_>> {
+        (0..self.function_count).map_while(|index| self.function(index))
+    }
+
     pub fn function_at(&self, address: u64) -> Option<GoFunction<'_>> {
         let (mut low, mut high) = (0, self.function_count);
         while high - low > 1 {
@@ -128,9 +133,8 @@ impl GoTable {
 
     /// Its field moves between versions that the table does not tell apart. The right one makes sense of every call.
     fn find_function_data(&self, binary: &Binary) -> Option<&'static [u8]> {
-        let functions = (0..self.function_count).map_while(|index| self.function(index));
         let tried: Vec<_> =
-            functions.filter(|function| function.inlined_offset().is_some()).take(64).collect();
+            self.functions().filter(|function| function.inlined_offset().is_some()).take(64).collect();
         let bases = self.module.as_ref()?.possible_data_bases().iter();
         bases
             .filter_map(|base| binary.bytes_from(*base))

@@ -227,9 +227,12 @@ impl Binary {
 
     /// The sections that hold instructions and nothing else.
     pub fn code_sections(&self) -> impl Iterator<Item = Range<u64>> {
+        const LARGEST_CODE_SECTION: u64 = 64 << 30;
         let sections = self.elf.elf_section_table().iter();
         let code = sections.filter(|section| section.sh_flags(LE) & u64::from(elf::SHF_EXECINSTR) != 0);
-        code.map(|section| section.sh_addr(LE)..section.sh_addr(LE).saturating_add(section.sh_size(LE)))
+        code.filter(|section| section.sh_size(LE) <= LARGEST_CODE_SECTION).filter_map(|section| {
+            Some(section.sh_addr(LE)..section.sh_addr(LE).checked_add(section.sh_size(LE))?)
+        })
     }
 
     pub fn program_headers(&self) -> &'static [u8] {

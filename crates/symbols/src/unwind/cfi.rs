@@ -173,7 +173,7 @@ impl<S: UnwindSection<Reader>> Section<S> {
             while let Ok(Some(entry)) = entries.next() {
                 if let CieOrFde::Fde(partial) = entry {
                     // A linker leaves the functions that it has dropped at 0.
-                    let is_linked = |entry: &Fde| entry.len() > 0 && entry.initial_address() > 0;
+                    let is_linked = |entry: &Fde| (1..entry.end_address()).contains(&entry.initial_address());
                     index.extend(partial.parse(S::cie_from_offset).ok().filter(is_linked));
                 }
             }

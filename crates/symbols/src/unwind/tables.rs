@@ -60,10 +60,7 @@ impl UnwindTables {
 
     /// It goes through them in order, and the runtime's come early.
     pub fn go_function_named(&self, name: &str) -> Option<Range<u64>> {
-        let (table, code) =
-            (self.go.as_ref()?, self.binary.code_sections().max_by_key(|code| code.end - code.start)?);
-        let first = code.step_by(32).find_map(|address| table.function_at(address));
-        let mut all = std::iter::successors(first, |function| table.function_at(function.range.end));
+        let mut all = self.go.as_ref()?.functions();
         all.find(|function| function.name().is_some_and(|known| known == name)).map(|function| function.range)
     }
 
