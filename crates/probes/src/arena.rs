@@ -6,6 +6,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use rustc_hash::FxHashSet;
 use whyslow_sys::Pid;
 use whyslow_sys::shared_memory::SharedMemory;
 
@@ -29,6 +30,7 @@ const USES: usize = 12;
 /// A flag in a record's function.
 const FROM_GENERATED: u32 = 1 << 28;
 
+const CONTINUES_LANE: u64 = 1;
 const STARTS_LANE: u64 = 2;
 const CHUNK_HEADER_WORDS: usize = 2;
 const LANE_WORDS: usize = 16;
@@ -228,11 +230,13 @@ impl Arena {
         &self.memory.words()[chunk_words(chunk)][CHUNK_HEADER_WORDS..]
     }
 
+    /// They end at a link that leads back, or to what continues no lane.
     fn chunks(&self, lane: LaneId) -> impl Iterator<Item = usize> {
-        let next = |chunk: &usize| {
-            (self.word(chunk_words(*chunk).start) as usize).checked_sub(1).filter(|next| *next < CHUNKS)
-        };
-        std::iter::successors(Some(lane.0), next).take(CHUNKS)
+        let mut seen = FxHashSet::default();
+        std::iter::successors(Some(lane.0), move |chunk| {
+            let next = (self.word(chunk_words(*chunk).start) as usize).checked_sub(1)?;
+            (next < CHUNKS && self.word(USES + next) == CONTINUES_LANE && seen.insert(next)).then_some(next)
+        })
     }
 
     pub fn owner(&self, lane: LaneId) -> LaneOwner {
@@ -329,4 +333,17 @@ fn the_median_lies_in_the_middle_calls_bucket() {
     };
     assert_eq!([of(&[]), of(&[1234]), of(&[-5, 0, 0])], [0.0, 1234.0, 0.0]);
     assert!((896.0..1024.0).contains(&of(&[10, 1000, 1000, 1000, 900_000])));
+}
+
+#[test]
+fn a_chunk_is_read_once_whatever_its_link_says() {
+    let arena = Arena::new(1e9, 1).unwrap();
+    let set = |word: usize, value: u64| arena.memory.words()[word].store(value, Ordering::Relaxed);
+    for (word, value) in [(USES, STARTS_LANE), (USES + 1, CONTINUES_LANE), (chunk_words(0).start, 2)] {
+        set(word, value);
+    }
+    for next_plus_one in [0, 1, 2, 3, u64::MAX] {
+        set(chunk_words(1).start, next_plus_one);
+        assert_eq!(Vec::from_iter(arena.chunks(LaneId(0))), [0, 1]);
+    }
 }
