@@ -3,7 +3,7 @@
 use whyslow_sys::{Pid, memory};
 
 /// No name or table is longer.
-const MOST_BYTES: u64 = 64 << 20;
+pub(super) const MOST_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct Remote(pub Pid);

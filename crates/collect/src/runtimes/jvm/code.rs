@@ -3,9 +3,11 @@
 use super::layout::Layout;
 use super::stream::Stream;
 use crate::runtimes::ScriptFrame;
-use crate::runtimes::remote::Remote;
+use crate::runtimes::remote::{Fields, Remote};
 
 const FREE_SEGMENT: u8 = 0xff;
+/// Of one block, which is then of several megabytes.
+const MOST_SEGMENTS: u32 = 1 << 16;
 const MOST_INLINED: usize = 64;
 const LONGEST_LINE_TABLE: u64 = 16 << 10;
 
@@ -68,13 +70,14 @@ impl Heaps {
             .int(heap, "CodeHeap::_log2_segment_size")
             .filter(|shift| *shift < 16 && (low..high).contains(&pc))?;
         let (map, mut segment) = (self.word(map?, "VirtualSpace::_low")?, (pc - low) >> shift);
-        loop {
+        for _ in 0..MOST_SEGMENTS {
             match self.remote.bytes(map.checked_add(segment)?, 1)?[0] {
                 FREE_SEGMENT => return None,
                 0 => return Some(low + (segment << shift)),
                 back => segment = segment.checked_sub(back.into())?,
             }
         }
+        None
     }
 
     pub fn blob_at(&self, pc: u64) -> Option<Blob> {
@@ -137,7 +140,7 @@ impl Heaps {
         };
         let (size, bytes) = (self.layout.get("PcDesc").filter(|size| *size > 0)?, end.checked_sub(places)?);
         let (table, offset) =
-            (self.remote.fields(places, bytes)?, i32::try_from(pc.checked_sub(code)?).ok()?);
+            (Fields::from(self.remote.bytes(places, bytes)?), i32::try_from(pc.checked_sub(code)?).ok()?);
         let (at, scope) =
             (self.layout.get("PcDesc::_pc_offset")?, self.layout.get("PcDesc::_scope_decode_offset")?);
         // A record describes the code up to its own address.

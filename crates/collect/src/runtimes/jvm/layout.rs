@@ -6,6 +6,8 @@ use whyslow_symbols::Binary;
 use crate::runtimes::remote::Remote;
 
 const MOST_ENTRIES: u64 = 4096;
+/// No process has higher addresses, and a few such numbers can be added.
+const LARGEST_VALUE: u64 = 1 << 56;
 
 /// A static field's address, another's offset, and a type's size, by names such as `Method::_constMethod` and `Method`.
 pub(super) struct Layout(FxHashMap<String, u64>);
@@ -34,7 +36,8 @@ impl Layout {
         });
         let types =
             entries("Type")?.map_while(|entry| Some((remote.c_string(entry.u64(name)?)?, entry.u64(size)?)));
-        Some(Self(fields.chain(types).collect())).filter(|layout| layout.0.contains_key("CodeCache::_heaps"))
+        let all = fields.chain(types).filter(|(_, value)| *value <= LARGEST_VALUE);
+        Some(Self(all.collect())).filter(|layout| layout.0.contains_key("CodeCache::_heaps"))
     }
 
     /// The first of the names between bars that this version has.

@@ -4,12 +4,14 @@
 
 mod optimized;
 
+use std::ops::RangeInclusive;
+
 use rustc_hash::FxHashMap;
 use whyslow_profile::LocationId;
 use whyslow_symbols::unwind::{Code, StackFrame, UnwindTables};
 use whyslow_sys::Pid;
 
-use super::remote::{Fields, Remote};
+use super::remote::{Fields, MOST_BYTES, Remote};
 use super::{Found, Runtime, ScriptFrame, Walking, frame_at};
 use optimized::CodeLayout;
 
@@ -106,22 +108,29 @@ impl Node {
         pointer(self.remote.u64(object, offset)?)
     }
 
-    fn string(&self, string: u64, longest: u64, depth: u32) -> Option<String> {
+    /// Its parts must add up to its length, so that a string which is a part of itself does not multiply.
+    fn string(&self, string: u64, lengths: RangeInclusive<u64>, depth: u32) -> Option<String> {
         let Self { remote, layout, .. } = *self;
         let kind = self
             .instance_type(string)
             .filter(|kind| *kind < layout.first_other_type && depth < MOST_NESTED_STRINGS)?;
-        let length =
-            u64::try_from(remote.i32(string, layout.length)?).ok().filter(|length| *length <= longest)?;
-        let (width, part) = (if kind & 8 != 0 { 1 } else { 2 }, |word: u64| {
-            self.string(self.field(string, layout.characters + 8 * word)?, longest, depth + 1)
+        let length = u64::try_from(remote.i32(string, layout.length)?)
+            .ok()
+            .filter(|length| lengths.contains(length))?;
+        let (width, part) = (if kind & 8 != 0 { 1 } else { 2 }, |word: u64, lengths| {
+            self.string(self.field(string, layout.characters + 8 * word)?, lengths, depth + 1)
         });
         // It holds its characters, joins two strings, points to text outside the heap, or stands for another.
         match kind & 7 {
+            _ if length == 0 => Some(String::new()),
             0 => remote.text(string + layout.characters, length, width),
-            1 => Some(part(0)? + &part(1)?),
+            1 => {
+                let first = part(0, 0..=length)?;
+                let rest = length - first.chars().count() as u64;
+                Some(first + &part(1, rest..=rest)?)
+            }
             2 if kind & 16 == 0 => remote.text(remote.u64(string, layout.characters + 8)?, length, width),
-            5 => part(0),
+            5 => part(0, length..=length),
             _ => None,
         }
     }
@@ -132,7 +141,7 @@ impl Node {
         let word = |index: u64| remote.u64(scope, 8 + 8 * index);
         let count = word(layout.variable_count)? >> 32;
         let first = layout.first_variable + count + if count < MOST_INLINED_NAMES { count } else { 1 };
-        let name = |word: u64| self.string(pointer(word)?, LONGEST_NAME, 0);
+        let name = |word: u64| self.string(pointer(word)?, 0..=LONGEST_NAME, 0);
         let words = Vec::from_iter((first..first + 6).map_while(word));
         let is_range = |pair: &[u64]| {
             pair.iter().all(|word| *word as u32 == 0 && *word as i64 >= 0) && pair[0] <= pair[1]
@@ -166,9 +175,9 @@ impl Node {
         let ((name, start), source) = (self.describe(scope)?, self.field(script, layout.source)?);
         if !self.scripts.contains_key(&[script, source]) {
             let file = self
-                .string(self.field(script, layout.script_name)?, LONGEST_NAME, 0)
+                .string(self.field(script, layout.script_name)?, 0..=LONGEST_NAME, 0)
                 .unwrap_or("<eval>".into());
-            let text = self.string(source, u64::MAX, 0).unwrap_or_default();
+            let text = self.string(source, 0..=MOST_BYTES, 0).unwrap_or_default();
             let ends =
                 (1..).zip(text.chars()).filter(|(_, character)| *character == '\n').map(|(next, _)| next);
             let starts = (!text.is_empty()).then_some(0).into_iter().chain(ends).collect();
@@ -233,4 +242,26 @@ impl Runtime for Node {
         }
         *frames = merged;
     }
+}
+
+#[test]
+fn a_joined_string_is_as_long_as_it_says() {
+    let layout =
+        Layout { first_other_type: 128, length: 12, characters: 16, ..Layout::new(|_| Some(0)).unwrap() };
+    let remote = Remote(whyslow_sys::own_process::pid());
+    let node = Node {
+        remote,
+        layout,
+        code_layout: None,
+        locations: FxHashMap::default(),
+        scripts: FxHashMap::default(),
+    };
+    let tagged = |object: &[u64]| std::hint::black_box(object).as_ptr() as u64 + 1;
+    let (plain, joined) = ([8], [9]);
+    let part = [tagged(&plain), 1 << 32, b'a'.into()];
+    let read = |length: u64| {
+        let whole = [tagged(&joined), length << 32, tagged(&part), tagged(&part)];
+        node.string(tagged(&whole) - 1, 0..=LONGEST_NAME, 0)
+    };
+    assert_eq!([1, 2, 3].map(read), [None, Some("aa".into()), None]);
 }

@@ -60,7 +60,7 @@ pub(super) fn find(pid: Pid, tables: &UnwindTables, bias: u64) -> Found {
         .find_map(|(name, minor)| symbol(name).map(|_| minor));
     let table = binary
         .export("_PyRuntime")
-        .and_then(|range| binary.bytes(range.start..range.start + TABLE_BYTES))
+        .and_then(|range| binary.bytes(range.start..range.start.checked_add(TABLE_BYTES)?))
         .map(|bytes| bytes.to_vec().into());
     Some(match stated.or(by_exports).and_then(|minor| Layout::of(minor, table)) {
         Some(layout) => Ok(Box::new(Python { remote, layout, state, evaluate, code_type, codes: FxHashMap::default() })),
@@ -76,16 +76,21 @@ impl Python {
             .take(MOST_THREADS)
     }
 
-    /// Its id is that of the C library's record of it. The first thread's is not beside its stack, and it is the oldest.
-    fn thread(&self, tid: Pid, sp: u64) -> Option<u64> {
+    /// Those of all interpreters. Either kind of list may run in a circle while it changes.
+    fn threads(&self) -> impl Iterator<Item = u64> {
         let Self { remote, layout, .. } = *self;
         let interpreters =
             self.list(remote.u64(self.state.start, layout.first_interpreter), layout.next_interpreter);
-        let threads = interpreters.flat_map(|interpreter| {
-            self.list(remote.u64(interpreter, layout.first_thread), layout.next_thread)
-        });
+        let of =
+            move |interpreter| self.list(remote.u64(interpreter, layout.first_thread), layout.next_thread);
+        interpreters.flat_map(of).take(MOST_THREADS)
+    }
+
+    /// Its id is that of the C library's record of it. The first thread's is not beside its stack, and it is the oldest.
+    fn thread(&self, tid: Pid, sp: u64) -> Option<u64> {
+        let Self { remote, layout, .. } = *self;
         let threads = Vec::from_iter(
-            threads
+            self.threads()
                 .filter_map(|thread| Some((remote.u64(thread, layout.thread_id)?.wrapping_sub(sp), thread))),
         );
         let nearest = threads.iter().min().filter(|(distance, _)| *distance < LARGEST_STACK);
@@ -233,4 +238,21 @@ impl Runtime for Python {
         merged.reverse();
         *frames = merged;
     }
+}
+
+#[test]
+fn lists_that_run_in_circles_end_soon() {
+    let mut record = vec![0; 8];
+    let address = record.as_ptr() as u64;
+    record.fill(address);
+    std::hint::black_box(&record);
+    let python = Python {
+        remote: Remote(whyslow_sys::own_process::pid()),
+        layout: Layout::of(9, None).unwrap(),
+        state: address..address + 64,
+        evaluate: 0..0,
+        code_type: 0,
+        codes: FxHashMap::default(),
+    };
+    assert_eq!(python.threads().count(), MOST_THREADS);
 }
