@@ -8,7 +8,7 @@ use whyslow_sys::counting::{CounterTarget, Descriptor, Kernel, Linux, RawAttr};
 use whyslow_sys::{memory, procfs};
 
 use super::files::{Files, fields, numbers};
-use super::{Reading, growth};
+use super::{Reading, growth, scaled, sum, sum_of_known};
 use crate::{MILLISECOND_NS, capabilities};
 
 const SECTOR_BYTES: u64 = 512;
@@ -56,34 +56,34 @@ impl Machine {
         reading.add(Counter::RunQueue, running.map(|count| count.saturating_sub(1)));
         let [available, swap, swap_free] =
             fields(files.read("/proc/meminfo"), ["MemAvailable", "SwapTotal", "SwapFree"]);
-        reading.add(Counter::AvailableBytes, available.map(|kib| kib << 10));
+        reading.add(Counter::AvailableBytes, scaled(available, 1024));
         reading.add(
             Counter::SwapUsedBytes,
-            swap.zip(swap_free).map(|(all, free)| all.saturating_sub(free) << 10),
+            scaled(swap.zip(swap_free).map(|(all, free)| all.saturating_sub(free)), 1024),
         );
 
-        let (mut sectors, mut busiest_ms) = (None, None);
+        let [mut sectors_read, mut sectors_written, mut busiest_ms] = [None; 3];
         for (path, busy_ms) in &mut self.disks {
             let line = Some(files.read(path)).filter(|line| !line.is_empty());
             let stats = line.map(numbers::<10>);
-            let (read, written) = sectors.unwrap_or((0, 0));
-            sectors = stats.map(|fields| (read + fields[2], written + fields[6])).or(sectors);
+            sectors_read = sum_of_known(sectors_read, stats.map(|fields| fields[2]));
+            sectors_written = sum_of_known(sectors_written, stats.map(|fields| fields[6]));
             busiest_ms = busiest_ms.max(growth(busy_ms, stats.map(|fields| fields[9])));
         }
-        reading.add(Counter::DiskBusyNs, busiest_ms.map(|ms| ms * MILLISECOND_NS));
+        reading.add(Counter::DiskBusyNs, scaled(busiest_ms, MILLISECOND_NS));
 
         let [faults, major, swapped_in, swapped_out] =
             fields(files.read_table("/proc/vmstat"), ["pgfault", "pgmajfault", "pswpin", "pswpout"]);
         let network = traffic(files.read_table("/proc/net/dev"));
         let mut stalled_ns = |path: &str| {
             let (_, total_us) = files.read(path).lines().next()?.rsplit_once("total=")?;
-            total_us.parse::<u64>().ok().map(|us| us * 1000)
+            scaled(total_us.parse().ok(), 1000)
         };
         let count = |counter: &dyn Descriptor| {
             let mut words = [0];
             counter.read(&mut words).ok().map(|_| words[0])
         };
-        let in_bytes = |pages: u64| pages * memory::page_size() as u64;
+        let in_bytes = |pages| scaled(pages, memory::page_size() as u64);
         for (counter, total) in [
             (Counter::Switches, switches),
             (
@@ -92,10 +92,10 @@ impl Machine {
             ),
             (Counter::Faults, faults),
             (Counter::MajorFaults, major),
-            (Counter::SwapInBytes, swapped_in.map(in_bytes)),
-            (Counter::SwapOutBytes, swapped_out.map(in_bytes)),
-            (Counter::DiskReadBytes, sectors.map(|(read, _)| read * SECTOR_BYTES)),
-            (Counter::DiskWrittenBytes, sectors.map(|(_, written)| written * SECTOR_BYTES)),
+            (Counter::SwapInBytes, in_bytes(swapped_in)),
+            (Counter::SwapOutBytes, in_bytes(swapped_out)),
+            (Counter::DiskReadBytes, scaled(sectors_read, SECTOR_BYTES)),
+            (Counter::DiskWrittenBytes, scaled(sectors_written, SECTOR_BYTES)),
             (Counter::NetworkReceivedBytes, network.map(|(received, _)| received)),
             (Counter::NetworkSentBytes, network.map(|(_, sent)| sent)),
             (Counter::CpuPressureNs, stalled_ns("/proc/pressure/cpu")),
@@ -111,7 +111,7 @@ impl Machine {
             let (name, rest) = line.split_once(' ')?;
             let cpu = name.parse().ok()?;
             let [user, nice, system, idle, iowait, irq, softirq, stolen] = numbers(rest);
-            let now = [user + nice, system + irq + softirq, stolen, idle + iowait];
+            let now = [sum([user, nice])?, sum([system, irq, softirq])?, stolen, sum([idle, iowait])?];
             let before = self.ticks.insert(cpu, now)?;
             let [user, kernel, stolen, idle] =
                 std::array::from_fn(|kind| now[kind].saturating_sub(before[kind]) as u32);
@@ -129,10 +129,9 @@ fn clock_path(cpu: u32) -> String {
 fn traffic(table: &str) -> Option<(u64, u64)> {
     let interfaces =
         table.lines().filter_map(|line| line.split_once(':')).filter(|(name, _)| name.trim() != "lo");
-    interfaces
-        .map(|(_, rest)| numbers::<9>(rest))
-        .map(|fields| (fields[0], fields[8]))
-        .reduce(|a, b| (a.0 + b.0, a.1 + b.1))
+    let mut bytes = interfaces.map(|(_, rest)| numbers::<9>(rest)).map(|fields| (fields[0], fields[8]));
+    let first = bytes.next()?;
+    bytes.try_fold(first, |a, b| a.0.checked_add(b.0).zip(a.1.checked_add(b.1)))
 }
 
 #[test]

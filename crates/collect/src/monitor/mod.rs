@@ -158,6 +158,37 @@ fn growth(before: &mut Option<u64>, now: Option<u64>) -> Option<u64> {
     now?.checked_sub(before?)
 }
 
+/// Like `scaled`, it gives no figure for an impossible one, which a container's imitation of /proc may show.
+fn sum(parts: impl IntoIterator<Item = u64>) -> Option<u64> {
+    parts.into_iter().try_fold(0, u64::checked_add)
+}
+
+fn scaled(count: Option<u64>, unit: u64) -> Option<u64> {
+    count?.checked_mul(unit)
+}
+
+/// The sum of those that are known.
+fn sum_of_known(first: Option<u64>, second: Option<u64>) -> Option<u64> {
+    first.or(second).and(sum(first.into_iter().chain(second)))
+}
+
+#[test]
+fn impossible_numbers_give_no_figures() {
+    struct Same(String);
+    impl Files for Same {
+        fn read(&mut self, _: &str) -> &str {
+            &self.0
+        }
+    }
+    let keys = ["cpu0", ")", "a:", "b:", "MemAvailable", "VmRSS", "pswpin", "rchar", "throttled_usec"];
+    let mut files = Same(keys.map(|key| format!("{key}{}\n", format!(" {}", u64::MAX).repeat(16))).concat());
+    let mut books = Books::new(0);
+    for _ in 0..2 {
+        let interval = books.read(&[own_process::pid(), 0], &mut files);
+        assert!(interval.values.iter().all(|value| *value == 0) && interval.cpus.is_empty(), "{interval:?}");
+    }
+}
+
 #[test]
 fn it_sees_what_this_process_does() {
     let mut monitor = Monitor::new(1024);

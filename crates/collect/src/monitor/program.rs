@@ -5,7 +5,7 @@ use whyslow_profile::Counter;
 use whyslow_sys::{Pid, cgroup, clock, procfs};
 
 use super::files::{Files, fields, numbers};
-use super::{Reading, growth};
+use super::{Reading, growth, scaled, sum, sum_of_known};
 
 /// A process's totals, which include those of the children that it has waited for.
 const TOTALS: [Counter; 8] = {
@@ -49,9 +49,7 @@ impl Processes {
             };
             self.known.insert(*pid, process);
             let values = fields(files.read(&format!("/proc/{pid}/status")), ["VmRSS", "VmSwap", "Threads"]);
-            levels = std::array::from_fn(|index| {
-                values[index].map(|value| value + levels[index].unwrap_or(0)).or(levels[index])
-            });
+            levels = std::array::from_fn(|index| sum_of_known(levels[index], values[index]));
         }
         let Some(first) = pids.iter().min().filter(|_| !self.known.is_empty()) else { return };
         let is_still_counted = |mut pid: Pid| {
@@ -67,13 +65,14 @@ impl Processes {
         let counted: Vec<_> =
             before.iter().filter(|(pid, _)| is_still_counted(**pid)).map(|(_, process)| process).collect();
         for (index, counter) in TOTALS.into_iter().enumerate() {
-            let now: Option<u64> = self.known.values().map(|process| process.totals[index]).sum();
-            let earlier: Option<u64> = counted.iter().map(|process| process.totals[index]).sum();
+            let add = |sum: u64, process: &Process| sum.checked_add(process.totals[index]?);
+            let (now, earlier) =
+                (self.known.values().try_fold(0, add), counted.iter().copied().try_fold(0, add));
             reading.add(counter, now.zip(earlier).and_then(|(now, earlier)| now.checked_sub(earlier)));
         }
         let [resident_kib, swapped_kib, threads] = levels;
-        reading.add(Counter::ProgramResidentBytes, resident_kib.map(|kib| kib << 10));
-        reading.add(Counter::ProgramSwappedBytes, swapped_kib.map(|kib| kib << 10));
+        reading.add(Counter::ProgramResidentBytes, scaled(resident_kib, 1024));
+        reading.add(Counter::ProgramSwappedBytes, scaled(swapped_kib, 1024));
         reading.add(Counter::ProgramThreads, threads);
 
         let quotas = self.quotas.get_or_insert_with(|| {
@@ -107,11 +106,9 @@ fn process(pid: Pid, files: &mut impl Files) -> Option<Process> {
     ] = numbers(stat);
     let [read, written, input, output] =
         fields(files.read(&format!("/proc/{pid}/io")), ["read_bytes", "write_bytes", "rchar", "wchar"]);
-    let [user_ns, kernel_ns] =
-        [user + their_user, kernel + their_kernel].map(|ticks| Some(ticks * clock::proc_tick_ns()));
-    let major = major + their_major;
-    let totals =
-        [user_ns, kernel_ns, Some(minor + their_minor + major), Some(major), read, written, input, output];
+    let [user_ns, kernel_ns] = [[user, their_user], [kernel, their_kernel]].map(ticks_ns);
+    let (faults, major) = (sum([minor, their_minor, major, their_major]), sum([major, their_major]));
+    let totals = [user_ns, kernel_ns, faults, major, read, written, input, output];
     Some(Process { parent: parent as Pid, totals })
 }
 
@@ -119,13 +116,17 @@ fn process(pid: Pid, files: &mut impl Files) -> Option<Process> {
 pub(super) fn own_cpu_ns(pid: Pid, files: &mut impl Files) -> Option<u64> {
     let (_, stat) = files.read(&format!("/proc/{pid}/stat")).rsplit_once(')')?;
     let [.., user, kernel]: [u64; 13] = numbers(stat);
-    Some((user + kernel) * clock::proc_tick_ns())
+    ticks_ns([user, kernel])
+}
+
+fn ticks_ns(ticks: [u64; 2]) -> Option<u64> {
+    scaled(sum(ticks), clock::proc_tick_ns())
 }
 
 /// The two versions of cgroups have it in different units.
 fn throttled_ns(stat: &str) -> Option<u64> {
     let [us, ns] = fields(stat, ["throttled_usec", "throttled_time"]);
-    us.map(|us| us * 1000).or(ns)
+    scaled(us, 1000).or(ns)
 }
 
 const OF_THREADS: [Counter; 3] =
@@ -155,9 +156,7 @@ impl Threads {
                 fields(files.read(&format!("/proc/{pid}/task/{tid}/sched")), ["se.nr_migrations"])[0]
             };
             for (index, now) in [Some(queued_ns), Some(turns), migrations].into_iter().enumerate() {
-                sums[index] = growth(&mut earlier[index], now)
-                    .map(|more| more + sums[index].unwrap_or(0))
-                    .or(sums[index]);
+                sums[index] = sum_of_known(sums[index], growth(&mut earlier[index], now));
             }
             self.known.insert((pid, tid), earlier);
         }

@@ -65,7 +65,7 @@ pub fn mostly_huge(smaps: &[u8]) -> Vec<Range<u64>> {
         match (words.next(), words.next().and_then(|kib| kib.parse::<u64>().ok())) {
             (Some("Rss:"), Some(kib)) => resident_kib = kib,
             (Some("KernelPageSize:"), Some(2048..)) => found.push(current.clone()),
-            (Some("AnonHugePages:"), Some(kib)) if 2 * kib > resident_kib => found.push(current.clone()),
+            (Some("AnonHugePages:"), Some(kib)) if kib > resident_kib / 2 => found.push(current.clone()),
             _ => current = Mapping::parse(line).map_or(current, |mapping| mapping.start..mapping.end),
         }
     }
@@ -79,6 +79,7 @@ fn huge_pages_are_found() {
     };
     let smaps = [entry("10-20", 2048), entry("30-40", 4096), entry("50-60", 6000)].concat();
     assert_eq!(mostly_huge(smaps.as_bytes()), [0x30..0x40, 0x50..0x60]);
+    assert_eq!(mostly_huge(b"AnonHugePages: 18446744073709551615 kB").len(), 1);
 }
 
 #[test]

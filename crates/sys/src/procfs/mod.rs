@@ -175,7 +175,10 @@ pub fn parse_cpu_list(list: &str) -> Option<Vec<u32>> {
     let mut cpus = Vec::new();
     for range in list.trim().split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
-        cpus.extend(first.parse::<u32>().ok()?..=last.parse().ok()?);
+        cpus.extend((first.parse::<u16>().ok()?..=last.parse().ok()?).map(u32::from));
+        if cpus.len() > 1 << u16::BITS {
+            return None;
+        }
     }
     Some(cpus)
 }
@@ -183,7 +186,7 @@ pub fn parse_cpu_list(list: &str) -> Option<Vec<u32>> {
 #[test]
 fn cpu_lists_have_ranges_and_holes() {
     assert_eq!(parse_cpu_list("0-2,5,8-9\n"), Some(vec![0, 1, 2, 5, 8, 9]));
-    assert_eq!(parse_cpu_list(""), None);
+    assert_eq!(["", "0-4294967295", "0-65535,0-65535"].map(parse_cpu_list), [None, None, None]);
 }
 
 #[test]

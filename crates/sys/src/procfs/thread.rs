@@ -49,15 +49,16 @@ impl Stat {
         // proc(5) numbers the fields from 1, and `fields` starts at its third.
         let number =
             |position: usize| fields.get(position - 3).and_then(|field| field.parse().ok()).unwrap_or(0u64);
-        let tick_ns = clock::proc_tick_ns();
+        let ns =
+            |position| number(position).checked_mul(clock::proc_tick_ns()).ok_or_else(|| malformed("stat"));
         Ok(Self {
             name: name.to_owned(),
             state: fields.first().and_then(|state| state.bytes().next()).ok_or_else(|| malformed("stat"))?,
             parent: number(4) as Pid,
             is_fork: number(9) & PF_FORKNOEXEC != 0,
             minor_faults: number(10),
-            own: Usage { user_ns: number(14) * tick_ns, system_ns: number(15) * tick_ns },
-            children: Usage { user_ns: number(16) * tick_ns, system_ns: number(17) * tick_ns },
+            own: Usage { user_ns: ns(14)?, system_ns: ns(15)? },
+            children: Usage { user_ns: ns(16)?, system_ns: ns(17)? },
             layout: [number(27), number(28)],
             cpu: number(39) as u32,
             start_ticks: number(22),
@@ -172,6 +173,11 @@ mod tests {
         let stat = Stat::parse(b"7 (a) R (b) S 1 7 7 0 -1 0 0 0 0 0 3 4 0 0").unwrap();
         assert_eq!((stat.name.as_str(), stat.state, stat.parent), ("a) R (b", b'S', 1));
         assert_eq!(stat.own.system_ns, 4 * clock::proc_tick_ns());
+    }
+
+    #[test]
+    fn an_impossible_time_is_refused() {
+        assert!(Stat::parse(b"7 (a) S 1 7 7 0 -1 0 0 0 0 0 18446744073709551615").is_err());
     }
 
     #[test]
