@@ -3,10 +3,16 @@
 //! A target takes whatever its parser accepts on through the code that relies on it. It fails by panicking.
 #![forbid(unsafe_code)]
 
+mod binary;
+mod command_line;
 mod dice;
+mod image;
+mod kernel;
 mod made_up;
 mod perf_data;
 mod profile;
+mod runtimes;
+mod shared;
 mod texts;
 pub mod views;
 
@@ -16,7 +22,7 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 12] = [
+pub const TARGETS: [Target; 17] = [
     Target { name: "profile", run: profile::chunks, seeds: profile::chunk_seeds },
     Target { name: "report", run: profile::report, seeds: profile::report_seeds },
     Target { name: "perf-data", run: perf_data::import, seeds: perf_data::seeds },
@@ -28,7 +34,12 @@ pub const TARGETS: [Target; 12] = [
     Target { name: "jitdump", run: perf_data::jitdump, seeds: perf_data::jitdump_seeds },
     Target { name: "history", run: texts::history, seeds: texts::history_seeds },
     Target { name: "kallsyms", run: texts::kallsyms, seeds: texts::kallsyms_seeds },
-    Target { name: "option", run: texts::option, seeds: texts::option_seeds },
+    Target { name: "option", run: command_line::option, seeds: command_line::seeds },
+    Target { name: "core", run: texts::core, seeds: texts::core_seeds },
+    Target { name: "kernel", run: kernel::files, seeds: kernel::seeds },
+    Target { name: "binary", run: binary::read, seeds: binary::seeds },
+    Target { name: "runtime", run: runtimes::read, seeds: runtimes::seeds },
+    Target { name: "shared", run: shared::read, seeds: shared::seeds },
 ];
 
 impl Target {

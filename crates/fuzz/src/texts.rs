@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use whyslow_bench::History;
+use whyslow_model::Model;
+use whyslow_model::core::{Core, Table, table_for_cpuinfo};
 use whyslow_pmu::catalog::Source;
 use whyslow_pmu::saved::{Context, analyse};
 use whyslow_pmu::{Catalog, CpuId, Encoder, Error, Machine, Request};
@@ -13,7 +15,7 @@ use whyslow_symbols::jit::JitSymbols;
 
 use crate::views::STYLE;
 
-const CPUS: [&str; 3] = ["GenuineIntel-6-97-2", "AuthenticAMD-25-61-2", "0x410fd4f0"];
+pub const CPUS: [&str; 3] = ["GenuineIntel-6-97-2", "AuthenticAMD-25-61-2", "0x410fd4f0"];
 const COUNTS: &str =
     "9,,cycles,5,100.00\n7,,instructions,5,50.00\n3,,a.b,5,100.00\n2.5,msec,task-clock,5,100.00\n";
 
@@ -22,7 +24,7 @@ static MACHINES: LazyLock<[(Machine, Catalog); 3]> = LazyLock::new(|| {
         .map(|machine| (machine.clone(), Catalog::builtin(&machine)))
 });
 
-fn seeds(texts: &[&str]) -> Vec<Vec<u8>> {
+pub fn seeds(texts: &[&str]) -> Vec<Vec<u8>> {
     texts.iter().map(|text| text.as_bytes().into()).collect()
 }
 
@@ -189,23 +191,23 @@ pub fn kallsyms_seeds() -> Vec<Vec<u8>> {
     names.map(|name| format!("ffffffff81000000 T _stext\nffffffff81001000 t {name}\n").into_bytes()).into()
 }
 
-/// The values of options that have a syntax of their own.
-pub fn option(input: &[u8]) {
+/// The input amends a core's table. Its comments are the fields of /proc/cpuinfo, which choose that table.
+pub fn core(input: &[u8]) {
+    /// A load, a division, a store, a vector sum and a locked increment.
+    const CODE: &[u8] = b"\x48\x8b\x07\x48\xf7\xf1\x48\x89\x06\xc5\xfc\x58\xc1\xf0\xff\x03";
     let text = String::from_utf8_lossy(input);
-    let (pattern, name) = text.split_once(' ').unwrap_or((&text, ""));
-    whyslow_analysis::matches(pattern, name);
-    let _ = (text.parse::<whyslow_analysis::Key>(), text.parse::<whyslow_analysis::fleet::Dimension>());
-    if let Ok(cpu_id) = text.parse::<CpuId>() {
-        Machine::typical(&cpu_id);
-    }
+    let field = |key: &str| text.lines().find_map(|line| line.strip_prefix('#')?.strip_prefix(key));
+    let name = table_for_cpuinfo(|key| field(key).unwrap_or_default().trim().into());
+    let mut table = Table::built_in(name).expect("a table for every processor");
+    let Ok(core) = table.amend(&text).and_then(|()| Core::new(&table)) else { return };
+    let mut model = Model::new(core.beside_sibling(core.sibling_share(2.0)));
+    _ = (model.machine(), model.bandwidths(), model.loop_cycles(CODE));
 }
 
-pub fn option_seeds() -> Vec<Vec<u8>> {
-    seeds(
-        &[
-            &CPUS[..],
-            &["*a*a*a*a*a*a*a*a*b aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa", "function", "label:host"],
-        ]
-        .concat(),
-    )
+pub fn core_seeds() -> Vec<Vec<u8>> {
+    seeds(&[
+        include_str!("../../model/cores/generic.txt"),
+        include_str!("../../model/cores/zen3.txt"),
+        "#vendor_id GenuineIntel\n#cpu family 6\n#model 85\n#flags amx_tile\nwidth 8\r\n@mine 0|1\nalu 1 @mine busy 2 slots 3\n",
+    ])
 }
