@@ -47,12 +47,15 @@ damaged!(
 #[test]
 fn each_word_of_a_binary_may_be_extreme() {
     let target = Target::named("binary").unwrap();
-    let seed = (target.seeds)().pop().unwrap();
-    for start in (0..seed.len()).step_by(8) {
-        for extreme in [1 << 60, u64::MAX - 64, u64::MAX] {
-            let mut input = seed.clone();
-            input[start..][..8].copy_from_slice(&u64::to_le_bytes(extreme));
-            whyslow_testkit::capped(|| (target.run)(&input));
+    let seeds = (target.seeds)();
+    // The headers of a C program, and all of the small one in Go.
+    for (seed, end) in [(&seeds[0], 512), seeds.last().map(|go| (go, go.len())).unwrap()] {
+        for start in (0..end).step_by(8) {
+            for extreme in [1 << 60, u64::MAX - (1 << 30), u64::MAX - 64, u64::MAX] {
+                let mut input = seed.clone();
+                input[start..][..8].copy_from_slice(&u64::to_le_bytes(extreme));
+                whyslow_testkit::capped(|| (target.run)(&input));
+            }
         }
     }
 }

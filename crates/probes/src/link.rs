@@ -137,16 +137,17 @@ impl Link {
         let Some(extent) = module.extent(binary).filter(|_| !trial.patches.is_empty()) else {
             return Ok(0..0);
         };
-        if extent.end - extent.start > LARGEST_MODULE {
+        if extent.end.checked_sub(extent.start).is_none_or(|bytes| bytes > LARGEST_MODULE) {
             return Err(io::Error::other("it is too large for 32-bit jumps"));
         }
         let bytes = (trial.code.len() as u64).next_multiple_of(PAGE_BYTES);
         self.order(Order::Reserve, extent.start / PAGE_BYTES * PAGE_BYTES, bytes, module.dynamic)?;
         let start = self.answer("there is no free memory near it")?;
+        let place = start..start.checked_add(bytes).ok_or(io::ErrorKind::InvalidData)?;
         let stubs = stubs_at(start.wrapping_sub(module.bias));
         self.order(Order::Write, start, stubs.code.len() as u64, 0)?;
         self.stream.write_all(&stubs.code)?;
-        self.protect(&(start..start + bytes), READ_AND_EXECUTE)?;
+        self.protect(&place, READ_AND_EXECUTE)?;
         for (segment, flags) in binary.loaded_segments().filter(|(_, flags)| flags & EXECUTABLE_SEGMENT != 0)
         {
             self.protect(&module.in_process(segment.clone()), READ_AND_EXECUTE | WRITE)?;
@@ -159,6 +160,6 @@ impl Link {
                 READ_AND_EXECUTE | if flags & WRITABLE_SEGMENT != 0 { WRITE } else { 0 },
             )?;
         }
-        Ok(start..start + bytes)
+        Ok(place)
     }
 }
