@@ -7,7 +7,8 @@ mod files;
 mod machine;
 mod program;
 
-use files::Files;
+pub use files::Files;
+use files::OpenFiles;
 use machine::Machine;
 use program::{Processes, Threads};
 use whyslow_profile::{Counter, Interval};
@@ -24,11 +25,16 @@ const COST_RATIOS: [u64; 2] = [330, 1000];
 /// `Monitor::read` or `Monitor::read_if_due`.
 pub(crate) type Read = fn(&mut Monitor, u64, &dyn Fn() -> Vec<Pid>) -> Vec<Interval>;
 
-pub(crate) struct Monitor {
-    files: Files,
+/// The kernel's totals, as they were last read.
+pub struct Books {
     machine: Machine,
     processes: Processes,
     threads: Threads,
+}
+
+pub(crate) struct Monitor {
+    files: OpenFiles,
+    books: Books,
     schedules: [Schedule; 2],
     /// Another process whose CPU time is whyslow's.
     pub worker: Option<Pid>,
@@ -54,14 +60,37 @@ impl Reading {
     }
 }
 
+impl Books {
+    pub fn new(file_limit: u64) -> Self {
+        Self {
+            machine: Machine::new(file_limit),
+            processes: Processes::default(),
+            threads: Threads::default(),
+        }
+    }
+
+    /// What the machine and these processes have done since the last time.
+    pub fn read(&mut self, pids: &[Pid], files: &mut impl Files) -> Interval {
+        let mut reading = Reading::default();
+        self.machine.read(files, &mut reading);
+        self.processes.read(pids, files, &mut reading);
+        reading.0
+    }
+
+    /// The same for their threads.
+    pub fn read_threads(&mut self, pids: &[Pid], files: &mut impl Files) -> Interval {
+        let mut reading = Reading::default();
+        self.threads.read(pids, files, &mut reading);
+        reading.0
+    }
+}
+
 impl Monitor {
     /// It may start a child and wait for it, so it must come before any thread that reaps.
     pub fn new(file_limit: u64) -> Self {
         Self {
-            files: Files::new(file_limit),
-            machine: Machine::new(file_limit),
-            processes: Processes::default(),
-            threads: Threads::default(),
+            files: OpenFiles::new(file_limit),
+            books: Books::new(file_limit),
             schedules: Default::default(),
             worker: None,
             recorder_ns: None,
@@ -95,13 +124,12 @@ impl Monitor {
             let (cpu_before_ns, mut reading) = (clock::own_cpu_ns(), Reading::default());
             let pids = pids.get_or_insert_with(processes);
             if index == 0 {
-                self.machine.read(&mut self.files, &mut reading);
-                self.processes.read(pids, &mut self.files, &mut reading);
+                reading.0 = self.books.read(pids, &mut self.files);
                 let ours = [own_process::pid()].into_iter().chain(self.worker);
                 let ours_ns = ours.filter_map(|pid| program::own_cpu_ns(pid, &mut self.files)).sum();
                 reading.add(Counter::RecorderNs, growth(&mut self.recorder_ns, Some(ours_ns)));
             } else {
-                self.threads.read(pids, &mut self.files, &mut reading);
+                reading.0 = self.books.read_threads(pids, &mut self.files);
             }
             let cost_ns = clock::own_cpu_ns() - cpu_before_ns;
             schedule.cost_ns += cost_ns;
@@ -128,6 +156,37 @@ impl Monitor {
 fn growth(before: &mut Option<u64>, now: Option<u64>) -> Option<u64> {
     let before = std::mem::replace(before, now);
     now?.checked_sub(before?)
+}
+
+/// Like `scaled`, it gives no figure for an impossible one, which a container's imitation of /proc may show.
+fn sum(parts: impl IntoIterator<Item = u64>) -> Option<u64> {
+    parts.into_iter().try_fold(0, u64::checked_add)
+}
+
+fn scaled(count: Option<u64>, unit: u64) -> Option<u64> {
+    count?.checked_mul(unit)
+}
+
+/// The sum of those that are known.
+fn sum_of_known(first: Option<u64>, second: Option<u64>) -> Option<u64> {
+    first.or(second).and(sum(first.into_iter().chain(second)))
+}
+
+#[test]
+fn impossible_numbers_give_no_figures() {
+    struct Same(String);
+    impl Files for Same {
+        fn read(&mut self, _: &str) -> &str {
+            &self.0
+        }
+    }
+    let keys = ["cpu0", ")", "a:", "b:", "MemAvailable", "VmRSS", "pswpin", "rchar", "throttled_usec"];
+    let mut files = Same(keys.map(|key| format!("{key}{}\n", format!(" {}", u64::MAX).repeat(16))).concat());
+    let mut books = Books::new(0);
+    for _ in 0..2 {
+        let interval = books.read(&[own_process::pid(), 0], &mut files);
+        assert!(interval.values.iter().all(|value| *value == 0) && interval.cpus.is_empty(), "{interval:?}");
+    }
 }
 
 #[test]

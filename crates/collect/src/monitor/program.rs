@@ -5,7 +5,7 @@ use whyslow_profile::Counter;
 use whyslow_sys::{Pid, cgroup, clock, procfs};
 
 use super::files::{Files, fields, numbers};
-use super::{Reading, growth};
+use super::{Reading, growth, scaled, sum, sum_of_known};
 
 /// A process's totals, which include those of the children that it has waited for.
 const TOTALS: [Counter; 8] = {
@@ -35,7 +35,7 @@ pub(super) struct Processes {
 }
 
 impl Processes {
-    pub fn read(&mut self, pids: &[Pid], files: &mut Files, reading: &mut Reading) {
+    pub fn read(&mut self, pids: &[Pid], files: &mut impl Files, reading: &mut Reading) {
         let before = std::mem::take(&mut self.known);
         let mut levels = [None; 3];
         // One that has exited has its books until its parent takes them over.
@@ -49,9 +49,7 @@ impl Processes {
             };
             self.known.insert(*pid, process);
             let values = fields(files.read(&format!("/proc/{pid}/status")), ["VmRSS", "VmSwap", "Threads"]);
-            levels = std::array::from_fn(|index| {
-                values[index].map(|value| value + levels[index].unwrap_or(0)).or(levels[index])
-            });
+            levels = std::array::from_fn(|index| sum_of_known(levels[index], values[index]));
         }
         let Some(first) = pids.iter().min().filter(|_| !self.known.is_empty()) else { return };
         let is_still_counted = |mut pid: Pid| {
@@ -67,13 +65,14 @@ impl Processes {
         let counted: Vec<_> =
             before.iter().filter(|(pid, _)| is_still_counted(**pid)).map(|(_, process)| process).collect();
         for (index, counter) in TOTALS.into_iter().enumerate() {
-            let now: Option<u64> = self.known.values().map(|process| process.totals[index]).sum();
-            let earlier: Option<u64> = counted.iter().map(|process| process.totals[index]).sum();
+            let add = |sum: u64, process: &Process| sum.checked_add(process.totals[index]?);
+            let (now, earlier) =
+                (self.known.values().try_fold(0, add), counted.iter().copied().try_fold(0, add));
             reading.add(counter, now.zip(earlier).and_then(|(now, earlier)| now.checked_sub(earlier)));
         }
         let [resident_kib, swapped_kib, threads] = levels;
-        reading.add(Counter::ProgramResidentBytes, resident_kib.map(|kib| kib << 10));
-        reading.add(Counter::ProgramSwappedBytes, swapped_kib.map(|kib| kib << 10));
+        reading.add(Counter::ProgramResidentBytes, scaled(resident_kib, 1024));
+        reading.add(Counter::ProgramSwappedBytes, scaled(swapped_kib, 1024));
         reading.add(Counter::ProgramThreads, threads);
 
         let quotas = self.quotas.get_or_insert_with(|| {
@@ -86,7 +85,7 @@ impl Processes {
     }
 }
 
-fn process(pid: Pid, files: &mut Files) -> Option<Process> {
+fn process(pid: Pid, files: &mut impl Files) -> Option<Process> {
     let (_, stat) = files.read(&format!("/proc/{pid}/stat")).rsplit_once(')')?;
     let [
         _,
@@ -107,25 +106,27 @@ fn process(pid: Pid, files: &mut Files) -> Option<Process> {
     ] = numbers(stat);
     let [read, written, input, output] =
         fields(files.read(&format!("/proc/{pid}/io")), ["read_bytes", "write_bytes", "rchar", "wchar"]);
-    let [user_ns, kernel_ns] =
-        [user + their_user, kernel + their_kernel].map(|ticks| Some(ticks * clock::proc_tick_ns()));
-    let major = major + their_major;
-    let totals =
-        [user_ns, kernel_ns, Some(minor + their_minor + major), Some(major), read, written, input, output];
+    let [user_ns, kernel_ns] = [[user, their_user], [kernel, their_kernel]].map(ticks_ns);
+    let (faults, major) = (sum([minor, their_minor, major, their_major]), sum([major, their_major]));
+    let totals = [user_ns, kernel_ns, faults, major, read, written, input, output];
     Some(Process { parent: parent as Pid, totals })
 }
 
 /// Without that of its children.
-pub(super) fn own_cpu_ns(pid: Pid, files: &mut Files) -> Option<u64> {
+pub(super) fn own_cpu_ns(pid: Pid, files: &mut impl Files) -> Option<u64> {
     let (_, stat) = files.read(&format!("/proc/{pid}/stat")).rsplit_once(')')?;
     let [.., user, kernel]: [u64; 13] = numbers(stat);
-    Some((user + kernel) * clock::proc_tick_ns())
+    ticks_ns([user, kernel])
+}
+
+fn ticks_ns(ticks: [u64; 2]) -> Option<u64> {
+    scaled(sum(ticks), clock::proc_tick_ns())
 }
 
 /// The two versions of cgroups have it in different units.
 fn throttled_ns(stat: &str) -> Option<u64> {
     let [us, ns] = fields(stat, ["throttled_usec", "throttled_time"]);
-    us.map(|us| us * 1000).or(ns)
+    scaled(us, 1000).or(ns)
 }
 
 const OF_THREADS: [Counter; 3] =
@@ -138,7 +139,7 @@ pub(super) struct Threads {
 }
 
 impl Threads {
-    pub fn read(&mut self, pids: &[Pid], files: &mut Files, reading: &mut Reading) {
+    pub fn read(&mut self, pids: &[Pid], files: &mut impl Files, reading: &mut Reading) {
         let (mut before, mut sums) = (std::mem::take(&mut self.known), [None; 3]);
         for (pid, tid) in pids
             .iter()
@@ -155,9 +156,7 @@ impl Threads {
                 fields(files.read(&format!("/proc/{pid}/task/{tid}/sched")), ["se.nr_migrations"])[0]
             };
             for (index, now) in [Some(queued_ns), Some(turns), migrations].into_iter().enumerate() {
-                sums[index] = growth(&mut earlier[index], now)
-                    .map(|more| more + sums[index].unwrap_or(0))
-                    .or(sums[index]);
+                sums[index] = sum_of_known(sums[index], growth(&mut earlier[index], now));
             }
             self.known.insert((pid, tid), earlier);
         }

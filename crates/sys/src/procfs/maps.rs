@@ -26,7 +26,7 @@ impl Mapping {
         OsStr::from_bytes(name.strip_suffix(b" (deleted)").unwrap_or(name)).into()
     }
 
-    fn parse(line: &[u8]) -> Option<Self> {
+    pub fn parse(line: &[u8]) -> Option<Self> {
         let mut fields = line.splitn(6, |byte| *byte == b' ');
         let mut text = || std::str::from_utf8(fields.next()?).ok();
         let hex = |digits: &str| u64::from_str_radix(digits, 16).ok();
@@ -56,7 +56,8 @@ pub fn huge_page_mappings(tid: Pid) -> io::Result<Vec<Range<u64>>> {
     Ok(mostly_huge(&fs::read(format!("/proc/{tid}/smaps"))?))
 }
 
-fn mostly_huge(smaps: &[u8]) -> Vec<Range<u64>> {
+/// The same from the text of /proc/PID/smaps.
+pub fn mostly_huge(smaps: &[u8]) -> Vec<Range<u64>> {
     let (mut found, mut current, mut resident_kib) = (Vec::new(), 0..0, 0);
     for line in smaps.split(|byte| *byte == b'\n') {
         let text = String::from_utf8_lossy(line);
@@ -64,7 +65,7 @@ fn mostly_huge(smaps: &[u8]) -> Vec<Range<u64>> {
         match (words.next(), words.next().and_then(|kib| kib.parse::<u64>().ok())) {
             (Some("Rss:"), Some(kib)) => resident_kib = kib,
             (Some("KernelPageSize:"), Some(2048..)) => found.push(current.clone()),
-            (Some("AnonHugePages:"), Some(kib)) if 2 * kib > resident_kib => found.push(current.clone()),
+            (Some("AnonHugePages:"), Some(kib)) if kib > resident_kib / 2 => found.push(current.clone()),
             _ => current = Mapping::parse(line).map_or(current, |mapping| mapping.start..mapping.end),
         }
     }
@@ -78,6 +79,7 @@ fn huge_pages_are_found() {
     };
     let smaps = [entry("10-20", 2048), entry("30-40", 4096), entry("50-60", 6000)].concat();
     assert_eq!(mostly_huge(smaps.as_bytes()), [0x30..0x40, 0x50..0x60]);
+    assert_eq!(mostly_huge(b"AnonHugePages: 18446744073709551615 kB").len(), 1);
 }
 
 #[test]
