@@ -107,6 +107,9 @@ impl SourceFrame {
     }
 }
 
+/// By the start of the code that they share.
+type FoldedNames = rustc_hash::FxHashMap<u64, Arc<[&'static str]>>;
+
 pub struct Resolver {
     binary: Arc<Binary>,
     symbols: SymbolTable,
@@ -117,8 +120,8 @@ pub struct Resolver {
     types: OnceCell<Option<RefCell<Types>>>,
     /// What the loader puts in each: an address of this binary's, or else another's symbol.
     slots: OnceCell<rustc_hash::FxHashMap<u64, Result<u64, &'static str>>>,
-    /// By the start of their code, if the linker is one that drops the symbols of functions that it folds.
-    folded: Option<RefCell<rustc_hash::FxHashMap<u64, Arc<[&'static str]>>>>,
+    /// If the linker is one that drops the symbols of functions that it folds.
+    folded: Option<RefCell<FoldedNames>>,
     go: Option<GoTable>,
     cfi: Cfi,
 }
