@@ -152,7 +152,7 @@ fn source_is_found_after_its_path_was_remapped() {
 #[test]
 fn a_long_line_is_shown_whole_and_a_part_without_lines_is_told_from_the_rest() {
     let shop = workshop();
-    let line = "void with_lines(long steps) { WORK(steps); without_lines(steps); WORK(1); /* its end */ }";
+    let line = "void with_lines(long steps) { WORK(steps); without_lines(steps); /* its end */ }";
     shop.shell(&format!(
         "printf '%s\\n' '#include \"common.h\"' 'void without_lines(long steps) {{ WORK(steps); }}' > bare.c
          printf '%s\\n' '#include \"common.h\"' 'void without_lines(long);' '__attribute__((noinline))' '{line}' \\
