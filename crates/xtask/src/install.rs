@@ -25,6 +25,14 @@ const TOUR: &[(&str, &str)] = &[
     ("whyslow report --html page.html && cat page.html", "flame-graph.js"),
     ("whyslow annotate compute", "state = state *"),
     ("whyslow diff", "wall time"),
+    ("whyslow diff --markdown", "wall time"),
+    ("whyslow report --json --brief", "compute"),
+    ("(sleep 2; printf q) | script -qec 'stty cols 80 rows 24; whyslow report --tui' /dev/null", "Findings"),
+    (
+        r#"echo '{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": "2025-06-18",
+            "capabilities": {}, "clientInfo": {"name": "tour", "version": "1"}}}' | tr -d '\n' | (cat; echo) | whyslow mcp"#,
+        "serverInfo",
+    ),
     ("whyslow explain false-sharing", "cache line"),
     ("whyslow export --format folded", ";compute"),
     ("whyslow export --format pprof -o cpu.pb.gz && zcat cpu.pb.gz", "compute"),
@@ -35,6 +43,8 @@ const TOUR: &[(&str, &str)] = &[
     ("whyslow calls $KIT/marked", "look_up"),
     #[cfg(not(target_arch = "x86_64"))]
     ("whyslow calls $KIT/marked || true", "x86-64"),
+    #[cfg(target_arch = "x86_64")]
+    ("whyslow --heap ls && whyslow report --allocations", "allocations"),
     ("whyslow bench --runs 3 --why true 'sleep 0.1'", "slower"),
     ("whyslow stat $KIT/split 1", "task-clock"),
     ("whyslow events list --metrics --cpuid AuthenticAMD-25-61-2", "frontend_bound"),
