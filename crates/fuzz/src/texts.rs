@@ -186,8 +186,14 @@ pub fn kallsyms(input: &[u8]) {
 }
 
 pub fn kallsyms_seeds() -> Vec<Vec<u8>> {
-    let names =
-        ["read.isra.0", "_ZN1a1bEv\t[module]", "_RNvCs1_3app4work", "__grid_MOD_relax", "_QMgridFhostPinner"];
+    let names = [
+        "read.isra.0",
+        "_ZN1a1bEv\t[module]",
+        "_RNvCs1_3app4work",
+        "__grid_MOD_relax",
+        "_QMgridFhostPinner",
+        "_ZmmIfffOOOT9223372036854775807_sffE",
+    ];
     names.map(|name| format!("ffffffff81000000 T _stext\nffffffff81001000 t {name}\n").into_bytes()).into()
 }
 

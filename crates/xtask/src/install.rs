@@ -66,7 +66,7 @@ fn main() { churn() }
 END
 "#;
 
-/// `profile` is Cargo's. The checkout's target folder is used, so that dependencies are built once.
+/// `profile` is Cargo's.
 pub fn run(profile: &str) {
     let workshop = Workshop::new("");
     workshop.build("split", "").build("marked", "-ldl").shell(CRATE);
@@ -76,7 +76,7 @@ pub fn run(profile: &str) {
         let (mut install, prefix) = (cargo(), workshop.path(name));
         // Away from the checkout's configuration.
         install.current_dir(workshop.path("")).args(["install", "--locked", "--profile", profile]);
-        install.arg("--root").arg(&prefix).arg("--target-dir").arg(target_folder());
+        install.arg("--root").arg(&prefix);
         choose_source(&workshop, &mut install);
         succeed(&mut install);
         // A binary that read its sources as it ran would now fail.
@@ -127,12 +127,14 @@ fn from_packages(workshop: &Workshop, install: &mut Command) {
         }
     }
     fs::write(workshop.path("settings.toml"), settings).expect("a writable folder");
-    install.arg("--config").arg(workshop.path("settings.toml"));
+    install.arg("--config").arg(workshop.path("settings.toml")).arg("--target-dir").arg(target_folder());
 }
 
 /// Only what is committed is installed.
 fn from_git(workshop: &Workshop, install: &mut Command) {
     workshop.shell(&format!("git clone --quiet --depth 1 file://{} unpacked", quoted(&root())));
+    // In the checkout's target folder, Cargo would take what was last built there for this.
+    install.arg("--target-dir").arg(workshop.path("built"));
     install.args(["--git", &format!("file://{}", workshop.path("unpacked").display()), "whyslow"]);
 }
 
