@@ -11,6 +11,7 @@ use whyslow_probes::{
     reads_return_address,
 };
 use whyslow_profile::{LeftAlone, ModuleId};
+use whyslow_symbols::unwind::is_signal_return;
 use whyslow_symbols::{Binary, FunctionName, Outline, OutlinedFunction, SearchPath};
 use whyslow_sys::foreign_file::Author;
 use whyslow_sys::{Pid, procfs};
@@ -233,7 +234,11 @@ impl<'a> Patcher<'a> {
                 (function.function_name().display(&module.name), survey.starts_like_a_function(range.start));
             // Code with no name and a frame already is a part of some function.
             let is_function = range.start != binary.entry_point() && (is_start || function.name.is_some());
-            if !is_function || !(self.options.is_function_chosen)(&name) {
+            // Unwinders know the return from a signal handler by its bytes.
+            if !is_function
+                || is_signal_return(binary, range.start)
+                || !(self.options.is_function_chosen)(&name)
+            {
                 continue;
             }
             match if is_start { survey.displace(binary, range.clone()) } else { Err(NOT_A_START) } {

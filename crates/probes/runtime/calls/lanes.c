@@ -246,6 +246,7 @@ struct lane *new_test_lane(struct lane *owner) {
     if (!lane) return NULL;
     lane->free = (char *)lane + PAGE_BYTES;
     lane->free_end = (char *)lane + TEST_LANE_BYTES;
+    lane->is_test = true;
     return renew(lane, false) ? lane : NULL;
 }
 

@@ -249,7 +249,8 @@ __attribute__((noinline)) static void enter_slowly(uintptr_t *stub) {
         close_stale_frames(lane, slot, is_tail_call);
     }
     // A runtime finds its generated code by the return addresses on the stack, and may move it and rewrite them.
-    bool is_from_generated = !(word & UNTIMED) && !is_tail_call && !module_at(*slot);
+    // Our own test calls come from no module in a static program.
+    bool is_from_generated = !(word & UNTIMED) && !is_tail_call && !module_at(*slot) && !lane->is_test;
     uint32_t function = (word & FUNCTION_MASK) | (is_from_generated ? FROM_GENERATED : 0);
     struct function *caller = lane->top->callee.function;
     struct path *path = find_entry(lane, caller->outermost, function);

@@ -77,6 +77,7 @@ struct lane {
     struct block *blocks;
     // Where this thread measures the probes.
     struct lane *test_lane;
+    bool is_test;
     struct lane *inner, *next;
     long tid;
     struct path root;

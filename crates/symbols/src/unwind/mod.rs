@@ -16,7 +16,7 @@ mod x86_64;
 pub(crate) use cfi::Cfi;
 use rule::{Rule, Step};
 
-pub use tables::UnwindTables;
+pub use tables::{UnwindTables, is_signal_return};
 use whyslow_isa::{Arch, Flow};
 
 /// Bounds the work spent on one stack.

@@ -123,12 +123,7 @@ impl UnwindTables {
 
     fn find_rule(&self, address: CodeAddress) -> Option<(Rule, u64)> {
         let (arch, lookup) = (self.binary.arch, address.for_lookup());
-        let code = self.binary.bytes_from(address.raw()).unwrap_or_default();
-        let signal_return = match arch {
-            Arch::X86_64 => x86_64::signal_return(code),
-            Arch::Aarch64 => aarch64::signal_return(code),
-        };
-        if let Some(rule) = signal_return {
+        if let Some(rule) = signal_return(&self.binary, address.raw()) {
             return Some((rule, address.raw()));
         }
         if let Some(function) = self.go.as_ref().and_then(|table| table.function_at(lookup)) {
@@ -186,4 +181,17 @@ fn go_rule(arch: Arch, function: &GoFunction, address: CodeAddress) -> Rule {
         }
         (Some(size), _) => Rule::after_pushing(arch, size),
     }
+}
+
+fn signal_return(binary: &Binary, address: u64) -> Option<Rule> {
+    let code = binary.bytes_from(address)?;
+    match binary.arch {
+        Arch::X86_64 => x86_64::signal_return(code),
+        Arch::Aarch64 => aarch64::signal_return(code),
+    }
+}
+
+/// Whether the code at `address` is what a signal handler returns to.
+pub fn is_signal_return(binary: &Binary, address: u64) -> bool {
+    signal_return(binary, address).is_some()
 }

@@ -84,6 +84,7 @@ fn static_programs_are_probed() {
         };
         check_own_counts(&run, flags);
         assert_eq!(callers(&run, "leaf"), [("in_child", 20), ("plain", 500), ("worker", 120_000)], "{flags}");
+        assert!(run.json["call_graph"]["probe_s"].as_f64().unwrap() > 0.0, "{flags}");
     }
     shop.shell("rustc -O -C target-feature=+crt-static --edition 2024 panics.rs");
     let Some(run) = static_calls(&shop, "./panics") else { return };
@@ -104,6 +105,14 @@ fn musl_programs_and_static_exceptions() {
     check(&calls(&shop, "./dynamic 0.01 thread"));
     let Some(run) = static_calls(&shop, "--skip start ./static 0.01 thread") else { return };
     check(&run);
+    shop.shell(
+        "printf '%s\\n' '#include <signal.h>' '#include <stdio.h>' \
+             'void show(int signal) { printf(\"%lx\", *(long *)__builtin_return_address(0)); }' \
+             'int main(void) { signal(SIGUSR1, show); return raise(SIGUSR1); }' > handler.c
+         musl-gcc -O2 -static handler.c -o handler",
+    );
+    let Some(run) = static_calls(&shop, "./handler") else { return };
+    assert_eq!(run.stdout, shop.shell("./handler"), "the code that a handler returns to");
     let alone = shop.shell("g++ -O2 -static -pthread called.cpp -o called; ./called");
     let Some(run) = static_calls(&shop, "./called") else { return };
     assert_eq!((&run.stdout, callers(&run, "thrower")), (&alone, vec![("forwarder", 300)]));
