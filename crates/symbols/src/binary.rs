@@ -175,6 +175,12 @@ impl Binary {
         cache.get(&entry, &stamp).map(|kept| kept.bytes).or_else(expand)
     }
 
+    /// Last first. Only an object file has several sections of one name.
+    pub(crate) fn sections_named(&self, name: &str) -> impl Iterator<Item = &'static [u8]> {
+        let named = Vec::from_iter(self.elf.sections().filter(|section| section.name() == Ok(name)));
+        named.into_iter().rev().filter_map(|section| crate::expand::section(section.compressed_data().ok()?))
+    }
+
     /// Those that the loader applies.
     pub(crate) fn relocations(&self) -> impl Iterator<Item = &'static elf::Rela64<LE>> {
         let sections = self.elf.elf_section_table().iter();

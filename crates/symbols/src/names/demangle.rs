@@ -1,8 +1,8 @@
 //! Turns linker names into the names that programmers wrote.
 
 /// What compilers append to a copy or piece of a function, followed by a number.
-const CLONE_KINDS: [&str; 8] =
-    ["part", "isra", "constprop", "lto_priv", "llvm", "cold", "__uniq", "specialized"];
+const CLONE_KINDS: [&str; 9] =
+    ["part", "__part", "isra", "constprop", "lto_priv", "llvm", "cold", "__uniq", "specialized"];
 /// A C++ name can refer to its own earlier parts, and so double in length with every few bytes.
 const MAX_NAME_BYTES: usize = 64 << 10;
 
@@ -22,7 +22,7 @@ pub(super) fn base_name(name: &str) -> &str {
         let numbered = !last.is_empty() && last.bytes().all(|byte| byte.is_ascii_digit());
         name = match base.rsplit_once('.') {
             Some((base, kind)) if numbered && CLONE_KINDS.contains(&kind) => base,
-            _ if matches!(last, "cold" | "localalias" | "warm") => base,
+            _ if matches!(last, "cold" | "eh" | "localalias" | "warm") => base,
             _ => break,
         };
     }
@@ -40,6 +40,12 @@ pub(super) fn openmp_parent(raw: &str) -> Option<&str> {
         .find_map(|mark| Some(raw.split_once(mark)?.0))
 }
 
+/// gfortran moves the body of a procedure with `ENTRY` statements to a function that it names after the procedure.
+fn entry_parent(raw: &str) -> Option<&str> {
+    let (number, procedure) = raw.strip_prefix("master.")?.split_once('.')?;
+    number.parse::<u32>().is_ok().then_some(procedure)
+}
+
 /// A procedure of a module, as gfortran, Flang or Intel's compilers name it.
 pub(super) fn fortran(raw: &str) -> Option<String> {
     // Fortran's own names are always in lower case here.
@@ -50,7 +56,9 @@ pub(super) fn fortran(raw: &str) -> Option<String> {
     let gnu = || raw.strip_prefix("__")?.split_once("_MOD_");
     let intel = || raw.strip_suffix('_')?.split_once("_mp_").filter(|(module, _)| !module.starts_with('_'));
     let parts = match gnu().or_else(intel) {
-        Some((module, procedure)) => module.split('.').chain([procedure]).collect(),
+        Some((module, procedure)) => {
+            module.split('.').chain([entry_parent(procedure).unwrap_or(procedure)]).collect()
+        }
         // Each part follows a letter: for a module, a submodule, a host and the procedure.
         None => Vec::from_iter(
             raw.strip_prefix("_Q")
@@ -75,13 +83,22 @@ pub(super) fn demangle(raw: &str) -> String {
         cpp_demangle::Symbol::new(raw).ok()?.structured_demangle(&mut name, &options).ok()?;
         Some(name.0)
     };
-    raw.starts_with("_Z").then(cpp).flatten().or_else(|| fortran(raw)).unwrap_or_else(|| raw.to_owned())
+    raw.starts_with("_Z")
+        .then(cpp)
+        .flatten()
+        .or_else(|| fortran(raw))
+        .unwrap_or_else(|| entry_parent(raw).unwrap_or(raw).to_owned())
 }
 
 #[test]
 fn names_read_as_in_the_source() {
     let check = |raw: &str, expected: &str| assert_eq!(demangle(base_name(raw)), expected);
     check("deflate.part.0.cold", "deflate");
+    check("deflate.__part.3", "deflate");
+    check("deflate.eh", "deflate");
+    check("master.0.solve", "solve");
+    check("__grid_MOD_master.12.relax", "grid::relax");
+    check("master.solve.func1", "master.solve.func1");
     check("sort.constprop.3.isra.0", "sort");
     check("main._omp_fn.0", "main._omp_fn.0");
     check("memcpy@@GLIBC_2.14", "memcpy");

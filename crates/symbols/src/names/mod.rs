@@ -301,7 +301,7 @@ impl Resolver {
             .or_else(|| self.symbols.containing(address))
             .or_else(from_stubs)
             .or_else(from_unwind_tables)
-            .or_else(|| self.symbols.after_label(address))
+            .or_else(|| self.symbols.after_label(&self.binary, address))
     }
 
     /// Innermost first. The last is the function as compiled, so there is always one.

@@ -18,6 +18,8 @@ use crate::{Binary, c_string_at};
 const MAX_NESTING: usize = 8;
 /// A function this short that ends in a jump only forwards its call.
 const MAX_THUNK_BYTES: u64 = 9;
+/// The longest instruction, and the start of the next.
+const TWO_INSTRUCTIONS_BYTES: usize = 16;
 
 #[derive(Clone, Copy)]
 struct Entry {
@@ -39,6 +41,8 @@ pub(super) struct SymbolTable {
     /// The names of the code at each address that has been asked about. Most have none but their own.
     folded: RefCell<FxHashMap<u64, Arc<[&'static str]>>>,
     code: Vec<Range<u64>>,
+    /// Only exported functions have symbols, so others may lie between them.
+    is_stripped: bool,
     /// The file and name of each static function.
     statics: OnceCell<FxHashSet<(u32, &'static str)>>,
 }
@@ -75,6 +79,7 @@ impl SymbolTable {
                 &mut entries,
             );
         }
+        let is_stripped = entries.iter().all(|entry| entry.is_exported);
         // The vDSO exports only thunks; let each lend its name to the code that it jumps to.
         if !binary.has_section(".symtab") {
             let thunks = entries.iter().filter(|entry| (1..=MAX_THUNK_BYTES).contains(&entry.size));
@@ -92,7 +97,7 @@ impl SymbolTable {
             aliases.extend((is_same_code && later.size > 0 && later.name != first.name).then_some(*later));
             later.address == first.address
         });
-        Self { entries, aliases, folded: RefCell::default(), code, statics: OnceCell::new() }
+        Self { entries, aliases, folded: RefCell::default(), code, is_stripped, statics: OnceCell::new() }
     }
 
     /// The address, size and name of each.
@@ -140,14 +145,16 @@ impl SymbolTable {
         self.up_to(address).last().filter(|entry| entry.address == address).map(|entry| self.name(entry))
     }
 
-    /// Assembly often gives its labels no size: take one to reach the next symbol in its section.
-    pub fn after_label(&self, address: u64) -> Option<Symbol> {
+    /// Assembly often gives its labels no size: take one to reach the next symbol in its section. In a stripped binary, it
+    /// reaches only as far as its code runs on.
+    pub fn after_label(&self, binary: &Binary, address: u64) -> Option<Symbol> {
         let before = self.up_to(address);
         let label = before.last().filter(|entry| entry.size == 0)?;
         let section =
             self.code.iter().find(|range| range.contains(&label.address) && range.contains(&address))?;
         let end = self.entries.get(before.len()).map_or(section.end, |next| next.address.min(section.end));
-        Some(Symbol { name: self.name(label), range: label.address..end })
+        let end = if self.is_stripped { end_of_routine(binary, label.address..end)? } else { end };
+        (address < end).then(|| Symbol { name: self.name(label), range: label.address..end })
     }
 
     fn name(&self, entry: &Entry) -> FunctionName {
@@ -208,6 +215,23 @@ fn add(
             });
         }
     }
+}
+
+/// The end of the first return or jump that no branch before it leads past. A jump may be a call, so it is not followed.
+fn end_of_routine(binary: &Binary, room: Range<u64>) -> Option<u64> {
+    let (mut address, mut furthest) = (room.start, room.start);
+    while address < room.end {
+        let code = binary.bytes(address..room.end)?;
+        let instructions = decode(binary.arch, address, &code[..code.len().min(TWO_INSTRUCTIONS_BYTES)]);
+        let [instruction, next, ..] = &instructions[..] else { break };
+        address = next.address;
+        match instruction.flow() {
+            Flow::Branch(target) if target < room.end => furthest = furthest.max(target),
+            flow if !flow.falls_through() && address > furthest => return Some(address),
+            _ => {}
+        }
+    }
+    Some(room.end)
 }
 
 fn thunk_target(binary: &Binary, entry: &Entry) -> Option<Entry> {

@@ -46,6 +46,37 @@ fn code_with_no_unwind_tables_is_followed_to_its_return() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn an_exported_label_does_not_name_the_hidden_code_after_it() {
+    let shop = workshop();
+    let routines = ".globl counts, enters; enters: jmp hidden
+        counts: test %rdi, %rdi; jnz 1f; ret; 1: dec %rdi; jnz 1b; ret
+        hidden: dec %rdi; jnz hidden; ret\n";
+    std::fs::write(shop.path("routines.s"), routines).unwrap();
+    shop.shell(
+        "echo 'void counts(long), enters(long); int main(void) { counts(1L << 28); enters(1L << 28); }' > main.c
+         cc -shared -s -z noexecstack routines.s -o routines.so; cc -O2 -g main.c ./routines.so -o main",
+    );
+    let run = shop.record(Access::Own, "./main");
+    let shares = ["counts", "[unknown]"].map(|name| run.share(|stack| stack.has(&[name, "main"])));
+    assert!(shares.iter().all(|share| *share > 0.1), "{shares:?}");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn lines_survive_a_discarded_function_that_sets_its_address_twice() {
+    let shop = workshop();
+    let source = r#".file 1 "twice.s"
+        .section .text.dropped, "ax"; .loc 1 2; nop; .loc 1 3; .loc 1 4 view -0; ret
+        .section .text.kept, "ax"; .globl main; .type main, @function
+        main: .loc 1 4; mov $1 << 28, %eax; 1: dec %eax; jnz 1b; ret; .size main, . - main
+        "#;
+    std::fs::write(shop.path("twice.s"), source).unwrap();
+    shop.shell("cc -g -Wl,--gc-sections,-z,noexecstack twice.s -o twice");
+    assert_eq!(shop.record(Access::Own, "./twice").function("main")["hottest_line"]["line"], 4);
+}
+
+#[test]
 #[ignore = "needs gold, lld and mold: run `cargo xtask toolchains`"]
 fn discarded_functions_are_not_seen_and_folded_ones_all_are() {
     let shop = workshop();

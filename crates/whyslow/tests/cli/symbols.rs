@@ -60,7 +60,7 @@ fn debug_links_and_build_id_folders() {
 #[test]
 fn split_dwarf() {
     let shop = workshop();
-    for version in [4, 5] {
+    for version in ["4", "5", "5 -fdebug-types-section"] {
         shop.shell(&format!(
             "cc -O2 -gdwarf-{version} -gsplit-dwarf -c nested.c; cc nested.o -o nested; test -f nested.dwo"
         ));

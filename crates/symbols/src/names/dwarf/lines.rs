@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use gimli::LineRow;
+
 use super::ranges::RangeIndex;
 use super::units::Unit;
 use crate::names::debug_files::path_from;
@@ -44,10 +46,13 @@ impl Lines {
     pub fn new(unit: Unit, code: &Range<u64>) -> Self {
         let (mut rows, mut sequences, mut first) = (Vec::<Row>::new(), Vec::new(), 0);
         let mut run = || -> gimli::Result<()> {
-            let Some(mut program) = unit.line_program.clone().map(|program| program.rows()) else {
-                return Ok(());
-            };
-            while let Some((_, row)) = program.next_row()? {
+            let Some(mut program) = unit.line_program.clone() else { return Ok(()) };
+            // gimli's own iterator passes over the end of a dropped sequence that sets its address twice.
+            let (mut steps, mut row) = (program.header().instructions(), LineRow::new(program.header()));
+            while let Some(step) = steps.next_instruction(program.header())? {
+                if !row.execute(step, &mut program)? {
+                    continue;
+                }
                 if !row.end_sequence() {
                     let line = row.line().map_or(0, |line| line.get() as u32);
                     rows.push(Row { address: row.address(), file: row.file_index() as u32, line });
@@ -59,6 +64,7 @@ impl Lines {
                 } else {
                     rows.truncate(first);
                 }
+                row.reset(program.header());
             }
             Ok(())
         };

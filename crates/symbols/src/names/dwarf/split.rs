@@ -54,9 +54,17 @@ impl SplitFiles {
         let beside_binary = [name, name.file_name()?.as_ref()]
             .map(|name| self.search.binary_path.with_file_name("").join(name));
         let parse = |file: Binary| {
-            let mut sections = gimli::Dwarf::load(|id| section(&file, id, id.dwo_name())).ok()?;
-            sections.make_dwo(skeleton.dwarf);
-            Units::of_split(sections, &skeleton)
+            let with_units = |units: Option<&'static [u8]>| {
+                let load = |id: SectionId| match units.filter(|_| id == SectionId::DebugInfo) {
+                    Some(units) => Ok(reader(units)),
+                    None => section(&file, id, id.dwo_name()),
+                };
+                let mut sections = gimli::Dwarf::load(load).ok()?;
+                sections.make_dwo(skeleton.dwarf);
+                Units::of_split(sections, &skeleton)
+            };
+            // GCC gives each type unit a section of its own, ahead of the compilation unit's.
+            with_units(None).or_else(|| file.sections_named(".debug_info.dwo").map(Some).find_map(with_units))
         };
         Some(self.search.find([where_built].into_iter().chain(beside_binary), parse)?.0)
     }
