@@ -78,11 +78,6 @@ fn declares(text: &[u8], path: &Path, function: &FunctionName, origin: Origin) -
     // Fortran's names are recorded in lower case.
     let text = String::from_utf8_lossy(text).to_lowercase();
     let lines: Vec<_> = text.lines().collect();
-    let last_word = |name: &str| {
-        let plain = name.split(['<', '[']).next()?.rsplit([':', '.']).next()?.to_lowercase();
-        (!plain.is_empty() && plain.chars().all(|letter| letter.is_alphanumeric() || letter == '_'))
-            .then_some(plain)
-    };
     let is_on_line = |(line, name): (u32, &[u8])| {
         let word = last_word(&String::from_utf8_lossy(name))?;
         Some(lines.get(line as usize - 1).is_some_and(|line| line.contains(&word)))
@@ -92,6 +87,22 @@ fn declares(text: &[u8], path: &Path, function: &FunctionName, origin: Origin) -
         0 => last_word(&function.display("")).is_some_and(|word| text.contains(&word)),
         count => 3 * checks.iter().filter(|is_there| **is_there).count() >= 2 * count,
     }
+}
+
+/// A function's own name in lower case, with no scopes or type arguments. For a Go closure, that of the function around it.
+fn last_word(name: &str) -> Option<String> {
+    let mut depth = 0;
+    let is_outside = |letter: &char| {
+        depth += i32::from("<[".contains(*letter));
+        let is_outside = depth == 0;
+        depth -= i32::from(">]".contains(*letter));
+        is_outside
+    };
+    let plain = String::from_iter(name.chars().filter(is_outside)).to_lowercase();
+    let is_closure = |part: &&str| part.trim_start_matches("func").parse::<u32>().is_ok();
+    let word = plain.rsplit([':', '.']).find(|part| !is_closure(part))?;
+    (!word.is_empty() && word.chars().all(|letter| letter.is_alphanumeric() || letter == '_'))
+        .then(|| word.into())
 }
 
 /// Whether the file is source code. The headers of C++'s library have no ending.
@@ -117,4 +128,18 @@ fn read(source: &Located) -> Option<Vec<u8>> {
 pub(super) fn read_script(pid: Pid, path: &Path) -> Option<Vec<u8>> {
     let author = Author::of(&std::fs::metadata(format!("/proc/{pid}")).ok().filter(|_| path.is_absolute())?);
     read(&Located::within(format!("/proc/{pid}/root").as_ref(), path, author).ok()?)
+}
+
+#[test]
+fn a_functions_own_name_follows_its_scopes() {
+    for name in [
+        "Spin",
+        "a::Box<b::C>::spin<int>",
+        "<a::Box<T> as a::Job>::spin",
+        "main.(*Box[...]).Spin",
+        "main.spin.func1.2",
+    ] {
+        assert_eq!(last_word(name).as_deref(), Some("spin"), "{name}");
+    }
+    assert_eq!(["operator()", "a::{{closure}}", ""].map(last_word), [None, None, None]);
 }
