@@ -14,6 +14,8 @@ use whyslow_symbols::{Binary, FrameTables, Locks, Outline, Resolver, SearchPath,
 use crate::image::{Image, words};
 
 const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../testkit/programs");
+/// Options for a binary of a few pages.
+pub const SMALL: &str = "-O2 -shared -fPIC -nostdlib -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=4096";
 const MOST_BYTES: usize = 1 << 20;
 const MOST_ADDRESSES: usize = 48;
 const STACK: u64 = 0x7000_0000;
@@ -47,16 +49,12 @@ pub fn read(input: &[u8]) {
         Binary::from_loaded_image(input.into(), BIAS);
     }
     let Some(binary) = parse(input) else { return };
-    let outline = Outline::new(&binary, &SearchPath::default());
-    let ranges = outline.pieces.iter().cloned().chain(binary.code_sections());
-    let spread = |range: std::ops::Range<u64>| {
-        let step = range.end.saturating_sub(range.start) as usize / 6 + 1;
-        range.step_by(step)
-    };
-    let addresses = Vec::from_iter(ranges.flat_map(spread).take(MOST_ADDRESSES));
+    let search = SearchPath::default();
+    let outline = Outline::new(&binary, &search);
+    let addresses = addresses(&binary, &outline);
     _ = (binary.build_id(), binary.exports(), binary.bound_symbols().count(), binary.symbol("main"));
-    name(&binary, &addresses);
-    walk(&binary, &addresses);
+    name(&binary, &search, &addresses);
+    walk(&binary, &search, &addresses);
     _ = (probes::module_hazard(&binary), probes::process_hazard(&binary), probes::heap_functions(&binary));
     _ = (StaticImage::most_bytes(&binary), StaticImage::new(&binary, 0, 1 << 30));
     if !binary.is_go() {
@@ -64,9 +62,17 @@ pub fn read(input: &[u8]) {
     }
 }
 
-fn name(binary: &Arc<Binary>, addresses: &[u64]) {
-    let (resolver, variables) =
-        (Resolver::new(binary.clone(), &SearchPath::default()), Variables::new(binary));
+pub fn addresses(binary: &Binary, outline: &Outline) -> Vec<u64> {
+    let ranges = outline.pieces.iter().cloned().chain(binary.code_sections());
+    let spread = |range: std::ops::Range<u64>| {
+        let step = range.end.saturating_sub(range.start) as usize / 6 + 1;
+        range.step_by(step)
+    };
+    ranges.flat_map(spread).take(MOST_ADDRESSES).collect()
+}
+
+pub fn name(binary: &Arc<Binary>, search: &SearchPath, addresses: &[u64]) {
+    let (resolver, variables) = (Resolver::new(binary.clone(), search), Variables::new(binary));
     let mut locks = Locks::new(&resolver);
     let data = Vec::from_iter(binary.exported_symbols().map(|(_, range)| range.start));
     for (index, &address) in addresses.iter().enumerate() {
@@ -84,8 +90,8 @@ fn name(binary: &Arc<Binary>, addresses: &[u64]) {
     }
 }
 
-fn walk(binary: &Arc<Binary>, addresses: &[u64]) {
-    let tables = UnwindTables::new(binary.clone(), &SearchPath::default());
+pub fn walk(binary: &Arc<Binary>, search: &SearchPath, addresses: &[u64]) {
+    let tables = UnwindTables::new(binary.clone(), search);
     _ = (tables.go_function_named("runtime.gopark"), FrameTables::new(binary).steps(6));
     // Records of a frame pointer and a return address.
     let records = (1..).zip(addresses).map(|(index, address)| [STACK + 16 * index, *address]);
@@ -127,9 +133,7 @@ fn patch(binary: &Binary, outline: &Outline) -> io::Result<()> {
     .map(drop)
 }
 
-/// None has compressed sections, since what they expand to is never freed either.
 pub fn seeds() -> Vec<Vec<u8>> {
-    const SMALL: &str = "-O2 -shared -fPIC -nostdlib -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=4096";
     let folder = tempfile::tempdir().expect("a folder");
     let output = folder.path().join("seed");
     let build = |(compiler, options): (&str, &str)| {

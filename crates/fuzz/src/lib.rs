@@ -5,6 +5,7 @@
 
 mod binary;
 mod command_line;
+pub mod debug_files;
 mod dice;
 mod image;
 mod kernel;
@@ -22,7 +23,7 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 17] = [
+pub const TARGETS: [Target; 18] = [
     Target { name: "profile", run: profile::chunks, seeds: profile::chunk_seeds },
     Target { name: "report", run: profile::report, seeds: profile::report_seeds },
     Target { name: "perf-data", run: perf_data::import, seeds: perf_data::seeds },
@@ -38,6 +39,7 @@ pub const TARGETS: [Target; 17] = [
     Target { name: "core", run: texts::core, seeds: texts::core_seeds },
     Target { name: "kernel", run: kernel::files, seeds: kernel::seeds },
     Target { name: "binary", run: binary::read, seeds: binary::seeds },
+    Target { name: "debug-files", run: debug_files::read, seeds: debug_files::seeds },
     Target { name: "runtime", run: runtimes::read, seeds: runtimes::seeds },
     Target { name: "shared", run: shared::read, seeds: shared::seeds },
 ];

@@ -4,11 +4,13 @@
 #![no_main]
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex};
 use std::{env, fs, panic};
 
 use libfuzzer_sys::{Corpus, fuzz_target};
-use whyslow_fuzz::Target;
+use whyslow_fuzz::{Target, debug_files};
+use whyslow_sys::{own_process, procfs};
 
 /// Named after the target, with `corpus` and `finds` in it.
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| env::var_os("FUZZ_FOLDER").expect("FUZZ_FOLDER").into());
@@ -16,6 +18,7 @@ static TARGET: LazyLock<&Target> = LazyLock::new(|| {
     FOLDER.file_name().and_then(|name| Target::named(name.to_str()?)).expect("a target's name")
 });
 static INPUT: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+static RUNS: AtomicUsize = AtomicUsize::new(0);
 
 fn start() {
     for (number, seed) in (TARGET.seeds)().into_iter().enumerate() {
@@ -31,7 +34,20 @@ fn start() {
     }));
 }
 
+/// whyslow never unmaps a binary, and a process may have only 65,530 mappings.
+fn unmap_debug_files() {
+    for mapping in procfs::mappings(own_process::pid()).expect("our own mappings") {
+        if mapping.path.to_string_lossy().contains(debug_files::FOLDER_PREFIX) {
+            // SAFETY: only the binaries of earlier inputs pointed into it, and each was dropped with its input.
+            unsafe { libc::munmap(mapping.start as *mut _, (mapping.end - mapping.start) as usize) };
+        }
+    }
+}
+
 fuzz_target!(init: start(), |input: &[u8]| -> Corpus {
+    if RUNS.fetch_add(1, Ordering::Relaxed).is_multiple_of(4096) {
+        unmap_debug_files();
+    }
     input.clone_into(&mut INPUT.lock().expect("the input"));
     panic::catch_unwind(|| (TARGET.run)(input)).map_or(Corpus::Reject, |()| Corpus::Keep)
 });

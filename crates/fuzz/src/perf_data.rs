@@ -6,6 +6,7 @@ use whyslow_collect::{ImportOptions, Observer};
 use whyslow_formats::perf;
 use whyslow_symbols::jit::JitSymbols;
 
+use crate::image::words;
 use crate::views;
 
 const MAGIC: &[u8] = b"PERFILE2";
@@ -26,10 +27,6 @@ pub fn import(input: &[u8]) {
     let imported = perf::File::open(MAGIC, rest)
         .and_then(|file| whyslow_collect::import(file, &ImportOptions::default(), &mut Silent));
     imported.iter().for_each(|profile| views::some(profile, input[0]));
-}
-
-fn words(words: &[u64]) -> Vec<u8> {
-    words.iter().flat_map(|word| word.to_le_bytes()).collect()
 }
 
 fn record(kind: u32, misc: u16, parts: &[&[u8]]) -> Vec<u8> {

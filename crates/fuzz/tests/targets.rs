@@ -40,7 +40,7 @@ macro_rules! damaged {
 damaged!(
     profile: 200, report: 200, perf_data: 200, stat: 100, catalog: 50,
     formula: 200, event: 500, perf_map: 500, jitdump: 500, history: 500, kallsyms: 500, option: 500,
-    core: 200, kernel: 200, binary: 200, runtime: 500, shared: 200
+    core: 200, kernel: 200, binary: 200, debug_files: 500, runtime: 500, shared: 200
 );
 
 /// Addresses and sizes that reach the end of the address space, or far beyond the file.

@@ -68,12 +68,10 @@ impl Remote {
         Some(std::ffi::CStr::from_bytes_until_nul(&self.up_to(address, 96)?).ok()?.to_str().ok()?.into())
     }
 
-    /// Of `length` characters that take `width` bytes each, as Latin-1, UTF-16 or UTF-32.
-    pub fn text(self, address: u64, length: u64, width: u64) -> Option<String> {
+    /// The code units of a string, which take `width` bytes each.
+    pub fn units(self, address: u64, length: u64, width: u64) -> Option<Vec<u32>> {
         let bytes = self.bytes(address, length.checked_mul(width)?)?;
-        let units = bytes
-            .chunks_exact(width.max(1) as usize)
-            .map(|unit| unit.iter().rev().fold(0, |code, byte| code << 8 | u32::from(*byte)));
-        Some(units.map(|code| char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER)).collect())
+        let number = |unit: &[u8]| unit.iter().rev().fold(0, |code, byte| code << 8 | u32::from(*byte));
+        Some(bytes.chunks_exact(width.max(1) as usize).map(number).collect())
     }
 }

@@ -108,15 +108,15 @@ fn go() -> Vec<u8> {
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {
-    (9..=13).map(python::seed).chain([node::seed(), go()]).chain([17, 25].map(jvm::seed)).collect()
+    (9..=14).map(python::seed).chain([node::seed(), go()]).chain([17, 25].map(jvm::seed)).collect()
 }
 
 #[test]
 fn the_seeds_have_frames() {
     let found = Vec::from_iter(seeds().iter().map(|seed| frames(seed).unwrap().join(" ")));
-    assert_eq!(found[..5], ["f:11"; 5]);
-    assert_eq!(found[5..7], ["ab:2 ab:1", "1 parked"]);
+    assert_eq!(found[..6], ["f:11"; 6]);
+    assert_eq!(found[6..8], ["a\u{1d400}:2 a\u{1d400}:1", "1 parked"]);
     if cfg!(target_arch = "x86_64") {
-        assert_eq!(found[7..], ["a.B.run:7 a.B.run:7"; 2]);
+        assert_eq!(found[8..], ["a.B.run:7 a.B.run:7"; 2]);
     }
 }

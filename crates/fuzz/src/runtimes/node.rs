@@ -10,6 +10,7 @@ const SCRIPT: u64 = 202;
 const STREAM: u64 = 203;
 const CODE: u64 = 204;
 const ARRAY: u64 = 205;
+const WIDE_STRING: u64 = 0;
 const PLAIN_STRING: u64 = 8;
 const JOINED_STRING: u64 = 9;
 
@@ -48,8 +49,9 @@ pub fn seed() -> Vec<u8> {
     CONSTANTS.iter().for_each(|(name, value)| image.variable(&format!("v8dbg_{name}"), *value));
     image.variable("_ZN2v88internal7Version6major_E", 12);
     let mut add = |kind: u64, fields: &[u64]| object(&mut image, kind, fields);
-    let [first, second] = [b'a', b'b'].map(|letter| add(PLAIN_STRING, &[1 << 32, letter.into()]));
-    let name = add(JOINED_STRING, &[2 << 32, first, second]);
+    let (first, second) =
+        (add(PLAIN_STRING, &[1 << 32, b'a'.into()]), add(WIDE_STRING, &[2 << 32, 0xdc00_d835]));
+    let name = add(JOINED_STRING, &[3 << 32, first, second]);
     let source = add(PLAIN_STRING, &[8 << 32, u64::from_le_bytes(*b"a\nb\nc\nd\n")]);
     let (scope, script) = (add(SCOPE, &[0, 0, 0, 0, 8 << 32, name]), add(SCRIPT, &[name, source]));
     let shared = add(SHARED, &[scope, script]);

@@ -40,11 +40,16 @@ pub fn seed(minor: u64) -> Vec<u8> {
     let interpreter = add(&mut image, &[(threads, thread)]);
     let state = image.record(&[(interpreters, interpreter)]);
     if minor >= 13 {
+        // Where the table's part for each kind of object is.
+        let [of_thread, of_frame, of_code, of_object, of_bytes] =
+            if minor == 13 { [168, 232, 280, 360, 520] } else { [192, 256, 320, 408, 600] };
         for (offset, values) in [
             (0, &[u64::from_le_bytes(*b"xdebugpy"), 0, 0, 0, 0, interpreters, 0, 0, 0, threads][..]),
-            (168, &[8, 0, frame, id, 0, 0, 0, 0, caller, code, instruction, 0, entry]),
-            (280, &[file, name, 0, lines, first_line, 0, 0, 0, instructions, 0, 8]),
-            (528, &[32, 0, 32, 16, characters]),
+            (of_thread, &[8, 0, frame, id]),
+            (of_frame, &[caller, code, instruction, 0, entry]),
+            (of_code, &[file, name, 0, lines, first_line, 0, 0, 0, instructions]),
+            (of_object, &[8]),
+            (of_bytes, &[0, 32, 0, 32, 16, characters]),
         ] {
             image.put(state + offset, &words(values));
         }

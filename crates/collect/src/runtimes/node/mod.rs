@@ -108,8 +108,12 @@ impl Node {
         pointer(self.remote.u64(object, offset)?)
     }
 
-    /// Its parts must add up to its length, so that a string which is a part of itself does not multiply.
-    fn string(&self, string: u64, lengths: RangeInclusive<u64>, depth: u32) -> Option<String> {
+    fn name(&self, string: u64) -> Option<String> {
+        Some(String::from_utf16_lossy(&self.string(string, 0..=LONGEST_NAME, 0)?))
+    }
+
+    /// In UTF-16. Its parts must add up to its length, so that a string which is a part of itself does not multiply.
+    fn string(&self, string: u64, lengths: RangeInclusive<u64>, depth: u32) -> Option<Vec<u16>> {
         let Self { remote, layout, .. } = *self;
         let kind = self
             .instance_type(string)
@@ -120,16 +124,18 @@ impl Node {
         let (width, part) = (if kind & 8 != 0 { 1 } else { 2 }, |word: u64, lengths| {
             self.string(self.field(string, layout.characters + 8 * word)?, lengths, depth + 1)
         });
+        let at =
+            |start| Some(remote.units(start, length, width)?.into_iter().map(|unit| unit as u16).collect());
         // It holds its characters, joins two strings, points to text outside the heap, or stands for another.
         match kind & 7 {
-            _ if length == 0 => Some(String::new()),
-            0 => remote.text(string + layout.characters, length, width),
+            _ if length == 0 => Some(Vec::new()),
+            0 => at(string + layout.characters),
             1 => {
                 let first = part(0, 0..=length)?;
-                let rest = length - first.chars().count() as u64;
-                Some(first + &part(1, rest..=rest)?)
+                let rest = length - first.len() as u64;
+                Some([first, part(1, rest..=rest)?].concat())
             }
-            2 if kind & 16 == 0 => remote.text(remote.u64(string, layout.characters + 8)?, length, width),
+            2 if kind & 16 == 0 => at(remote.u64(string, layout.characters + 8)?),
             5 => part(0, length..=length),
             _ => None,
         }
@@ -141,7 +147,7 @@ impl Node {
         let word = |index: u64| remote.u64(scope, 8 + 8 * index);
         let count = word(layout.variable_count)? >> 32;
         let first = layout.first_variable + count + if count < MOST_INLINED_NAMES { count } else { 1 };
-        let name = |word: u64| self.string(pointer(word)?, 0..=LONGEST_NAME, 0);
+        let name = |word: u64| self.name(pointer(word)?);
         let words = Vec::from_iter((first..first + 6).map_while(word));
         let is_range = |pair: &[u64]| {
             pair.iter().all(|word| *word as u32 == 0 && *word as i64 >= 0) && pair[0] <= pair[1]
@@ -174,12 +180,9 @@ impl Node {
         (types == [layout.shared_type, layout.scope_type, layout.script_type].map(Some)).then_some(())?;
         let ((name, start), source) = (self.describe(scope)?, self.field(script, layout.source)?);
         if !self.scripts.contains_key(&[script, source]) {
-            let file = self
-                .string(self.field(script, layout.script_name)?, 0..=LONGEST_NAME, 0)
-                .unwrap_or("<eval>".into());
+            let file = self.name(self.field(script, layout.script_name)?).unwrap_or("<eval>".into());
             let text = self.string(source, 0..=MOST_BYTES, 0).unwrap_or_default();
-            let ends =
-                (1..).zip(text.chars()).filter(|(_, character)| *character == '\n').map(|(next, _)| next);
+            let ends = (1..).zip(&text).filter(|(_, unit)| **unit == u16::from(b'\n')).map(|(next, _)| next);
             let starts = (!text.is_empty()).then_some(0).into_iter().chain(ends).collect();
             self.scripts
                 .insert([script, source], (file.strip_prefix("file://").unwrap_or(&file).into(), starts));
@@ -263,5 +266,5 @@ fn a_joined_string_is_as_long_as_it_says() {
         let whole = [tagged(&joined), length << 32, tagged(&part), tagged(&part)];
         node.string(tagged(&whole) - 1, 0..=LONGEST_NAME, 0)
     };
-    assert_eq!([1, 2, 3].map(read), [None, Some("aa".into()), None]);
+    assert_eq!([1, 2, 3].map(read), [None, Some(vec![b'a'.into(); 2]), None]);
 }

@@ -109,7 +109,13 @@ impl Python {
             16
         };
         (is_compact && matches!(width, 1 | 2 | 4) && length < LONGEST_NAME).then_some(())?;
-        self.remote.text(address + self.layout.ascii_bytes + more, length, width.into())
+        let codes = self.remote.units(address + self.layout.ascii_bytes + more, length, width.into())?;
+        Some(
+            codes
+                .into_iter()
+                .map(|code| char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER))
+                .collect(),
+        )
     }
 
     fn location(&mut self, address: u64, offset: i64, walking: &mut Walking) -> Option<LocationId> {
