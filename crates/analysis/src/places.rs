@@ -162,7 +162,7 @@ impl<'a> Selection<'a> {
         })
     }
 
-    fn has_own(&self, frames: &[Frame]) -> bool {
+    pub(crate) fn has_own(&self, frames: &[Frame]) -> bool {
         frames.iter().any(|frame| self.is_own(frame))
     }
 

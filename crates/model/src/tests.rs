@@ -99,13 +99,15 @@ fn a_chase_waits_for_the_level_that_holds_it() {
     );
 }
 
+fn scrambled(turn: u64) -> u64 {
+    let mixed = turn.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9)
+}
+
 #[test]
 fn misses_overlap_although_each_leads_to_another() {
     const BYTES: u64 = 1 << 30;
-    let place = |turn: u64| {
-        let mixed = turn.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 34) / 64 * 64
-    };
+    let place = |turn: u64| (scrambled(turn) >> 34) / 64 * 64;
     let sites: [Site; 2] = [(0, 8, AccessKind::Load, &place), (1, 8, AccessKind::Load, &|turn| place(!turn))];
     let apart: Code = |a| a.mov(rax, qword_ptr(rcx)).and_then(|()| a.add(rbx, qword_ptr(rcx)));
     let linked: Code = |a| a.mov(rax, qword_ptr(rcx)).and_then(|()| a.add(rbx, qword_ptr(rax)));
@@ -116,10 +118,7 @@ fn misses_overlap_although_each_leads_to_another() {
 #[test]
 fn each_line_of_a_record_is_as_far_away_as_the_first() {
     const BYTES: u64 = 1 << 32;
-    let record = |turn: u64| {
-        let mixed = turn.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        ((mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 32) / 512 * 512
-    };
+    let record = |turn: u64| (scrambled(turn) >> 32) / 512 * 512;
     let code: Code = |a| {
         a.add(rbx, qword_ptr(rax + 256))?;
         a.mov(rax, qword_ptr(rax))

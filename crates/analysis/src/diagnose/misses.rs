@@ -168,7 +168,10 @@ fn extent_words(bytes: f64, level: usize, cache_bytes: &[u64]) -> Option<String>
     let is_more = bytes < *cache_bytes.get(level - 1)? as f64;
     // A cache that serves most of the accesses holds most of the data.
     let is_less = cache_bytes.get(level).is_some_and(|held| bytes > 2.0 * *held as f64);
-    (!is_less).then(|| format!("{} {}", if is_more { "at least" } else { "about" }, format::bytes(bytes)))
+    let size = format::bytes(bytes);
+    (!is_less).then(|| {
+        if is_more { format!("more than the {size} that a trace saw") } else { format!("about {size}") }
+    })
 }
 
 #[test]
@@ -177,6 +180,6 @@ fn a_size_never_contradicts_the_serving_level() {
         |megabytes: f64, level| extent_words(megabytes * 1048576.0, level, &[1 << 15, 1 << 20, 8 << 20]);
     assert_eq!(words(10.0, 1), None);
     assert_eq!(words(1.0, 1).unwrap(), "about 1 MB");
-    assert_eq!(words(4.0, 3).unwrap(), "at least 4 MB");
+    assert_eq!(words(4.0, 3).unwrap(), "more than the 4 MB that a trace saw");
     assert_eq!(words(100.0, 3).unwrap(), "about 100 MB");
 }

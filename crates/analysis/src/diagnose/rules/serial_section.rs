@@ -77,7 +77,7 @@ fn bins<'s>(selection: &'s Selection) -> BTreeMap<(i32, u64), Bin<'s>> {
 /// The time of the user's code in those of `bins` in which several threads run it, and the most that do. A runtime's own
 /// threads, such as a collector's, do not make a program parallel.
 fn parallel_work(selection: &Selection, bins: &[&Bin]) -> (f64, usize) {
-    let has_own = |frames: &[Frame]| frames.iter().any(|frame| selection.is_own(frame));
+    let has_own = |frames: &[Frame]| selection.has_own(frames);
     let has_own_code = stacks::fold(selection.profile, has_own, |_, is_own, outer: bool| is_own || outer);
     let (mut parallel_ns, mut most_threads) = (0.0, 0);
     for bin in bins {
