@@ -231,6 +231,34 @@ pub enum Ending {
 
 /// Replaces `frames` with the stack, innermost first. It always has the first frame.
 pub fn unwind(
+    registers: Registers,
+    code_map: &impl CodeMap,
+    memory: &mut impl Memory,
+    frames: &mut Vec<StackFrame>,
+) -> Ending {
+    let ending = walk(registers, code_map, memory, frames);
+    while let Some(count) = unstarted_frames(frames, code_map) {
+        frames.drain(..count);
+    }
+    ending
+}
+
+/// How many of the innermost frames a signal has made for code that has yet to run. A signal that is raised at the same
+/// moment as a sample can be delivered first, and the time is still that of the code which it interrupted.
+fn unstarted_frames(frames: &[StackFrame], code_map: &impl CodeMap) -> Option<usize> {
+    let [first, second, rest @ ..] = frames else { return None };
+    (first.address == first.function).then_some(())?;
+    let Code::Binary { tables, bias } = code_map.code_at(first.address)? else { return None };
+    let entry = first.address.wrapping_sub(bias);
+    tables.rule(CodeAddress::Exact(entry)).filter(|(_, function)| *function == entry)?;
+    if !rest.is_empty() && returns_from_signal(CodeAddress::Exact(second.address), code_map) {
+        return Some(2);
+    }
+    // Go's handler has the goroutine call this.
+    (tables.go_function_name(entry)? == "runtime.asyncPreempt").then_some(1)
+}
+
+fn walk(
     mut registers: Registers,
     code_map: &impl CodeMap,
     memory: &mut impl Memory,
@@ -254,7 +282,9 @@ pub fn unwind(
             }
             Some(code @ Code::Binary { tables, bias }) => match tables.rule(address.less(bias)) {
                 Some((rule, function)) => {
-                    frames.push(StackFrame { function: function.wrapping_add(bias), ..frame });
+                    // A signal handler returns to the very start of a function.
+                    let function = function.wrapping_add(bias);
+                    frames.push(StackFrame { address: lookup.max(function), function, ..frame });
                     let step = match *rule {
                         Rule::GoSwitch => go::leave_stack(&registers, address, code_map, memory, frames),
                         _ => rule.apply(&registers, address, memory),

@@ -14,6 +14,17 @@ pub fn check_path(run: &Recorded, path: &[&str], context: &str) {
 }
 
 #[test]
+fn a_signal_that_comes_with_each_sample_takes_none() {
+    let shop = workshop();
+    shop.build("own_ticks", "-lrt");
+    for access in Access::ALL {
+        let run = shop.record(access, "./own_ticks");
+        let share = run.share(|stack| stack.has(&["work", "main"]) && !stack.has(&["on_tick"]));
+        assert!(share > 0.8, "{access:?}: {share}");
+    }
+}
+
+#[test]
 fn with_and_without_frame_pointers_and_tables() {
     let shop = workshop();
     let builds = [
