@@ -13,6 +13,17 @@ const FIRST_GOFUNC_WORD: usize = 38;
 /// The table starts with one of `MAGIC_1_18` and `MAGIC_1_20`, which differ in their first byte, and two zeros.
 const REST_OF_MAGIC: &[u8] = b"\xff\xff\xff\0\0";
 
+impl Binary {
+    pub fn is_go(&self) -> bool {
+        if self.elf.elf_section_table().is_empty() {
+            return occurrences(self, PF_W, b"\xff Go buildinf:".to_vec()).next().is_some();
+        }
+        [".gopclntab", ".data.rel.ro.gopclntab", ".go.buildinfo", ".note.go.buildid"]
+            .iter()
+            .any(|name| self.has_section(name))
+    }
+}
+
 pub(super) struct Module([u64; WORDS]);
 
 impl Module {

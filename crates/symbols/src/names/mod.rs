@@ -324,7 +324,13 @@ impl Resolver {
         }
         match frames.last_mut() {
             Some(outer) if function.is_unnamed() && !outer.function.is_unnamed() => {}
-            Some(outer) => outer.function = function,
+            Some(outer) => match (&mut outer.function, function) {
+                // Symbols cannot always tell a function's pieces from another file's function of the same name.
+                (FunctionName::Symbol { raw: described, .. }, FunctionName::Symbol { raw, .. }) => {
+                    *described = raw
+                }
+                (described, function) => *described = function,
+            },
             None => frames.push(SourceFrame::without_line(function)),
         }
         frames

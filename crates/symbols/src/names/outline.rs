@@ -259,10 +259,4 @@ impl Binary {
             tag => tag == Some(elf::DT_TEXTREL),
         })
     }
-
-    pub fn is_go(&self) -> bool {
-        [".gopclntab", ".data.rel.ro.gopclntab", ".go.buildinfo", ".note.go.buildid"]
-            .iter()
-            .any(|name| self.has_section(name))
-    }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use object::read::elf::{Dyn, ProgramHeader, Sym};
 use object::{LittleEndian as LE, Object, ObjectSection, SectionKind, elf};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use whyslow_isa::{Flow, decode};
 
 use super::aliases::{self, Alias};
@@ -28,6 +28,8 @@ struct Entry {
     name: &'static str,
     /// For a static function, a number for its source file; otherwise 0.
     file: u32,
+    /// Other files can call it. A linker lists those that it has made local under a file with no name.
+    is_shared: bool,
     /// Or it is that of a function which the loader picks by running this code.
     is_weak: bool,
     is_exported: bool,
@@ -43,8 +45,8 @@ pub(super) struct SymbolTable {
     code: Vec<Range<u64>>,
     /// Only exported functions have symbols, so others may lie between them.
     is_stripped: bool,
-    /// The file and name of each static function.
-    statics: OnceCell<FxHashSet<(u32, &'static str)>>,
+    /// Each function's `file`, by its name and by the file that alone can call it, or else 0.
+    files: OnceCell<FxHashMap<(&'static str, u32), u32>>,
 }
 
 impl SymbolTable {
@@ -97,7 +99,7 @@ impl SymbolTable {
             aliases.extend((is_same_code && later.size > 0 && later.name != first.name).then_some(*later));
             later.address == first.address
         });
-        Self { entries, aliases, folded: RefCell::default(), code, is_stripped, statics: OnceCell::new() }
+        Self { entries, aliases, folded: RefCell::default(), code, is_stripped, files: OnceCell::new() }
     }
 
     /// The address, size and name of each.
@@ -170,14 +172,15 @@ impl SymbolTable {
             }
         }
         let base = base_name(entry.name);
-        // A piece of a global function is itself local, and must not be told apart from it.
-        let statics = || {
-            let local = self.entries.iter().filter(|entry| entry.file != 0);
-            local.map(|entry| (entry.file, entry.name)).collect()
+        // A piece is local even where its function is not. A static function may have only pieces left.
+        let files = || {
+            let key = |entry: &Entry| (entry.name, if entry.is_shared { 0 } else { entry.file });
+            self.entries.iter().map(|entry| (key(entry), entry.file)).collect()
         };
-        let is_static = base == entry.name
-            || (entry.file != 0 && self.statics.get_or_init(statics).contains(&(entry.file, base)));
-        FunctionName::Symbol { raw: base.into(), scope: if is_static { entry.file } else { 0 } }
+        let of_whole =
+            || [entry.file, 0].into_iter().find_map(|file| self.files.get_or_init(files).get(&(base, file)));
+        let scope = (base != entry.name).then(of_whole).flatten().unwrap_or(&entry.file);
+        FunctionName::Symbol { raw: base.into(), scope: *scope }
     }
 }
 
@@ -188,16 +191,17 @@ fn add(
     code: &[Range<u64>],
     entries: &mut Vec<Entry>,
 ) {
-    let mut file = 0;
+    let (mut file, mut has_name) = (0, false);
     for symbol in symbols {
         let address = symbol.st_value(LE);
         let is_code = match symbol.st_type() {
             elf::STT_FUNC | elf::STT_GNU_IFUNC => !symbol.is_undefined(LE),
             elf::STT_NOTYPE => code.iter().any(|range| range.contains(&address)),
-            kind => {
-                file += u32::from(kind == elf::STT_FILE);
+            elf::STT_FILE => {
+                (file, has_name) = (file + 1, name_of(symbol).is_some_and(|name| !name.is_empty()));
                 false
             }
+            _ => false,
         };
         let name = is_code.then(|| std::str::from_utf8(name_of(symbol)?).ok()).flatten();
         // `$x` and `.L1` mark places for other tools.
@@ -210,6 +214,7 @@ fn add(
                 size: symbol.st_size(LE),
                 name,
                 file: if symbol.is_local() { file } else { 0 },
+                is_shared: !symbol.is_local() || !has_name,
                 is_weak: symbol.is_weak() || symbol.st_type() == elf::STT_GNU_IFUNC,
                 is_exported,
             });

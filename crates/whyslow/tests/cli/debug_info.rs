@@ -77,6 +77,31 @@ fn lines_survive_a_discarded_function_that_sets_its_address_twice() {
 }
 
 #[test]
+fn functions_of_one_name_stay_apart_and_the_pieces_of_one_stay_together() {
+    let shop = workshop();
+    // A constant argument leaves only a copy of each `helper`, and the unlikely branch goes to `split.cold`.
+    let source = |caller: &str, steps: u32| {
+        format!(
+            "#include \"common.h\"
+            static NOINLINE void helper(long steps) {{ WORK(steps); }}
+            void {caller}(void) {{ helper({steps}); STAY_ON_STACK(); }}\n"
+        )
+    };
+    let rest = "void two(void); __attribute__((cold, noinline)) void rare(void) { STAY_ON_STACK(); }
+        __attribute__((visibility(\"hidden\"))) NOINLINE void split(int is_rare) {
+            WORK(50000000); if (is_rare) { rare(); WORK(50000000); } }
+        int main(int count, char **words) { one(); two(); split(count); split(count - 1); return 0; }\n";
+    std::fs::write(shop.path("one.c"), source("one", 60_000_000) + rest).unwrap();
+    std::fs::write(shop.path("two.c"), source("two", 40_000_000)).unwrap();
+    for build in ["-g -o app", "-g -flto -o app", "-o app", "-shared -fPIC -o app.so; cc ./app.so -o app"] {
+        shop.shell(&format!("cc -O2 one.c two.c {build}"));
+        let run = shop.record(Access::Own, "./app");
+        let rows = |name: &str| run.list("functions").iter().filter(|row| row["name"] == name).count();
+        assert_eq!(["helper", "split"].map(rows), [2, 1], "{build}");
+    }
+}
+
+#[test]
 #[ignore = "needs gold, lld and mold: run `cargo xtask toolchains`"]
 fn discarded_functions_are_not_seen_and_folded_ones_all_are() {
     let shop = workshop();

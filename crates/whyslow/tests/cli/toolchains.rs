@@ -87,6 +87,14 @@ fn go_with_and_without_debug_information() {
             assert!(run.share(|stack| stack.has(&["main.helper", "main.leaf"])) > 0.3, "{flags}");
         }
     }
+    // With no table of sections: e_shoff, then e_shnum and e_shstrndx.
+    let mut bytes = std::fs::read(shop.path("nested")).unwrap();
+    bytes[0x28..0x30].fill(0);
+    bytes[0x3c..0x40].fill(0);
+    std::fs::write(shop.path("nested"), bytes).unwrap();
+    assert!(
+        shop.record(Access::Own, "./nested").share(|stack| stack.has(&["main.leaf", "main.outer"])) > 0.8
+    );
 }
 
 #[test]

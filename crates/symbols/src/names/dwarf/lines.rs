@@ -25,20 +25,21 @@ pub(super) struct Lines {
     pub is_damaged: bool,
 }
 
-/// The path of each of the unit's files by number, and its MD5 sum if that is recorded.
+/// The path of one of the unit's files, and its MD5 sum if that is recorded.
+pub(super) fn file(unit: Unit, number: u64) -> Option<(PathBuf, Option<[u8; 16]>)> {
+    let table = unit.unit.line_program.as_ref()?.header();
+    let (file, part) = (table.file(number)?, |value| Some(path_from(unit.attr_string(value).ok()?.slice())));
+    // Folder 0 is the unit's own.
+    let folder = file.directory(table).filter(|_| file.directory_index() != 0).and_then(part);
+    let parts = [unit.comp_dir.map(|path| path_from(path.slice())), folder, Some(part(file.path_name())?)];
+    let sum = Some(*file.md5()).filter(|sum| table.file_has_md5() && *sum != [0; 16]);
+    Some((parts.into_iter().flatten().collect(), sum))
+}
+
+/// Each `file` by its number. They count from 1 before DWARF 5.
 pub(super) fn files(unit: Unit<'_>) -> impl Iterator<Item = Option<(PathBuf, Option<[u8; 16]>)>> {
-    let table = unit.unit.line_program.as_ref().map(|program| program.header());
-    let part = move |value| Some(path_from(unit.attr_string(value).ok()?.slice()));
-    // They count from 1 before DWARF 5.
-    (0..=table.map_or(0, |table| table.file_names().len() as u64)).map(move |number| {
-        let (table, file) = (table?, table?.file(number)?);
-        // Folder 0 is the unit's own.
-        let folder = file.directory(table).filter(|_| file.directory_index() != 0).and_then(part);
-        let parts =
-            [unit.comp_dir.map(|path| path_from(path.slice())), folder, Some(part(file.path_name())?)];
-        let sum = Some(*file.md5()).filter(|sum| table.file_has_md5() && *sum != [0; 16]);
-        Some((parts.into_iter().flatten().collect(), sum))
-    })
+    let count = unit.unit.line_program.as_ref().map_or(0, |program| program.header().file_names().len());
+    (0..=count as u64).map(move |number| file(unit, number))
 }
 
 impl Lines {

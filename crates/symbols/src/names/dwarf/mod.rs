@@ -13,8 +13,9 @@ mod split;
 mod units;
 
 use std::cell::{Cell, OnceCell};
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use checksums::Checksums;
@@ -22,6 +23,7 @@ use functions::{Function, Functions};
 use gimli::{AttributeValue, SectionId, UnitOffset};
 use lines::Lines;
 use ranges::RangeIndex;
+use rustc_hash::FxHasher;
 use split::SplitFiles;
 use units::{Unit, Units};
 
@@ -63,6 +65,21 @@ fn section(file: &Binary, id: SectionId, name: Option<&str>) -> Result<Reader, g
 
 fn root_attribute(unit: Unit, name: gimli::DwAt) -> Option<AttributeValue<Reader>> {
     unit.entries().next_dfs().ok()??.1.attr_value(name).ok()?
+}
+
+/// The same however a path is spelled.
+fn scope_of(path: &Path, line: u64) -> u32 {
+    let (mut hasher, mut ups) = (FxHasher::default(), 0);
+    line.hash(&mut hasher);
+    for part in path.components().rev() {
+        match part {
+            Component::ParentDir => ups += 1,
+            Component::Normal(_) if ups > 0 => ups -= 1,
+            Component::Normal(name) => name.hash(&mut hasher),
+            _ => {}
+        }
+    }
+    hasher.finish() as u32
 }
 
 impl Dwarf {
@@ -205,7 +222,16 @@ impl Dwarf {
         let linkage = names.linkage.map(String::from_utf8_lossy);
         // Fortran's linkage names only add an underscore, unless they hold a module's name.
         let linkage = linkage.filter(|raw| !described.is_fortran || demangle::fortran(raw).is_some());
-        Some(FunctionName::plain(&self.noting_gap(linkage.or(names.plain.map(String::from_utf8_lossy)))?))
+        let raw = self.noting_gap(linkage.or(names.plain.map(String::from_utf8_lossy)))?.into();
+        // A static function is known by where it is declared, whichever unit has compiled or inlined it.
+        let scope = names.file.filter(|_| !names.is_external).and_then(|(declarer, number)| {
+            if std::ptr::eq(declarer.unit, unit.unit) {
+                described.lines.file(number).map(|path| scope_of(path, names.line))
+            } else {
+                lines::file(declarer, number).map(|(path, _)| scope_of(&path, names.line))
+            }
+        });
+        Some(FunctionName::Symbol { raw, scope: scope.unwrap_or(0) })
     }
 
     /// The name of the Fortran procedure or program at `address`.

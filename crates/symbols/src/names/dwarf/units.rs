@@ -28,9 +28,13 @@ pub(super) struct Units {
 }
 
 #[derive(Default)]
-pub(super) struct Names {
+pub(super) struct Names<'a> {
     pub linkage: Option<&'static [u8]>,
     pub plain: Option<&'static [u8]>,
+    pub is_external: bool,
+    /// The number of the file that declares it, and the unit whose number that is.
+    pub file: Option<(Unit<'a>, u64)>,
+    pub line: u64,
 }
 
 impl Units {
@@ -89,7 +93,7 @@ impl Units {
     }
 
     /// Those of an entry, or of the declaration or abstract function that it refers to.
-    pub fn names<'a>(&'a self, mut unit: Unit<'a>, mut offset: UnitOffset) -> Names {
+    pub fn names<'a>(&'a self, mut unit: Unit<'a>, mut offset: UnitOffset) -> Names<'a> {
         let (mut names, mut file) = (Names::default(), self);
         let mut follow = || {
             let (entry, mut next) = (unit.unit.entry(offset).ok()?, None);
@@ -101,6 +105,13 @@ impl Units {
                         names.linkage = names.linkage.or_else(text)
                     }
                     gimli::DW_AT_name => names.plain = names.plain.or_else(text),
+                    gimli::DW_AT_external => names.is_external = true,
+                    gimli::DW_AT_decl_line => names.line = attribute.udata_value().unwrap_or(0),
+                    gimli::DW_AT_decl_file => {
+                        if let AttributeValue::FileIndex(number) = attribute.value() {
+                            names.file = Some((unit, number));
+                        }
+                    }
                     gimli::DW_AT_abstract_origin | gimli::DW_AT_specification => {
                         next = Some(attribute.value())
                     }
