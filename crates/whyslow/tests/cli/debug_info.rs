@@ -83,7 +83,7 @@ fn functions_of_one_name_stay_apart_and_the_pieces_of_one_stay_together() {
     let source = |caller: &str, steps: u32| {
         format!(
             "#include \"common.h\"
-            static NOINLINE void helper(long steps) {{ WORK(steps); }}
+            static NOINLINE void helper(long steps) {{ WORK(steps + {steps}); }}
             void {caller}(void) {{ helper({steps}); STAY_ON_STACK(); }}\n"
         )
     };
@@ -91,8 +91,8 @@ fn functions_of_one_name_stay_apart_and_the_pieces_of_one_stay_together() {
         __attribute__((visibility(\"hidden\"))) NOINLINE void split(int is_rare) {
             WORK(50000000); if (is_rare) { rare(); WORK(50000000); } }
         int main(int count, char **words) { one(); two(); split(count); split(count - 1); return 0; }\n";
-    std::fs::write(shop.path("one.c"), source("one", 60_000_000) + rest).unwrap();
-    std::fs::write(shop.path("two.c"), source("two", 40_000_000)).unwrap();
+    std::fs::write(shop.path("one.c"), source("one", 30_000_000) + rest).unwrap();
+    std::fs::write(shop.path("two.c"), source("two", 20_000_000)).unwrap();
     for build in ["-g -o app", "-g -flto -o app", "-o app", "-shared -fPIC -o app.so; cc ./app.so -o app"] {
         shop.shell(&format!("cc -O2 one.c two.c {build}"));
         let run = shop.record(Access::Own, "./app");
