@@ -175,10 +175,10 @@ impl Binary {
         cache.get(&entry, &stamp).map(|kept| kept.bytes).or_else(expand)
     }
 
-    /// Last first. Only an object file has several sections of one name.
-    pub(crate) fn sections_named(&self, name: &str) -> impl Iterator<Item = &'static [u8]> {
-        let named = Vec::from_iter(self.elf.sections().filter(|section| section.name() == Ok(name)));
-        named.into_iter().rev().filter_map(|section| crate::expand::section(section.compressed_data().ok()?))
+    /// An object file may have several sections of one name.
+    pub(crate) fn last_section(&self, name: &str) -> Option<&'static [u8]> {
+        let last = self.elf.sections().filter(|section| section.name() == Ok(name)).last()?;
+        crate::expand::section(last.compressed_data().ok()?)
     }
 
     /// Those that the loader applies.

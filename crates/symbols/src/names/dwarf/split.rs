@@ -64,7 +64,7 @@ impl SplitFiles {
                 Units::of_split(sections, &skeleton)
             };
             // GCC gives each type unit a section of its own, ahead of the compilation unit's.
-            with_units(None).or_else(|| file.sections_named(".debug_info.dwo").map(Some).find_map(with_units))
+            with_units(None).or_else(|| with_units(file.last_section(".debug_info.dwo")))
         };
         Some(self.search.find([where_built].into_iter().chain(beside_binary), parse)?.0)
     }
